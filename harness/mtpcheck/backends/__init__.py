@@ -1,0 +1,1 @@
+"""Engines behind one protocol, each in a worker process under its own interpreter."""

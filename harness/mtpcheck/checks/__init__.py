@@ -1,0 +1,1 @@
+"""Source checks on the index: calls, aliasing and init."""

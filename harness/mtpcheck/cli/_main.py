@@ -1,0 +1,30 @@
+"""The entry point: picks the command, and turns errors into exit statuses."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from mtpcheck import __version__
+from mtpcheck._errors import UsageError
+from mtpcheck.cli import _scan
+from mtpcheck.report._text import printable
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="mtpcheck", description="Find multi-token prediction bugs in inference engines."
+    )
+    parser.add_argument("--version", action="version", version=f"mtpcheck {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (_scan,):
+        command.register(commands)
+    args = parser.parse_args(argv)
+    try:
+        status: int = args.execute(args)
+    except UsageError as error:
+        print(printable(f"mtpcheck: error: {error}"), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("mtpcheck: interrupted", file=sys.stderr)
+        return 130
+    return status

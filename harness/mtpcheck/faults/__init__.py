@@ -1,0 +1,1 @@
+"""The catalogue of bugs that are injected into the reference engine."""

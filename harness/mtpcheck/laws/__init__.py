@@ -1,0 +1,1 @@
+"""What must hold in every engine. A law knows the backend protocol, and no engine."""

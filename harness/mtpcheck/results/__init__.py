@@ -1,0 +1,1 @@
+"""Findings, verdicts and runs, and their file formats."""

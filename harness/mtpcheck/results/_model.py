@@ -1,0 +1,97 @@
+"""The one model that every check writes and every report reads."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
+
+Severity = Literal["error", "warning"]
+Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
+
+SOURCE_CHECKS = ("calls", "aliasing", "init")
+LAWS = ("batch", "metadata", "decoding", "sampling")
+CHECKS = (*SOURCE_CHECKS, *LAWS, "compare")
+
+
+@dataclass(frozen=True)
+class Note:
+    """One labelled line under a finding, such as "defined at" or "reached if"."""
+
+    label: str
+    text: str = ""
+    path: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One bug. `subject` tells it from others of its rule and file, and holds no line number."""
+
+    check: str
+    rule: str
+    severity: Severity
+    message: str
+    path: str | None = None
+    line: int | None = None
+    replay: str | None = None
+    subject: str = ""
+    notes: tuple[Note, ...] = ()
+    steps: tuple[str, ...] = ()
+    traceback: str | None = None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The verdict of one check. `notes` say what it covered and what it left out."""
+
+    check: str
+    verdict: Verdict
+    reason: str | None = None
+    cases: int = 0
+    seconds: float = 0.0
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    """What was checked. The fields after `root` are known once the engine has been imported."""
+
+    name: str
+    root: str
+    version: str | None = None
+    imported: str | None = None
+    python: str | None = None
+    device: str | None = None
+    runner: str | None = None
+    stand_ins: tuple[str, ...] = ()
+
+
+@dataclass
+class Run:
+    """All that one command found."""
+
+    checks: list[CheckResult] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    stats: dict[str, int] = field(
+        default_factory=lambda: {"files": 0, "call_sites": 0, "resolved": 0}
+    )
+    engine: EngineInfo | None = None
+    seed: int | None = None
+    profile: str | None = None
+    started: str | None = None
+    interrupted: bool = False
+
+    @property
+    def errors(self) -> list[Finding]:
+        """The findings that fail the run."""
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def undecided(self) -> list[CheckResult]:
+        """The checks that neither passed nor failed."""
+        return [check for check in self.checks if check.verdict in ("not-run", "inconclusive")]
+
+    def exit_status(self, allow_skip: Collection[str] = ()) -> int:
+        """1 for an error finding, else 3 for a skip that was not allowed, else 0."""
+        if self.errors:
+            return 1
+        return 3 if any(check.check not in allow_skip for check in self.undecided) else 0

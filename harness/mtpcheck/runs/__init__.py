@@ -1,0 +1,1 @@
+"""Takes one engine through the selected checks, and keeps the result on disk as it grows."""

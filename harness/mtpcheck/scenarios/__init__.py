@@ -1,0 +1,1 @@
+"""Plain data that drives any engine, and the strategies that generate it."""

@@ -1,0 +1,1 @@
+"""A reference engine for multi-token prediction."""
