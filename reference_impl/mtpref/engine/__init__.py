@@ -1,0 +1,1 @@
+"""Serving: what runs in each step, and the step itself. Private."""

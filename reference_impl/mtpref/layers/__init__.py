@@ -1,0 +1,1 @@
+"""The parts of a transformer, and the metadata that attention reads. Private."""
