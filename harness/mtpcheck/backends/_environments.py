@@ -6,6 +6,7 @@ import venv
 from collections.abc import Sequence
 from pathlib import Path
 
+from mtpcheck._errors import UsageError
 from mtpcheck.backends._cache import entry, output_of
 
 # What FastDeploy's Python imports on a CPU. FastDeploy itself is not on PyPI.
@@ -28,6 +29,16 @@ _FASTDEPLOY_NEEDS = (
     "setuptools",
     "uvicorn",
 )
+
+
+def python_for(engine: str) -> Path:
+    """The interpreter for `vllm@RELEASE` or for `fastdeploy`, at whatever commit."""
+    name, _, release = engine.partition("@")
+    if name == "fastdeploy":
+        return fastdeploy_python()
+    if name == "vllm" and release:
+        return vllm_python(release)
+    raise UsageError(f"cannot set up {engine!r}: name vllm@RELEASE (vllm@0.29.0) or fastdeploy")
 
 
 def vllm_python(version: str) -> Path:

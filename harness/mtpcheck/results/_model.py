@@ -1,6 +1,5 @@
 """The one model that every check writes and every report reads."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -79,6 +78,7 @@ class Run:
     profile: str | None = None
     started: str | None = None
     interrupted: bool = False
+    allowed_skips: tuple[str, ...] = ()
 
     @property
     def errors(self) -> list[Finding]:
@@ -90,8 +90,10 @@ class Run:
         """The checks that neither passed nor failed."""
         return [check for check in self.checks if check.verdict in ("not-run", "inconclusive")]
 
-    def exit_status(self, allow_skip: Collection[str] = ()) -> int:
-        """1 for an error finding, else 3 for a skip that was not allowed, else 0."""
+    def exit_status(self) -> int:
+        """130 if stopped, else 1 for an error, else 3 for a skip that was not allowed, else 0."""
+        if self.interrupted:
+            return 130
         if self.errors:
             return 1
-        return 3 if any(check.check not in allow_skip for check in self.undecided) else 0
+        return 3 if any(check.check not in self.allowed_skips for check in self.undecided) else 0

@@ -1,0 +1,13 @@
+"""Calls that survive an engine gaining or losing an argument."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def call_with(function: Callable[..., T], /, **offered: Any) -> T:
+    """Call `function` with those of the offered arguments that it takes."""
+    taken = inspect.signature(function).parameters
+    return function(**{name: value for name, value in offered.items() if name in taken})

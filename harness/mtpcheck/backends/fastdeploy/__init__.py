@@ -1,0 +1,1 @@
+"""The adapter for FastDeploy. It runs in the worker, under FastDeploy's own interpreter."""

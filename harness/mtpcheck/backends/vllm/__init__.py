@@ -1,0 +1,1 @@
+"""The adapter for vLLM. It runs in the worker, under vLLM's own interpreter."""

@@ -1,0 +1,46 @@
+"""The arguments that name an engine and say how to run it."""
+
+import argparse
+import json
+import math
+from typing import Any
+
+ENGINE_HELP = (
+    "reference; the root of a checkout or unpacked wheel; an installed engine (vllm, fastdeploy); "
+    "or vllm@RELEASE or fastdeploy@COMMIT, which are set up in the cache"
+)
+
+
+def add_python(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", metavar="PY", help="the interpreter that imports the engine")
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=60.0,
+        metavar="SECONDS",
+        help="after which a scenario counts as hung; start-up gets ten times that (default: 60)",
+    )
+
+
+def setting(text: str) -> tuple[str, Any]:
+    """The type of `K=V`. The value is JSON where it reads as JSON, and otherwise a string."""
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    try:
+        return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except ValueError:
+        return name, value
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    return seconds

@@ -1,0 +1,45 @@
+"""`mtpcheck replay`."""
+
+import argparse
+from pathlib import Path
+
+from mtpcheck.cli._engine_options import add_python, add_timeout
+from mtpcheck.cli._options import Commands
+
+_EXAMPLES = """examples:
+  mtpcheck replay reports/latest/replays/batch-1.json
+  mtpcheck replay batch-1.json ./FastDeploy --python ~/envs/paddle/bin/python
+
+exit status: 0 the finding is gone; 1 it came again; 2 bad usage or input; 3 no verdict"""
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "replay",
+        help="run one stored scenario again",
+        description="Run the scenario in a replay file, and say whether its finding comes again.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument(
+        "engine", nargs="?", metavar="ENGINE", help="default: the one that the file names"
+    )
+    add_python(parser)
+    add_timeout(parser)
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(args: argparse.Namespace) -> int:
+    from mtpcheck.backends._engines import find_engine
+    from mtpcheck.report._progress import Progress
+    from mtpcheck.report._terminal import render_replay
+    from mtpcheck.results._replay import load_replay
+    from mtpcheck.runs._replay import replay_on, scenario_of
+
+    replay = load_replay(args.file)
+    scenario_of(replay)  # a bad file is refused before an engine is set up
+    choice = replay.found_on.elsewhere(args.engine, args.python)
+    replayed = replay_on(find_engine(choice), replay, args.timeout, Progress())
+    print(render_replay(replay.finding, replayed.run, replayed.others))
+    return replayed.run.exit_status()

@@ -1,0 +1,58 @@
+"""`mtpcheck run`."""
+
+import argparse
+from pathlib import Path
+
+from mtpcheck.cli._engine_options import ENGINE_HELP, add_python, add_timeout, setting
+from mtpcheck.cli._options import Commands, check_names
+from mtpcheck.results._model import CHECKS
+
+_EXAMPLES = """examples:
+  mtpcheck run
+  mtpcheck run vllm@0.29.0
+  mtpcheck run ./FastDeploy --python ~/envs/paddle/bin/python --checks calls,batch
+
+exit status: 0 no error; 1 an error was found; 2 bad usage or input; 3 a check gave no verdict;
+130 stopped"""
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="run the source checks and the laws on an engine",
+        description="Run the source checks and the laws on an engine, and write a report.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add, names = parser.add_argument, check_names(CHECKS)
+    add("engine", nargs="?", default="reference", metavar="ENGINE", help=ENGINE_HELP)
+    add_python(parser)
+    add("--checks", type=names, metavar="A,B", help="default: all that apply to the engine")
+    add("--profile", choices=("quick", "ci", "nightly"), default="ci", help="default: ci")
+    add("--model", metavar="M", help="a checkpoint's folder (default: a tiny model)")
+    add("--device", metavar="D", help="default: cpu")
+    add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
+        help="a setting of the engine; may be repeated")  # fmt: skip
+    add("--allow-skip", type=names, default=(), metavar="A,B",
+        help="checks that may end without a verdict")  # fmt: skip
+    add("--seed", type=int, default=0, metavar="N", help="for scenarios (default: 0)")
+    add("--out", type=Path, metavar="DIR", help="default: a new folder under reports/")
+    add_timeout(parser)
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(args: argparse.Namespace) -> int:
+    # Each command imports its own machinery, so that `scan` starts without Hypothesis.
+    from mtpcheck.backends._engines import find_engine
+    from mtpcheck.report._progress import Progress
+    from mtpcheck.report._terminal import render_terminal
+    from mtpcheck.results._replay import EngineChoice
+    from mtpcheck.runs._folder import RunFolder
+    from mtpcheck.runs._run import Plan, run_engine
+
+    choice = EngineChoice(args.engine, args.python, args.model, args.device, dict(args.engine_arg))
+    plan = Plan(args.checks, args.profile, args.seed, args.allow_skip, args.timeout)
+    engine, folder = find_engine(choice), RunFolder(args.out)
+    run = run_engine(engine, plan, folder, Progress())
+    print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
+    return run.exit_status()

@@ -1,0 +1,1 @@
+"""The `batch` law: every field and every output stays with its request."""

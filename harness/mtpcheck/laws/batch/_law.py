@@ -1,0 +1,230 @@
+"""Plays a scenario on an engine's batch, and after each step looks at every request's rows."""
+
+from functools import cached_property
+from typing import Any
+
+from mtpcheck.backends._base import Backend, BatchDriver
+from mtpcheck.laws._base import Judgement, Law, Reach, Tree
+from mtpcheck.laws.batch._fields import Field
+from mtpcheck.laws.batch._ledger import Claim, Ledger
+from mtpcheck.laws.batch._recovery import judge_recovery
+from mtpcheck.laws.batch._survey import Rows, Survey, Traits, equal, read_all, survey
+from mtpcheck.results._model import Finding, Note, Severity
+from mtpcheck.scenarios._batch import CAPACITY, ENTERS, LEAVES, MOVES, NAMES, BatchScenario, Machine, Op
+
+
+class BatchLaw(Law):
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        self._driver, self._tree = backend.batch(), tree
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return survey(self._driver, self._tree)
+
+    @cached_property
+    def _traits(self) -> dict[Field, Traits]:
+        excused = self._driver.scratch
+        return {f: traits for f, traits in self._survey.traits.items() if f.name not in excused}
+
+    def reach(self) -> Reach:
+        recovers = self._driver.recovery is not None
+        notes = [Note("fields", f"{len(self._traits)} per-request fields, found by reflection")]
+        if self._survey.rebuilt:
+            notes.append(Note("rebuilt", ", ".join(self._survey.rebuilt)))
+        excused: dict[str, list[str]] = {}
+        for field in self._survey.traits.keys() - self._traits.keys():
+            excused.setdefault(self._driver.scratch[field.name], []).append(field.name)
+        for why, names in sorted(excused.items()):
+            notes.append(Note("not judged", f"{', '.join(sorted(names))}: {why}"))
+        if not recovers:
+            notes.append(Note("no recovery", "this engine's outputs carry their request ids"))
+        return Reach(
+            choices={"recovery": recovers},
+            required=["moved rows"] + ["recovery"] * recovers,
+            expected=[field.name for field in self._traits],
+            notes=notes,
+        )
+
+    def judge(self, scenario: BatchScenario) -> Judgement:
+        play = _Play(self._driver, self._tree, self._traits, scenario)
+        if not play.crashed_in_batch:
+            return play.judgement
+        # A mark is a value that the engine never wrote, so a crash counts only without marks.
+        own = {field: traits for field, traits in self._traits.items() if traits.specific}
+        return _Play(self._driver, self._tree, own, scenario).judgement
+
+
+class _Play:
+    """One scenario, played from an empty batch."""
+
+    def __init__(
+        self, driver: BatchDriver, tree: Tree, traits: dict[Field, Traits], scenario: BatchScenario
+    ) -> None:
+        self._driver, self._tree = driver, tree
+        self._traits = dict(traits)  # a field leaves once it is wrong, as all that follows is too
+        self._machine, self._ledger = Machine(scenario.reorder), Ledger()
+        self._unsettled: set[str] = set()
+        self._slots: dict[str, int] = {}
+        self.judgement = Judgement()
+        self.crashed_in_batch = False
+        driver.reset(scenario.reorder, CAPACITY)
+        self._rows = read_all(driver, self._traits)
+        for op in scenario.ops:
+            if not self._step(op):
+                self.judgement.cut_short = True
+                break
+        self.judgement.judged = sorted(set(self.judgement.judged))
+
+    def _step(self, op: Op) -> bool:
+        if op.kind == "recover":
+            if self._driver.recovery is not None:
+                live = list(self._machine.live)
+                judge_recovery(self._driver, self._tree, op, live, self.judgement)
+            return True
+        try:
+            self._perform(op)
+        except Exception as error:
+            self.judgement.findings.append(self._tree.crash("batch", error))
+            self.crashed_in_batch = True
+            return False
+        self._machine.apply(op)
+        before, old_slots = self._rows, self._slots
+        self._slots = dict(self._driver.slots())
+        if not self._judge_slots(op):
+            return False
+        self._rows = read_all(self._driver, self._traits)
+        self._record(op, before)
+        self._judge_rows(op, before, old_slots)
+        return True
+
+    def _perform(self, op: Op) -> None:
+        driver = self._driver
+        if op.kind in ENTERS:
+            driver.enter(op, NAMES.index(op.request))
+        elif op.kind in LEAVES:
+            driver.leave(op)
+        elif op.kind == "advance":
+            driver.advance(op.request)
+        elif op.kind == "swap":
+            driver.swap(self._slots[op.request], self._slots[op.other])
+        elif op.kind == "condense":
+            driver.condense()
+        else:
+            driver.reorder()
+        if op.kind in MOVES:
+            driver.settle()
+
+    def _record(self, op: Op, before: Rows) -> None:
+        """Enter in the ledger what this step gave to a request."""
+        if op.kind in ENTERS:
+            self._ledger.forget(op.request)
+            self._unsettled.add(op.request)
+        for field, traits in self._traits.items():
+            rows = self._rows[field]
+            if traits.deferred:
+                for request in self._unsettled & self._slots.keys() if op.kind in MOVES else ():
+                    self._ledger.claim_row(field, request, rows[self._slots[request]])
+            elif op.kind in ENTERS and not traits.specific:
+                slot, holders = self._slots[op.request], self._driver.holders()
+                field.mark(holders, slot, NAMES.index(op.request))
+                self._rows[field] = field.read(holders)
+                self._ledger.claim_mark(field, op.request, self._rows[field][slot])
+            elif op.kind in (*ENTERS, "advance"):
+                slot = self._slots[op.request]
+                if op.plain and traits.blank is not None:
+                    self._ledger.claim_row(field, op.request, traits.blank)
+                elif not op.plain or traits.blank is None:
+                    self._ledger.claim_change(field, op.request, before[field][slot], rows[slot])
+        if op.kind in MOVES:
+            self._unsettled.clear()
+
+    def _judge_slots(self, op: Op) -> bool:
+        live, slots = self._machine.live, self._slots
+        self.judgement.judged.append("slots")
+        limit = self._driver.rows() if op.kind in MOVES else None
+        taken = list(slots.values())
+        for request in live:
+            if request not in slots:
+                problem = "has no row"
+            elif taken.count(slots[request]) > 1:
+                problem = "shares its row with another request"
+            elif limit is not None and slots[request] >= limit:
+                problem = f"is in row {slots[request]}, and the step runs only {limit}"
+            else:
+                continue
+            message = f"After the {op.kind}, request {request} {problem}."
+            self._report("lost-request", "error", message, "slots", self._mover(op, None))
+            return False
+        if op.kind == "reorder" and self._machine.reorder:
+            self.judgement.judged.append("order")
+            phases = [live[request] for request in sorted(live, key=slots.__getitem__)]
+            if phases != sorted(phases):
+                message = f"After the reorder, a prefill comes before a decode: {phases}."
+                self._report("not-split", "error", message, "order", None)
+        return True
+
+    def _judge_rows(self, op: Op, before: Rows, old_slots: dict[str, int]) -> None:
+        for field, traits in list(self._traits.items()):
+            if traits.deferred and op.kind not in MOVES:
+                continue
+            for request, slot in self._slots.items():
+                claim = self._ledger.of(field).get(request)
+                if claim is None:
+                    continue
+                # Only a row that had to change shows that the engine moves this field.
+                if old_slots.get(request, slot) != slot and not claim.holds(before[field][slot]):
+                    self.judgement.judged += ["moved rows", field.name]
+                if not claim.holds(self._rows[field][slot]):
+                    self._wrong_row(op, field, request, claim, before[field])
+                    del self._traits[field]
+                    break
+
+    def _wrong_row(
+        self, op: Op, field: Field, request: str, claim: Claim, before: list[Any]
+    ) -> None:
+        slot, rows = self._slots[request], self._rows[field]
+        other = self._ledger.whose(field, rows[slot], but=request)
+        has = f"request {other}'s value" if other else "a value that is not its own"
+        message = f"After the {op.kind}, request {request} has {has} in '{field.name}'."
+        mover = self._mover(op, field)
+        where = f"{mover.__name__}()" if mover else f"the {op.kind}"
+        untouched = all(map(equal, before, rows))
+        rule, subject = "wrong-owner", f"{field.name} in {where}"
+        severity: Severity = "error"
+        fix = f"{where} does not move it" if untouched else f"{where} moves it wrongly"
+        if op.kind in ENTERS and request == op.request:
+            rule, subject = "leftover", field.name
+            fix = "clear it in every row that is vacated, or write it for every new request"
+        elif op.kind not in MOVES:
+            fix = f"{where} writes to another request's row"
+        elif untouched and not self._traits[field].admitted:
+            rule, severity = "unmoved-field", "warning"
+            fix = f"move it in {where}, unless it is rebuilt before every use"
+        expected, actual = claim.contrast(rows[slot])
+        notes = (Note("expected", expected), Note("got", actual), Note("fix", fix))
+        self._report(rule, severity, message, subject, mover, notes)
+
+    def _mover(self, op: Op, field: Field | None) -> Any:
+        """The engine's method that moves this field's rows. It only places the finding."""
+        if op.kind not in MOVES:
+            return None
+        holders = self._driver.holders()
+        owner = field.owner(holders) if field else next(iter(holders.values()))
+        swaps = op.kind != "condense" or self._driver.condenses_by_swapping
+        verbs = ("swap",) if swaps else ("condense", "move")
+        names = [name for verb in verbs for name in dir(type(owner)) if name.startswith(verb)]
+        return getattr(type(owner), names[0]) if names else None
+
+    def _report(
+        self,
+        rule: str,
+        severity: Severity,
+        message: str,
+        subject: str,
+        function: Any,
+        notes: tuple[Note, ...] = (),
+    ) -> None:
+        path, line = self._tree.place(function)
+        self.judgement.findings.append(
+            Finding("batch", rule, severity, message, path, line, subject=subject, notes=notes)
+        )

@@ -1,0 +1,58 @@
+"""A run as text for a terminal or a CI log."""
+
+import shlex
+from pathlib import Path
+
+from mtpcheck.report._text import count, finding_text, note_lines, printable
+from mtpcheck.results._model import CheckResult, Finding, Note, Run
+
+
+def replay_command(finding: Finding, folder: Path) -> str | None:
+    if finding.replay is None:
+        return None
+    return shlex.join(["mtpcheck", "replay", str(folder / finding.replay)])
+
+
+def check_line(result: CheckResult) -> str:
+    line = f"{result.check:<9} {result.verdict:<12}"
+    if result.cases:
+        line += f" {count(result.cases, 'case')} in {result.seconds:.1f} s"
+    return f"{line} {result.reason or ''}".rstrip()
+
+
+def headline(run: Run) -> str:
+    """The verdict of a whole run, in a sentence."""
+    warnings = sum(finding.severity == "warning" for finding in run.findings)
+    parts = [count(len(run.errors), "error"), count(warnings, "warning")]
+    if run.undecided:
+        parts.append(f"{count(len(run.undecided), 'check')} without a verdict")
+    word = {0: "Passed", 1: "Failed", 3: "Incomplete", 130: "Stopped"}[run.exit_status()]
+    return f"{word}: {', '.join(parts)}."
+
+
+def ordered(findings: list[Finding]) -> list[Finding]:
+    """Warnings first, so that the errors are what stays on the screen."""
+    return sorted(findings, key=lambda finding: finding.severity == "error")
+
+
+def render_terminal(run: Run, folder: Path) -> str:
+    blocks = [finding_text(f, replay_command(f, folder)) for f in ordered(run.findings)]
+    lines = []
+    if engine := run.engine:
+        name = " ".join(filter(None, (engine.name, engine.version)))
+        facts = [Note("engine", f"{name} at {engine.imported or engine.root}")]
+        facts += [Note("runner", f"{engine.runner} on {engine.device}")] * bool(engine.runner)
+        lines += note_lines(facts + [Note("stand-in", text) for text in engine.stand_ins])
+    lines += [check_line(result) for result in run.checks]
+    return "\n\n".join([*blocks, printable("\n".join(lines)), headline(run)])
+
+
+def render_replay(stored: Finding, run: Run, others: list[Finding]) -> str:
+    name = f"{stored.check}/{stored.rule} {stored.subject}"
+    result = run.checks[0]
+    said = {"fail": f"Reproduced: {name}", "pass": f"Gone: {name}"}
+    lines = [said.get(result.verdict, f"{result.verdict}: {result.reason}")]
+    if others:
+        lines.append(f"The scenario also shows {count(len(others), 'other finding')}:")
+        lines += [f"  {f.severity}[{f.check}/{f.rule}] {f.subject}" for f in others]
+    return "\n\n".join([*map(finding_text, run.findings), printable("\n".join(lines))])

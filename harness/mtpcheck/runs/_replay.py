@@ -1,0 +1,68 @@
+"""`mtpcheck replay`: does one stored scenario still show its finding?"""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mtpcheck._errors import UsageError
+from mtpcheck.backends._engines import Engine
+from mtpcheck.laws._base import Judgement
+from mtpcheck.laws._registry import LAWS, Scenario
+from mtpcheck.laws._search import key_of
+from mtpcheck.report._progress import Progress
+from mtpcheck.results._model import CheckResult, Finding, Run
+from mtpcheck.results._records import from_json
+from mtpcheck.results._replay import Replay
+from mtpcheck.runs._law_run import ask_judgement
+from mtpcheck.runs._run import describe
+from mtpcheck.runs._worker import RefusedError, Worker
+
+
+@dataclass(frozen=True)
+class Replayed:
+    run: Run  # has the stored finding if it came again, and no other
+    others: list[Finding]
+
+
+def scenario_of(replay: Replay) -> Scenario:
+    law = replay.finding.check
+    if law not in LAWS:
+        raise UsageError(f"the replay file is for {law!r}, which is no law of this mtpcheck")
+    try:
+        scenario: Scenario = from_json(LAWS[law].scenario, replay.scenario, "scenario")
+    except ValueError as error:
+        raise UsageError(f"the replay file's scenario is not valid: {error}") from None
+    return scenario
+
+
+def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress) -> Replayed:
+    law, scenario = replay.finding.check, scenario_of(replay)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Worker(engine, Path(scratch, "worker.log"), timeout, progress.tick) as worker,
+    ):
+        try:
+            progress.stage(f"importing {engine.kind.package} under {engine.python}")
+            worker.start()
+            progress.say(f"imported {worker.facts['imported']}")
+            judgement = ask_judgement(worker, law, scenario)
+        except RefusedError as error:
+            return Replayed(Run([CheckResult(law, "not-run", str(error))]), [])
+        finally:
+            progress.clear()
+    replayed = outcome(replay.finding, scenario, judgement)
+    replayed.run.engine = describe(worker)
+    return replayed
+
+
+def outcome(stored: Finding, scenario: Scenario, judgement: Judgement) -> Replayed:
+    """Another bug in the same scenario does not fail a replay, unless it may hide this one."""
+    steps = tuple(scenario.steps())
+    again = [replace(f, steps=steps) for f in judgement.findings if key_of(f) == key_of(stored)]
+    others = [f for f in judgement.findings if key_of(f) != key_of(stored)]
+    result = CheckResult(stored.check, "fail" if again else "pass", cases=1)
+    if not again and judgement.cut_short:
+        reason = "another failure ended the scenario early, and may hide this one"
+        result = replace(result, verdict="inconclusive", reason=reason)
+    # The question is whether it came again, so a warning fails a replay as an error does.
+    return Replayed(Run([result], [replace(f, severity="error") for f in again[:1]]), others)

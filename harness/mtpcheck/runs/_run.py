@@ -1,0 +1,138 @@
+"""`mtpcheck run`: every selected check on one engine."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from mtpcheck.backends._engines import Engine
+from mtpcheck.checks._scan import scan
+from mtpcheck.laws._search import Key, Search, Witness
+from mtpcheck.report._progress import Progress
+from mtpcheck.report._text import count
+from mtpcheck.results._model import SOURCE_CHECKS, CheckResult, EngineInfo, Finding, Run
+from mtpcheck.results._replay import Replay, dump_replay
+from mtpcheck.runs._folder import RunFolder
+from mtpcheck.runs._law_run import run_law
+from mtpcheck.runs._worker import DEFAULT_TIMEOUT, RefusedError, Worker
+
+_UNFINISHED = "the run was stopped before this check ended"
+
+
+@dataclass(frozen=True)
+class Plan:
+    checks: Sequence[str] | None = None  # by default, all that apply to the engine
+    profile: str = "ci"
+    seed: int = 0
+    allow_skip: tuple[str, ...] = ()
+    timeout: float = DEFAULT_TIMEOUT
+
+
+def run_engine(engine: Engine, plan: Plan, folder: RunFolder, progress: Progress) -> Run:
+    """Run the checks. The folder holds all that is known so far, whenever the run is stopped."""
+    return _Runner(engine, plan, folder, progress).run()
+
+
+def describe(worker: Worker) -> EngineInfo:
+    engine, facts = worker.engine, dict(worker.facts)
+    facts["stand_ins"] = tuple(facts.get("stand_ins", ()))
+    return EngineInfo(engine.kind.name, str(engine.root), python=engine.python, **facts)
+
+
+class _Runner:
+    def __init__(self, engine: Engine, plan: Plan, folder: RunFolder, progress: Progress) -> None:
+        self._engine, self._plan, self._folder, self._progress = engine, plan, folder, progress
+        self._checks = plan.checks or (*SOURCE_CHECKS, *engine.kind.laws)
+        self._worker = Worker(engine, folder.log, plan.timeout, progress.tick)
+        self._run = Run(
+            checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
+            engine=describe(self._worker),
+            seed=plan.seed,
+            profile=plan.profile,
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            interrupted=True,  # until the end, so that the file of a killed run says so
+            allowed_skips=plan.allow_skip,
+        )
+
+    def run(self) -> Run:
+        try:
+            self._folder.save(self._run)
+            if source_checks := [check for check in self._checks if check in SOURCE_CHECKS]:
+                self._source(source_checks)
+            with self._worker:
+                for check in self._checks:
+                    if check not in SOURCE_CHECKS:
+                        self._law(check)
+            self._run.interrupted = False
+        except KeyboardInterrupt:
+            self._progress.say("Stopped. What was found so far is kept.")
+        finally:
+            self._progress.clear()
+            self._folder.save(self._run)
+        return self._run
+
+    def _source(self, checks: list[str]) -> None:
+        self._progress.stage(f"reading {self._engine.package}")
+        engine = self._engine
+        scanned = scan([engine.package], checks, root=engine.root, progress=self._progress.stage)
+        self._run.stats = scanned.stats
+        for result in scanned.checks:
+            self._record(result, [f for f in scanned.findings if f.check == result.check])
+            self._progress.done(result)
+
+    def _law(self, law: str) -> None:
+        kind = self._engine.kind
+        try:
+            if law not in kind.laws:
+                raise RefusedError(f"the {kind.name} adapter does not run {law}")
+            self._import()
+        except RefusedError as error:
+            result, findings = CheckResult(law, "not-run", str(error)), []
+        else:
+            result, findings = self._search(law)
+        self._record(result, findings)
+        self._progress.done(result)
+
+    def _import(self) -> None:
+        if not self._worker.facts:
+            self._progress.stage(f"importing {self._engine.kind.package}")
+            self._worker.start()
+            self._run.engine = describe(self._worker)
+            self._progress.say(f"imported {self._run.engine.imported}")
+        self._worker.start()
+
+    def _search(self, law: str) -> tuple[CheckResult, list[Finding]]:
+        saved: dict[Key, Witness] = {}
+
+        def on_change(search: Search) -> None:
+            found = count(len(search.witnesses), "finding")
+            words = filter(None, (count(search.cases, "case"), found, search.stage))
+            self._progress.stage(f"{law}: {', '.join(words)}")
+            if search.witnesses != saved:
+                saved.update(search.witnesses)
+                findings = self._write_replays(law, search)
+                failed = any(finding.severity == "error" for finding in findings)
+                verdict = "fail" if failed else "not-run"
+                self._record(CheckResult(law, verdict, _UNFINISHED, search.cases), findings)  # type: ignore[arg-type]
+
+        self._progress.stage(f"{law}: setting up")
+        plan = self._plan
+        result, search = run_law(self._worker, law, plan.profile, plan.seed, on_change)
+        return result, self._write_replays(law, search)
+
+    def _write_replays(self, law: str, search: Search) -> list[Finding]:
+        findings = []
+        for number, witness in enumerate(search.witnesses.values(), 1):
+            name = f"replays/{law}-{number}.json"
+            finding = replace(witness.finding, steps=tuple(witness.scenario.steps()))
+            scenario: Any = witness.scenario
+            replay = Replay(finding, asdict(scenario), self._engine.choice)
+            self._folder.write(name, dump_replay(replay))
+            findings.append(replace(finding, replay=name))
+        return findings
+
+    def _record(self, result: CheckResult, findings: list[Finding]) -> None:
+        run = self._run
+        run.checks = [result if old.check == result.check else old for old in run.checks]
+        run.findings = [f for f in run.findings if f.check != result.check] + findings
+        self._folder.save(run)

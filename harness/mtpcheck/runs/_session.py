@@ -1,0 +1,82 @@
+"""What a worker does with each request."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mtpcheck.results._records import from_json
+
+if TYPE_CHECKING:
+    from mtpcheck.laws._base import Law
+
+
+def load(reference: str) -> Any:
+    """The object that `module:name` stands for."""
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+class Session:
+    """Everything that needs NumPy is imported late, so that its absence gets an answer too."""
+
+    def __init__(self) -> None:
+        self._laws: dict[str, Law] = {}
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return {"value": getattr(self, request.pop("do"))(**request)}
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            return {"refused": _cause(error)}
+
+    def start(self, backend: str, package: str, options: dict[str, Any]) -> dict[str, Any]:
+        """Import the engine from the folder `package`, and from nowhere else."""
+        folder = Path(package)
+        spec = importlib.util.find_spec(folder.name)
+        if not (spec and spec.origin and Path(spec.origin).parent.resolve() == folder):
+            sys.path.insert(0, str(folder.parent))
+        from mtpcheck.backends._base import Options
+        from mtpcheck.laws._base import Tree
+
+        self._backend = load(backend)(Options(**{**options, "scratch": Path(options["scratch"])}))
+        imported = Path(importlib.import_module(folder.name).__path__[0])
+        self._tree = Tree(imported)
+        return {"imported": str(imported.resolve()), **self.facts()}
+
+    def facts(self) -> dict[str, Any]:
+        names = ("version", "device", "runner", "stand_ins")
+        return {name: getattr(self._backend, name) for name in names}
+
+    def reach(self, law: str) -> dict[str, Any]:
+        return asdict(self._law(law).reach())
+
+    def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
+        from mtpcheck.laws._base import Judgement
+        from mtpcheck.laws._registry import LAWS
+
+        bound, parsed = self._law(law), from_json(LAWS[law].scenario, scenario)
+        try:
+            return asdict(bound.judge(parsed))
+        except Exception as error:
+            return asdict(Judgement([self._tree.crash(law, error)], cut_short=True))
+
+    def _law(self, name: str) -> "Law":
+        from mtpcheck.laws._registry import LAWS
+
+        if name not in self._laws:
+            self._laws[name] = load(LAWS[name].law)(self._backend, self._tree)
+        return self._laws[name]
+
+
+def _cause(error: BaseException) -> str:
+    """An exception in one line, with the place that raised it."""
+    if type(error).__name__ == "UnsupportedError":
+        return str(error)
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith("<")]
+    place = "/".join(Path(frames[-1].filename).parts[-3:])
+    said = " ".join(str(error).split())[:400]
+    return f"{type(error).__name__}: {said} ({place}:{frames[-1].lineno})"

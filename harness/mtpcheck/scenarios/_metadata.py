@@ -1,0 +1,47 @@
+"""One step of an engine with several KV cache groups."""
+
+from dataclasses import dataclass
+
+MOST_CONTEXT = 40
+MOST_QUERY = 6
+MOST_REQUESTS = 4
+MOST_PADDING = 2
+
+
+@dataclass(frozen=True)
+class Span:
+    """A request in this step: tokens already in the cache, and tokens that it brings."""
+
+    context: int
+    query: int
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.context <= MOST_CONTEXT and 1 <= self.query <= MOST_QUERY):
+            raise ValueError(f"context is 0 to {MOST_CONTEXT}, and query 1 to {MOST_QUERY}")
+
+
+@dataclass(frozen=True)
+class MetadataScenario:
+    groups: tuple[str, ...]  # the kind of attention in each group, in the order of building
+    drafter: int  # the group that holds the drafter's layer
+    requests: tuple[Span, ...]
+    padding: int = 0  # unused rows, as under CUDA graphs
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.drafter < len(self.groups):
+            raise ValueError(f"there is no group {self.drafter} for the drafter")
+        if not (1 <= len(self.requests) <= MOST_REQUESTS and 0 <= self.padding <= MOST_PADDING):
+            raise ValueError(f"a step has 1 to {MOST_REQUESTS} requests, {MOST_PADDING} padded")
+
+    def steps(self) -> list[str]:
+        spans = ", ".join(f"{span.context} cached + {span.query} new" for span in self.requests)
+        padding = f", and {self.padding} padded rows" * bool(self.padding)
+        builds = [
+            f"build group {number} ({kind}{', the drafter is here' * (number == self.drafter)})"
+            for number, kind in enumerate(self.groups)
+        ]
+        return [f"schedule tokens: {spans}{padding}", *builds]
+
+    def size(self) -> tuple[int, ...]:
+        tokens = sum(span.context + span.query for span in self.requests)
+        return len(self.groups), len(self.requests), self.padding, tokens
