@@ -1,0 +1,331 @@
+"""The `init` check: constructors that wipe what was set, and those that are left out."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from mtpcheck.checks._construction import Construction, Frame, Step, is_constructor_call
+from mtpcheck.checks._notes import line_note, quoted, reached_if
+from mtpcheck.checks._outcome import Outcome
+from mtpcheck.checks._reach import explicit_calls, methods_of, ruled_out
+from mtpcheck.results._model import Finding, Note, Severity
+from mtpcheck.source import _ir as ir
+from mtpcheck.source._conditions import HAS, catches, exclusive, facts_of
+from mtpcheck.source._entities import Class, Function, Instance, Module
+from mtpcheck.source._program import Program
+from mtpcheck.source._values import Outside, Unknown
+
+_HELD_BY_NETWORK: Final = ("Parameter", "create_parameter", "Buffer")
+
+
+class InitCheck:
+    def __init__(self, program: Program, outcome: Outcome) -> None:
+        self._program, self._outcome = program, outcome
+
+    def check(self, module: Module) -> None:
+        for cls in module.classes:
+            init = cls.method("__init__")
+            if init is None or len(self._program.hierarchy.order(cls)) < 2:
+                continue
+            self._outcome.cases["init"] += 1
+            if self._is_plain(cls, init) or init.is_placeholder:
+                continue
+            steps = list(Construction(self._program, cls).steps(init))
+            self._outcome.findings += self._wiped(cls, steps)
+            self._outcome.findings += self._overwritten(cls, steps)
+            self._outcome.findings += self._skipped(cls, init, steps)
+
+    def _is_plain(self, cls: Class, init: Function) -> bool:
+        """One base, whose constructor is called once and before anything is set."""
+        calls = [site for site in init.sites if is_constructor_call(site)]
+        if (
+            len(calls) != 1
+            or len(cls.bases) > 1
+            or calls[0].call[1][1] != (ir.SUPER, (ir.CLASS, cls.number))
+        ):
+            return False
+        line = calls[0].span[0]
+        stores = cls.module.definitions.stores[cls.number].values()
+        return not any(
+            s[1] == init.number and s[2] < line for each in stores for s in each
+        ) and not any(read[0] < line for read in init.record.reads.values())
+
+    def _wiped(self, cls: Class, steps: list[Step]) -> Iterator[Finding]:
+        """A network's constructor empties its submodules, parameters and buffers."""
+        for place, step in enumerate(steps):
+            if step.kind != "network":
+                continue
+            earlier = [s for s in steps[:place] if _precedes(s, step)]
+            again = {s.name for s in steps[place:] if s.kind in ("set", "register")}
+            first = next((s for s in earlier if s.kind == "network"), None)
+            held = {s.name: (self._is_held(s), s) for s in earlier if s.kind in ("set", "register")}
+            lost = [s for sure, s in held.values() if sure and not (first and s.name in again)]
+            maybe = [s for sure, s in held.values() if sure is None and s.name not in again]
+            if not lost and not (first and maybe):
+                continue
+            frame, shown = _blamed(step, (lost or maybe)[0]), lost or maybe
+            if frame.function.owner is not cls and not _is_first_to_mix(cls, frame):
+                continue
+            base, names = step.name.rpartition(".")[2], quoted(s.name for s in shown)
+            if first:
+                message = f"this runs {base}.__init__() a second time, which "
+                message += (
+                    f"drops {names}" if lost else f"drops any submodule or parameter in {names}"
+                )
+            else:
+                message = f"{names} must be set after {base}.__init__(), which only runs here"
+            notes = [self._at("set at", s.frames[-1]) for s in shown[:3]]
+            notes += [self._at("first run", first.frames[-1])] if first else []
+            notes += [self._at("runs it at", step.frames[-1])] if step.frames[-1] != frame else []
+            notes.append(Note("fix", "run each base constructor once, before anything is set"))
+            yield self._finding(
+                "reset-by-base", "error" if lost else "warning", cls, frame, message, notes, base
+            )
+            return
+
+    def _is_held(self, step: Step) -> bool | None:
+        """Whether a network keeps the value in its own tables; None if that cannot be told."""
+        if step.kind == "register":
+            return True
+        module, inference = step.frames[-1].function.module, self._program.inference
+        for part in ir.alternatives(step.value):
+            for callee in inference.infer(module, part[1]) if part[0] == ir.CALL else ():
+                name = callee.name if isinstance(callee, Outside) else ""
+                is_layer = ".nn." in name and name.rpartition(".")[2][:1].isupper()
+                if is_layer or ir.last_name(part[1]) in _HELD_BY_NETWORK:
+                    return True
+        values = inference.infer(module, step.value)
+        if any(
+            (isinstance(v, Instance) and inference.hierarchy.is_network(v.cls))
+            or (isinstance(v, Unknown) and v.base)
+            for v in values
+        ):
+            return True
+        return None if any(isinstance(value, Unknown) for value in values) else False
+
+    def _overwritten(self, cls: Class, steps: list[Step]) -> Iterator[Finding]:
+        """A base constructor that comes late, or again, puts an attribute back to its default."""
+        last: dict[str, Step] = {}
+        resets: dict[str, tuple[Step, Step]] = {}
+        for step in (each for each in steps if each.kind == "set"):
+            before = last.get(step.name)
+            resets.pop(step.name, None)
+            last[step.name] = step
+            if before and _is_reset(before, step) and _blamed(step, before).function.owner is cls:
+                resets[step.name] = (before, step)
+        for name, (before, step) in resets.items():
+            frame, setter = _blamed(step, before), step.frames[-1].function
+            passed = [f.function.record.reads.get(name) for f in step.frames]
+            if any(
+                read
+                and (f.function is not frame.function or read[0] >= before.frames[0].line)
+                and read[0] <= f.line + 1
+                for read, f in zip(passed, step.frames, strict=True)
+            ):
+                continue  # it was put there for the base constructor to use
+            message = f"{setter.title}() runs here, and resets '{name}', which was already set"
+            notes = [self._at("set at", before.frames[-1]), self._at("reset at", step.frames[-1])]
+            notes.append(Note("fix", "call the base constructor first, and once"))
+            yield self._finding("reset-by-base", "error", cls, frame, message, notes, name)
+
+    def _skipped(self, cls: Class, init: Function, steps: list[Step]) -> Iterator[Finding]:
+        program, hierarchy = self._program, self._program.hierarchy
+        if not hierarchy.is_certain(cls) or hierarchy.owner(cls, "__getattr__"):
+            return
+        if any(step.kind == "unknown" and step.name == "?" for step in steps) or _sets_by_name(
+            init
+        ):
+            return
+        frame = Frame(init, init.record.line, None)
+        ran = {cls, *(step.cls for step in steps)}
+        kinds = {step.kind for step in steps}
+        is_network = any(
+            isinstance(b, str) and b.endswith((".Module", ".Layer")) for b in cls.bases
+        )
+        if (
+            is_network
+            and not kinds & {"network", "unknown", "enter"}
+            and not cls.subclasses
+            and (held := [s for s in steps if s.kind in ("set", "register") and self._is_held(s)])
+        ):
+            message = f"no base constructor runs, so setting '{held[0].name}' raises"
+            yield self._finding(
+                "skipped-base",
+                "error",
+                cls,
+                frame,
+                message,
+                [self._at("set at", held[0].frames[-1])],
+                "network",
+            )
+        skipped = [c for c in hierarchy.lineage(cls) if c not in ran and c.method("__init__")]
+        methods = methods_of(program, cls) if skipped else []
+        used = self._used_by_own_code(cls, methods) if skipped else set()
+        for parent in skipped:
+            unset = self._unset(cls, parent, methods)
+            reads = [
+                (method not in used, name, Frame(method, *method.record.reads[name]))
+                for method in methods
+                for name in unset
+                if name in method.record.reads and self._surely_reads(cls, method, name)
+            ]
+            if not reads:
+                continue
+            reads.sort(key=lambda read: read[0])
+            sure = not reads[0][0]
+            names = list(dict.fromkeys(name for unsure, name, _ in reads if unsure != sure))
+            reader = reads[0][2]
+            message = (
+                f"{cls.name} never runs {parent.name}.__init__(), so {quoted(names)} "
+                f"{'is' if len(names) == 1 else 'are'} not set; "
+                f"{reader.function.title}() reads '{names[0]}'"
+            )
+            notes = [
+                line_note(program.index, "set at", parent.module, unset[names[0]]),
+                self._at("read at", reader),
+            ]
+            notes += reached_if(reader.function.module, reader.guard)
+            notes += [] if sure else [Note("unsure", "nothing in this class calls that method")]
+            notes.append(Note("fix", f"call {parent.name}.__init__(), or set what it sets"))
+            yield self._finding(
+                "skipped-base",
+                "error" if sure else "warning",
+                cls,
+                frame,
+                message,
+                notes,
+                parent.name,
+            )
+
+    def _unset(self, cls: Class, parent: Class, methods: list[Function]) -> dict[str, int]:
+        """What a parent's constructor would set and nothing else does, with the line."""
+        init, found = parent.method("__init__"), {}
+        hierarchy = self._program.hierarchy
+        kin = [*hierarchy.lineage(cls), *hierarchy.family(cls)[1:]]
+        for name in parent.record.attributes:
+            lines = [s.line for s in parent.stores(name) if init and s.function == init.number]
+            elsewhere = any(
+                _has_value(each, name)
+                or any(
+                    not store.partial
+                    and (
+                        each.module.function(store.function) in methods
+                        or each not in hierarchy.lineage(cls)
+                    )
+                    for store in each.stores(name)
+                )
+                for each in kin
+            )
+            if lines and not elsewhere and not self._is_set_from_outside(cls, name):
+                found[name] = lines[0]
+        return found
+
+    def _is_set_from_outside(self, cls: Class, name: str) -> bool:
+        inference = self._program.inference
+        for module in self._program.index.assigners.get(name, []):
+            for target, field, *_ in module.flow.writes:
+                values = inference.infer(module, target) if field == name else ()
+                if cls in inference.classes_of(values) or any(type(v) is Unknown for v in values):
+                    return True
+        return False
+
+    def _surely_reads(self, cls: Class, method: Function, name: str) -> bool:
+        guard = method.record.reads[name][1]
+        asks = any(fact[0].startswith(HAS) for fact in facts_of(guard))
+        return not (
+            asks or catches(guard, "AttributeError") or ruled_out(self._program, cls, guard)
+        )
+
+    def _used_by_own_code(self, cls: Class, methods: list[Function]) -> set[Function]:
+        """The class's own methods, its `forward`, and what these call without a condition."""
+        hierarchy = self._program.hierarchy
+        pending = [m for m in methods if m.owner is cls or m is hierarchy.method(cls, "forward")]
+        used = set(pending)
+        while pending:
+            method = pending.pop()
+            names = [
+                n
+                for n, (_, guard) in method.record.reads.items()
+                if not ruled_out(self._program, cls, guard)
+            ]
+            called = [hierarchy.method(cls, name) for name in names]
+            for other in (*called, *explicit_calls(self._program, cls, method)):
+                if other and other not in used:
+                    used.add(other)
+                    pending.append(other)
+        return used
+
+    def _at(self, label: str, frame: Frame) -> Note:
+        return line_note(self._program.index, label, frame.function.module, frame.line)
+
+    def _finding(
+        self,
+        rule: str,
+        severity: Severity,
+        cls: Class,
+        frame: Frame,
+        message: str,
+        notes: list[Note],
+        about: str,
+    ) -> Finding:
+        module = frame.function.module
+        notes[-1:-1] = reached_if(module, frame.guard)
+        path = self._program.index.relative(module.path)
+        subject = f"{cls.name}: {about}"
+        return Finding(
+            "init", rule, severity, message, path, frame.line, subject=subject, notes=tuple(notes)
+        )
+
+
+def _parting(first: Step, second: Step) -> int:
+    """The depth at which the ways to two steps part."""
+    pairs = zip(first.frames, second.frames, strict=False)
+    return next((n for n, (a, b) in enumerate(pairs) if a[:2] != b[:2]), 0)
+
+
+def _blamed(step: Step, earlier: Step) -> Frame:
+    return step.frames[_parting(earlier, step)]
+
+
+def _precedes(earlier: Step, step: Step) -> bool:
+    depth = _parting(earlier, step)
+    return not exclusive(earlier.frames[depth].guard, step.frames[depth].guard)
+
+
+def _is_first_to_mix(cls: Class, frame: Frame) -> bool:
+    """A fault in an ancestor's constructor is this class's only if its list of bases brings it."""
+    return (
+        len(cls.bases) > 1
+        and not any(isinstance(b, Class) and len(b.bases) > 1 for b in cls.bases)
+        and frame.function.owner is not None
+        and len(frame.function.owner.bases) < 2
+    )
+
+
+def _is_reset(before: Step, step: Step) -> bool:
+    depth = _parting(before, step)
+    inner = step.frames[depth + 1 :]
+    if not inner or inner[0].function.name != "__init__" or not _precedes(before, step):
+        return False
+    certain = all(not any(c.span for c in ir.conditions(frame.guard)) for frame in inner)
+    return certain and _is_default(step.value) and not _is_default(before.value)
+
+
+def _is_default(value: ir.Expr) -> bool:
+    value = ir.bare(value)
+    if value[0] == ir.CALL:
+        return ir.last_name(value[1]) in ("set", "list", "deque") and not value[2]
+    return value[0] in (ir.CONST, ir.LIST, ir.DICT, ir.TUPLE) and not value[1]
+
+
+def _has_value(cls: Class, name: str) -> bool:
+    member = cls.record.members.get(name)
+    return member is not None and member[:2] != (ir.TYPED, ir.UNKNOWN)
+
+
+def _sets_by_name(init: Function) -> bool:
+    """Whether a constructor may set attributes that its text does not name."""
+    return (
+        "__dict__" in init.record.reads
+        or "__class__" in init.record.reads
+        or "setattr" in init.module.header.called
+    )

@@ -1,0 +1,99 @@
+"""Whether the instances of one class get to a line of code."""
+
+from mtpcheck.source import _ir as ir
+from mtpcheck.source._conditions import HAS, facts_of
+from mtpcheck.source._entities import Class, Function, Module
+from mtpcheck.source._program import Program
+
+
+def enclosing_method(module: Module, function: int) -> Function | None:
+    while function >= 0:
+        current = module.function(function)
+        if current.owner:
+            return current
+        function = current.record.outer
+    return None
+
+
+def methods_of(program: Program, cls: Class) -> list[Function]:
+    """The methods that an instance can run: its own, inherited ones and those under `super()`."""
+    lineage = program.hierarchy.lineage(cls)
+    names = dict.fromkeys(name for each in lineage for name in each.record.members)
+    found = dict.fromkeys(filter(None, (program.hierarchy.method(cls, name) for name in names)))
+    pending = list(found)
+    while pending:
+        for method in explicit_calls(program, cls, pending.pop()):
+            if method not in found:
+                found[method] = None
+                pending.append(method)
+    return list(found)
+
+
+def explicit_calls(program: Program, cls: Class, method: Function) -> list[Function]:
+    """The methods that one calls as `super().name()` or `Base.name(self)`."""
+    lineage, found = program.hierarchy.lineage(cls), []
+    for site in method.sites:
+        callee = site.call[1]
+        if callee[0] != ir.ATTR:
+            continue
+        if callee[1][0] == ir.SUPER and method.owner in lineage:
+            rest = lineage[lineage.index(method.owner) + 1 :]
+        elif site.call[2] and site.call[2][0][0] == ir.SELF:
+            named = program.inference.infer(method.module, callee[1])
+            rest = [c for v in named if v in lineage for c in program.hierarchy.lineage(v)]
+        else:
+            continue
+        found += [inherited for each in rest if (inherited := each.method(callee[2]))][:1]
+    return found
+
+
+def runs(program: Program, cls: Class, method: Function) -> bool:
+    """False if the class overrides the method, or all the methods that call it."""
+    usable = methods_of(program, cls)
+    lineage = program.hierarchy.lineage(cls)
+    everything = [m for each in lineage for name in each.record.members if (m := each.method(name))]
+
+    def live(current: Function, seen: frozenset[Function]) -> bool:
+        if current not in usable or current in seen:
+            return False
+        callers = [m for m in everything if current.name in m.record.reads and m is not current]
+        return not callers or any(
+            live(caller, seen | {current})
+            and not ruled_out(program, cls, caller.record.reads[current.name][1])
+            for caller in callers
+        )
+
+    return live(method, frozenset())
+
+
+def ruled_out(program: Program, cls: Class, guard: ir.Guard) -> bool:
+    """Whether a guard tests a member that is a constant of this class, and fails for it."""
+    for name, options, holds in facts_of(guard):
+        if name.startswith(HAS):
+            if holds and not program.receivers.has(cls, name.removeprefix(HAS)):
+                return True
+            continue
+        values = _constants(program, cls, name.rstrip("?"))
+        outcomes = {bool(v) if name.endswith("?") else v in options for v in values}
+        if outcomes == {not holds}:
+            return True
+    return False
+
+
+def _constants(program: Program, cls: Class, name: str) -> list[object]:
+    lineage = program.hierarchy.lineage(cls)
+    owner = program.hierarchy.owner(cls, name)
+    if owner is None or any(name in each.record.attributes for each in lineage):
+        return []
+    method = owner.method(name)
+    if (
+        method is None
+        and any(field[0] == name for field in owner.record.fields)
+        and program.callees.constructors.fields(owner)
+    ):
+        return []  # only a default
+    exprs = (
+        [value for value, _ in method.record.returns] if method else [owner.record.members[name]]
+    )
+    parts = [part for expr in exprs for part in ir.alternatives(expr)]
+    return [part[1] for part in parts] if all(part[0] == ir.CONST for part in parts) else []

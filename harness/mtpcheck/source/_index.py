@@ -1,0 +1,158 @@
+"""One source tree: its modules, how imports find them, and where each name occurs."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mtpcheck.source import _platforms
+from mtpcheck.source._discover import Layout
+from mtpcheck.source._entities import Class, Module
+from mtpcheck.source._operators import Declaration
+
+
+class Index:
+    def __init__(self, layout: Layout, summaries: Mapping[str, Any], root: Path) -> None:
+        self.root = root
+        self.layout = layout
+        self.modules: list[Module] = []
+        self.skipped = [
+            *layout.unreadable,
+            *((path, made) for path, made in summaries.items() if isinstance(made, str)),
+        ]
+        self.declarations: dict[str, list[tuple[str, Declaration]]] = {}
+        self._by_stem: dict[str, Module] = {}
+        self._imports: dict[str, Module | None] = {}
+        for path in layout.python:
+            self._add(path, summaries[path])
+        for path in layout.native:
+            if not isinstance(summaries[path], str):
+                for declaration in map(Declaration._make, summaries[path]):
+                    self.declarations.setdefault(declaration.name, []).append((path, declaration))
+        self.classes = [cls for module in self.modules for cls in module.classes]
+
+    def _add(self, path: str, summary: Any) -> None:
+        stem = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
+        module = Module(path, stem, None if isinstance(summary, str) else summary)
+        module.platforms = self.platforms_of(path)
+        self.modules.append(module)
+        self._by_stem[stem] = module
+        folder = _parent(stem)
+        while folder and folder not in self._by_stem and folder not in self._outermost:
+            self._by_stem[folder] = Module(folder, folder, None)
+            folder = _parent(folder)
+
+    @cached_property
+    def _outermost(self) -> list[str]:
+        roots = self.layout.import_roots
+        return [root for root in roots if not any(root.startswith(r + os.sep) for r in roots)]
+
+    def platforms_of(self, path: str) -> int:
+        """What a file's path says of its platforms. Where the tree was put says nothing."""
+        roots = [root for root in self.layout.import_roots if path.startswith(root + os.sep)]
+        inside = path[len(max(roots, key=len)) :] if roots else "/".join(Path(path).parts[-4:])
+        return _platforms.of_path(inside.replace(os.sep, "/"))
+
+    def built_for(self, package: Module) -> int:
+        """The platforms whose compiled operators a package holds: not those with one beside it."""
+        mask, folder = package.platforms, _parent(package.stem)
+        for word in _platforms.words():
+            sibling = self._by_stem.get(f"{folder}{os.sep}{word}")
+            if sibling and sibling.platforms.bit_count() < package.platforms.bit_count():
+                mask &= ~sibling.platforms
+        return mask
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self.root).replace(os.sep, "/")
+
+    def submodule(self, package: Module, name: str) -> Module | None:
+        return self._by_stem.get(f"{package.stem}{os.sep}{name}")
+
+    def find(self, importer: Module, level: int, dotted: str) -> Module | None:
+        """The module that an import means, or None if it is not in the tree."""
+        tail = "".join(os.sep + part for part in dotted.split(".") if part)
+        folder = _parent(importer.path)
+        if level:
+            for _ in range(level - 1):
+                folder = _parent(folder)
+            return self._by_stem.get(folder + tail)
+        if dotted not in self._imports:
+            found = (self._by_stem.get(root + tail) for root in self._roots)
+            self._imports[dotted] = next((m for m in found if m and self._is_real(m, dotted)), None)
+        if self._imports[dotted] is None and not self._in_package(folder):
+            beside = self._by_stem.get(folder + tail)  # a script imports what lies next to it
+            return beside if beside and beside.was_read and beside is not importer else None
+        return self._imports[dotted]
+
+    def _is_real(self, module: Module, dotted: str) -> bool:
+        return module.was_read or module.path.endswith(".py") or dotted not in ("torch", "triton")
+
+    def _in_package(self, folder: str) -> bool:
+        while (module := self._by_stem.get(folder)) is not None:
+            if module.was_read:
+                return True
+            folder = _parent(folder)
+        return False
+
+    @cached_property
+    def _roots(self) -> list[str]:
+        """The given roots, and the folders right under them that hold packages."""
+        roots = self.layout.import_roots
+        holders = {
+            _parent(module.stem)
+            for module in self.modules
+            if module.path.endswith("__init__.py") and _parent(_parent(module.stem)) in roots
+        }
+        plain = [
+            f for f in sorted(holders) if not self._in_package(f) and "test" not in Path(f).name
+        ]
+        return [*roots, *plain]
+
+    @cached_property
+    def owners(self) -> dict[str, list[Class]]:
+        """For each name, the classes whose body defines it."""
+        owners: dict[str, list[Class]] = {}
+        for cls in self.classes:
+            for name in cls.record.members:
+                owners.setdefault(name, []).append(cls)
+        return owners
+
+    @cached_property
+    def callers(self) -> dict[str, list[Module]]:
+        """For each name, the modules that call something by it."""
+        callers: dict[str, list[Module]] = {}
+        for module in self.modules:
+            for name in module.header.called:
+                callers.setdefault(name, []).append(module)
+        return callers
+
+    @cached_property
+    def assigners(self) -> dict[str, list[Module]]:
+        """For each attribute, the modules that set it from outside its object."""
+        assigners: dict[str, list[Module]] = {}
+        for module in self.modules:
+            for name in module.header.assigned:
+                assigners.setdefault(name, []).append(module)
+        return assigners
+
+    @cached_property
+    def registered(self) -> dict[str, list[tuple[Module, tuple[Any, ...]]]]:
+        """The operators that are registered in Python, by name."""
+        registered: dict[str, list[tuple[Module, tuple[Any, ...]]]] = {}
+        for module in self.modules:
+            for entry in module.header.operators:
+                registered.setdefault(entry[1], []).append((module, entry))
+        return registered
+
+    @cached_property
+    def attribute_names(self) -> set[str]:
+        """Every name that some object of the tree may have."""
+        names = {*self.owners, *self.assigners}
+        for cls in self.classes:
+            names.update(cls.record.attributes)
+        return names
+
+
+def _parent(path: str) -> str:
+    return path.rpartition(os.sep)[0]

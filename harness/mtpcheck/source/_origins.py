@@ -1,0 +1,103 @@
+"""Narrows what an expression may hold to what can be there under one guard.
+
+Inference merges all paths, which is enough where a call binds to every alternative. This slower
+walk is for the calls that do not.
+"""
+
+from typing import Final, NamedTuple
+
+from mtpcheck.source import _ir as ir
+from mtpcheck.source._conditions import exclusive, platforms_of
+from mtpcheck.source._entities import Function, Instance, Module
+from mtpcheck.source._inference import Inference
+from mtpcheck.source._platforms import ALL
+from mtpcheck.source._values import Bound, Value
+
+_MOST_STEPS: Final = 400
+
+
+class Origin(NamedTuple):
+    value: Value
+    platforms: int  # on which it is bound
+
+
+class Origins:
+    """The walk for one place in the code."""
+
+    def __init__(
+        self, inference: Inference, module: Module, guard: ir.Guard, platforms: int
+    ) -> None:
+        self._inference, self._home, self._guard = inference, module, guard
+        self._platforms = platforms
+        self._active: set[int] = set()
+        self._steps = 0
+
+    def of(self, module: Module, expr: ir.Expr) -> list[Origin]:
+        self._steps += 1
+        if id(expr) in self._active:
+            return []
+        everything = self._inference.infer(module, expr)
+        self._active.add(id(expr))
+        found = self._follow(module, expr) if self._steps < _MOST_STEPS else None
+        self._active.discard(id(expr))
+        if found is None or not all(origin.value in everything for origin in found):
+            return [Origin(value, ALL) for value in everything]
+        return found
+
+    def _under(self, module: Module, expr: ir.Expr, guard: ir.Guard) -> list[Origin]:
+        mask = platforms_of(guard)
+        if not mask & self._platforms or exclusive(
+            guard, self._guard, same_file=module is self._home
+        ):
+            return []
+        return [Origin(o.value, o.platforms & mask) for o in self.of(module, expr)]
+
+    def _follow(self, module: Module, expr: ir.Expr) -> list[Origin] | None:
+        tag = expr[0]
+        if tag == ir.WHEN:
+            return self._under(module, expr[1], expr[2])
+        if tag == ir.UNION:
+            return [origin for part in expr[1] for origin in self.of(module, part)]
+        if tag == ir.GLOBAL and expr[1] in module.header.names:
+            return self.of(module, module.header.names[expr[1]])
+        if tag == ir.ATTR:
+            return [
+                Origin(inner.value, inner.platforms & owner.platforms)
+                for owner in self.of(module, expr[1])
+                for inner in self._member(owner.value, expr[2])
+            ]
+        if tag == ir.LATEST:
+            return self.of(module, expr[2]) or None
+        if tag == ir.TYPED and expr[1][0] != ir.CONST:
+            return self.of(module, expr[1]) or None
+        return self._call(module, expr) if tag == ir.CALL else None
+
+    def _member(self, owner: Value, name: str) -> list[Origin]:
+        everything = self._inference.members.of(owner, name)
+        if isinstance(owner, Module) and name in owner.header.names:
+            return self.of(owner, owner.header.names[name])
+        if not isinstance(owner, Instance):
+            return [Origin(value, ALL) for value in everything]
+        stores = [
+            (cls.module, store)
+            for cls in self._inference.hierarchy.lineage(owner.cls)
+            for store in cls.stores(name)
+        ]
+        stored = {v for module, store in stores for v in self._inference.infer(module, store.value)}
+        found = [o for module, s in stores for o in self._under(module, s.value, s.guard)]
+        others = [Origin(value, ALL) for value in everything if value not in stored]
+        return [origin for origin in found if origin.value in everything] + others
+
+    def _call(self, module: Module, call: ir.Expr) -> list[Origin] | None:
+        everything, found = self._inference.infer(module, call), []
+        for callee in self.of(module, call[1]):
+            function = callee.value.function if isinstance(callee.value, Bound) else callee.value
+            results = self._inference.results.of_value(callee.value)
+            inner = [Origin(value, ALL) for value in results]
+            if isinstance(function, Function) and len(function.record.returns) > 1:
+                returns = function.record.returns
+                seen = {v for e, _ in returns for v in self._inference.infer(function.module, e)}
+                inner = [origin for origin in inner if origin.value not in seen]
+                inner += [o for e, guard in returns for o in self._under(function.module, e, guard)]
+            found += [Origin(o.value, o.platforms & callee.platforms) for o in inner]
+        return [origin for origin in found if origin.value in everything] or None

@@ -1,0 +1,55 @@
+"""Sets of hardware platforms, as bit masks, and the words that engines use for them."""
+
+import re
+from functools import cache
+from typing import Final
+
+_NAMES: Final = "cuda rocm maca iluvatar musa xpu npu hpu gcu tpu mps cpu other".split()  # noqa: SIM905
+_BIT: Final = {name: 1 << number for number, name in enumerate(_NAMES)}
+
+ALL: Final = (1 << len(_NAMES)) - 1
+CUDA: Final = _BIT["cuda"]
+# These compile CUDA sources, so they share the GPU operators unless they bring their own.
+GPU: Final = CUDA | _BIT["rocm"] | _BIT["maca"] | _BIT["iluvatar"] | _BIT["musa"]
+
+_WORDS: Final = {
+    **{name: bit for name, bit in _BIT.items() if name != "other"},
+    "hip": _BIT["rocm"],
+    "dcu": _BIT["rocm"],
+    "metax": _BIT["maca"],
+    "ascend": _BIT["npu"],
+    "intel_hpu": _BIT["hpu"],
+    "cuda_alike": CUDA | _BIT["rocm"],
+}
+_IN_PATHS: Final = {**_WORDS, "gpu": GPU, "cuda": GPU}
+
+
+def of_predicate(name: str) -> int | None:
+    """The platforms on which a test such as `is_cuda()` or `_is_hip` is true."""
+    name = name.lstrip("_").lower()
+    return _WORDS.get(name[3:]) if name.startswith("is_") else None
+
+
+@cache
+def of_path(path: str) -> int:
+    """The platforms that a path such as `worker/xpu_model_runner.py` is meant for."""
+    mask = ALL
+    for part in path.lower().split("/"):
+        named = 0
+        for word in re.split(r"[_.-]", part):
+            named |= _IN_PATHS.get(word, 0)
+        if named:
+            mask = mask & named or named
+    return mask
+
+
+def words() -> list[str]:
+    return list(_WORDS)
+
+
+def describe(mask: int) -> str:
+    return ", ".join(name for name, bit in _BIT.items() if mask & bit)
+
+
+def each(mask: int) -> list[int]:
+    return [bit for bit in _BIT.values() if mask & bit]

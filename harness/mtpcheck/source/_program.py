@@ -1,0 +1,49 @@
+"""A source tree with all that can be asked about it."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from mtpcheck.source import _ir as ir
+from mtpcheck.source._cache import Cache
+from mtpcheck.source._callees import Callees, Target
+from mtpcheck.source._discover import Layout
+from mtpcheck.source._entities import Module
+from mtpcheck.source._index import Index
+from mtpcheck.source._inference import Inference
+from mtpcheck.source._load import load
+from mtpcheck.source._receivers import Guess, Receivers
+from mtpcheck.source._values import is_vague
+
+
+class Program:
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.inference = Inference(index)
+        self.hierarchy = self.inference.hierarchy
+        self.callees = Callees(self.inference)
+        self.receivers = Receivers(self.inference)
+
+    def guessed_targets(self, module: Module, callee: ir.Expr) -> tuple[Guess | None, list[Target]]:
+        """What `receiver.name` may be, where inference cannot type the receiver."""
+        name, owners = callee[2], self.inference.infer(module, callee[1])
+        guess = self.receivers.guess(module, callee[1], name, owners) if is_vague(owners) else None
+        if guess is None:
+            return None, []
+        holders = dict.fromkeys(self.hierarchy.owner(cls, name) for cls in guess.classes)
+        methods = (self.inference.members.of(cls.instance, name) for cls in holders if cls)
+        callees = (callee for values in methods for callee in self.callees.of_all(values))
+        return guess, [callee for callee in callees if isinstance(callee, Target)]
+
+
+def read_program(
+    layout: Layout,
+    root: Path,
+    cache: Cache,
+    progress: Callable[[str], None],
+    contents: Mapping[str, bytes] | None = None,
+) -> Program:
+    """`contents` stands in for the disk, for the files that it names."""
+    index = Index(layout, load(layout, cache, progress, contents), root)
+    for module in index.modules if contents else ():
+        module.content = (contents or {}).get(module.path)
+    return Program(index)

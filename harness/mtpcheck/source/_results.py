@@ -1,0 +1,288 @@
+"""What a call returns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from mtpcheck.source import _ir as ir
+from mtpcheck.source._containers import is_mapping
+from mtpcheck.source._entities import Class, Family, Function, Instance, Module
+from mtpcheck.source._ir import Expr, Guard
+from mtpcheck.source._parameters import argument_for
+from mtpcheck.source._values import (
+    BY_NAME,
+    NULL,
+    OUTSIDE,
+    UNTYPED,
+    Alias,
+    Bound,
+    Collection,
+    Constant,
+    Display,
+    Launch,
+    Operator,
+    Outside,
+    Partial,
+    Producer,
+    Row,
+    Unknown,
+    Value,
+    Values,
+    is_vague,
+    union,
+)
+
+if TYPE_CHECKING:
+    from mtpcheck.source._inference import Inference
+
+_SAME_OBJECT: Final = frozenset(
+    {"copy.copy", "copy.deepcopy", "dataclasses.replace", "weakref.proxy", "torch.compile"}
+)
+_SAME_ITEMS: Final = frozenset(
+    {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque", "islice"}
+    | {"ModuleList", "LayerList", "tqdm"}
+)
+_RETURNS_SELF: Final = frozenset({"to", "eval", "train", "cuda", "half", "float", "_replace"})
+_CONTAINERS: Final = (Display, Collection, Row)
+_MOST_CALLEES_IN_CONTEXT: Final = 24
+
+
+class Results:
+    def __init__(self, inference: Inference) -> None:
+        self._inference = inference
+        self._known: dict[Function, Values] = {}
+
+    def of_call(self, module: Module, call: Expr) -> Values:
+        infer, callee = self._inference.infer, call[1]
+        callees = infer(module, callee)
+        found = []
+        if callee[0] == ir.ATTR and OUTSIDE[0] in callees:
+            callees = tuple(value for value in callees if value is not OUTSIDE[0])
+            found = [self._builtin_method(module, call, v) for v in infer(module, callee[1])]
+        if len(callees) > _MOST_CALLEES_IN_CONTEXT:
+            return union([*found, *map(self.of_value, callees)])
+        return union([*found, *(self._in_context(module, call, value) for value in callees)])
+
+    def _builtin_method(self, module: Module, call: Expr, owner: Value) -> Values:
+        name, arguments = call[1][2], call[2]
+        if isinstance(owner, _CONTAINERS):
+            key = arguments[0] if arguments else ir.UNKNOWN
+            values = self._inference.containers.method_result(owner, name, key)
+            if len(arguments) == 2 and is_mapping(owner):
+                return union([values, self._inference.infer(module, arguments[1])])
+            return values
+        if isinstance(owner, Instance | Class | Family):
+            if self._inference.members.of(owner, name) != OUTSIDE:
+                return ()
+            return (owner,) if name in _RETURNS_SELF else UNTYPED
+        return OUTSIDE if isinstance(owner, Outside | Constant) and owner != NULL else ()
+
+    def of_value(self, callee: Value) -> Values:
+        """The result of calling something, whatever the arguments."""
+        if isinstance(callee, Class):
+            return (callee.instance,)
+        if isinstance(callee, Family):
+            return (callee.cls.declared,)
+        if isinstance(callee, Function):
+            return self.of_function(callee)
+        if isinstance(callee, Bound):
+            return self.of_function(callee.function)
+        if isinstance(callee, Instance):
+            is_network = self._inference.hierarchy.is_network(callee.cls)
+            return self.of_method(callee, "forward" if is_network else "__call__")
+        if isinstance(callee, Partial):
+            return union(map(self.of_value, callee.callees))
+        if isinstance(callee, Producer):
+            return callee.results
+        if isinstance(callee, Constant):
+            return union(map(self.of_value, self._inference.members.named_by(callee.value)))
+        if isinstance(callee, Unknown):
+            return UNTYPED if not callee.base else (callee,)
+        return OUTSIDE if isinstance(callee, Outside | Operator | Launch) else UNTYPED
+
+    def of_method(self, owner: Value, name: str) -> Values:
+        methods = self._inference.members.of(owner, name)
+        return union([self.of_value(each) for each in methods if type(each) is Bound]) or UNTYPED
+
+    def of_function(self, function: Function) -> Values:
+        if function not in self._known:
+            self._known[function] = ()
+            declared = self._declared(function)
+            self._known[function] = self._inference.sharpen(declared, lambda: self._body(function))
+            if declared is UNTYPED and function.is_placeholder:
+                self._known[function] = ()
+        return self._known[function]
+
+    def entered(self, managers: Values) -> Values:
+        """What `with manager as name` binds."""
+        return union(
+            [
+                self.of_method(manager, "__enter__")
+                if isinstance(manager, Instance)
+                else self._inference.containers.items((manager,), None)
+                for manager in managers
+            ]
+        )
+
+    def _declared(self, function: Function) -> Values:
+        annotation = function.record.annotations.get("return")
+        if annotation is None:
+            return UNTYPED
+        if function.owner and ir.last_name(annotation) == "Self":
+            return (function.owner.declared,)
+        return self._inference.annotations.of(function.module, annotation)
+
+    def _body(self, function: Function) -> Values:
+        module, record, infer = function.module, function.record, self._inference.infer
+        if record.yields:
+            return (Collection(union([infer(module, each) for each in record.yields])),)
+        return union([infer(module, value) for value, _ in record.returns])
+
+    def _in_context(self, module: Module, call: Expr, callee: Value) -> Values:
+        if isinstance(callee, Outside):
+            return self._of_outside(module, call, callee.name)
+        if not isinstance(callee, Function | Bound):
+            return self.of_value(callee)
+        function, implicit = (callee, 0) if isinstance(callee, Function) else (callee.function, 1)
+        declared = self._declared(function)
+        if "return" in function.record.annotations and not self._may_say_more(declared):
+            return declared
+        returns = function.record.returns
+        context = _Context(self._inference, module, call, function, implicit)
+        possible = [value for value, guard in returns if context.may_pass(guard)]
+        specific = [context.value(each) for value in possible for each in ir.alternatives(value)]
+        if function.record.yields or not (context.was_used or len(possible) < len(returns)):
+            values = self.of_function(function)
+        else:
+            values = self._inference.sharpen(declared, lambda: union(specific))
+        if (
+            isinstance(callee, Bound)
+            and function.owner
+            and values == (function.owner.declared,)
+            and any(
+                value[0] == ir.SELF or value[1:2] == ((ir.CLS, function.record.owner),)
+                for value in possible
+            )
+        ):
+            return (callee.cls.declared,)
+        return self._with_named(module, call, values) if is_vague(values) else values
+
+    def _may_say_more(self, declared: Values) -> bool:
+        return any(
+            type(value) is Unknown
+            or (isinstance(value, Instance | Family) and value.cls.subclasses)
+            for value in declared
+        )
+
+    def _with_named(self, module: Module, call: Expr, values: Values) -> Values:
+        """A helper that imports by a dotted name returns what its argument names."""
+        if BY_NAME[0] not in values or len(call[2]) != 1:
+            return values
+        texts = [v.value for v in self._inference.infer(module, call[2][0]) if type(v) is Constant]
+        return union(map(self._inference.members.named_by, texts)) or values
+
+    def _of_outside(self, module: Module, call: Expr, dotted: str) -> Values:
+        infer, arguments = self._inference.infer, call[2]
+        name = dotted.rpartition(".")[2]
+        if name in ("TypeVar", "NewType"):
+            return (Alias(module, call),)
+        if name == "field" and (factory := ir.keyword(call, "default_factory")):
+            return union(map(self.of_value, infer(module, factory)))
+        if not arguments:
+            return (Collection(()),) if name in _SAME_ITEMS else OUTSIDE
+        if name == "cast" and len(arguments) == 2:
+            declared = self._inference.annotations.of(module, arguments[0])
+            return self._inference.sharpen(declared, lambda: infer(module, arguments[1]))
+        if dotted == "functools.partial":
+            more = None in call[3] or any(part[0] == ir.STAR for part in arguments)
+            keywords = tuple(filter(None, call[3]))
+            given = sum(part[0] != ir.STAR for part in arguments[1:])
+            return (Partial(infer(module, arguments[0]), given, keywords, more),)
+        if dotted in _SAME_OBJECT:
+            return infer(module, arguments[0])
+        if name == "import_module":
+            texts = [v.value for v in infer(module, arguments[0]) if type(v) is Constant]
+            found = [self._inference.index.find(module, 0, str(text)) for text in texts]
+            return tuple(filter(None, found)) or UNTYPED
+        if dotted.startswith(("builtins.", "collections.")) or name in _SAME_ITEMS:
+            return self._of_builtin(module, name, arguments)
+        return UNTYPED if dotted.startswith(("pickle.", "cloudpickle.")) else OUTSIDE
+
+    def _of_builtin(self, module: Module, name: str, arguments: tuple[Expr, ...]) -> Values:
+        infer, items = self._inference.infer, self._inference.containers.items
+        if name == "getattr" and len(arguments) > 1:
+            names = [getattr(v, "value", None) for v in infer(module, arguments[1])]
+            if not names or not all(isinstance(each, str) for each in names):
+                return BY_NAME
+            owners = infer(module, arguments[0])
+            found = [self._inference.members.of_all(owners, str(each)) for each in names]
+            return union([*found, *(infer(module, default) for default in arguments[2:])])
+        if name == "zip":
+            return (Collection((Row(tuple(items(infer(module, a), None) for a in arguments)),)),)
+        if name == "type":
+            first = infer(module, arguments[0]) if len(arguments) == 1 else UNTYPED
+            return tuple(v.cls.family if isinstance(v, Instance) else UNTYPED[0] for v in first)
+        if name == "defaultdict":
+            return (Collection(union(map(self.of_value, infer(module, arguments[0]))), UNTYPED),)
+        if name in ("dict", "OrderedDict"):
+            return tuple(filter(is_mapping, infer(module, arguments[0]))) or UNTYPED
+        if name in ("next", "min", "max") and (name == "next" or len(arguments) == 1):
+            return items(infer(module, arguments[0]), None)
+        if name in _SAME_ITEMS or name == "enumerate":
+            held = items(infer(module, arguments[0]), None)
+            return (Collection((Row((OUTSIDE, held)),) if name == "enumerate" else held),)
+        return UNTYPED if name in ("map", "filter", "eval", "vars") else OUTSIDE
+
+
+class _Context:
+    """One call of a function, for the results that depend on its arguments."""
+
+    def __init__(
+        self, inference: Inference, module: Module, call: Expr, function: Function, implicit: int
+    ) -> None:
+        self._inference, self._module, self._call = inference, module, call
+        self._function, self._implicit = function, implicit
+        self.was_used = False
+
+    def _argument(self, expr: Expr) -> Values | None:
+        expr = ir.bare(expr)
+        if expr[0] != ir.PARAM or expr[1] != self._function.number:
+            return None
+        passed = argument_for(self._function, expr[2], self._call, self._implicit)
+        return None if passed is None else self._inference.infer(self._module, passed)
+
+    def value(self, expr: Expr) -> Values:
+        """A returned expression, which may be an argument or an instance of one."""
+        passed = self._argument(expr[1] if expr[0] == ir.CALL else expr)
+        if passed is None:
+            return self._inference.infer(self._function.module, expr)
+        self.was_used = True
+        return (
+            union(map(self._inference.results.of_value, passed)) if expr[0] == ir.CALL else passed
+        )
+
+    def may_pass(self, guard: Guard) -> bool:
+        """False if a test of an argument's class or value rules this path out."""
+        signature = self._function.signature
+        for condition in ir.conditions(guard):
+            for subject, classes, holds in condition.instances:
+                if not self._may_be(self._argument(subject), classes, holds):
+                    return False
+            for name, options, holds in condition.facts:
+                if name in signature.positional or name in signature.keyword_only:
+                    passed = argument_for(self._function, name, self._call, self._implicit)
+                    if passed and passed[0] == ir.CONST and (passed[1] in options) != holds:
+                        return False
+        return True
+
+    def _may_be(self, passed: Values | None, classes: Expr, holds: bool) -> bool:
+        if not passed or not all(isinstance(value, Instance) for value in passed):
+            return True
+        tested = self._inference.tested(self._function.module, classes)
+        if not all(isinstance(each, Class) for each in tested):
+            return True
+        lineage = self._inference.hierarchy.lineage
+        return any(
+            any(each in tested for each in lineage(cls)) == holds
+            for cls in self._inference.classes_of(passed)
+        )
