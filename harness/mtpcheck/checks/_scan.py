@@ -114,6 +114,9 @@ def _check(
                     checkers[name](module)
                 except RecursionError:
                     outcome.skipped.append((module.path, f"is too deeply nested for '{name}'"))
+                except Exception as error:  # our own fault must not cost the user the other files
+                    reason = f"stopped '{name}' with a fault in mtpcheck: {error!r}"
+                    outcome.skipped.append((module.path, reason))
         outcome.seconds[name] = time.perf_counter() - started
     return outcome
 

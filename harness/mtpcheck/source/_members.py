@@ -83,9 +83,11 @@ class Members:
 
     def named_by(self, text: object) -> Values:
         """The class or function that a text such as "package.module.Class" stands for."""
-        if not isinstance(text, str) or "." not in text or " " in text:
+        if not isinstance(text, str) or "." not in text:
             return ()
         dotted, _, name = text.replace(":", ".").rpartition(".")
+        if not name.isidentifier() or not all(map(str.isidentifier, dotted.split("."))):
+            return ()
         module = self._index.find(self._index.modules[0], 0, dotted)
         found = self.of(module, name) if module else ()
         return tuple(value for value in found if isinstance(value, Class | Function))
@@ -137,7 +139,7 @@ class Members:
             return self._inference.infer(module, expr)
         seen.add(module)
         found = []
-        for star in module.header.star_imports if name[0] != "_" else ():
+        for star in module.header.star_imports if not name.startswith("_") else ():
             source = self._index.find(module, star[1], star[2])
             if source and source not in seen and (values := self._in_module(source, name, seen)):
                 found.append(values)
