@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mtpcheck.backends._serving import DecodingDriver, SamplingDriver
 from mtpcheck.scenarios._batch import Op
 from mtpcheck.scenarios._metadata import MetadataScenario
 
@@ -142,6 +143,8 @@ class Backend(ABC):
     device = "cpu"
     runner: str | None = None
     stand_ins: Sequence[str] = ()
+    #: Patterns, within the package, for the files whose lines a run accounts for.
+    speculative_code: Sequence[str] = ()
 
     @abstractmethod
     def __init__(self, options: Options) -> None: ...
@@ -151,3 +154,9 @@ class Backend(ABC):
 
     def metadata(self) -> MetadataDriver:
         raise UnsupportedError("this engine's adapter does not drive its attention metadata")
+
+    def decoding(self) -> DecodingDriver:
+        raise UnsupportedError("this engine's adapter does not generate tokens")
+
+    def sampling(self) -> SamplingDriver:
+        raise UnsupportedError("this engine's adapter does not drive its sampler")

@@ -29,7 +29,7 @@ KINDS = {
             "reference",
             "mtpref",
             "mtpcheck.backends.reference._backend:ReferenceBackend",
-            ("batch", "metadata", "decoding"),
+            ("batch", "metadata", "decoding", "sampling"),
         ),
         Kind("vllm", "vllm", "mtpcheck.backends.vllm._backend:VllmBackend", ("batch", "metadata")),
         Kind(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mtpcheck import __version__
 from mtpcheck._errors import UsageError
-from mtpcheck.cli import _scan
+from mtpcheck.cli import _replay, _run, _scan, _setup
 from mtpcheck.report._text import printable
 
 
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"mtpcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (_scan,):
+    for command in (_run, _scan, _replay, _setup):
         command.register(commands)
     args = parser.parse_args(argv)
     try:

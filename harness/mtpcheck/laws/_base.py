@@ -21,6 +21,10 @@ class Judgement:
     findings: list[Finding] = field(default_factory=list)
     judged: list[str] = field(default_factory=list)
     cut_short: bool = False  # by a crash, so that later steps did not run
+    #: The features as the engine had them, read back from it.
+    mix: dict[str, int] = field(default_factory=dict)
+    #: How sharp the scenario was. A run reports the least value under each name.
+    limits: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass

@@ -1,13 +1,19 @@
 """The laws by name: each one's scenario, and how many of them a run needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from mtpcheck.scenarios._batch import BatchScenario
+from mtpcheck.scenarios._decoding import DecodingScenario
 from mtpcheck.scenarios._metadata import MetadataScenario
+from mtpcheck.scenarios._sampling import SamplingScenario
 
-PROFILES = ("quick", "ci", "nightly")
+#: How many features at a time a profile covers in all their combinations.
+STRENGTH = {"quick": 1, "ci": 2, "nightly": 3}
+#: Of a whole run. Only `sampling` tests by chance, and it shares this among its scenarios.
+FALSE_ALARM_RATE = 1e-3
+MOST_SAMPLING_CASES = 250
 
 
 class Scenario(Protocol):
@@ -16,6 +22,15 @@ class Scenario(Protocol):
 
     def size(self) -> tuple[int, ...]:
         """Of two scenarios that show one bug, the smaller is reported."""
+
+
+@runtime_checkable
+class Featured(Scenario, Protocol):
+    """A scenario whose findings are symptoms. Its bugs are told apart by the features they need."""
+
+    def features(self) -> frozenset[str]: ...
+
+    def simpler(self) -> Iterator["Featured"]: ...
 
 
 @dataclass(frozen=True)
@@ -31,12 +46,24 @@ LAWS = {
         "mtpcheck.laws.batch._law:BatchLaw",
         BatchScenario,
         least=40,
-        examples={"quick": 80, "ci": 300, "nightly": 3000},
+        examples={"quick": 80, "ci": 200, "nightly": 3000},
     ),
     "metadata": Entry(
         "mtpcheck.laws.metadata._law:MetadataLaw",
         MetadataScenario,
         least=15,
         examples={"quick": 30, "ci": 80, "nightly": 800},
+    ),
+    "decoding": Entry(
+        "mtpcheck.laws.decoding._law:DecodingLaw",
+        DecodingScenario,
+        least=20,
+        examples={"quick": 8, "ci": 30, "nightly": 600},
+    ),
+    "sampling": Entry(
+        "mtpcheck.laws.sampling._law:SamplingLaw",
+        SamplingScenario,
+        least=13,
+        examples={"quick": 2, "ci": 10, "nightly": 200},
     ),
 }

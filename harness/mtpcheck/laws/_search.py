@@ -1,9 +1,8 @@
-"""Draws scenarios with Hypothesis, and shrinks a witness for each distinct finding."""
+"""Runs planned and drawn scenarios, and shrinks a witness for each distinct bug."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -12,10 +11,17 @@ from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
 
 from mtpcheck.laws._base import Judgement
-from mtpcheck.laws._registry import Scenario
+from mtpcheck.laws._registry import Featured, Scenario
 from mtpcheck.results._model import Finding
 
 Key = tuple[str, str]
+
+#: A lost worker. Each try at shrinking one would cost a restart of the engine.
+LOSSES = ("worker-died", "hang")
+_PLACED = ("crash", *LOSSES)  # these name a line of the engine, so they are no mere symptoms
+_NEEDS = " with "
+_MOST_BUGS_BY_FEATURES = 4
+_MOST_SIMPLER_TRIES = 150
 
 
 class StopSearch(BaseException):
@@ -29,7 +35,9 @@ class Witness:
 
 
 def key_of(finding: Finding) -> Key:
-    return finding.rule, finding.subject
+    """What a finding has in common with the same one from any scenario."""
+    placed = finding.rule in _PLACED
+    return finding.rule, finding.subject if placed else finding.subject.partition(_NEEDS)[0]
 
 
 class Search:
@@ -43,24 +51,21 @@ class Search:
         judge: Callable[[Scenario], Judgement],
         on_change: Callable[["Search"], None] = lambda search: None,
     ) -> None:
-        self.witnesses: dict[Key, Witness] = {}
-        self.judged: set[str] = set()
+        self.judgements: dict[Scenario, Judgement] = {}
         self.stage = ""
         self._judge, self._on_change = judge, on_change
-        self._shown: dict[Scenario, set[Key]] = {}
+        self._by_key: dict[Key, Witness] = {}
+        self._by_features: dict[frozenset[str], Witness] = {}
 
     @property
-    def cases(self) -> int:
-        return len(self._shown)
+    def witnesses(self) -> list[Witness]:
+        """The best so far. Of symptoms that are not shrunk yet, one stands for all."""
+        symptoms = list(self._by_features.values()) or self._symptoms()[:1]
+        return [*self._by_key.values(), *symptoms]
 
     def run(
-        self,
-        strategy: SearchStrategy[Any],
-        examples: int,
-        seed: int,
-        costly: Callable[[Finding], bool] = lambda finding: False,
+        self, planned: Iterable[Scenario], strategy: SearchStrategy[Any], examples: int, seed: int
     ) -> None:
-        """Explore, then shrink each finding but the `costly`, whose every try ends a worker."""
         chosen = settings(
             max_examples=examples,
             database=None,
@@ -73,24 +78,80 @@ class Search:
         def look_for(key: Key | None) -> None:
             # The same seed draws the same scenarios again, and those are answered from memory.
             with suppress(NoSuchExample):
-                find(strategy, partial(self._shows, key), settings=chosen, random=Random(seed))
+                find(strategy, lambda s: self._shows(s, key), settings=chosen, random=Random(seed))
 
+        for scenario in planned:
+            self._findings(scenario)
         look_for(None)
+        self.stage = "shrinking"
+        self._tell_symptoms_apart()
         shrunk: set[Key] = set()
-        while left := [key for key in self.witnesses if key not in shrunk]:
-            shrunk.add(left[0])
-            self.stage = f"shrinking {len(shrunk)} of {len(self.witnesses)}"
-            if not costly(self.witnesses[left[0]].finding):
-                look_for(left[0])
+        while key := next((key for key in self._by_key if key not in shrunk), None):
+            shrunk.add(key)
+            scenario = self._by_key[key].scenario
+            if key[0] in LOSSES:
+                continue
+            if isinstance(scenario, Featured):
+                _simplest(scenario, lambda s, key=key: self._shows(s, key))  # type: ignore[misc]
+            else:
+                look_for(key)
 
-    def _shows(self, key: Key | None, scenario: Scenario) -> bool:
-        if scenario not in self._shown:
-            judgement = self._judge(scenario)
-            self._shown[scenario] = {key_of(finding) for finding in judgement.findings}
-            self.judged.update(judgement.judged)
-            for finding in judgement.findings:
-                known = self.witnesses.get(key_of(finding))
-                if known is None or scenario.size() < known.scenario.size():
-                    self.witnesses[key_of(finding)] = Witness(finding, scenario)
+    def _tell_symptoms_apart(self) -> None:
+        """One bug has many symptoms, so a failing scenario is shrunk while any shows. The features
+        that are left are what the bug needs, and a failure without them is another bug."""
+        for witness in self._symptoms():
+            scenario: Any = witness.scenario
+            if len(self._by_features) == _MOST_BUGS_BY_FEATURES:
+                break
+            if not any(needed <= scenario.features() for needed in self._by_features):
+                simplest = _simplest(scenario, lambda s: bool(self._symptom(s)))
+                needs, finding = simplest.features(), self._symptom(simplest)
+                assert finding is not None
+                subject = _NEEDS.join(filter(None, (finding.subject, ", ".join(sorted(needs)))))
+                kept = {n: w for n, w in self._by_features.items() if not needs <= n}
+                self._by_features = {**kept, needs: Witness(replace(finding, subject=subject), simplest)}
+                self._on_change(self)
+
+    def _symptoms(self) -> list[Witness]:
+        found = [Witness(f, s) for s in self.judgements if (f := self._symptom(s))]
+        return sorted(found, key=lambda witness: witness.scenario.size())
+
+    def _symptom(self, scenario: Scenario) -> Finding | None:
+        return next((f for f in self._findings(scenario) if _is_symptom(f, scenario)), None)
+
+    def _shows(self, scenario: Scenario, key: Key | None) -> bool:
+        return key in map(key_of, self._findings(scenario))
+
+    def _findings(self, scenario: Scenario) -> list[Finding]:
+        if scenario not in self.judgements:
+            self.judgements[scenario] = self._judge(scenario)
+            for finding in self.judgements[scenario].findings:
+                known = self._by_key.get(key_of(finding))
+                smaller = known is None or scenario.size() < known.scenario.size()
+                if smaller and not _is_symptom(finding, scenario):
+                    self._by_key[key_of(finding)] = Witness(finding, scenario)
             self._on_change(self)
-        return key in self._shown[scenario]
+        return self.judgements[scenario].findings
+
+
+def _is_symptom(finding: Finding, scenario: Scenario) -> bool:
+    return finding.rule not in _PLACED and isinstance(scenario, Featured)
+
+
+def _simplest(scenario: Featured, fails: Callable[[Featured], bool]) -> Featured:
+    """Take one simplification after another, until none fails.
+
+    Hypothesis can shrink only what it drew, and takes hundreds of tries, each a whole engine run.
+    """
+    tries, start = 0, 0
+    while tries < _MOST_SIMPLER_TRIES:
+        candidates = list(scenario.simpler())
+        # Go on from where the last success was: what came before it has just been tried.
+        for index in [*range(start, len(candidates)), *range(min(start, len(candidates)))]:
+            tries += 1
+            if fails(candidates[index]):
+                scenario, start = candidates[index], index
+                break
+        else:
+            break
+    return scenario

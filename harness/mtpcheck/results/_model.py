@@ -64,6 +64,22 @@ class EngineInfo:
     stand_ins: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class CallSite:
+    line: int
+    callee: str
+
+
+@dataclass(frozen=True)
+class Unreached:
+    """The lines of one file of speculative code that no scenario reached, and the calls on them."""
+
+    path: str
+    total: int
+    lines: tuple[int, ...] = ()
+    calls: tuple[CallSite, ...] = ()
+
+
 @dataclass
 class Run:
     """All that one command found."""
@@ -74,6 +90,7 @@ class Run:
         default_factory=lambda: {"files": 0, "call_sites": 0, "resolved": 0}
     )
     engine: EngineInfo | None = None
+    unreached: list[Unreached] = field(default_factory=list)
     seed: int | None = None
     profile: str | None = None
     started: str | None = None

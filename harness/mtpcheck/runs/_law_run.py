@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from mtpcheck.laws._base import Judgement, Reach
-from mtpcheck.laws._registry import LAWS, Scenario
-from mtpcheck.laws._search import Search, StopSearch
-from mtpcheck.results._model import CheckResult, Finding, Note, Verdict
+from mtpcheck.laws._registry import LAWS, STRENGTH, Scenario
+from mtpcheck.laws._search import LOSSES, Search, StopSearch
+from mtpcheck.laws._verdict import verdict_of
+from mtpcheck.results._model import CheckResult, Finding, Note
 from mtpcheck.results._records import from_json
 from mtpcheck.runs._worker import RefusedError, Worker, WorkerLostError
-from mtpcheck.scenarios._strategies import STRATEGIES
+from mtpcheck.scenarios._strategies import SOURCES
 
 _MOST_LOSSES = 3  # each costs a restart of the engine, and a hang its whole time-out as well
-_LOSSES = ("worker-died", "hang")
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (\S+)')  # as faulthandler writes it
 
 
@@ -40,6 +40,7 @@ def ask_judgement(worker: Worker, law: str, scenario: Scenario) -> Judgement:
 def run_law(
     worker: Worker, law: str, profile: str, seed: int, on_change: Callable[[Search], None]
 ) -> tuple[CheckResult, Search]:
+    """`on_change` hears of each new scenario, and may end the search with StopSearch."""
     started, losses = time.monotonic(), 0
 
     def judge(scenario: Scenario) -> Judgement:
@@ -50,35 +51,19 @@ def run_law(
             judgement = ask_judgement(worker, law, scenario)
         except RefusedError as error:
             raise StopSearch(str(error)) from error
-        losses += any(finding.rule in _LOSSES for finding in judgement.findings)
+        losses += any(finding.rule in LOSSES for finding in judgement.findings)
         return judgement
 
     search, reach, stopped = Search(judge, on_change), Reach(), None
     try:
         reach = ask_reach(worker, law)
-        strategy = STRATEGIES[law](reach.choices)
-        search.run(strategy, LAWS[law].examples[profile], seed, lambda f: f.rule in _LOSSES)
+        source = SOURCES[law]
+        planned = source.planned(reach.choices, STRENGTH[profile], seed)
+        search.run(planned, source.drawn(reach.choices), LAWS[law].examples[profile], seed)
     except (RefusedError, StopSearch) as error:
         stopped = str(error)
-    result = _verdict(law, search, reach, stopped)
+    result = verdict_of(law, search, reach, STRENGTH[profile], stopped)
     return replace(result, seconds=round(time.monotonic() - started, 2)), search
-
-
-def _verdict(law: str, search: Search, reach: Reach, stopped: str | None) -> CheckResult:
-    notes = list(reach.notes)
-    if unseen := [name for name in reach.expected if name not in search.judged]:
-        notes.append(Note("not reached", ", ".join(unseen)))
-    verdict: Verdict = "pass"
-    reason = stopped
-    if any(witness.finding.severity == "error" for witness in search.witnesses.values()):
-        verdict = "fail"
-    elif stopped:
-        verdict = "not-run"
-    elif search.cases < LAWS[law].least:
-        verdict, reason = "inconclusive", f"{search.cases} cases; a pass needs {LAWS[law].least}"
-    elif missing := [name for name in reach.required if name not in search.judged]:
-        verdict, reason = "inconclusive", f"no scenario reached: {', '.join(missing)}"
-    return CheckResult(law, verdict, reason, search.cases, notes=tuple(notes))
 
 
 def _loss(law: str, error: WorkerLostError, worker: Worker) -> Finding:

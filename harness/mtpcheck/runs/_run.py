@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from mtpcheck.backends._engines import Engine
 from mtpcheck.checks._scan import scan
-from mtpcheck.laws._search import Key, Search, Witness
+from mtpcheck.laws._lines import unreached
+from mtpcheck.laws._search import Search, Witness
 from mtpcheck.report._progress import Progress
 from mtpcheck.report._text import count
-from mtpcheck.results._model import SOURCE_CHECKS, CheckResult, EngineInfo, Finding, Run
+from mtpcheck.results._model import SOURCE_CHECKS, CheckResult, EngineInfo, Finding, Run, Unreached, Verdict
 from mtpcheck.results._replay import Replay, dump_replay
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._law_run import run_law
@@ -39,6 +41,13 @@ def describe(worker: Worker) -> EngineInfo:
     return EngineInfo(engine.kind.name, str(engine.root), python=engine.python, **facts)
 
 
+def _unreached(worker: Worker) -> list[Unreached]:
+    root = worker.engine.root
+    paths = {Path(name).resolve(): lines for name, lines in worker.reached.items()}
+    found = (unreached(p, p.relative_to(root).as_posix(), lines) for p, lines in paths.items())
+    return [file for file in found if file.total]
+
+
 class _Runner:
     def __init__(self, engine: Engine, plan: Plan, folder: RunFolder, progress: Progress) -> None:
         self._engine, self._plan, self._folder, self._progress = engine, plan, folder, progress
@@ -63,6 +72,7 @@ class _Runner:
                 for check in self._checks:
                     if check not in SOURCE_CHECKS:
                         self._law(check)
+            self._run.unreached = _unreached(self._worker)
             self._run.interrupted = False
         except KeyboardInterrupt:
             self._progress.say("Stopped. What was found so far is kept.")
@@ -102,18 +112,18 @@ class _Runner:
         self._worker.start()
 
     def _search(self, law: str) -> tuple[CheckResult, list[Finding]]:
-        saved: dict[Key, Witness] = {}
+        saved: list[Witness] = []
 
         def on_change(search: Search) -> None:
             found = count(len(search.witnesses), "finding")
-            words = filter(None, (count(search.cases, "case"), found, search.stage))
+            words = filter(None, (count(len(search.judgements), "case"), found, search.stage))
             self._progress.stage(f"{law}: {', '.join(words)}")
             if search.witnesses != saved:
-                saved.update(search.witnesses)
+                saved[:] = search.witnesses
                 findings = self._write_replays(law, search)
                 failed = any(finding.severity == "error" for finding in findings)
-                verdict = "fail" if failed else "not-run"
-                self._record(CheckResult(law, verdict, _UNFINISHED, search.cases), findings)  # type: ignore[arg-type]
+                verdict: Verdict = "fail" if failed else "not-run"
+                self._record(CheckResult(law, verdict, _UNFINISHED, len(search.judgements)), findings)
 
         self._progress.stage(f"{law}: setting up")
         plan = self._plan
@@ -122,7 +132,7 @@ class _Runner:
 
     def _write_replays(self, law: str, search: Search) -> list[Finding]:
         findings = []
-        for number, witness in enumerate(search.witnesses.values(), 1):
+        for number, witness in enumerate(search.witnesses, 1):
             name = f"replays/{law}-{number}.json"
             finding = replace(witness.finding, steps=tuple(witness.scenario.steps()))
             scenario: Any = witness.scenario

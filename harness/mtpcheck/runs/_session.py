@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mtpcheck.laws._lines import LineTracer
 from mtpcheck.results._records import from_json
 
 if TYPE_CHECKING:
@@ -25,10 +26,12 @@ class Session:
 
     def __init__(self) -> None:
         self._laws: dict[str, Law] = {}
+        self._tracer = LineTracer([])
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            return {"value": getattr(self, request.pop("do"))(**request)}
+            value = getattr(self, request.pop("do"))(**request)
+            return {"value": value, "lines": self._tracer.take()}
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             return {"refused": _cause(error)}
@@ -45,14 +48,17 @@ class Session:
         self._backend = load(backend)(Options(**{**options, "scratch": Path(options["scratch"])}))
         imported = Path(importlib.import_module(folder.name).__path__[0])
         self._tree = Tree(imported)
-        return {"imported": str(imported.resolve()), **self.facts()}
-
-    def facts(self) -> dict[str, Any]:
+        patterns = self._backend.speculative_code
+        files = sorted(path for pattern in patterns for path in imported.glob(pattern))
+        self._tracer = LineTracer(files)
         names = ("version", "device", "runner", "stand_ins")
-        return {name: getattr(self._backend, name) for name in names}
+        facts = {name: getattr(self._backend, name) for name in names}
+        facts["imported"] = str(imported.resolve())
+        return {"facts": facts, "files": [str(path) for path in files]}
 
     def reach(self, law: str) -> dict[str, Any]:
-        return asdict(self._law(law).reach())
+        with self._tracer.tracing():
+            return asdict(self._law(law).reach())
 
     def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
         from mtpcheck.laws._base import Judgement
@@ -60,7 +66,8 @@ class Session:
 
         bound, parsed = self._law(law), from_json(LAWS[law].scenario, scenario)
         try:
-            return asdict(bound.judge(parsed))
+            with self._tracer.tracing():
+                return asdict(bound.judge(parsed))
         except Exception as error:
             return asdict(Judgement([self._tree.crash(law, error)], cut_short=True))
 

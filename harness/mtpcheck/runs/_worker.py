@@ -43,6 +43,8 @@ class Worker:
     ) -> None:
         self.engine, self.log = engine, log
         self.facts: dict[str, Any] = {}
+        #: The lines that were reached in each file of speculative code, by all processes so far.
+        self.reached: dict[str, set[int]] = {}
         self._timeout, self._tick = timeout, tick
         self._process: _Process | None = None
         self._unusable: str | None = None
@@ -64,6 +66,8 @@ class Worker:
             raise
         if "refused" in answer:
             raise RefusedError(answer["refused"])
+        for filename, line in answer["lines"]:
+            self.reached[filename].add(line)
         return answer["value"]
 
     def start(self) -> "_Process":
@@ -75,7 +79,7 @@ class Worker:
         process = self._process = _Process(engine.python, self.log, tiny=choice.model is None)
         options = {"model": choice.model, "device": choice.device, "engine_args": choice.args}
         try:
-            self.facts = self.ask(
+            started = self.ask(
                 "start",
                 slow=True,
                 backend=engine.kind.backend,
@@ -85,6 +89,8 @@ class Worker:
         except (RefusedError, WorkerLostError) as error:
             self._unusable = f"{engine.kind.name} did not start under {engine.python}: {error}"
         else:
+            self.facts = started["facts"]
+            self.reached = {name: self.reached.get(name, set()) for name in started["files"]}
             if self.facts["imported"] == str(engine.package):
                 return process
             self._unusable = f"it imported {self.facts['imported']}, not {engine.package}"

@@ -1,6 +1,7 @@
 """Hypothesis strategies for scenarios. Each takes the choices that the engine offers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from mtpcheck.scenarios import _batch, _metadata
 from mtpcheck.scenarios._batch import BatchScenario, Kind, Op
+from mtpcheck.scenarios._decoding_plan import decoding_scenarios, planned_decoding
 from mtpcheck.scenarios._metadata import MetadataScenario, Span
+from mtpcheck.scenarios._sampling_plan import planned_sampling, sampling_scenarios
 
 Choices = Mapping[str, Any]
 
@@ -53,7 +56,17 @@ def metadata_scenarios(draw: st.DrawFn, choices: Choices) -> MetadataScenario:
     )
 
 
-STRATEGIES: dict[str, Callable[[Choices], st.SearchStrategy[Any]]] = {
-    "batch": batch_scenarios,
-    "metadata": metadata_scenarios,
+@dataclass(frozen=True)
+class Source:
+    """Where a law's scenarios come from: a strategy, and those that every run has."""
+
+    drawn: Callable[[Choices], st.SearchStrategy[Any]]
+    planned: Callable[[Choices, int, int], Sequence[Any]] = lambda choices, strength, seed: ()
+
+
+SOURCES = {
+    "batch": Source(batch_scenarios),
+    "metadata": Source(metadata_scenarios),
+    "decoding": Source(decoding_scenarios, planned_decoding),
+    "sampling": Source(sampling_scenarios, planned_sampling),
 }

@@ -13,6 +13,7 @@ from mtpcheck.scenarios._batch import CAPACITY
 
 class FastDeployBackend(Backend):
     runner = "fastdeploy.worker.gpu_model_runner"
+    speculative_code = ("spec_decode/mtp.py", "spec_decode/mtp_cuda.py", "worker/input_batch.py")
     stand_ins = (
         *_host.STAND_INS,
         "the kernels that end a prefill or a request: writes to the lengths and stop flags",

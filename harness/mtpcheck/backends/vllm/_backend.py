@@ -12,6 +12,12 @@ from mtpcheck.scenarios._batch import CAPACITY
 class VllmBackend(Backend):
     runner = "vllm.v1.worker.gpu_model_runner"
     stand_ins = _host.STAND_INS
+    speculative_code = (
+        "v1/spec_decode/eagle.py",
+        "v1/spec_decode/llm_base_proposer.py",
+        "v1/sample/rejection_sampler.py",
+        "v1/worker/gpu_input_batch.py",
+    )
 
     def __init__(self, options: Options) -> None:
         if options.device not in (None, "cpu"):

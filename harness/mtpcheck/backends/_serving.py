@@ -1,0 +1,137 @@
+"""The part of the protocol that generates tokens: a whole engine, and its sampler alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mtpcheck.scenarios._decoding import Settings
+from mtpcheck.scenarios._params import Params
+
+NO_TOKEN = -1
+
+
+@dataclass(frozen=True)
+class Logprob:
+    """A token under the model's own distribution, before any sampling parameter."""
+
+    token: int
+    logprob: float
+    rank: int
+    top_tokens: tuple[int, ...] = ()
+    top_logprobs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Output:
+    tokens: list[int]
+    finish_reason: str | None  # "stop", "length" or "abort"
+    logprobs: list[Logprob] = field(default_factory=list)
+    #: Entry i is the drafter's best guess at the token after token i.
+    draft_logprobs: list[Logprob] = field(default_factory=list)
+    drafted: int = 0
+    accepted: int = 0
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What one step did for one request."""
+
+    request: str
+    verified: list[int]
+    accepted: int
+    new_tokens: list[int]
+    proposed: list[int]
+
+
+@dataclass(frozen=True)
+class Slots:
+    """One KV group in one step, by request: slots that it wrote, and earlier ones that it reads."""
+
+    written: Mapping[str, Sequence[int]]
+    held: Mapping[str, Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Step:
+    turns: list[Turn]
+    slots: list[Slots] = field(default_factory=list)
+
+
+class Server(ABC):
+    """A running engine."""
+
+    @abstractmethod
+    def add(
+        self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
+    ) -> None:
+        """`script[i]`, unless it is NO_TOKEN, replaces the draft of output token i."""
+
+    @abstractmethod
+    def abort(self, name: str) -> None: ...
+
+    @abstractmethod
+    def busy(self) -> bool: ...
+
+    @abstractmethod
+    def step(self) -> Step: ...
+
+    @abstractmethod
+    def output(self, name: str) -> Output: ...
+
+    @abstractmethod
+    def poison(self) -> None:
+        """Write garbage into the KV slots of rejected drafts, and into the batch's unused rows."""
+
+    @abstractmethod
+    def held_blocks(self) -> int:
+        """How many KV blocks are not free."""
+
+    @abstractmethod
+    def effective(self) -> dict[str, int]:
+        """Each feature's value as the engine had it so far. One that it dropped, or that never
+        took effect, is 0."""
+
+
+class DecodingDriver(ABC):
+    vocab_size: int
+    eos: Sequence[int]
+    #: Logprobs of one token from two sound runs differ by less than this.
+    tolerance: float
+    #: How many MTP layers can take turns.
+    mtp_layers: Sequence[int] = (1,)
+    #: Fields of `Settings` that the user has fixed.
+    pinned: Mapping[str, Any] = {}
+    #: Whether the drafter applies a request's bias and penalties.
+    adjusts_drafts: bool
+    #: Features that no scenario can have, each with the reason.
+    out_of_reach: Mapping[str, str] = {}
+
+    @abstractmethod
+    def start(self, settings: Settings, longest: int) -> Server:
+        """A new engine, for requests of up to `longest` tokens with their output."""
+
+    @abstractmethod
+    def clean_draft_logits(
+        self, settings: Settings, tokens: Sequence[int], drafts: Sequence[int]
+    ) -> NDArray[Any]:
+        """The drafter's logits with no cache: row i is for token i + 2 of `tokens + drafts`."""
+
+
+@dataclass(frozen=True)
+class ToyModel:
+    """Logits by the token before: [vocabulary, vocabulary] each."""
+
+    target: NDArray[Any]
+    drafter: NDArray[Any]
+
+
+class SamplingDriver(ABC):
+    @abstractmethod
+    def sample(
+        self, model: ToyModel, prompt: Sequence[int], rows: Sequence[Params], drafts: int, rounds: int
+    ) -> NDArray[Any]:
+        """Draft and verify with the engine's own code. The result is [rows, rounds, drafts + 1],
+        filled up with NO_TOKEN. Nothing stops a request."""

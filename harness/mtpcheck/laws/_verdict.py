@@ -1,0 +1,41 @@
+"""From a search to a verdict. A pass is earned: by enough cases, and by all that they had to reach."""
+
+from mtpcheck.laws._base import Reach
+from mtpcheck.laws._registry import LAWS
+from mtpcheck.laws._search import Search
+from mtpcheck.results._model import CheckResult, Note, Verdict
+from mtpcheck.scenarios._mixes import combinations_of, describe, held_by
+
+_SIZES = {1: "values", 2: "pairs", 3: "triples"}
+
+
+def verdict_of(
+    law: str, search: Search, reach: Reach, strength: int, stopped: str | None
+) -> CheckResult:
+    judgements, least = list(search.judgements.values()), LAWS[law].least
+    judged = {name for judgement in judgements for name in judgement.judged}
+    missing = [name for name in reach.required if name not in judged]
+    notes = list(reach.notes)
+    if unseen := [name for name in reach.expected if name not in judged]:
+        notes.append(Note("not reached", ", ".join(unseen)))
+    if features := reach.choices.get("features"):
+        wanted = combinations_of(features, strength)
+        absent = wanted - held_by((judgement.mix for judgement in judgements), strength)
+        covered = f"{len(wanted) - len(absent)} of {len(wanted)} {_SIZES[strength]}"
+        notes.append(Note("mixes", f"{covered} of {', '.join(features)}"))
+        missing += sorted(map(describe, absent))
+    limits = sorted((value, name) for j in judgements for name, value in j.limits.items())
+    best = {name: value for value, name in reversed(limits)}
+    notes += [Note("sensitivity", f"{name}: {best[name]:.3f}") for name in sorted(best, key=len)]
+
+    verdict: Verdict = "pass"
+    reason = stopped
+    if any(witness.finding.severity == "error" for witness in search.witnesses):
+        verdict = "fail"
+    elif stopped:
+        verdict = "not-run"
+    elif len(judgements) < least:
+        verdict, reason = "inconclusive", f"{len(judgements)} cases; a pass needs {least}"
+    elif missing:
+        verdict, reason = "inconclusive", f"no scenario reached: {'; '.join(missing)}"
+    return CheckResult(law, verdict, reason, len(judgements), notes=tuple(notes))

@@ -1,0 +1,1 @@
+"""The `decoding` law: a request's output depends on the request alone."""

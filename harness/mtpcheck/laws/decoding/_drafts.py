@@ -1,0 +1,105 @@
+"""Holds drafts and acceptance against a clean cache. These faults leave the tokens right."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mtpcheck.backends._base import Array
+from mtpcheck.backends._serving import NO_TOKEN, DecodingDriver, Logprob, Output, Turn
+from mtpcheck.laws._distribution import adjust, log_softmax
+from mtpcheck.laws.decoding._breach import BreachError
+from mtpcheck.laws.decoding._expected import TOP, Expected
+from mtpcheck.scenarios._decoding import Settings
+
+
+def check_acceptance(
+    name: str, turns: Sequence[Turn], output: Output, expected: Expected, drafts: int
+) -> None:
+    """The drafts that were proposed are verified, and exactly the right ones are accepted."""
+
+    def breach(field: str, what: str, wanted: object, got: object) -> BreachError:
+        message = f"With {done} tokens out, request {name}'s '{field}' {what}."
+        return BreachError("wrong-acceptance", field, message, wanted, got)
+
+    done = 0
+    proposed: list[int] = []
+    for turn in turns:
+        if done and turn.new_tokens and (turn.verified != proposed or len(proposed) != drafts):
+            raise breach("draft_token_ids", f"are not the {drafts} proposed", proposed, turn.verified)
+        ahead = expected.alone.tokens[done : done + len(turn.verified)]
+        same = [a == b for a, b in zip(turn.verified, ahead, strict=False)] + [False]
+        known = len(ahead) == len(turn.verified) or not all(same[:-1])
+        if known and not expected.params.temperature and turn.accepted != same.index(False):
+            what = f"is wrong for the drafts {turn.verified}, where the target has {ahead}"
+            raise breach("num_accepted", what, same.index(False), turn.accepted)
+        ends = done + len(turn.new_tokens) == len(output.tokens)
+        if turn.verified and not ends and len(turn.new_tokens) != turn.accepted + 1:
+            what = "are not the accepted drafts and one more"
+            raise breach("new_token_ids", what, turn.accepted + 1, len(turn.new_tokens))
+        done += len(turn.new_tokens)
+        proposed = turn.proposed or proposed
+    totals = [sum(len(turn.verified) for turn in turns), sum(turn.accepted for turn in turns)]
+    if totals != [output.drafted, output.accepted]:
+        what = "and 'num_drafted' are not the sums over its steps"
+        raise breach("num_accepted", what, totals, [output.drafted, output.accepted])
+
+
+class CleanDrafts:
+    """The drafter's logits for one request, computed again with no cache."""
+
+    def __init__(
+        self, driver: DecodingDriver, settings: Settings, expected: Expected, tokens: list[int]
+    ) -> None:
+        self._driver, self._settings = driver, settings
+        self._expected, self._tokens = expected, tokens
+        self._prompt = list(expected.request.prompt)
+        #: Row i is the first draft's after output token i.
+        self._first = self._logits(len(tokens), [])[len(self._prompt) - 1 :]
+
+    def logprobs(self) -> list[Logprob]:
+        entries = []
+        for row in log_softmax(self._first):
+            best = np.argsort(-row)[:TOP]
+            entries.append(Logprob(int(best[0]), row[best[0]], 1, (*best.tolist(),), (*row[best],)))
+        return entries
+
+    def check(self, name: str, turns: Sequence[Turn]) -> None:
+        """Every step's first draft. Later ones cost a pass each, so every other step's."""
+        done, number = 0, 0
+        for turn in turns:
+            done += len(turn.new_tokens)
+            if not (turn.proposed and done):
+                continue
+            logits = self._first[done - 1 : done]
+            if len(turn.proposed) > 1 and (number % 2 == 0 or not turn.new_tokens):
+                logits = self._logits(done, turn.proposed[:-1])[-len(turn.proposed) :]
+            number += 1
+            for place, row in enumerate(self._adjusted(logits, done, turn.proposed)):
+                self._check_one(name, done, place, row, turn.proposed)
+
+    def _check_one(self, name: str, done: int, place: int, row: Array, drafts: list[int]) -> None:
+        scripted = (self._expected.script[done + place :] or [NO_TOKEN])[0]
+        if done + place >= self._expected.limit:
+            return  # a draft past the end is never used
+        if scripted != NO_TOKEN:
+            wanted, right = scripted, drafts[place] == scripted
+        else:
+            wanted, right = row.argmax(), row.max() - row[drafts[place]] < self._driver.tolerance
+        if not right:
+            message = (
+                f"With {done} tokens out, draft {place} in request {name}'s 'draft_token_ids' is "
+                "not the one that a clean cache gives. The output stays right; acceptance falls."
+            )
+            expected = [*drafts[:place], int(wanted)]
+            raise BreachError("wrong-draft", "draft_token_ids", message, expected, drafts[: place + 1])
+
+    def _logits(self, done: int, drafts: list[int]) -> Array:
+        tokens = self._prompt + self._tokens[:done]
+        return self._driver.clean_draft_logits(self._settings, tokens, drafts)
+
+    def _adjusted(self, logits: Array, done: int, drafts: list[int]) -> Array:
+        if not self._driver.adjusts_drafts:
+            return logits
+        histories = [self._tokens[:done] + drafts[:place] for place in range(len(logits))]
+        counts = np.stack([np.bincount(h, minlength=logits.shape[1]) for h in histories])
+        return adjust(logits, counts, self._prompt, self._expected.params, self._driver.eos)

@@ -1,0 +1,140 @@
+"""Serves a scenario's requests together, and holds each against what it gets alone."""
+
+from dataclasses import replace
+
+from mtpcheck.backends._base import Backend
+from mtpcheck.backends._serving import Step
+from mtpcheck.laws._base import Judgement, Law, Reach, Tree
+from mtpcheck.laws.decoding._breach import BreachError
+from mtpcheck.laws.decoding._drafts import CleanDrafts, check_acceptance
+from mtpcheck.laws.decoding._expected import Expectations, Expected
+from mtpcheck.laws.decoding._outputs import check_end, check_logprobs, check_tokens
+from mtpcheck.laws.decoding._serve import Served, StalledError, serve
+from mtpcheck.results._model import Finding, Note
+from mtpcheck.scenarios._decoding import DecodingScenario, Settings
+
+_FLAGS = (
+    "async_scheduling", "graph_padding", "chunked_prefill", "prefix_cache", "preemption",
+    "reorder", "logprobs", "draft_logprobs",
+)  # fmt: skip
+_EXACT = 1e-3  # with more noise than this, a seed no longer fixes the tokens
+_SEED_RETRIES = 2
+
+
+class DecodingLaw(Law):
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        self._driver = backend.decoding()
+        self._expectations = Expectations(self._driver)
+
+    def reach(self) -> Reach:
+        driver = self._driver
+        features = {flag: [0, 1] for flag in _FLAGS} | {"drafts": [1, 2, 3]}
+        for name, value in driver.pinned.items():
+            if name in features:
+                features[name] = [int(value)]
+        speculates = features["drafts"] != [0]
+        if not speculates:
+            features["draft_logprobs"] = [0]
+        choices = {
+            "features": features,
+            "pinned": dict(driver.pinned),
+            "vocab_size": driver.vocab_size,
+            "eos": list(driver.eos),
+            "mtp_layers": list(driver.mtp_layers),
+            "exact": driver.tolerance <= _EXACT,
+        }
+        notes = [Note("out of reach", f"{name}: {why}") for name, why in driver.out_of_reach.items()]
+        return Reach(choices, required=["an accepted draft", "a rejected draft"], notes=notes)
+
+    def judge(self, scenario: DecodingScenario) -> Judgement:
+        judgement = self._play(scenario)
+        # Rounding can move a seeded draw across the edge between two tokens. That needs one seed
+        # in thousands, and a bug does not, so the finding must come again under another seed.
+        if judgement.findings and any(r.params.temperature for r in scenario.requests):
+            retries = (self._play(_reseeded(scenario, n + 1)) for n in range(_SEED_RETRIES))
+            if not any(retry.findings for retry in retries):
+                judgement.findings = []
+        return judgement
+
+    def _play(self, scenario: DecodingScenario) -> Judgement:
+        settings, judgement = scenario.settings, Judgement()
+        try:
+            expected = {n: self._expectations.of(r, settings) for n, r in scenario.named().items()}
+            requests = {n: replace(e.request, params=e.params) for n, e in expected.items()}
+            served = serve(self._driver, settings, requests, {n: e.script for n, e in expected.items()})
+            _note_reach(served, judgement)
+            for number, step in enumerate(served.steps):
+                _check_slots(number, step)
+            self._check_requests(served, expected, settings)
+            if served.held_blocks:
+                message = "Every request has ended, and some 'kv_blocks' are not free."
+                raise BreachError("leaked-blocks", "kv_blocks", message, 0, served.held_blocks)
+        except BreachError as breach:
+            judgement.findings.append(breach.finding)
+        except StalledError as error:
+            stalled = Finding("decoding", "stalled", "error", str(error), subject="finish_reason")
+            judgement.findings.append(stalled)
+        return judgement
+
+    def _check_requests(
+        self, served: Served, expected: dict[str, Expected], settings: Settings
+    ) -> None:
+        """Tokens first, as wrong tokens make everything else wrong too."""
+        driver, outputs = self._driver, served.outputs
+        agreed = [n for n in outputs if check_tokens(n, outputs[n], expected[n], driver)]
+        for name, output in outputs.items():
+            check_end(name, output, expected[name], driver.eos, name in served.aborted)
+        for name in agreed:
+            output, params = outputs[name], expected[name].params
+            wanted = expected[name].alone.logprobs[: len(output.tokens)]
+            if [entry.token for entry in wanted] != output.tokens:
+                message = f"Even alone, request {name}'s 'logprobs' are not for its tokens."
+                got = [entry.token for entry in wanted]
+                raise BreachError("wrong-logprob", "logprobs", message, output.tokens, got)
+            asked = wanted if params.logprobs is not None else []
+            check_logprobs(name, "logprobs", output.logprobs, asked, params.logprobs or 0, driver.tolerance)
+            turns = [turn for step in served.steps for turn in step.turns if turn.request == name]
+            check_acceptance(name, turns, output, expected[name], settings.drafts)
+            if not (settings.drafts and output.tokens):
+                continue
+            clean = CleanDrafts(driver, settings, expected[name], output.tokens)
+            if not params.temperature:
+                clean.check(name, turns)
+            asked = clean.logprobs() if params.draft_logprobs is not None else []
+            top = params.draft_logprobs or 0
+            check_logprobs(name, "draft_logprobs", output.draft_logprobs, asked, top, driver.tolerance)
+
+
+def _note_reach(served: Served, judgement: Judgement) -> None:
+    outputs = served.outputs.values()
+    judgement.mix = served.effective | {
+        "logprobs": int(any(output.logprobs for output in outputs)),
+        "draft_logprobs": int(any(output.draft_logprobs for output in outputs)),
+    }
+    judgement.judged += ["an accepted draft"] * any(output.accepted for output in outputs)
+    judgement.judged += ["a rejected draft"] * any(o.accepted < o.drafted for o in outputs)
+
+
+def _check_slots(number: int, step: Step) -> None:
+    """No two live tokens share a KV slot. Requests may share those of a prefix, to read."""
+    for group, slots in enumerate(step.slots):
+        owners = {slot: name for name, held in slots.held.items() for slot in held}
+        for name, written in slots.written.items():
+            for slot in written:
+                if slot in owners:
+                    message = (
+                        f"In step {number}, request {name}'s 'slot_mapping' for group {group} has "
+                        f"slot {slot}, where a live token of request {owners[slot]} is."
+                    )
+                    raise BreachError("shared-slot", "slot_mapping", message, "a free slot", written)
+                owners[slot] = name
+
+
+def _reseeded(scenario: DecodingScenario, shift: int) -> DecodingScenario:
+    requests = [
+        replace(r, params=replace(r.params, seed=r.params.seed + 1000 * shift))
+        if r.params.seed is not None
+        else r
+        for r in scenario.requests
+    ]
+    return replace(scenario, requests=tuple(requests))

@@ -1,0 +1,75 @@
+"""Holds a request's tokens, end and logprobs against those that it has alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mtpcheck.backends._serving import DecodingDriver, Logprob, Output
+from mtpcheck.laws.decoding._breach import BreachError
+from mtpcheck.laws.decoding._expected import Expected, proper_end
+
+
+def check_tokens(name: str, output: Output, expected: Expected, driver: DecodingDriver) -> bool:
+    """Whether the tokens are those of the run alone. They may part at a near tie, and only there."""
+    alone = expected.alone
+    for at, (token, wanted) in enumerate(zip(output.tokens, alone.tokens, strict=False)):
+        if token == wanted:
+            continue
+        if at < len(alone.logprobs) and not expected.params.temperature:
+            entry = alone.logprobs[at]
+            rival = dict(zip(entry.top_tokens, entry.top_logprobs, strict=True)).get(token, -np.inf)
+            if abs(entry.logprob - rival) < driver.tolerance:
+                return False
+        message = f"Request {name}'s 'token_ids' differ at index {at} from those it gets alone."
+        span = slice(max(at - 4, 0), at + 1)
+        raise BreachError("wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span])
+    return True
+
+
+def check_end(name: str, output: Output, expected: Expected, eos: Sequence[int], aborted: bool) -> None:
+    length, reason = proper_end(output.tokens, expected, eos)
+    if aborted and len(output.tokens) < length:
+        length, reason = len(output.tokens), "abort"
+    if len(output.tokens) != length:
+        message = f"Request {name}'s 'token_ids' do not end where its {reason} is."
+        got = f"{len(output.tokens)} tokens: {output.tokens}"
+        raise BreachError("wrong-end", "token_ids", message, f"{length} tokens", got)
+    # A stop on the very last token that the length allows is rightly called either.
+    if output.finish_reason not in (reason, "length" if length == expected.limit else reason):
+        message = f"Request {name} has the wrong 'finish_reason'."
+        raise BreachError("wrong-end", "finish_reason", message, reason, output.finish_reason)
+    params = expected.params
+    if early := {*params.stop_token_ids, *eos} & set(output.tokens[: params.min_tokens]):
+        message = f"Request {name}'s 'token_ids' have a stop token within min_tokens."
+        raise BreachError("wrong-end", "token_ids", message, f"none of {early}", output.tokens)
+
+
+def check_logprobs(
+    name: str,
+    field: str,
+    entries: Sequence[Logprob],
+    wanted: Sequence[Logprob],
+    top: int,
+    tolerance: float,
+) -> None:
+    """`wanted` has an entry for each token, with at least `top` of the likeliest tokens."""
+
+    def breach(what: str, expected: object, got: object) -> BreachError:
+        return BreachError("wrong-logprob", field, f"Request {name}'s '{field}' {what}.", expected, got)
+
+    if len(entries) != len(wanted):
+        raise breach("do not have one entry for each token", len(wanted), len(entries))
+    for at, (entry, other) in enumerate(zip(entries, wanted, strict=True)):
+        values = np.array([entry.logprob, *entry.top_logprobs])
+        right = np.array([other.logprob, *other.top_logprobs[:top]])
+        if values.shape != right.shape or not np.abs(values - right).max() < tolerance:
+            raise breach(f"have other values at index {at}", right, values)
+        if (np.abs(np.diff(other.top_logprobs)) < tolerance).any():
+            continue  # tokens that tie may come in either order
+        tokens = [entry.token, *entry.top_tokens]
+        if tokens != [other.token, *other.top_tokens[:top]]:
+            raise breach(f"name other tokens at index {at}", [other.token, *other.top_tokens[:top]], tokens)
+        if other.token in other.top_tokens[:-1]:
+            rank = other.top_tokens.index(other.token) + 1
+            if entry.rank != rank:
+                raise breach(f"have the wrong rank at index {at}", rank, entry.rank)

@@ -1,0 +1,61 @@
+"""Runs requests on an engine to their end, and keeps what happened."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from mtpcheck.backends._serving import DecodingDriver, Output, Step
+from mtpcheck.scenarios._decoding import Request, Settings
+from mtpcheck.scenarios._params import Params
+
+
+class StalledError(Exception):
+    """The engine has work, and has long done none of it."""
+
+
+@dataclass
+class Served:
+    outputs: dict[str, Output]
+    steps: list[Step]
+    effective: dict[str, int]
+    held_blocks: int
+    aborted: set[str] = field(default_factory=set)
+
+
+def serve(
+    driver: DecodingDriver,
+    settings: Settings,
+    requests: Mapping[str, Request],
+    scripts: Mapping[str, list[int]] | None = None,
+) -> Served:
+    longest = max(len(r.prompt) + r.max_tokens for r in requests.values())
+    server = driver.start(settings, longest)
+    last_arrival = max(request.arrival for request in requests.values())
+    steps: list[Step] = []
+    aborted, quiet = set(), 0
+    for now in count():
+        for name, request in requests.items():
+            if now == request.arrival:
+                script = (scripts or {}).get(name, [])
+                server.add(name, request.prompt, request.max_tokens, request.params, script)
+            elif now == request.arrival + request.abort_after and not server.output(name).finish_reason:
+                server.abort(name)
+                aborted.add(name)
+        if now >= last_arrival and not server.busy():
+            break
+        if settings.poison:
+            server.poison()
+        steps.append(server.step())
+        # Even at one prompt token a step, some request gains a token within `longest` steps.
+        idle = not server.busy() or any(turn.new_tokens for turn in steps[-1].turns)
+        quiet = 0 if idle else quiet + 1
+        if quiet > 4 * longest or now > last_arrival + 8 * longest * len(requests):
+            raise StalledError(f"After {now} steps the engine has still not ended its requests.")
+    outputs = {name: server.output(name) for name in requests}
+    return Served(outputs, steps, server.effective(), server.held_blocks(), aborted)
+
+
+def serve_alone(
+    driver: DecodingDriver, settings: Settings, prompt: Sequence[int], length: int, params: Params
+) -> Output:
+    return serve(driver, settings, {"A": Request(tuple(prompt), length, params)}).outputs["A"]

@@ -1,0 +1,1 @@
+"""The `sampling` law: speculative sampling has the target's distribution."""
