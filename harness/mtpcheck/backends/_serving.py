@@ -131,7 +131,12 @@ class ToyModel:
 class SamplingDriver(ABC):
     @abstractmethod
     def sample(
-        self, model: ToyModel, prompt: Sequence[int], rows: Sequence[Params], drafts: int, rounds: int
+        self,
+        model: ToyModel,
+        prompt: Sequence[int],
+        rows: Sequence[Params],
+        drafts: int,
+        rounds: int,
     ) -> NDArray[Any]:
         """Draft and verify with the engine's own code. The result is [rows, rounds, drafts + 1],
         filled up with NO_TOKEN. Nothing stops a request."""

@@ -31,7 +31,9 @@ def setting(text: str) -> tuple[str, Any]:
     if not name or not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
     try:
-        return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+        return name, json.loads(
+            {"True": "true", "False": "false", "None": "null"}.get(value, value)
+        )
     except ValueError:
         return name, value
 

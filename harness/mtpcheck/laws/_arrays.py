@@ -38,7 +38,9 @@ def memory(array: Any) -> range:
         steps = array.get_strides() if hasattr(array, "place") else array.stride()
         strides = [step * item for step in steps]
     reach = [(size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)]
-    return range(start + sum(min(r, 0) for r in reach), start + sum(max(r, 0) for r in reach) + item)
+    return range(
+        start + sum(min(r, 0) for r in reach), start + sum(max(r, 0) for r in reach) + item
+    )
 
 
 def overlap(first: range, second: range) -> bool:

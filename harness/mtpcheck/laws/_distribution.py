@@ -25,7 +25,9 @@ def adjust(
     seen[:, list(prompt)] = True
     scale = np.where(logits > 0, 1 / params.repetition_penalty, params.repetition_penalty)
     logits = np.where(seen, logits * scale, logits)
-    result: Array = logits - params.frequency_penalty * counts - params.presence_penalty * (counts > 0)
+    result: Array = (
+        logits - params.frequency_penalty * counts - params.presence_penalty * (counts > 0)
+    )
     return result
 
 

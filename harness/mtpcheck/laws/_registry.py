@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from mtpcheck.scenarios._batch import BatchScenario
 from mtpcheck.scenarios._decoding import DecodingScenario
@@ -23,14 +23,18 @@ class Scenario(Protocol):
     def size(self) -> tuple[int, ...]:
         """Of two scenarios that show one bug, the smaller is reported."""
 
+    def simpler(self: "S") -> Iterator["S"]:
+        """Scenarios that are one change simpler, the boldest change first."""
+
+
+S = TypeVar("S", bound=Scenario)
+
 
 @runtime_checkable
 class Featured(Scenario, Protocol):
     """A scenario whose findings are symptoms. Its bugs are told apart by the features they need."""
 
     def features(self) -> frozenset[str]: ...
-
-    def simpler(self) -> Iterator["Featured"]: ...
 
 
 @dataclass(frozen=True)
@@ -46,13 +50,13 @@ LAWS = {
         "mtpcheck.laws.batch._law:BatchLaw",
         BatchScenario,
         least=40,
-        examples={"quick": 80, "ci": 200, "nightly": 3000},
+        examples={"quick": 50, "ci": 150, "nightly": 3000},
     ),
     "metadata": Entry(
         "mtpcheck.laws.metadata._law:MetadataLaw",
         MetadataScenario,
         least=15,
-        examples={"quick": 30, "ci": 80, "nightly": 800},
+        examples={"quick": 15, "ci": 50, "nightly": 800},
     ),
     "decoding": Entry(
         "mtpcheck.laws.decoding._law:DecodingLaw",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -11,7 +12,7 @@ from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
 
 from mtpcheck.laws._base import Judgement
-from mtpcheck.laws._registry import Featured, Scenario
+from mtpcheck.laws._registry import Featured, S, Scenario
 from mtpcheck.results._model import Finding
 
 Key = tuple[str, str]
@@ -21,11 +22,11 @@ LOSSES = ("worker-died", "hang")
 _PLACED = ("crash", *LOSSES)  # these name a line of the engine, so they are no mere symptoms
 _NEEDS = " with "
 _MOST_BUGS_BY_FEATURES = 4
-_MOST_SIMPLER_TRIES = 150
+_MOST_TRIES = 200
 
 
 class StopSearch(BaseException):
-    """Ends a search at once. It is no `Exception`, which Hypothesis would set about shrinking."""
+    """Ends a search at once. It is no `Exception`, which Hypothesis would take for a failure."""
 
 
 @dataclass(frozen=True)
@@ -63,38 +64,31 @@ class Search:
         symptoms = list(self._by_features.values()) or self._symptoms()[:1]
         return [*self._by_key.values(), *symptoms]
 
-    def run(
+    def explore(
         self, planned: Iterable[Scenario], strategy: SearchStrategy[Any], examples: int, seed: int
     ) -> None:
+        for scenario in planned:
+            self._findings(scenario)
         chosen = settings(
             max_examples=examples,
             database=None,
             deadline=None,
             derandomize=False,
-            phases=[Phase.generate, Phase.shrink],
+            phases=[Phase.generate],
             verbosity=Verbosity.quiet,
         )
+        # Nothing counts as found, so that Hypothesis draws all its examples.
+        with suppress(NoSuchExample):
+            find(strategy, partial(self._shows, None), settings=chosen, random=Random(seed))
 
-        def look_for(key: Key | None) -> None:
-            # The same seed draws the same scenarios again, and those are answered from memory.
-            with suppress(NoSuchExample):
-                find(strategy, lambda s: self._shows(s, key), settings=chosen, random=Random(seed))
-
-        for scenario in planned:
-            self._findings(scenario)
-        look_for(None)
+    def shrink(self) -> None:
         self.stage = "shrinking"
         self._tell_symptoms_apart()
         shrunk: set[Key] = set()
         while key := next((key for key in self._by_key if key not in shrunk), None):
             shrunk.add(key)
-            scenario = self._by_key[key].scenario
-            if key[0] in LOSSES:
-                continue
-            if isinstance(scenario, Featured):
-                _simplest(scenario, lambda s, key=key: self._shows(s, key))  # type: ignore[misc]
-            else:
-                look_for(key)
+            if key[0] not in LOSSES:
+                _simplest(self._by_key[key].scenario, partial(self._shows, key))
 
     def _tell_symptoms_apart(self) -> None:
         """One bug has many symptoms, so a failing scenario is shrunk while any shows. The features
@@ -103,14 +97,15 @@ class Search:
             scenario: Any = witness.scenario
             if len(self._by_features) == _MOST_BUGS_BY_FEATURES:
                 break
-            if not any(needed <= scenario.features() for needed in self._by_features):
-                simplest = _simplest(scenario, lambda s: bool(self._symptom(s)))
-                needs, finding = simplest.features(), self._symptom(simplest)
-                assert finding is not None
-                subject = _NEEDS.join(filter(None, (finding.subject, ", ".join(sorted(needs)))))
-                kept = {n: w for n, w in self._by_features.items() if not needs <= n}
-                self._by_features = {**kept, needs: Witness(replace(finding, subject=subject), simplest)}
-                self._on_change(self)
+            if any(needed <= scenario.features() for needed in self._by_features):
+                continue
+            simplest = _simplest(scenario, lambda s: bool(self._symptom(s)))
+            needs, finding = simplest.features(), self._symptom(simplest)
+            assert finding is not None
+            subject = _NEEDS.join(filter(None, (finding.subject, ", ".join(sorted(needs)))))
+            self._by_features = {n: w for n, w in self._by_features.items() if not needs <= n}
+            self._by_features[needs] = Witness(replace(finding, subject=subject), simplest)
+            self._on_change(self)
 
     def _symptoms(self) -> list[Witness]:
         found = [Witness(f, s) for s in self.judgements if (f := self._symptom(s))]
@@ -119,7 +114,7 @@ class Search:
     def _symptom(self, scenario: Scenario) -> Finding | None:
         return next((f for f in self._findings(scenario) if _is_symptom(f, scenario)), None)
 
-    def _shows(self, scenario: Scenario, key: Key | None) -> bool:
+    def _shows(self, key: Key | None, scenario: Scenario) -> bool:
         return key in map(key_of, self._findings(scenario))
 
     def _findings(self, scenario: Scenario) -> list[Finding]:
@@ -138,14 +133,15 @@ def _is_symptom(finding: Finding, scenario: Scenario) -> bool:
     return finding.rule not in _PLACED and isinstance(scenario, Featured)
 
 
-def _simplest(scenario: Featured, fails: Callable[[Featured], bool]) -> Featured:
+def _simplest(scenario: S, fails: Callable[[S], bool]) -> S:
     """Take one simplification after another, until none fails.
 
-    Hypothesis can shrink only what it drew, and takes hundreds of tries, each a whole engine run.
+    Hypothesis shrinks only what it drew itself, and takes hundreds of tries for each finding,
+    which on a real engine is minutes. A scenario knows its own simplifications, and needs tens.
     """
     tries, start = 0, 0
-    while tries < _MOST_SIMPLER_TRIES:
-        candidates = list(scenario.simpler())
+    while tries < _MOST_TRIES:
+        candidates = list(dict.fromkeys(scenario.simpler()))
         # Go on from where the last success was: what came before it has just been tried.
         for index in [*range(start, len(candidates)), *range(min(start, len(candidates)))]:
             tries += 1

@@ -14,7 +14,7 @@ from mtpcheck.laws._verdict import verdict_of
 from mtpcheck.results._model import CheckResult, Finding, Note
 from mtpcheck.results._records import from_json
 from mtpcheck.runs._worker import RefusedError, Worker, WorkerLostError
-from mtpcheck.scenarios._strategies import SOURCES
+from mtpcheck.scenarios._sources import SOURCES
 
 _MOST_LOSSES = 3  # each costs a restart of the engine, and a hang its whole time-out as well
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (\S+)')  # as faulthandler writes it
@@ -59,7 +59,8 @@ def run_law(
         reach = ask_reach(worker, law)
         source = SOURCES[law]
         planned = source.planned(reach.choices, STRENGTH[profile], seed)
-        search.run(planned, source.drawn(reach.choices), LAWS[law].examples[profile], seed)
+        search.explore(planned, source.drawn(reach.choices), LAWS[law].examples[profile], seed)
+        search.shrink()
     except (RefusedError, StopSearch) as error:
         stopped = str(error)
     result = verdict_of(law, search, reach, STRENGTH[profile], stopped)

@@ -12,7 +12,15 @@ from mtpcheck.laws._lines import unreached
 from mtpcheck.laws._search import Search, Witness
 from mtpcheck.report._progress import Progress
 from mtpcheck.report._text import count
-from mtpcheck.results._model import SOURCE_CHECKS, CheckResult, EngineInfo, Finding, Run, Unreached, Verdict
+from mtpcheck.results._model import (
+    SOURCE_CHECKS,
+    CheckResult,
+    EngineInfo,
+    Finding,
+    Run,
+    Unreached,
+    Verdict,
+)
 from mtpcheck.results._replay import Replay, dump_replay
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._law_run import run_law
@@ -123,7 +131,9 @@ class _Runner:
                 findings = self._write_replays(law, search)
                 failed = any(finding.severity == "error" for finding in findings)
                 verdict: Verdict = "fail" if failed else "not-run"
-                self._record(CheckResult(law, verdict, _UNFINISHED, len(search.judgements)), findings)
+                self._record(
+                    CheckResult(law, verdict, _UNFINISHED, len(search.judgements)), findings
+                )
 
         self._progress.stage(f"{law}: setting up")
         plan = self._plan

@@ -83,7 +83,9 @@ def _cause(error: BaseException) -> str:
     """An exception in one line, with the place that raised it."""
     if type(error).__name__ == "UnsupportedError":
         return str(error)
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith("<")]
+    frames = [
+        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith("<")
+    ]
     place = "/".join(Path(frames[-1].filename).parts[-3:])
     said = " ".join(str(error).split())[:400]
     return f"{type(error).__name__}: {said} ({place}:{frames[-1].lineno})"

@@ -1,7 +1,8 @@
 """What happens to a persistent batch, and the state machine that says what may happen next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 from typing import Literal
 
 # A prime that no other dimension of a tiny engine has, so that rows are known by their length.
@@ -42,6 +43,9 @@ class Op:
         return " ".join(filter(None, (self.kind, self.request, self.other)))
 
 
+_Step = tuple[Op, dict[str, int]]  # with its token counts by request
+
+
 @dataclass(frozen=True)
 class BatchScenario:
     ops: tuple[Op, ...]
@@ -60,8 +64,31 @@ class BatchScenario:
     def size(self) -> tuple[int, ...]:
         """Fewer steps first; then an engine's own reorder before a bare swap."""
         swaps = sum(op.kind == "swap" for op in self.ops)
-        detail = sum(sum(op.counts) + op.logprobs + op.plain for op in self.ops)
-        return len(self.ops), swaps, detail
+        unusual = sum(abs(count - 1) for op in self.ops for count in op.counts)
+        return len(self.ops), swaps, unusual + sum(op.logprobs + op.plain for op in self.ops)
+
+    def simpler(self) -> Iterator["BatchScenario"]:
+        machine, steps = Machine(self.reorder), []
+        for op in self.ops:
+            steps.append((op, dict(zip(machine.live, op.counts, strict=False))))
+            machine.apply(op)
+
+        def changing(i: int, op: Op, counts: dict[str, int]) -> list[_Step]:
+            return [*steps[:i], (op, counts), *steps[i + 1 :]]
+
+        options = [steps[: len(steps) // 2], steps[:-1]]
+        options += [steps[:i] + steps[i + n :] for n in (1, 2) for i in range(len(steps))]
+        for i, (op, counts) in enumerate(steps):
+            options.append(changing(i, replace(op, plain=False, logprobs=False), counts))
+            options.append(changing(i, Op("reorder") if op.kind == "swap" else op, {}))
+        # With one request fewer, a reorder may move nothing unless another changes its phase.
+        adds = [i for i, (op, _) in enumerate(steps) if op.kind == "add"]
+        for gone, i in permutations(adds, 2):
+            phase: Phase = "decode" if steps[i][0].phase == "prefill" else "prefill"
+            flipped = changing(i, replace(steps[i][0], phase=phase), {})
+            options.append(flipped[:gone] + flipped[gone + 1 :])
+        candidates = (_mended(option, self.reorder) for option in options)
+        return (scenario for scenario in candidates if scenario.size() < self.size())
 
 
 @dataclass
@@ -93,7 +120,7 @@ class Machine:
         if op.kind == "swap":
             return self.reorder and len({op.request, op.other} & self.live.keys()) == 2
         if op.kind == "recover":
-            in_range = all(0 <= count <= MOST_TOKENS for count in op.counts)
+            in_range = any(op.counts) and all(0 <= n <= MOST_TOKENS for n in op.counts)
             return in_range and len(op.counts) == len(self.live) and not self.entered
         return True
 
@@ -116,35 +143,19 @@ class Machine:
             self.entered = self.gaps = False
 
 
-def legal_scenario(wishes: Iterable[tuple[Op, int, int]], reorder: bool) -> BatchScenario:
-    """Walk the machine along wishes: an operation, and two numbers that pick its requests.
-
-    A wish that cannot be met is dropped, so any list is valid and Hypothesis shrinks it freely.
-    """
-    machine, ops = Machine(reorder), []
-    for wish, first, second in wishes:
-        op = _aim(machine, wish, first, second)
-        settled = replace(machine, entered=False, gaps=False)
-        if settled.allows(op):
-            for step in [op] if machine.allows(op) else [Op("condense"), op]:
-                machine.apply(step)
-                ops.append(step)
-    return BatchScenario(tuple(ops), reorder)
-
-
-def _aim(machine: Machine, wish: Op, first: int, second: int) -> Op:
-    def pick(names: Iterable[str], number: int) -> str:
-        choices = list(names) or [""]
-        return choices[number % len(choices)]
-
-    if wish.kind == "add":
-        return replace(wish, request=pick(NAMES[machine.added :], 0))
-    if wish.kind == "resume":
-        return replace(wish, request=pick(machine.preempted, first))
-    if wish.kind == "recover":
-        return replace(wish, counts=wish.counts[: len(machine.live)])
-    if wish.kind in ("condense", "reorder"):
-        return wish
-    request = pick(machine.live, first)
-    others = (name for name in machine.live if name != request and wish.kind == "swap")
-    return replace(wish, request=request, other=pick(others, second))
+def _mended(steps: Iterable[_Step], reorder: bool) -> BatchScenario:
+    """These steps as far as they can still happen, with requests named from A again."""
+    machine, kept = Machine(reorder), []
+    names = {"": ""}
+    for op, counts in steps:
+        if op.kind == "add":
+            names[op.request] = NAMES[machine.added]
+        if op.request not in names or op.other not in names:
+            continue
+        by_new_name = {names.get(name): count for name, count in counts.items()}
+        own = tuple(by_new_name.get(name, 1) for name in machine.live if op.counts)
+        renamed = replace(op, request=names[op.request], other=names[op.other], counts=own)
+        if machine.allows(renamed):
+            machine.apply(renamed)
+            kept.append(renamed)
+    return BatchScenario(tuple(kept), reorder)

@@ -23,7 +23,9 @@ _PENALTIES = (
 )
 
 
-def prompt(choices: Choices, stem: int, length: int, shared: int = _LONGEST_PROMPT) -> tuple[int, ...]:
+def prompt(
+    choices: Choices, stem: int, length: int, shared: int = _LONGEST_PROMPT
+) -> tuple[int, ...]:
     """Prompts of one stem have their first `shared` tokens in common."""
     random = Random(stem)
     tokens = [random.randrange(3, choices["vocab_size"] - 1) for _ in range(length)]
@@ -84,7 +86,9 @@ def _sweep(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         yield DecodingScenario(settings, tuple(across_pages[fast::2]))
         whole = Request(prompt(choices, seed, 3), 9, Params(logprobs=1), accept=(drafts,))
         ends = [replace(whole, max_tokens=2 + at) for at in counts]
-        ends += [replace(whole, stop="sequence" if fast else "token", stop_at=1 + at) for at in counts]
+        ends += [
+            replace(whole, stop="sequence" if fast else "token", stop_at=1 + at) for at in counts
+        ]
         ends += [
             replace(whole, stop="token", stop_at=at, params=Params(min_tokens=at + late))
             for at, late in ((2, 0), (2, 1), (3, 1))
@@ -99,7 +103,12 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
     tokens = prompt(choices, seed, 6)
     penalised = [Params(**penalty) for penalty in _PENALTIES]  # type: ignore[arg-type]
     eos = _ending(choices)
-    greedy = [*penalised, Params(logit_bias=(Bias(tokens[0], 4.0),)), eos, replace(eos, min_tokens=4)]
+    greedy = [
+        *penalised,
+        Params(logit_bias=(Bias(tokens[0], 4.0),)),
+        eos,
+        replace(eos, min_tokens=4),
+    ]
     seeded = [Params(temperature=1.0, top_k=4, seed=seed + n) for n in range(3)] * choices["exact"]
     for some, busy in product((greedy, seeded), (False, True)):
         settings = Settings(
@@ -146,7 +155,9 @@ def _requests(draw: st.DrawFn, choices: Choices, drafts: int) -> Request:
     scripted = st.lists(st.integers(0, drafts), max_size=0 if params.seed else 3)
     stop = now_and_then("none", "token", "sequence")
     return Request(
-        prompt(choices, draw(st.integers(0, 1)), draw(lengths), now_and_then(_LONGEST_PROMPT, 4, 5)),
+        prompt(
+            choices, draw(st.integers(0, 1)), draw(lengths), now_and_then(_LONGEST_PROMPT, 4, 5)
+        ),
         max(draw(st.integers(1, 12)), params.min_tokens),
         params,
         arrival=draw(st.integers(0, 4)),

@@ -1,6 +1,7 @@
 """One step of an engine with several KV cache groups."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 MOST_CONTEXT = 40
 MOST_QUERY = 6
@@ -45,3 +46,17 @@ class MetadataScenario:
     def size(self) -> tuple[int, ...]:
         tokens = sum(span.context + span.query for span in self.requests)
         return len(self.groups), len(self.requests), self.padding, tokens
+
+    def simpler(self) -> Iterator["MetadataScenario"]:
+        for i in range(len(self.groups)):
+            if groups := self.groups[:i] + self.groups[i + 1 :]:
+                drafter = min(self.drafter - (i < self.drafter), len(groups) - 1)
+                yield replace(self, groups=groups, drafter=drafter)
+        spans = self.requests
+        for i, span in enumerate(spans):
+            smaller = [(), (Span(0, 1),), (Span(span.context // 2, span.query),)]
+            for some in [*smaller, (Span(span.context, 1),)]:
+                if (requests := (*spans[:i], *some, *spans[i + 1 :])) not in ((), spans):
+                    yield replace(self, requests=requests)
+        if self.padding:
+            yield replace(self, padding=0)

@@ -35,7 +35,9 @@ def changed(record: Any) -> dict[str, Any]:
     """The fields of a dataclass that have a default, and another value."""
     values = {f.name: (getattr(record, f.name), f.default) for f in fields(record)}
     has_default = vars(type(record))
-    return {n: value for n, (value, default) in values.items() if n in has_default and value != default}
+    return {
+        n: value for n, (value, default) in values.items() if n in has_default and value != default
+    }
 
 
 def spelled(record: Any) -> list[str]:

@@ -27,7 +27,9 @@ _HISTORIC: tuple[dict[str, Any], ...] = (
 )
 
 
-def planned_sampling(choices: Mapping[str, Any], strength: int, seed: int) -> list[SamplingScenario]:
+def planned_sampling(
+    choices: Mapping[str, Any], strength: int, seed: int
+) -> list[SamplingScenario]:
     """One long run that sees a small bias, and each parameter alone and beside other requests."""
     model = seed % 2**32
     scenarios = [SamplingScenario((_RANDOM,), drafts=2, rounds=160, model=model)]

@@ -39,7 +39,10 @@ class FastDeployBackend(Backend):
 
         options = self._options
         model = options.model or _tiny.write_config(options.scratch / "model")
-        drafts = {"num_speculative_tokens": _tiny.DRAFT_TOKENS, "num_model_steps": _tiny.DRAFT_TOKENS}
+        drafts = {
+            "num_speculative_tokens": _tiny.DRAFT_TOKENS,
+            "num_model_steps": _tiny.DRAFT_TOKENS,
+        }
         arguments = {
             "model": model,
             "dtype": "float32",

@@ -138,7 +138,9 @@ class FastDeployBatch(BatchDriver):
             setattr(sampled, name, None)
         order = self._target.index_to_batch_id, self._target.enable_pd_reorder
         input_batch.recover_batch_index_for_sampler_output(sampled, *order)
-        found = [Recovered(name, source, getattr(sampled, name)) for name, source in sources.items()]
+        found = [
+            Recovered(name, source, getattr(sampled, name)) for name, source in sources.items()
+        ]
         if logprobs is not None:
             fields = zip(logprobs._fields, _LOGPROBS, sampled.logprobs_tensors, strict=True)
             found += [Recovered(f"logprobs_tensors.{n}", source, v) for n, source, v in fields]

@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-from mtpref import LLM
-
 from mtpcheck import __version__
 from mtpcheck.backends._base import Backend, BatchDriver, MetadataDriver, Options
 from mtpcheck.backends._serving import DecodingDriver, SamplingDriver
@@ -11,6 +9,7 @@ from mtpcheck.backends.reference._batch import ReferenceBatch
 from mtpcheck.backends.reference._decoding import ReferenceDecoding
 from mtpcheck.backends.reference._metadata import ReferenceMetadata
 from mtpcheck.backends.reference._sampling import ReferenceSampling
+from mtpref import LLM
 
 
 class ReferenceBackend(Backend):

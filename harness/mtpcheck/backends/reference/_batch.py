@@ -4,19 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
+
+from mtpcheck.backends._base import Array, BatchDriver, Recovered
+from mtpcheck.backends._tiny import DRAFT_TOKENS, VOCAB_SIZE
+from mtpcheck.backends._values import Values
+from mtpcheck.scenarios._batch import Op
 from mtpref import LLM, SamplingParams
 from mtpref.engine._batch import PersistentBatch
 from mtpref.engine._recovery import recover_batch_index
 from mtpref.engine._request import Request
 from mtpref.engine._sampler_output import LogprobsTensors, SamplerOutput
 
-from mtpcheck.backends._base import Array, BatchDriver, Recovered
-from mtpcheck.backends._tiny import DRAFT_TOKENS, VOCAB_SIZE
-from mtpcheck.backends._values import Values
-from mtpcheck.scenarios._batch import Op
-
 _MAX_LEN = 24
-_LOGPROBS = {"token_ids": "logprob_ids", "logprobs": "logprobs", "ranks": "ranks", "offsets": "offsets"}
+_LOGPROBS = {
+    "token_ids": "logprob_ids",
+    "logprobs": "logprobs",
+    "ranks": "ranks",
+    "offsets": "offsets",
+}
 
 
 class ReferenceBatch(BatchDriver):
@@ -100,7 +105,9 @@ class ReferenceBatch(BatchDriver):
         )
         found = [Recovered("token_ids", "tokens", output.token_ids)]
         for name, source in _LOGPROBS.items() if logprobs else ():
-            found.append(Recovered(f"logprobs.{name}", source, getattr(output.logprobs, name, None)))
+            found.append(
+                Recovered(f"logprobs.{name}", source, getattr(output.logprobs, name, None))
+            )
         return found
 
 

@@ -5,19 +5,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import mtpref
 import torch
-from mtpref import LLM, RequestOutput, StepOutput
-from mtpref._oracle import Oracle
-from mtpref.models._builtin import builtin_weights
-from mtpref.models._checkpoint import Checkpoint
-from mtpref.models._config import NULL_BLOCK
 
+import mtpref
 from mtpcheck.backends._base import Array
 from mtpcheck.backends._serving import DecodingDriver, Logprob, Output, Server, Slots, Step, Turn
 from mtpcheck.backends.reference._params import sampling_params
 from mtpcheck.scenarios._decoding import Settings
 from mtpcheck.scenarios._params import Params
+from mtpref import LLM, RequestOutput, StepOutput
+from mtpref._oracle import Oracle
+from mtpref.models._builtin import builtin_weights
+from mtpref.models._checkpoint import Checkpoint
+from mtpref.models._config import NULL_BLOCK
 
 # The engine's arguments that are a field of Settings under another name.
 _SETTINGS = {
@@ -41,7 +41,9 @@ class ReferenceDecoding(DecodingDriver):
         self.vocab_size, self.eos = network.vocab_size, network.eos_token_ids
         self.tolerance = 2e-4 if config.dtype == torch.float32 else 0.5
         self.mtp_layers = range(1, min(len(network.mtp_layers), 3) + 1)
-        self.pinned = {field: arguments[name] for name, field in _SETTINGS.items() if name in arguments}
+        self.pinned = {
+            field: arguments[name] for name, field in _SETTINGS.items() if name in arguments
+        }
         self.out_of_reach = {"tensor parallelism": "the engine has none"}
         if not config.device.startswith("cuda"):
             self.out_of_reach["graph capture"] = "it needs a GPU; the padding for graphs runs"
@@ -71,7 +73,9 @@ class ReferenceDecoding(DecodingDriver):
         return self._clean(settings.mtp_layers, tuple(tokens), tuple(drafts))
 
     @torch.inference_mode()
-    def _compute_clean(self, layers: int, tokens: tuple[int, ...], drafts: tuple[int, ...]) -> Array:
+    def _compute_clean(
+        self, layers: int, tokens: tuple[int, ...], drafts: tuple[int, ...]
+    ) -> Array:
         return self._oracles[layers].draft_logits(tokens, drafts).numpy()
 
 
@@ -100,7 +104,13 @@ class _Server(Server):
             started = self._outputs[r.request_id].token_ids
             self._chunked |= not (r.is_decode or r.new_token_ids or started)
         turns = [
-            Turn(r.request_id, r.draft_token_ids, r.num_accepted, r.new_token_ids, r.next_draft_token_ids)
+            Turn(
+                r.request_id,
+                r.draft_token_ids,
+                r.num_accepted,
+                r.new_token_ids,
+                r.next_draft_token_ids,
+            )
             for r in step.requests
         ]
         return Step(turns, self._slots(step))
@@ -129,7 +139,9 @@ class _Server(Server):
                 positions = range(computed, len(blocks) * size)
                 slots += [blocks[p // size] * size + p % size for p in positions]
         layers = (*network.layers, *network.mtp_layers)
-        for layer, keys, values in zip(layers, runner.cache.keys, runner.cache.values, strict=False):
+        for layer, keys, values in zip(
+            layers, runner.cache.keys, runner.cache.values, strict=False
+        ):
             slots = dead[network.groups.index(layer.group)]
             keys[slots] = values[slots] = torch.nan
         # An unused row that looks like a live one does the most harm if it is run as it is.

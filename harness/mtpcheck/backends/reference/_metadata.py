@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from functools import cache
 
 import torch
+
+from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep
+from mtpcheck.scenarios._metadata import MetadataScenario
 from mtpref import LLM
 from mtpref.kernels._torch import prefix_sums, ragged_index
 from mtpref.layers._attention import Attention, StaticSinkAttention
@@ -16,9 +19,6 @@ from mtpref.layers._metadata import (
 from mtpref.models._builtin import BUILTIN_CONFIG, builtin_weights
 from mtpref.models._config import KVGroup
 from mtpref.models._weights import Weights
-
-from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep
-from mtpcheck.scenarios._metadata import MetadataScenario
 
 _BLOCK_SIZE = 16
 _BLOCKS = 4
@@ -56,7 +56,9 @@ class ReferenceMetadata(MetadataDriver):
         )
 
         def run() -> Built:
-            groups, drafter = build_metadata(builders, base, tables, builders[scenario.drafter].group)
+            groups, drafter = build_metadata(
+                builders, base, tables, builders[scenario.drafter].group
+            )
             return Built([groups[builder.group] for builder in builders], drafter)
 
         return MetadataStep(builders, run)

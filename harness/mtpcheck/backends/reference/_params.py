@@ -1,8 +1,7 @@
 """A scenario's sampling parameters as the reference engine's."""
 
-from mtpref import SamplingParams
-
 from mtpcheck.scenarios._params import Params
+from mtpref import SamplingParams
 
 
 def sampling_params(params: Params, max_tokens: int) -> SamplingParams:

@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from mtpref import LLM
-from mtpref.engine._batch import PersistentBatch
-from mtpref.engine._drafter import Drafter
-from mtpref.engine._request import Request
-from mtpref.engine._shape import Features, StepShape
-from mtpref.engine._verifier import commit, verify
 from torch import Tensor
 
 from mtpcheck.backends._base import Array
 from mtpcheck.backends._serving import SamplingDriver, ToyModel
 from mtpcheck.backends.reference._params import sampling_params
 from mtpcheck.scenarios._params import Params
+from mtpref import LLM
+from mtpref.engine._batch import PersistentBatch
+from mtpref.engine._drafter import Drafter
+from mtpref.engine._request import Request
+from mtpref.engine._shape import Features, StepShape
+from mtpref.engine._verifier import commit, verify
 
 
 class _Table:
@@ -35,18 +35,28 @@ class ReferenceSampling(SamplingDriver):
 
     @torch.inference_mode()
     def sample(
-        self, model: ToyModel, prompt: Sequence[int], rows: Sequence[Params], drafts: int, rounds: int
+        self,
+        model: ToyModel,
+        prompt: Sequence[int],
+        rows: Sequence[Params],
+        drafts: int,
+        rounds: int,
     ) -> Array:
         width, device = drafts + 1, self._config.device
         length = len(prompt) + rounds * width
         config = replace(
-            self._config, num_speculative_tokens=drafts, max_num_seqs=len(rows), max_model_len=length
+            self._config,
+            num_speculative_tokens=drafts,
+            max_num_seqs=len(rows),
+            max_model_len=length,
         )
         batch = PersistentBatch(config, len(model.target), num_groups=1)
         params = [sampling_params(row, rounds * width) for row in rows]
         for number, one in enumerate(params):
             batch.add(Request(str(number), prompt, one, seed=one.seed or 0, max_model_len=length))
-        shape = StepShape(len(rows), len(rows) * width, len(rows), width, length, Features.of(params))
+        shape = StepShape(
+            len(rows), len(rows) * width, len(rows), width, length, Features.of(params)
+        )
         target = torch.from_numpy(model.target).to(device)
         parts: list[Any] = [_Table(torch.from_numpy(model.drafter).to(device)), None, None]
         drafter = Drafter(*parts, num_drafts=drafts)  # type: ignore[misc]

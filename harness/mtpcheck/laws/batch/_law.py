@@ -10,7 +10,16 @@ from mtpcheck.laws.batch._ledger import Claim, Ledger
 from mtpcheck.laws.batch._recovery import judge_recovery
 from mtpcheck.laws.batch._survey import Rows, Survey, Traits, equal, read_all, survey
 from mtpcheck.results._model import Finding, Note, Severity
-from mtpcheck.scenarios._batch import CAPACITY, ENTERS, LEAVES, MOVES, NAMES, BatchScenario, Machine, Op
+from mtpcheck.scenarios._batch import (
+    CAPACITY,
+    ENTERS,
+    LEAVES,
+    MOVES,
+    NAMES,
+    BatchScenario,
+    Machine,
+    Op,
+)
 
 
 class BatchLaw(Law):

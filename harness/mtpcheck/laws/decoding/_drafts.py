@@ -25,7 +25,9 @@ def check_acceptance(
     proposed: list[int] = []
     for turn in turns:
         if done and turn.new_tokens and (turn.verified != proposed or len(proposed) != drafts):
-            raise breach("draft_token_ids", f"are not the {drafts} proposed", proposed, turn.verified)
+            raise breach(
+                "draft_token_ids", f"are not the {drafts} proposed", proposed, turn.verified
+            )
         ahead = expected.alone.tokens[done : done + len(turn.verified)]
         same = [a == b for a, b in zip(turn.verified, ahead, strict=False)] + [False]
         known = len(ahead) == len(turn.verified) or not all(same[:-1])
@@ -91,7 +93,9 @@ class CleanDrafts:
                 "not the one that a clean cache gives. The output stays right; acceptance falls."
             )
             expected = [*drafts[:place], int(wanted)]
-            raise BreachError("wrong-draft", "draft_token_ids", message, expected, drafts[: place + 1])
+            raise BreachError(
+                "wrong-draft", "draft_token_ids", message, expected, drafts[: place + 1]
+            )
 
     def _logits(self, done: int, drafts: list[int]) -> Array:
         tokens = self._prompt + self._tokens[:done]

@@ -30,7 +30,9 @@ class Expectations:
         limit = request.max_tokens
         if settings.max_len:
             limit = min(limit, settings.max_len - len(request.prompt))
-        params = replace(request.params, min_tokens=min(request.params.min_tokens, request.max_tokens))
+        params = replace(
+            request.params, min_tokens=min(request.params.min_tokens, request.max_tokens)
+        )
         # Rejection sampling spends its random numbers by the drafts, so a seed fixes the output
         # only for one drafter and one draft length.
         plain = Settings()

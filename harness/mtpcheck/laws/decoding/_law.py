@@ -43,7 +43,9 @@ class DecodingLaw(Law):
             "mtp_layers": list(driver.mtp_layers),
             "exact": driver.tolerance <= _EXACT,
         }
-        notes = [Note("out of reach", f"{name}: {why}") for name, why in driver.out_of_reach.items()]
+        notes = [
+            Note("out of reach", f"{name}: {why}") for name, why in driver.out_of_reach.items()
+        ]
         return Reach(choices, required=["an accepted draft", "a rejected draft"], notes=notes)
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
@@ -61,7 +63,9 @@ class DecodingLaw(Law):
         try:
             expected = {n: self._expectations.of(r, settings) for n, r in scenario.named().items()}
             requests = {n: replace(e.request, params=e.params) for n, e in expected.items()}
-            served = serve(self._driver, settings, requests, {n: e.script for n, e in expected.items()})
+            served = serve(
+                self._driver, settings, requests, {n: e.script for n, e in expected.items()}
+            )
             _note_reach(served, judgement)
             for number, step in enumerate(served.steps):
                 _check_slots(number, step)
@@ -92,7 +96,9 @@ class DecodingLaw(Law):
                 got = [entry.token for entry in wanted]
                 raise BreachError("wrong-logprob", "logprobs", message, output.tokens, got)
             asked = wanted if params.logprobs is not None else []
-            check_logprobs(name, "logprobs", output.logprobs, asked, params.logprobs or 0, driver.tolerance)
+            check_logprobs(
+                name, "logprobs", output.logprobs, asked, params.logprobs or 0, driver.tolerance
+            )
             turns = [turn for step in served.steps for turn in step.turns if turn.request == name]
             check_acceptance(name, turns, output, expected[name], settings.drafts)
             if not (settings.drafts and output.tokens):
@@ -102,7 +108,9 @@ class DecodingLaw(Law):
                 clean.check(name, turns)
             asked = clean.logprobs() if params.draft_logprobs is not None else []
             top = params.draft_logprobs or 0
-            check_logprobs(name, "draft_logprobs", output.draft_logprobs, asked, top, driver.tolerance)
+            check_logprobs(
+                name, "draft_logprobs", output.draft_logprobs, asked, top, driver.tolerance
+            )
 
 
 def _note_reach(served: Served, judgement: Judgement) -> None:
@@ -126,7 +134,9 @@ def _check_slots(number: int, step: Step) -> None:
                         f"In step {number}, request {name}'s 'slot_mapping' for group {group} has "
                         f"slot {slot}, where a live token of request {owners[slot]} is."
                     )
-                    raise BreachError("shared-slot", "slot_mapping", message, "a free slot", written)
+                    raise BreachError(
+                        "shared-slot", "slot_mapping", message, "a free slot", written
+                    )
                 owners[slot] = name
 
 

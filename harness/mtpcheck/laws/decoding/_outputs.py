@@ -22,11 +22,15 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
                 return False
         message = f"Request {name}'s 'token_ids' differ at index {at} from those it gets alone."
         span = slice(max(at - 4, 0), at + 1)
-        raise BreachError("wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span])
+        raise BreachError(
+            "wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span]
+        )
     return True
 
 
-def check_end(name: str, output: Output, expected: Expected, eos: Sequence[int], aborted: bool) -> None:
+def check_end(
+    name: str, output: Output, expected: Expected, eos: Sequence[int], aborted: bool
+) -> None:
     length, reason = proper_end(output.tokens, expected, eos)
     if aborted and len(output.tokens) < length:
         length, reason = len(output.tokens), "abort"
@@ -55,7 +59,9 @@ def check_logprobs(
     """`wanted` has an entry for each token, with at least `top` of the likeliest tokens."""
 
     def breach(what: str, expected: object, got: object) -> BreachError:
-        return BreachError("wrong-logprob", field, f"Request {name}'s '{field}' {what}.", expected, got)
+        return BreachError(
+            "wrong-logprob", field, f"Request {name}'s '{field}' {what}.", expected, got
+        )
 
     if len(entries) != len(wanted):
         raise breach("do not have one entry for each token", len(wanted), len(entries))
@@ -68,7 +74,9 @@ def check_logprobs(
             continue  # tokens that tie may come in either order
         tokens = [entry.token, *entry.top_tokens]
         if tokens != [other.token, *other.top_tokens[:top]]:
-            raise breach(f"name other tokens at index {at}", [other.token, *other.top_tokens[:top]], tokens)
+            raise breach(
+                f"name other tokens at index {at}", [other.token, *other.top_tokens[:top]], tokens
+            )
         if other.token in other.top_tokens[:-1]:
             rank = other.top_tokens.index(other.token) + 1
             if entry.rank != rank:

@@ -38,7 +38,10 @@ def serve(
             if now == request.arrival:
                 script = (scripts or {}).get(name, [])
                 server.add(name, request.prompt, request.max_tokens, request.params, script)
-            elif now == request.arrival + request.abort_after and not server.output(name).finish_reason:
+            elif (
+                now == request.arrival + request.abort_after
+                and not server.output(name).finish_reason
+            ):
                 server.abort(name)
                 aborted.add(name)
         if now >= last_arrival and not server.busy():

@@ -108,7 +108,10 @@ class MetadataLaw(Law):
     def _finding(self, write: Write | None, harms: list[_Harm]) -> Finding:
         first = harms[0]
         holders = " and ".join(dict.fromkeys(harm.holder for harm in harms))
-        notes = [Note("expected", show(first.expected.value)), Note("got", show(first.actual.value))]
+        notes = [
+            Note("expected", show(first.expected.value)),
+            Note("got", show(first.actual.value)),
+        ]
         if write is None:
             message = f"'{first.field}' in {holders} depends on the groups built beside it."
             return Finding(

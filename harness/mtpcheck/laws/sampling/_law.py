@@ -101,7 +101,9 @@ def _toy_model(scenario: SamplingScenario) -> ToyModel:
     target = random.permuted(np.broadcast_to(np.linspace(-0.9, 1.1, VOCAB_SIZE), shape), axis=1)
     errors = random.permuted(np.broadcast_to(np.linspace(-1.2, 1.2, VOCAB_SIZE), shape), axis=1)
     whole = np.zeros((VOCAB_SIZE, VOCAB_SIZE))
-    return ToyModel((whole + target).astype(np.float32), (whole + target + errors).astype(np.float32))
+    return ToyModel(
+        (whole + target).astype(np.float32), (whole + target + errors).astype(np.float32)
+    )
 
 
 def _draws(rounds: Array) -> tuple[Array, Array, Array, Array]:

@@ -1,0 +1,32 @@
+"""The metadata scenarios of a run: those that it always has, and those that Hypothesis draws."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+from hypothesis import strategies as st
+
+from mtpcheck.scenarios import _metadata as limits
+from mtpcheck.scenarios._metadata import MetadataScenario, Span
+
+
+def planned_metadata(
+    choices: Mapping[str, Any], strength: int, seed: int
+) -> list[MetadataScenario]:
+    """Each kind of group alone, and before and after each other kind."""
+    kinds, step = choices["kinds"], (Span(20, 3), Span(0, 5))
+    alone = [MetadataScenario((kind,), 0, (Span(0, 1),)) for kind in kinds]
+    pairs = product(kinds, repeat=2)
+    return alone + [MetadataScenario(pair, n % 2, step) for n, pair in enumerate(pairs)]
+
+
+@st.composite
+def metadata_scenarios(draw: st.DrawFn, choices: Mapping[str, Any]) -> MetadataScenario:
+    groups = draw(st.lists(st.sampled_from(choices["kinds"]), min_size=1, max_size=3))
+    spans = st.builds(Span, st.integers(0, limits.MOST_CONTEXT), st.integers(1, limits.MOST_QUERY))
+    return MetadataScenario(
+        groups=tuple(groups),
+        drafter=draw(st.integers(0, len(groups) - 1)),
+        requests=tuple(draw(st.lists(spans, min_size=1, max_size=limits.MOST_REQUESTS))),
+        padding=draw(st.integers(0, limits.MOST_PADDING)),
+    )
