@@ -47,16 +47,28 @@ class AliasingCheck:
                 for sharing in self._looped(module.function(site.function), site):
                     self._outcome.findings.append(self._finding(module, site, sharing))
 
+    def _is_overridden(self, site: ir.Site) -> bool:
+        """Whether a call gives something to a method that more than one class has."""
+        _, callee, positional, names, _ = site.call
+        if callee[0] != ir.ATTR or callee[2] == "__init__" or not (positional or names):
+            return False
+        everyday = self._program.receivers.is_everyday(callee[2]) and callee[2] != "forward"
+        return not everyday and len(self._program.index.owners.get(callee[2], ())) > 1
+
     def _kept(self, function: Function, keeps: list[ir.Keep]) -> Iterator[tuple[ir.Site, _Sharing]]:
-        by_object: dict[int, list[ir.Keep]] = {}
-        for keep in keeps:
-            for held in _objects(keep.value) | _objects(_source(keep)):
-                by_object.setdefault(held, []).append(keep)
+        held = [_objects(keep.value) | _objects(_source(keep)) for keep in keeps]
+        first = min(keep.line for keep in keeps)
+        only_stored = all("." in keep.name for keep in keeps)
         for site in function.sites:
-            for which, argument in arguments(site):
+            if site.span[0] < first or (only_stored and not self._is_overridden(site)):
+                continue
+            for which, argument in (
+                arguments(site) if self._effects.targets(function.module, site) else ()
+            ):
                 objects = _objects(argument) | _objects(copied_from(argument) or ir.UNKNOWN)
-                related = {id(k): k for held in objects for k in by_object.get(held, ())}
-                for keep in sorted(related.values(), key=lambda keep: keep.line):
+                for keep in (
+                    keep for keep, holds in zip(keeps, held, strict=True) if holds & objects
+                ):
                     if keep.line <= site.span[0] and not exclusive(keep.guard, site.guard):
                         found = self._behind_back(function, site, keep, which, argument)
                         yield from ((site, sharing) for sharing in found)
@@ -67,7 +79,9 @@ class AliasingCheck:
         """The effects of a call that a holder other than the one passed sees later."""
         module, source = function.module, _source(keep)
         on_self = "." in keep.name
-        if on_self and len(self._effects.targets(module, site)) < 2:
+        if on_self and (
+            function.name == "__init__" or len(self._effects.targets(module, site)) < 2
+        ):
             return  # to store an argument and then prepare it is everyday code
         effects = self._effects.of_argument(module, site, which)
         reads = (
@@ -84,14 +98,23 @@ class AliasingCheck:
             shallow = not _objects(value) & _objects(argument)
             if shallow and not _shares_field(function, site, effect, argument, value):
                 continue
+            if len(effect.path) > 1 and (is_copy or on_self) and not effect.in_place:
+                continue  # a setting deep in a configuration, which its copies are meant to share
             # To work under a new name and read under the old one is only a renaming.
-            if not effect.uneven and (on_self or (name != keep.name and not is_copy)):
+            renamed = name != keep.name and not is_copy
+            if (on_self or renamed) and not effect.uneven:
+                continue
+            if renamed and (argument is not keep.value or len(effect.path) > 1):
                 continue
             if on_self:
                 line = self._attribute_read(function, site, name)
             else:
                 line = _later_read(self._program, reads, site, name, _objects(value), effect)
-            if line is not None:
+            # A name that only starts out as the object, and is then chosen anew, is a default.
+            is_default = any(
+                r.name == name and r.line == line and r.value is not value for r in reads
+            )
+            if line is not None and (effect.uneven or not is_default or _waits(keep, reads)):
                 yield _Sharing(effect, name, keep.line, line, shallow, keep.guard)
 
     def _attribute_read(self, function: Function, site: ir.Site, name: str) -> int | None:
@@ -105,9 +128,7 @@ class AliasingCheck:
     def _looped(self, function: Function, site: ir.Site) -> Iterator[_Sharing]:
         """Each turn of a loop hands the same tensor, in some field, to another receiver."""
         module, callee = function.module, site.call[1]
-        if callee[2] not in self._program.index.owners or not any(arguments(site)):
-            return
-        if not self._effects.targets(module, site):
+        if not self._is_overridden(site) or not self._effects.targets(module, site):
             return
         self._outcome.cases["aliasing"] += 1
         made = {id(other.call): other.span[0] for other in function.sites}
@@ -156,9 +177,9 @@ class AliasingCheck:
             notes.append(line_note(index, "read at", module, sharing.read))
         notes += [*reached_if(module, sharing.guard or site.guard), Note("fix", cure)]
         severity: Severity = "error"
-        if any(word in writer.name for word in _DRY_RUNS):
+        if doubt := _doubt(effect):
             severity = "warning"
-            notes.insert(-1, Note("unsure", "by its name, the writer only runs on dummy inputs"))
+            notes.insert(-1, Note("unsure", doubt))
         return Finding(
             "aliasing", rule, severity, f"{writer.title}() {message}",
             index.relative(writer.module.path), effect.write.span[0],
@@ -166,8 +187,31 @@ class AliasingCheck:
         )  # fmt: skip
 
 
+def _doubt(effect: Effect) -> str:
+    writer = effect.function
+    if any(word in writer.name for word in _DRY_RUNS):
+        return "by its name, the writer only runs on dummy inputs"
+    if ".clamp" in writer.module.text(effect.write.span):
+        return "it only clamps, which the other holders may not mind"
+    if effect.path[-1] == "__class__" or effect.write.value[0] == ir.FUNC:
+        return "it patches behaviour, which may be meant for every holder"
+    return (
+        "a constructor may be meant to register itself there" if writer.name == "__init__" else ""
+    )
+
+
 def _objects(expr: ir.Expr) -> set[int]:
+    if expr[0] in (ir.PARAM, ir.ATTR, ir.CALL):
+        return {id(expr)}
     return {id(part) for part in ir.alternatives(expr) if part[0] > ir.IMPORT}
+
+
+def _waits(keep: ir.Keep, reads: list[ir.Read]) -> bool:
+    """Whether a name holds nothing but None and what this keep puts there."""
+    held = [
+        part for read in reads if read.name == keep.name for part in ir.alternatives(read.value)
+    ]
+    return all(part == ir.NONE or id(part) in _objects(keep.value) for part in held)
 
 
 def _source(keep: ir.Keep) -> ir.Expr:
@@ -191,6 +235,28 @@ def _shares_field(function: Function, site: ir.Site, effect: Effect, *holders: i
     )
 
 
+def _still_holds(read: ir.Read, held: set[int], site: ir.Site) -> bool:
+    """Whether a name holds the object at a read, on a path that went through the call."""
+    pending, seen = [read.value], set()
+    while pending:
+        expr = pending.pop()
+        if id(expr) in held:
+            return True
+        if id(expr) in seen or (expr[0] == ir.WHEN and _is_other_branch(expr[2], site)):
+            continue
+        seen.add(id(expr))
+        if expr[0] == ir.UNION:
+            pending += expr[1]
+        elif expr[0] in (ir.WHEN, ir.TYPED, ir.NARROW, ir.LATEST):
+            pending.append(expr[1])
+    return False
+
+
+def _is_other_branch(guard: ir.Guard, site: ir.Site) -> bool:
+    taken = {(c.span, c.holds) for c in ir.conditions(site.guard) if c.span}
+    return any((c.span, not c.holds) in taken for c in ir.conditions(guard))
+
+
 def _later_read(
     program: Program, reads: list[ir.Read], site: ir.Site, name: str, held: set[int], effect: Effect
 ) -> int | None:
@@ -199,7 +265,7 @@ def _later_read(
         for read in reads
         if read.name == name
         and read.line > site.span[2]
-        and _objects(read.value) & held
+        and _still_holds(read, held, site)
         and not _is_other_field(program, read.field, effect)
         and not exclusive(read.guard, site.guard)
     )

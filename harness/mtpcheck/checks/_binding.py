@@ -28,9 +28,10 @@ class Binder:
 
     def failure(self, target: Target, site: ir.Site, shape: Shape) -> Failure | None:
         key = (target, shape)
-        if key not in self._known:
-            self._known[key] = self._bind(target, shape, _MOST_FORWARDS)
-        failure = self._known[key]
+        try:
+            failure = self._known[key]
+        except KeyError:
+            failure = self._known[key] = self._bind(target, shape, _MOST_FORWARDS)
         if failure is None and site.unpacked and not catches(site.guard, "ValueError"):
             return self._unpacking(target, site.unpacked)
         return failure
@@ -83,7 +84,7 @@ class Binder:
 
     def _unpacking(self, target: Target, names: int) -> Failure | None:
         function = target.function
-        if function is None or target.kind in ("constructor", "kernel"):
+        if not function or not function.returns_as_written or target.kind != "function":
             return None
         if function not in self._lengths:
             self._lengths[function] = self._returned_lengths(function)

@@ -1,7 +1,8 @@
 """Puts a verdict on a call into words."""
 
 from mtpcheck.checks._binding import Failure
-from mtpcheck.checks._judge import Candidate, Verdict, site_platforms
+from mtpcheck.checks._candidates import Candidate, site_platforms
+from mtpcheck.checks._judge import Verdict
 from mtpcheck.checks._notes import code, listed, quoted, reached_if, scope_name, shorten
 from mtpcheck.results._model import Finding, Note
 from mtpcheck.source import _ir as ir

@@ -131,7 +131,8 @@ class Effects:
         found = [each for each in callees if type(each) is Target and each.function]
         if found or callee[0] != ir.ATTR or callee[2] not in program.index.owners:
             return found
-        return program.guessed_targets(module, callee)[1]
+        guess, targets = program.guessed_targets(module, callee)
+        return list(targets) if guess and (guess.why or guess.named) else []
 
     def of_argument(self, module: Module, site: ir.Site, which: int | str) -> list[Effect]:
         """What a call does to one of its arguments, for any callee that it may reach."""

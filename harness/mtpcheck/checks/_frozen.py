@@ -1,72 +1,96 @@
 """Assignments to a field of a NamedTuple or of a frozen dataclass."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Final
 
-from mtpcheck.checks._notes import code, reached_if, scope_name
+from mtpcheck.checks._notes import code_line, reached_if, scope_name
 from mtpcheck.results._model import Finding, Note
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import catches, platforms_of
 from mtpcheck.source._entities import Class, Instance, Module
 from mtpcheck.source._program import Program
-from mtpcheck.source._values import NULL, Unknown
 
-_EXPECTED = ("AttributeError", "FrozenInstanceError")
+_EXPECTED: Final = ("AttributeError", "FrozenInstanceError")
 
 
-def frozen_findings(program: Program, module: Module) -> Iterator[Finding]:
-    for write in map(ir.Write._make, module.flow.writes):
-        if write.field is None or not write.span[0]:
-            continue
-        owners = [v for v in program.inference.infer(module, write.target) if v != NULL]
-        frozen = [
-            v.cls for v in owners if type(v) is Instance and _refuses(program, v, write.field)
-        ]
-        known = [value for value in owners if not isinstance(value, Unknown)]
+class FrozenFields:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    @cached_property
+    def _frozen(self) -> dict[Class, set[str]]:
+        """The frozen classes, with the fields that each declares."""
+        fields = self._program.callees.constructors.fields
+        return {
+            cls: {field[0] for field in cls.record.fields}
+            for cls in self._program.index.classes
+            if cls.record.fields and (made := fields(cls)) and made.frozen
+        }
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {name for names in self._frozen.values() for name in names}
+
+    def findings(self, module: Module) -> Iterator[Finding]:
+        writes = [ir.Write._make(write) for write in module.flow.writes if write[1] and write[4][0]]
+        # A misspelt field is refused too, so look at all that is set beside a real one.
+        suspects = {id(write.target) for write in writes if write.field in self._names}
+        for write in writes:
+            if id(write.target) in suspects or ir.bare(write.target)[0] == ir.CALL:
+                yield from self._from_outside(module, write, write.field or "")
+        for cls in module.classes:
+            if any(each in self._frozen for each in self._program.hierarchy.lineage(cls)):
+                yield from self._from_inside(cls)
+
+    def _from_outside(self, module: Module, write: ir.Write, name: str) -> Iterator[Finding]:
+        owners = self._program.inference.infer(module, write.target)
+        known = [value for value in owners if isinstance(value, Instance)]
+        frozen = [value.cls for value in known if self._refuses(value, name)]
         if frozen and len(frozen) == len(known):
-            yield from _finding(program, module, write, frozen[0])
-    for cls in module.classes:
+            yield from self._finding(
+                frozen[0], name, module, write.function, write.span[0], write.guard
+            )
+
+    def _from_inside(self, cls: Class) -> Iterator[Finding]:
         for name in cls.record.attributes:
-            for store in cls.stores(name) if _refuses(program, cls.instance, name) else ():
-                method = module.function(store.function)
-                on_class = "classmethod" in method.decorators or method.name == "__init_subclass__"
-                if (
-                    not store.partial
-                    and not on_class
-                    and store.value[0:2] != (ir.TYPED, ir.UNKNOWN)
-                ):
-                    span = (store.line, 0, store.line, 10_000)
-                    write = ir.Write((), name, (), False, span, store.function, store.guard)
-                    yield from _finding(program, module, write, cls)
+            for store in cls.stores(name) if self._refuses(cls.instance, name) else ():
+                if store.function < 0 or store.partial or store.value[:2] == (ir.TYPED, ir.UNKNOWN):
+                    continue
+                method = cls.module.function(store.function)
+                if "classmethod" not in method.decorators and method.name != "__init_subclass__":
+                    yield from self._finding(cls, name, cls.module, *store[1:4])
 
+    def _refuses(self, instance: Instance, name: str) -> bool:
+        cls, hierarchy = instance.cls, self._program.hierarchy
+        frozen = [each for each in hierarchy.lineage(cls) if each in self._frozen]
+        if not frozen or hierarchy.owner(cls, "__setattr__"):
+            return False
+        # A plain subclass may add attributes of its own.
+        is_final = frozen[0] is cls and (instance.exact or not cls.subclasses)
+        return is_final or any(name in self._frozen[each] for each in frozen)
 
-def _refuses(program: Program, instance: Instance, name: str) -> bool:
-    cls, constructors = instance.cls, program.callees.constructors
-    for each in program.hierarchy.lineage(cls):
-        fields = constructors.fields(each)
-        if fields and fields.frozen and not program.hierarchy.owner(cls, "__setattr__"):
-            # A plain subclass may add attributes of its own.
-            is_field = any(field[0] == name for field in each.record.fields)
-            return is_field or (each is cls and (instance.exact or not cls.subclasses))
-    return False
-
-
-def _finding(program: Program, module: Module, write: ir.Write, cls: Class) -> Iterator[Finding]:
-    if catches(write.guard, *_EXPECTED) or not platforms_of(write.guard):
-        return
-    relative = program.index.relative
-    is_tuple = "NamedTuple" in program.hierarchy.outside_names(cls)
-    kind, replace = ("a NamedTuple", "._replace()") if is_tuple else ("frozen", "replace()")
-    yield Finding(
-        "calls",
-        "frozen-field",
-        "error",
-        f"'{write.field}' is assigned to, but {cls.name} is {kind}: {code(module, write.span)}",
-        relative(module.path),
-        write.span[0],
-        subject=f"{scope_name(module, write.function)}: {cls.name}.{write.field}",
-        notes=(
+    def _finding(
+        self, cls: Class, name: str, module: Module, function: int, line: int, guard: ir.Guard
+    ) -> Iterator[Finding]:
+        if catches(guard, *_EXPECTED) or not platforms_of(guard):
+            return
+        relative = self._program.index.relative
+        is_tuple = "NamedTuple" in self._program.hierarchy.outside_names(cls)
+        kind, replace = ("a NamedTuple", "._replace()") if is_tuple else ("frozen", "replace()")
+        notes = (
+            Note("written at", code_line(module, line), relative(module.path), line),
             Note("defined at", "", relative(cls.module.path), cls.record.line),
-            *reached_if(module, write.guard),
+            *reached_if(module, guard),
             Note("fix", f"build a new one with {replace}, and store that"),
-        ),
-    )
+        )
+        yield Finding(
+            check="calls",
+            rule="frozen-field",
+            severity="error",
+            message=f"'{name}' is assigned to, but {cls.name} is {kind}",
+            path=relative(module.path),
+            line=line,
+            subject=f"{scope_name(module, function)}: {cls.name}.{name}",
+            notes=notes,
+        )

@@ -6,11 +6,12 @@ from typing import Final
 from mtpcheck.checks._construction import Construction, Frame, Step, is_constructor_call
 from mtpcheck.checks._notes import line_note, quoted, reached_if
 from mtpcheck.checks._outcome import Outcome
-from mtpcheck.checks._reach import explicit_calls, methods_of, ruled_out
+from mtpcheck.checks._skipped import SkippedBases
 from mtpcheck.results._model import Finding, Note, Severity
 from mtpcheck.source import _ir as ir
-from mtpcheck.source._conditions import HAS, catches, exclusive, facts_of
+from mtpcheck.source._conditions import exclusive
 from mtpcheck.source._entities import Class, Function, Instance, Module
+from mtpcheck.source._hierarchy import is_network_base
 from mtpcheck.source._program import Program
 from mtpcheck.source._values import Outside, Unknown
 
@@ -32,7 +33,8 @@ class InitCheck:
             steps = list(Construction(self._program, cls).steps(init))
             self._outcome.findings += self._wiped(cls, steps)
             self._outcome.findings += self._overwritten(cls, steps)
-            self._outcome.findings += self._skipped(cls, init, steps)
+            self._outcome.findings += self._never_started(cls, init, steps)
+            self._outcome.findings += SkippedBases(self._program, cls, init, steps).findings()
 
     def _is_plain(self, cls: Class, init: Function) -> bool:
         """One base, whose constructor is called once and before anything is set."""
@@ -127,132 +129,23 @@ class InitCheck:
             notes.append(Note("fix", "call the base constructor first, and once"))
             yield self._finding("reset-by-base", "error", cls, frame, message, notes, name)
 
-    def _skipped(self, cls: Class, init: Function, steps: list[Step]) -> Iterator[Finding]:
-        program, hierarchy = self._program, self._program.hierarchy
-        if not hierarchy.is_certain(cls) or hierarchy.owner(cls, "__getattr__"):
-            return
-        if any(step.kind == "unknown" and step.name == "?" for step in steps) or _sets_by_name(
-            init
-        ):
-            return
-        frame = Frame(init, init.record.line, None)
-        ran = {cls, *(step.cls for step in steps)}
-        kinds = {step.kind for step in steps}
-        is_network = any(
-            isinstance(b, str) and b.endswith((".Module", ".Layer")) for b in cls.bases
-        )
+    def _never_started(self, cls: Class, init: Function, steps: list[Step]) -> Iterator[Finding]:
+        """A network whose own base constructor never runs cannot hold a submodule."""
+        is_network = any(isinstance(base, str) and is_network_base(base) for base in cls.bases)
         if (
-            is_network
-            and not kinds & {"network", "unknown", "enter"}
-            and not cls.subclasses
-            and (held := [s for s in steps if s.kind in ("set", "register") and self._is_held(s)])
+            not is_network
+            or cls.subclasses
+            or any(s.kind not in ("set", "register") for s in steps)
         ):
+            return
+        if held := [step for step in steps if self._is_held(step)]:
             message = f"no base constructor runs, so setting '{held[0].name}' raises"
-            yield self._finding(
-                "skipped-base",
-                "error",
-                cls,
-                frame,
-                message,
-                [self._at("set at", held[0].frames[-1])],
-                "network",
-            )
-        skipped = [c for c in hierarchy.lineage(cls) if c not in ran and c.method("__init__")]
-        methods = methods_of(program, cls) if skipped else []
-        used = self._used_by_own_code(cls, methods) if skipped else set()
-        for parent in skipped:
-            unset = self._unset(cls, parent, methods)
-            reads = [
-                (method not in used, name, Frame(method, *method.record.reads[name]))
-                for method in methods
-                for name in unset
-                if name in method.record.reads and self._surely_reads(cls, method, name)
-            ]
-            if not reads:
-                continue
-            reads.sort(key=lambda read: read[0])
-            sure = not reads[0][0]
-            names = list(dict.fromkeys(name for unsure, name, _ in reads if unsure != sure))
-            reader = reads[0][2]
-            message = (
-                f"{cls.name} never runs {parent.name}.__init__(), so {quoted(names)} "
-                f"{'is' if len(names) == 1 else 'are'} not set; "
-                f"{reader.function.title}() reads '{names[0]}'"
-            )
             notes = [
-                line_note(program.index, "set at", parent.module, unset[names[0]]),
-                self._at("read at", reader),
+                self._at("set at", held[0].frames[-1]),
+                Note("fix", "call super().__init__() first"),
             ]
-            notes += reached_if(reader.function.module, reader.guard)
-            notes += [] if sure else [Note("unsure", "nothing in this class calls that method")]
-            notes.append(Note("fix", f"call {parent.name}.__init__(), or set what it sets"))
-            yield self._finding(
-                "skipped-base",
-                "error" if sure else "warning",
-                cls,
-                frame,
-                message,
-                notes,
-                parent.name,
-            )
-
-    def _unset(self, cls: Class, parent: Class, methods: list[Function]) -> dict[str, int]:
-        """What a parent's constructor would set and nothing else does, with the line."""
-        init, found = parent.method("__init__"), {}
-        hierarchy = self._program.hierarchy
-        kin = [*hierarchy.lineage(cls), *hierarchy.family(cls)[1:]]
-        for name in parent.record.attributes:
-            lines = [s.line for s in parent.stores(name) if init and s.function == init.number]
-            elsewhere = any(
-                _has_value(each, name)
-                or any(
-                    not store.partial
-                    and (
-                        each.module.function(store.function) in methods
-                        or each not in hierarchy.lineage(cls)
-                    )
-                    for store in each.stores(name)
-                )
-                for each in kin
-            )
-            if lines and not elsewhere and not self._is_set_from_outside(cls, name):
-                found[name] = lines[0]
-        return found
-
-    def _is_set_from_outside(self, cls: Class, name: str) -> bool:
-        inference = self._program.inference
-        for module in self._program.index.assigners.get(name, []):
-            for target, field, *_ in module.flow.writes:
-                values = inference.infer(module, target) if field == name else ()
-                if cls in inference.classes_of(values) or any(type(v) is Unknown for v in values):
-                    return True
-        return False
-
-    def _surely_reads(self, cls: Class, method: Function, name: str) -> bool:
-        guard = method.record.reads[name][1]
-        asks = any(fact[0].startswith(HAS) for fact in facts_of(guard))
-        return not (
-            asks or catches(guard, "AttributeError") or ruled_out(self._program, cls, guard)
-        )
-
-    def _used_by_own_code(self, cls: Class, methods: list[Function]) -> set[Function]:
-        """The class's own methods, its `forward`, and what these call without a condition."""
-        hierarchy = self._program.hierarchy
-        pending = [m for m in methods if m.owner is cls or m is hierarchy.method(cls, "forward")]
-        used = set(pending)
-        while pending:
-            method = pending.pop()
-            names = [
-                n
-                for n, (_, guard) in method.record.reads.items()
-                if not ruled_out(self._program, cls, guard)
-            ]
-            called = [hierarchy.method(cls, name) for name in names]
-            for other in (*called, *explicit_calls(self._program, cls, method)):
-                if other and other not in used:
-                    used.add(other)
-                    pending.append(other)
-        return used
+            frame = Frame(init, init.record.line, None)
+            yield self._finding("skipped-base", "error", cls, frame, message, notes, "network")
 
     def _at(self, label: str, frame: Frame) -> Note:
         return line_note(self._program.index, label, frame.function.module, frame.line)
@@ -315,17 +208,3 @@ def _is_default(value: ir.Expr) -> bool:
     if value[0] == ir.CALL:
         return ir.last_name(value[1]) in ("set", "list", "deque") and not value[2]
     return value[0] in (ir.CONST, ir.LIST, ir.DICT, ir.TUPLE) and not value[1]
-
-
-def _has_value(cls: Class, name: str) -> bool:
-    member = cls.record.members.get(name)
-    return member is not None and member[:2] != (ir.TYPED, ir.UNKNOWN)
-
-
-def _sets_by_name(init: Function) -> bool:
-    """Whether a constructor may set attributes that its text does not name."""
-    return (
-        "__dict__" in init.record.reads
-        or "__class__" in init.record.reads
-        or "setattr" in init.module.header.called
-    )

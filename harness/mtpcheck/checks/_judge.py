@@ -1,39 +1,27 @@
 """Decides whether a call that fails for some callee is an error, a warning or nothing.
 
 A failure is an error if the call fails for everything that it can reach, or for one class or
-platform that is known to reach it. Where a receiver merely may be such a class, the other calls
-on that receiver decide.
+platform that is known to reach it. Where a receiver merely may be of such a class, the other
+calls on that receiver decide.
 """
 
 from dataclasses import dataclass, field
 from typing import Final
 
-from mtpcheck.checks._binding import Binder, Failure
-from mtpcheck.checks._reach import enclosing_method, ruled_out, runs
+from mtpcheck.checks._candidates import Call, Candidate, site_platforms
+from mtpcheck.checks._reach import enclosing_method, is_test_double, runs
 from mtpcheck.results._model import Severity
 from mtpcheck.source import _ir as ir
-from mtpcheck.source import _platforms
-from mtpcheck.source._callees import Callee, Target
-from mtpcheck.source._conditions import HAS, catches, exclusive, facts_of, platforms_of
-from mtpcheck.source._entities import Class, Family, Instance, Module
-from mtpcheck.source._origins import Origin, Origins
-from mtpcheck.source._program import Program
-from mtpcheck.source._receivers import Guess
+from mtpcheck.source._callees import Target
+from mtpcheck.source._conditions import catches
+from mtpcheck.source._entities import Class, Function
+from mtpcheck.source._platforms import ALL, CUDA
 from mtpcheck.source._shapes import shape_of
-from mtpcheck.source._signature import Shape
+from mtpcheck.source._signature import Signature, bind
 from mtpcheck.source._values import Outside, Unknown
 
 _VERSION_TESTS: Final = ("version", "signature", "parameters", "co_varnames", "getfullargspec")
-
-
-@dataclass
-class Candidate:
-    """One thing that a call may reach."""
-
-    target: Target
-    failure: Failure | None
-    cls: Class | None = None
-    platforms: int = _platforms.ALL
+_FEW_CLASSES: Final = 4
 
 
 @dataclass
@@ -45,336 +33,320 @@ class Verdict:
     sibling: ir.Site | None = None
 
 
-def site_platforms(module: Module, site: ir.Site) -> int:
-    """Where a call can run, by its guard and by the names of its function and file."""
-    mask = platforms_of(site.guard)
-    if site.function >= 0:
-        name = module.function(site.function).name
-        if name.startswith(("forward_", "apply_", "_forward_")) or name.endswith("_cuda"):
-            mask = mask & _platforms.of_path(name) or mask
-    return mask & module.platforms or mask
+def judge(call: Call) -> Verdict | None:
+    if not call.platforms or catches(call.site.guard, "TypeError"):
+        return None
+    candidates = call.candidates()
+    real = [candidate for candidate in candidates if not _is_placeholder(call, candidate)]
+    failing = [candidate for candidate in real or candidates if candidate.failure]
+    passing = [candidate for candidate in real or candidates if not candidate.failure]
+    if len({candidate.target.line for candidate in failing + passing}) > 1:
+        failing = [candidate for candidate in failing if not _only_sometimes(call, candidate)]
+    if not failing or (call.guess and _is_wrong_guess(call, failing, passing)):
+        return None
+    if not passing and call.may_be_unknown and _is_one_of_many(call, failing):
+        return None
+    verdict = _mixed(call, failing, passing) if passing else Verdict("error", failing)
+    if verdict and verdict.severity == "error" and (doubt := _doubt(call, verdict)):
+        verdict.severity, verdict.why = "warning", doubt
+    if verdict and not verdict.why and call.guess:
+        verdict.why = f"the receiver has no type, but {call.guess.why}"
+    return verdict
 
 
-class Judge:
-    """The case of one call."""
-
-    def __init__(
-        self, program: Program, binder: Binder, module: Module, site: ir.Site, guess: Guess | None
-    ) -> None:
-        self._program, self._binder, self._module, self._site = program, binder, module, site
-        self._guess = guess
-        self._shape = shape_of(site.call)
-        self._platforms = site_platforms(module, site)
-        self._origins = Origins(program.inference, module, site.guard, self._platforms)
-        self._elsewhere = False  # whether it may also reach something outside the tree
-        callee = site.call[1]
-        self._receiver, self._method = callee, "__call__"
-        if callee[0] == ir.ATTR and not self._holds_callable(callee):
-            self._receiver, self._method = callee[1], callee[2]
-
-    def _holds_callable(self, callee: ir.Expr) -> bool:
-        values = self._program.inference.infer(self._module, callee)
-        return self._guess is None and any(isinstance(v, Instance | Class | Family) for v in values)
-
-    def verdict(self) -> Verdict | None:
-        if not self._platforms or catches(self._site.guard, "TypeError"):
-            return None
-        candidates = self._candidates()
-        real = [c for c in candidates if not _is_placeholder(c.target)]
-        failing = [c for c in real or candidates if c.failure]
-        passing = [c for c in real or candidates if not c.failure]
-        if not failing:
-            return None
-        verdict = self._mixed(failing, passing) if passing else Verdict("error", failing)
-        if (
-            verdict
-            and verdict.severity == "error"
-            and (doubt := self._doubt(verdict, only_placeholders=not real))
-        ):
-            verdict.severity, verdict.why = "warning", doubt
-        return verdict
-
-    def _candidates(self) -> list[Candidate]:
-        program, found = self._program, []
-        if self._guess:
-            origins = [Origin(cls.instance, _platforms.ALL) for cls in self._guess.classes]
-        else:
-            origins = self._origins.of(self._module, self._receiver)
-        objects = [o for o in origins if isinstance(o.value, Instance | Family)]
-        for origin in objects:
-            for cls in self._classes(origin):
-                owner = cls.instance if isinstance(origin.value, Instance) else cls
-                mask = origin.platforms & cls.module.platforms or origin.platforms
-                found += self._bind(self._callees(owner, self._method), cls, mask)
-        if self._method == "__call__":
-            rest = [origin for origin in origins if origin not in objects]
-        elif len(objects) < len(origins):
-            through = {c.target.function for c in found}
-            rest = self._origins.of(self._module, self._site.call[1])
-            skipped = {
-                v for o in objects for v in program.inference.members.of(o.value, self._method)
-            }
-            rest = [o for o in rest if o.value not in skipped and o.value not in through]
-        else:
-            rest = []
-        for origin in rest:
-            callees = program.callees.of(origin.value, origin.platforms & self._platforms)
-            found += self._bind(callees, None, origin.platforms)
-        here = [candidate for candidate in found if candidate.platforms & self._platforms]
-        return here or (found if self._platforms == self._module.platforms else [])
-
-    def _classes(self, origin: Origin) -> list[Class]:
-        program, guard = self._program, self._site.guard
-        classes = program.inference.classes_of((origin.value,))
-        if len(classes) > 1:
-            classes = [c for c in classes if not program.hierarchy.is_abstract(c)] or classes
-        if self._tests_receiver() or self._on_self():
-            classes = [cls for cls in classes if not ruled_out(program, cls, guard)]
-        return classes
-
-    def _callees(self, owner: Instance | Class, method: str) -> tuple[Callee, ...]:
-        values = (
-            (owner,) if method == "__call__" else self._program.inference.members.of(owner, method)
-        )
-        return self._program.callees.of_all(values, self._platforms)
-
-    def _bind(self, callees: tuple[Callee, ...], cls: Class | None, mask: int) -> list[Candidate]:
-        self._elsewhere |= any(isinstance(callee, Outside) for callee in callees)
-        return [
-            Candidate(
-                callee,
-                self._binder.failure(callee, self._site, self._shape),
-                cls,
-                mask & callee.platforms if callee.kind == "operator" else mask,
-            )
-            for callee in callees
-            if isinstance(callee, Target)
-        ]
-
-    def _on_self(self) -> bool:
-        return ir.bare(self._receiver)[0] in (ir.SELF, ir.CLS)
-
-    def _tests(self) -> list[str]:
-        return [self._module.text(c.span) for c in ir.conditions(self._site.guard) if c.span]
-
-    def _tests_receiver(self) -> bool:
-        """Whether a guard asks the receiver what it is or can do."""
-        written = self._module.text(self._site.span).partition("(")[0]
-        name = written if self._method == "__call__" else written.rpartition(".")[0]
-        if not name or self._on_self():
-            return False
-        marks = (f"{name}.", f"({name},", f"({name})")
-        known = f'({name}, "{self._method}")'
-        return any(mark in test.replace(known, "") for test in self._tests() for mark in marks)
-
-    def _doubt(self, verdict: Verdict, *, only_placeholders: bool) -> str:
-        """A reason why what looks certain is not."""
-        targets = [c.failure.forwarded_to or c.target for c in verdict.failing if c.failure]
-        if self._guess and not self._guess.why and not verdict.why:
-            return "the receiver has no type, and only the method's name fits"
-        if (
-            only_placeholders
-            and not self._on_self()
-            and self._method != "__call__"
-            and not any(c.cls and len(c.cls.subclasses) for c in verdict.failing)
-            and self._guess
-        ):
-            return "no class of the tree implements the method"
-        if self._elsewhere and not verdict.why:
-            return "it may also reach code outside the tree"
-        if not all(target.direct for target in targets):
-            return "a decorator of the class may supply arguments"
-        if any(word in test.lower() for test in self._tests() for word in _VERSION_TESTS):
-            return "it is guarded by a test of a version or signature"
-        if self._is_patched(verdict):
-            return "other code replaces this attribute"
-        return ""
-
-    def _is_patched(self, verdict: Verdict) -> bool:
-        callee, inference = self._site.call[1], self._program.inference
-        modules = inference.index.assigners.get(callee[2], []) if callee[0] == ir.ATTR else []
-        owners = inference.infer(self._module, callee[1]) if modules else ()
-        classes = {c.cls for c in verdict.failing}
-        for module in modules:
-            for target, name, *_ in module.flow.writes:
-                if name == callee[2]:
-                    values = inference.infer(module, target)
-                    named = [v for v in values if not isinstance(v, Unknown | Outside)]
-                    if any(v in owners or (isinstance(v, Class) and v in classes) for v in named):
-                        return True
-        return False
-
-    def _mixed(self, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
-        """The call binds to some of what it may reach."""
-        failing = [c for c in failing if not _only_sometimes(c, self._shape)]
-        if not failing:
-            return None
-        if any(c.cls is None for c in failing + passing):
-            return self._by_platform(failing, passing)
-        # One class may have a method and a stored callable under one name.
-        failing = [c for c in failing if all(c.cls is not other.cls for other in passing)]
-        if not failing:
-            return None
-        return (
-            self._by_subclass(failing, passing)
-            if self._on_self()
-            else self._by_siblings(failing, passing)
-        )
-
-    def _by_platform(self, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
-        covered = 0
-        for candidate in passing:
-            covered |= candidate.platforms
-        alone = [c for c in failing if c.platforms & self._platforms & ~covered]
-        if not alone:
-            return Verdict("warning", failing, passing, "it binds to another of the alternatives")
-        explicit = [
-            c for c in alone if c.platforms & _platforms.CUDA or self._is_imported_for(c.platforms)
-        ]
-        if explicit and not self._is_used_elsewhere(explicit):
-            return Verdict("error", explicit, passing, "the name is bound to this on that platform")
-        return Verdict("warning", alone, passing, "that platform may never run this code")
-
-    def _is_imported_for(self, platforms: int) -> bool:
-        origins = self._origins.of(self._module, self._site.call[1])
-        masks = [self._platforms, *(origin.platforms for origin in origins)]
-        return any(mask & platforms and not mask & _platforms.CUDA for mask in masks)
-
-    def _is_used_elsewhere(self, failing: list[Candidate]) -> bool:
-        """Whether another call in the file is written for these callees."""
-        callee = ir.bare(self._site.call[1])
-        return any(
-            ir.bare(site.call[1]) is callee
-            and site_platforms(self._module, site) & c.platforms
-            and not self._binder.failure(c.target, site, shape_of(site.call))
-            for site in self._module.sites
-            for c in failing
-        )
-
-    def _by_subclass(self, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
-        method = enclosing_method(self._module, self._site.function)
-        reached = [c for c in failing if c.cls and method and runs(self._program, c.cls, method)]
-        if not reached:
-            return None
-        if self._method == "__call__":
-            return Verdict("warning", reached, passing, "this class may never be built here")
-        return Verdict("error", reached, passing, "that class inherits the code that calls it")
-
-    def _by_siblings(self, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
-        misfits = {c.cls: self._misfits(c.cls) for c in failing + passing if c.cls}
-        best = min(len(misfits[c.cls]) for c in passing if c.cls)
-        better = [c for c in failing if c.cls and len(misfits[c.cls]) < best]
-        if better:
-            fewest = min(len(misfits[c.cls]) for c in better if c.cls)
-            better = [c for c in better if c.cls and len(misfits[c.cls]) == fewest]
-            first = min((c.cls for c in passing if c.cls), key=lambda cls: len(misfits[cls]))
-            mine = misfits[better[0].cls or first]
-            proof = [site for site in misfits[first] if site not in mine]
-            if proof and self._outweighs(better, passing, misfits):
-                why = "the other calls on this receiver only fit that class"
-                return Verdict("error", better, passing, why, proof[0])
-            return None
-        stale = [c for c in failing if self._is_stale_override(c, failing, passing)]
-        if stale and not self._tests_receiver():
-            return Verdict("error", stale, passing, "it overrides a method that takes this call")
-        possible = [c for c in failing if c.cls and len(misfits[c.cls]) == best]
-        if not possible or (self._guess and not stale) or self._tests_receiver():
-            return None
-        if self._is_constructed_here(possible):
-            return Verdict("error", possible, passing, "the receiver is given that class")
-        if len({c.target.line for c in possible}) > len({c.target.line for c in passing}):
-            return None  # the call is written for a few, so something else keeps the others away
-        return Verdict("warning", possible, passing, "that class may never be the receiver here")
-
-    def _outweighs(
-        self, better: list[Candidate], passing: list[Candidate], misfits: dict[Class, list[ir.Site]]
-    ) -> bool:
-        """When two calls contradict each other, whether this is the one at fault."""
-        cls = better[0].cls
-        assert cls is not None
-        twins = [s for name, s in self._siblings(same=True) if not self._fits(cls, name, s)]
-        theirs = min(len(misfits[c.cls]) for c in passing if c.cls)
-        if len(misfits[cls]) + 1 + len(twins) < theirs:
-            return True
-        # In a tie, blame the call that leaves an argument out.
-        return all(_rules(c) == {"missing-argument"} for c in better)
-
-    def _siblings(self, *, same: bool) -> list[tuple[str, ir.Site]]:
-        """The other calls on the receiver: those that are written like this one, or the rest."""
-        return [
-            (name, site)
-            for name, site in self._program.receivers.uses(self._module, self._receiver)
-            if site is not self._site
-            and same == (name == self._method and shape_of(site.call) == self._shape)
-            and not exclusive(site.guard, self._site.guard)
-            and not catches(site.guard, "TypeError", "AttributeError")
-            and not any(fact[0].startswith(HAS) for fact in facts_of(site.guard))
-            and not any(c.instances for c in ir.conditions(site.guard))
-        ]
-
-    def _misfits(self, cls: Class) -> list[ir.Site]:
-        """The other calls on the receiver that would fail if it were of this class."""
-        return [site for name, site in self._others if not self._fits(cls, name, site)]
-
-    @property
-    def _others(self) -> list[tuple[str, ir.Site]]:
-        if not hasattr(self, "_other_calls"):
-            self._other_calls = self._siblings(same=False)
-        return self._other_calls
-
-    def _fits(self, cls: Class, name: str, site: ir.Site) -> bool:
-        values = self._program.inference.infer(self._module, self._receiver)
-        is_class = bool(values) and all(isinstance(value, Class | Family) for value in values)
-        if name != "__call__" and not self._program.receivers.has(cls, name):
-            return name not in self._program.index.owners
-        shape = shape_of(site.call)
-        return not any(
-            isinstance(callee, Target) and self._binder.failure(callee, site, shape)
-            for callee in self._callees(cls if is_class else cls.instance, name)
-        )
-
-    def _is_stale_override(
-        self, candidate: Candidate, failing: list[Candidate], passing: list[Candidate]
-    ) -> bool:
-        """Whether the class missed a parameter that its base, or most of its kin, have gained."""
-        function, hierarchy = candidate.target.function, self._program.hierarchy
-        if not function or not candidate.cls or self._method == "__call__":
-            return False
-        if "missing-argument" in _rules(candidate):
-            return False
-        lineage = hierarchy.lineage(candidate.cls)
-        kin = [c for c in passing if c.cls and set(hierarchy.lineage(c.cls)) & set(lineage)]
-        if not kin:
-            return False
-        for base in lineage:
-            declared = base.method(function.name)
-            if declared and declared is not function:
-                signature = declared.signature._replace(varargs=None, varkw=None)
-                target = Target("", signature, "", 0, candidate.target.implicit)
-                if not self._binder.failure(target, self._site, self._shape):
-                    return True
-        return len({c.target.function for c in kin}) >= len({c.target.function for c in failing})
-
-    def _is_constructed_here(self, failing: list[Candidate]) -> bool:
-        """Whether the receiver's own class, or function, assigns it one of a few classes."""
-        origins = self._origins.of(self._module, self._receiver)
-        exact = all(
-            isinstance(o.value, Instance) and o.value.exact
-            for o in origins
-            if isinstance(o.value, Instance | Family)
-        )
-        return exact and len(origins) <= 4 and not self._tests() and self._method != "__call__"
+def _is_placeholder(call: Call, candidate: Candidate) -> bool:
+    target = candidate.target
+    if target.kind == "constructor":
+        return bool(target.cls and call.program.hierarchy.is_abstract(target.cls))
+    return bool(target.function and target.function.is_placeholder)
 
 
-def _rules(candidate: Candidate) -> set[str]:
-    return {problem.rule for problem in candidate.failure.problems} if candidate.failure else set()
-
-
-def _is_placeholder(target: Target) -> bool:
-    return bool(target.function and target.function.is_placeholder and target.kind != "constructor")
-
-
-def _only_sometimes(candidate: Candidate, shape: Shape) -> bool:
-    """Whether it only fails for keywords that some paths add, as for one kind of receiver."""
+def _only_sometimes(call: Call, candidate: Candidate) -> bool:
+    """Whether it only fails for keywords that some paths add, as for one kind of callee."""
     problems = candidate.failure.problems if candidate.failure else []
-    return all(p.names and set(p.names) <= set(shape.sometimes) for p in problems)
+    return all(p.names and set(p.names) <= set(call.shape.sometimes) for p in problems)
+
+
+def _is_wrong_guess(call: Call, failing: list[Candidate], passing: list[Candidate]) -> bool:
+    """If nothing that is called on it binds, it is a class from elsewhere with the same names."""
+    if any(argument[0] == ir.SELF for argument in call.site.call[2][:1]) and not passing:
+        return call.guess is not None and not call.guess.why  # `SomeClass.method(self)`
+    if not passing and any(
+        not call.binder.failure(t, call.site, call.shape) for t in call.namesakes
+    ):
+        return True
+    others = len(call.siblings)
+    classes = [candidate.cls for candidate in failing + passing if candidate.cls]
+    return bool(others) and all(2 * len(call.misfits(cls)) > others for cls in classes)
+
+
+def _is_one_of_many(call: Call, failing: list[Candidate]) -> bool:
+    """Whether all that is known of the callee is a fallback, or a few of any number of networks."""
+    callees = ir.alternatives(call.site.call[1], latest=True)
+    if any(part[0] == ir.CALL and ir.last_name(part[1]) == "getattr" for part in callees):
+        return True
+    values = call.program.inference.infer(call.module, call.receiver)
+    is_any_network = any(isinstance(value, Unknown) and value.base for value in values)
+    return is_any_network and call.method == "__call__" and _functions(failing) < _FEW_CLASSES
+
+
+def _doubt(call: Call, verdict: Verdict) -> str:
+    """A reason why what looks certain is not."""
+    targets = [c.failure.forwarded_to or c.target for c in verdict.failing if c.failure]
+    if call.guess and not call.guess.why:
+        return "the receiver has no type, and only the method's name fits"
+    if all(
+        candidate.platforms & call.platforms & ~call.outside == 0 for candidate in verdict.failing
+    ):
+        return "it may also reach code outside the tree"
+    if call.guess and all(
+        {"missing-argument", "unknown-argument"} <= c.rules for c in verdict.failing
+    ):
+        return "the receiver has no type, and may be of a class with another signature"
+    if _passes_launch_options(call, verdict):
+        return "other kernels are given the same keyword, so it may be a back end's option"
+    if not all(target.direct for target in targets):
+        return "a decorator of the class may supply arguments"
+    if any(word in test.lower() for test in call.tests for word in _VERSION_TESTS):
+        return "it is guarded by a test of a version or signature"
+    return "other code replaces this attribute" if _is_patched(call) else ""
+
+
+def _passes_launch_options(call: Call, verdict: Verdict) -> bool:
+    first = verdict.failing[0]
+    if first.target.kind != "kernel" or not first.failure or first.rules != {"unknown-argument"}:
+        return False
+    program, names = call.program, set(first.failure.problems[0].names)
+    launches = [s for s in call.module.sites if s.call[1][0] == ir.INDEX and names & {*s.call[3]}]
+    kernels = {
+        callee.function
+        for site in launches
+        for callee in program.callees.of_all(program.inference.infer(call.module, site.call[1]))
+        if isinstance(callee, Target) and not any(map(callee.signature.takes_keyword, names))
+    }
+    return len(kernels) > 1
+
+
+def _is_patched(call: Call) -> bool:
+    callee, inference = call.site.call[1], call.program.inference
+    modules = inference.index.assigners.get(callee[2], []) if callee[0] == ir.ATTR else []
+    owners = inference.infer(call.module, callee[1]) if modules else ()
+    related = {*owners, *inference.classes_of(owners)}
+    return any(
+        value in related and not isinstance(value, Unknown | Outside)
+        for module in modules
+        for target, name, *_ in module.flow.writes
+        if name == callee[2]
+        for value in inference.infer(module, target)
+    )
+
+
+def _mixed(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
+    """The call binds to some of what it may reach."""
+    if any(candidate.cls is None for candidate in failing + passing):
+        return _by_platform(call, failing, passing)
+    # One class may have a method and a stored callable under one name.
+    served = {candidate.cls for candidate in passing}
+    failing = [
+        c for c in failing if c.cls and c.cls not in served and not call.has_own_branch(c.cls)
+    ]
+    failing = [c for c in failing if c.cls and not _has_own_holder(call, c.cls)]
+    failing = [
+        c for c in failing if c.cls and (c.cls.module is call.module or not is_test_double(c.cls))
+    ]
+    if not failing:
+        return None
+    if call.on_self:
+        return _by_subclass(call, failing, passing)
+    return _by_siblings(call, failing, passing)
+
+
+def _has_own_holder(call: Call, cls: Class) -> bool:
+    """Whether `self.x` is of a class only in subclasses that do not run this code."""
+    receiver, program = ir.bare(call.receiver), call.program
+    method = enclosing_method(call.module, call.site.function)
+    if receiver[0] != ir.ATTR or receiver[1][0] != ir.SELF or not method or not method.owner:
+        return False
+    holders = [
+        holder
+        for holder in program.hierarchy.family(method.owner)
+        if {cls.instance, cls.declared}
+        & {*program.inference.members.of(holder.instance, receiver[2])}
+    ]
+    return bool(holders) and not any(runs(program, holder, method) for holder in holders)
+
+
+def _by_platform(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict:
+    covered = 0
+    for candidate in passing:
+        covered |= candidate.platforms
+    alone = [candidate for candidate in failing if candidate.platforms & call.platforms & ~covered]
+    if not alone:
+        return Verdict("warning", failing, passing, "it binds to another of the alternatives")
+    masks = [
+        call.platforms,
+        *(o.platforms for o in call.origins.of(call.module, call.site.call[1])),
+    ]
+    named = [mask for mask in masks if not mask & CUDA]
+    meant = [c for c in alone if c.platforms & CUDA or any(c.platforms & mask for mask in named)]
+    if meant and not _is_used_elsewhere(call, meant):
+        return Verdict("error", meant, passing, "the name is bound to this on that platform")
+    return Verdict("warning", alone, passing, "that platform may never run this code")
+
+
+def _is_used_elsewhere(call: Call, failing: list[Candidate]) -> bool:
+    """Whether another call in the file is written for these callees."""
+    callee = ir.bare(call.site.call[1])
+    return any(
+        site_platforms(call.module, site) & candidate.platforms
+        and not call.binder.failure(candidate.target, site, shape_of(site.call))
+        for site in call.module.sites
+        if ir.bare(site.call[1]) is callee
+        for candidate in failing
+    )
+
+
+def _by_subclass(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
+    method = enclosing_method(call.module, call.site.function)
+    reached = [c for c in failing if c.cls and method and runs(call.program, c.cls, method)]
+    if not reached:
+        return None
+    if call.method == "__call__":
+        return Verdict("warning", reached, passing, "that class may never be built here")
+    return Verdict("error", reached, passing, "that class inherits the code that calls it")
+
+
+def _misfits(call: Call, candidate: Candidate) -> int:
+    return len(call.misfits(candidate.cls)) if candidate.cls else 0
+
+
+def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
+    best = next((c for c in passing if not _misfits(call, c)), None)
+    best = best or min(passing, key=lambda candidate: _misfits(call, candidate))
+    fewest = min(_misfits(call, candidate) for candidate in failing)
+    if fewest < _misfits(call, best):
+        likeliest = [candidate for candidate in failing if _misfits(call, candidate) == fewest]
+        if verdict := _contradiction(call, likeliest, passing, best):
+            return verdict
+    if call.tests_receiver:
+        return None
+    if stale := _stale_overrides(call, failing, passing):
+        sure = [candidate for candidate in stale if _surely_gets_here(call, candidate)]
+        if sure:
+            return Verdict("error", sure, passing, "it lacks what its base or its kin take")
+        return Verdict(
+            "warning", stale, passing, "it lacks what its kin take, but may never get here"
+        )
+    possible = [c for c in failing if _misfits(call, c) <= _misfits(call, best)]
+    if not possible or call.guess or _functions(possible) > _functions(passing):
+        return None  # the call is written for a few, so something else keeps the others away
+    few = len(failing + passing) <= _FEW_CLASSES and all(c.exact for c in failing + passing)
+    if (
+        few
+        and (not call.tests or call.origins.selected)
+        and call.method != "__call__"
+        and "unpack-count" not in possible[0].rules
+    ):
+        return Verdict("error", possible, passing, "the receiver is given that class")
+    return Verdict("warning", possible, passing, "that class may never be the receiver here")
+
+
+def _surely_gets_here(call: Call, candidate: Candidate) -> bool:
+    """Whether a class that missed a change is one that this code is meant to work with."""
+    cls, function = candidate.cls, candidate.target.function
+    if cls is None or function is None or is_test_double(cls):
+        return False
+    if call.method == "__call__":
+        return candidate.target.kind == "constructor"
+    # Whatever implements an interface, or stands in for a platform, must take its calls.
+    inherited = [base.method(function.name) for base in call.program.hierarchy.lineage(cls)]
+    implements = any(
+        method and method.record.body != "code" for method in inherited if method is not function
+    )
+    chosen = candidate.exact and ir.bare(call.receiver)[0] != ir.PARAM
+    return (
+        implements or chosen or cls.module.platforms != ALL or (not call.tests and not call.guess)
+    )
+
+
+def _contradiction(
+    call: Call, likeliest: list[Candidate], passing: list[Candidate], best: Candidate
+) -> Verdict | None:
+    """No class bears both this call and its siblings. Is this the one at fault?"""
+    assert likeliest[0].cls is not None
+    assert best.cls is not None
+    own = call.misfits(likeliest[0].cls)
+    proof = [site for site in call.misfits(best.cls) if site not in own]
+    near = [site for site in proof if site.function == call.site.function]
+    leaves_out = all(candidate.rules == {"missing-argument"} for candidate in likeliest)
+    if leaves_out and call.method != "__call__":
+        near += [site for site in proof if not any(c.span for c in ir.conditions(site.guard))]
+    # In a tie, the call that leaves an argument out is to blame.
+    if near and (leaves_out or len(own) + 1 < _misfits(call, best)):
+        why = "the other calls on this receiver only fit that class"
+        nearest = min(near, key=lambda site: abs(site.span[0] - call.site.span[0]))
+        return Verdict("error", likeliest, passing, why, nearest)
+    return None
+
+
+def _functions(candidates: list[Candidate]) -> int:
+    return len({candidate.target.function for candidate in candidates})
+
+
+def _stale_overrides(
+    call: Call, failing: list[Candidate], passing: list[Candidate]
+) -> list[Candidate]:
+    """Those that missed a change which their base, or most of their kin, have had."""
+    kin: dict[Class, dict[Function, None]] = {}  # the implementations that bind, by ancestor
+    for candidate in passing:
+        for ancestor in call.program.hierarchy.lineage(candidate.cls) if candidate.cls else ():
+            if candidate.target.function:
+                kin.setdefault(ancestor, {})[candidate.target.function] = None
+    has, owners = call.program.receivers.has, call.program.index.owners
+    # A class without a method that is called here, and that most others have, is not meant.
+    classes = [candidate.cls for candidate in passing if candidate.cls]
+    used = {name for name, _ in call.siblings if name in owners}
+    needed = [name for name in used if 2 * sum(has(cls, name) for cls in classes) > len(classes)]
+    meant = [c for c in failing if c.cls and all(has(c.cls, name) for name in needed)]
+    behind = _functions(meant)
+    return [c for c in meant if _is_behind(call, c) and _has_model(call, c, kin, behind)]
+
+
+def _has_model(
+    call: Call, candidate: Candidate, kin: dict[Class, dict[Function, None]], behind: int
+) -> bool:
+    """Whether a base, or enough kin, have a newer form of the same signature."""
+    function, cls = candidate.target.function, candidate.cls
+    lineage = call.program.hierarchy.lineage(cls) if cls else []
+    others = {other for ancestor in lineage for other in kin.get(ancestor, ())}
+    if function is None or not others:
+        return False
+    if call.method == "__call__" and not candidate.exact:
+        return False  # a subclass of a network often plays another part
+    inherited = filter(None, (base.method(function.name) for base in lineage))
+    for declared in inherited if "unpack-count" not in candidate.rules else ():
+        named = declared.signature._replace(varargs=None, varkw=None)
+        if not bind(named, call.shape, candidate.target.implicit):
+            return _resembles(function.signature, named)
+    if call.method == "__call__" and candidate.target.kind != "constructor":
+        return False  # networks that share a base need not share a `forward`
+    alike = [other for other in others if _resembles(function.signature, other.signature)]
+    return len(alike) >= (behind if candidate.exact else 2 * behind + 1)
+
+
+def _is_behind(call: Call, candidate: Candidate) -> bool:
+    """Whether it takes or gives less than the call wants. One that wants more is a special case."""
+    problems = candidate.failure.problems if candidate.failure else []
+    if any(p.rule == "unpack-count" and p.limit > p.given for p in problems):
+        return False
+    return candidate.rules != {"missing-argument"}
+
+
+def _resembles(old: Signature, new: Signature) -> bool:
+    """Whether one is the other with parameters added, or one renamed, and not a thing apart."""
+    if len(old.positional) > len(new.positional):
+        return False
+    if sum(a != b for a, b in zip(old.positional, new.positional, strict=False)) <= 1:
+        return True
+    kept = [name for name in new.positional if name in old.positional]
+    return kept == list(old.positional) and len(new.positional) - len(kept) <= 2

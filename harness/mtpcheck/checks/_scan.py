@@ -185,7 +185,8 @@ def _without_repeats(findings: list[Finding]) -> list[Finding]:
 
 def _strongest_first(finding: Finding) -> tuple[object, ...]:
     has_alias = any(note.label == "alias" for note in finding.notes)
-    return (finding.severity, finding.line or 0, not has_alias, -len(finding.notes))
+    is_dry = any("capture" in note.text for note in finding.notes if note.label == "passed at")
+    return (finding.severity, finding.line or 0, not has_alias, is_dry, -len(finding.notes))
 
 
 def _numbered(findings: list[Finding]) -> list[tuple[Finding, Finding]]:

@@ -73,7 +73,8 @@ class Annotations:
             return union([self._generic(module, each, arguments) for each in generics])
         if expr[0] == ir.CALL:  # a `TypeVar` or a `NewType`
             bound = ir.keyword(expr, "bound") or (expr[2][1] if len(expr[2]) == 2 else None)
-            return union([self.of(module, bound), UNTYPED]) if bound else UNTYPED
+            limits = self.of(module, bound) if bound else UNTYPED
+            return tuple(v.cls.variable if isinstance(v, Instance) else v for v in limits)
         if expr[0] == ir.CONST and isinstance(expr[1], str):  # a forward reference in an alias
             named = self._inference.members.global_name(module, expr[1])
             return union(map(self._instance, named))
@@ -86,7 +87,7 @@ class Annotations:
             return self.of_outside(value.name)
         if isinstance(value, Alias):
             return self.of(value.module, value.expr)
-        return (NULL,) if value == NULL else UNTYPED
+        return (NULL,) if value is NULL else UNTYPED
 
     def _generic(self, module: Module, generic: Value, arguments: tuple[ir.Expr, ...]) -> Values:
         if not isinstance(generic, Outside) or not arguments:

@@ -1,6 +1,7 @@
 """The signatures that a call may have to bind to."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Final, TypeAlias
 
 from mtpcheck.source import _ir as ir
@@ -29,7 +30,7 @@ from mtpcheck.source._values import (
 )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Target:
     title: str
     signature: Signature
@@ -212,9 +213,9 @@ class Callees:
             found.append(Target(operator.name, signature, *place, kind="operator", platforms=mask))
         registered = index.registered.get(operator.name, []) if operator.namespace else []
         for module, (namespace, _, what, line) in registered:
-            if (namespace or operator.namespace) != operator.namespace or (
-                not namespace and (found or operator.namespace in _NOT_OURS)
-            ):
+            # Without a namespace of its own, an operator takes that of its project's library.
+            in_project = operator.namespace in Path(module.path).parts
+            if namespace != operator.namespace and (namespace or found or not in_project):
                 continue
             if what[0] == ir.CONST:
                 signature = schema_signature(what[1])
@@ -225,9 +226,6 @@ class Callees:
                     for callee in self.of_all(self._inference.infer(module, what))
                 ]
         return tuple(found) or (_outside(),)
-
-
-_NOT_OURS: Final = ("aten", "_C", "prims", "aiter", "npu", "sgl_kernel")
 
 
 def _outside() -> Outside:

@@ -89,7 +89,7 @@ class Containers:
 
     def items(self, values: Values, place: int | None) -> Values:
         """What iterating gives, or unpacking at one place."""
-        return union([self._items(value, place) for value in values if value != NULL])
+        return union([self._items(value, place) for value in values if value is not NULL])
 
     def _items(self, value: Value, place: int | None) -> Values:
         infer = self._inference.infer

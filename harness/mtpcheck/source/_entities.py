@@ -12,10 +12,14 @@ from typing import Any
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._signature import Signature
 
+_KEEP_RESULT = frozenset(
+    {"staticmethod", "classmethod", "property", "cached_property", "override", "final", "jit"}
+    | {"cache", "lru_cache", "no_grad", "inference_mode", "compile", "abstractmethod"}
+)
 _NO_SUMMARY = (
     marshal.dumps(({}, [], [], (), (), [])),
     marshal.dumps(([], [])),
-    marshal.dumps(([], 0, [], [], [], [])),
+    marshal.dumps(([], 0, [], {}, [], [], [])),
 )
 
 
@@ -67,15 +71,10 @@ class Module:
             grouped.setdefault(write.function, []).append(write)
         return grouped
 
-    @cached_property
-    def calls_by_name(self) -> dict[str, list[ir.Expr]]:
-        """Its calls and uses of decorators, by the name that is called."""
-        grouped: dict[str, list[ir.Expr]] = {}
-        for call in (*(site[0] for site in self.flow.sites), *self.flow.decorations):
-            callee = call[1]
-            name = self.name_of(callee[1] if callee[0] == ir.CALL else callee)
-            grouped.setdefault(name, []).append(call)
-        return grouped
+    def calls_named(self, name: str) -> list[ir.Expr]:
+        """Its calls, and uses of decorators, that end in a name."""
+        places = self.flow.by_name.get(name, ())
+        return [self.flow.sites[n][0] if n >= 0 else self.flow.decorations[~n] for n in places]
 
     @cached_property
     def lines(self) -> list[bytes]:
@@ -101,7 +100,7 @@ class Module:
     def function(self, number: int) -> Function:
         function = self._functions.get(number)
         if function is None:
-            record = ir.FunctionRecord._make(self.definitions.functions[number])
+            record = tuple.__new__(ir.FunctionRecord, self.definitions.functions[number])
             function = self._functions[number] = Function(self, number, record)
         return function
 
@@ -123,7 +122,7 @@ class Function:
     def __init__(self, module: Module, number: int, record: ir.FunctionRecord) -> None:
         self.module, self.number, self.record = module, number, record
         self.name = record.name
-        self.signature = Signature._make(record.signature)
+        self.signature = tuple.__new__(Signature, record.signature)
         self.owner = module.classes[record.owner] if record.owner >= 0 else None
         self.decorators = [
             module.name_of(each[1] if each[0] == ir.CALL else each) for each in record.decorators
@@ -137,6 +136,11 @@ class Function:
     def is_placeholder(self) -> bool:
         """Whether it only stands for what subclasses define."""
         return self.record.body == "raises" or "abstractmethod" in self.decorators
+
+    @property
+    def returns_as_written(self) -> bool:
+        """False if a decorator may put something else in the place of its result."""
+        return all(name in _KEEP_RESULT for name in self.decorators)
 
     @property
     def sites(self) -> list[ir.Site]:
@@ -158,6 +162,7 @@ class Class:
         self.subclasses: list[Class] = []
         self.instance = Instance(self, exact=True)
         self.declared = Instance(self, exact=False)
+        self.variable = Instance(self, exact=False)  # a `TypeVar` that is bound to it
         self.family = Family(self)
 
     def stores(self, name: str) -> list[ir.Store]:

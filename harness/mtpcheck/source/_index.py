@@ -71,7 +71,9 @@ class Index:
 
     def find(self, importer: Module, level: int, dotted: str) -> Module | None:
         """The module that an import means, or None if it is not in the tree."""
-        tail = "".join(os.sep + part for part in dotted.split(".") if part)
+        if not level and (known := self._imports.get(dotted)):
+            return known
+        tail = os.sep + dotted.replace(".", os.sep) if dotted else ""
         folder = _parent(importer.path)
         if level:
             for _ in range(level - 1):
@@ -146,9 +148,11 @@ class Index:
         return registered
 
     @cached_property
-    def attribute_names(self) -> set[str]:
-        """Every name that some object of the tree may have."""
-        names = {*self.owners, *self.assigners}
+    def callable_names(self) -> set[str]:
+        """Every name under which an object or module of the tree may hold something to call."""
+        names = {*self.owners, *self.assigners, *self.declarations, *self.registered, "default"}
+        for module in self.modules:
+            names.update(module.header.names)
         for cls in self.classes:
             names.update(cls.record.attributes)
         return names

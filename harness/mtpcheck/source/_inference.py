@@ -14,16 +14,17 @@ from mtpcheck.source._members import Members
 from mtpcheck.source._parameters import Parameters
 from mtpcheck.source._results import Results
 from mtpcheck.source._values import (
+    BY_NAME,
     NULL,
     OUTSIDE,
     UNTYPED,
-    Constant,
     Display,
     Outside,
     Super,
     Unknown,
     Value,
     Values,
+    constant,
     is_vague,
     outside,
     union,
@@ -47,7 +48,7 @@ class Inference:
             ir.OPAQUE: lambda module, expr: UNTYPED,
             ir.BUILTIN: lambda module, expr: OUTSIDE,
             ir.SLICE: lambda module, expr: OUTSIDE,
-            ir.CONST: lambda module, expr: (Constant(expr[1]),),
+            ir.CONST: lambda module, expr: (constant(expr[1]),),
             ir.GLOBAL: lambda module, expr: self.members.global_name(module, expr[1]),
             ir.IMPORT: self._import,
             ir.ATTR: self._attribute,
@@ -110,11 +111,12 @@ class Inference:
 
     def _attribute(self, module: Module, expr: Expr) -> Values:
         owner = expr[1]
-        if owner[0] == ir.IMPORT:
+        if owner[0] == ir.IMPORT and module.path.endswith("__init__.py"):
             found = self.index.find(module, owner[1], owner[2])
             if found is module and (sub := self.index.submodule(module, expr[2])):
                 return (sub,)  # `from . import x` in a package's own `__init__.py`
-        return self.members.of_all(self.infer(module, owner), expr[2])
+        owners = self.infer(module, owner)
+        return owners if owners is OUTSIDE else self.members.of_all(owners, expr[2])
 
     def _typed(self, module: Module, expr: Expr) -> Values:
         declared = self.annotations.of(module, expr[2])
@@ -122,13 +124,18 @@ class Inference:
 
     def sharpen(self, declared: Values, actual: Callable[[], Values]) -> Values:
         """What an annotation says, or what really flows there if that says more."""
+        if declared is OUTSIDE:
+            return declared
         if is_vague(declared):
-            known = [value for value in actual() if value != NULL]
+            known = [value for value in actual() if value is not NULL]
             if known and not is_vague(tuple(known)):
                 return union([tuple(v for v in declared if type(v) is not Unknown), tuple(known)])
-            return union([declared, tuple(v for v in known if type(v) is not Unknown)])
+            # A class that some path merely tested for says nothing about the other paths.
+            seen = [v for v in known if type(v) is not Unknown and getattr(v, "exact", True)]
+            lookups = tuple(value for value in known if value is BY_NAME[0])
+            return union([declared, tuple(seen), lookups])
         if any(isinstance(v, Instance | Family) and v.cls.subclasses for v in declared):
-            found = tuple(value for value in actual() if value != NULL)
+            found = tuple(value for value in actual() if value is not NULL)
             if found and all(isinstance(value, Instance | Class | Family) for value in found):
                 allowed = set(self.classes_of(declared))
                 if all(getattr(value, "cls", value) in allowed for value in found):
@@ -166,7 +173,7 @@ class Inference:
         if not holds:
             return tuple(value for value in values if not passes(value))
         kept = [value for value in values if passes(value)]
-        rest = [value for value in values if not passes(value) and value != NULL]
+        rest = [value for value in values if not passes(value) and value is not NULL]
         if not kept or any(not getattr(value, "exact", False) for value in rest):
             kept += [cls.declared for cls in classes]
         for other in tested:
@@ -176,4 +183,4 @@ class Inference:
                 kept += [v for v in rest if not isinstance(v, Instance | Unknown)] or declared
             elif not isinstance(other, Class):
                 kept += rest
-        return union([tuple(kept)])
+        return tuple(dict.fromkeys(kept))

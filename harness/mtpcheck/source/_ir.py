@@ -167,6 +167,7 @@ class Flow(NamedTuple):
     sites: list[tuple[Any, ...]]
     builtin_calls: int
     decorations: list[Expr]
+    by_name: dict[str, list[int]]  # the places in `sites`, and as `~place` in `decorations`
     writes: list[tuple[Any, ...]]
     keeps: list[tuple[Any, ...]]
     reads: list[tuple[Any, ...]]

@@ -21,6 +21,7 @@ _LAUNCH_OPTIONS: Final = """
     num_buffers_warp_spec num_consumer_groups reg_dec_producer reg_inc_consumer ir_override
     waves_per_eu matrix_instr_nonkdim kpack allow_flush_denorm schedule_hint
     instruction_sched_variant grf_mode threads_per_warp multibuffer unit_flag stream
+    llvm_fn_attrs llvm_cl_opts sink_insts_to_avoid_spills
 """.split()  # noqa: SIM905
 
 

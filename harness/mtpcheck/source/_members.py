@@ -43,6 +43,7 @@ class Members:
         self._index = inference.index
         self._hierarchy = inference.hierarchy
         self._known: dict[tuple[Value, str], Values] = {}
+        self._methods: dict[tuple[Function, Class], Bound] = {}
 
     def of_all(self, owners: Values, name: str) -> Values:
         if len(owners) == 1:
@@ -78,7 +79,7 @@ class Members:
             return (owner,) if name == "default" else OUTSIDE
         if isinstance(owner, Constant):
             named = self.named_by(owner.value)
-            return self.of_all(named, name) if named else () if owner == NULL else OUTSIDE
+            return self.of_all(named, name) if named else () if owner is NULL else OUTSIDE
         return OUTSIDE
 
     def named_by(self, text: object) -> Values:
@@ -154,7 +155,7 @@ class Members:
         exact = isinstance(owner, Class) or getattr(owner, "exact", False)
         if not exact and cls.subclasses:
             values = self._with_overrides(cls, name, on_instance, values)
-        if values is None or all(value == NULL for value in values):
+        if values is None or all(value is NULL for value in values):
             return self._set_from_outside(cls, name) or values or self._absent(cls)
         return values
 
@@ -178,18 +179,25 @@ class Members:
 
     def _of_class(self, cls: Class, name: str, on_instance: bool) -> Values | None:
         """None if neither the class nor an ancestor has the name."""
-        found, defined = [], False
-        for each in self._hierarchy.lineage(cls):
-            record = each.record
-            if not defined and name in record.members:
-                defined = True
-                found.append(self._member(each, cls, name, on_instance))
-            if name in record.attributes:
-                stores = each.stores(name)
-                found += [self._inference.infer(each.module, store.value) for store in stores]
-        if not found:
+        infer, holder = self._inference.infer, self._hierarchy.owner(cls, name)
+        found = [self._member(holder, cls, name, on_instance)] if holder else []
+        stores = [
+            (each.module, store.value)
+            for each in self._hierarchy.lineage(cls)
+            if name in each.record.attributes
+            for store in each.stores(name)
+        ]
+        if not found and not stores:
             return None
+        # `self.x: Base | None = None` only makes room for what the other stores put there.
+        given = [infer(module, value) for module, value in stores if not _is_placeholder(value)]
+        exact = all(getattr(value, "exact", value is NULL) for value in union(given))
+        if not (given and exact and name not in self._index.assigners):
+            given = [infer(module, value) for module, value in stores]
+        found += given
         values = union(found)
+        if Instance in map(type, values):
+            values = tuple(dict.fromkeys([self._specialise(cls, value) for value in values]))
         # What one assignment leaves open, another may declare.
         if len(found) > 1 and any(type(v) is Instance and not v.exact for v in values):
             return tuple(value for value in values if type(value) is not Unknown)
@@ -220,7 +228,25 @@ class Members:
             return self._inference.results.of_function(value)
         to_class = "classmethod" in value.decorators or value.name == "__init_subclass__"
         binds = to_class or (on_instance and value.name != "__new__")
-        return (Bound(value, cls),) if binds else (value,)
+        return (self._bound(value, cls),) if binds else (value,)
+
+    def _bound(self, function: Function, cls: Class) -> Bound:
+        key = (function, cls)
+        return self._methods.get(key) or self._methods.setdefault(key, Bound(function, cls))
+
+    def _specialise(self, cls: Class, value: Value) -> Value:
+        """A `TypeVar`, as the class that `cls` or an ancestor puts in the brackets of its base."""
+        if type(value) is not Instance or value is not value.cls.variable:
+            return value
+        for each in self._hierarchy.lineage(cls):
+            for base in (base for base in each.record.bases if base[0] == ir.INDEX):
+                for argument in base[2][1] if base[2][0] == ir.TUPLE else (base[2],):
+                    for given in self._inference.annotations.of(each.module, argument):
+                        if type(given) is Instance and value.cls in self._hierarchy.lineage(
+                            given.cls
+                        ):
+                            return given.cls.declared
+        return value.cls.declared
 
     def inherited(self, cls: Class, after: Class, name: str) -> Values:
         """`super().name` in a method of `after`, for an instance of `cls`."""
@@ -253,3 +279,7 @@ class Members:
                     elif is_vague(owners):
                         found.append(UNTYPED)
         return union(found)
+
+
+def _is_placeholder(value: ir.Expr) -> bool:
+    return ir.bare(value)[:2] in (ir.NONE, ir.UNKNOWN)

@@ -7,7 +7,7 @@ walk is for the calls that do not.
 from typing import Final, NamedTuple
 
 from mtpcheck.source import _ir as ir
-from mtpcheck.source._conditions import exclusive, platforms_of
+from mtpcheck.source._conditions import exclusive, facts_of, platforms_of
 from mtpcheck.source._entities import Function, Instance, Module
 from mtpcheck.source._inference import Inference
 from mtpcheck.source._platforms import ALL
@@ -31,6 +31,8 @@ class Origins:
         self._platforms = platforms
         self._active: set[int] = set()
         self._steps = 0
+        self._tested = {fact[0] for fact in facts_of(guard) if not fact[0].endswith("?")}
+        self.selected = False  # whether one setting chooses both a value and this place
 
     def of(self, module: Module, expr: ir.Expr) -> list[Origin]:
         self._steps += 1
@@ -50,6 +52,7 @@ class Origins:
             guard, self._guard, same_file=module is self._home
         ):
             return []
+        self.selected |= any(fact[0] in self._tested and fact[2] for fact in facts_of(guard))
         return [Origin(o.value, o.platforms & mask) for o in self.of(module, expr)]
 
     def _follow(self, module: Module, expr: ir.Expr) -> list[Origin] | None:

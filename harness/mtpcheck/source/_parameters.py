@@ -104,7 +104,7 @@ class Parameters:
             if len(modules) <= (_MOST_REGISTERING_MODULES if "register" in name else most):
                 places += [(module, name) for module in modules]
         for module, name in dict.fromkeys(places):
-            for call in module.calls_by_name.get(name, ()):
+            for call in module.calls_named(name):
                 yield module, call
 
     def _reaches(self, callee: Value, function: Function) -> int | None:

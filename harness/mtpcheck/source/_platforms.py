@@ -21,7 +21,7 @@ _WORDS: Final = {
     "intel_hpu": _BIT["hpu"],
     "cuda_alike": CUDA | _BIT["rocm"],
 }
-_IN_PATHS: Final = {**_WORDS, "gpu": GPU, "cuda": GPU}
+_IN_PATHS: Final = {**_WORDS, "gpu": GPU, "cuda": GPU, "amd": _BIT["rocm"], "nvidia": CUDA}
 
 
 def of_predicate(name: str) -> int | None:

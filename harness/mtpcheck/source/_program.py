@@ -22,17 +22,23 @@ class Program:
         self.hierarchy = self.inference.hierarchy
         self.callees = Callees(self.inference)
         self.receivers = Receivers(self.inference)
+        self._guessed: dict[tuple[object, ...], tuple[Target, ...]] = {}
 
-    def guessed_targets(self, module: Module, callee: ir.Expr) -> tuple[Guess | None, list[Target]]:
+    def guessed_targets(
+        self, module: Module, callee: ir.Expr
+    ) -> tuple[Guess | None, tuple[Target, ...]]:
         """What `receiver.name` may be, where inference cannot type the receiver."""
         name, owners = callee[2], self.inference.infer(module, callee[1])
         guess = self.receivers.guess(module, callee[1], name, owners) if is_vague(owners) else None
         if guess is None:
-            return None, []
-        holders = dict.fromkeys(self.hierarchy.owner(cls, name) for cls in guess.classes)
-        methods = (self.inference.members.of(cls.instance, name) for cls in holders if cls)
-        callees = (callee for values in methods for callee in self.callees.of_all(values))
-        return guess, [callee for callee in callees if isinstance(callee, Target)]
+            return None, ()
+        key = (name, *guess.classes)
+        if key not in self._guessed:
+            holders = dict.fromkeys(self.hierarchy.owner(cls, name) for cls in guess.classes)
+            methods = (self.inference.members.of(cls.instance, name) for cls in holders if cls)
+            callees = (callee for values in methods for callee in self.callees.of_all(values))
+            self._guessed[key] = tuple(callee for callee in callees if isinstance(callee, Target))
+        return guess, self._guessed[key]
 
 
 def read_program(

@@ -18,6 +18,8 @@ _BUILTINS: Final = frozenset(dir(builtins))
 _ADDS_ITEM: Final = frozenset({"append", "appendleft", "add", "insert", "put", "put_nowait"})
 _CHANGES_ITEMS: Final = frozenset({"extend", "update", "setdefault", "pop", "popitem", "clear"})
 _IN_PLACE: Final = frozenset({"fill", "set_value", "sort"})
+_HAS_EFFECT: Final = _ADDS_ITEM | _CHANGES_ITEMS | _IN_PLACE
+_MAY_BE_DICT: Final = (ir.DICT, ir.UNION, ir.TYPED)
 _HARMLESS: Final = frozenset({"requires_grad_", "share_memory_"})
 
 
@@ -40,6 +42,11 @@ class Scope:
     yields: list[Expr] = field(default_factory=list)
     reads: dict[str, tuple[int, Guard]] = field(default_factory=dict)
     pending: list[Callable[[Names], None]] = field(default_factory=list)  # bodies to read later
+    touched: list[str | int] = field(default_factory=list)  # each key that was put into `names`
+
+    def put(self, key: str | int, value: Expr) -> None:
+        self.names[key] = value
+        self.touched.append(key)
 
 
 def span_of(node: ast.expr | ast.stmt) -> Span:
@@ -57,7 +64,8 @@ class ExpressionReader:
         self.writes: list[tuple[Any, ...]] = []
         self.reads: list[tuple[Any, ...]] = []
         self.builtin_calls = 0
-        self.called: set[str] = set()
+        self.class_names: list[str] = []
+        self.by_name: dict[str, list[int]] = {}
         self._shared: dict[object, Expr] = {}
         self._handlers: dict[type, Callable[[Any], Expr]] = {
             ast.Name: self._name,
@@ -98,6 +106,8 @@ class ExpressionReader:
         raise NotImplementedError
 
     def read(self, node: ast.expr) -> Expr:
+        if type(node) is ast.Name and node.id not in self.scope.watched:  # half of all nodes
+            return self.scope.names.get(node.id) or self.lookup(node.id)
         return self._handlers.get(type(node), self._other)(node)
 
     def all_globals_known(self, names: Names, rebound: set[str], star_imports: bool) -> None:
@@ -171,7 +181,7 @@ class ExpressionReader:
             and type(test.ops[0]) in (ast.Eq, ast.NotEq)
             and name.id in self.scope.names
         ):
-            self.scope.names[name.id] = (ir.LATEST, self.lookup(name.id), self._constant(text))
+            self.scope.put(name.id, (ir.LATEST, self.lookup(name.id), self._constant(text)))
 
     def _narrow(self, test: ast.Call, holds: bool) -> tuple[Expr, Expr, bool] | None:
         if type(test.func) is not ast.Name or test.func.id != "isinstance":
@@ -179,10 +189,10 @@ class ExpressionReader:
         subject = test.args[0]
         value, classes = self.peek(subject), self.annotation(test.args[1])
         if type(subject) is ast.Name:
-            self.scope.names[subject.id] = (ir.NARROW, value, classes, holds)
+            self.scope.put(subject.id, (ir.NARROW, value, classes, holds))
         elif type(subject) is ast.Attribute:
             key = id(self.member(self.peek(subject.value), subject.attr))
-            self.scope.names[key] = (ir.NARROW, value, classes, holds)
+            self.scope.put(key, (ir.NARROW, value, classes, holds))
         return value, classes, holds
 
     def peek(self, node: ast.expr) -> Expr:
@@ -207,7 +217,7 @@ class ExpressionReader:
         owner = self._name(inner, node.attr) if type(inner) is ast.Name else self.read(inner)
         if owner[0] == ir.SELF and node.attr not in scope.reads:
             scope.reads[node.attr] = (node.lineno, scope.guard)
-        plain = self.member(owner, node.attr)
+        plain = self._shared.get((id(owner), node.attr)) or self.member(owner, node.attr)
         return scope.names.get(id(plain), plain)
 
     def _constant(self, node: ast.Constant) -> Expr:
@@ -221,24 +231,31 @@ class ExpressionReader:
 
     def call(self, node: ast.Call, unpacked: int = 0) -> Expr:
         function, scope = node.func, self.scope
-        callee = self.read(function)
-        positional = tuple([self._argument(argument) for argument in node.args])
+        callee = (
+            self._attribute(function) if type(function) is ast.Attribute else self.read(function)
+        )
+        positional = tuple(map(self._argument, node.args))
         names: tuple[str | None, ...] = ()
         values: tuple[Expr, ...] = ()
         if node.keywords:
             names = tuple([item.arg for item in node.keywords])
-            values = tuple([self._keyword(item) for item in node.keywords])
+            values = tuple(map(self._keyword, node.keywords))
         call = (ir.CALL, callee, positional, names, values)
+        name = ""
         if type(function) is ast.Attribute:
-            self.called.add(function.attr)
-            self._side_effects(function, call, node)
+            name = function.attr
+            if name in _HAS_EFFECT or name[-1] == "_":
+                self._side_effects(function, call, node)
         elif type(function) is ast.Name:
-            if callee[0] == ir.GLOBAL and (builtin := self._builtin(function.id, call)):
+            name = callee[2] if callee[0] == ir.ATTR else function.id
+            if callee[0] == ir.GLOBAL and (builtin := self._builtin(name, call)):
                 self.builtin_calls += 1
                 return builtin
-            self.called.add(ir.last_name(callee) or function.id)
+            if callee[0] == ir.CLS:
+                name = self.class_names[callee[1]]
         if "out" in names:
             self.note_write(values[names.index("out")], None, UNKNOWN, node)
+        self.by_name.setdefault(name, []).append(len(self.sites))
         self.sites.append((call, span_of(node), scope.function, scope.guard, scope.loops, unpacked))
         return call
 
@@ -250,7 +267,7 @@ class ExpressionReader:
         if name not in self.sure_builtins:
             return None
         if name in ("globals", "setattr"):
-            self.called.add(name)
+            self.by_name.setdefault(name, [])
         if name == "dict" and not positional:
             return (ir.DICT, tuple(key and (ir.CONST, key) for key in call[3]), call[4])
         if name == "setattr" and len(positional) == 3 and positional[1][0] == ir.CONST:
@@ -262,17 +279,17 @@ class ExpressionReader:
         return PLAIN if name in ("len", "isinstance", "int", "str", "range", "float") else call
 
     def _argument(self, node: ast.expr) -> Expr:
-        if type(node) is ast.Name:
-            value = self._name(node)
-            if value[0] in (ir.DICT, ir.UNION) and self._holds_dict(node.id):
-                self.scope.names[node.id] = (ir.UNION, (value, UNKNOWN))  # it may gain keys there
-            return value
         if type(node) is ast.Starred:
             return (ir.STAR, self._passed_on(node.value))
-        return self.read(node)
+        value = self.read(node)
+        if value[0] in _MAY_BE_DICT and type(node) is ast.Name and self._holds_dict(node.id):
+            self.scope.put(node.id, (ir.UNION, (value, UNKNOWN)))  # it may gain keys there
+        return value
 
     def _holds_dict(self, name: str) -> bool:
-        return name in self.scope.names and self.scope.bound.get(name, UNKNOWN)[0] == ir.DICT
+        return (
+            name in self.scope.names and ir.bare(self.scope.bound.get(name, UNKNOWN))[0] == ir.DICT
+        )
 
     def _keyword(self, item: ast.keyword) -> Expr:
         return self._argument(item.value) if item.arg else self._passed_on(item.value)
@@ -300,7 +317,7 @@ class ExpressionReader:
     def forget_keys(self, node: ast.expr) -> None:
         if type(node) is ast.Name and self._holds_dict(node.id):
             values = (ir.INDEX, self.lookup(node.id), UNKNOWN)
-            self.scope.names[node.id] = (ir.DICT, (UNKNOWN,), (values,))
+            self.scope.put(node.id, (ir.DICT, (UNKNOWN,), (values,)))
 
     def note_write(
         self, target: Expr, name: str | None, value: Expr, node: ast.expr, augmented: bool = False

@@ -32,6 +32,7 @@ def summarise(source: bytes) -> tuple[bytes, bytes, bytes]:
         reader.sites,
         reader.builtin_calls,
         reader.decorations,
+        reader.by_name,
         reader.writes,
         reader.keeps,
         reader.reads,
@@ -70,7 +71,7 @@ class FileReader(StatementReader):
             for record, stores in zip(self.classes, self.stores, strict=True)
         ]
         assigned = sorted({write[1] for write in self.writes if write[1]})
-        called = tuple(sorted(self.called))
+        called = tuple(self.by_name)
         return ir.Header(
             names, self.star_imports, classes, called, tuple(assigned), self._operators()
         )
@@ -84,8 +85,9 @@ class FileReader(StatementReader):
     def _decorators(self, nodes: list[ast.expr], decorated: Expr) -> tuple[Expr, ...]:
         decorators = tuple(map(self.read, nodes))
         for node, decorator in zip(nodes, decorators, strict=True):
+            name = final_name(node.func if type(node) is ast.Call else node)
+            self.by_name.setdefault(name, []).append(~len(self.decorations))
             self.decorations.append((ir.CALL, decorator, (decorated,), (), ()))
-            self.called.add(final_name(node))
         return decorators
 
     def define(self, node: Definition) -> Expr:
@@ -192,6 +194,7 @@ class FileReader(StatementReader):
             attributes=(),
         )
         self.classes.append(record)
+        self.class_names.append(node.name)
         self.stores.append({})
         self.scope = Scope({}, around.function, number, in_class_body=True, guard=around.guard)
         self.scope.outer = around.outer | around.names if around.outer else around.names
@@ -206,13 +209,9 @@ class FileReader(StatementReader):
         """The operators that this file registers with torch, by a function or by a schema."""
         found = []
         decorated = {id(call[1]): call[2][0] for call in self.decorations}
-        for call, span, *_ in self.sites:
-            callee = call[1]
-            name = callee[2] if callee[0] == ir.ATTR else ""
-            if callee[0] == ir.FUNC:
-                name = self.functions[callee[1]][0]
-            if name != "define" and not name.endswith(("custom_op", "triton_op")):
-                continue
+        names = [n for n in self.by_name if n == "define" or n.endswith(("custom_op", "triton_op"))]
+        for place in (place for name in names for place in self.by_name[name] if place >= 0):
+            call, span, *_ = self.sites[place]
             title = ir.keyword(call, "op_name") or (call[2][0] if call[2] else UNKNOWN)
             if title[0] != ir.CONST or not isinstance(title[1], str):
                 continue

@@ -9,6 +9,8 @@ from mtpcheck.source._conditions import CATCHES, final_name, platforms_of
 from mtpcheck.source._ir import NONE, PLAIN, UNKNOWN, Expr, Guard
 from mtpcheck.source._read_expressions import ExpressionReader, Names
 
+_Start = tuple[Names, Guard, int]  # before some paths part: names, guard and names touched
+
 _COPIES: Final = ("copy", "replace", "_replace")
 _EXPECTS_ERROR: Final = ("raises", "assertRaises", "assertRaisesRegex", "suppress")
 
@@ -62,7 +64,8 @@ class StatementReader(ExpressionReader):
         scope = self.scope
         if name in scope.declared_global:
             self.late_globals.setdefault(name, []).append((ir.WHEN, value, scope.guard))
-        scope.names[name] = scope.bound[name] = value
+        scope.bound[name] = value
+        scope.put(name, value)
         scope.forwarded.discard(name)
 
     def assign(self, target: ast.expr, value: Expr) -> None:
@@ -98,7 +101,7 @@ class StatementReader(ExpressionReader):
         if value is NONE:
             scope.names.pop(id(plain), None)  # a placeholder, which some call will fill
         elif not augmented:
-            scope.names[id(plain)] = (ir.LATEST, plain, value)
+            scope.put(id(plain), (ir.LATEST, plain, value))
 
     def add_items(self, container: ast.expr, items: Expr) -> None:
         scope = self.scope
@@ -115,7 +118,7 @@ class StatementReader(ExpressionReader):
             if held[0] == ir.GLOBAL:
                 self.late_globals.setdefault(name, []).append(items)
             elif name in scope.names and (grown := _grown(held, scope.bound.get(name), items)):
-                scope.names[name] = grown
+                scope.put(name, grown)
 
     def _assignment(self, node: ast.Assign) -> None:
         first, source = node.targets[0], node.value
@@ -178,8 +181,10 @@ class StatementReader(ExpressionReader):
         return True
 
     def _assert(self, node: ast.Assert) -> bool:
-        self._other(node)
-        if type(node.test) is ast.Call or type(node.test) is ast.BoolOp:
+        self.read(node.test)
+        if node.msg:
+            self.read(node.msg)
+        if type(node.test) in (ast.Call, ast.BoolOp) or _compares_text(node.test):
             self.assume(node.test, True, shown=False)
         return type(node.test) is ast.Constant and not node.test.value
 
@@ -192,53 +197,60 @@ class StatementReader(ExpressionReader):
     def _if(self, node: ast.If) -> bool:
         scope = self.scope
         self.read(node.test)
-        before, guard = scope.names, scope.guard
-        paths = []
+        start = before, guard, mark = self._start()
+        scope.names = dict(before)
+        self.assume(node.test, True)
+        paths = [] if self.block(node.body) else [(scope.names, scope.guard)]
+        scope.names, scope.guard = before, guard
+        if paths and not node.orelse and len(scope.touched) == mark:
+            return False
+        scope.names = dict(before)
         # That the code did not raise is no news to a reader.
-        shown = bool(node.orelse) or type(node.body[-1]) is not ast.Raise
-        for holds, body in ((True, node.body), (False, node.orelse)):
-            scope.names, scope.guard = dict(before), guard
-            self.assume(node.test, holds, shown=holds or shown)
-            if not self.block(body):
-                paths.append((scope.names, scope.guard))
-        return self._join(paths, before, guard)
+        self.assume(
+            node.test, False, shown=bool(node.orelse) or type(node.body[-1]) is not ast.Raise
+        )
+        if not self.block(node.orelse):
+            paths.append((scope.names, scope.guard))
+        return self._join(paths, start)
 
-    def _join(self, paths: list[tuple[Names, Guard]], before: Names, guard: Guard) -> bool:
+    def _start(self) -> _Start:
+        return self.scope.names, self.scope.guard, len(self.scope.touched)
+
+    def _join(self, paths: list[tuple[Names, Guard]], start: _Start) -> bool:
         """Go on from where several paths meet."""
         scope = self.scope
-        scope.names, scope.guard = paths[0] if len(paths) == 1 else (before, guard)
+        before, guard, mark = start
         if len(paths) < 2:
+            scope.names, scope.guard = paths[0] if paths else (before, guard)
             return not paths
-        changed = [
-            key
-            for names, _ in paths
-            for key, value in names.items()
-            if before.get(key) is not value
-        ]
-        scope.names = joined = dict(before)
-        for key in dict.fromkeys(changed):
+        scope.names, scope.guard = dict(before), guard
+        for key in dict.fromkeys(scope.touched[mark:]):
             options = [(names[key], taken) for names, taken in paths if key in names]
-            if type(key) is int and len(options) < len(paths):
-                options.append((ir.bare(options[0][0]), guard))
-            old = before.get(key) or (ir.bare(options[0][0]) if type(key) is int else None)
-            if old is None or not all(_only_narrows(value, old) for value, _ in options):
+            old = before.get(key)
+            if type(key) is int and options:  # an attribute keeps its value where it is not set
+                old = old or ir.bare(options[0][0])
+                options += [(old, guard)] * (len(options) < len(paths))
+            if options and (old is None or not all(_only_narrows(v, old) for v, _ in options)):
                 parts = tuple([(ir.WHEN, value, taken) for value, taken in options])
-                joined[key] = parts[0] if len(parts) == 1 else (ir.UNION, parts)
+                scope.names[key] = parts[0] if len(parts) == 1 else (ir.UNION, parts)
         return False
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
         scope = self.scope
         source = self.read(node.test if isinstance(node, ast.While) else node.iter)
-        before, guard, loops = scope.names, scope.guard, scope.loops
+        start = before, guard, mark = self._start()
+        loops = scope.loops
         scope.names, scope.loops = dict(before), (*loops, (node.lineno, node.end_lineno or 0))
         if not isinstance(node, ast.While):
             self.assign(node.target, (ir.ITEM, source, None))
-        bound = dict(scope.bound)
         self.block(node.body)
+        paths = [(before, guard), (scope.names, guard)]
         # Paths that left by `break` or `continue` were dropped, but what they bound lives on.
-        left = {key: value for key, value in scope.bound.items() if bound.get(key) is not value}
+        keys = [key for key in scope.touched[mark:] if key in scope.bound]
+        if left := {k: scope.bound[k] for k in keys if scope.names.get(k) is before.get(k)}:
+            paths.append((left, guard))
         scope.loops = loops
-        self._join([(before, guard), (scope.names, guard), (before | left, guard)], before, guard)
+        self._join(paths, start)
         self.block(node.orelse)
 
     def _with(self, node: ast.With | ast.AsyncWith) -> bool:
@@ -265,7 +277,7 @@ class StatementReader(ExpressionReader):
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         scope = self.scope
-        before, guard = scope.names, scope.guard
+        start = before, guard, _ = self._start()
         scope.names = dict(before)
         self._expect([handler.type for handler in node.handlers if handler.type])
         ended = self.block(node.body)
@@ -278,13 +290,13 @@ class StatementReader(ExpressionReader):
                 self.bind(handler.name, (ir.TYPED, UNKNOWN, caught))
             if not self.block(handler.body):
                 paths.append((scope.names, guard))
-        ended = self._join(paths, tried if not paths else before, guard)
+        ended = self._join(paths, start)
         return self.block(node.finalbody) or ended
 
     def _match(self, node: ast.Match) -> bool:
         scope = self.scope
         self.read(node.subject)
-        before, guard = scope.names, scope.guard
+        start = before, guard, _ = self._start()
         paths = [(before, guard)]
         for case in node.cases:
             scope.names, scope.guard = dict(before), guard
@@ -298,7 +310,7 @@ class StatementReader(ExpressionReader):
                 self.assume(case.guard, True)
             if not self.block(case.body):
                 paths.append((scope.names, scope.guard))
-        return self._join(paths, before, guard)
+        return self._join(paths, start)
 
     def _import(self, node: ast.Import) -> None:
         for alias in node.names:
@@ -317,7 +329,9 @@ class StatementReader(ExpressionReader):
 def _grown(held: Expr, first: Expr | None, items: Expr) -> Expr | None:
     """A local container with more items, or None if the name holds something else."""
     made = ir.bare(first or held)
-    if made[0] == ir.DICT and items[0] == ir.DICT and held[0] != ir.TYPED:
+    if made[0] == ir.DICT and items[0] == ir.DICT:
+        if held[0] == ir.TYPED:
+            return (ir.TYPED, _grown(held[1], first, items), held[2])
         if held[0] == ir.DICT:
             return (ir.DICT, held[1] + items[1], held[2] + items[2])
         return (ir.DICT, (None, *items[1]), (held, *items[2]))
@@ -326,6 +340,11 @@ def _grown(held: Expr, first: Expr | None, items: Expr) -> Expr | None:
     ):
         return (ir.UNION, (held, items, PLAIN))
     return None
+
+
+def _compares_text(test: ast.expr) -> bool:
+    other = test.comparators[0] if type(test) is ast.Compare else None
+    return type(other) is ast.Constant and type(other.value) is str
 
 
 def _only_narrows(value: Expr, old: Expr) -> bool:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Final
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._containers import is_mapping
+from mtpcheck.source._context import Context, depends_on_arguments
 from mtpcheck.source._entities import Class, Family, Function, Instance, Module
-from mtpcheck.source._ir import Expr, Guard
-from mtpcheck.source._parameters import argument_for
+from mtpcheck.source._ir import Expr
 from mtpcheck.source._values import (
     BY_NAME,
+    NO_MEMBER,
     NULL,
     OUTSIDE,
     UNTYPED,
@@ -28,7 +29,6 @@ from mtpcheck.source._values import (
     Unknown,
     Value,
     Values,
-    is_vague,
     union,
 )
 
@@ -44,24 +44,28 @@ _SAME_ITEMS: Final = frozenset(
 )
 _RETURNS_SELF: Final = frozenset({"to", "eval", "train", "cuda", "half", "float", "_replace"})
 _CONTAINERS: Final = (Display, Collection, Row)
-_MOST_CALLEES_IN_CONTEXT: Final = 24
+_MOST_CALLEES_IN_CONTEXT: Final = 80
 
 
 class Results:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._known: dict[Function, Values] = {}
+        self._dependent: dict[Function, bool] = {}
 
-    def of_call(self, module: Module, call: Expr) -> Values:
+    def of_call(self, module: Module, call: Expr, outer: Context | None = None) -> Values:
         infer, callee = self._inference.infer, call[1]
         callees = infer(module, callee)
         found = []
         if callee[0] == ir.ATTR and OUTSIDE[0] in callees:
-            callees = tuple(value for value in callees if value is not OUTSIDE[0])
-            found = [self._builtin_method(module, call, v) for v in infer(module, callee[1])]
+            owners = infer(module, callee[1])
+            if owners is OUTSIDE:
+                return OUTSIDE
+            callees = tuple([value for value in callees if value is not OUTSIDE[0]])
+            found = [self._builtin_method(module, call, owner) for owner in owners]
         if len(callees) > _MOST_CALLEES_IN_CONTEXT:
             return union([*found, *map(self.of_value, callees)])
-        return union([*found, *(self._in_context(module, call, value) for value in callees)])
+        return union(found + [self._in_context(module, call, value, outer) for value in callees])
 
     def _builtin_method(self, module: Module, call: Expr, owner: Value) -> Values:
         name, arguments = call[1][2], call[2]
@@ -75,7 +79,7 @@ class Results:
             if self._inference.members.of(owner, name) != OUTSIDE:
                 return ()
             return (owner,) if name in _RETURNS_SELF else UNTYPED
-        return OUTSIDE if isinstance(owner, Outside | Constant) and owner != NULL else ()
+        return OUTSIDE if isinstance(owner, Outside | Constant) and owner is not NULL else ()
 
     def of_value(self, callee: Value) -> Values:
         """The result of calling something, whatever the arguments."""
@@ -105,13 +109,17 @@ class Results:
         return union([self.of_value(each) for each in methods if type(each) is Bound]) or UNTYPED
 
     def of_function(self, function: Function) -> Values:
-        if function not in self._known:
+        values = self._known.get(function)
+        if values is None:
             self._known[function] = ()
             declared = self._declared(function)
-            self._known[function] = self._inference.sharpen(declared, lambda: self._body(function))
             if declared is UNTYPED and function.is_placeholder:
-                self._known[function] = ()
-        return self._known[function]
+                return ()
+            values = self._inference.sharpen(declared, lambda: self._body(function))
+            if not function.returns_as_written:
+                values = tuple(v for v in values if not isinstance(v, Display | Row)) or UNTYPED
+            self._known[function] = values
+        return values
 
     def entered(self, managers: Values) -> Values:
         """What `with manager as name` binds."""
@@ -138,45 +146,38 @@ class Results:
             return (Collection(union([infer(module, each) for each in record.yields])),)
         return union([infer(module, value) for value, _ in record.returns])
 
-    def _in_context(self, module: Module, call: Expr, callee: Value) -> Values:
-        if isinstance(callee, Outside):
+    def _in_context(
+        self, module: Module, call: Expr, callee: Value, outer: Context | None
+    ) -> Values:
+        if type(callee) is Outside:
             return self._of_outside(module, call, callee.name)
         if not isinstance(callee, Function | Bound):
             return self.of_value(callee)
         function, implicit = (callee, 0) if isinstance(callee, Function) else (callee.function, 1)
-        declared = self._declared(function)
-        if "return" in function.record.annotations and not self._may_say_more(declared):
-            return declared
-        returns = function.record.returns
-        context = _Context(self._inference, module, call, function, implicit)
-        possible = [value for value, guard in returns if context.may_pass(guard)]
-        specific = [context.value(each) for value in possible for each in ir.alternatives(value)]
-        if function.record.yields or not (context.was_used or len(possible) < len(returns)):
-            values = self.of_function(function)
+        if function not in self._dependent:
+            self._dependent[function] = self._is_dependent(function)
+        if self._dependent[function]:
+            context = Context(self._inference, module, call, function, implicit, outer)
+            values = self._inference.sharpen(self._declared(function), context.results)
         else:
-            values = self._inference.sharpen(declared, lambda: union(specific))
-        if (
-            isinstance(callee, Bound)
-            and function.owner
-            and values == (function.owner.declared,)
-            and any(
-                value[0] == ir.SELF or value[1:2] == ((ir.CLS, function.record.owner),)
-                for value in possible
-            )
-        ):
+            values = self.of_function(function)
+        if isinstance(callee, Bound) and _returns_own_kind(function, values):
             return (callee.cls.declared,)
-        return self._with_named(module, call, values) if is_vague(values) else values
+        return self._with_named(module, call, values) if BY_NAME[0] in values else values
 
-    def _may_say_more(self, declared: Values) -> bool:
-        return any(
+    def _is_dependent(self, function: Function) -> bool:
+        """Whether the arguments may say more about the result than the annotation does."""
+        is_open = any(
             type(value) is Unknown
             or (isinstance(value, Instance | Family) and value.cls.subclasses)
-            for value in declared
+            for value in self._declared(function)
         )
+        plain = function.returns_as_written and not function.record.yields
+        return is_open and plain and depends_on_arguments(function)
 
     def _with_named(self, module: Module, call: Expr, values: Values) -> Values:
         """A helper that imports by a dotted name returns what its argument names."""
-        if BY_NAME[0] not in values or len(call[2]) != 1:
+        if len(call[2]) != 1:
             return values
         texts = [v.value for v in self._inference.infer(module, call[2][0]) if type(v) is Constant]
         return union(map(self._inference.members.named_by, texts)) or values
@@ -216,7 +217,8 @@ class Results:
                 return BY_NAME
             owners = infer(module, arguments[0])
             found = [self._inference.members.of_all(owners, str(each)) for each in names]
-            return union([*found, *(infer(module, default) for default in arguments[2:])])
+            lacks = any(NO_MEMBER[0] in values for values in found)
+            return union([*found, *(infer(module, default) for default in arguments[2:] if lacks)])
         if name == "zip":
             return (Collection((Row(tuple(items(infer(module, a), None) for a in arguments)),)),)
         if name == "type":
@@ -234,55 +236,12 @@ class Results:
         return UNTYPED if name in ("map", "filter", "eval", "vars") else OUTSIDE
 
 
-class _Context:
-    """One call of a function, for the results that depend on its arguments."""
-
-    def __init__(
-        self, inference: Inference, module: Module, call: Expr, function: Function, implicit: int
-    ) -> None:
-        self._inference, self._module, self._call = inference, module, call
-        self._function, self._implicit = function, implicit
-        self.was_used = False
-
-    def _argument(self, expr: Expr) -> Values | None:
-        expr = ir.bare(expr)
-        if expr[0] != ir.PARAM or expr[1] != self._function.number:
-            return None
-        passed = argument_for(self._function, expr[2], self._call, self._implicit)
-        return None if passed is None else self._inference.infer(self._module, passed)
-
-    def value(self, expr: Expr) -> Values:
-        """A returned expression, which may be an argument or an instance of one."""
-        passed = self._argument(expr[1] if expr[0] == ir.CALL else expr)
-        if passed is None:
-            return self._inference.infer(self._function.module, expr)
-        self.was_used = True
-        return (
-            union(map(self._inference.results.of_value, passed)) if expr[0] == ir.CALL else passed
-        )
-
-    def may_pass(self, guard: Guard) -> bool:
-        """False if a test of an argument's class or value rules this path out."""
-        signature = self._function.signature
-        for condition in ir.conditions(guard):
-            for subject, classes, holds in condition.instances:
-                if not self._may_be(self._argument(subject), classes, holds):
-                    return False
-            for name, options, holds in condition.facts:
-                if name in signature.positional or name in signature.keyword_only:
-                    passed = argument_for(self._function, name, self._call, self._implicit)
-                    if passed and passed[0] == ir.CONST and (passed[1] in options) != holds:
-                        return False
-        return True
-
-    def _may_be(self, passed: Values | None, classes: Expr, holds: bool) -> bool:
-        if not passed or not all(isinstance(value, Instance) for value in passed):
-            return True
-        tested = self._inference.tested(self._function.module, classes)
-        if not all(isinstance(each, Class) for each in tested):
-            return True
-        lineage = self._inference.hierarchy.lineage
-        return any(
-            any(each in tested for each in lineage(cls)) == holds
-            for cls in self._inference.classes_of(passed)
-        )
+def _returns_own_kind(method: Function, values: Values) -> bool:
+    """Whether it returns `self` or `cls(...)`, which is of the class that it is called on."""
+    owner = method.owner
+    if owner is None or values != (owner.declared,):
+        return False
+    returned = [ir.bare(value) for value, _ in method.record.returns]
+    return any(
+        value[0] == ir.SELF or (value[0] == ir.CALL and value[1][0] == ir.CLS) for value in returned
+    )

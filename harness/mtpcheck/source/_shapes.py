@@ -16,7 +16,7 @@ def shape_of(call: ir.Expr) -> Shape:
             count += (length or 0) - 1
             more_positional |= length is None
     if None not in names:
-        return Shape(count, names, more_positional)
+        return tuple.__new__(Shape, (count, names, more_positional, False, ()))  # the quick way
     keywords = [name for name in names if name]
     sometimes: list[str] = []
     complete = True

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Final, TypeAlias
 
 from mtpcheck.source._entities import Class, Family, Function, Instance, Module
@@ -24,12 +24,12 @@ class Outside:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Constant:
     value: object
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Bound:
     """A method with its first argument filled in. `cls` is a class that inherits it."""
 
@@ -82,7 +82,7 @@ class Alias:
     expr: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Collection:
     """A mapping if it has `keys`."""
 
@@ -90,7 +90,7 @@ class Collection:
     keys: "Values | None" = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Row:
     """A tuple of known length."""
 
@@ -132,6 +132,11 @@ def outside(name: str) -> Outside:
     return Outside(name)
 
 
+@lru_cache(maxsize=None, typed=True)
+def constant(value: object) -> Constant:
+    return Constant(value)
+
+
 @cache
 def unknown(reason: str, base: str = "") -> Unknown:
     return Unknown(reason, base)
@@ -141,14 +146,22 @@ OUTSIDE: Final[Values] = (outside(""),)
 UNTYPED: Final[Values] = (unknown("nothing in the tree says what it is"),)
 NO_MEMBER: Final[Values] = (unknown("its module or class has no such member"),)
 BY_NAME: Final[Values] = (unknown("it is looked up by a name that is computed"),)
-NULL: Final = Constant(None)
+NULL: Final = constant(None)
 
 
 def union(parts: Iterable[Values]) -> Values:
-    merged = [value for part in parts for value in part]
-    return tuple(merged if len(merged) < 2 else dict.fromkeys(merged))
+    """Equal answers stay one object where they can, so that `is OUTSIDE` is a quick test."""
+    first: Values = ()
+    merged: dict[Value, None] | None = None
+    for part in parts:
+        if not first:
+            first = part
+        elif part and part is not first:
+            merged = merged or dict.fromkeys(first)
+            merged.update(dict.fromkeys(part))
+    return first if merged is None or len(merged) == len(first) == 1 else tuple(merged)
 
 
 def is_vague(values: Values) -> bool:
     """Whether they may be something that is not among them."""
-    return all(value == NULL for value in values) or any(type(v) is Unknown for v in values)
+    return Unknown in map(type, values) or not values or values == (NULL,)
