@@ -23,7 +23,7 @@ class Fix:
 
     path: str  # absolute
     span: ir.Span
-    callee: str
+    source: str  # of the call as it stands
     arguments: tuple[tuple[str, str], ...]  # name, source of the value
 
 
@@ -51,7 +51,7 @@ def advise(
     advice = f"pass {passed}, as the call at line {donor.span[0]} does"
     if verdict.severity != "error" or not _is_safe(site, verdict, problem.names, donor):
         return advice, None
-    return f"{advice} (--fix)", Fix(module.path, site.span, module.text(site.span), arguments)
+    return f"{advice} (--fix)", Fix(module.path, site.span, module.raw_text(site.span), arguments)
 
 
 def _is_safe(site: ir.Site, verdict: Verdict, names: tuple[str, ...], donor: ir.Site) -> bool:

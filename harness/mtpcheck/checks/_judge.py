@@ -235,7 +235,7 @@ def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate])
         if sure:
             return Verdict("error", sure, passing, "it lacks what its base or its kin take")
         return Verdict(
-            "warning", stale, passing, "it lacks what its kin take, but may never get here"
+            "warning", stale, passing, "it lacks what its kin take, but may not get here"
         )
     possible = [c for c in failing if _misfits(call, c) <= _misfits(call, best)]
     if not possible or call.guess or _functions(possible) > _functions(passing):

@@ -10,6 +10,7 @@ from mtpcheck.source._index import Index
 
 _LONGEST_CODE: Final = 160
 _MOST_TESTS: Final = 4
+_OPPOSITES: Final = ((" is not ", " is "), (" is ", " is not "), (" == ", " != "), (" != ", " == "))
 
 
 def code(module: Module, span: ir.Span) -> str:
@@ -41,6 +42,12 @@ def reached_if(module: Module, guard: ir.Guard) -> list[Note]:
 def _test(text: str, holds: bool, joined: bool) -> str:
     if holds:
         return f"({text})" if joined and " or " in text else text
+    is_simple = not any(
+        word in f" {text}".replace(" is not ", "") for word in (" and ", " or ", " not ")
+    )
+    for said, opposite in _OPPOSITES if is_simple else ():
+        if text.count(said) == 1 and "(" not in text.partition(said)[0].rpartition(")")[2]:
+            return text.replace(said, opposite)
     if text.startswith("not ") and " " not in text[4:]:
         return text[4:]
     return f"not ({text})" if " " in text else f"not {text}"

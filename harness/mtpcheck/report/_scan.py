@@ -4,18 +4,21 @@ from collections.abc import Sequence
 
 from mtpcheck.checks._outcome import CallRecord
 from mtpcheck.report._text import count, finding_text, place, printable
+from mtpcheck.results._baseline import is_known
 from mtpcheck.results._model import Run
 
 
 def scan_text(run: Run) -> str:
-    blocks = [finding_text(finding) for finding in run.findings]
-    return "\n\n".join([*blocks, summary_text(run)]) + "\n"
+    blocks = [finding_text(finding) for finding in run.findings if not is_known(finding)]
+    return "\n\n".join([*blocks, printable("\n".join(_summary(run)))]) + "\n"
 
 
-def summary_text(run: Run) -> str:
+def _summary(run: Run) -> list[str]:
     stats = run.stats
+    known = [finding for finding in run.findings if is_known(finding)]
+    lines = [f"known: {place(f)}  {f.message} ({f.notes[-1].text})" for f in known]
     notes = dict.fromkeys(note for check in run.checks for note in check.notes)
-    lines = [f"not read: {place(note)} {note.text}" for note in notes if note.label == "not read"]
+    lines += [f"{n.label}: {place(n)}  {n.text}" for n in notes if n.label != "unresolved"]
     lines += [f"{check.check}: not run: {check.reason}" for check in run.undecided]
     if stats["call_sites"]:
         lines.append(
@@ -23,12 +26,11 @@ def summary_text(run: Run) -> str:
             f"{stats['failed']:,} failed, {stats['outside']:,} outside the tree, "
             f"{stats['unresolved']:,} unresolved"
         )
-    errors, warnings = len(run.errors), sum(f.severity == "warning" for f in run.findings)
-    lines.append(
-        f"{count(errors, 'error')} and {count(warnings, 'warning')} "
-        f"in {count(stats['files'], 'file')}"
-    )
-    return printable("\n".join(lines))
+    warnings = len(run.findings) - len(run.errors) - len(known)
+    totals = f"{count(len(run.errors), 'error')} and {count(warnings, 'warning')}"
+    others = {"known": len(known), "suppressed": stats["suppressed"]}
+    aside = "".join(f"; {number:,} {name}" for name, number in others.items() if number)
+    return [*lines, f"{totals} in {count(stats['files'], 'file')}{aside}"]
 
 
 def callee_text(name: str, records: Sequence[CallRecord]) -> str:

@@ -10,7 +10,7 @@ from mtpcheck._errors import UsageError
 
 _PROJECT_MARKS: Final = (".git", "pyproject.toml", "setup.py", "setup.cfg")
 _NATIVE_FOLDERS: Final = ("custom_ops", "csrc")
-_NATIVE: Final = (".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh", ".hip")
+NATIVE: Final = (".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh", ".hip")
 _NEVER: Final = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
 
 
@@ -60,12 +60,6 @@ def discover(paths: Sequence[Path]) -> Layout:
     return Layout(python, native, import_roots, frozenset(selected), walk.unreadable)
 
 
-def project_root(path: Path) -> Path | None:
-    """The nearest folder at or above a path that is the top of a project."""
-    folders = (path, *path.parents)
-    return next((f for f in folders if any((f / mark).exists() for mark in _PROJECT_MARKS)), None)
-
-
 def _surroundings(path: Path) -> Path:
     """The outermost package that holds a path. Folders in it may lack an `__init__.py`."""
     top, gap = path, 0
@@ -106,7 +100,7 @@ class _Walk:
                 if name.endswith(".py") and not os.path.isdir(entry):  # noqa: PTH112
                     if python:
                         self.python.add(entry.path)
-                elif name.endswith(_NATIVE):
+                elif name.endswith(NATIVE):
                     self.native.add(entry.path)
                 elif name[0] != "." and name not in _NEVER and os.path.isdir(entry):  # noqa: PTH112
                     if not entry.is_symlink():

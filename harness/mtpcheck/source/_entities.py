@@ -95,7 +95,9 @@ class Module:
         """The source of an expression, on one line."""
         lines = self.raw_text(span).split("\n")
         code = [line if '"' in line or "'" in line else line.partition("#")[0] for line in lines]
-        return " ".join(map(str.strip, code)).replace("( ", "(").replace(" )", ")")
+        return (
+            " ".join(map(str.strip, code)).replace("( ", "(").replace(", )", ")").replace(" )", ")")
+        )
 
     def function(self, number: int) -> Function:
         function = self._functions.get(number)
