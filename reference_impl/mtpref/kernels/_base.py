@@ -1,7 +1,9 @@
 """The operations that have both a Triton kernel and a torch twin. The twins document them."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from torch import Tensor
 
@@ -31,4 +33,18 @@ TORCH_KERNELS = Kernels(
 def load_kernels(name: str, device: str) -> Kernels:
     if name == "torch":
         return TORCH_KERNELS
-    raise ValueError(f"kernels must be 'torch', not {name!r}")
+    if name != "triton":
+        raise ValueError(f"kernels must be 'torch' or 'triton', not {name!r}")
+    if find_spec("triton") is None:
+        raise ValueError("kernels='triton' needs the triton package; kernels='torch' does not")
+    if device == "cpu" and os.environ.get("TRITON_INTERPRET") != "1":
+        raise ValueError("kernels='triton' on a CPU needs TRITON_INTERPRET=1 in the environment")
+    from mtpref.kernels import _triton_attention, _triton_sampling
+
+    return Kernels(
+        _triton_attention.write_kv,
+        _triton_attention.plan_attention,
+        _triton_sampling.verify_greedy,
+        _triton_sampling.rejection_sample,
+        _triton_sampling.gather_ragged,
+    )
