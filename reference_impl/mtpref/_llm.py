@@ -109,7 +109,7 @@ class LLM:
 
         If some are refused the others still run, and come with the `RequestError`.
         """
-        params = sampling_params or SamplingParams()
+        params = SamplingParams() if sampling_params is None else sampling_params
         if isinstance(params, SamplingParams):
             params = [params] * len(prompts)
         if len(params) != len(prompts):

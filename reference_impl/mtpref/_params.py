@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from operator import index
 
 from mtpref._errors import RequestError
 
@@ -57,12 +58,14 @@ class SamplingParams:
             )
         # Copies, so that a caller who reuses a list cannot change a running request.
         try:
-            object.__setattr__(self, "logit_bias", dict(self.logit_bias))
-            object.__setattr__(self, "stop_token_ids", tuple(self.stop_token_ids))
-            object.__setattr__(self, "stop_sequences", tuple(map(tuple, self.stop_sequences)))
+            biases = {index(token): bias for token, bias in dict(self.logit_bias).items()}
+            stops = tuple(tuple(map(index, stop)) for stop in self.stop_sequences)
+            object.__setattr__(self, "logit_bias", biases)
+            object.__setattr__(self, "stop_token_ids", tuple(map(index, self.stop_token_ids)))
+            object.__setattr__(self, "stop_sequences", stops)
         except (TypeError, ValueError) as error:
             raise RequestError(
-                "logit_bias must be a dict, stop_token_ids a list of token ids "
+                "logit_bias must be keyed by token ids, stop_token_ids a list of token ids "
                 f"and stop_sequences a list of such lists: {error}"
             ) from None
         if not all(self.stop_sequences):

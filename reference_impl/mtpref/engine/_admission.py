@@ -48,7 +48,7 @@ def _check_vocabulary(request: Request, vocab_size: int) -> None:
         "draft_script": [token for token in request.draft_script if token != NO_TOKEN],
     }
     for what, tokens in named.items():
-        for token in token_list(what, tokens):
+        for token in tokens:
             if not 0 <= token < vocab_size:
                 raise RequestError(
                     f"{what} has token {token}, outside the vocabulary of {vocab_size} tokens"

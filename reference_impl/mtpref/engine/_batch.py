@@ -65,23 +65,24 @@ class PersistentBatch:
         self.params[row] = params
         upload(self.token_ids[row], request.token_ids)
         upload(self.draft_script[row, request.prompt_len :], request.draft_script)
-        self.prompt_lens[row] = request.prompt_len
-        self.num_tokens[row] = len(request.token_ids)
-        self.num_computed[row] = request.num_computed
+        # Assigning one element would wait for a GPU. Filling it does not.
+        self.prompt_lens[row].fill_(request.prompt_len)
+        self.num_tokens[row].fill_(len(request.token_ids))
+        self.num_computed[row].fill_(request.num_computed)
 
         vocab_size = self.logit_bias.shape[1]
-        self.temperature[row] = float(params.temperature)
-        self.top_k[row] = min(int(params.top_k), vocab_size) if params.top_k > 0 else vocab_size
-        self.top_p[row] = float(params.top_p)
-        self.min_p[row] = float(params.min_p)
-        self.repetition_penalty[row] = float(params.repetition_penalty)
-        self.presence_penalty[row] = float(params.presence_penalty)
-        self.frequency_penalty[row] = float(params.frequency_penalty)
-        self.min_lens[row] = request.prompt_len + int(params.min_tokens)
+        self.temperature[row].fill_(float(params.temperature))
+        self.top_k[row].fill_(params.top_k if 0 < params.top_k < vocab_size else vocab_size)
+        self.top_p[row].fill_(float(params.top_p))
+        self.min_p[row].fill_(float(params.min_p))
+        self.repetition_penalty[row].fill_(float(params.repetition_penalty))
+        self.presence_penalty[row].fill_(float(params.presence_penalty))
+        self.frequency_penalty[row].fill_(float(params.frequency_penalty))
+        self.min_lens[row].fill_(request.prompt_len + int(params.min_tokens))
         for token, bias in params.logit_bias.items():
-            self.logit_bias[row, token] = float(bias)
+            self.logit_bias[row, token].fill_(float(bias))
         for token in request.early_banned:
-            self.early_banned[row, token] = True
+            self.early_banned[row, token].fill_(True)
         if params.temperature > 0:
             # All of a request's randomness is drawn here, by position, from its own seed. So
             # it cannot depend on the row, the neighbours or the number of steps taken.

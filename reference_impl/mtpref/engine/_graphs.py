@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -18,7 +20,17 @@ class Graphs:
     def __init__(self, config: EngineConfig) -> None:
         self.config = config
         self.replays: OrderedDict[StepShape, Step] = OrderedDict()  # least recently used first
-        self.pool = torch.cuda.graph_pool_handle() if config.device.startswith("cuda") else None
+
+    @property
+    def can_capture(self) -> bool:
+        """On a CPU the padded step runs as it is."""
+        return self.config.device.startswith("cuda")
+
+    @cached_property
+    def _memory(self) -> dict[str, Any]:
+        """The graphs share their memory, as a step's output is copied out before the next runs."""
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        return {"pool": torch.cuda.graph_pool_handle(), "stream": stream}
 
     def pad(self, shape: StepShape) -> StepShape:
         """Round a decode step up to powers of two, so that a few graphs serve all steps."""
@@ -36,7 +48,7 @@ class Graphs:
         if shape in self.replays:
             self.replays.move_to_end(shape)
             return self.replays[shape]()
-        if self.pool is None:
+        if not self.can_capture:
             return run_step(shape)
         tensors, self.replays[shape] = self.capture(lambda: run_step(shape))
         if len(self.replays) > _MAX_GRAPHS:
@@ -49,7 +61,7 @@ class Graphs:
         # up, and capturing then records the step without running it.
         tensors = step()
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self.pool, stream=torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+        with torch.cuda.graph(graph, **self._memory):
             static = step()
 
         def replay() -> StepTensors:

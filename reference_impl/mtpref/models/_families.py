@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from mtpref._errors import CheckpointError
@@ -185,12 +185,35 @@ FAMILIES = {  # by the first of `architectures`
 }
 
 
+def _check_sizes(config: ModelConfig) -> None:
+    """Refuse what no weight's shape would reveal."""
+    for field in fields(config):
+        value = getattr(config, field.name)
+        if field.type in (int, float) and not (isinstance(value, int | field.type) and value > 0):
+            raise CheckpointError(f"by config.json, {field.name} is {value!r}")
+    if not set(config.eos_token_ids) <= set(range(config.vocab_size)):
+        raise CheckpointError(f"eos_token_id {config.eos_token_ids} is outside the vocabulary")
+    if config.num_heads % config.num_kv_heads:
+        raise CheckpointError(
+            f"{config.num_heads} attention heads cannot share {config.num_kv_heads} KV heads"
+        )
+    for moe in {layer.moe for layer in config.layers + config.mtp_layers if layer.moe}:
+        eligible = moe.num_experts // moe.num_groups * moe.top_groups
+        if moe.num_experts % moe.num_groups or not 0 < moe.top_k <= eligible:
+            raise CheckpointError(
+                f"cannot choose {moe.top_k} of {moe.num_experts} experts "
+                f"from {moe.top_groups} of {moe.num_groups} groups"
+            )
+
+
 def parse_config(raw: Json) -> tuple[Family, ModelConfig]:
     try:
         architecture = raw["architectures"][0]
         if architecture not in FAMILIES:
             raise CheckpointError(f"{architecture} is not one of {', '.join(FAMILIES)}")
-        return FAMILIES[architecture], FAMILIES[architecture].parse(raw)
+        config = FAMILIES[architecture].parse(raw)
+        _check_sizes(config)
+        return FAMILIES[architecture], config
     except KeyError as error:
         raise CheckpointError(f"config.json has no {error}") from None
     except (TypeError, IndexError, AttributeError, ZeroDivisionError) as error:

@@ -25,7 +25,7 @@ TINY_FAMILIES: dict[str, Json] = {
         "model_type": "glm4_moe",
         "partial_rotary_factor": 0.5,
         "attention_bias": True,
-        "use_qk_norm": True,
+        "use_qk_norm": False,  # FastDeploy would leave the MTP layer's two norms unloaded.
         "n_group": 1,
         "topk_group": 1,
         **_EXPERTS,
