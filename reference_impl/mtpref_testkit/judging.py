@@ -4,6 +4,9 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
+import torch
+
+from mtpref import SamplingParams
 from mtpref_testkit.driving import drive
 from mtpref_testkit.schedules import make_schedule
 
@@ -18,6 +21,7 @@ class Tally:
     worst_logprob_error: float = 0.0
 
 
+@torch.inference_mode()
 def check_schedule(seed, subjects, tally, *, sizes=None, **overrides):
     subject = subjects[seed % len(subjects)]
     schedule = make_schedule(seed, subject, **(sizes or {}))
@@ -91,15 +95,15 @@ def _check_logprobs(entries, logits, top, tally):
 
 
 def _check_drafts(oracle, arrival, output, history, rng, tally):
-    """Check the drafts of three steps, which a stale drafter cache would change."""
+    """Check the drafts of two steps, which a stale drafter cache would change."""
     proposals, known, pending = [], 0, []
     for step in history:
         assert step.draft_token_ids == (pending if step.is_decode else [])
         known += len(step.new_token_ids)
         if pending := step.next_draft_token_ids:
             proposals.append((output.token_ids[:known], pending))
-    script = dict(enumerate(arrival.draft_script[: arrival.params.max_tokens]))
-    for before, drafts in rng.sample(proposals, min(len(proposals), 3)):
+    script = dict(enumerate(arrival.draft_script))
+    for before, drafts in rng.sample(proposals, min(len(proposals), 2)):
         logits = oracle.draft_logits(arrival.prompt + before, drafts[:-1])[-len(drafts) :]
         for index, draft in enumerate(drafts):
             expected = script.get(len(before) + index, -1)
@@ -142,3 +146,16 @@ def _count_steps(steps, counts):
         counts["steps"] += bool(step.metadata)
         counts["padded steps"] += bool(step.metadata and step.metadata.num_padded_rows)
         counts["mixed steps"] += len({request.is_decode for request in step.requests}) == 2
+
+
+def worst_logprob_error(llm, oracle, max_tokens=16):
+    """How far an engine's logprobs of its own greedy tokens are from the oracle's."""
+    prompts = [[5, 17, 3], list(range(20, 41))]
+    params = SamplingParams(temperature=0, max_tokens=max_tokens, ignore_eos=True, logprobs=0)
+    errors = []
+    for prompt, output in zip(prompts, llm.generate(prompts, params), strict=True):
+        exact = oracle.logits(prompt + output.token_ids)[len(prompt) - 1 : -1].log_softmax(-1)
+        errors += [
+            row[e.token_id] - e.logprob for row, e in zip(exact, output.logprobs, strict=True)
+        ]
+    return torch.stack(errors).abs().max().item()

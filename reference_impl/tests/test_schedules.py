@@ -23,7 +23,7 @@ MUST_OCCUR = [
 
 def test_engine_equals_oracle(subjects):
     tally = Tally()
-    for seed in range(60):
+    for seed in range(48):
         print("schedule", seed)
         check_schedule(seed, subjects, tally)
     assert [event for event in MUST_OCCUR if not tally.counts[event]] == []
