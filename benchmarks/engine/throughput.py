@@ -1,0 +1,114 @@
+"""Tokens a second of mtpref on a CPU, as ratios to a peer in the same run.
+
+Exits with 1 if a target is missed.
+"""
+
+import argparse
+import math
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForCausalLM
+from transformers.utils import logging
+
+from mtpref import LLM, SamplingParams
+from mtpref.models._tiny import tiny_config, write_checkpoint
+
+CHECKPOINTS = {"tiny": {}, "deep": {"layers": 16, "hidden_size": 384}}
+
+
+def greedy(max_tokens):
+    return SamplingParams(temperature=0, max_tokens=max_tokens, ignore_eos=True)
+
+
+def mixed_requests(count=32):
+    """Prompts and outputs of 8 to 256 tokens, log-uniform: most are short and some long."""
+    rng = random.Random(0)
+
+    def length():
+        return round(math.exp(rng.uniform(math.log(8), math.log(256))))
+
+    return [(rng.choices(range(3, 256), k=length()), length()) for _ in range(count)]
+
+
+def with_mtpref(folder, requests, drafts):
+    # Without the prefix cache, so that a repeat does all the work again.
+    llm = LLM(folder, num_speculative_tokens=drafts, enable_prefix_caching=False)
+    prompts, params = [prompt for prompt, _ in requests], [greedy(n) for _, n in requests]
+    return lambda: [output.token_ids for output in llm.generate(prompts, params)]
+
+
+def with_transformers(folder, requests):
+    """One left-padded batch, which runs until its longest request ends."""
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    model.generation_config.eos_token_id = None
+    width = max(len(prompt) for prompt, _ in requests)
+    ids = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt, _ in requests])
+    longest = max(n for _, n in requests)
+
+    def run():
+        out = model.generate(ids, attention_mask=ids != 0, max_new_tokens=longest, do_sample=False)
+        return [row[width : width + n] for row, (_, n) in zip(out.tolist(), requests, strict=True)]
+
+    return run
+
+
+def race(title, runs, target, repeats):
+    """Time the runs in turns. The first is the peer, and the last is held to the target."""
+    seconds, outputs = {name: [] for name in runs}, {}
+    for _ in range(repeats):
+        for name, run in runs.items():
+            start = time.perf_counter()
+            outputs[name] = run()
+            seconds[name].append(time.perf_counter() - start)
+    peer = next(iter(runs))
+    tokens = sum(map(len, outputs[peer]))
+    print(f"\n{title} ({tokens} tokens, median of {repeats})")
+    for name in runs:
+        median = statistics.median(seconds[name])
+        ratio = statistics.median(seconds[peer]) / median
+        same = sum(a == b for a, b in zip(outputs[name], outputs[peer], strict=True))
+        print(
+            f"  {name:22} {tokens / median:7.0f} tokens/s  {ratio:5.2f}x  "
+            f"same tokens in {same} of {len(outputs[peer])} requests"
+        )
+    met = ratio >= target and all(output == outputs[peer] for output in outputs.values())
+    print(f"  target {target}x with the same tokens: {'met' if met else 'MISSED'}", flush=True)
+    return met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, float32")
+    met = []
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = {name: Path(scratch, name) for name in CHECKPOINTS}
+        for name, folder in folders.items():
+            write_checkpoint(folder, tiny_config("glm4_moe", **CHECKPOINTS[name]))
+            requests = mixed_requests()
+            runs = {
+                "transformers generate": with_transformers(folder, requests),
+                "mtpref, no drafts": with_mtpref(folder, requests, 0),
+                "mtpref, 2 drafts": with_mtpref(folder, requests, 2),
+            }
+            met.append(race(f"32 mixed requests, {name} checkpoint", runs, 3, args.repeats))
+        one = [(list(range(10, 42)), 192)]
+        runs = {
+            "mtpref, no drafts": with_mtpref(folders["deep"], one, 0),
+            "mtpref, 2 drafts": with_mtpref(folders["deep"], one, 2),
+        }
+        met.append(race("one request, deep checkpoint", runs, 1.5, args.repeats))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
