@@ -1,6 +1,7 @@
 """Finds multi-token prediction bugs in LLM inference engines.
 
-The command line and the file formats are the public interface. Every module whose name starts
+The command line, the file formats and `mtpcheck.guard` are the public interface.
+ Every module whose name starts
 with an underscore is private, and may change in any release.
 """
 

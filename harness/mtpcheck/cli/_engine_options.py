@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+from pathlib import Path
 from typing import Any
 
 ENGINE_HELP = (
@@ -13,6 +14,16 @@ ENGINE_HELP = (
 
 def add_python(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PY", help="the interpreter that imports the engine")
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    profiles = ("quick", "ci", "nightly")
+    parser.add_argument("--profile", choices=profiles, default="ci", help="default: ci")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new one in reports/")
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,13 @@
 """The entry point: picks the command, and turns errors into exit statuses."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 
 from mtpcheck import __version__
 from mtpcheck._errors import UsageError
-from mtpcheck.cli import _replay, _run, _scan, _setup
+from mtpcheck.cli import _compare, _faults, _replay, _report, _run, _scan, _setup
 from mtpcheck.report._text import printable
 
 
@@ -16,9 +17,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"mtpcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (_run, _scan, _replay, _setup):
+    for command in (_run, _scan, _replay, _compare, _faults, _report, _setup):
         command.register(commands)
     args = parser.parse_args(argv)
+    # A CI job that is cancelled then ends as Ctrl-C does: workers stop, and results are kept.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status: int = args.execute(args)
     except UsageError as error:
@@ -27,4 +30,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("mtpcheck: interrupted", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
     return status

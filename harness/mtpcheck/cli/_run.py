@@ -3,7 +3,14 @@
 import argparse
 from pathlib import Path
 
-from mtpcheck.cli._engine_options import ENGINE_HELP, add_python, add_timeout, setting
+from mtpcheck.cli._engine_options import (
+    ENGINE_HELP,
+    add_out,
+    add_python,
+    add_search,
+    add_timeout,
+    setting,
+)
 from mtpcheck.cli._options import Commands, check_names
 from mtpcheck.results._model import CHECKS
 
@@ -28,15 +35,16 @@ def register(commands: Commands) -> None:
     add("engine", nargs="?", default="reference", metavar="ENGINE", help=ENGINE_HELP)
     add_python(parser)
     add("--checks", type=names, metavar="A,B", help="default: all that apply to the engine")
-    add("--profile", choices=("quick", "ci", "nightly"), default="ci", help="default: ci")
     add("--model", metavar="M", help="a checkpoint's folder (default: a tiny model)")
     add("--device", metavar="D", help="default: cpu")
     add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
         help="a setting of the engine; may be repeated")  # fmt: skip
     add("--allow-skip", type=names, default=(), metavar="A,B",
         help="checks that may end without a verdict")  # fmt: skip
-    add("--seed", type=int, default=0, metavar="N", help="for scenarios (default: 0)")
-    add("--out", type=Path, metavar="DIR", help="default: a new folder under reports/")
+    add("--baseline", type=Path, metavar="FILE", help="findings that are known")
+    add("--update-baseline", action="store_true", help="write today's findings to the baseline")
+    add_search(parser)
+    add_out(parser)
     add_timeout(parser)
     parser.set_defaults(execute=_execute)
 
@@ -51,7 +59,15 @@ def _execute(args: argparse.Namespace) -> int:
     from mtpcheck.runs._run import Plan, run_engine
 
     choice = EngineChoice(args.engine, args.python, args.model, args.device, dict(args.engine_arg))
-    plan = Plan(args.checks, args.profile, args.seed, args.allow_skip, args.timeout)
+    plan = Plan(
+        args.checks,
+        args.profile,
+        args.seed,
+        args.allow_skip,
+        args.timeout,
+        args.baseline,
+        args.update_baseline,
+    )
     engine, folder = find_engine(choice), RunFolder(args.out)
     run = run_engine(engine, plan, folder, Progress())
     print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")

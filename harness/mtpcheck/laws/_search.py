@@ -115,7 +115,7 @@ class Search:
         return next((f for f in self._findings(scenario) if _is_symptom(f, scenario)), None)
 
     def _shows(self, key: Key | None, scenario: Scenario) -> bool:
-        return key in map(key_of, self._findings(scenario))
+        return any(key_of(finding) == key for finding in self._findings(scenario))
 
     def _findings(self, scenario: Scenario) -> list[Finding]:
         if scenario not in self.judgements:

@@ -1,4 +1,4 @@
-"""From a search to a verdict. A pass is earned: by enough cases, and by all that they had to reach."""
+"""From a search to a verdict. A pass is earned: by enough cases, which reach enough."""
 
 from mtpcheck.laws._base import Reach
 from mtpcheck.laws._registry import LAWS
@@ -6,6 +6,7 @@ from mtpcheck.laws._search import Search
 from mtpcheck.results._model import CheckResult, Note, Verdict
 from mtpcheck.scenarios._mixes import combinations_of, describe, held_by
 
+_MOST_NAMED = 5
 _SIZES = {1: "values", 2: "pairs", 3: "triples"}
 
 
@@ -28,14 +29,13 @@ def verdict_of(
     best = {name: value for value, name in reversed(limits)}
     notes += [Note("sensitivity", f"{name}: {best[name]:.3f}") for name in sorted(best, key=len)]
 
-    verdict: Verdict = "pass"
     reason = stopped
+    if not reason and len(judgements) < least:
+        reason = f"{len(judgements)} cases; a pass needs {least}"
+    elif not reason and missing:
+        more = f", and {len(missing) - _MOST_NAMED} more" * (len(missing) > _MOST_NAMED)
+        reason = f"no scenario reached {'; '.join(missing[:_MOST_NAMED])}{more}"
+    verdict: Verdict = "not-run" if stopped else "inconclusive" if reason else "pass"
     if any(witness.finding.severity == "error" for witness in search.witnesses):
         verdict = "fail"
-    elif stopped:
-        verdict = "not-run"
-    elif len(judgements) < least:
-        verdict, reason = "inconclusive", f"{len(judgements)} cases; a pass needs {least}"
-    elif missing:
-        verdict, reason = "inconclusive", f"no scenario reached: {'; '.join(missing)}"
     return CheckResult(law, verdict, reason, len(judgements), notes=tuple(notes))

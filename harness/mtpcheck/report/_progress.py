@@ -1,4 +1,4 @@
-"""What a run is doing, on standard error: one live line on a terminal, a line now and then in a log."""
+"""What a run is doing: one live line on a terminal, and a line now and then in a log."""
 
 import shutil
 import sys

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from mtpcheck.report._text import count, finding_text, note_lines, printable
-from mtpcheck.results._model import CheckResult, Finding, Note, Run
+from mtpcheck.results._model import CheckResult, FaultResult, Finding, Note, Run
 
 
 def replay_command(finding: Finding, folder: Path) -> str | None:
@@ -43,8 +43,27 @@ def render_terminal(run: Run, folder: Path) -> str:
         facts = [Note("engine", f"{name} at {engine.imported or engine.root}")]
         facts += [Note("runner", f"{engine.runner} on {engine.device}")] * bool(engine.runner)
         lines += note_lines(facts + [Note("stand-in", text) for text in engine.stand_ins])
-    lines += [check_line(result) for result in run.checks]
+    if total := sum(file.total for file in run.unreached):
+        left = sum(len(file.lines) for file in run.unreached)
+        calls = count(sum(len(file.calls) for file in run.unreached), "call site")
+        lines += note_lines([Note("not reached", f"{left} of {total} speculative lines, {calls}")])
+    for result in run.checks:
+        gone = [note for note in result.notes if note.label == "no longer occurs"]
+        lines += [check_line(result), *(f"  {line}" for line in note_lines(gone))]
+    blocks += [_fault_table(run.faults)] if run.faults else []
     return "\n\n".join([*blocks, printable("\n".join(lines)), headline(run)])
+
+
+def _fault_table(faults: list[FaultResult]) -> str:
+    lines = [f"{'fault':<34} {'usual test':<11} caught by"]
+    for fault in faults:
+        by = ", ".join(f"{name} ({fault.seconds[name]:.1f} s)" for name in fault.caught_by)
+        usual = "caught" if fault.caught_by_usual_test else "missed"
+        lines.append(f"{fault.name:<34} {usual:<11} {by or 'NOTHING'}")
+    caught = sum(bool(fault.caught_by) for fault in faults)
+    usual_total = sum(fault.caught_by_usual_test for fault in faults)
+    lines.append(f"Caught {caught} of {len(faults)}. The usual test caught {usual_total}.")
+    return "\n".join(lines)
 
 
 def render_replay(stored: Finding, run: Run, others: list[Finding]) -> str:

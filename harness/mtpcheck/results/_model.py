@@ -80,6 +80,20 @@ class Unreached:
     calls: tuple[CallSite, ...] = ()
 
 
+@dataclass(frozen=True)
+class FaultResult:
+    """One injected bug. `seconds` has each check that ran: until it caught the bug, or ended."""
+
+    name: str
+    family: str
+    caught_by: tuple[str, ...]
+    mistake: str = ""
+    modelled_on: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+    messages: dict[str, str] = field(default_factory=dict)
+    caught_by_usual_test: bool = False
+
+
 @dataclass
 class Run:
     """All that one command found."""
@@ -91,6 +105,7 @@ class Run:
     )
     engine: EngineInfo | None = None
     unreached: list[Unreached] = field(default_factory=list)
+    faults: list[FaultResult] = field(default_factory=list)
     seed: int | None = None
     profile: str | None = None
     started: str | None = None

@@ -1,5 +1,7 @@
 """The folder of one run: result, page, JUnit file, replay files and the worker's log."""
 
+import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
@@ -20,7 +22,8 @@ class RunFolder:
         """Make the folder now, so that one that cannot be written is refused before any work."""
         try:
             self.path = chosen or _new_folder()
-            write_atomically(self.log, "")
+            self.path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.path).close()
         except OSError as error:
             raise UsageError(f"cannot write to {chosen or _REPORTS}: {error.strerror}") from error
 
@@ -40,8 +43,12 @@ class RunFolder:
 
     def save(self, run: Run) -> None:
         self.write("result.json", dump_run(run))
-        self.write("junit.xml", render_junit([run]))
-        self.write(self.page.name, render_html([(run, self.path)]))
+        self.show([(run, self.path)])
+
+    def show(self, runs: Sequence[tuple[Run, Path]]) -> None:
+        """Write the page and the JUnit file. Each run comes with the folder of its result."""
+        self.write("junit.xml", render_junit([run for run, _ in runs]))
+        self.write(self.page.name, render_html(runs))
 
 
 def _new_folder() -> Path:

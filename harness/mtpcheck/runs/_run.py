@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine
 from mtpcheck.checks._scan import scan
 from mtpcheck.laws._lines import unreached
 from mtpcheck.laws._search import Search, Witness
 from mtpcheck.report._progress import Progress
 from mtpcheck.report._text import count
+from mtpcheck.results._baseline import apply_baseline, load_baseline, save_baseline
 from mtpcheck.results._model import (
     SOURCE_CHECKS,
     CheckResult,
@@ -36,6 +38,14 @@ class Plan:
     seed: int = 0
     allow_skip: tuple[str, ...] = ()
     timeout: float = DEFAULT_TIMEOUT
+    baseline: Path | None = None
+    update_baseline: bool = False
+
+    def __post_init__(self) -> None:
+        if self.update_baseline and self.baseline is None:
+            raise UsageError("--update-baseline needs --baseline FILE")
+        if self.baseline and (self.baseline.exists() or not self.update_baseline):
+            load_baseline(self.baseline)  # a bad file is refused before any work
 
 
 def run_engine(engine: Engine, plan: Plan, folder: RunFolder, progress: Progress) -> Run:
@@ -47,6 +57,22 @@ def describe(worker: Worker) -> EngineInfo:
     engine, facts = worker.engine, dict(worker.facts)
     facts["stand_ins"] = tuple(facts.get("stand_ins", ()))
     return EngineInfo(engine.kind.name, str(engine.root), python=engine.python, **facts)
+
+
+def _with_baseline(run: Run, plan: Plan) -> Run:
+    if plan.baseline is None:
+        return run
+    if plan.update_baseline:
+        save_baseline(plan.baseline, run)
+    run = apply_baseline(run, load_baseline(plan.baseline))
+    # A known failure may have kept a law from all that a pass needs. Its reason then says so.
+    checks = [
+        replace(check, verdict="inconclusive")
+        if check.verdict == "pass" and check.reason
+        else check
+        for check in run.checks
+    ]
+    return replace(run, checks=checks)
 
 
 def _unreached(worker: Worker) -> list[Unreached]:
@@ -82,6 +108,7 @@ class _Runner:
                         self._law(check)
             self._run.unreached = _unreached(self._worker)
             self._run.interrupted = False
+            self._run = _with_baseline(self._run, self._plan)
         except KeyboardInterrupt:
             self._progress.say("Stopped. What was found so far is kept.")
         finally:
@@ -100,12 +127,13 @@ class _Runner:
 
     def _law(self, law: str) -> None:
         kind = self._engine.kind
+        findings: list[Finding] = []
         try:
             if law not in kind.laws:
                 raise RefusedError(f"the {kind.name} adapter does not run {law}")
             self._import()
         except RefusedError as error:
-            result, findings = CheckResult(law, "not-run", str(error)), []
+            result = CheckResult(law, "not-run", str(error))
         else:
             result, findings = self._search(law)
         self._record(result, findings)

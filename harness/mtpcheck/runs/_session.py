@@ -39,6 +39,7 @@ class Session:
     def start(self, backend: str, package: str, options: dict[str, Any]) -> dict[str, Any]:
         """Import the engine from the folder `package`, and from nowhere else."""
         folder = Path(package)
+        self._forget(folder.name, backend.partition(":")[0].rpartition(".")[0])
         spec = importlib.util.find_spec(folder.name)
         if not (spec and spec.origin and Path(spec.origin).parent.resolve() == folder):
             sys.path.insert(0, str(folder.parent))
@@ -70,6 +71,22 @@ class Session:
                 return asdict(bound.judge(parsed))
         except Exception as error:
             return asdict(Judgement([self._tree.crash(law, error)], cut_short=True))
+
+    def serve(self, scenario: dict[str, Any]) -> list[dict[str, Any]]:
+        """Each request's output, with no judgement."""
+        from mtpcheck.laws.decoding._serve import serve
+        from mtpcheck.scenarios._decoding import DecodingScenario
+
+        parsed = from_json(DecodingScenario, scenario)
+        served = serve(self._backend.decoding(), parsed.settings, parsed.named())
+        return [asdict(output) for output in served.outputs.values()]
+
+    def _forget(self, *packages: str) -> None:
+        """Drop an earlier copy of the engine, and the adapter that imported from it."""
+        self._laws.clear()
+        prefixes = tuple(f"{package}." for package in packages)
+        for name in [name for name in sys.modules if f"{name}.".startswith(prefixes)]:
+            del sys.modules[name]
 
     def _law(self, name: str) -> "Law":
         from mtpcheck.laws._registry import LAWS

@@ -47,6 +47,7 @@ class Worker:
         self.reached: dict[str, set[int]] = {}
         self._timeout, self._tick = timeout, tick
         self._process: _Process | None = None
+        self._imported = False
         self._unusable: str | None = None
 
     def __enter__(self) -> "Worker":
@@ -57,7 +58,7 @@ class Worker:
 
     def ask(self, do: str, slow: bool = False, **arguments: Any) -> Any:
         """`slow` allows for imports and set-up, and so for far more time than a scenario."""
-        process = self._process or self.start()
+        process = self.start()
         limit = self._timeout * (_START_FACTOR if slow else 1)
         try:
             answer = process.exchange({"do": do, **arguments}, limit, self._tick)
@@ -73,10 +74,11 @@ class Worker:
     def start(self) -> "_Process":
         if self._unusable:
             raise RefusedError(self._unusable)
-        if self._process:
+        if self._process and self._imported:
             return self._process
         engine, choice = self.engine, self.engine.choice
-        process = self._process = _Process(engine.python, self.log, tiny=choice.model is None)
+        process = self._process or _Process(engine.python, self.log, tiny=choice.model is None)
+        self._process, self._imported = process, True
         options = {"model": choice.model, "device": choice.device, "engine_args": choice.args}
         try:
             started = self.ask(
@@ -96,6 +98,10 @@ class Worker:
             self._unusable = f"it imported {self.facts['imported']}, not {engine.package}"
         self.stop()
         raise RefusedError(self._unusable)
+
+    def switch(self, engine: Engine) -> None:
+        """Go on with another copy of the engine, in the same process. It must be pure Python."""
+        self.engine, self._imported, self._unusable = engine, False, None
 
     def stop(self) -> None:
         process, self._process = self._process, None

@@ -53,7 +53,12 @@ def _outputs(
         lengths[rows[name]] = count
         own[rows[name]] = first
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    outputs = {"tokens": tokens, "counts": lengths, "offsets": offsets, "rows": own}
+    outputs: dict[str, Array] = {
+        "tokens": tokens,
+        "counts": lengths,
+        "offsets": offsets,
+        "rows": own,
+    }
     if logprobs:
         flat = tokens[tokens >= 0]
         outputs["logprob_ids"] = np.stack([flat, flat + 5], axis=1)

@@ -86,13 +86,16 @@ class CleanDrafts:
         if scripted != NO_TOKEN:
             wanted, right = scripted, drafts[place] == scripted
         else:
-            wanted, right = row.argmax(), row.max() - row[drafts[place]] < self._driver.tolerance
+            wanted, right = (
+                int(row.argmax()),
+                row.max() - row[drafts[place]] < self._driver.tolerance,
+            )
         if not right:
             message = (
                 f"With {done} tokens out, draft {place} in request {name}'s 'draft_token_ids' is "
                 "not the one that a clean cache gives. The output stays right; acceptance falls."
             )
-            expected = [*drafts[:place], int(wanted)]
+            expected = [*drafts[:place], wanted]
             raise BreachError(
                 "wrong-draft", "draft_token_ids", message, expected, drafts[: place + 1]
             )

@@ -41,6 +41,7 @@ class DecodingLaw(Law):
             "vocab_size": driver.vocab_size,
             "eos": list(driver.eos),
             "mtp_layers": list(driver.mtp_layers),
+            "tolerance": driver.tolerance,
             "exact": driver.tolerance <= _EXACT,
         }
         notes = [

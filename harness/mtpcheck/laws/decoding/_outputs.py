@@ -10,7 +10,7 @@ from mtpcheck.laws.decoding._expected import Expected, proper_end
 
 
 def check_tokens(name: str, output: Output, expected: Expected, driver: DecodingDriver) -> bool:
-    """Whether the tokens are those of the run alone. They may part at a near tie, and only there."""
+    """Whether the tokens are those of the run alone. They may part only at a near tie."""
     alone = expected.alone
     for at, (token, wanted) in enumerate(zip(output.tokens, alone.tokens, strict=False)):
         if token == wanted:

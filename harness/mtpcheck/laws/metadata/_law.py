@@ -16,7 +16,7 @@ from mtpcheck.backends._base import Backend, UnsupportedError
 from mtpcheck.laws._arrays import overlap, show
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.metadata._constructors import wiped_members
-from mtpcheck.laws.metadata._guard import Cell, Snapshot, Watch, Write, changed_fields, snapshot
+from mtpcheck.laws.metadata._watch import Cell, Snapshot, Watch, Write, changed_fields, snapshot
 from mtpcheck.results._model import Finding, Note
 from mtpcheck.scenarios._metadata import MetadataScenario
 

@@ -102,6 +102,7 @@ class Watch:
         self._held: dict[str, tuple[object, Snapshot]] = {}
         self._line = ("", 0, "")
         self._outer: Any = None
+        self._followed: tuple[FrameType, Any] | None = None
 
     def hold(self, name: str, holder: object) -> None:
         self._held[name] = (holder, snapshot(holder))
@@ -113,10 +114,13 @@ class Watch:
 
     def __exit__(self, *exception: object) -> None:
         sys.settrace(self._outer)
+        if self._followed:
+            frame, frame.f_trace = self._followed
         self._look()
 
     def follow(self, frame: FrameType) -> None:
         """Trace a frame that was already running, such as the one with the `with` statement."""
+        self._followed = frame, frame.f_trace
         frame.f_trace = self._on_event
         self._stand_at(frame)
 
