@@ -1,9 +1,16 @@
-"""The real engines, for the tests that run them. Each is set up in the cache on first use."""
+"""Fixtures of all test folders. A real engine is set up in the cache on first use."""
+
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends import _environments, _sources
+from mtpcheck.faults._catalogue import Edit, inject
+from mtpcheck.results._json import load_run
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +37,50 @@ def fastdeploy_tree(fastdeploy_at):
 @pytest.fixture(scope="session")
 def fastdeploy_python(fastdeploy_tree):
     return _environments.fastdeploy_python()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes all tests of real engines, so that only one engine runs at a time."""
+    for item in items:
+        if item.get_closest_marker("engine"):
+            item.add_marker(pytest.mark.xdist_group("engine"))
+
+
+@pytest.fixture(scope="session")
+def mtpcheck(tmp_path_factory):
+    """Runs the command line in a new process, as a user does."""
+
+    def run(*args, cwd=None):
+        command = [sys.executable, "-m", "mtpcheck", *map(str, args)]
+        folder = cwd or tmp_path_factory.mktemp("cwd")
+        return subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=1200)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def checked(mtpcheck, tmp_path_factory):
+    """Runs a command that writes a result. Gives the process, with `out` and the loaded `run`."""
+
+    def run(*args):
+        out = tmp_path_factory.mktemp("out")
+        done = mtpcheck(*args, "--out", out)
+        assert (out / "result.json").exists(), done.stderr
+        done.out, done.run = out, load_run(out / "result.json")
+        done.verdicts = {check.check: check.verdict for check in done.run.checks}
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def edited(tmp_path_factory):
+    """Gives the root of a scratch copy of the reference engine, with (file, old, new) edits."""
+
+    def make(*edits):
+        package = Path(importlib.util.find_spec("mtpref").origin).parent
+        edits = [edit if isinstance(edit, Edit) else Edit(*edit) for edit in edits]
+        return inject(edits, package, tmp_path_factory.mktemp("engine")).parent
+
+    return make

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def metadata_guard() -> "type[MetadataGuard]":
-    """`with metadata_guard(drafter=kept): ...` fails if the block changes what the drafter holds."""
+    """`with metadata_guard(drafter=kept): ...` fails if the block changes `kept`."""
     from mtpcheck.guard import MetadataGuard
 
     return MetadataGuard

@@ -14,7 +14,7 @@ class Compared:
 
 
 def compare_outputs(prompt: tuple[int, ...], left: Output, right: Output, noise: float) -> Compared:
-    """Logprobs may differ by `noise`. Tokens may part only where two are within it of each other."""
+    """Logprobs may differ by `noise`. Tokens may part only where two are that close."""
 
     def finding(rule: str, field: str, at: int, mine: object, theirs: object) -> Compared:
         message = f"The engines' '{field}' differ at output {at} of the prompt {list(prompt)}."

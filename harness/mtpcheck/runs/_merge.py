@@ -8,7 +8,7 @@ from mtpcheck.runs._folder import RunFolder
 
 
 def merge_results(paths: Sequence[Path], out: Path | None) -> tuple[Path, int]:
-    """Returns the page, and the worst exit status. A stopped run counts as one without a verdict."""
+    """Returns the page, and the worst exit status. A stopped run has no verdict."""
     files = [path / "result.json" if path.is_dir() else path for path in paths]
     # `reports/latest` is about to point at the new folder, so links are followed first.
     runs = [(load_run(file), file.resolve().parent) for file in files]

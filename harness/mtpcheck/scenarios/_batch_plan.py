@@ -22,6 +22,8 @@ def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[
         for logprobs in (False, True)
     ]
     scenarios.append(BatchScenario((*pair, Op("condense"), Op("finish", "A"), Op("condense"))))
+    four = (*pair, Op("add", "C"), Op("add", "D"), Op("condense"))
+    scenarios.append(BatchScenario((*four, Op("finish", "A"), Op("finish", "B"), Op("condense"))))
     for plain, reorder in ((False, True), (True, True), (False, False)):
         ops = [Op("add", "A"), Op("add", "B", plain=plain), Op("add", "C", phase="decode")]
         ops += [Op("add", "D", phase="decode", plain=plain), Op("reorder")]

@@ -36,7 +36,7 @@ def planned_decoding(choices: Choices, strength: int, seed: int) -> list[Decodin
     """Chance covers a rare mix only now and then, so mixes and boundaries are laid out."""
     mixes = covering_mixes(choices["features"], strength, seed)
     scenarios = [_busy(choices, mix, seed) for mix in mixes]
-    scenarios += [*_sweep(choices, seed), *_sampled(choices, seed)]
+    scenarios += [*_sampled(choices, seed), _same_blocks(choices, seed), *_sweep(choices, seed)]
     return [_pinned(choices, scenario) for scenario in scenarios]
 
 
@@ -119,6 +119,15 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         requests = [Request(tokens[:2], 2), Request(tokens, 12, abort_after=4)]
         requests += [Request(tokens, 12, params, arrival=n // 2) for n, params in enumerate(some)]
         yield DecodingScenario(settings, tuple(requests))
+
+
+def _same_blocks(choices: Choices, seed: int) -> DecodingScenario:
+    """Equal blocks behind other beginnings, and at other positions, are not the same prefix."""
+    block, other = prompt(choices, seed, _BLOCK), prompt(choices, seed + 1, _BLOCK)
+    params = Params(logprobs=1, draft_logprobs=1)
+    prompts = (other + block * 2 + block[:2], block * 3 + block[:2], block * 3 + other[:2])
+    requests = (Request(tokens, 3, params, arrival=2 * n) for n, tokens in enumerate(prompts))
+    return DecodingScenario(Settings(2, prefix_cache=True, block_size=_BLOCK), tuple(requests))
 
 
 def _ending(choices: Choices) -> Params:

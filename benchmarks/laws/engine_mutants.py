@@ -1,0 +1,109 @@
+"""Drops or bends each line of a real engine's code that moves rows, and runs the `batch` law.
+
+Each changed function is compiled from a changed copy of its file and put in place of the engine's
+own, as a new import for each of some hundred changes would take hours. The scenarios are the
+first of those that the `ci` profile runs with seed 0, so a full run catches at least as much.
+"""
+
+import argparse
+import ast
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
+from types import CodeType
+
+from mutation import line_mutants
+
+SCENARIOS = 30
+ROWS = {"i1": "i2", "i2": "i1", "last_req_index": "empty_index", "empty_index": "last_req_index"}
+ROWS |= {"new_idx": "old_idx", "old_idx": "new_idx", "idx1": "idx2", "idx2": "idx1"}
+TARGETS = {
+    "vllm": ("vllm.v1.worker.gpu_input_batch", ["InputBatch.swap_states", "InputBatch.condense"]),
+    "fastdeploy": (
+        "fastdeploy.worker.input_batch",
+        [
+            "InputBatch.swap_states",
+            "InputBatch.condense",
+            "ProposerInputBatch.swap_states",
+            "_recover_tensor",
+            "recover_batch_index_for_output",
+            "recover_batch_index_for_sampler_output",
+        ],
+    ),
+}
+
+
+def main():
+    from mtpcheck.backends._engines import find_engine
+    from mtpcheck.laws._base import Judgement
+    from mtpcheck.laws._search import Search
+    from mtpcheck.results._replay import EngineChoice
+    from mtpcheck.scenarios._sources import SOURCES
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", help="such as vllm@0.29.0 or fastdeploy@564c78d78")
+    engine = find_engine(EngineChoice(parser.parse_args().engine))
+    source, choices = SOURCES["batch"], {"recovery": engine.kind.name == "fastdeploy"}
+    search = Search(lambda scenario: Judgement())
+    search.explore(source.planned(choices, 2, 0), source.drawn(choices), 150, 0)
+    scenarios = [asdict(scenario) for scenario in search.judgements][:SCENARIOS]
+    env = {**os.environ, "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+    env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "harness")
+    with tempfile.TemporaryDirectory() as scratch:
+        job = [engine.kind.name, engine.kind.backend, str(engine.package), scratch, scenarios]
+        command = [engine.python, Path(__file__).resolve(), "--beside-engine", json.dumps(job)]
+        subprocess.run(command, cwd=scratch, env=env, check=True)
+
+
+def beside_engine(name, backend, package, scratch, scenarios):
+    from mtpcheck.runs._session import Session
+
+    session = Session()
+    session.start(backend, package, {"scratch": scratch})
+    session.reach("batch")
+
+    def findings():
+        for scenario in scenarios:
+            yield from session.judge("batch", scenario)["findings"]
+
+    known = {(finding["rule"], finding["subject"]) for finding in findings()}
+    module = importlib.import_module(TARGETS[name][0])
+    mutants = list(line_mutants(Path(module.__file__).read_text(), TARGETS[name][1], ROWS))
+    tally = {"named": 0, "unnamed": 0, "SURVIVED": 0}
+    for mutant in mutants:
+        path = mutant.function.split(".")
+        function = reduce(getattr, path, module)
+        sound = function.__code__
+        function.__code__ = reduce(inner, path, compile(mutant.source, module.__file__, "exec"))
+        fields = [n.attr for n in ast.walk(ast.parse(mutant.old)) if isinstance(n, ast.Attribute)]
+        outcome, seen = "SURVIVED", ""
+        for finding in findings():
+            if (finding["rule"], finding["subject"]) not in known:
+                # A line with no field of its own, such as a loop's step, is named by any finding.
+                named = not fields or any(field in finding["message"] for field in fields)
+                if named or not seen:
+                    outcome, seen = "named" if named else "unnamed", finding["subject"]
+                if named:
+                    break
+        function.__code__ = sound
+        tally[outcome] += 1
+        change = f"{mutant.old[:90]}  ->  {mutant.new[-50:]}"
+        print(f"{outcome:<9} {mutant.function}:{mutant.line}  {change}  [{seen[:60]}]", flush=True)
+    print(f"total {len(mutants)}: {tally}")
+
+
+def inner(code, name):
+    return next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == name)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--beside-engine"]:
+        beside_engine(*json.loads(sys.argv[2]))
+    else:
+        main()

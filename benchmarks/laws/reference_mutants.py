@@ -1,0 +1,45 @@
+"""How many mechanical mutants of the reference engine the laws alone catch, in the `ci` profile."""
+
+import argparse
+import random
+import tempfile
+from pathlib import Path
+
+from mutation import operator_mutants
+
+from mtpcheck.faults._catalogue import Edit
+from mtpcheck.faults._trial import open_bench
+
+# The batch, metadata and speculation code, each with the laws in the order that ends soonest.
+FILES = {
+    "engine/_batch.py": ("decoding", "batch", "sampling"),
+    "engine/_recovery.py": ("batch", "decoding"),
+    "engine/_drafter.py": ("decoding", "sampling"),
+    "engine/_verifier.py": ("decoding", "sampling"),
+    "kernels/_torch.py": ("sampling", "batch", "decoding"),
+    "layers/_metadata.py": ("decoding", "metadata"),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", type=int, help="this many, drawn with seed 0 (default: all)")
+    parser.add_argument("--only", type=int, nargs="+", help="the mutants with these numbers")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, open_bench(Path(scratch, "log")) as bench:
+        sources = {name: (bench.worker.engine.package / name).read_text() for name in FILES}
+        mutants = [(name, one) for name in FILES for one in operator_mutants(sources[name])]
+        order = random.Random(0).sample(range(len(mutants)), len(mutants))
+        numbers, caught = args.only or order[: args.sample], 0
+        for number in numbers:
+            name, mutant = mutants[number]
+            with bench.injected([Edit(name, sources[name], mutant.source)]):
+                law = next((law for law in FILES[name] if bench.attempt(law).finding), None)
+            caught += law is not None
+            change = f"{name}:{mutant.line}  {mutant.old}  ->  {mutant.new}"
+            print(f"{number:4} {law or 'SURVIVED':<9} {change}", flush=True)
+    print(f"caught {caught} of {len(numbers)} (of {len(mutants)} mutants in all)")
+
+
+if __name__ == "__main__":
+    main()

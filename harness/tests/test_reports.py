@@ -1,0 +1,121 @@
+"""Results on disk, and as a page, JUnit and text."""
+
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from mtpcheck._errors import UsageError
+from mtpcheck.cli._main import main
+from mtpcheck.report._html import render_html
+from mtpcheck.report._junit import render_junit
+from mtpcheck.report._terminal import render_terminal
+from mtpcheck.results._json import dump_run, load_run
+from mtpcheck.results._model import CheckResult, EngineInfo, FaultResult, Finding, Note, Run
+from mtpcheck.results._replay import load_replay
+from mtpcheck.runs._replay import scenario_of
+
+STORED = Path(__file__).with_name("stored")
+MARKUP = '</pre><script src="x">alert(1)</script>]]>\x1b[2J\x00\ud800'
+
+
+def hostile_run():
+    note = Note(MARKUP, MARKUP, MARKUP, 1)
+    finding = Finding(
+        "batch", MARKUP, "error", MARKUP, MARKUP, 1, MARKUP, MARKUP, (note,), (MARKUP,), MARKUP
+    )
+    checks = [CheckResult("batch", "fail", notes=(note,)), CheckResult("init", "not-run", MARKUP)]
+    engine = EngineInfo(MARKUP, MARKUP, MARKUP, runner=MARKUP, stand_ins=(MARKUP,))
+    return Run(checks, [finding], engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "severity", "allowed", "status"),
+    [
+        ("pass", "warning", (), 0),
+        ("fail", "error", ("batch",), 1),
+        ("not-run", "warning", (), 3),
+        ("inconclusive", "warning", ("init",), 3),
+        ("inconclusive", "warning", ("batch",), 0),
+        ("not-run", "error", (), 1),
+    ],
+)
+def test_exit_status(verdict, severity, allowed, status):
+    findings = [Finding("batch", "rule", severity, "")]
+    assert (
+        Run([CheckResult("batch", verdict)], findings, allowed_skips=allowed).exit_status()
+        == status
+    )
+
+
+def test_a_result_comes_back_whole(tmp_path):
+    run = hostile_run()
+    run.faults.append(FaultResult("name", "family", ("batch",), seconds={"batch": 1.5}))
+    (tmp_path / "result.json").write_text(dump_run(run))
+    assert load_run(tmp_path / "result.json") == run
+
+
+def test_files_of_format_1_still_open():
+    run = load_run(STORED / "1/result.json")
+    assert {finding.check for finding in run.errors} >= {
+        "batch",
+        "metadata",
+        "decoding",
+        "sampling",
+    }
+    for finding in run.findings:
+        if finding.replay:
+            replay = load_replay(STORED / "1" / finding.replay)
+            assert replay.finding.subject == finding.subject
+            assert len(scenario_of(replay).steps()) == len(finding.steps)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"schema": 1, "checks": [', "cut short"),
+        ('{"schema": 9}', "Upgrade mtpcheck"),
+        ("[]", "no format version"),
+        ('{"schema": 1, "known": []}', "lacks 'checks'"),
+        ('{"schema": 1, "findings": [], "checks": [{"check": "a", "verdict": "ok"}]}', "'ok'"),
+    ],
+)
+def test_a_damaged_result_is_refused(text, cause, tmp_path):
+    (tmp_path / "result.json").write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        load_run(tmp_path / "result.json")
+
+
+def test_markup_stays_text_on_a_page_that_loads_nothing():
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    page = render_html([(hostile_run(), Path("out"))])
+    parser.feed(page)
+    assert not [tag for tag, attributes in tags if tag in ("script", "link") or "src" in attributes]
+    assert '<script src="x">' in "".join(texts)
+    assert page.encode()
+
+
+def test_markup_stays_text_in_junit_and_the_terminal():
+    root = ElementTree.fromstring(render_junit([hostile_run()]).encode())
+    assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("2", "1", "1")
+    assert "<script" in root.find(".//failure").text
+    text = render_terminal(hostile_run(), Path("out"))
+    assert "\x1b" not in text
+    assert "\\x1b[2J" in text
+
+
+def test_report_merges_results_and_keeps_the_worst_status(tmp_path):
+    for name, verdict in (("first", "pass"), ("second", "not-run")):
+        run = Run([CheckResult("batch", verdict)], engine=EngineInfo(f"{name}-engine", "root"))
+        (tmp_path / f"{name}.json").write_text(dump_run(run))
+    files = [str(path) for path in sorted(tmp_path.glob("*.json"))]
+    assert main(["report", *files, "--out", str(tmp_path / "out")]) == 3
+    page = (tmp_path / "out/index.html").read_text()
+    assert "first-engine" in page
+    assert "second-engine" in page
+    assert json.loads(Path(files[0]).read_text())["schema"] == 1

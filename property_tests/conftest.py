@@ -1,0 +1,51 @@
+import os
+import shutil
+
+import pytest
+
+from mtpcheck.backends._engines import find_engine
+from mtpcheck.results._replay import EngineChoice, load_replay
+from mtpcheck.runs._law_run import ask_judgement
+from mtpcheck.runs._replay import outcome, scenario_of
+from mtpcheck.runs._worker import Worker
+
+
+@pytest.fixture(scope="session")
+def scratch_copy(tmp_path_factory):
+    """Copies a real engine's package, and passes each named file's text through a function."""
+
+    def link_or_copy(source, target):
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy2(source, target)
+
+    def make(package, changes):
+        copy = tmp_path_factory.mktemp("scratch") / package.name
+        shutil.copytree(package, copy, copy_function=link_or_copy)
+        for name, change in changes.items():
+            path = copy / name
+            before = path.read_text()
+            path.unlink()  # it may be a link to the original
+            path.write_text(change(before))
+            assert path.read_text() != before
+        return copy.parent
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def replay_all(tmp_path_factory):
+    """The verdicts of several replay files, from one start of the engine."""
+
+    def replay(files, root, python):
+        engine = find_engine(EngineChoice(str(root), str(python)))
+        verdicts = []
+        with Worker(engine, tmp_path_factory.mktemp("log") / "worker.log") as worker:
+            for stored in map(load_replay, files):
+                scenario = scenario_of(stored)
+                judgement = ask_judgement(worker, stored.finding.check, scenario)
+                verdicts.append(outcome(stored.finding, scenario, judgement).run.checks[0].verdict)
+        return verdicts
+
+    return replay
