@@ -99,7 +99,7 @@ def write_kv(kernels, device, dtype, tokens):
         return call
 
     writers = {"mtpref": kernels.write_kv, "torch": TORCH_KERNELS.write_kv}
-    if HAS_VLLM:
+    if HAS_VLLM and device == "cuda":  # Its launcher asks the GPU for its generation.
         from vllm.v1.attention.ops.triton_reshape_and_cache_flash import (
             triton_reshape_and_cache_flash,
         )
