@@ -34,10 +34,13 @@ def main():
         for number in numbers:
             name, mutant = mutants[number]
             with bench.injected([Edit(name, sources[name], mutant.source)]):
-                law = next((law for law in FILES[name] if bench.attempt(law).finding), None)
-            caught += law is not None
+                found = next(
+                    filter(None, (bench.attempt(law).finding for law in FILES[name])), None
+                )
+            caught += found is not None
+            outcome = f"{found.check}/{found.rule}" if found else "SURVIVED"
             change = f"{name}:{mutant.line}  {mutant.old}  ->  {mutant.new}"
-            print(f"{number:4} {law or 'SURVIVED':<9} {change}", flush=True)
+            print(f"{number:4} {outcome:<26} {change}", flush=True)
     print(f"caught {caught} of {len(numbers)} (of {len(mutants)} mutants in all)")
 
 

@@ -1,12 +1,14 @@
 """The entry point: picks the command, and turns errors into exit statuses."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from mtpcheck import __version__
 from mtpcheck._errors import UsageError
+from mtpcheck._files import cache_dir
 from mtpcheck.cli import _compare, _faults, _replay, _report, _run, _scan, _setup
 from mtpcheck.report._text import printable
 
@@ -20,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in (_run, _scan, _replay, _compare, _faults, _report, _setup):
         command.register(commands)
     args = parser.parse_args(argv)
+    # Hypothesis would otherwise leave its files in the user's folder.
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_dir() / "hypothesis"))
     # A CI job that is cancelled then ends as Ctrl-C does: workers stop, and results are kept.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -90,6 +90,8 @@ class Worker:
             )
         except (RefusedError, WorkerLostError) as error:
             self._unusable = f"{engine.kind.name} did not start under {engine.python}: {error}"
+            if "ModuleNotFoundError" in str(error):
+                self._unusable += ". Give --python its interpreter; `mtpcheck setup` makes one."
         else:
             self.facts = started["facts"]
             self.reached = {name: self.reached.get(name, set()) for name in started["files"]}
