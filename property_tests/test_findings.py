@@ -19,7 +19,7 @@ def test_batch_bugs_do_not_hide_each_other(checked, edited):
     root = edited(*edits("logit-bias-not-swapped", "offsets-moved-as-rows", "ranks-not-recovered"))
     done = checked("run", root, "--checks", "batch", *QUICK)
     assert sorted(finding.subject for finding in done.run.findings) == [
-        "logit_bias in swap()",
+        "logit_bias in swap",
         "logprobs.offsets",
         "logprobs.ranks",
     ]
@@ -42,7 +42,7 @@ def test_a_new_field_is_checked_and_is_a_warning_until_the_engine_writes_it(chec
         (BATCH, "isinstance(field, Tensor):\n                field[rows]", "isinstance(field, Tensor) and field is not self.new:\n                field[rows]"),  # noqa: E501
     )  # fmt: skip
     done = checked("run", root, "--checks", "batch", *QUICK)
-    assert [(f.severity, f.subject) for f in done.run.findings] == [("warning", "new in swap()")]
+    assert [(f.severity, f.subject) for f in done.run.findings] == [("warning", "new in swap")]
     assert done.returncode == 0
 
 
@@ -72,7 +72,7 @@ def test_an_engine_that_the_adapter_cannot_drive_is_not_run(checked, edited):
 
 @pytest.mark.parametrize("mended", [False, True])
 def test_a_known_failure_stays_visible_until_it_is_gone(checked, edited, tmp_path, mended):
-    entry = {"check": "batch", "rule": "wrong-owner", "subject": "logit_bias in swap()"}
+    entry = {"check": "batch", "rule": "wrong-owner", "subject": "logit_bias in swap"}
     entry |= {"path": f"mtpref/{BATCH}", "reason": "a fix is under review"}
     baseline = tmp_path / "known.json"
     baseline.write_text(json.dumps({"schema": 1, "known": [entry]}))
@@ -80,3 +80,9 @@ def test_a_known_failure_stays_visible_until_it_is_gone(checked, edited, tmp_pat
     done = checked("run", engine, "--checks", "batch", "--baseline", baseline, *QUICK)
     assert done.returncode == 0
     assert ("no longer occurs" if mended else "a fix is under review") in done.stdout
+
+
+def test_settings_that_no_scenario_fits_are_no_finding(checked):
+    done = checked("run", "--checks", "decoding", "--engine-arg", "num_blocks=1", *QUICK)
+    assert (done.returncode, done.run.findings) == (3, [])
+    assert "can never fit" in done.run.checks[0].reason

@@ -59,7 +59,7 @@ def test_source_checks_and_laws_agree_on_the_sink(found):
 
 def test_the_batch_has_only_the_two_bugs_of_the_allowed_tokens(found):
     assert {(f.rule, f.subject) for f in found.run.findings if f.check == "batch"} == {
-        ("wrong-owner", "allowed_token_ids_mask_cpu_tensor in swap_states()"),
+        ("wrong-owner", "allowed_token_ids_mask_cpu_tensor in swap"),
         ("leftover", "allowed_token_ids_mask_cpu_tensor"),
     }
 

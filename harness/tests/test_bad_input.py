@@ -30,6 +30,7 @@ def _in_scratch(tmp_path, monkeypatch):
     [
         ("run nowhere", "nowhere does not exist"),
         ("run other/code.py", "is a file, not a folder"),
+        ("run ~nobody-at-all/vllm", "cannot look for"),
         ("run empty", "empty holds no Python files"),
         ("run other", "holds no engine"),
         ("run vllm", f"vllm is not installed for {sys.executable}"),

@@ -24,9 +24,10 @@ def at_a_gap(statements):
 
 
 def hang_with_a_child(pids):
+    """The hang holds the interpreter's lock, so no thread of the worker can help."""
     return at_a_gap(
-        "import os, subprocess, time; child = subprocess.Popen(['sleep', '600']); "
-        f"open({str(pids)!r}, 'a').write(f'{{os.getpid()}} {{child.pid}} '); time.sleep(600)"
+        "import os, subprocess; child = subprocess.Popen(['sleep', '600']); "
+        f"open({str(pids)!r}, 'a').write(f'{{os.getpid()}} {{child.pid}} '); sum(range(10**12))"
     )
 
 

@@ -93,7 +93,7 @@ class BatchDriver(ABC):
         raise UnsupportedError("the engine has no recovery")
 
     def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
-        """Run recovery on `tokens`, `counts`, `offsets`, `rows` and, if they are there, the
+        """Run recovery on `tokens`, `counts`, `offsets` and, if they are there, the
         ragged `logprob_ids`, `logprobs` and `ranks`."""
         raise UnsupportedError("the engine has no recovery")
 

@@ -69,14 +69,22 @@ class Engine:
 
 def find_engine(choice: EngineChoice) -> Engine:
     """Locate an engine. One that is named with `@` is set up in the cache if it is not there."""
+    try:
+        return _find(choice)
+    except (OSError, RuntimeError) as error:  # a name that is too long, or ~ of nobody
+        raise UsageError(f"cannot look for {choice.engine}: {error}") from error
+
+
+def _find(choice: EngineChoice) -> Engine:
     python = _interpreter(choice.python) if choice.python else None
     choice = replace(choice, python=python, model=_model(choice.model))
     name, pinned, revision = choice.engine.partition("@")
     package: Path | None = None
     if pinned and name == "vllm":
-        if python:
+        own = str(_environments.python_for(choice.engine))
+        if python not in (None, own):
             raise UsageError(f"{choice.engine} has its own environment; leave out --python")
-        python = str(_environments.python_for(choice.engine))
+        python = own
     elif pinned and name == "fastdeploy":
         package = _sources.fastdeploy_source(revision) / "fastdeploy"
         python = python or str(_environments.fastdeploy_python())
@@ -86,6 +94,7 @@ def find_engine(choice: EngineChoice) -> Engine:
     elif choice.engine not in KINDS:
         name, package = _in_checkout(Path(choice.engine).expanduser())
         choice = replace(choice, engine=str(package.parent))
+    choice = replace(choice, python=python)
     python = python or sys.executable
     installed = _probe(python, KINDS[name].package)
     if package is None and installed is None:

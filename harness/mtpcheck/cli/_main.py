@@ -24,8 +24,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     # Hypothesis would otherwise leave its files in the user's folder.
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_dir() / "hypothesis"))
-    # A CI job that is cancelled then ends as Ctrl-C does: workers stop, and results are kept.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A cancelled job or a closed terminal ends as Ctrl-C does: results are kept.
+    endings = [signal.SIGTERM, signal.SIGHUP] if os.name == "posix" else []
+    before = {
+        number: signal.signal(number, signal.default_int_handler)
+        for number in endings
+        if signal.getsignal(number) is not signal.SIG_IGN  # as under nohup
+    }
     try:
         status: int = args.execute(args)
     except UsageError as error:
@@ -35,5 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("mtpcheck: interrupted", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
     return status

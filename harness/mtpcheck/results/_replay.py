@@ -23,9 +23,9 @@ class EngineChoice:
 
     def elsewhere(self, engine: str | None, python: str | None) -> "EngineChoice":
         """The same settings on another copy of the engine, by default in the same environment."""
-        brings_own = engine is not None and (engine == "reference" or "@" in engine)
-        kept = None if brings_own else self.python
-        return replace(self, engine=engine or self.engine, python=python or kept)
+        engine = engine or self.engine
+        brings_own = engine.startswith(("vllm@", "fastdeploy@"))
+        return replace(self, engine=engine, python=python or (None if brings_own else self.python))
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,10 @@ def ask_reach(worker: Worker, law: str) -> Reach:
 
 def ask_judgement(worker: Worker, law: str, scenario: Scenario) -> Judgement:
     """A worker that is lost in a scenario is a finding. The next call starts a new one."""
-    ask_reach(worker, law)  # set-up has its own time limit, and its failure is no finding
+    # Set-up has its own time limit, and its failure is no finding.
+    if worker.has_died():
+        worker.stop()
+    ask_reach(worker, law)
     data: Any = scenario
     try:
         return from_json(Judgement, worker.ask("judge", law=law, scenario=asdict(data)))
@@ -46,7 +49,9 @@ def run_law(
     def judge(scenario: Scenario) -> Judgement:
         nonlocal losses
         if losses == _MOST_LOSSES:
-            raise StopSearch(f"stopped after {losses} workers were lost")
+            raise StopSearch(
+                f"stopped, with nothing shrunk further, after {losses} workers were lost"
+            )
         try:
             judgement = ask_judgement(worker, law, scenario)
         except RefusedError as error:
@@ -71,8 +76,8 @@ def _loss(law: str, error: WorkerLostError, worker: Worker) -> Finding:
     path = line = None
     where = ""
     for filename, number, function in _FRAME.findall(error.output):  # innermost first
-        if Path(filename).resolve().is_relative_to(worker.engine.package):
-            path = Path(filename).resolve().relative_to(worker.engine.root).as_posix()
+        if Path(filename).is_relative_to(worker.engine.package):
+            path = Path(filename).relative_to(worker.engine.root).as_posix()
             line, where = int(number), f"{function}()"
             break
     return Finding(

@@ -1,6 +1,7 @@
 """`mtpcheck run`: every selected check on one engine."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -76,9 +77,11 @@ def _with_baseline(run: Run, plan: Plan) -> Run:
 
 
 def _unreached(worker: Worker) -> list[Unreached]:
-    root = worker.engine.root
-    paths = {Path(name).resolve(): lines for name, lines in worker.reached.items()}
-    found = (unreached(p, p.relative_to(root).as_posix(), lines) for p, lines in paths.items())
+    found = []
+    for name, lines in worker.reached.items():
+        path = Path(name)
+        with suppress(SyntaxError, ValueError, OSError):  # the source checks name such a file
+            found.append(unreached(path, path.relative_to(worker.engine.root).as_posix(), lines))
     return [file for file in found if file.total]
 
 

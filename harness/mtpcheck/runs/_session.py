@@ -1,10 +1,12 @@
 """What a worker does with each request."""
 
 import importlib
+import importlib.abc
 import importlib.util
 import sys
 import traceback
 from dataclasses import asdict
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,18 @@ def load(reference: str) -> Any:
     """The object that `module:name` stands for."""
     module, _, name = reference.partition(":")
     return getattr(importlib.import_module(module), name)
+
+
+class _OnePackage(importlib.abc.MetaPathFinder):
+    """Finds one package. Putting its folder's parent on the path might bring another torch."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def find_spec(self, name: str, *args: Any, **kwargs: Any) -> ModuleSpec | None:
+        if name != self._folder.name:
+            return None
+        return importlib.util.spec_from_file_location(name, self._folder / "__init__.py")
 
 
 class Session:
@@ -40,9 +54,8 @@ class Session:
         """Import the engine from the folder `package`, and from nowhere else."""
         folder = Path(package)
         self._forget(folder.name, backend.partition(":")[0].rpartition(".")[0])
-        spec = importlib.util.find_spec(folder.name)
-        if not (spec and spec.origin and Path(spec.origin).parent.resolve() == folder):
-            sys.path.insert(0, str(folder.parent))
+        sys.meta_path[:] = [f for f in sys.meta_path if not isinstance(f, _OnePackage)]
+        sys.meta_path.insert(0, _OnePackage(folder))
         from mtpcheck.backends._base import Options
         from mtpcheck.laws._base import Tree
 

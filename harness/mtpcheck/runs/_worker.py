@@ -17,6 +17,8 @@ from mtpcheck.backends._engines import Engine
 DEFAULT_TIMEOUT = 60.0
 _START_FACTOR = 10  # importing an engine for the first time takes minutes
 _LAST_LINES = 40
+# Its input ends when the parent does, even if that is killed outright. It then clears up.
+_WATCHDOG = 'read -r line; kill -s KILL -- "-$1"; rm -rf -- "$2"'
 
 
 class RefusedError(Exception):
@@ -105,6 +107,10 @@ class Worker:
         """Go on with another copy of the engine, in the same process. It must be pure Python."""
         self.engine, self._imported, self._unusable = engine, False, None
 
+    def has_died(self) -> bool:
+        """Whether the process ended while it had no request, as when someone kills it."""
+        return self._process is not None and self._process.ended()
+
     def stop(self) -> None:
         process, self._process = self._process, None
         if process:
@@ -123,8 +129,7 @@ class _Process:
             env.setdefault("OMP_NUM_THREADS", "1")  # threads only slow a tiny model
         their_requests, self._requests = os.pipe()
         self._answers, their_answers = os.pipe()
-        their_lifeline, self._lifeline = os.pipe()
-        theirs = (their_requests, their_answers, their_lifeline)
+        theirs = (their_requests, their_answers)
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as output:
             self._child = subprocess.Popen(
@@ -139,6 +144,23 @@ class _Process:
             )
         for descriptor in theirs:
             os.close(descriptor)
+        self._watchdog = subprocess.Popen(
+            [
+                "/bin/sh",
+                "-c",
+                _WATCHDOG,
+                "mtpcheck-watchdog",
+                str(self._child.pid),
+                self.scratch.name,
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def ended(self) -> bool:
+        return self._child.poll() is not None
 
     def exchange(self, request: dict[str, Any], limit: float, tick: Callable[[], None]) -> Any:
         since = self._log.stat().st_size
@@ -150,7 +172,7 @@ class _Process:
             readable = select.select([self._answers], [], [], 0.5)[0]
             chunk = os.read(self._answers, 1 << 20) if readable else b""
             answer += chunk
-            if not chunk and (readable or self._child.poll() is not None):
+            if not chunk and (readable or self.ended()):
                 raise WorkerLostError(self._cause_of_death(), self._output(since), hung=False)
             if not chunk and time.monotonic() > deadline:
                 self._child.send_signal(signal.SIGUSR1)  # it writes its stack
@@ -163,8 +185,10 @@ class _Process:
     def end(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
+        self._watchdog.kill()
+        self._watchdog.communicate()
         self._child.wait()
-        for descriptor in (self._requests, self._answers, self._lifeline):
+        for descriptor in (self._requests, self._answers):
             os.close(descriptor)
         self.scratch.cleanup()
 

@@ -64,7 +64,7 @@ class BatchScenario:
     def size(self) -> tuple[int, ...]:
         """Fewer steps first; then an engine's own reorder before a bare swap."""
         swaps = sum(op.kind == "swap" for op in self.ops)
-        unusual = sum(abs(count - 1) for op in self.ops for count in op.counts)
+        unusual = sum(abs(n - _usual(i)) for op in self.ops for i, n in enumerate(op.counts))
         return len(self.ops), swaps, unusual + sum(op.logprobs + op.plain for op in self.ops)
 
     def simpler(self) -> Iterator["BatchScenario"]:
@@ -143,6 +143,11 @@ class Machine:
             self.entered = self.gaps = False
 
 
+def _usual(index: int) -> int:
+    """The token count to shrink to. Were all alike, offsets would be right in any order."""
+    return 1 + index % 2
+
+
 def _mended(steps: Iterable[_Step], reorder: bool) -> BatchScenario:
     """These steps as far as they can still happen, with requests named from A again."""
     machine, kept = Machine(reorder), []
@@ -153,7 +158,7 @@ def _mended(steps: Iterable[_Step], reorder: bool) -> BatchScenario:
         if op.request not in names or op.other not in names:
             continue
         by_new_name = {names.get(name): count for name, count in counts.items()}
-        own = tuple(by_new_name.get(name, 1) for name in machine.live if op.counts)
+        own = tuple(by_new_name.get(n, _usual(i)) for i, n in enumerate(machine.live) if op.counts)
         renamed = replace(op, request=names[op.request], other=names[op.other], counts=own)
         if machine.allows(renamed):
             machine.apply(renamed)

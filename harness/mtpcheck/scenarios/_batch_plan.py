@@ -18,7 +18,7 @@ def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[
     """The smallest reorder and condense, and each way to move rows among unlike requests."""
     pair = (Op("add", "A"), Op("add", "B", phase="decode"))
     scenarios = [
-        BatchScenario((*pair, Op("reorder"), Op("recover", counts=(1, 1), logprobs=logprobs)))
+        BatchScenario((*pair, Op("reorder"), Op("recover", counts=(1, 2), logprobs=logprobs)))
         for logprobs in (False, True)
     ]
     scenarios.append(BatchScenario((*pair, Op("condense"), Op("finish", "A"), Op("condense"))))

@@ -1,6 +1,7 @@
 """FastDeploy's batches, the target's and the drafter's, under its own runner and proposer."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 from unittest import mock
@@ -16,11 +17,11 @@ from mtpcheck.backends._base import Array, BatchDriver, Recovered
 from mtpcheck.backends._values import Values
 from mtpcheck.scenarios._batch import CAPACITY, Op
 
+# `logits` is left out: it has a row for each request or for each token, by the sampler.
 _OUTPUTS = {
     "sampled_token_ids": "tokens",
     "token_num_per_batch": "counts",
     "cu_batch_token_offset": "offsets",
-    "logits": "rows",
 }
 _LOGPROBS = ("logprob_ids", "logprobs", "ranks")  # in the order of LogprobsTensors
 
@@ -142,8 +143,11 @@ class FastDeployBatch(BatchDriver):
             Recovered(name, source, getattr(sampled, name)) for name, source in sources.items()
         ]
         if logprobs is not None:
-            fields = zip(logprobs._fields, _LOGPROBS, sampled.logprobs_tensors, strict=True)
-            found += [Recovered(f"logprobs_tensors.{n}", source, v) for n, source, v in fields]
+            for name, source in zip(
+                inspect.signature(LogprobsTensors).parameters, _LOGPROBS, strict=False
+            ):
+                value = getattr(sampled.logprobs_tensors, name)
+                found.append(Recovered(f"logprobs_tensors.{name}", source, value))
         rows = {"accept_tokens": paddle.to_tensor(outputs["tokens"])}
         rows = input_batch.recover_batch_index_for_output(rows, *order, list(rows))
         return found + [Recovered(name, "tokens", value) for name, value in rows.items()]

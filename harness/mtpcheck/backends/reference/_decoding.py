@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 import mtpref
-from mtpcheck.backends._base import Array
+from mtpcheck.backends._base import Array, UnsupportedError
 from mtpcheck.backends._serving import DecodingDriver, Logprob, Output, Server, Slots, Step, Turn
 from mtpcheck.backends.reference._params import sampling_params
 from mtpcheck.scenarios._decoding import Settings
 from mtpcheck.scenarios._params import Params
-from mtpref import LLM, RequestOutput, StepOutput
+from mtpref import LLM, RequestError, RequestOutput, StepOutput
 from mtpref._oracle import Oracle
 from mtpref.models._builtin import builtin_weights
 from mtpref.models._checkpoint import Checkpoint
@@ -89,7 +89,10 @@ class _Server(Server):
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
         chosen = sampling_params(params, max_tokens)
-        self._outputs[name] = self._llm.add_request(name, prompt, chosen, draft_script=script)
+        try:
+            self._outputs[name] = self._llm.add_request(name, prompt, chosen, draft_script=script)
+        except RequestError as error:
+            raise UnsupportedError(f"the engine's settings do not fit the law: {error}") from error
 
     def abort(self, name: str) -> None:
         self._llm.abort(name)

@@ -46,10 +46,11 @@ class VllmBackend(Backend):
             "skip_tokenizer_init": True,
             "enforce_eager": True,
             "dtype": "float32",
-            "max_model_len": _tiny.MAX_LEN,
-            "max_num_batched_tokens": 256,
             "speculative_config": {"method": "mtp", "num_speculative_tokens": _tiny.DRAFT_TOKENS},
             **options.engine_args,
+            # Scenarios are made for these sizes.
+            "max_model_len": _tiny.MAX_LEN,
+            "max_num_batched_tokens": 256,
             "max_num_seqs": CAPACITY,
         }
         config = EngineArgs(**arguments).create_engine_config()

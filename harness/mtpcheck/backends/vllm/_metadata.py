@@ -1,6 +1,6 @@
 """vLLM's attention layers and builders, under its own model runner. No weights are loaded."""
 
-import importlib
+import importlib.util
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -29,11 +29,11 @@ class VllmMetadata(MetadataDriver):
             "full": Attention,
             "sliding-window": partial(Attention, per_layer_sliding_window=32),
         }
-        try:
+        if importlib.util.find_spec(_SINK_MODULE):
             sink = importlib.import_module(_SINK_MODULE).StaticSinkAttention
             self._layers["static-sink"] = partial(sink, sink_len=config.cache_config.block_size)
-        except (ImportError, AttributeError) as error:
-            self.out_of_reach = {"static-sink": str(error)}
+        else:
+            self.out_of_reach = {"static-sink": f"this vLLM has no {_SINK_MODULE}"}
         self.kinds = list(self._layers)
         self._runner = lru_cache(maxsize=64)(self._make_runner)
 

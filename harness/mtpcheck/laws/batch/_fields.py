@@ -34,6 +34,10 @@ class Field:
         value = _follow(holders[self.holder], self.path)
         return 0 if value is None else len(value)
 
+    def is_longer_array(self, holders: Mapping[str, object]) -> bool:
+        value = _follow(holders[self.holder], self.path)
+        return is_array(value) and len(value) > CAPACITY
+
     def read(self, holders: Mapping[str, object]) -> list[Any]:
         """A copy of every row."""
         value = _follow(holders[self.holder], self.path)
@@ -67,8 +71,7 @@ def find_fields(holders: Mapping[str, object], is_engines: Callable[[object], bo
     seen = {id(holder) for holder in holders.values()}
     for name, holder in holders.items():
         found = list(_walk(holder, (), is_engines, seen))
-        # A NumPy view is kept before the tensor behind it, as the code that moves rows names it.
-        for path, value in sorted(found, key=lambda pair: not isinstance(pair[1], np.ndarray)):
+        for path, value in sorted(found, key=lambda pair: _rank(pair[1])):
             if is_array(value):
                 span = memory(value)
                 if not span or any(overlap(span, other) for other in taken):
@@ -78,6 +81,12 @@ def find_fields(holders: Mapping[str, object], is_engines: Callable[[object], bo
     return fields
 
 
+def _rank(value: Any) -> tuple[bool, bool]:
+    """Rows come before a flat buffer, and a NumPy view before the tensor behind it, as the code
+    that moves rows names those."""
+    return is_array(value) and len(value) != CAPACITY, not isinstance(value, np.ndarray)
+
+
 def _walk(
     value: Any, path: tuple[str | int, ...], is_engines: Callable[[object], bool], seen: set[int]
 ) -> Iterator[tuple[tuple[str | int, ...], object]]:
@@ -85,7 +94,7 @@ def _walk(
         return
     seen.add(id(value))
     if is_array(value):
-        if tuple(value.shape)[:1] == (CAPACITY,):
+        if len(value.shape) and value.shape[0] >= CAPACITY:
             yield path, value
     elif isinstance(value, dict):
         if all(type(key) is int and 0 <= key < CAPACITY for key in value):

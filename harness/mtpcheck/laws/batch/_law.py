@@ -40,11 +40,17 @@ class BatchLaw(Law):
         notes = [Note("fields", f"{len(self._traits)} per-request fields, found by reflection")]
         if self._survey.rebuilt:
             notes.append(Note("rebuilt", ", ".join(self._survey.rebuilt)))
+        if self._survey.prefix_sums:
+            names = ", ".join(self._survey.prefix_sums)
+            notes.append(Note("not judged", f"{names}: prefix sums, which cannot move as rows"))
+        if self._survey.unclassified:
+            names = ", ".join(self._survey.unclassified)
+            notes.append(Note("not judged", f"{names}: they grow with the batch, but not by rows"))
         excused: dict[str, list[str]] = {}
         for field in self._survey.traits.keys() - self._traits.keys():
             excused.setdefault(self._driver.scratch[field.name], []).append(field.name)
-        for why, names in sorted(excused.items()):
-            notes.append(Note("not judged", f"{', '.join(sorted(names))}: {why}"))
+        for why, some in sorted(excused.items()):
+            notes.append(Note("not judged", f"{', '.join(sorted(some))}: {why}"))
         if not recovers:
             notes.append(Note("no recovery", "this engine's outputs carry their request ids"))
         return Reach(
@@ -198,7 +204,7 @@ class _Play:
         mover = self._mover(op, field)
         where = f"{mover.__name__}()" if mover else f"the {op.kind}"
         untouched = all(map(equal, before, rows))
-        rule, subject = "wrong-owner", f"{field.name} in {where}"
+        rule, subject = "wrong-owner", f"{field.name} in {self._deed(op)}"
         severity: Severity = "error"
         fix = f"{where} does not move it" if untouched else f"{where} moves it wrongly"
         if op.kind in ENTERS and request == op.request:
@@ -213,15 +219,19 @@ class _Play:
         notes = (Note("expected", expected), Note("got", actual), Note("fix", fix))
         self._report(rule, severity, message, subject, mover, notes)
 
+    def _deed(self, op: Op) -> str:
+        """What the engine does for this step. A reorder is made of swaps."""
+        by_swapping = op.kind == "condense" and self._driver.condenses_by_swapping
+        return "swap" if op.kind == "reorder" or by_swapping else op.kind
+
     def _mover(self, op: Op, field: Field | None) -> Any:
         """The engine's method that moves this field's rows. It only places the finding."""
         if op.kind not in MOVES:
             return None
         holders = self._driver.holders()
         owner = field.owner(holders) if field else next(iter(holders.values()))
-        swaps = op.kind != "condense" or self._driver.condenses_by_swapping
-        verbs = ("swap",) if swaps else ("condense", "move")
-        names = [name for verb in verbs for name in dir(type(owner)) if name.startswith(verb)]
+        verbs = ("swap",) if self._deed(op) == "swap" else ("condense", "move")
+        names = [name for verb in verbs for name in vars(type(owner)) if name.startswith(verb)]
         return getattr(type(owner), names[0]) if names else None
 
     def _report(

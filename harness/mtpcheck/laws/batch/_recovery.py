@@ -46,19 +46,12 @@ def _outputs(
     """A sampler's outputs with each request in the given row. No two values are alike."""
     tokens = np.full((size, MOST_TOKENS), -1, dtype=np.int64)
     lengths = np.zeros(size, dtype=np.int32)
-    own = np.zeros((size, 2), dtype=np.float32)
     for name, count in counts.items():
         first = 10 * (NAMES.index(name) + 1)
         tokens[rows[name], :count] = first + np.arange(count)
         lengths[rows[name]] = count
-        own[rows[name]] = first
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    outputs: dict[str, Array] = {
-        "tokens": tokens,
-        "counts": lengths,
-        "offsets": offsets,
-        "rows": own,
-    }
+    outputs: dict[str, Array] = {"tokens": tokens, "counts": lengths, "offsets": offsets}
     if logprobs:
         flat = tokens[tokens >= 0]
         outputs["logprob_ids"] = np.stack([flat, flat + 5], axis=1)

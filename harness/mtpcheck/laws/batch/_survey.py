@@ -32,6 +32,8 @@ class Traits:
 class Survey:
     traits: dict[Field, Traits]
     rebuilt: list[str]  # written afresh whenever the batch settles, so they need not move
+    prefix_sums: list[str]
+    unclassified: list[str]
 
 
 def equal(first: Any, second: Any) -> bool:
@@ -50,6 +52,8 @@ def survey(driver: BatchDriver, tree: Tree) -> Survey:
     _admit(driver)
     driver.settle()
     fields = find_fields(driver.holders(), tree.defines)
+    longer = {f: f.length(driver.holders()) for f in fields if f.is_longer_array(driver.holders())}
+    fields = [field for field in fields if field not in longer]
     slots = dict(driver.slots())
     live = list(slots.values())
 
@@ -76,6 +80,7 @@ def survey(driver: BatchDriver, tree: Tree) -> Survey:
     driver.reset(reorder=True, capacity=CAPACITY + 1)
     holders = driver.holders()
     quiet = [f for f in fields if f not in specific + late and f.length(holders) == CAPACITY + 1]
+    growing = {f.name: size for f, size in longer.items() if f.length(holders) > size}
     overwritten, rebuilt = _overwrites(driver, quiet, slots)
 
     traits = {}
@@ -91,7 +96,12 @@ def survey(driver: BatchDriver, tree: Tree) -> Survey:
             blank=blank if cleared else None,
         )
     mirrors = [f for f in late if f not in deferred and isinstance(settled[f][0], np.ndarray)]
-    return Survey(traits, sorted(field.name for field in mirrors + rebuilt))
+    return Survey(
+        traits,
+        rebuilt=sorted(field.name for field in mirrors + rebuilt),
+        prefix_sums=[name for name, size in growing.items() if size == CAPACITY + 1],
+        unclassified=[name for name, size in growing.items() if size != CAPACITY + 1],
+    )
 
 
 def _admit(driver: BatchDriver) -> None:

@@ -9,7 +9,7 @@ from mtpcheck.laws.decoding._serve import serve_alone
 from mtpcheck.scenarios._decoding import Request, Settings
 from mtpcheck.scenarios._params import Params
 
-TOP = 3  # the most logprobs that a scenario asks for
+TOP = 4  # one more than any scenario asks for, so that a tie at the last place shows
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._drafts import CleanDrafts, check_acceptance
 from mtpcheck.laws.decoding._expected import Expectations, Expected
-from mtpcheck.laws.decoding._outputs import check_end, check_logprobs, check_tokens
+from mtpcheck.laws.decoding._outputs import EXACT, check_end, check_logprobs, check_tokens
 from mtpcheck.laws.decoding._serve import Served, StalledError, serve
 from mtpcheck.results._model import Finding, Note
 from mtpcheck.scenarios._decoding import DecodingScenario, Settings
@@ -17,7 +17,6 @@ _FLAGS = (
     "async_scheduling", "graph_padding", "chunked_prefill", "prefix_cache", "preemption",
     "reorder", "logprobs", "draft_logprobs",
 )  # fmt: skip
-_EXACT = 1e-3  # with more noise than this, a seed no longer fixes the tokens
 _SEED_RETRIES = 2
 
 
@@ -42,12 +41,13 @@ class DecodingLaw(Law):
             "eos": list(driver.eos),
             "mtp_layers": list(driver.mtp_layers),
             "tolerance": driver.tolerance,
-            "exact": driver.tolerance <= _EXACT,
+            "exact": driver.tolerance <= EXACT,
         }
         notes = [
             Note("out of reach", f"{name}: {why}") for name, why in driver.out_of_reach.items()
         ]
-        return Reach(choices, required=["an accepted draft", "a rejected draft"], notes=notes)
+        required = ["an accepted draft", "a rejected draft"] * speculates
+        return Reach(choices, required, notes=notes)
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
         judgement = self._play(scenario)

@@ -7,6 +7,9 @@ import numpy as np
 from mtpcheck.backends._serving import DecodingDriver, Logprob, Output
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._expected import Expected, proper_end
+from mtpcheck.scenarios._params import Params
+
+EXACT = 1e-3  # with more noise than this, ties are common, and a seed no longer fixes tokens
 
 
 def check_tokens(name: str, output: Output, expected: Expected, driver: DecodingDriver) -> bool:
@@ -15,6 +18,8 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
     for at, (token, wanted) in enumerate(zip(output.tokens, alone.tokens, strict=False)):
         if token == wanted:
             continue
+        if driver.tolerance > EXACT and _adjusts(expected.params):
+            return False  # logprobs come before bias and penalties, so they cannot show this tie
         if at < len(alone.logprobs) and not expected.params.temperature:
             entry = alone.logprobs[at]
             rival = dict(zip(entry.top_tokens, entry.top_logprobs, strict=True)).get(token, -np.inf)
@@ -26,6 +31,11 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
             "wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span]
         )
     return True
+
+
+def _adjusts(params: Params) -> bool:
+    penalties = (params.presence_penalty, params.frequency_penalty, params.repetition_penalty - 1)
+    return bool(any(penalties) or params.logit_bias or params.min_tokens)
 
 
 def check_end(

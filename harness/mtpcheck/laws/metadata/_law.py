@@ -6,7 +6,7 @@ build under a watch finds the line that wrote.
 
 import copy
 import linecache
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +30,7 @@ class _Seen:
     given: dict[int, Snapshot] = field(default_factory=dict)
     made: dict[int, Snapshot] = field(default_factory=dict)
     drafter: Snapshot = field(default_factory=dict)
+    writers: dict[int, str] = field(default_factory=dict)  # the kind of builder, by the write's id
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class MetadataLaw(Law):
         kinds = list(self._driver.kinds)
         notes = [Note("builders", ", ".join(kinds))]
         notes += [Note("not built", f"{k}: {why}") for k, why in self._driver.out_of_reach.items()]
-        return Reach(choices={"kinds": kinds}, required=["drafter"], expected=kinds, notes=notes)
+        return Reach(choices={"kinds": kinds}, required=["drafter", *kinds], notes=notes)
 
     def judge(self, scenario: MetadataScenario) -> Judgement:
         if unknown := set(scenario.groups) - set(self._driver.kinds):
@@ -58,10 +59,16 @@ class MetadataLaw(Law):
             judgement.findings += wiped_members(partial(self._driver.construct, kind), self._tree)
         alone = self._build(scenario, private=True)
         if _harms(alone, self._build(scenario)):
+            # What differs between two builds of any kind, such as new scratch, is no harm.
+            noise = {
+                (h.holder, h.field) for h in _harms(alone, self._build(scenario, private=True))
+            }
             watch = Watch(self._tree.relative)
-            harms = _harms(alone, self._build(scenario, watch=watch))
-            judgement.findings += self._findings(harms, watch.writes)
-        judgement.judged = ["drafter", *scenario.groups]
+            together = self._build(scenario, watch=watch)
+            harms = _harms(alone, together, noise)
+            judgement.findings += self._findings(harms, watch.writes, together.writers)
+        judgement.judged = [scenario.groups[group] for group, made in alone.made.items() if made]
+        judgement.judged += ["drafter"] * bool(judgement.judged and len(alone.drafter) > 1)
         return judgement
 
     def _build(
@@ -81,6 +88,8 @@ class MetadataLaw(Law):
             seen.made[group] = snapshot(made)
             if watch:
                 watch.hold(f"group {group}", made)
+                for write in watch.writes:
+                    seen.writers.setdefault(id(write), scenario.groups[group])
             return made
 
         for group, builder in enumerate(step.builders):
@@ -96,16 +105,21 @@ class MetadataLaw(Law):
         seen.drafter = snapshot(built.drafter)
         return seen
 
-    def _findings(self, harms: list[_Harm], writes: list[Write]) -> list[Finding]:
+    def _findings(
+        self, harms: list[_Harm], writes: list[Write], writers: dict[int, str]
+    ) -> list[Finding]:
         """One finding for each write, however many holders it reaches."""
         by_write: dict[tuple[Any, ...], tuple[Write | None, list[_Harm]]] = {}
         for harm in harms:
             write = _culprit(harm, writes)
             key = (write.field, write.filename, write.line) if write else (harm.field,)
             by_write.setdefault(key, (write, []))[1].append(harm)
-        return [self._finding(write, harmed) for write, harmed in by_write.values()]
+        return [
+            self._finding(write, writers.get(id(write), "last"), harmed)
+            for write, harmed in by_write.values()
+        ]
 
-    def _finding(self, write: Write | None, harms: list[_Harm]) -> Finding:
+    def _finding(self, write: Write | None, builder: str, harms: list[_Harm]) -> Finding:
         first = harms[0]
         holders = " and ".join(dict.fromkeys(harm.holder for harm in harms))
         notes = [
@@ -132,16 +146,17 @@ class MetadataLaw(Law):
             f"{write.function}() {deed}, which changes {holders}.\n    {source}",
             path,
             write.line if path else None,
-            subject=f"{write.field} in {write.function}()",
+            subject=f"{write.field} in the {builder} builder",
             notes=(*notes, Note("fix", fix)),
         )
 
 
-def _harms(alone: _Seen, together: _Seen) -> list[_Harm]:
+def _harms(alone: _Seen, together: _Seen, noise: Container[tuple[str, str]] = ()) -> list[_Harm]:
     def between(holder: str, expected: Snapshot, actual: Snapshot) -> list[_Harm]:
         return [
             _Harm(holder, name, expected[name], actual.get(name, Cell(None, None)))
             for name in changed_fields(expected, actual)
+            if (holder, name) not in noise
         ]
 
     harms = between(_DRAFTER, alone.drafter, together.drafter)
