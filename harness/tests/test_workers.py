@@ -76,7 +76,7 @@ def test_a_death_is_a_finding_and_the_run_goes_on(checked, edited, mtpcheck):
 
 def test_a_hang_is_a_finding_with_its_stack(checked, edited, tmp_path):
     pids = tmp_path / "pids"
-    done = checked("run", edited(hang_with_a_child(pids)), *LAWS, "--timeout", "4")
+    done = checked("run", edited(hang_with_a_child(pids)), *LAWS, "--timeout", "8")
     assert (done.returncode, done.verdicts) == (1, {"batch": "fail", "metadata": "pass"})
     assert [(f.rule, f.subject) for f in done.run.findings] == [("hang", "condense()")]
     wait_for(lambda: not any(map(alive, pids.read_text().split())))

@@ -49,9 +49,7 @@ def run_law(
     def judge(scenario: Scenario) -> Judgement:
         nonlocal losses
         if losses == _MOST_LOSSES:
-            raise StopSearch(
-                f"stopped, with nothing shrunk further, after {losses} workers were lost"
-            )
+            raise StopSearch(f"stopped before shrinking, as {losses} workers were lost")
         try:
             judgement = ask_judgement(worker, law, scenario)
         except RefusedError as error:

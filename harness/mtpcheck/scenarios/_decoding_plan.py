@@ -136,14 +136,8 @@ def _ending(choices: Choices) -> Params:
 
 
 def _pinned(choices: Choices, scenario: DecodingScenario) -> DecodingScenario:
-    """Put in the settings that the user fixed, and drop what the result cannot have."""
-    settings = replace(scenario.settings, **choices["pinned"])
-    requests = scenario.requests
-    if not settings.drafts:
-        requests = tuple(
-            replace(r, accept=(), params=replace(r.params, draft_logprobs=None)) for r in requests
-        )
-    return DecodingScenario(settings, requests)
+    """Put in the settings that the user fixed."""
+    return replace(scenario, settings=replace(scenario.settings, **choices["pinned"]))
 
 
 @st.composite

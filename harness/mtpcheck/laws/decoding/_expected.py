@@ -30,9 +30,7 @@ class Expectations:
         limit = request.max_tokens
         if settings.max_len:
             limit = min(limit, settings.max_len - len(request.prompt))
-        params = replace(
-            request.params, min_tokens=min(request.params.min_tokens, request.max_tokens)
-        )
+        params = _possible(request, settings)
         # Rejection sampling spends its random numbers by the drafts, so a seed fixes the output
         # only for one drafter and one draft length.
         plain = Settings()
@@ -57,6 +55,17 @@ class Expectations:
         self, settings: Settings, prompt: tuple[int, ...], length: int, params: Params
     ) -> Output:
         return serve_alone(self._driver, settings, prompt, length, params)
+
+
+def _possible(request: Request, settings: Settings) -> Params:
+    """A request's parameters, less what cannot be. Shrinking drops settings one by one."""
+    params = request.params
+    return replace(
+        params,
+        min_tokens=min(params.min_tokens, request.max_tokens),
+        draft_logprobs=params.draft_logprobs if settings.drafts else None,
+        seed=params.seed or 0 if params.temperature else None,
+    )
 
 
 def proper_end(tokens: Sequence[int], expected: Expected, eos: Sequence[int]) -> tuple[int, str]:

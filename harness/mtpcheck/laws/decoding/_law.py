@@ -143,9 +143,7 @@ def _check_slots(number: int, step: Step) -> None:
 
 def _reseeded(scenario: DecodingScenario, shift: int) -> DecodingScenario:
     requests = [
-        replace(r, params=replace(r.params, seed=r.params.seed + 1000 * shift))
-        if r.params.seed is not None
-        else r
+        replace(r, params=replace(r.params, seed=(r.params.seed or 0) + 1000 * shift))
         for r in scenario.requests
     ]
     return replace(scenario, requests=tuple(requests))
