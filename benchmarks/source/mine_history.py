@@ -1,6 +1,6 @@
 """Lists the commits of FastDeploy that make a call bind which did not bind in their parent.
 
-    python benchmarks/source/mine_history.py GIT_DIR > candidates.jsonl
+    python benchmarks/source/mine_history.py GIT_DIR [OPTION OF GIT LOG...] > candidates.jsonl
 
 Calls and definitions are matched by name, so a candidate must be read before it counts as a bug.
 """
@@ -72,9 +72,7 @@ def mended_definitions(
 
 
 def main() -> None:
-    log = git(
-        "log", "develop", "--no-merges", "--name-only", "--format=%x00%H %P", "-i", "--grep=fix"
-    )
+    log = git("log", "develop", "--no-merges", "--name-only", "--format=%x00%H %P", *sys.argv[2:])
     for entry in log.split("\0")[1:]:
         fixed, bad, *paths = entry.split()
         paths = [path for path in paths if path.startswith("fastdeploy/") and path.endswith(".py")]

@@ -57,7 +57,12 @@ class Binder:
             if inner is None:
                 continue
             callees = self._callees(target, function, site.call[1])
-            if not callees or catches(site.guard, "TypeError"):
+            is_callback = any(
+                # A decorator in a class body has its argument in the place of `self`.
+                part[0] == ir.PARAM or (part[0] == ir.SELF and not function.owner)
+                for part in ir.alternatives(site.call[1])
+            )
+            if not callees or is_callback or catches(site.guard, "TypeError"):
                 return None
             for callee in callees:
                 found = isinstance(callee, Target) and self._bind(callee, inner, depth - 1)
@@ -100,7 +105,7 @@ class Binder:
         for value, _ in () if function.record.yields else function.record.returns:
             for part in ir.alternatives(value):
                 if part[0] == ir.TUPLE:
-                    lengths.add(length_of(part))
+                    lengths.add(length_of(part) or None)
                 elif part[0] == ir.CALL:
                     results = self._program.inference.infer(function.module, part)
                     lengths.update(map(_length, results or (None,)))

@@ -7,7 +7,7 @@ from mtpcheck.checks._binding import Binder, Failure
 from mtpcheck.checks._reach import ruled_out
 from mtpcheck.source import _ir as ir
 from mtpcheck.source import _platforms
-from mtpcheck.source._callees import Callee, Target
+from mtpcheck.source._callees import HIDDEN, Callee, Target
 from mtpcheck.source._conditions import HAS, catches, exclusive, facts_of, platforms_of
 from mtpcheck.source._entities import Class, Family, Instance, Module
 from mtpcheck.source._origins import Origin, Origins
@@ -53,6 +53,7 @@ class Call:
         self.origins = Origins(program.inference, module, site.guard, self.platforms)
         self.outside = 0  # the platforms on which it may reach something outside the tree
         self.may_be_unknown = False
+        self.has_hidden_signature = False  # for one of the alternatives
         callee = site.call[1]
         self.receiver, self.method = callee, "__call__"
         values = () if guess else program.inference.infer(module, callee)
@@ -95,7 +96,9 @@ class Call:
         found = [candidate for origin in objects for candidate in self._of_object(origin)]
         seen = {candidate.cls for candidate in found}
         for cls in (cls for cls in self._guessed(found) if cls not in seen):
-            found += self._of_object(Origin(cls.instance, _platforms.ALL), exact=False)
+            possible = self._of_object(Origin(cls.instance, _platforms.ALL), exact=False)
+            # Beside classes that are known to flow here, a guessed one may excuse but not accuse.
+            found += [each for each in possible if self.guess or not each.failure]
         for origin in self._others(origins, objects):
             callees = self.program.callees.of(origin.value, origin.platforms & self.platforms)
             found += self._bind(callees, None, origin.platforms)
@@ -155,7 +158,10 @@ class Call:
         return self.program.callees.of_all(values, self.platforms)
 
     def _bind(self, callees: tuple[Callee, ...], cls: Class | None, mask: int) -> list[Candidate]:
-        if cls is None and any(isinstance(callee, Outside) for callee in callees):
+        self.has_hidden_signature |= HIDDEN in callees
+        # A class that lacks an unusual method does not inherit it from outside: it is not meant.
+        may_inherit = cls is None or self.program.receivers.is_everyday(self.method)
+        if may_inherit and any(isinstance(callee, Outside) for callee in callees):
             self.outside |= mask
         return [
             Candidate(
@@ -208,7 +214,7 @@ class Call:
         return self._misfits[cls]
 
     @cached_property
-    def _receiver_is_class(self) -> bool:
+    def receiver_is_class(self) -> bool:
         values = self.program.inference.infer(self.module, self.receiver)
         known = [value for value in values if value is not NULL and not isinstance(value, Unknown)]
         return bool(known) and all(isinstance(value, Class | Family) for value in known)
@@ -219,5 +225,5 @@ class Call:
         shape = shape_of(site.call)
         return not any(
             isinstance(callee, Target) and self.binder.failure(callee, site, shape)
-            for callee in self._callees(cls if self._receiver_is_class else cls.instance, name)
+            for callee in self._callees(cls if self.receiver_is_class else cls.instance, name)
         )

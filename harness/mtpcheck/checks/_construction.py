@@ -42,9 +42,18 @@ class Step(NamedTuple):
     value: ir.Expr = ir.UNKNOWN
     cls: Class | None = None
 
+    @property
+    def sets(self) -> bool:
+        return self.kind in ("set", "register")
+
 
 def is_constructor_call(site: ir.Site) -> bool:
-    return bool(site.call[1][0] == ir.ATTR and site.call[1][2] == "__init__")
+    """`super().__init__(...)` or `Base.__init__(self, ...)`."""
+    callee = site.call[1]
+    if callee[0] != ir.ATTR or callee[2] != "__init__":
+        return False
+    given = ir.keyword(site.call, "self") or next(iter(site.call[2]), ir.UNKNOWN)
+    return bool(callee[1][0] == ir.SUPER or ir.bare(given)[0] == ir.SELF)
 
 
 class Construction:

@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._callees import Target
 from mtpcheck.source._conditions import facts_of
+from mtpcheck.source._containers import is_mapping
 from mtpcheck.source._entities import Function, Module
 from mtpcheck.source._program import Program
 
@@ -32,6 +33,8 @@ class Effect:
     function: Function
     write: ir.Write
     uneven: bool = False  # whether other implementations of the same method leave it alone
+    depth: int = 0  # the calls on the way to the write
+    in_builder: bool = False  # whether the first of them is there for its result
 
     @property
     def survives_copy(self) -> bool:
@@ -147,8 +150,10 @@ class Effects:
         for function, effects in by_function.items():
             for effect in effects:
                 spared = any(all(e.path != effect.path for e in es) for es in by_function.values())
+                builds = _builds(function)
+                uneven = effect.uneven or (spared and builds)
                 found.append(
-                    replace(effect, uneven=True) if spared and _builds(function) else effect
+                    replace(effect, uneven=uneven, depth=effect.depth + 1, in_builder=builds)
                 )
         return list({(id(e.write), e.path): e for e in found}.values())
 
@@ -191,6 +196,8 @@ class Effects:
         if name is None:
             if write.augmented and not (part.path and self._is_array(part.path[-1])):
                 return None  # `n += 1` on a number rebinds a local name
+            if any(map(is_mapping, self._program.inference.infer(function.module, write.target))):
+                return None  # a table that its holders fill together
             return Effect((), True, function, write)
         if _is_restored(function, write) or _fills_once(write):
             return None

@@ -55,7 +55,11 @@ class FrozenFields:
     def _from_inside(self, cls: Class) -> Iterator[Finding]:
         for name in cls.record.attributes:
             for store in cls.stores(name) if self._refuses(cls.instance, name) else ():
-                if store.function < 0 or store.partial or store.value[:2] == (ir.TYPED, ir.UNKNOWN):
+                if (
+                    store.function < 0
+                    or (store.partial and store.value[0] != ir.BUILTIN)
+                    or store.value[:2] == (ir.TYPED, ir.UNKNOWN)
+                ):
                     continue
                 method = cls.module.function(store.function)
                 if "classmethod" not in method.decorators and method.name != "__init_subclass__":

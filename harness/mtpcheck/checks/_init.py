@@ -28,7 +28,7 @@ class InitCheck:
             if init is None or len(self._program.hierarchy.order(cls)) < 2:
                 continue
             self._outcome.cases["init"] += 1
-            if self._is_plain(cls, init) or init.is_placeholder:
+            if _is_plain(cls, init) or init.is_placeholder:
                 continue
             steps = list(Construction(self._program, cls).steps(init))
             self._outcome.findings += self._wiped(cls, steps)
@@ -36,53 +36,42 @@ class InitCheck:
             self._outcome.findings += self._never_started(cls, init, steps)
             self._outcome.findings += SkippedBases(self._program, cls, init, steps).findings()
 
-    def _is_plain(self, cls: Class, init: Function) -> bool:
-        """One base, whose constructor is called once and before anything is set."""
-        calls = [site for site in init.sites if is_constructor_call(site)]
-        if (
-            len(calls) != 1
-            or len(cls.bases) > 1
-            or calls[0].call[1][1] != (ir.SUPER, (ir.CLASS, cls.number))
-        ):
-            return False
-        line = calls[0].span[0]
-        stores = cls.module.definitions.stores[cls.number].values()
-        return not any(
-            s[1] == init.number and s[2] < line for each in stores for s in each
-        ) and not any(read[0] < line for read in init.record.reads.values())
-
     def _wiped(self, cls: Class, steps: list[Step]) -> Iterator[Finding]:
         """A network's constructor empties its submodules, parameters and buffers."""
         for place, step in enumerate(steps):
-            if step.kind != "network":
-                continue
-            earlier = [s for s in steps[:place] if _precedes(s, step)]
-            again = {s.name for s in steps[place:] if s.kind in ("set", "register")}
-            first = next((s for s in earlier if s.kind == "network"), None)
-            held = {s.name: (self._is_held(s), s) for s in earlier if s.kind in ("set", "register")}
-            lost = [s for sure, s in held.values() if sure and not (first and s.name in again)]
-            maybe = [s for sure, s in held.values() if sure is None and s.name not in again]
-            if not lost and not (first and maybe):
-                continue
-            frame, shown = _blamed(step, (lost or maybe)[0]), lost or maybe
-            if frame.function.owner is not cls and not _is_first_to_mix(cls, frame):
-                continue
-            base, names = step.name.rpartition(".")[2], quoted(s.name for s in shown)
-            if first:
-                message = f"this runs {base}.__init__() a second time, which "
-                message += (
-                    f"drops {names}" if lost else f"drops any submodule or parameter in {names}"
-                )
-            else:
-                message = f"{names} must be set after {base}.__init__(), which only runs here"
-            notes = [self._at("set at", s.frames[-1]) for s in shown[:3]]
-            notes += [self._at("first run", first.frames[-1])] if first else []
-            notes += [self._at("runs it at", step.frames[-1])] if step.frames[-1] != frame else []
-            notes.append(Note("fix", "run each base constructor once, before anything is set"))
-            yield self._finding(
-                "reset-by-base", "error" if lost else "warning", cls, frame, message, notes, base
+            earlier = (
+                [s for s in steps[:place] if _precedes(s, step)] if step.kind == "network" else []
             )
-            return
+            first = next((s for s in earlier if s.kind == "network"), None)
+            # What is set again does no harm, unless it raised for want of a first run.
+            again = {s.name for s in steps[place:] if s.sets} if first else set()
+            at_risk = {s.name: s for s in earlier if s.sets and s.name not in again}.values()
+            lost = [s for s in at_risk if self._is_held(s)]
+            shown = lost or [s for s in at_risk if first and self._is_held(s) is None]
+            if not shown:
+                continue
+            frame = _blamed(step, shown[0])
+            if frame.function.owner is cls or _is_first_to_mix(cls, frame):
+                yield self._wipe_finding(cls, step, first, shown, sure=bool(lost))
+                return
+
+    def _wipe_finding(
+        self, cls: Class, step: Step, first: Step | None, shown: list[Step], *, sure: bool
+    ) -> Finding:
+        frame = _blamed(step, shown[0])
+        base, names = step.name.rpartition(".")[2], quoted(each.name for each in shown)
+        notes = [self._at("set at", each.frames[-1]) for each in shown[:3]]
+        if first:
+            what = names if sure else f"any submodule or parameter in {names}"
+            message = f"this runs {base}.__init__() a second time, which drops {what}"
+            notes.append(self._at("first run", first.frames[-1]))
+        else:
+            message = f"{names} must be set after {base}.__init__(), which only runs here"
+        if step.frames[-1] is not frame:
+            notes.append(self._at("runs it at", step.frames[-1]))
+        notes.append(Note("fix", "run each base constructor once, before anything is set"))
+        severity: Severity = "error" if sure else "warning"
+        return self._finding("reset-by-base", severity, cls, frame, message, notes, base)
 
     def _is_held(self, step: Step) -> bool | None:
         """Whether a network keeps the value in its own tables; None if that cannot be told."""
@@ -116,13 +105,7 @@ class InitCheck:
                 resets[step.name] = (before, step)
         for name, (before, step) in resets.items():
             frame, setter = _blamed(step, before), step.frames[-1].function
-            passed = [f.function.record.reads.get(name) for f in step.frames]
-            if any(
-                read
-                and (f.function is not frame.function or read[0] >= before.frames[0].line)
-                and read[0] <= f.line + 1
-                for read, f in zip(passed, step.frames, strict=True)
-            ):
+            if _is_read_between(before, step):
                 continue  # it was put there for the base constructor to use
             message = f"{setter.title}() runs here, and resets '{name}', which was already set"
             notes = [self._at("set at", before.frames[-1]), self._at("reset at", step.frames[-1])]
@@ -132,11 +115,7 @@ class InitCheck:
     def _never_started(self, cls: Class, init: Function, steps: list[Step]) -> Iterator[Finding]:
         """A network whose own base constructor never runs cannot hold a submodule."""
         is_network = any(isinstance(base, str) and is_network_base(base) for base in cls.bases)
-        if (
-            not is_network
-            or cls.subclasses
-            or any(s.kind not in ("set", "register") for s in steps)
-        ):
+        if not is_network or cls.subclasses or not all(step.sets for step in steps):
             return
         if held := [step for step in steps if self._is_held(step)]:
             message = f"no base constructor runs, so setting '{held[0].name}' raises"
@@ -167,6 +146,26 @@ class InitCheck:
         return Finding(
             "init", rule, severity, message, path, frame.line, subject=subject, notes=tuple(notes)
         )
+
+
+def _is_plain(cls: Class, init: Function) -> bool:
+    """One base, whose constructor is called once and before anything else is done to `self`."""
+    calls = [site for site in init.sites if is_constructor_call(site)]
+    own_super = (ir.SUPER, (ir.CLASS, cls.number))
+    if len(cls.bases) > 1 or [site.call[1][1] for site in calls] != [own_super]:
+        return False
+    stores = (store for name in cls.record.attributes for store in cls.stores(name))
+    lines = [store.line for store in stores if store.function == init.number]
+    lines += [line for line, _ in init.record.reads.values()]
+    return all(line >= calls[0].span[0] for line in lines)
+
+
+def _is_read_between(before: Step, step: Step) -> bool:
+    """Whether a function on the way to the second setting of an attribute first reads it."""
+    reads = [(frame.function.record.reads.get(step.name), frame.line) for frame in step.frames]
+    starts = [before.frames[0].line] + [0] * (len(reads) - 1)
+    pairs = zip(reads, starts, strict=True)
+    return any(read and start <= read[0] <= line + 1 for (read, line), start in pairs)
 
 
 def _parting(first: Step, second: Step) -> int:

@@ -9,18 +9,17 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from mtpcheck.checks._candidates import Call, Candidate, site_platforms
+from mtpcheck.checks._doubts import reason_to_doubt
 from mtpcheck.checks._reach import enclosing_method, is_test_double, runs
 from mtpcheck.results._model import Severity
 from mtpcheck.source import _ir as ir
-from mtpcheck.source._callees import Target
-from mtpcheck.source._conditions import catches
+from mtpcheck.source._conditions import catches, facts_of
 from mtpcheck.source._entities import Class, Function
 from mtpcheck.source._platforms import ALL, CUDA
 from mtpcheck.source._shapes import shape_of
 from mtpcheck.source._signature import Signature, bind
-from mtpcheck.source._values import Outside, Unknown
+from mtpcheck.source._values import Unknown
 
-_VERSION_TESTS: Final = ("version", "signature", "parameters", "co_varnames", "getfullargspec")
 _FEW_CLASSES: Final = 4
 
 
@@ -42,12 +41,19 @@ def judge(call: Call) -> Verdict | None:
     passing = [candidate for candidate in real or candidates if not candidate.failure]
     if len({candidate.target.line for candidate in failing + passing}) > 1:
         failing = [candidate for candidate in failing if not _only_sometimes(call, candidate)]
+    failing = [
+        c for c in failing if not c.cls or c.cls.module is call.module or not is_test_double(c.cls)
+    ]
     if not failing or (call.guess and _is_wrong_guess(call, failing, passing)):
         return None
     if not passing and call.may_be_unknown and _is_one_of_many(call, failing):
         return None
     verdict = _mixed(call, failing, passing) if passing else Verdict("error", failing)
-    if verdict and verdict.severity == "error" and (doubt := _doubt(call, verdict)):
+    if (
+        verdict
+        and verdict.severity == "error"
+        and (doubt := reason_to_doubt(call, verdict.failing, verdict.passing))
+    ):
         verdict.severity, verdict.why = "warning", doubt
     if verdict and not verdict.why and call.guess:
         verdict.why = f"the receiver has no type, but {call.guess.why}"
@@ -85,60 +91,14 @@ def _is_one_of_many(call: Call, failing: list[Candidate]) -> bool:
     callees = ir.alternatives(call.site.call[1], latest=True)
     if any(part[0] == ir.CALL and ir.last_name(part[1]) == "getattr" for part in callees):
         return True
+    if call.method != "__call__":
+        is_everyday = call.program.receivers.is_everyday(call.method)
+        return is_everyday or any(
+            not call.binder.failure(t, call.site, call.shape) for t in call.namesakes
+        )
     values = call.program.inference.infer(call.module, call.receiver)
     is_any_network = any(isinstance(value, Unknown) and value.base for value in values)
     return is_any_network and call.method == "__call__" and _functions(failing) < _FEW_CLASSES
-
-
-def _doubt(call: Call, verdict: Verdict) -> str:
-    """A reason why what looks certain is not."""
-    targets = [c.failure.forwarded_to or c.target for c in verdict.failing if c.failure]
-    if call.guess and not call.guess.why:
-        return "the receiver has no type, and only the method's name fits"
-    if all(
-        candidate.platforms & call.platforms & ~call.outside == 0 for candidate in verdict.failing
-    ):
-        return "it may also reach code outside the tree"
-    if call.guess and all(
-        {"missing-argument", "unknown-argument"} <= c.rules for c in verdict.failing
-    ):
-        return "the receiver has no type, and may be of a class with another signature"
-    if _passes_launch_options(call, verdict):
-        return "other kernels are given the same keyword, so it may be a back end's option"
-    if not all(target.direct for target in targets):
-        return "a decorator of the class may supply arguments"
-    if any(word in test.lower() for test in call.tests for word in _VERSION_TESTS):
-        return "it is guarded by a test of a version or signature"
-    return "other code replaces this attribute" if _is_patched(call) else ""
-
-
-def _passes_launch_options(call: Call, verdict: Verdict) -> bool:
-    first = verdict.failing[0]
-    if first.target.kind != "kernel" or not first.failure or first.rules != {"unknown-argument"}:
-        return False
-    program, names = call.program, set(first.failure.problems[0].names)
-    launches = [s for s in call.module.sites if s.call[1][0] == ir.INDEX and names & {*s.call[3]}]
-    kernels = {
-        callee.function
-        for site in launches
-        for callee in program.callees.of_all(program.inference.infer(call.module, site.call[1]))
-        if isinstance(callee, Target) and not any(map(callee.signature.takes_keyword, names))
-    }
-    return len(kernels) > 1
-
-
-def _is_patched(call: Call) -> bool:
-    callee, inference = call.site.call[1], call.program.inference
-    modules = inference.index.assigners.get(callee[2], []) if callee[0] == ir.ATTR else []
-    owners = inference.infer(call.module, callee[1]) if modules else ()
-    related = {*owners, *inference.classes_of(owners)}
-    return any(
-        value in related and not isinstance(value, Unknown | Outside)
-        for module in modules
-        for target, name, *_ in module.flow.writes
-        if name == callee[2]
-        for value in inference.infer(module, target)
-    )
 
 
 def _mixed(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
@@ -151,9 +111,6 @@ def _mixed(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Ve
         c for c in failing if c.cls and c.cls not in served and not call.has_own_branch(c.cls)
     ]
     failing = [c for c in failing if c.cls and not _has_own_holder(call, c.cls)]
-    failing = [
-        c for c in failing if c.cls and (c.cls.module is call.module or not is_test_double(c.cls))
-    ]
     if not failing:
         return None
     if call.on_self:
@@ -211,8 +168,12 @@ def _by_subclass(call: Call, failing: list[Candidate], passing: list[Candidate])
     reached = [c for c in failing if c.cls and method and runs(call.program, c.cls, method)]
     if not reached:
         return None
-    if call.method == "__call__":
-        return Verdict("warning", reached, passing, "that class may never be built here")
+    flags = {fact[0].rstrip("?") for fact in facts_of(call.site.guard)}
+    if method and method.name == "__init__" and flags & {*method.signature.optional}:
+        return Verdict("warning", reached, passing, "that class may turn this branch off")
+    takes_instance = any(c.target.function and not c.target.function.decorators for c in reached)
+    if call.method == "__call__" or (ir.bare(call.receiver)[0] == ir.CLS and takes_instance):
+        return Verdict("warning", reached, passing, "that class may never get here")
     return Verdict("error", reached, passing, "that class inherits the code that calls it")
 
 
@@ -231,13 +192,17 @@ def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate])
     if call.tests_receiver:
         return None
     if stale := _stale_overrides(call, failing, passing):
-        sure = [candidate for candidate in stale if _surely_gets_here(call, candidate)]
+        sure = [
+            candidate
+            for candidate in stale
+            if _surely_gets_here(call, candidate, len(failing + passing))
+        ]
         if sure:
             return Verdict("error", sure, passing, "it lacks what its base or its kin take")
         return Verdict(
             "warning", stale, passing, "it lacks what its kin take, but may not get here"
         )
-    possible = [c for c in failing if _misfits(call, c) <= _misfits(call, best)]
+    possible = [c for c in failing if not _misfits(call, c)]
     if not possible or call.guess or _functions(possible) > _functions(passing):
         return None  # the call is written for a few, so something else keeps the others away
     few = len(failing + passing) <= _FEW_CLASSES and all(c.exact for c in failing + passing)
@@ -251,22 +216,20 @@ def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate])
     return Verdict("warning", possible, passing, "that class may never be the receiver here")
 
 
-def _surely_gets_here(call: Call, candidate: Candidate) -> bool:
+def _surely_gets_here(call: Call, candidate: Candidate, classes: int) -> bool:
     """Whether a class that missed a change is one that this code is meant to work with."""
     cls, function = candidate.cls, candidate.target.function
     if cls is None or function is None or is_test_double(cls):
         return False
     if call.method == "__call__":
         return candidate.target.kind == "constructor"
-    # Whatever implements an interface, or stands in for a platform, must take its calls.
-    inherited = [base.method(function.name) for base in call.program.hierarchy.lineage(cls)]
-    implements = any(
-        method and method.record.body != "code" for method in inherited if method is not function
-    )
-    chosen = candidate.exact and ir.bare(call.receiver)[0] != ir.PARAM
-    return (
-        implements or chosen or cls.module.platforms != ALL or (not call.tests and not call.guess)
-    )
+    is_parameter = ir.bare(call.receiver)[0] == ir.PARAM
+    if (candidate.exact and not is_parameter) or cls.module.platforms != ALL:
+        return True
+    # In a large family, many classes have parts of their own. In a small one, each must serve.
+    inherited = [base.method(function.name) for base in call.program.hierarchy.lineage(cls)[1:]]
+    implements = any(method and method.record.body != "code" for method in inherited)
+    return classes <= _FEW_CLASSES and (implements or (is_parameter and not call.tests))
 
 
 def _contradiction(
@@ -330,6 +293,11 @@ def _has_model(
             return _resembles(function.signature, named)
     if call.method == "__call__" and candidate.target.kind != "constructor":
         return False  # networks that share a base need not share a `forward`
+    if any(name == "__call__" and site in call.misfits(lineage[0]) for name, site in call.siblings):
+        return False  # it cannot even be run as the receiver is, so it plays another part
+    branches = [base for base in kin if base not in lineage and base.method(function.name)]
+    if any(4 * len(kin[base]) > 3 * len(others) > 3 for base in branches):
+        return False  # the call is written for another branch of the family
     alike = [other for other in others if _resembles(function.signature, other.signature)]
     return len(alike) >= (behind if candidate.exact else 2 * behind + 1)
 

@@ -6,9 +6,17 @@ from pathlib import Path
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import HAS, facts_of
 from mtpcheck.source._entities import Class, Function, Module
+from mtpcheck.source._index import Index
 from mtpcheck.source._program import Program
 
 _DOUBLE = re.compile(r"Mock|Fake|Dummy|Stub")
+
+
+def is_test_code(index: Index, module: Module) -> bool:
+    folders = Path(index.relative(module.path)).parts[:-1]
+    return bool({"test", "tests", "testing"} & {*folders}) or Path(module.path).name.startswith(
+        "test_"
+    )
 
 
 def is_test_double(cls: Class) -> bool:

@@ -43,7 +43,8 @@ class Cache:
 
     @staticmethod
     def key(kind: str, content: bytes) -> str:
-        return hashlib.sha256(_format() + kind.encode() + content).hexdigest()[:40]
+        digest = hashlib.blake2b(content, digest_size=20, key=_format(), person=kind.encode())
+        return digest.hexdigest()
 
     def get(self, key: str) -> Any:
         if self._folder is None:

@@ -47,7 +47,7 @@ class Target:
 
 Callee: TypeAlias = Target | Outside | Unknown
 
-_REWRITTEN: Final = unknown("a decorator, metaclass or computed base hides its signature")
+HIDDEN: Final = unknown("a decorator, metaclass or computed base hides its signature")
 _UNREADABLE: Final = unknown("its C++ declaration cannot be read")
 
 
@@ -84,7 +84,7 @@ class Callees:
         order = self._hierarchy.order(cls)
         rest = order[order.index(after) + 1 :]
         if after in self._hierarchy.guessed:
-            return (_REWRITTEN,)
+            return (HIDDEN,)
         if name == "__init__" and any(isinstance(each, Class) for each in rest):
             return (self._initialiser(rest, cls) or _outside(),)
         return self.of_all(self._inference.members.inherited(cls, after, name))
@@ -116,7 +116,7 @@ class Callees:
         if function.decorators and (
             function.decorators[0] == "overload" or self.decorators.obstacle(function)
         ):
-            return _REWRITTEN
+            return HIDDEN
         module, line = function.module, function.record.line
         platforms = (cls.module if cls else module).platforms
         return Target(
@@ -126,7 +126,7 @@ class Callees:
 
     def _launch(self, kernel: Function) -> Callee:
         if not _kernels.is_kernel(kernel):
-            return _REWRITTEN
+            return HIDDEN
         signature = _kernels.launch_signature(self._inference, kernel)
         place = (kernel.module.path, kernel.record.line)
         return Target(kernel.name, signature, *place, function=kernel, kind="kernel")
@@ -144,11 +144,13 @@ class Callees:
     def _construct(self, cls: Class) -> tuple[Callee, ...]:
         hierarchy = self._hierarchy
         if self._has_metaclass_call(cls):
-            return (_REWRITTEN,)
+            return (HIDDEN,)
         new = hierarchy.method(cls, "__new__")
         if new and not _makes_own_instance(new):
             return (self._named(self._function(new, 1, cls), cls),)
         found = self._initialiser(hierarchy.order(cls), cls)
+        if found is None and any(each.record.decorators for each in hierarchy.lineage(cls)):
+            return (HIDDEN,)  # the decorator may be what gives it a constructor
         if new and (found is None or isinstance(found, Outside)):
             found = self._function(new, 1, cls)
         return (self._named(found or self._fieldwise(cls, cls, Signature()), cls),)
@@ -157,27 +159,27 @@ class Callees:
         """The first `__init__` in a resolution order; None if that is `object`'s."""
         for each in order:
             if isinstance(each, str):
-                return _REWRITTEN if each == "?" else _outside()
+                return HIDDEN if each == "?" else _outside()
             if self.constructors.is_rewritten(each, "__init__"):
                 return self._rewritten_init(each, cls)
             if self.constructors.generates_init(each):
                 return self._generated(each, cls)
             if "__init__" in each.record.members or each in self._hierarchy.guessed:
                 init = each.method("__init__")
-                return self._function(init, 1, cls) if init else _REWRITTEN
+                return self._function(init, 1, cls) if init else HIDDEN
         return None
 
     def _rewritten_init(self, holder: Class, cls: Class) -> Callee:
         """Such wrappers pass arguments on, and may supply some themselves."""
         init = holder.method("__init__")
         if init is None:
-            return _REWRITTEN
+            return HIDDEN
         target = self._function(init, 1, cls)
         return replace(target, direct=False) if isinstance(target, Target) else target
 
     def _generated(self, holder: Class, cls: Class) -> Callee:
         signature = self.constructors.signature(holder)
-        return _REWRITTEN if signature is None else self._fieldwise(holder, cls, signature)
+        return HIDDEN if signature is None else self._fieldwise(holder, cls, signature)
 
     def _fieldwise(self, holder: Class, cls: Class, signature: Signature) -> Target:
         place = (holder.module.path, holder.record.line)

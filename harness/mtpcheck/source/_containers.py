@@ -35,6 +35,7 @@ def is_mapping(value: Value) -> bool:
 class Containers:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
+        self._known: dict[tuple[Display, ir.Expr | None], Values] = {}
 
     def subscript(self, module: Module, expr: ir.Expr) -> Values:
         key, found = expr[2], []
@@ -64,28 +65,23 @@ class Containers:
         """The values of a mapping, but for those that are stored under another literal key."""
         if not isinstance(mapping, Display):
             return mapping.items if isinstance(mapping, Collection) else UNTYPED
-        module, found = mapping.module, []
+        asked = (mapping, key if key[0] == ir.CONST else None)
+        if asked not in self._known:
+            self._known[asked] = ()
+            self._known[asked] = self._lookup(mapping, key)
+        return self._known[asked]
+
+    def _lookup(self, mapping: Display, key: ir.Expr) -> Values:
+        infer, found = self._inference.infer, []
         for stored, value in zip(mapping.expr[1], mapping.expr[2], strict=True):
             if stored is None:
-                found.append(self._spread(module, value, key))
+                spread = [each for each in infer(mapping.module, value) if is_mapping(each)]
+                found += [self.lookup(each, key) for each in spread] or [UNTYPED]
                 continue
             literal = stored[2] if stored[0] == ir.LATEST else stored
             if not (key[0] == literal[0] == ir.CONST) or key == literal:
-                found.append(self._inference.infer(module, value))
+                found.append(infer(mapping.module, value))
         return union(found)
-
-    def _spread(self, module: Module, expr: ir.Expr, key: ir.Expr) -> Values:
-        if expr[0] == ir.ATTR and expr[1][0] == ir.SELF:
-            return UNTYPED  # it may be the very dictionary that is being filled
-        inner = self._inference.infer(module, expr)
-        mappings = [value for value in inner if is_mapping(value)]
-        if len(mappings) > 20 or not mappings:
-            return UNTYPED
-        module.inferred[id(expr)] = ()
-        try:
-            return union([self.lookup(value, key) for value in mappings])
-        finally:
-            module.inferred[id(expr)] = inner
 
     def items(self, values: Values, place: int | None) -> Values:
         """What iterating gives, or unpacking at one place."""

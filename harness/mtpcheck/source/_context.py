@@ -74,7 +74,12 @@ class Context:
                     return False
             for name, options, holds in condition.facts:
                 passed = argument_for(self.function, name, self.call, self.implicit)
-                if passed and passed[0] == ir.CONST and (passed[1] in options) != holds:
+                is_literal = passed and passed[0] in (ir.CONST, ir.FUNC, ir.CLASS)
+                if (
+                    passed
+                    and is_literal
+                    and (passed[0] == ir.CONST and passed[1] in options) != holds
+                ):
                     return False
         return True
 

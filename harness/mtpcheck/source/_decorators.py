@@ -75,7 +75,10 @@ class Decorators:
         if expr[0] == ir.CALL:
             name = module.name_of(expr[1])
             direct = any(ir.bare(part)[0] == ir.PARAM for part in expr[2][:1])
-            return name == "partial" or direct or self.keeps(module, expr, name)
+            if name == "partial" and expr[2]:
+                inner_name = module.name_of(expr[2][0])
+                return inner_name == factory.name or self.keeps(module, expr[2][0], inner_name)
+            return direct or self.keeps(module, expr, name)
         return expr[0] == ir.PARAM or expr == ir.NONE
 
     def _gives_back(self, decorator: Function, implicit: int) -> bool:

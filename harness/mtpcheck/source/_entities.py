@@ -17,7 +17,7 @@ _KEEP_RESULT = frozenset(
     | {"cache", "lru_cache", "no_grad", "inference_mode", "compile", "abstractmethod"}
 )
 _NO_SUMMARY = (
-    marshal.dumps(({}, [], [], (), (), [])),
+    marshal.dumps(({}, [], [], (), (), [], "")),
     marshal.dumps(([], [])),
     marshal.dumps(([], 0, [], {}, [], [], [])),
 )

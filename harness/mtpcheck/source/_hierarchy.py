@@ -22,6 +22,7 @@ class Hierarchy:
         self._orders: dict[Class, list[Class | str]] = {}
         self._lineages: dict[Class, list[Class]] = {}
         self._families: dict[Class, list[Class]] = {}
+        self._abstract: dict[Class, bool] = {}
         self.guessed: set[Class] = set()  # classes whose base is only known at run time
 
     def link(self) -> None:
@@ -117,6 +118,11 @@ class Hierarchy:
         """Whether it has subclasses and leaves something to them."""
         if not cls.subclasses:
             return False
+        if cls not in self._abstract:
+            self._abstract[cls] = self._has_abstract_method(cls)
+        return self._abstract[cls]
+
+    def _has_abstract_method(self, cls: Class) -> bool:
         names = {name for each in self.lineage(cls) for name in each.record.members}
         methods = (self.method(cls, name) for name in names)
         return any(method and "abstractmethod" in method.decorators for method in methods)

@@ -26,6 +26,7 @@ class Index:
         self._imports: dict[str, Module | None] = {}
         for path in layout.python:
             self._add(path, summaries[path])
+        self._set_templates_aside()
         for path in layout.native:
             if not isinstance(summaries[path], str):
                 for declaration in map(Declaration._make, summaries[path]):
@@ -42,6 +43,21 @@ class Index:
         while folder and folder not in self._by_stem and folder not in self._outermost:
             self._by_stem[folder] = Module(folder, folder, None)
             folder = _parent(folder)
+
+    def _set_templates_aside(self) -> None:
+        """A file that only feeds a code generator is not Python that runs, however it looks."""
+        made = {
+            f"{_parent(module.path)}{os.sep}{module.header.generated_from}": module
+            for module in self.modules
+            if module.header.generated_from
+        }
+        for place, module in enumerate(self.modules):
+            if made.get(module.path, module) is not module:
+                reason = f"is the template of {Path(made[module.path].path).name}, which is checked"
+                self.skipped.append((module.path, reason))
+                self.modules[place] = self._by_stem[module.stem] = Module(
+                    module.path, module.stem, None
+                )
 
     @cached_property
     def _outermost(self) -> list[str]:

@@ -30,7 +30,7 @@ from mtpcheck.source._values import (
     union,
 )
 
-_MOST_ALTERNATIVES: Final = 1500
+_MOST_ALTERNATIVES: Final = 600
 
 
 class Inference:
@@ -42,7 +42,6 @@ class Inference:
     def __init__(self, index: Index) -> None:
         self.index = index
         self.hierarchy = Hierarchy(self)
-        self.containers = Containers(self)
         self.annotations = Annotations(self)
         self._rules: dict[int, Callable[[Module, Expr], Values]] = {
             ir.OPAQUE: lambda module, expr: UNTYPED,
@@ -56,7 +55,7 @@ class Inference:
             ir.SELF: lambda module, expr: (module.classes[expr[1]].declared,),
             ir.CLS: lambda module, expr: (module.classes[expr[1]].family,),
             ir.CALL: lambda module, expr: self.results.of_call(module, expr),
-            ir.INDEX: self.containers.subscript,
+            ir.INDEX: lambda module, expr: self.containers.subscript(module, expr),
             ir.ITEM: lambda module, e: self.containers.items(self.infer(module, e[1]), e[2]),
             ir.STAR: lambda module, e: self.containers.items(self.infer(module, e[1]), None),
             ir.UNION: lambda module, expr: union([self.infer(module, e) for e in expr[1]]),
@@ -77,6 +76,7 @@ class Inference:
 
     def forget(self) -> None:
         """Drop every answer, because the hierarchy on which it rested has changed."""
+        self.containers = Containers(self)
         self.members = Members(self)
         self.results = Results(self)
         self.parameters = Parameters(self)

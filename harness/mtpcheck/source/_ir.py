@@ -152,6 +152,7 @@ class Header(NamedTuple):
     called: tuple[str, ...]
     assigned: tuple[str, ...]  # attributes that it sets on objects other than `self`
     operators: list[tuple[str, str, Expr, int]]  # registered here: namespace, name, what, line
+    generated_from: str = ""  # the file beside it that its first lines name as its source
 
 
 class Definitions(NamedTuple):

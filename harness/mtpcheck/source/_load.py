@@ -1,8 +1,8 @@
 """Gets the summary of every file: from the cache, or by reading it on one of the cores."""
 
+import os
 import stat
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Final
 
 from mtpcheck.source._cache import Cache
@@ -32,7 +32,7 @@ def load(
         if isinstance(content, str):
             summaries[path] = content
             continue
-        key = cache.key(path[-3:], content)
+        key = cache.key("python" if path.endswith(".py") else "native", content)
         summaries[path] = cache.get(key)
         if summaries[path] is None:
             missing.append((path, key, content))
@@ -58,12 +58,13 @@ def load(
 
 def _read(path: str) -> bytes | str:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116  (a `Path` a file costs a tenth of a warm start)
         if not stat.S_ISREG(status.st_mode):
             return "is not a regular file"
         if status.st_size > MAX_BYTES:
             return f"is larger than the limit of {MAX_BYTES:,} bytes"
-        return Path(path).read_bytes()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
     except OSError as error:
         return f"cannot be read: {error.strerror}"
 

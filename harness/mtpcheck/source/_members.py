@@ -194,6 +194,8 @@ class Members:
         exact = all(getattr(value, "exact", value is NULL) for value in union(given))
         if not (given and exact and name not in self._index.assigners):
             given = [infer(module, value) for module, value in stores]
+        if holder and holder.method(name) and self._is_set_at_once(cls, holder, name):
+            found = []
         found += given
         values = union(found)
         if Instance in map(type, values):
@@ -202,6 +204,17 @@ class Members:
         if len(found) > 1 and any(type(v) is Instance and not v.exact for v in values):
             return tuple(value for value in values if type(value) is not Unknown)
         return values
+
+    def _is_set_at_once(self, cls: Class, holder: Class, name: str) -> bool:
+        """Whether a constructor always puts something in front of an inherited method."""
+        lineage = self._hierarchy.lineage(cls)
+        return any(
+            store.function == init.number
+            and not any(test.span for test in ir.conditions(store.guard))
+            for each in lineage[: lineage.index(holder)]
+            if (init := each.method("__init__"))
+            for store in each.stores(name)
+        )
 
     def _member(self, holder: Class, cls: Class, name: str, on_instance: bool) -> Values:
         member = holder.record.members[name]
@@ -214,7 +227,7 @@ class Members:
             and not any(isinstance(value, Function) for value in values)
         ):
             return (holder.instance,)
-        if member[0] == ir.TYPED:
+        if member[0] == ir.TYPED and (holder.record.decorators or holder.outside_bases):
             return values  # the default of a field, which does not become a method
         return union([self._through(value, cls, on_instance) for value in values])
 

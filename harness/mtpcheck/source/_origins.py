@@ -8,10 +8,10 @@ from typing import Final, NamedTuple
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import exclusive, facts_of, platforms_of
-from mtpcheck.source._entities import Function, Instance, Module
+from mtpcheck.source._entities import Class, Function, Instance, Module
 from mtpcheck.source._inference import Inference
 from mtpcheck.source._platforms import ALL
-from mtpcheck.source._values import Bound, Value
+from mtpcheck.source._values import Bound, Constant, Value
 
 _MOST_STEPS: Final = 400
 
@@ -65,7 +65,7 @@ class Origins:
             return self.of(module, module.header.names[expr[1]])
         if tag == ir.ATTR:
             return [
-                Origin(inner.value, inner.platforms & owner.platforms)
+                Origin(inner.value, inner.platforms & owner.platforms & _home_of(owner.value))
                 for owner in self.of(module, expr[1])
                 for inner in self._member(owner.value, expr[2])
             ]
@@ -93,14 +93,29 @@ class Origins:
 
     def _call(self, module: Module, call: ir.Expr) -> list[Origin] | None:
         everything, found = self._inference.infer(module, call), []
+        if len(call[2]) == 1 and everything and all(isinstance(v, Class) for v in everything):
+            named_by = self._inference.members.named_by  # a helper that imports by a dotted name
+            texts = [o for o in self.of(module, call[2][0]) if isinstance(o.value, Constant)]
+            found = [
+                Origin(v, o.platforms)
+                for o in texts
+                for v in named_by(getattr(o.value, "value", None))
+            ]
+            if found:
+                return found
         for callee in self.of(module, call[1]):
             function = callee.value.function if isinstance(callee.value, Bound) else callee.value
             results = self._inference.results.of_value(callee.value)
             inner = [Origin(value, ALL) for value in results]
-            if isinstance(function, Function) and len(function.record.returns) > 1:
+            if isinstance(function, Function) and function.record.returns:
                 returns = function.record.returns
                 seen = {v for e, _ in returns for v in self._inference.infer(function.module, e)}
                 inner = [origin for origin in inner if origin.value not in seen]
                 inner += [o for e, guard in returns for o in self._under(function.module, e, guard)]
             found += [Origin(o.value, o.platforms & callee.platforms) for o in inner]
         return [origin for origin in found if origin.value in everything] or None
+
+
+def _home_of(value: Value) -> int:
+    """An object of a platform's own class only exists on that platform."""
+    return value.cls.module.platforms if isinstance(value, Instance) and value.exact else ALL

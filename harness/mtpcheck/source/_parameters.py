@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_MODULES: Final = 16  # that call a name; more would cost much and say little
 _MOST_REGISTERING_MODULES: Final = 400
-_MOST_HOPS: Final = 4
+_MOST_HOPS: Final = 3
 
 
 def argument_for(function: Function, name: str, call: ir.Expr, implicit: int) -> ir.Expr | None:

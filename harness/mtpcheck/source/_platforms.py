@@ -31,14 +31,18 @@ def of_predicate(name: str) -> int | None:
 
 
 @cache
+def _of_name(name: str) -> int:
+    named = 0
+    for word in re.split(r"[_.-]", name.lower()):
+        named |= _IN_PATHS.get(word, 0)
+    return named
+
+
 def of_path(path: str) -> int:
     """The platforms that a path such as `worker/xpu_model_runner.py` is meant for."""
     mask = ALL
-    for part in path.lower().split("/"):
-        named = 0
-        for word in re.split(r"[_.-]", part):
-            named |= _IN_PATHS.get(word, 0)
-        if named:
+    for part in path.split("/"):
+        if named := _of_name(part):
             mask = mask & named or named
     return mask
 

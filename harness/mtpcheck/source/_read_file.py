@@ -15,6 +15,7 @@ from mtpcheck.source._read_statements import StatementReader
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _GLOBAL: Final = re.compile(rb"global ([\w, ]+)")
+_GENERATED: Final = re.compile(rb"generated from \S*?(\w+\.py)\b")
 _GETS_CLASS: Final = ("__new__", "__init_subclass__", "__class_getitem__")
 
 
@@ -27,6 +28,8 @@ def summarise(source: bytes) -> tuple[bytes, bytes, bytes]:
             name.strip() for found in _GLOBAL.findall(source) for name in found.decode().split(",")
         }
         header = reader.module(ast.parse(source), rebound)
+    if origin := _GENERATED.search(source, 0, 1000):
+        header = header._replace(generated_from=origin[1].decode())
     definitions = ir.Definitions(reader.functions, reader.stores)
     flow = ir.Flow(
         reader.sites,
@@ -63,6 +66,9 @@ class FileReader(StatementReader):
         self.all_globals_known(known, rebound, bool(self.star_imports))
         for read_body in scope.pending:
             read_body({})
+        # The collector is off, so a cycle through one of these would keep the whole syntax tree.
+        for holder in (scope.pending, self.statements, self._handlers):
+            holder.clear()
         names = {name: value for name, value in known.items() if type(name) is str}
         for name, values in self.late_globals.items():
             names[name] = (ir.UNION, (names.get(name, NONE), *values))

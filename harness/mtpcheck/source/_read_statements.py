@@ -12,7 +12,6 @@ from mtpcheck.source._read_expressions import ExpressionReader, Names
 _Start = tuple[Names, Guard, int]  # before some paths part: names, guard and names touched
 
 _COPIES: Final = ("copy", "replace", "_replace")
-_EXPECTS_ERROR: Final = ("raises", "assertRaises", "assertRaisesRegex", "suppress")
 
 
 class StatementReader(ExpressionReader):
@@ -258,8 +257,9 @@ class StatementReader(ExpressionReader):
         for item in node.items:
             manager = item.context_expr
             value = self.read(manager)
-            if type(manager) is ast.Call and final_name(manager.func) in _EXPECTS_ERROR:
-                expected += manager.args
+            name = final_name(manager.func).lower() if type(manager) is ast.Call else ""
+            if type(manager) is ast.Call and ("raises" in name or name == "suppress"):
+                expected += [*manager.args, ast.Name("TypeError" if "type_error" in name else "")]
             if item.optional_vars is not None:
                 self.assign(item.optional_vars, (ir.ENTER, value))
         if not expected:

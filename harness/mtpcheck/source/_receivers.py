@@ -66,6 +66,7 @@ class Receivers:
         self._hierarchy = inference.hierarchy
         self._uses: dict[Module, dict[object, list[tuple[str, ir.Site]]]] = {}
         self._classes: dict[str, dict[str, list[Class]]] = {}
+        self._names: dict[Class, set[str]] = {}
         self._known_words: dict[Class, set[str]] = {}
 
     def uses(self, module: Module, receiver: ir.Expr) -> list[tuple[str, ir.Site]]:
@@ -85,10 +86,10 @@ class Receivers:
         return [use for use in uses if _owner(use[1].call[1]) == owner]
 
     def has(self, cls: Class, name: str) -> bool:
-        return any(
-            name in each.record.members or name in each.record.attributes
-            for each in self._hierarchy.lineage(cls)
-        )
+        if cls not in self._names:
+            records = [each.record for each in self._hierarchy.lineage(cls)]
+            self._names[cls] = {n for each in records for n in (*each.members, *each.attributes)}
+        return name in self._names[cls]
 
     @staticmethod
     def is_everyday(name: str) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final, TypeVar
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._containers import is_mapping
@@ -45,12 +46,16 @@ _SAME_ITEMS: Final = frozenset(
 _RETURNS_SELF: Final = frozenset({"to", "eval", "train", "cuda", "half", "float", "_replace"})
 _CONTAINERS: Final = (Display, Collection, Row)
 _MOST_CALLEES_IN_CONTEXT: Final = 80
+_MOST_DEPTH: Final = 7
+
+_Body = TypeVar("_Body")
 
 
 class Results:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._known: dict[Function, Values] = {}
+        self._depth = 0
         self._dependent: dict[Function, bool] = {}
 
     def of_call(self, module: Module, call: Expr, outer: Context | None = None) -> Values:
@@ -115,7 +120,9 @@ class Results:
             declared = self._declared(function)
             if declared is UNTYPED and function.is_placeholder:
                 return ()
-            values = self._inference.sharpen(declared, lambda: self._body(function))
+            values = self._inference.sharpen(
+                declared, lambda: self._look_inside(self._body, function)
+            )
             if not function.returns_as_written:
                 values = tuple(v for v in values if not isinstance(v, Display | Row)) or UNTYPED
             self._known[function] = values
@@ -123,14 +130,15 @@ class Results:
 
     def entered(self, managers: Values) -> Values:
         """What `with manager as name` binds."""
-        return union(
-            [
-                self.of_method(manager, "__enter__")
-                if isinstance(manager, Instance)
-                else self._inference.containers.items((manager,), None)
-                for manager in managers
-            ]
-        )
+        return union(map(self._entered, managers))
+
+    def _entered(self, manager: Value) -> Values:
+        if not isinstance(manager, Instance):
+            return self._inference.containers.items((manager,), None)
+        enter = self._inference.hierarchy.method(manager.cls, "__enter__")
+        if enter and all(value[0] == ir.SELF for value, _ in enter.record.returns):
+            return (manager,)
+        return self.of_method(manager, "__enter__")
 
     def _declared(self, function: Function) -> Values:
         annotation = function.record.annotations.get("return")
@@ -139,6 +147,16 @@ class Results:
         if function.owner and ir.last_name(annotation) == "Self":
             return (function.owner.declared,)
         return self._inference.annotations.of(function.module, annotation)
+
+    def _look_inside(self, read: Callable[[_Body], Values], body: _Body) -> Values:
+        """In a large library nearly every function leads to every other, so there is a limit."""
+        if self._depth >= _MOST_DEPTH:
+            return UNTYPED
+        self._depth += 1
+        try:
+            return read(body)
+        finally:
+            self._depth -= 1
 
     def _body(self, function: Function) -> Values:
         module, record, infer = function.module, function.record, self._inference.infer
@@ -158,7 +176,9 @@ class Results:
             self._dependent[function] = self._is_dependent(function)
         if self._dependent[function]:
             context = Context(self._inference, module, call, function, implicit, outer)
-            values = self._inference.sharpen(self._declared(function), context.results)
+            values = self._inference.sharpen(
+                self._declared(function), lambda: self._look_inside(Context.results, context)
+            )
         else:
             values = self.of_function(function)
         if isinstance(callee, Bound) and _returns_own_kind(function, values):

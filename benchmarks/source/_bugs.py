@@ -1,0 +1,53 @@
+"""Real bugs from FastDeploy's history: is each an error at its line, and gone once fixed?"""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import _peers
+
+from mtpcheck.backends._sources import fastdeploy_source
+from mtpcheck.checks._scan import scan
+from mtpcheck.results._model import Finding
+
+LISTED = Path(__file__).parents[2] / "harness" / "tests" / "source" / "fastdeploy_bugs.json"
+MINED = Path(__file__).with_name("mined_bugs.json")
+
+
+def errors(revision: str, bug: dict[str, Any]) -> list[Finding]:
+    root = fastdeploy_source(revision)
+    found = scan([root / bug["file"]], ["calls"], root=root).errors
+    return [finding for finding in found if f" {bug['callee']}(" in finding.subject]
+
+
+def is_found(bug: dict[str, Any]) -> bool:
+    return any(finding.line == bug["line"] for finding in errors(bug["bad"], bug))
+
+
+def is_gone(bug: dict[str, Any]) -> bool:
+    """The call may still fail for another class, which is another bug."""
+    path = bug["definition"].partition(":")[0]
+    before, after = (
+        [each for each in errors(bug[side], bug) if any(note.path == path for note in each.notes)]
+        for side in ("bad", "fixed")
+    )
+    return len(after) < len(before)
+
+
+def peer_finds(peer: str, bug: dict[str, Any]) -> bool:
+    path, _, line = bug["definition"].partition(":")
+    files = sorted({bug["file"], path} if path.endswith(".py") else {bug["file"]})
+    found = _peers.diagnostics(peer, fastdeploy_source(bug["bad"]), files)
+    return _peers.reports(found, [(bug["file"], bug["line"], bug["end_line"])], (path, int(line)))
+
+
+def measure(source: Path, peers: Sequence[str]) -> Iterator[str]:
+    bugs = json.loads(source.read_text())
+    found = [bug for bug in bugs if is_found(bug)]
+    fixed = [bug for bug in found if bug["fixed"]]
+    gone = sum(map(is_gone, fixed))
+    yield f"mtpcheck: {len(found)} of {len(bugs)}; gone after {gone} of {len(fixed)} fixes"
+    yield from (f"  missed: {b['callee']} at {b['bad']}" for b in bugs if b not in found)
+    for peer in peers:
+        yield f"{peer}: {sum(peer_finds(peer, bug) for bug in bugs)} of {len(bugs)}"

@@ -1,0 +1,96 @@
+"""Wall time and memory, each beside a peer in the same run."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import _peers
+import psutil
+from _trees import Tree
+
+_EDITED = "v1/worker/gpu/model_runner.py"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gib: float
+
+
+def cost(command: Sequence[str], folder: Path, cache: Path | None = None) -> Cost:
+    """Memory is the peak of the proportional set size, summed over the process and its children."""
+    environment = {**os.environ, "MTPCHECK_CACHE": str(cache)}
+    quiet, peak, started = subprocess.DEVNULL, 0, time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=quiet)
+    while True:
+        try:
+            status = process.wait(timeout=0.5)
+            break
+        except subprocess.TimeoutExpired:
+            peak = max(peak, _memory(process.pid))
+    if status not in (0, 1) or not peak:
+        raise RuntimeError(f"{command} gave status {status}, or ended at once")
+    return Cost(time.perf_counter() - started, peak / 2**30)
+
+
+def _memory(pid: int) -> int:
+    try:
+        process = psutil.Process(pid)
+        return sum(each.memory_full_info().pss for each in (process, *process.children(True)))
+    except psutil.Error:
+        return 0
+
+
+def _scan(*paths: str) -> list[str]:
+    return [sys.executable, "-m", "mtpcheck", "scan", *paths, "--format", "json"]
+
+
+def speed(tree: Tree, peers: Sequence[str], repeats: int) -> Iterator[str]:
+    """The runs take turns, so that a busy moment hits all alike."""
+    costs: dict[str, list[Cost]] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        root, package = Path(scratch), tree.package
+        shutil.copytree(tree.root / package, root / package)
+        for turn in range(repeats):
+            cache = root / f"cache-{turn}"
+            runs = {"ty": cost(_peers.command("ty", [package]), root)}
+            runs["cold scan"] = cost(_scan(package), root, cache)
+            with (root / package / _EDITED).open("a") as file:
+                file.write(f"\n\ndef added_{turn}(runner):\n    return runner.get_model()\n")
+            runs["one file changed"] = cost(_scan(package), root, cache)
+            for peer in (peer for peer in peers if peer != "ty" and turn == 0):
+                runs[peer] = cost(_peers.command(peer, [package]), root)
+            for name, each in runs.items():
+                costs.setdefault(name, []).append(each)
+    baseline = statistics.median(each.seconds for each in costs["ty"])
+    for name, found in costs.items():
+        seconds = statistics.median(each.seconds for each in found)
+        every = ", ".join(f"{each.seconds:.1f}" for each in found)
+        peak = max(each.gib for each in found)
+        yield f"{name}: {seconds:.1f} s ({every}), {seconds / baseline:.2f} of ty; {peak:.2f} GiB"
+
+
+def growth(tree: Tree, times: int = 10) -> Iterator[str]:
+    """Each copy is a package of its own name, so nothing is shared through imports or the cache."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root, costs = Path(scratch), []
+        for number in range(times):
+            name = f"{tree.package}_{number}"
+            for file in (tree.root / tree.package).rglob("*.py"):
+                copy = root / "tree" / name / file.relative_to(tree.root / tree.package)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                text = file.read_bytes().replace(tree.package.encode(), name.encode())
+                copy.write_bytes(text + f"\n# {name}\n".encode())
+            if number in (0, times - 1):
+                costs.append(cost(_scan("tree"), root, root / f"cache-{number}"))
+    small, large = costs
+    yield f"once: {small.seconds:.1f} s, {small.gib:.2f} GiB"
+    yield f"{times} times: {large.seconds:.1f} s, {large.gib:.2f} GiB"
+    yield f"time: {large.seconds / small.seconds:.1f} times as much"
+    yield f"memory: {large.gib / small.gib:.1f} times as much"

@@ -1,0 +1,46 @@
+"""Measures the source checks beside ty, pyrefly and mypy.
+
+python benchmarks/source/run.py [PART...] [--peers ty,pyrefly,mypy]
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+
+import _bugs
+import _seeded
+import _speed
+import _trust
+from _peers import PEERS
+from _trees import fastdeploy, sglang, vllm
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
+    parser.add_argument("--peers", default=",".join(PEERS), help="those to run; may be empty")
+    parser.add_argument("--seed", type=int, default=0, help="of the seeded changes")
+    parser.add_argument("--repeats", type=int, default=3, help="of each timed run")
+    args = parser.parse_args()
+    peers = [peer for peer in args.peers.split(",") if peer]
+    parts: dict[str, Callable[[], Iterator[str]]] = {
+        "listed": lambda: _bugs.measure(_bugs.LISTED, peers),
+        "mined": lambda: _bugs.measure(_bugs.MINED, peers),
+        "precision": lambda: _trust.engines([fastdeploy(), vllm(), sglang()]),
+        "libraries": _trust.libraries,
+        "resolution": lambda: _trust.resolution([fastdeploy(), vllm(), sglang()]),
+        "seeded": lambda: _seeded.measure([fastdeploy(), vllm()], peers, 500, args.seed),
+        "speed": lambda: _speed.speed(vllm(), peers, args.repeats),
+        "growth": lambda: _speed.growth(fastdeploy()),
+    }
+    for unknown in {*args.parts} - parts.keys() | {*peers} - {*PEERS}:
+        parser.error(
+            f"no {unknown!r}; the parts are {', '.join(parts)}; the peers {', '.join(PEERS)}"
+        )
+    for name in args.parts or parts:
+        print(f"== {name}", flush=True)
+        for line in parts[name]():
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
