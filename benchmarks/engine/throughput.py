@@ -63,9 +63,9 @@ def race(title, runs, target, repeats):
     seconds, outputs = {name: [] for name in runs}, {}
     for _ in range(repeats):
         for name, run in runs.items():
-            start = time.perf_counter()
+            start = time.process_time()
             outputs[name] = run()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(time.process_time() - start)
     peer = next(iter(runs))
     tokens = sum(map(len, outputs[peer]))
     print(f"\n{title} ({tokens} tokens, median of {repeats})")
@@ -86,9 +86,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
+    # One thread, timed in CPU seconds: on a small machine, any other job would decide the result.
+    torch.set_num_threads(1)
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, float32")
+    print(f"torch {torch.__version__}, one thread, float32")
     met = []
     with tempfile.TemporaryDirectory() as scratch:
         folders = {name: Path(scratch, name) for name in CHECKPOINTS}
