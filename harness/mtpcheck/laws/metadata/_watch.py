@@ -115,7 +115,8 @@ class Watch:
     def __exit__(self, *exception: object) -> None:
         sys.settrace(self._outer)
         if self._followed:
-            frame, frame.f_trace = self._followed
+            frame, earlier = self._followed
+            frame.f_trace = earlier
         self._look()
 
     def follow(self, frame: FrameType) -> None:
