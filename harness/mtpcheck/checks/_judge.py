@@ -10,7 +10,7 @@ from typing import Final
 
 from mtpcheck.checks._candidates import Call, Candidate, site_platforms
 from mtpcheck.checks._doubts import reason_to_doubt
-from mtpcheck.checks._reach import enclosing_method, is_test_double, runs
+from mtpcheck.checks._reach import enclosing_method, is_test_code, is_test_double, runs
 from mtpcheck.results._model import Severity
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import catches, facts_of
@@ -41,9 +41,7 @@ def judge(call: Call) -> Verdict | None:
     passing = [candidate for candidate in real or candidates if not candidate.failure]
     if len({candidate.target.line for candidate in failing + passing}) > 1:
         failing = [candidate for candidate in failing if not _only_sometimes(call, candidate)]
-    failing = [
-        c for c in failing if not c.cls or c.cls.module is call.module or not is_test_double(c.cls)
-    ]
+    failing = [candidate for candidate in failing if not _is_from_a_test(call, candidate)]
     if not failing or (call.guess and _is_wrong_guess(call, failing, passing)):
         return None
     if not passing and call.may_be_unknown and _is_one_of_many(call, failing):
@@ -65,6 +63,15 @@ def _is_placeholder(call: Call, candidate: Candidate) -> bool:
     if target.kind == "constructor":
         return bool(target.cls and call.program.hierarchy.is_abstract(target.cls))
     return bool(target.function and target.function.is_placeholder)
+
+
+def _is_from_a_test(call: Call, candidate: Candidate) -> bool:
+    """A class that a test defines is no receiver for the code outside the tests."""
+    cls, index = candidate.cls, call.program.index
+    if cls is None or cls.module is call.module:
+        return False
+    is_theirs = is_test_code(index, cls.module) and not is_test_code(index, call.module)
+    return is_theirs or is_test_double(cls)
 
 
 def _only_sometimes(call: Call, candidate: Candidate) -> bool:
