@@ -19,7 +19,7 @@ TREE = """
         other(batch)
         step(batch)
 """
-# The OASIS schema, revision rtm.5, as the MIT-licensed package @microsoft/jest-sarif ships it.
+# The OASIS schema, revision rtm.5, from the MIT-licensed @microsoft/jest-sarif, less its prose.
 SARIF_SCHEMA = Path(__file__).with_name("sarif-2.1.0.schema.json")
 
 
