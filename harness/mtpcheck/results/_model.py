@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mtpcheck.results._pictures import Picture
+
 Severity = Literal["error", "warning"]
 Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
 
@@ -36,6 +38,15 @@ class Finding:
     notes: tuple[Note, ...] = ()
     steps: tuple[str, ...] = ()
     traceback: str | None = None
+    picture: Picture | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Mixes:
+    """`cases[i][j]` scenarios had both `values[i]` and `values[j]`, such as "reorder=1"."""
+
+    values: tuple[str, ...]
+    cases: tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,7 @@ class CheckResult:
     cases: int = 0
     seconds: float = 0.0
     notes: tuple[Note, ...] = ()
+    mixes: Mixes | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +74,26 @@ class EngineInfo:
     device: str | None = None
     runner: str | None = None
     stand_ins: tuple[str, ...] = ()
+    model: str | None = None
+    args: tuple[str, ...] = ()  # each as "name=value"
+    commit: str | None = None  # or a release's tag
+    remote: str | None = None  # the repository's address on the web
+    folder: str = ""  # from the top of the repository to `root`
+    edited: tuple[str, ...] = ()  # files that differ from the commit
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Acceptance and speed on one fixed workload."""
+
+    workload: str
+    #: By draft position: the steps that verified a draft there, and those that accepted it.
+    drafted: tuple[int, ...] = ()
+    accepted: tuple[int, ...] = ()
+    tokens: int = 0  # put out in one repeat
+    #: Of each repeat, and of the same requests without speculation right after it.
+    seconds: tuple[float, ...] = ()
+    plain_seconds: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,6 +143,7 @@ class Run:
     started: str | None = None
     interrupted: bool = False
     allowed_skips: tuple[str, ...] = ()
+    measurements: list[Measurement] = field(default_factory=list)
 
     @property
     def errors(self) -> list[Finding]:

@@ -45,8 +45,11 @@ class RunFolder:
         self.write("result.json", dump_run(run))
         self.show([(run, self.path)])
 
-    def show(self, runs: Sequence[tuple[Run, Path]]) -> None:
-        """Write the page and the JUnit file. Each run comes with the folder of its result."""
+    def show(self, runs: Sequence[tuple[Run, Path]], earlier: Sequence[Run] = ()) -> None:
+        """Write the page and the JUnit file. Each run comes with the folder of its result.
+
+        `earlier` are the runs of past nights, of any engine, oldest first.
+        """
         self.write("junit.xml", render_junit([run for run, _ in runs]))
         self.write(self.page.name, render_html(runs))
 

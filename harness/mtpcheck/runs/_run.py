@@ -11,7 +11,7 @@ from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine
 from mtpcheck.checks._scan import scan
 from mtpcheck.laws._lines import unreached
-from mtpcheck.laws._search import Search, Witness
+from mtpcheck.laws._search import LOSSES, Search, Witness
 from mtpcheck.report._progress import Progress
 from mtpcheck.report._text import count
 from mtpcheck.results._baseline import apply_baseline, load_baseline, save_baseline
@@ -20,16 +20,21 @@ from mtpcheck.results._model import (
     CheckResult,
     EngineInfo,
     Finding,
+    Measurement,
+    Note,
     Run,
     Unreached,
     Verdict,
 )
+from mtpcheck.results._records import from_json
 from mtpcheck.results._replay import Replay, dump_replay
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._law_run import run_law
-from mtpcheck.runs._worker import DEFAULT_TIMEOUT, RefusedError, Worker
+from mtpcheck.runs._origin import with_origin
+from mtpcheck.runs._worker import DEFAULT_TIMEOUT, RefusedError, Worker, WorkerLostError
 
 _UNFINISHED = "the run was stopped before this check ended"
+_REPEATS = {"quick": 1, "ci": 1, "nightly": 7}  # of the workload that is timed
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,9 @@ def run_engine(engine: Engine, plan: Plan, folder: RunFolder, progress: Progress
 def describe(worker: Worker) -> EngineInfo:
     engine, facts = worker.engine, dict(worker.facts)
     facts["stand_ins"] = tuple(facts.get("stand_ins", ()))
-    return EngineInfo(engine.kind.name, str(engine.root), python=engine.python, **facts)
+    facts["args"] = tuple(f"{name}={value}" for name, value in sorted(engine.choice.args.items()))
+    facts |= {"python": engine.python, "model": engine.choice.model}
+    return with_origin(EngineInfo(engine.kind.name, str(engine.root), **facts), engine)
 
 
 def _with_baseline(run: Run, plan: Plan) -> Run:
@@ -140,7 +147,19 @@ class _Runner:
         else:
             result, findings = self._search(law)
         self._record(result, findings)
+        if law == "decoding" and result.cases and not any(f.rule in LOSSES for f in findings):
+            self._record(self._measure(result), findings)
         self._progress.done(result)
+
+    def _measure(self, result: CheckResult) -> CheckResult:
+        """It decides no verdict. If it cannot be done, the check's notes say why."""
+        self._progress.stage("measuring acceptance and speed")
+        try:
+            answer = self._worker.ask("measure", slow=True, repeats=_REPEATS[self._plan.profile])
+        except (RefusedError, WorkerLostError) as error:
+            return replace(result, notes=(*result.notes, Note("not measured", str(error))))
+        self._run.measurements.append(from_json(Measurement, answer))
+        return result
 
     def _import(self) -> None:
         if not self._worker.facts:

@@ -94,6 +94,11 @@ class Session:
         served = serve(self._backend.decoding(), parsed.settings, parsed.named())
         return [asdict(output) for output in served.outputs.values()]
 
+    def measure(self, repeats: int) -> dict[str, Any]:
+        from mtpcheck.laws.decoding._measure import measure
+
+        return asdict(measure(self._backend.decoding(), repeats))
+
     def _forget(self, *packages: str) -> None:
         """Drop an earlier copy of the engine, and the adapter that imported from it."""
         self._laws.clear()

@@ -1,5 +1,6 @@
 """Runs requests on an engine to their end, and keeps what happened."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -20,6 +21,7 @@ class Served:
     effective: dict[str, int]
     held_blocks: int
     aborted: set[str] = field(default_factory=set)
+    seconds: float = 0.0  # in steps, so without the start of the engine
 
 
 def serve(
@@ -32,7 +34,7 @@ def serve(
     server = driver.start(settings, longest)
     last_arrival = max(request.arrival for request in requests.values())
     steps: list[Step] = []
-    aborted, quiet = set(), 0
+    aborted, quiet, seconds = set(), 0, 0.0
     for now in count():
         for name, request in requests.items():
             if now == request.arrival:
@@ -48,14 +50,16 @@ def serve(
             break
         if settings.poison:
             server.poison()
+        started = time.perf_counter()
         steps.append(server.step())
+        seconds += time.perf_counter() - started
         # Even at one prompt token a step, some request gains a token within `longest` steps.
         idle = not server.busy() or any(turn.new_tokens for turn in steps[-1].turns)
         quiet = 0 if idle else quiet + 1
         if quiet > 4 * longest or now > last_arrival + 8 * longest * len(requests):
             raise StalledError(f"After {now} steps the engine has still not ended its requests.")
     outputs = {name: server.output(name) for name in requests}
-    return Served(outputs, steps, server.effective(), server.held_blocks(), aborted)
+    return Served(outputs, steps, server.effective(), server.held_blocks(), aborted, seconds)
 
 
 def serve_alone(

@@ -1,0 +1,79 @@
+"""Which findings are new, known and fixed, against earlier runs of the same engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mtpcheck.results._baseline import is_known
+from mtpcheck.results._model import SOURCE_CHECKS, Finding, Run
+
+Identity = tuple[str, str, str | None, str]
+
+_DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
+
+
+def identity(finding: Finding) -> Identity:
+    """What stays the same from run to run, while lines move and scenarios differ."""
+    return finding.check, finding.rule, finding.path, finding.subject or finding.message
+
+
+@dataclass
+class Changes:
+    """`new` and `known` hold the run's own findings; the other lists hold earlier ones."""
+
+    new: list[Finding] = field(default_factory=list)
+    known: list[Finding] = field(default_factory=list)
+    fixed: list[Finding] = field(default_factory=list)
+    #: Not found now, by a run that did not look for them in full.
+    unchecked: list[Finding] = field(default_factory=list)
+    #: For each finding that was there before, when the run that first had it started.
+    since: dict[Identity, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Open:
+    finding: Finding
+    since: str | None
+    profile: str | None  # of the run that last found it
+
+
+def changes(run: Run, earlier: Sequence[Run]) -> Changes:
+    """`earlier` is oldest first. A finding stays open until a run looks for it in vain."""
+    return timeline([*earlier, run])[-1]
+
+
+def timeline(runs: Sequence[Run]) -> list[Changes]:
+    """The changes that each run brought, oldest first."""
+    still_open: dict[Identity, _Open] = {}
+    return [_advance(still_open, run) for run in runs]
+
+
+def _advance(still_open: dict[Identity, _Open], run: Run) -> Changes:
+    result = Changes(since={key: old.since for key, old in still_open.items()})
+    for finding in run.findings:
+        old = still_open.get(identity(finding))
+        seen = is_known(finding) or (old is not None and not _got_worse(old.finding, finding))
+        (result.known if seen else result.new).append(finding)
+    found = {identity(finding): finding for finding in run.findings}
+    # A check that failed and gives a reason was cut short, or did not reach all that it must.
+    whole = {c.check for c in run.checks if c.verdict in ("pass", "fail") and not c.reason}
+    unread = {n.path for check in run.checks for n in check.notes if n.label == "not read"}
+    for key, old in list(still_open.items()):
+        if key in found:
+            continue
+        if old.finding.check in whole and old.finding.path not in unread and _as_deep(run, old):
+            result.fixed.append(still_open.pop(key).finding)
+        else:
+            result.unchecked.append(old.finding)
+    for key, finding in found.items():
+        still_open[key] = _Open(finding, result.since.get(key, run.started), run.profile)
+    return result
+
+
+def _got_worse(old: Finding, new: Finding) -> bool:
+    return (old.severity, new.severity) == ("warning", "error") and not is_known(old)
+
+
+def _as_deep(run: Run, old: _Open) -> bool:
+    """A short search says nothing of what a long one found."""
+    depths = [_DEPTH.get(profile or "", 0) for profile in (run.profile, old.profile)]
+    return old.finding.check in SOURCE_CHECKS or depths[0] >= depths[1]

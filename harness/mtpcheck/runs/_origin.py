@@ -1,0 +1,62 @@
+"""Where an engine's source is published, so that a report can link to a line at its commit."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from mtpcheck._errors import UsageError
+from mtpcheck.backends._cache import output_of
+from mtpcheck.backends._engines import Engine
+from mtpcheck.results._model import EngineInfo
+
+_UPSTREAM = {
+    "vllm": "https://github.com/vllm-project/vllm",
+    "fastdeploy": "https://github.com/PaddlePaddle/FastDeploy",
+}
+_REMOTE = re.compile(
+    r"(?:https?://(?:[^/]*@)?(?P<web>[\w.-]+(?::\d+)?)/"
+    r"|(?:ssh|git)://(?:[^/]*@)?(?P<ssh>[\w.-]+)(?::\d+)?/"
+    r"|[\w.-]+@(?P<scp>[\w.-]+):/?)"
+    r"(?P<path>[\w.~/-]+?)(?:\.git)?/?"
+)
+
+
+def with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
+    """Add the commit and the remote, as far as they can be known."""
+    name, pinned, revision = engine.choice.engine.partition("@")
+    if pinned and name == "fastdeploy":  # exported into a folder that is named for the commit
+        return replace(info, commit=engine.root.name.rpartition("-")[2], remote=_UPSTREAM[name])
+    if pinned and name == "vllm":
+        return replace(info, commit=f"v{revision}", remote=_UPSTREAM[name])
+    # An installed package may lie inside some other project's checkout.
+    if not _git(engine.package, "ls-files", "__init__.py"):
+        return info
+    root = engine.root
+    remotes = _git(root, "remote").split()
+    chosen = ["origin"] if "origin" in remotes else remotes[:1]
+    edited = _git(root, "diff", "--name-only", "--relative", "-z", "HEAD", "--", engine.package)
+    edited += _git(root, "ls-files", "--others", "--exclude-standard", "-z", "--", engine.package)
+    return replace(
+        info,
+        commit=_git(root, "rev-parse", "--verify", "HEAD").strip() or None,
+        remote=web_address(_git(root, "remote", "get-url", *chosen).strip()) if chosen else None,
+        folder=_git(root, "rev-parse", "--show-prefix").strip("\n"),
+        edited=tuple(sorted(filter(None, edited.split("\0")))),
+    )
+
+
+def web_address(remote: str) -> str | None:
+    """A git remote as the address of its pages. A user or token in it is left out."""
+    found = _REMOTE.fullmatch(remote)
+    if found is None:
+        return None
+    return f"https://{found['web'] or found['ssh'] or found['scp']}/{found['path']}"
+
+
+def _git(folder: Path, *words: str | Path) -> str:
+    """Empty where there is no git or no checkout. It leaves the checkout's index alone."""
+    try:
+        said = output_of(["git", "--no-optional-locks", "-C", folder, *words])
+    except UsageError:
+        return ""
+    return said.decode(errors="replace")
