@@ -11,7 +11,8 @@ from mtpcheck.scenarios._mixes import combinations_of, covering_mixes, held_by
 from mtpcheck.scenarios._sources import SOURCES
 
 CHOICES = {
-    "recovery": True, "kinds": ["full", "static-sink"], "vocab_size": 128, "eos": [2],
+    "recovery": True, "variants": ["multimodal"], "lacks": [], "excludes": [], "block_size": 4,
+    "effort": 1, "kinds": ["full", "static-sink"], "vocab_size": 128, "eos": [2],
     "mtp_layers": [1, 2], "exact": True, "pinned": {},
 }  # fmt: skip
 

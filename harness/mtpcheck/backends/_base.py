@@ -27,6 +27,8 @@ class Options:
     model: str | None = None
     device: str | None = None
     engine_args: dict[str, Any] = field(default_factory=dict)
+    #: The user's model, or else a tiny GLM-4.5 with weights. None for an engine with its own.
+    checkpoint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class BatchDriver(ABC):
     scratch: Mapping[str, str] = {}
     #: Whether condensing is made of swaps, so that a fault in both is one fault.
     condenses_by_swapping = False
+    #: Kinds of model whose batch has further fields, and the one that the next reset makes.
+    variants: Sequence[str] = ()
+    variant = ""
     #: The function that puts outputs back in the scheduler's order, if the engine has one.
     recovery: Callable[..., Any] | None = None
 
@@ -94,7 +99,7 @@ class BatchDriver(ABC):
 
     def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
         """Run recovery on `tokens`, `counts`, `offsets` and, if they are there, the
-        ragged `logprob_ids`, `logprobs` and `ranks`."""
+        ragged `logprob_ids`, `logprobs` and `ranks`, which have unused entries at their end."""
         raise UnsupportedError("the engine has no recovery")
 
     def step_past(self, error: Exception) -> str | None:

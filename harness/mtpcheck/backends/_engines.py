@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends import _environments, _sources
+from mtpcheck.backends._checkpoints import tiny_checkpoint
 from mtpcheck.results._replay import EngineChoice
 
 
@@ -20,6 +21,7 @@ class Kind:
     package: str
     backend: str  # imported in the worker
     laws: tuple[str, ...]
+    needs_checkpoint: bool = False
 
 
 KINDS = {
@@ -31,12 +33,19 @@ KINDS = {
             "mtpcheck.backends.reference._backend:ReferenceBackend",
             ("batch", "metadata", "decoding", "sampling"),
         ),
-        Kind("vllm", "vllm", "mtpcheck.backends.vllm._backend:VllmBackend", ("batch", "metadata")),
+        Kind(
+            "vllm",
+            "vllm",
+            "mtpcheck.backends.vllm._backend:VllmBackend",
+            ("batch", "metadata"),
+            needs_checkpoint=True,
+        ),
         Kind(
             "fastdeploy",
             "fastdeploy",
             "mtpcheck.backends.fastdeploy._backend:FastDeployBackend",
             ("batch",),
+            needs_checkpoint=True,
         ),
     )
 }
@@ -65,6 +74,11 @@ class Engine:
     def root(self) -> Path:
         """What paths in findings are relative to."""
         return self.package.parent
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The weights that it generates with, unless it brings its own."""
+        return self.choice.model or (str(tiny_checkpoint()) if self.kind.needs_checkpoint else None)
 
 
 def find_engine(choice: EngineChoice) -> Engine:

@@ -44,6 +44,8 @@ class Turn:
     accepted: int
     new_tokens: list[int]
     proposed: list[int]
+    #: For each proposed draft, how far the drafter's best logit led its second, if that is known.
+    leads: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,11 @@ class Server(ABC):
     @abstractmethod
     def output(self, name: str) -> Output: ...
 
-    @abstractmethod
-    def poison(self) -> None:
-        """Write garbage into the KV slots of rejected drafts, and into the batch's unused rows."""
+    def poison(self) -> None:  # noqa: B027
+        """Write garbage into the KV slots of rejected drafts, and into the batch's unused rows.
+
+        A driver that cannot names "poison" as out of reach.
+        """
 
     @abstractmethod
     def held_blocks(self) -> int:
@@ -106,12 +110,26 @@ class DecodingDriver(ABC):
     pinned: Mapping[str, Any] = {}
     #: Whether the drafter applies a request's bias and penalties.
     adjusts_drafts: bool
-    #: Features that no scenario can have, each with the reason.
+    #: Features that no scenario can have, each with the reason. Scenarios are stripped of those
+    #: that are a field of `Settings`, `Params` or `Request`, or "chunked_prefill".
     out_of_reach: Mapping[str, str] = {}
+    #: Values of features that the engine refuses together, or of which it then drops one.
+    excludes: Sequence[Mapping[str, int]] = ()
+    #: The smallest KV block that the engine takes; at least 4.
+    block_size = 4
+    #: The share of a profile's drawn scenarios that this engine has time for.
+    effort = 1.0
+    #: Settings under which the reference engine is meant to draft as this one does.
+    reference_settings: Mapping[str, Any] = {}
 
     @abstractmethod
     def start(self, settings: Settings, longest: int) -> Server:
         """A new engine, for requests of up to `longest` tokens with their output."""
+
+
+class DraftOracle(ABC):
+    """A driver with this too can compute drafts apart from its engine. Without it, clean drafts
+    are those that a new engine proposes when it is given the tokens so far as a prompt."""
 
     @abstractmethod
     def clean_draft_logits(

@@ -20,7 +20,7 @@ def verdict_of(
     if unseen := [name for name in reach.expected if name not in judged]:
         notes.append(Note("not reached", ", ".join(unseen)))
     if features := reach.choices.get("features"):
-        wanted = combinations_of(features, strength)
+        wanted = combinations_of(features, strength, reach.choices.get("excludes", ()))
         absent = wanted - held_by((judgement.mix for judgement in judgements), strength)
         covered = f"{len(wanted) - len(absent)} of {len(wanted)} {_SIZES[strength]}"
         notes.append(Note("mixes", f"{covered} of {', '.join(features)}"))

@@ -1,5 +1,6 @@
 """One law on one engine: from scenarios to a verdict."""
 
+import math
 import re
 import time
 from collections.abc import Callable
@@ -62,7 +63,8 @@ def run_law(
         reach = ask_reach(worker, law)
         source = SOURCES[law]
         planned = source.planned(reach.choices, STRENGTH[profile], seed)
-        search.explore(planned, source.drawn(reach.choices), LAWS[law].examples[profile], seed)
+        examples = math.ceil(LAWS[law].examples[profile] * reach.choices.get("effort", 1))
+        search.explore(planned, source.drawn(reach.choices), examples, seed)
         search.shrink()
     except (RefusedError, StopSearch) as error:
         stopped = str(error)

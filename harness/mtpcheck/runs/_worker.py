@@ -82,6 +82,7 @@ class Worker:
         process = self._process or _Process(engine.python, self.log, tiny=choice.model is None)
         self._process, self._imported = process, True
         options = {"model": choice.model, "device": choice.device, "engine_args": choice.args}
+        options["checkpoint"] = engine.checkpoint
         try:
             started = self.ask(
                 "start",

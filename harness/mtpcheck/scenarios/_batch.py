@@ -50,6 +50,7 @@ _Step = tuple[Op, dict[str, int]]  # with its token counts by request
 class BatchScenario:
     ops: tuple[Op, ...]
     reorder: bool = True  # the engine's own switch for reordering
+    variant: str = ""  # a kind of model whose batch has further fields, such as "multimodal"
 
     def __post_init__(self) -> None:
         machine = Machine(self.reorder)
@@ -59,13 +60,16 @@ class BatchScenario:
             machine.apply(op)
 
     def steps(self) -> list[str]:
-        return ["reordering is off"] * (not self.reorder) + [op.describe() for op in self.ops]
+        setting = [f"the model is {self.variant}"] * bool(self.variant)
+        setting += ["reordering is off"] * (not self.reorder)
+        return setting + [op.describe() for op in self.ops]
 
     def size(self) -> tuple[int, ...]:
-        """Fewer steps first; then an engine's own reorder before a bare swap."""
+        """The usual model, then fewer steps, then an engine's own reorder before a bare swap."""
         swaps = sum(op.kind == "swap" for op in self.ops)
         unusual = sum(abs(n - _usual(i)) for op in self.ops for i, n in enumerate(op.counts))
-        return len(self.ops), swaps, unusual + sum(op.logprobs + op.plain for op in self.ops)
+        unusual += sum(op.logprobs + op.plain for op in self.ops)
+        return bool(self.variant), len(self.ops), swaps, unusual
 
     def simpler(self) -> Iterator["BatchScenario"]:
         machine, steps = Machine(self.reorder), []
@@ -87,7 +91,8 @@ class BatchScenario:
             phase: Phase = "decode" if steps[i][0].phase == "prefill" else "prefill"
             flipped = changing(i, replace(steps[i][0], phase=phase), {})
             options.append(flipped[:gone] + flipped[gone + 1 :])
-        candidates = (_mended(option, self.reorder) for option in options)
+        candidates = [replace(self, variant="")]
+        candidates += [replace(self, ops=_mended(option, self.reorder)) for option in options]
         return (scenario for scenario in candidates if scenario.size() < self.size())
 
 
@@ -148,7 +153,7 @@ def _usual(index: int) -> int:
     return 1 + index % 2
 
 
-def _mended(steps: Iterable[_Step], reorder: bool) -> BatchScenario:
+def _mended(steps: Iterable[_Step], reorder: bool) -> tuple[Op, ...]:
     """These steps as far as they can still happen, with requests named from A again."""
     machine, kept = Machine(reorder), []
     names = {"": ""}
@@ -163,4 +168,4 @@ def _mended(steps: Iterable[_Step], reorder: bool) -> BatchScenario:
         if machine.allows(renamed):
             machine.apply(renamed)
             kept.append(renamed)
-    return BatchScenario(tuple(kept), reorder)
+    return tuple(kept)

@@ -1,6 +1,7 @@
 """The batch scenarios of a run: those that it always has, and walks of the state machine."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations, product
 from typing import Any
 
@@ -18,12 +19,15 @@ def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[
     """The smallest reorder and condense, and each way to move rows among unlike requests."""
     pair = (Op("add", "A"), Op("add", "B", phase="decode"))
     scenarios = [
-        BatchScenario((*pair, Op("reorder"), Op("recover", counts=(1, 2), logprobs=logprobs)))
-        for logprobs in (False, True)
+        BatchScenario((*pair, Op("reorder"), Op("recover", counts=counts, logprobs=logprobs)))
+        for counts, logprobs in (((1, 2), False), ((1, 2), True), ((1, 1), False))
     ]
     scenarios.append(BatchScenario((*pair, Op("condense"), Op("finish", "A"), Op("condense"))))
     four = (*pair, Op("add", "C"), Op("add", "D"), Op("condense"))
     scenarios.append(BatchScenario((*four, Op("finish", "A"), Op("finish", "B"), Op("condense"))))
+    scenarios.append(BatchScenario((*four, Op("finish", "A"), Op("finish", "D"), Op("condense"))))
+    emptied = (*pair, Op("condense"), Op("finish", "A"), Op("finish", "B"), Op("condense"))
+    scenarios.append(BatchScenario((*emptied, Op("add", "C", plain=True), Op("condense"))))
     for plain, reorder in ((False, True), (True, True), (False, False)):
         ops = [Op("add", "A"), Op("add", "B", plain=plain), Op("add", "C", phase="decode")]
         ops += [Op("add", "D", phase="decode", plain=plain), Op("reorder")]
@@ -32,7 +36,8 @@ def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[
         ops += [Op("finish", "B"), Op("preempt", "D"), Op("condense"), Op("add", "E", plain=True)]
         ops += [Op("resume", "D"), Op("condense"), Op("abort", "C"), Op("condense")]
         scenarios.append(BatchScenario(tuple(ops), reorder))
-    return scenarios
+    variants = choices["variants"]
+    return scenarios + [replace(s, variant=v) for v in variants for s in scenarios if s.reorder]
 
 
 @st.composite

@@ -1,5 +1,6 @@
 """The decoding scenarios of a run: those that it always has, and those that Hypothesis draws."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
@@ -10,11 +11,10 @@ from hypothesis import strategies as st
 
 from mtpcheck.scenarios._decoding import DecodingScenario, Request, Settings
 from mtpcheck.scenarios._mixes import Mix, covering_mixes
-from mtpcheck.scenarios._params import Bias, Params
+from mtpcheck.scenarios._params import Bias, Params, changed
 
 Choices = Mapping[str, Any]
 
-_BLOCK = 4
 _LONGEST_PROMPT = 14
 _PENALTIES = (
     {"repetition_penalty": 1.8},
@@ -34,10 +34,10 @@ def prompt(
 
 def planned_decoding(choices: Choices, strength: int, seed: int) -> list[DecodingScenario]:
     """Chance covers a rare mix only now and then, so mixes and boundaries are laid out."""
-    mixes = covering_mixes(choices["features"], strength, seed)
+    mixes = covering_mixes(choices["features"], strength, seed, choices["excludes"])
     scenarios = [_busy(choices, mix, seed) for mix in mixes]
     scenarios += [*_sampled(choices, seed), _same_blocks(choices, seed), *_sweep(choices, seed)]
-    return [_pinned(choices, scenario) for scenario in scenarios]
+    return [fitted(choices, scenario) for scenario in scenarios]
 
 
 def _busy(choices: Choices, mix: Mix, seed: int) -> DecodingScenario:
@@ -46,42 +46,45 @@ def _busy(choices: Choices, mix: Mix, seed: int) -> DecodingScenario:
     Three decode together, which is padded. The late ones share prefixes with the first that end
     at a block's edge and just past it. One leaves early, and its gap puts a prefill in front.
     """
+    block, mix = choices["block_size"], defaultdict(int, mix)
     settings = Settings(
         drafts=mix["drafts"],
         async_scheduling=bool(mix["async_scheduling"]),
         graph_padding=bool(mix["graph_padding"]),
-        chunk=5 * mix["chunked_prefill"],
+        chunk=(block + 1) * mix["chunked_prefill"],
         prefix_cache=bool(mix["prefix_cache"]),
         preemption=bool(mix["preemption"]),
         reorder=bool(mix["reorder"]),
-        block_size=_BLOCK,
+        block_size=block,
         poison=True,
     )
     params = Params(
         logprobs=2 if mix["logprobs"] else None, draft_logprobs=2 if mix["draft_logprobs"] else None
     )
+    edge = 2 * block
     requests = (
         Request(prompt(choices, seed + 1, 2), 3, params),
-        Request(prompt(choices, seed, 10), 20, params),
+        Request(prompt(choices, seed, edge + 2, edge + 2), 20, params),
         Request(prompt(choices, seed + 2, 1), 16, params),
         Request(prompt(choices, seed + 3, 3), 14, replace(params, logprobs=params.logprobs and 1)),
-        Request(prompt(choices, seed, 11, shared=8), 8, params, arrival=2),
-        Request(prompt(choices, seed, 11, shared=9), 6, params, arrival=4),
+        Request(prompt(choices, seed, edge + 3, shared=edge), 8, params, arrival=2),
+        Request(prompt(choices, seed, edge + 3, shared=edge + 1), 6, params, arrival=4),
     )
     return DecodingScenario(settings, requests)
 
 
 def _sweep(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
     """Every count of accepted drafts, from every offset in a block, and into every kind of end."""
+    block = choices["block_size"]
     for drafts, fast in product((2, 3), (False, True)):
         settings = Settings(
-            drafts, async_scheduling=fast, graph_padding=fast, block_size=_BLOCK, max_seqs=12,
+            drafts, async_scheduling=fast, graph_padding=fast, block_size=block, max_seqs=12,
             poison=True,
         )  # fmt: skip
         counts = range(drafts + 1)
         across_pages = [
-            Request(prompt(choices, seed, 1 + offset), 9, accept=(*counts[first:], *counts[:first]))
-            for offset, first in product(range(_BLOCK), counts)
+            Request(prompt(choices, seed, length), 9, accept=(*counts[first:], *counts[:first]))
+            for length, first in product(range(max(block - 3, 1), block + 1), counts)
         ]
         yield DecodingScenario(settings, tuple(across_pages[fast::2]))
         whole = Request(prompt(choices, seed, 3), 9, Params(logprobs=1), accept=(drafts,))
@@ -105,7 +108,7 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
     eos = _ending(choices)
     greedy = [
         *penalised,
-        Params(logit_bias=(Bias(tokens[0], 4.0),)),
+        Params(logit_bias=(Bias(tokens[0], 4.0),), draft_logprobs=1),
         eos,
         replace(eos, min_tokens=4),
     ]
@@ -114,7 +117,7 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         settings = Settings(
             drafts=2 + busy, mtp_layers=max(choices["mtp_layers"]) if busy else 1,
             async_scheduling=busy, graph_padding=busy, chunk=4 * busy, prefix_cache=busy,
-            preemption=busy, reorder=True, block_size=_BLOCK,
+            preemption=busy, reorder=True, block_size=choices["block_size"],
         )  # fmt: skip
         requests = [Request(tokens[:2], 2), Request(tokens, 12, abort_after=4)]
         requests += [Request(tokens, 12, params, arrival=n // 2) for n, params in enumerate(some)]
@@ -123,11 +126,12 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
 
 def _same_blocks(choices: Choices, seed: int) -> DecodingScenario:
     """Equal blocks behind other beginnings, and at other positions, are not the same prefix."""
-    block, other = prompt(choices, seed, _BLOCK), prompt(choices, seed + 1, _BLOCK)
+    size = choices["block_size"]
+    block, other = prompt(choices, seed, size), prompt(choices, seed + 1, size)
     params = Params(logprobs=1, draft_logprobs=1)
     prompts = (other + block * 2 + block[:2], block * 3 + block[:2], block * 3 + other[:2])
     requests = (Request(tokens, 3, params, arrival=2 * n) for n, tokens in enumerate(prompts))
-    return DecodingScenario(Settings(2, prefix_cache=True, block_size=_BLOCK), tuple(requests))
+    return DecodingScenario(Settings(2, prefix_cache=True, block_size=size), tuple(requests))
 
 
 def _ending(choices: Choices) -> Params:
@@ -135,9 +139,18 @@ def _ending(choices: Choices) -> Params:
     return Params(ignore_eos=False, logit_bias=tuple(Bias(t, 9.0) for t in choices["eos"][:1]))
 
 
-def _pinned(choices: Choices, scenario: DecodingScenario) -> DecodingScenario:
-    """Put in the settings that the user fixed."""
-    return replace(scenario, settings=replace(scenario.settings, **choices["pinned"]))
+def fitted(choices: Choices, scenario: DecodingScenario) -> DecodingScenario:
+    """Put in the settings that the user fixed, and take out what the engine lacks."""
+    lacks = {"chunk" if name == "chunked_prefill" else name for name in choices["lacks"]}
+
+    def stripped(record: Any) -> Any:
+        return replace(record, **{n: getattr(type(record), n) for n in lacks & {*changed(record)}})
+
+    requests = [stripped(replace(r, params=stripped(r.params))) for r in scenario.requests]
+    if "stop_sequences" in lacks:
+        requests = [replace(r, stop="token") if r.stop == "sequence" else r for r in requests]
+    settings = replace(stripped(scenario.settings), **choices["pinned"])
+    return DecodingScenario(settings, tuple(requests))
 
 
 @st.composite
@@ -175,6 +188,7 @@ def _requests(draw: st.DrawFn, choices: Choices, drafts: int) -> Request:
 def decoding_scenarios(draw: st.DrawFn, choices: Choices) -> DecodingScenario:
     drafts, flags = draw(st.sampled_from([1, 2, 3, 4, 0])), st.booleans()
     requests = tuple(draw(st.lists(_requests(choices, drafts), min_size=1, max_size=4)))
+    small = [2] * (choices["block_size"] == 4 and choices["effort"] == 1)
     room = draw(st.sampled_from([0, 0, 0, 2, 5]))
     settings = Settings(
         drafts=drafts,
@@ -185,9 +199,9 @@ def decoding_scenarios(draw: st.DrawFn, choices: Choices) -> DecodingScenario:
         prefix_cache=draw(flags),
         preemption=draw(flags),
         reorder=draw(flags),
-        block_size=draw(st.sampled_from([_BLOCK, 2, 16])),
+        block_size=draw(st.sampled_from([choices["block_size"], *small, 16])),
         max_len=room and room + max(len(request.prompt) for request in requests),
         max_seqs=draw(st.sampled_from([8, 3, 2])),
         poison=draw(flags),
     )
-    return _pinned(choices, DecodingScenario(settings, requests))
+    return fitted(choices, DecodingScenario(settings, requests))

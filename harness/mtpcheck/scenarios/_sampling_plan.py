@@ -14,6 +14,7 @@ _FIXED: tuple[dict[str, Any], ...] = (
     {"temperature": 0.6},
     {"temperature": 1.7},
     {"top_k": 3},
+    {"top_k": 1},
     {"top_p": 0.7},
     {"min_p": 0.4},
     {"logit_bias": (Bias(2, 1.0), Bias(5, -1.0))},

@@ -17,7 +17,6 @@ from mtpcheck.backends._base import Array, BatchDriver, Recovered
 from mtpcheck.backends._values import Values
 from mtpcheck.scenarios._batch import CAPACITY, Op
 
-# `logits` is left out: it has a row for each request or for each token, by the sampler.
 _OUTPUTS = {
     "sampled_token_ids": "tokens",
     "token_num_per_batch": "counts",
@@ -47,6 +46,7 @@ _SCRATCH = {
 class FastDeployBatch(BatchDriver):
     scratch = {f"drafter.{name}": why for why, names in _SCRATCH.items() for name in names}  # noqa: RUF012
     condenses_by_swapping = True
+    variants = ("multimodal",)
     recovery = staticmethod(input_batch.recover_batch_index_for_sampler_output)
 
     def __init__(self, config: Any) -> None:
@@ -55,13 +55,15 @@ class FastDeployBatch(BatchDriver):
             mock.patch.object(MTPProposer, "_load_model"),
         ):
             runner = gpu_model_runner.GPUModelRunner(config, "cpu", 0, 0, 0)
-            runner.model = None
+            runner.model = runner.encoder_cache = None
             runner._init_speculative_proposer()
         self._runner, self._proposer = runner, runner.proposer
 
     def reset(self, reorder: bool, capacity: int) -> None:
         runner, proposer = self._runner, self._proposer
         runner.scheduler_config.max_num_seqs = proposer.scheduler_config.max_num_seqs = capacity
+        for part in (runner, runner.model_config, proposer, proposer.model_config):
+            part.enable_mm = proposer.use_attn_mask_offset = self.variant == "multimodal"
         self._target = type(runner.share_inputs)(runner.fd_config)
         self._target.init_share_inputs()
         self._drafter = type(proposer.model_inputs)(proposer.fd_config, self._target)
@@ -90,6 +92,10 @@ class FastDeployBatch(BatchDriver):
     def enter(self, op: Op, number: int) -> None:
         request = _request(op, Values(number))
         request.idx = min(set(range(CAPACITY)) - set(self.positions().values()))
+        if self.variant == "multimodal":
+            places = list(range(number, number + request.prefill_end_index))
+            positions = [[place] * 3 for place in places]
+            request.multimodal_inputs = {"position_ids": positions, "attention_mask_offset": places}
         self._requests[op.request] = request
         self._insert([request])
         if op.phase == "decode":
@@ -129,6 +135,9 @@ class FastDeployBatch(BatchDriver):
         tensors = {name: paddle.to_tensor(array) for name, array in outputs.items()}
         declared = {field.name for field in dataclasses.fields(SamplerOutput)}
         sources = {name: source for name, source in _OUTPUTS.items() if name in declared}
+        # Logits have a row for each request or for each token, by the sampler. Here both agree.
+        if "logits" in declared and (outputs["counts"] == 1).all():
+            sources["logits"] = "tokens"
         logprobs = None
         if "logprobs" in tensors:
             logprobs = LogprobsTensors(*(tensors[name] for name in _LOGPROBS))

@@ -95,7 +95,7 @@ class ReferenceBatch(BatchDriver):
         tensors = {n: torch.from_numpy(a).to(self._config.device) for n, a in outputs.items()}
         tensors["offsets"] = tensors["offsets"].long()
         logprobs = None
-        if len(outputs.get("logprobs", ())):  # the engine's buffers are never empty
+        if "logprobs" in outputs:
             logprobs = LogprobsTensors(**{name: tensors[of] for name, of in _LOGPROBS.items()})
         output = recover_batch_index(
             SamplerOutput(tensors["tokens"], logprobs),

@@ -9,7 +9,16 @@ import torch
 
 import mtpref
 from mtpcheck.backends._base import Array, UnsupportedError
-from mtpcheck.backends._serving import DecodingDriver, Logprob, Output, Server, Slots, Step, Turn
+from mtpcheck.backends._serving import (
+    DecodingDriver,
+    DraftOracle,
+    Logprob,
+    Output,
+    Server,
+    Slots,
+    Step,
+    Turn,
+)
 from mtpcheck.backends.reference._params import sampling_params
 from mtpcheck.scenarios._decoding import Settings
 from mtpcheck.scenarios._params import Params
@@ -32,7 +41,7 @@ _SETTINGS = {
 }
 
 
-class ReferenceDecoding(DecodingDriver):
+class ReferenceDecoding(DecodingDriver, DraftOracle):
     adjusts_drafts = True
 
     def __init__(self, llm: LLM, model: str | None, arguments: Mapping[str, Any]) -> None:

@@ -1,9 +1,9 @@
 """Plays a scenario on an engine's batch, and after each step looks at every request's rows."""
 
-from functools import cached_property
+from functools import cache
 from typing import Any
 
-from mtpcheck.backends._base import Backend, BatchDriver
+from mtpcheck.backends._base import Backend, BatchDriver, UnsupportedError
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.batch._fields import Field
 from mtpcheck.laws.batch._ledger import Claim, Ledger
@@ -25,47 +25,59 @@ from mtpcheck.scenarios._batch import (
 class BatchLaw(Law):
     def __init__(self, backend: Backend, tree: Tree) -> None:
         self._driver, self._tree = backend.batch(), tree
+        self._survey = cache(self._make_survey)
 
-    @cached_property
-    def _survey(self) -> Survey:
+    def _make_survey(self, variant: str) -> Survey:
+        self._driver.variant = variant
         return survey(self._driver, self._tree)
 
-    @cached_property
-    def _traits(self) -> dict[Field, Traits]:
-        excused = self._driver.scratch
-        return {f: traits for f, traits in self._survey.traits.items() if f.name not in excused}
+    def _traits(self, variant: str) -> dict[Field, Traits]:
+        found = self._survey(variant).traits
+        return {f: traits for f, traits in found.items() if f.name not in self._driver.scratch}
 
     def reach(self) -> Reach:
         recovers = self._driver.recovery is not None
-        notes = [Note("fields", f"{len(self._traits)} per-request fields, found by reflection")]
-        if self._survey.rebuilt:
-            notes.append(Note("rebuilt", ", ".join(self._survey.rebuilt)))
-        if self._survey.prefix_sums:
-            names = ", ".join(self._survey.prefix_sums)
+        usual, fields, variants = self._survey(""), dict(self._traits("")), []
+        notes = []
+        for variant in self._driver.variants:
+            try:
+                fields |= self._traits(variant)
+                variants.append(variant)
+            except Exception as error:  # the usual model can still be judged
+                notes.append(Note("out of reach", f"a {variant} model: {error!r:.200}"))
+        notes.append(Note("fields", f"{len(fields)} per-request fields, found by reflection"))
+        if usual.rebuilt:
+            notes.append(Note("rebuilt", ", ".join(usual.rebuilt)))
+        if usual.prefix_sums:
+            names = ", ".join(usual.prefix_sums)
             notes.append(Note("not judged", f"{names}: prefix sums, which cannot move as rows"))
-        if self._survey.unclassified:
-            names = ", ".join(self._survey.unclassified)
+        if usual.unclassified:
+            names = ", ".join(usual.unclassified)
             notes.append(Note("not judged", f"{names}: they grow with the batch, but not by rows"))
         excused: dict[str, list[str]] = {}
-        for field in self._survey.traits.keys() - self._traits.keys():
+        for field in usual.traits.keys() - fields.keys():
             excused.setdefault(self._driver.scratch[field.name], []).append(field.name)
         for why, some in sorted(excused.items()):
             notes.append(Note("not judged", f"{', '.join(sorted(some))}: {why}"))
         if not recovers:
             notes.append(Note("no recovery", "this engine's outputs carry their request ids"))
         return Reach(
-            choices={"recovery": recovers},
+            choices={"recovery": recovers, "variants": variants},
             required=["moved rows"] + ["recovery"] * recovers,
-            expected=[field.name for field in self._traits],
+            expected=[field.name for field in fields],
             notes=notes,
         )
 
     def judge(self, scenario: BatchScenario) -> Judgement:
-        play = _Play(self._driver, self._tree, self._traits, scenario)
+        if scenario.variant not in ("", *self._driver.variants):
+            raise UnsupportedError(f"this engine's adapter has no {scenario.variant} model")
+        fields = self._traits(scenario.variant)
+        self._driver.variant = scenario.variant
+        play = _Play(self._driver, self._tree, fields, scenario)
         if not play.crashed_in_batch:
             return play.judgement
         # A mark is a value that the engine never wrote, so a crash counts only without marks.
-        own = {field: traits for field, traits in self._traits.items() if traits.specific}
+        own = {field: traits for field, traits in fields.items() if traits.specific}
         return _Play(self._driver, self._tree, own, scenario).judgement
 
 

@@ -11,6 +11,7 @@ from mtpcheck.results._model import Finding, Note
 from mtpcheck.scenarios._batch import MOST_TOKENS, NAMES, Op
 
 _RAGGED = ("logprob_ids", "logprobs", "ranks")
+_SPARE = 2  # unused entries after the last request's, as a buffer of fixed size has
 
 
 def judge_recovery(
@@ -36,6 +37,8 @@ def judge_recovery(
     for output in recovered:
         judgement.judged.append(output.name)
         wanted, actual = expected[output.source], to_numpy(output.value)
+        if output.source in _RAGGED and actual.ndim:
+            wanted, actual = wanted[:-_SPARE], actual[: len(wanted) - _SPARE]
         if actual.shape != wanted.shape or (actual != wanted).any():
             judgement.findings.append(_finding(output, wanted, actual, expected, driver, tree))
 
@@ -53,7 +56,7 @@ def _outputs(
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
     outputs: dict[str, Array] = {"tokens": tokens, "counts": lengths, "offsets": offsets}
     if logprobs:
-        flat = tokens[tokens >= 0]
+        flat = np.concatenate([tokens[tokens >= 0], np.arange(_SPARE)])
         outputs["logprob_ids"] = np.stack([flat, flat + 5], axis=1)
         outputs["logprobs"] = (-outputs["logprob_ids"] / 8).astype(np.float32)
         outputs["ranks"] = flat + 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtpcheck.backends._base import Array
-from mtpcheck.backends._serving import NO_TOKEN, DecodingDriver, Logprob, Output, Turn
+from mtpcheck.backends._serving import NO_TOKEN, DecodingDriver, DraftOracle, Logprob, Output, Turn
 from mtpcheck.laws._distribution import adjust, log_softmax
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._expected import TOP, Expected
@@ -46,13 +46,24 @@ def check_acceptance(
         raise breach("num_accepted", what, totals, [output.drafted, output.accepted])
 
 
+def wrong_draft(name: str, done: int, expected: list[int], got: list[int]) -> BreachError:
+    """The two lists end at the first draft in which they differ."""
+    message = (
+        f"With {done} tokens out, draft {len(got) - 1} in request {name}'s 'draft_token_ids' is "
+        "not the one that a clean cache gives. The output stays right; acceptance falls."
+    )
+    return BreachError("wrong-draft", "draft_token_ids", message, expected, got)
+
+
 class CleanDrafts:
     """The drafter's logits for one request, computed again with no cache."""
 
     def __init__(
         self, driver: DecodingDriver, settings: Settings, expected: Expected, tokens: list[int]
     ) -> None:
+        assert isinstance(driver, DraftOracle)
         self._driver, self._settings = driver, settings
+        self._clean_logits = driver.clean_draft_logits
         self._expected, self._tokens = expected, tokens
         self._prompt = list(expected.request.prompt)
         #: Row i is the first draft's after output token i.
@@ -91,18 +102,11 @@ class CleanDrafts:
                 row.max() - row[drafts[place]] < self._driver.tolerance,
             )
         if not right:
-            message = (
-                f"With {done} tokens out, draft {place} in request {name}'s 'draft_token_ids' is "
-                "not the one that a clean cache gives. The output stays right; acceptance falls."
-            )
-            expected = [*drafts[:place], wanted]
-            raise BreachError(
-                "wrong-draft", "draft_token_ids", message, expected, drafts[: place + 1]
-            )
+            raise wrong_draft(name, done, [*drafts[:place], wanted], drafts[: place + 1])
 
     def _logits(self, done: int, drafts: list[int]) -> Array:
         tokens = self._prompt + self._tokens[:done]
-        return self._driver.clean_draft_logits(self._settings, tokens, drafts)
+        return self._clean_logits(self._settings, tokens, drafts)
 
     def _adjusted(self, logits: Array, done: int, drafts: list[int]) -> Array:
         if not self._driver.adjusts_drafts:

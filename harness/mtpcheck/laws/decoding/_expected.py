@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from mtpcheck.backends._serving import NO_TOKEN, DecodingDriver, Output
+from mtpcheck.backends._serving import NO_TOKEN, DecodingDriver, Logprob, Output
 from mtpcheck.laws.decoding._serve import serve_alone
 from mtpcheck.scenarios._decoding import Request, Settings
 from mtpcheck.scenarios._params import Params
@@ -50,6 +50,12 @@ class Expectations:
         accept = () if params.temperature else request.accept
         script = _script(alone.tokens, accept, settings.drafts, self._driver.vocab_size)
         return Expected(request, params, limit, alone, script)
+
+    def draft_logprobs(self, expected: Expected, settings: Settings) -> list[Logprob]:
+        """Those that the request gets alone, with as many drafts."""
+        plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
+        params = replace(expected.params, logprobs=TOP, draft_logprobs=TOP)
+        return self._alone(plain, expected.request.prompt, expected.limit, params).draft_logprobs
 
     def _run_alone(
         self, settings: Settings, prompt: tuple[int, ...], length: int, params: Params

@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 from mtpcheck.backends._base import Backend
-from mtpcheck.backends._serving import Step
+from mtpcheck.backends._serving import DraftOracle, Step
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._drafts import CleanDrafts, check_acceptance
 from mtpcheck.laws.decoding._expected import Expectations, Expected
 from mtpcheck.laws.decoding._outputs import EXACT, check_end, check_logprobs, check_tokens
+from mtpcheck.laws.decoding._prefilled import Prefilled
 from mtpcheck.laws.decoding._serve import Served, StalledError, serve
 from mtpcheck.results._model import Finding, Note
 from mtpcheck.scenarios._decoding import DecodingScenario, Settings
+from mtpcheck.scenarios._mixes import describe
 
 _FLAGS = (
     "async_scheduling", "graph_padding", "chunked_prefill", "prefix_cache", "preemption",
@@ -24,19 +26,26 @@ class DecodingLaw(Law):
     def __init__(self, backend: Backend, tree: Tree) -> None:
         self._driver = backend.decoding()
         self._expectations = Expectations(self._driver)
+        self._prefilled = Prefilled(self._driver)
 
     def reach(self) -> Reach:
         driver = self._driver
-        features = {flag: [0, 1] for flag in _FLAGS} | {"drafts": [1, 2, 3]}
+        features = {flag: [0, 1] for flag in _FLAGS if flag not in driver.out_of_reach}
+        features["drafts"] = [1, 2, 3]
         for name, value in driver.pinned.items():
             if name in features:
                 features[name] = [int(value)]
         speculates = features["drafts"] != [0]
-        if not speculates:
+        if not speculates and "draft_logprobs" in features:
             features["draft_logprobs"] = [0]
         choices = {
             "features": features,
             "pinned": dict(driver.pinned),
+            "lacks": list(driver.out_of_reach),
+            "excludes": [dict(values) for values in driver.excludes],
+            "block_size": driver.pinned.get("block_size", driver.block_size),
+            "effort": driver.effort,
+            "reference_settings": dict(driver.reference_settings),
             "vocab_size": driver.vocab_size,
             "eos": list(driver.eos),
             "mtp_layers": list(driver.mtp_layers),
@@ -46,6 +55,7 @@ class DecodingLaw(Law):
         notes = [
             Note("out of reach", f"{name}: {why}") for name, why in driver.out_of_reach.items()
         ]
+        notes += [Note("out of reach", describe(frozenset(v.items()))) for v in driver.excludes]
         required = ["an accepted draft", "a rejected draft"] * speculates
         return Reach(choices, required, notes=notes)
 
@@ -104,10 +114,18 @@ class DecodingLaw(Law):
             check_acceptance(name, turns, output, expected[name], settings.drafts)
             if not (settings.drafts and output.tokens):
                 continue
-            clean = CleanDrafts(driver, settings, expected[name], output.tokens)
-            if not params.temperature:
-                clean.check(name, turns)
-            asked = clean.logprobs() if params.draft_logprobs is not None else []
+            asked = []
+            if isinstance(driver, DraftOracle):
+                clean = CleanDrafts(driver, settings, expected[name], output.tokens)
+                if not params.temperature:
+                    clean.check(name, turns)
+                if params.draft_logprobs is not None:
+                    asked = clean.logprobs()
+            else:
+                self._prefilled.check(name, turns, expected[name], settings)
+                if params.draft_logprobs is not None:
+                    asked = self._expectations.draft_logprobs(expected[name], settings)
+                    asked = asked[: len(output.tokens)]
             top = params.draft_logprobs or 0
             check_logprobs(
                 name, "draft_logprobs", output.draft_logprobs, asked, top, driver.tolerance

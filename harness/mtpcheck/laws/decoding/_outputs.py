@@ -18,7 +18,7 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
     for at, (token, wanted) in enumerate(zip(output.tokens, alone.tokens, strict=False)):
         if token == wanted:
             continue
-        if driver.tolerance > EXACT and _adjusts(expected.params):
+        if driver.tolerance > EXACT and adjusts(expected.params):
             return False  # logprobs come before bias and penalties, so they cannot show this tie
         if at < len(alone.logprobs) and not expected.params.temperature:
             entry = alone.logprobs[at]
@@ -33,7 +33,7 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
     return True
 
 
-def _adjusts(params: Params) -> bool:
+def adjusts(params: Params) -> bool:
     penalties = (params.presence_penalty, params.frequency_penalty, params.repetition_penalty - 1)
     return bool(any(penalties) or params.logit_bias or params.min_tokens)
 
