@@ -23,6 +23,12 @@ class Logprob:
     top_tokens: tuple[int, ...] = ()
     top_logprobs: tuple[float, ...] = ()
 
+    def lead_over(self, rival: int) -> tuple[float, bool]:
+        """How much likelier this token is, and whether that is only the least that it can be."""
+        known = dict(zip(self.top_tokens, self.top_logprobs, strict=True))
+        least = min(self.top_logprobs, default=self.logprob)
+        return self.logprob - known.get(rival, least), rival not in known
+
 
 @dataclass(frozen=True)
 class Output:

@@ -1,10 +1,12 @@
 """From a search to a verdict. A pass is earned: by enough cases, which reach enough."""
 
+from collections.abc import Mapping, Sequence
+
 from mtpcheck.laws._base import Reach
 from mtpcheck.laws._registry import LAWS
 from mtpcheck.laws._search import Search
-from mtpcheck.results._model import CheckResult, Note, Verdict
-from mtpcheck.scenarios._mixes import combinations_of, describe, held_by
+from mtpcheck.results._model import CheckResult, Mixes, Note, Verdict
+from mtpcheck.scenarios._mixes import Mix, combinations_of, describe, held_by
 
 _MOST_NAMED = 5
 _SIZES = {1: "values", 2: "pairs", 3: "triples"}
@@ -38,4 +40,12 @@ def verdict_of(
     verdict: Verdict = "not-run" if stopped else "inconclusive" if reason else "pass"
     if any(witness.finding.severity == "error" for witness in search.witnesses):
         verdict = "fail"
-    return CheckResult(law, verdict, reason, len(judgements), notes=tuple(notes))
+    mixes = _pairs(features, [judgement.mix for judgement in judgements]) if features else None
+    return CheckResult(law, verdict, reason, len(judgements), notes=tuple(notes), mixes=mixes)
+
+
+def _pairs(features: Mapping[str, Sequence[int]], mixes: Sequence[Mix]) -> Mixes:
+    values = [(name, value) for name in features for value in features[name]]
+    having = [{n for n, mix in enumerate(mixes) if mix.get(name) == v} for name, v in values]
+    cases = tuple(tuple(len(first & second) for second in having) for first in having)
+    return Mixes(tuple(f"{name}={value}" for name, value in values), cases)

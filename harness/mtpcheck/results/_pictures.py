@@ -1,5 +1,6 @@
 """What a report draws for a finding. It is stored, so that drawing needs no engine."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -91,7 +92,9 @@ class Divergence:
     at: int | None = None
     #: By how much logprob the expected choice leads the one that was made, or two logprobs differ.
     margin: float | None = None
+    margin_is_least: bool = False  # the choice was not among the likeliest tokens that are known
     tolerance: float | None = None
+    round: int | None = None  # the `start` of the round at fault
     clean_draft: int | None = None  # the draft that belongs at `at`
 
 
@@ -113,3 +116,8 @@ class Picture:
     alias: Alias | None = None
     divergence: Divergence | None = None
     shares: Shares | None = None
+
+
+def finite(value: float | None) -> float | None:
+    """A number as JSON can hold it."""
+    return round(float(value), 6) if value is not None and math.isfinite(value) else None

@@ -1,7 +1,8 @@
 """`mtpcheck compare`: greedy tokens and logprobs of two engines, on the same prompts."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from random import Random
 from typing import Any
 
@@ -10,6 +11,7 @@ from mtpcheck.backends._serving import Output
 from mtpcheck.compare._divergence import compare_outputs
 from mtpcheck.report._progress import Progress
 from mtpcheck.results._model import CheckResult, EngineInfo, Note, Run
+from mtpcheck.results._pictures import Round
 from mtpcheck.results._records import from_json
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._law_run import ask_reach
@@ -21,9 +23,14 @@ from mtpcheck.scenarios._params import Params
 _PROMPTS, _TOKENS = 12, 32
 
 
+@dataclass(frozen=True)
+class _Answer(Output):
+    rounds: tuple[Round, ...] = ()
+
+
 def compare_engines(left: Engine, right: Engine, folder: RunFolder, progress: Progress) -> Run:
     """The engines run one after the other, so that both need not fit in memory at once."""
-    started = time.monotonic()
+    started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
     run = Run([CheckResult("compare", "not-run", "the run was stopped")], interrupted=True)
     folder.save(run)
     try:
@@ -37,6 +44,7 @@ def compare_engines(left: Engine, right: Engine, folder: RunFolder, progress: Pr
         run.engine = info
     finally:
         progress.clear()
+    run.started = now
     run.checks[0] = replace(run.checks[0], seconds=round(time.monotonic() - started, 2))
     folder.save(run)
     return run
@@ -44,7 +52,7 @@ def compare_engines(left: Engine, right: Engine, folder: RunFolder, progress: Pr
 
 def _generate(
     engine: Engine, prompts: list[tuple[int, ...]], folder: RunFolder, progress: Progress
-) -> tuple[EngineInfo, list[Output], float]:
+) -> tuple[EngineInfo, list[_Answer], float]:
     """Fills `prompts` if it is empty, from this engine's vocabulary."""
     if "decoding" not in engine.kind.laws:
         raise RefusedError(f"the {engine.kind.name} adapter does not generate tokens")
@@ -60,17 +68,20 @@ def _generate(
         outputs = worker.ask(
             "serve", slow=True, scenario=asdict(DecodingScenario(settings, requests))
         )
-        return describe(worker), [from_json(Output, one) for one in outputs], choices["tolerance"]
+        return describe(worker), [from_json(_Answer, one) for one in outputs], choices["tolerance"]
 
 
 def _judge(
     prompts: list[tuple[int, ...]],
-    left: list[Output],
-    right: list[Output],
+    left: list[_Answer],
+    right: list[_Answer],
     noise: float,
     other: EngineInfo,
 ) -> Run:
-    results = [compare_outputs(*case, noise) for case in zip(prompts, left, right, strict=True)]
+    results = [
+        compare_outputs(prompt, mine, theirs, noise, (mine.rounds, theirs.rounds))
+        for prompt, mine, theirs in zip(prompts, left, right, strict=True)
+    ]
     findings = {r.finding.rule: r.finding for r in reversed(results) if r.finding}
     positions, wanted = sum(result.positions for result in results), _PROMPTS * _TOKENS // 2
     notes = (

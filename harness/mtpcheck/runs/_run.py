@@ -9,7 +9,6 @@ from typing import Any
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine
-from mtpcheck.checks._scan import scan
 from mtpcheck.laws._lines import unreached
 from mtpcheck.laws._search import LOSSES, Search, Witness
 from mtpcheck.report._progress import Progress
@@ -31,6 +30,7 @@ from mtpcheck.results._replay import Replay, dump_replay
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._law_run import run_law
 from mtpcheck.runs._origin import with_origin
+from mtpcheck.runs._source_pictures import Sources, scan_with_pictures
 from mtpcheck.runs._worker import DEFAULT_TIMEOUT, RefusedError, Worker, WorkerLostError
 
 _UNFINISHED = "the run was stopped before this check ended"
@@ -97,6 +97,7 @@ class _Runner:
         self._engine, self._plan, self._folder, self._progress = engine, plan, folder, progress
         self._checks = plan.checks or (*SOURCE_CHECKS, *engine.kind.laws)
         self._worker = Worker(engine, folder.log, plan.timeout, progress.tick)
+        self._sources = Sources(engine.root)
         self._run = Run(
             checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
             engine=describe(self._worker),
@@ -129,7 +130,7 @@ class _Runner:
     def _source(self, checks: list[str]) -> None:
         self._progress.stage(f"reading {self._engine.package}")
         engine = self._engine
-        scanned = scan([engine.package], checks, root=engine.root, progress=self._progress.stage)
+        scanned = scan_with_pictures(engine.package, engine.root, checks, self._progress.stage)
         self._run.stats = scanned.stats
         for result in scanned.checks:
             self._record(result, [f for f in scanned.findings if f.check == result.check])
@@ -196,9 +197,9 @@ class _Runner:
             name = f"replays/{law}-{number}.json"
             finding = replace(witness.finding, steps=tuple(witness.scenario.steps()))
             scenario: Any = witness.scenario
-            replay = Replay(finding, asdict(scenario), self._engine.choice)
+            replay = Replay(replace(finding, picture=None), asdict(scenario), self._engine.choice)
             self._folder.write(name, dump_replay(replay))
-            findings.append(replace(finding, replay=name))
+            findings.append(self._sources.illustrate(replace(finding, replay=name)))
         return findings
 
     def _record(self, result: CheckResult, findings: list[Finding]) -> None:

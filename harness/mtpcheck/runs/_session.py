@@ -86,13 +86,17 @@ class Session:
             return asdict(Judgement([self._tree.crash(law, error)], cut_short=True))
 
     def serve(self, scenario: dict[str, Any]) -> list[dict[str, Any]]:
-        """Each request's output, with no judgement."""
+        """Each request's output and its rounds of drafts, with no judgement."""
+        from mtpcheck.laws.decoding._picture import rounds_of
         from mtpcheck.laws.decoding._serve import serve
         from mtpcheck.scenarios._decoding import DecodingScenario
 
         parsed = from_json(DecodingScenario, scenario)
         served = serve(self._backend.decoding(), parsed.settings, parsed.named())
-        return [asdict(output) for output in served.outputs.values()]
+        return [
+            {**asdict(output), "rounds": [asdict(each) for each in rounds_of(served, name)]}
+            for name, output in served.outputs.items()
+        ]
 
     def measure(self, repeats: int) -> dict[str, Any]:
         from mtpcheck.laws.decoding._measure import measure

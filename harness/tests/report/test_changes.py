@@ -46,6 +46,12 @@ def test_a_finding_stays_known_across_a_night_without_its_check():
     assert changes(night(), earlier).fixed == [BUG]
 
 
+def test_a_later_crash_may_hide_a_finding_and_an_earlier_one_did_not():
+    crash = replace(OTHER, rule="crash")
+    assert changes(night(crash), [night(BUG), night(crash)]).unchecked == [BUG]
+    assert changes(night(crash), [night(BUG, crash)]).fixed == [BUG]
+
+
 def test_a_finding_that_comes_back_or_becomes_an_error_is_new():
     assert changes(night(BUG), [night(BUG), night()]).new == [BUG]
     assert changes(night(BUG), [night(replace(BUG, severity="warning"))]).new == [BUG]

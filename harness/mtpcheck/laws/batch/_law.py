@@ -7,9 +7,11 @@ from mtpcheck.backends._base import Backend, BatchDriver, UnsupportedError
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.batch._fields import Field
 from mtpcheck.laws.batch._ledger import Claim, Ledger
+from mtpcheck.laws.batch._picture import Film
 from mtpcheck.laws.batch._recovery import judge_recovery
 from mtpcheck.laws.batch._survey import Rows, Survey, Traits, equal, read_all, survey
 from mtpcheck.results._model import Finding, Note, Severity
+from mtpcheck.results._pictures import Picture
 from mtpcheck.scenarios._batch import (
     CAPACITY,
     ENTERS,
@@ -92,6 +94,7 @@ class _Play:
         self._machine, self._ledger = Machine(scenario.reorder), Ledger()
         self._unsettled: set[str] = set()
         self._slots: dict[str, int] = {}
+        self._film = Film()
         self.judgement = Judgement()
         self.crashed_in_batch = False
         driver.reset(scenario.reorder, CAPACITY)
@@ -105,8 +108,10 @@ class _Play:
     def _step(self, op: Op) -> bool:
         if op.kind == "recover":
             if self._driver.recovery is not None:
-                live = list(self._machine.live)
+                live, found = list(self._machine.live), self.judgement.findings
+                earlier = len(found)
                 judge_recovery(self._driver, self._tree, op, live, self.judgement)
+                found[earlier:] = map(self._film.leading_to, found[earlier:])
             return True
         try:
             self._perform(op)
@@ -121,6 +126,7 @@ class _Play:
             return False
         self._rows = read_all(self._driver, self._traits)
         self._record(op, before)
+        self._film.record(op, self._slots, self._rows)
         self._judge_rows(op, before, old_slots)
         return True
 
@@ -180,14 +186,17 @@ class _Play:
             else:
                 continue
             message = f"After the {op.kind}, request {request} {problem}."
-            self._report("lost-request", "error", message, "slots", self._mover(op, None))
+            picture = self._film.of_slots(op, slots, [request])
+            self._report("lost-request", "error", message, "slots", self._mover(op, None), picture)
             return False
         if op.kind == "reorder" and self._machine.reorder:
             self.judgement.judged.append("order")
             phases = [live[request] for request in sorted(live, key=slots.__getitem__)]
             if phases != sorted(phases):
                 message = f"After the reorder, a prefill comes before a decode: {phases}."
-                self._report("not-split", "error", message, "order", None)
+                pairs = zip(sorted(live, key=slots.__getitem__), sorted(phases), strict=True)
+                picture = self._film.of_slots(op, slots, [r for r, due in pairs if live[r] != due])
+                self._report("not-split", "error", message, "order", None, picture)
         return True
 
     def _judge_rows(self, op: Op, before: Rows, old_slots: dict[str, int]) -> None:
@@ -229,7 +238,8 @@ class _Play:
             fix = f"move it in {where}, unless it is rebuilt before every use"
         expected, actual = claim.contrast(rows[slot])
         notes = (Note("expected", expected), Note("got", actual), Note("fix", fix))
-        self._report(rule, severity, message, subject, mover, notes)
+        picture = self._film.of_field(field, self._ledger, self._traits[field].deferred)
+        self._report(rule, severity, message, subject, mover, picture, notes)
 
     def _deed(self, op: Op) -> str:
         """What the engine does for this step. A reorder is made of swaps."""
@@ -253,9 +263,13 @@ class _Play:
         message: str,
         subject: str,
         function: Any,
+        picture: Picture,
         notes: tuple[Note, ...] = (),
     ) -> None:
         path, line = self._tree.place(function)
         self.judgement.findings.append(
-            Finding("batch", rule, severity, message, path, line, subject=subject, notes=notes)
-        )
+            Finding(
+                "batch", rule, severity, message, path, line,
+                subject=subject, notes=notes, picture=picture,
+            )
+        )  # fmt: skip

@@ -7,6 +7,7 @@ import numpy as np
 from mtpcheck.backends._base import Array, BatchDriver, Recovered
 from mtpcheck.laws._arrays import show, to_numpy
 from mtpcheck.laws._base import Judgement, Tree
+from mtpcheck.laws.batch._picture import recovery_picture
 from mtpcheck.results._model import Finding, Note
 from mtpcheck.scenarios._batch import MOST_TOKENS, NAMES, Op
 
@@ -83,4 +84,8 @@ def _finding(
         fix = "it has a row for each token, so move each request's run of rows as one"
     notes = (Note("expected", show(wanted)), Note("got", show(actual)), Note("fix", fix))
     path, line = tree.place(driver.recovery)
-    return Finding("batch", rule, "error", message, path, line, subject=output.name, notes=notes)
+    name, counts = output.name, expected["counts"]
+    picture = recovery_picture(name, output.source, wanted, actual, counts, driver.positions())
+    return Finding(
+        "batch", rule, "error", message, path, line, subject=name, notes=notes, picture=picture
+    )

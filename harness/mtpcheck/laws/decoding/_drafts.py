@@ -7,7 +7,7 @@ import numpy as np
 from mtpcheck.backends._base import Array
 from mtpcheck.backends._serving import NO_TOKEN, DecodingDriver, DraftOracle, Logprob, Output, Turn
 from mtpcheck.laws._distribution import adjust, log_softmax
-from mtpcheck.laws.decoding._breach import BreachError
+from mtpcheck.laws.decoding._breach import BreachError, Spot
 from mtpcheck.laws.decoding._expected import TOP, Expected
 from mtpcheck.scenarios._decoding import Settings
 
@@ -19,7 +19,7 @@ def check_acceptance(
 
     def breach(field: str, what: str, wanted: object, got: object) -> BreachError:
         message = f"With {done} tokens out, request {name}'s '{field}' {what}."
-        return BreachError("wrong-acceptance", field, message, wanted, got)
+        return BreachError("wrong-acceptance", field, message, wanted, got, Spot(name, round=done))
 
     done = 0
     proposed: list[int] = []
@@ -46,13 +46,16 @@ def check_acceptance(
         raise breach("num_accepted", what, totals, [output.drafted, output.accepted])
 
 
-def wrong_draft(name: str, done: int, expected: list[int], got: list[int]) -> BreachError:
+def wrong_draft(
+    name: str, done: int, expected: list[int], got: list[int], margin: float | None = None
+) -> BreachError:
     """The two lists end at the first draft in which they differ."""
     message = (
         f"With {done} tokens out, draft {len(got) - 1} in request {name}'s 'draft_token_ids' is "
         "not the one that a clean cache gives. The output stays right; acceptance falls."
     )
-    return BreachError("wrong-draft", "draft_token_ids", message, expected, got)
+    spot = Spot(name, done + len(got) - 1, margin, round=done, drafts=got, clean_draft=expected[-1])
+    return BreachError("wrong-draft", "draft_token_ids", message, expected, got, spot)
 
 
 class CleanDrafts:
@@ -102,7 +105,8 @@ class CleanDrafts:
                 row.max() - row[drafts[place]] < self._driver.tolerance,
             )
         if not right:
-            raise wrong_draft(name, done, [*drafts[:place], wanted], drafts[: place + 1])
+            margin = row[wanted] - row[drafts[place]] if scripted == NO_TOKEN else None
+            raise wrong_draft(name, done, [*drafts[:place], wanted], drafts[: place + 1], margin)
 
     def _logits(self, done: int, drafts: list[int]) -> Array:
         tokens = self._prompt + self._tokens[:done]

@@ -9,6 +9,7 @@ from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._drafts import CleanDrafts, check_acceptance
 from mtpcheck.laws.decoding._expected import Expectations, Expected
 from mtpcheck.laws.decoding._outputs import EXACT, check_end, check_logprobs, check_tokens
+from mtpcheck.laws.decoding._picture import pictured
 from mtpcheck.laws.decoding._prefilled import Prefilled
 from mtpcheck.laws.decoding._serve import Served, StalledError, serve
 from mtpcheck.results._model import Finding, Note
@@ -85,7 +86,7 @@ class DecodingLaw(Law):
                 message = "Every request has ended, and some 'kv_blocks' are not free."
                 raise BreachError("leaked-blocks", "kv_blocks", message, 0, served.held_blocks)
         except BreachError as breach:
-            judgement.findings.append(breach.finding)
+            judgement.findings.append(pictured(breach, served, expected, self._driver))
         except StalledError as error:
             stalled = Finding("decoding", "stalled", "error", str(error), subject="finish_reason")
             judgement.findings.append(stalled)

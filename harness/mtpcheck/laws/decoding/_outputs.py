@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtpcheck.backends._serving import DecodingDriver, Logprob, Output
-from mtpcheck.laws.decoding._breach import BreachError
+from mtpcheck.laws.decoding._breach import BreachError, Spot
 from mtpcheck.laws.decoding._expected import Expected, proper_end
 from mtpcheck.scenarios._params import Params
 
@@ -27,8 +27,11 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
                 return False
         message = f"Request {name}'s 'token_ids' differ at index {at} from those it gets alone."
         span = slice(max(at - 4, 0), at + 1)
+        spot = Spot(name, at)
+        if at < len(alone.logprobs) and not expected.params.temperature:
+            spot = Spot(name, at, *alone.logprobs[at].lead_over(token))
         raise BreachError(
-            "wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span]
+            "wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span], spot
         )
     return True
 
@@ -44,18 +47,22 @@ def check_end(
     length, reason = proper_end(output.tokens, expected, eos)
     if aborted and len(output.tokens) < length:
         length, reason = len(output.tokens), "abort"
+    spot = Spot(name, min(length, len(output.tokens)))
     if len(output.tokens) != length:
         message = f"Request {name}'s 'token_ids' do not end where its {reason} is."
         got = f"{len(output.tokens)} tokens: {output.tokens}"
-        raise BreachError("wrong-end", "token_ids", message, f"{length} tokens", got)
+        raise BreachError("wrong-end", "token_ids", message, f"{length} tokens", got, spot)
     # A stop on the very last token that the length allows is rightly called either.
     if output.finish_reason not in (reason, "length" if length == expected.limit else reason):
         message = f"Request {name} has the wrong 'finish_reason'."
-        raise BreachError("wrong-end", "finish_reason", message, reason, output.finish_reason)
+        raise BreachError("wrong-end", "finish_reason", message, reason, output.finish_reason, spot)
     params = expected.params
     if early := {*params.stop_token_ids, *eos} & set(output.tokens[: params.min_tokens]):
         message = f"Request {name}'s 'token_ids' have a stop token within min_tokens."
-        raise BreachError("wrong-end", "token_ids", message, f"none of {early}", output.tokens)
+        spot = Spot(name, min(map(output.tokens.index, early)))
+        raise BreachError(
+            "wrong-end", "token_ids", message, f"none of {early}", output.tokens, spot
+        )
 
 
 def check_logprobs(
@@ -68,18 +75,20 @@ def check_logprobs(
 ) -> None:
     """`wanted` has an entry for each token, with at least `top` of the likeliest tokens."""
 
-    def breach(what: str, expected: object, got: object) -> BreachError:
-        return BreachError(
-            "wrong-logprob", field, f"Request {name}'s '{field}' {what}.", expected, got
-        )
+    def breach(what: str, expected: object, got: object, gap: float | None = None) -> BreachError:
+        message = f"Request {name}'s '{field}' {what}."
+        spot = Spot(name, at, gap, logprobs=(wanted, entries))
+        return BreachError("wrong-logprob", field, message, expected, got, spot)
 
+    at = min(len(entries), len(wanted))
     if len(entries) != len(wanted):
         raise breach("do not have one entry for each token", len(wanted), len(entries))
     for at, (entry, other) in enumerate(zip(entries, wanted, strict=True)):
         values = np.array([entry.logprob, *entry.top_logprobs])
         right = np.array([other.logprob, *other.top_logprobs[:top]])
         if values.shape != right.shape or not np.abs(values - right).max() < tolerance:
-            raise breach(f"have other values at index {at}", right, values)
+            gap = np.abs(values - right).max() if values.shape == right.shape else None
+            raise breach(f"have other values at index {at}", right, values, gap)
         if (np.abs(np.diff(other.top_logprobs)) < tolerance).any():
             continue  # tokens that tie may come in either order
         tokens = [entry.token, *entry.top_tokens]

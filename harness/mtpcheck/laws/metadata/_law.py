@@ -18,6 +18,7 @@ from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.metadata._constructors import wiped_members
 from mtpcheck.laws.metadata._watch import Cell, Snapshot, Watch, Write, changed_fields, snapshot
 from mtpcheck.results._model import Finding, Note
+from mtpcheck.results._pictures import Alias, Picture
 from mtpcheck.scenarios._metadata import MetadataScenario
 
 _DRAFTER = "the drafter's metadata"
@@ -139,6 +140,9 @@ class MetadataLaw(Law):
             fix = "set it on a shallow copy of the metadata, or keep a copy for the other holder"
         source = linecache.getline(write.filename, write.line).strip()
         path = self._tree.relative(write.filename)
+        harmed = tuple(dict.fromkeys(harm.holder for harm in harms))
+        writer = f"{write.function}() of the {builder} builder"
+        alias = Alias(write.field, write.in_place, writer, harmed, notes[0].text, notes[1].text)
         return Finding(
             "metadata",
             rule,
@@ -148,6 +152,7 @@ class MetadataLaw(Law):
             write.line if path else None,
             subject=f"{write.field} in the {builder} builder",
             notes=(*notes, Note("fix", fix)),
+            picture=Picture(alias=alias),
         )
 
 

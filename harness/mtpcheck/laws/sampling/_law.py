@@ -17,6 +17,7 @@ from mtpcheck.laws._distribution import adjust, probabilities
 from mtpcheck.laws._registry import FALSE_ALARM_RATE, MOST_SAMPLING_CASES
 from mtpcheck.laws.sampling._evidence import smallest_bias, strongest, threshold
 from mtpcheck.results._model import Finding, Note
+from mtpcheck.results._pictures import Picture, Shares
 from mtpcheck.scenarios._params import Params, spelled
 from mtpcheck.scenarios._sampling import PROMPT, ROWS, VOCAB_SIZE, SamplingScenario
 
@@ -74,7 +75,9 @@ class SamplingLaw(Law):
                 f"round, where its probability is 0. That happened in {never.size} draws."
             )
             notes = (Note("expected", show(probs[at])),)
-            judgement.findings.append(_finding("impossible-token", message, notes))
+            alike = probs[:, tokens[at]] == 0
+            picture = _shares(f"where token {tokens[at]} is ruled out", probs[alike], tokens[alike])
+            judgement.findings.append(_finding("impossible-token", message, notes, picture))
             return
         groups = {"of all tokens": np.ones(len(tokens), dtype=bool)}
         groups |= {f"at place {n} of a round": places == n for n in range(rounds.shape[2])}
@@ -87,7 +90,9 @@ class SamplingLaw(Law):
             )
             share = f"{evidence.observed:.3f} of {evidence.draws:,} draws"
             notes_ = (Note("expected", f"{evidence.expected:.3f}"), Note("got", share))
-            judgement.findings.append(_finding("biased", message, notes_))
+            among, chosen = list(groups.items())[evidence.group]
+            picture = _shares(among, probs[chosen], tokens[chosen])
+            judgement.findings.append(_finding("biased", message, notes_, picture))
         elif params.temperature and np.ptp(probs, axis=0).max() < 1e-12:
             bias = smallest_bias(len(tokens), evidence.tests, alpha)
             judgement.limits[f"smallest bias seen 95% of the time, under {under}"] = bias
@@ -117,5 +122,15 @@ def _draws(rounds: Array) -> tuple[Array, Array, Array, Array]:
     return tokens, np.nonzero(real)[1] % rounds.shape[2], previous, counts
 
 
-def _finding(rule: str, message: str, notes: tuple[Note, ...] = ()) -> Finding:
-    return Finding("sampling", rule, "error", message, subject="token_ids", notes=notes)
+def _shares(among: str, probs: Array, tokens: Array) -> Picture:
+    shares = probs.mean(axis=0), np.bincount(tokens, minlength=VOCAB_SIZE) / len(tokens)
+    expected, got = (tuple(side.astype(float).round(5).tolist()) for side in shares)
+    return Picture(shares=Shares(among, len(tokens), expected, got))
+
+
+def _finding(
+    rule: str, message: str, notes: tuple[Note, ...] = (), picture: Picture | None = None
+) -> Finding:
+    return Finding(
+        "sampling", rule, "error", message, subject="token_ids", notes=notes, picture=picture
+    )

@@ -1,0 +1,47 @@
+"""A request's output beside the one that it has alone."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mtpcheck.backends._serving import DecodingDriver
+from mtpcheck.laws.decoding._breach import BreachError
+from mtpcheck.laws.decoding._expected import Expected, proper_end
+from mtpcheck.laws.decoding._serve import Served
+from mtpcheck.results._model import Finding
+from mtpcheck.results._pictures import Divergence, Picture, Round, Stream, finite
+
+
+def rounds_of(served: Served, request: str) -> tuple[Round, ...]:
+    rounds, done = [], 0
+    for turn in (turn for step in served.steps for turn in step.turns if turn.request == request):
+        if turn.verified:
+            rounds.append(Round(done, tuple(turn.verified), turn.accepted))
+        done += len(turn.new_tokens)
+    return tuple(rounds)
+
+
+def pictured(
+    breach: BreachError, served: Served, expected: Mapping[str, Expected], driver: DecodingDriver
+) -> Finding:
+    """The finding of a breach, with both streams if it is about one request's output."""
+    if (spot := breach.spot) is None:
+        return breach.finding
+    own, tokens = expected[spot.request], served.outputs[spot.request].tokens
+    end = proper_end(own.alone.tokens, own, driver.eos)[0]
+    rounds = rounds_of(served, spot.request)
+    if spot.drafts and spot.round is not None and all(r.start != spot.round for r in rounds):
+        rounds += (Round(spot.round, tuple(spot.drafts), 0),)  # the request ended before its turn
+    wanted, got = (tuple(finite(entry.logprob) for entry in side) for side in spot.logprobs)
+    divergence = Divergence(
+        own.request.prompt,
+        Stream(f"{spot.request} alone", tuple(own.alone.tokens[:end]), wanted),
+        Stream(f"{spot.request} in the scenario", tuple(tokens), got, rounds),
+        breach.finding.subject,
+        spot.at,
+        finite(spot.margin),
+        spot.margin_is_least,
+        driver.tolerance,
+        spot.round,
+        spot.clean_draft,
+    )
+    return replace(breach.finding, picture=Picture(divergence=divergence))
