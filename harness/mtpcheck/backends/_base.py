@@ -149,6 +149,8 @@ class Backend(ABC):
     stand_ins: Sequence[str] = ()
     #: Patterns, within the package, for the files whose lines a run accounts for.
     speculative_code: Sequence[str] = ()
+    #: Whether it only takes whole requests, and cannot be driven step by step.
+    whole_requests = False
 
     @abstractmethod
     def __init__(self, options: Options) -> None: ...

@@ -1,12 +1,15 @@
 """From the ENGINE of a command line to a package on disk and the interpreter that imports it."""
 
+import importlib.metadata
 import importlib.util
 import json
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from mtpcheck._errors import UsageError
@@ -22,6 +25,8 @@ class Kind:
     backend: str  # imported in the worker
     laws: tuple[str, ...]
     needs_checkpoint: bool = False
+    gpu: bool = False  # whether its adapter can run on one
+    plugin: str | None = None  # the package or module of a backend from an entry point
 
 
 KINDS = {
@@ -32,6 +37,7 @@ KINDS = {
             "mtpref",
             "mtpcheck.backends.reference._backend:ReferenceBackend",
             ("batch", "metadata", "decoding", "sampling"),
+            gpu=True,
         ),
         Kind(
             "vllm",
@@ -50,6 +56,8 @@ KINDS = {
     )
 }
 
+_ENTRY_POINTS = "mtpcheck.backends"
+_PARENTS = ("", "src/", "python/", "reference_impl/")  # of a package, in a checkout
 _OLDEST_PYTHON = [3, 10]
 # Any Python can run this, so that an old one gets a clear answer too.
 _PROBE = """
@@ -81,6 +89,23 @@ class Engine:
         return self.choice.model or (str(tiny_checkpoint()) if self.kind.needs_checkpoint else None)
 
 
+def is_name(engine: str) -> bool:
+    """Whether an ENGINE is a name, and not a path."""
+    return engine in _packages() or engine.startswith(("vllm@", "fastdeploy@"))
+
+
+def installed_engines(python: str | None) -> list[str]:
+    """The names of the engines that an interpreter can import, but for the reference."""
+    python = _interpreter(python) if python else sys.executable
+    return [n for n, package in _packages().items() if n != "reference" and _probe(python, package)]
+
+
+def package_in(files: Collection[str]) -> str | None:
+    """The folder of an engine's package, among the paths of a checkout's files."""
+    places = (parent + package for package in _packages().values() for parent in _PARENTS)
+    return next((place for place in places if f"{place}/__init__.py" in files), None)
+
+
 def find_engine(choice: EngineChoice) -> Engine:
     """Locate an engine. One that is named with `@` is set up in the cache if it is not there."""
     try:
@@ -105,35 +130,64 @@ def _find(choice: EngineChoice) -> Engine:
     elif choice.engine == "reference":
         spec = importlib.util.find_spec("mtpref")
         package = Path(spec.origin).parent if spec and spec.origin else None
-    elif choice.engine not in KINDS:
+    elif choice.engine not in _packages():
         name, package = _in_checkout(Path(choice.engine).expanduser())
         choice = replace(choice, engine=str(package.parent))
     choice = replace(choice, python=python)
     python = python or sys.executable
-    installed = _probe(python, KINDS[name].package)
+    kind = _kind(name)
+    installed = _probe(python, kind.package)
     if package is None and installed is None:
+        set_up = "" if kind.plugin else f", or let mtpcheck set one up ({name}@VERSION)"
         raise UsageError(
-            f"{name} is not installed for {python}. Give --python its interpreter, name a "
-            f"checkout (./{name}), or let mtpcheck set one up ({name}@VERSION)."
+            f"{name} is not installed for {python}. Give --python its interpreter, or name a "
+            f"checkout (./{name}){set_up}."
         )
-    return Engine(KINDS[name], Path(package or installed or "").resolve(), python, choice)
+    return Engine(kind, Path(package or installed or "").resolve(), python, choice)
+
+
+@cache
+def _plugins() -> dict[str, importlib.metadata.EntryPoint]:
+    """An entry point is named for its engine's package. It cannot replace an engine of ours."""
+    points = importlib.metadata.entry_points(group=_ENTRY_POINTS)
+    return {p.name: p for p in points if p.name.isidentifier() and p.name not in KINDS}
+
+
+def _packages() -> dict[str, str]:
+    """The package of each engine, by its name."""
+    return {kind.name: kind.package for kind in KINDS.values()} | {n: n for n in sorted(_plugins())}
+
+
+def _kind(name: str) -> Kind:
+    """A plugin's backend imports its engine, so here it is only located. The worker imports it."""
+    if name in KINDS:
+        return KINDS[name]
+    point = _plugins()[name]
+    module, _, backend = (part.strip() for part in point.value.partition(":"))
+    spec = importlib.util.find_spec(module.partition(".")[0]) if module and backend else None
+    if spec is None or spec.origin is None:
+        raise UsageError(
+            f"the entry point '{name} = {point.value}' of {_ENTRY_POINTS} does not name a class "
+            "in an installed module, as module:Class"
+        )
+    home = Path(spec.origin).parent if spec.submodule_search_locations else spec.origin
+    return Kind(name, name, f"{module}:{backend}", ("decoding",), gpu=True, plugin=str(home))
 
 
 def _in_checkout(path: Path) -> tuple[str, Path]:
     if not path.is_dir():
         problem = "is a file, not a folder" if path.exists() else "does not exist"
-        raise UsageError(
-            f"{path} {problem}. ENGINE is the root of a checkout, or one of: {', '.join(KINDS)}."
-        )
+        names = ", ".join(_packages())
+        raise UsageError(f"{path} {problem}. ENGINE is the root of a checkout, or one of: {names}.")
     root = path.resolve()
-    for kind in KINDS.values():
-        places = [root / kind.package, root / "reference_impl" / kind.package]
-        for package in [*places, root] if root.name == kind.package else places:
+    for name, folder in _packages().items():
+        places = [root / parent / folder for parent in _PARENTS]
+        for package in [*places, root] if root.name == folder else places:
             if (package / "__init__.py").is_file():
-                return kind.name, package
+                return name, package
     if next(root.rglob("*.py"), None) is None:
         raise UsageError(f"{path} holds no Python files")
-    packages = ", ".join(f"{kind.package}/" for kind in KINDS.values())
+    packages = ", ".join(f"{folder}/" for folder in _packages().values())
     raise UsageError(
         f"{path} holds no engine that mtpcheck can run (it looked for {packages}). "
         "`mtpcheck scan` checks the source of any tree."

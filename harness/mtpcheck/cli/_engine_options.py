@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+PROFILES = ("quick", "ci", "nightly")
 ENGINE_HELP = (
     "reference; the root of a checkout or unpacked wheel; an installed engine (vllm, fastdeploy); "
     "or vllm@RELEASE or fastdeploy@COMMIT, which are set up in the cache"
@@ -17,8 +18,7 @@ def add_python(parser: argparse.ArgumentParser) -> None:
 
 
 def add_search(parser: argparse.ArgumentParser) -> None:
-    profiles = ("quick", "ci", "nightly")
-    parser.add_argument("--profile", choices=profiles, default="ci", help="default: ci")
+    parser.add_argument("--profile", choices=PROFILES, default="ci", help="default: ci")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
 
 
@@ -29,7 +29,7 @@ def add_out(parser: argparse.ArgumentParser) -> None:
 def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         default=60.0,
         metavar="SECONDS",
         help="after which a scenario counts as hung; start-up gets ten times that (default: 60)",
@@ -49,11 +49,19 @@ def setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
+    return _positive(text, "seconds")
+
+
+def minutes(text: str) -> float:
+    return _positive(text, "minutes")
+
+
+def _positive(text: str, unit: str) -> float:
     try:
-        seconds = float(text)
+        number = float(text)
     except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
-    return seconds
+        number = math.nan
+    if not number > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of {unit}")
+    return number

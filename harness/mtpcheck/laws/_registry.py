@@ -43,6 +43,7 @@ class Entry:
     scenario: type[Any]
     least: int  # distinct scenarios, below which a run is inconclusive
     examples: Mapping[str, int]  # drawn from Hypothesis, by profile
+    whole: str | None = None  # in place of `law`, for an engine that hides its steps
 
 
 LAWS = {
@@ -63,6 +64,7 @@ LAWS = {
         DecodingScenario,
         least=20,
         examples={"quick": 8, "ci": 30, "nightly": 600},
+        whole="mtpcheck.laws.decoding._whole:WholeDecodingLaw",
     ),
     "sampling": Entry(
         "mtpcheck.laws.sampling._law:SamplingLaw",

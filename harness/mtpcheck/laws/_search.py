@@ -1,5 +1,7 @@
 """Runs planned and drawn scenarios, and shrinks a witness for each distinct bug."""
 
+import math
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +31,10 @@ class StopSearch(BaseException):
     """Ends a search at once. It is no `Exception`, which Hypothesis would take for a failure."""
 
 
+class _OutOfTime(BaseException):
+    """Ends the drawing of scenarios. Shrinking goes on."""
+
+
 @dataclass(frozen=True)
 class Witness:
     finding: Finding
@@ -54,6 +60,7 @@ class Search:
     ) -> None:
         self.judgements: dict[Scenario, Judgement] = {}
         self.stage = ""
+        self.out_of_time = False  # so that fewer scenarios were drawn than the profile has
         self._judge, self._on_change = judge, on_change
         self._by_key: dict[Key, Witness] = {}
         self._by_features: dict[frozenset[str], Witness] = {}
@@ -65,8 +72,21 @@ class Search:
         return [*self._by_key.values(), *symptoms]
 
     def explore(
-        self, planned: Iterable[Scenario], strategy: SearchStrategy[Any], examples: int, seed: int
+        self,
+        planned: Iterable[Scenario],
+        strategy: SearchStrategy[Any],
+        examples: int,
+        seed: int,
+        until: float = math.inf,
     ) -> None:
+        """No scenario is drawn after `until`, a time by `time.monotonic`."""
+
+        def try_one(scenario: Scenario) -> bool:
+            if time.monotonic() > until:
+                self.out_of_time = True
+                raise _OutOfTime
+            return self._shows(None, scenario)
+
         for scenario in planned:
             self._findings(scenario)
         chosen = settings(
@@ -78,8 +98,8 @@ class Search:
             verbosity=Verbosity.quiet,
         )
         # Nothing counts as found, so that Hypothesis draws all its examples.
-        with suppress(NoSuchExample):
-            find(strategy, partial(self._shows, None), settings=chosen, random=Random(seed))
+        with suppress(NoSuchExample, _OutOfTime):
+            find(strategy, try_one, settings=chosen, random=Random(seed))
 
     def shrink(self) -> None:
         self.stage = "shrinking"

@@ -8,7 +8,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from hypothesis.database import ExampleDatabase
+
 from mtpcheck.laws._base import Judgement, Reach
+from mtpcheck.laws._memory import Memory
 from mtpcheck.laws._registry import LAWS, STRENGTH, Scenario
 from mtpcheck.laws._search import LOSSES, Search, StopSearch
 from mtpcheck.laws._verdict import verdict_of
@@ -42,9 +45,18 @@ def ask_judgement(worker: Worker, law: str, scenario: Scenario) -> Judgement:
 
 
 def run_law(
-    worker: Worker, law: str, profile: str, seed: int, on_change: Callable[[Search], None]
+    worker: Worker,
+    law: str,
+    profile: str,
+    seed: int,
+    on_change: Callable[[Search], None],
+    database: ExampleDatabase | None = None,
+    draw_until: float = math.inf,
 ) -> tuple[CheckResult, Search]:
-    """`on_change` hears of each new scenario, and may end the search with StopSearch."""
+    """`on_change` hears of each new scenario, and may end the search with StopSearch.
+
+    The scenarios that `database` has seen fail run first.
+    """
     started, losses = time.monotonic(), 0
 
     def judge(scenario: Scenario) -> Judgement:
@@ -62,13 +74,20 @@ def run_law(
     try:
         reach = ask_reach(worker, law)
         source = SOURCES[law]
-        planned = source.planned(reach.choices, STRENGTH[profile], seed)
+        memory = Memory(database, law, [worker.engine.kind.name, reach.choices])
+        planned = [*memory.recall(), *source.planned(reach.choices, STRENGTH[profile], seed)]
         examples = math.ceil(LAWS[law].examples[profile] * reach.choices.get("effort", 1))
-        search.explore(planned, source.drawn(reach.choices), examples, seed)
-        search.shrink()
+        try:
+            search.explore(planned, source.drawn(reach.choices), examples, seed, draw_until)
+            search.shrink()
+        finally:
+            memory.update(search)
     except (RefusedError, StopSearch) as error:
         stopped = str(error)
     result = verdict_of(law, search, reach, STRENGTH[profile], stopped)
+    if search.out_of_time:
+        note = Note("time budget", f"it ended the search after {len(search.judgements)} cases")
+        result = replace(result, notes=(*result.notes, note))
     return replace(result, seconds=round(time.monotonic() - started, 2)), search
 
 

@@ -1,11 +1,13 @@
 """`mtpcheck run`: every selected check on one engine."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from hypothesis.database import ExampleDatabase
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine
@@ -27,6 +29,7 @@ from mtpcheck.results._model import (
 )
 from mtpcheck.results._records import from_json
 from mtpcheck.results._replay import Replay, dump_replay
+from mtpcheck.runs._budget import SPENT, Budget
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._law_run import run_law
 from mtpcheck.runs._origin import with_origin
@@ -46,6 +49,8 @@ class Plan:
     timeout: float = DEFAULT_TIMEOUT
     baseline: Path | None = None
     update_baseline: bool = False
+    database: ExampleDatabase | None = None  # of scenarios that failed before
+    budget: Budget = Budget()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if self.update_baseline and self.baseline is None:
@@ -54,9 +59,18 @@ class Plan:
             load_baseline(self.baseline)  # a bad file is refused before any work
 
 
-def run_engine(engine: Engine, plan: Plan, folder: RunFolder, progress: Progress) -> Run:
-    """Run the checks. The folder holds all that is known so far, whenever the run is stopped."""
-    return _Runner(engine, plan, folder, progress).run()
+def run_engine(
+    engine: Engine, plan: Plan, folder: RunFolder, progress: Progress, worker: Worker | None = None
+) -> Run:
+    """Run the checks. The folder holds all that is known so far, whenever the run is stopped.
+
+    A `worker` that is given is left running.
+    """
+    return _Runner(engine, plan, folder, progress, worker).run()
+
+
+def checks_of(engine: Engine, plan: Plan) -> Sequence[str]:
+    return plan.checks or (*SOURCE_CHECKS, *engine.kind.laws)
 
 
 def describe(worker: Worker) -> EngineInfo:
@@ -93,11 +107,14 @@ def _unreached(worker: Worker) -> list[Unreached]:
 
 
 class _Runner:
-    def __init__(self, engine: Engine, plan: Plan, folder: RunFolder, progress: Progress) -> None:
+    def __init__(
+        self, engine: Engine, plan: Plan, folder: RunFolder, progress: Progress, lent: Worker | None
+    ) -> None:
         self._engine, self._plan, self._folder, self._progress = engine, plan, folder, progress
-        self._checks = plan.checks or (*SOURCE_CHECKS, *engine.kind.laws)
-        self._worker = Worker(engine, folder.log, plan.timeout, progress.tick)
         self._sources = Sources(engine.root)
+        self._checks = checks_of(engine, plan)
+        self._worker = lent or Worker(engine, folder.log, plan.timeout, self._tick)
+        self._lifetime = nullcontext() if lent else self._worker
         self._run = Run(
             checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
             engine=describe(self._worker),
@@ -113,7 +130,7 @@ class _Runner:
             self._folder.save(self._run)
             if source_checks := [check for check in self._checks if check in SOURCE_CHECKS]:
                 self._source(source_checks)
-            with self._worker:
+            with self._lifetime:
                 for check in self._checks:
                     if check not in SOURCE_CHECKS:
                         self._law(check)
@@ -127,7 +144,17 @@ class _Runner:
             self._folder.save(self._run)
         return self._run
 
+    def _tick(self) -> None:
+        """The worker calls it while it waits, so the budget also ends an import or a hang."""
+        self._progress.tick()
+        if not self._plan.budget.left:
+            raise RefusedError(SPENT)
+
     def _source(self, checks: list[str]) -> None:
+        if not self._plan.budget.left:
+            for check in checks:
+                self._record(CheckResult(check, "not-run", SPENT), [])
+            return
         self._progress.stage(f"reading {self._engine.package}")
         engine = self._engine
         scanned = scan_with_pictures(engine.package, engine.root, checks, self._progress.stage)
@@ -142,6 +169,7 @@ class _Runner:
         try:
             if law not in kind.laws:
                 raise RefusedError(f"the {kind.name} adapter does not run {law}")
+            self._tick()
             self._import()
         except RefusedError as error:
             result = CheckResult(law, "not-run", str(error))
@@ -188,7 +216,11 @@ class _Runner:
 
         self._progress.stage(f"{law}: setting up")
         plan = self._plan
-        result, search = run_law(self._worker, law, plan.profile, plan.seed, on_change)
+        # Drawing stops early enough to leave time for shrinking, and for the laws to come.
+        drawing = plan.budget.share(0.7 / (len(self._checks) - self._checks.index(law)))
+        result, search = run_law(
+            self._worker, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
+        )
         return result, self._write_replays(law, search)
 
     def _write_replays(self, law: str, search: Search) -> list[Finding]:

@@ -24,12 +24,14 @@ def load(reference: str) -> Any:
 
 
 class _OnePackage(importlib.abc.MetaPathFinder):
-    """Finds one package. Putting its folder's parent on the path might bring another torch."""
+    """Finds one package or module. Putting its parent on the path might bring another torch."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def find_spec(self, name: str, *args: Any, **kwargs: Any) -> ModuleSpec | None:
+        if self._folder.name == f"{name}.py":
+            return importlib.util.spec_from_file_location(name, self._folder)
         if name != self._folder.name:
             return None
         return importlib.util.spec_from_file_location(name, self._folder / "__init__.py")
@@ -50,8 +52,13 @@ class Session:
             traceback.print_exc()
             return {"refused": _cause(error)}
 
-    def start(self, backend: str, package: str, options: dict[str, Any]) -> dict[str, Any]:
-        """Import the engine from the folder `package`, and from nowhere else."""
+    def start(
+        self, backend: str, package: str, options: dict[str, Any], plugin: str | None = None
+    ) -> dict[str, Any]:
+        """Import the engine from the folder `package`, and from nowhere else.
+
+        `plugin` is the package or module of a backend that is written against `mtpcheck.api`.
+        """
         folder = Path(package)
         self._forget(folder.name, backend.partition(":")[0].rpartition(".")[0])
         sys.meta_path[:] = [f for f in sys.meta_path if not isinstance(f, _OnePackage)]
@@ -59,7 +66,12 @@ class Session:
         from mtpcheck.backends._base import Options
         from mtpcheck.laws._base import Tree
 
-        self._backend = load(backend)(Options(**{**options, "scratch": Path(options["scratch"])}))
+        chosen = Options(**{**options, "scratch": Path(options["scratch"])})
+        if plugin:
+            from mtpcheck.backends._plugged import PluggedBackend
+
+            sys.meta_path.insert(1, _OnePackage(Path(plugin)))
+        self._backend = PluggedBackend(chosen, load(backend)) if plugin else load(backend)(chosen)
         imported = Path(importlib.import_module(folder.name).__path__[0])
         self._tree = Tree(imported)
         patterns = self._backend.speculative_code
@@ -114,7 +126,9 @@ class Session:
         from mtpcheck.laws._registry import LAWS
 
         if name not in self._laws:
-            self._laws[name] = load(LAWS[name].law)(self._backend, self._tree)
+            entry = LAWS[name]
+            law = entry.whole if self._backend.whole_requests and entry.whole else entry.law
+            self._laws[name] = load(law)(self._backend, self._tree)
         return self._laws[name]
 
 

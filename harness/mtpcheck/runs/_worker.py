@@ -89,6 +89,7 @@ class Worker:
                 slow=True,
                 backend=engine.kind.backend,
                 package=str(engine.package),
+                plugin=engine.kind.plugin,
                 options={"scratch": process.scratch.name, **options},
             )
         except (RefusedError, WorkerLostError) as error:
@@ -118,6 +119,17 @@ class Worker:
             process.end()
 
 
+def watchdog(group: int, scratch: str) -> subprocess.Popen[bytes]:
+    """Ends a process group and deletes its folder, once this process ends or closes its input."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG, "mtpcheck-watchdog", str(group), scratch],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
 class _Process:
     """It leads a process group, so that whatever the engine starts ends with it."""
 
@@ -145,20 +157,7 @@ class _Process:
             )
         for descriptor in theirs:
             os.close(descriptor)
-        self._watchdog = subprocess.Popen(
-            [
-                "/bin/sh",
-                "-c",
-                _WATCHDOG,
-                "mtpcheck-watchdog",
-                str(self._child.pid),
-                self.scratch.name,
-            ],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._watchdog = watchdog(self._child.pid, self.scratch.name)
 
     def ended(self) -> bool:
         return self._child.poll() is not None

@@ -1,0 +1,150 @@
+"""A backend that is written against `mtpcheck.api`, behind the protocol that laws use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from mtpcheck import api
+from mtpcheck.backends._base import Array, Backend, Options, UnsupportedError
+from mtpcheck.backends._serving import DecodingDriver, Logprob, Output, Server, Step, Turn
+from mtpcheck.scenarios._decoding import Settings
+from mtpcheck.scenarios._params import Params
+
+_ALWAYS = ("prompt", "max_tokens", "logprobs")
+#: Each has the name of a field of `Params`.
+_OPTIONAL = tuple(field.name for field in fields(api.Request) if field.name not in _ALWAYS)
+
+
+class PluggedBackend(Backend):
+    whole_requests = True
+
+    def __init__(self, options: Options, theirs: Any = None) -> None:
+        if not (isinstance(theirs, type) and issubclass(theirs, api.Backend)):
+            raise UnsupportedError(f"{theirs!r} is not a subclass of mtpcheck.api.Backend")
+        self.device, self.runner = options.device or "cpu", theirs.__name__
+        given = api.Options(
+            model=options.model, device=self.device, engine_args=options.engine_args
+        )
+        self._theirs = backend = theirs(given)
+        self.version = backend.version and str(backend.version)
+        self.speculative_code = backend.speculative_code
+        size = getattr(backend, "vocab_size", None)
+        if not isinstance(size, int) or size < 8:
+            raise UnsupportedError(f"{self.runner}.vocab_size is {size!r}, and not 8 or more")
+        if unknown := set(backend.supports) - set(_OPTIONAL):
+            raise UnsupportedError(
+                f"{self.runner}.supports has {', '.join(sorted(unknown))}; "
+                f"this mtpcheck knows {', '.join(_OPTIONAL)}"
+            )
+
+    def decoding(self) -> DecodingDriver:
+        return WholeRequests(self._theirs)
+
+
+class WholeRequests(DecodingDriver):
+    """All requests arrive at once, and one step serves them to their end."""
+
+    eos = ()
+    adjusts_drafts = False
+
+    def __init__(self, backend: api.Backend) -> None:
+        self._backend = backend
+        self.vocab_size, self.tolerance = backend.vocab_size, backend.tolerance
+        #: The fields of `Params` that it obeys.
+        self.supports = ("logprobs", *(name for name in _OPTIONAL if name in backend.supports))
+        self.out_of_reach = {
+            "scheduling, caches, drafts' values and sampling": "the backend takes whole requests"
+        }
+        if lacking := [name for name in _OPTIONAL if name not in self.supports]:
+            self.out_of_reach[", ".join(lacking)] = "not in the backend's `supports`"
+
+    def start(self, settings: Settings, longest: int) -> Server:
+        return _Server(self._backend, settings.drafts)
+
+    def clean_draft_logits(
+        self, settings: Settings, tokens: Sequence[int], drafts: Sequence[int]
+    ) -> Array:
+        raise UnsupportedError("the backend does not show its drafter")
+
+
+class _Server(Server):
+    def __init__(self, backend: api.Backend, drafts: int) -> None:
+        self._backend, self._drafts = backend, drafts
+        self._waiting: dict[str, api.Request] = {}
+        self._outputs: dict[str, Output] = {}
+
+    def add(
+        self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
+    ) -> None:
+        values = vars(params) | {"logit_bias": {b.token: b.amount for b in params.logit_bias}}
+        optional = {field: values[field] for field in self._backend.supports}
+        self._waiting[name] = api.Request(
+            prompt=tuple(prompt), max_tokens=max_tokens, logprobs=params.logprobs, **optional
+        )
+        self._outputs[name] = Output([], None)
+
+    def abort(self, name: str) -> None:
+        raise UnsupportedError("the backend cannot abort a request")
+
+    def busy(self) -> bool:
+        return bool(self._waiting)
+
+    def step(self) -> Step:
+        requests, self._waiting = self._waiting, {}
+        done = self._backend.generate(list(requests.values()), self._drafts)
+        if len(done) != len(requests) or not all(isinstance(c, api.Completion) for c in done):
+            raise UnsupportedError("generate() did not return one Completion for each request")
+        turns = []
+        for (name, request), completion in zip(requests.items(), done, strict=True):
+            own = _turns(name, completion)
+            tokens = [int(token) for token in completion.tokens]
+            self._outputs[name] = Output(
+                tokens,
+                completion.finish_reason,
+                _logprobs(request, tokens, completion.logprobs),
+                drafted=sum(len(turn.verified) for turn in own),
+                accepted=sum(turn.accepted for turn in own),
+            )
+            turns += own
+        return Step(turns)
+
+    def output(self, name: str) -> Output:
+        return self._outputs[name]
+
+    def poison(self) -> None:
+        raise UnsupportedError("the backend does not show its cache")
+
+    def held_blocks(self) -> int:
+        return 0
+
+    def effective(self) -> dict[str, int]:
+        return {"drafts": self._drafts * any(output.drafted for output in self._outputs.values())}
+
+
+def _turns(name: str, completion: api.Completion) -> list[Turn]:
+    turns, done = [], 0
+    for one in completion.rounds:
+        accepted = int(one.accepted)
+        new = [int(token) for token in completion.tokens[done : done + accepted + 1]]
+        turns.append(Turn(name, [int(draft) for draft in one.drafts], accepted, new, []))
+        done += len(new)
+    return turns
+
+
+def _logprobs(
+    request: api.Request, tokens: list[int], rows: Sequence[Mapping[int, float]]
+) -> list[Logprob]:
+    if request.logprobs is None:
+        return []
+    if tokens and not rows:
+        raise UnsupportedError("generate() returned no logprobs, and near ties need them")
+    entries = []
+    # Too many rows or too few, or one that lacks its token, are for the law to find.
+    for token, row in zip([*tokens, *[-1] * len(rows)], rows, strict=False):
+        values = {int(key): float(value) for key, value in row.items()}
+        ranked = sorted(values, key=lambda key: -values[key])
+        top = tuple(ranked[: request.logprobs])
+        rank = [*ranked, token].index(token) + 1
+        logprob = values.get(token, float("nan"))
+        entries.append(Logprob(token, logprob, rank, top, tuple(values[key] for key in top)))
+    return entries

@@ -1,0 +1,1 @@
+"""`mtpcheck bisect`: the commit that brought a finding in."""
