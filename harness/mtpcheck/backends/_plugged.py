@@ -5,14 +5,19 @@ from dataclasses import fields
 from typing import Any
 
 from mtpcheck import api
-from mtpcheck.backends._base import Array, Backend, Options, UnsupportedError
+from mtpcheck.backends._base import Backend, Options, UnsupportedError
 from mtpcheck.backends._serving import DecodingDriver, Logprob, Output, Server, Step, Turn
 from mtpcheck.scenarios._decoding import Settings
-from mtpcheck.scenarios._params import Params
+from mtpcheck.scenarios._params import Params, changed
 
 _ALWAYS = ("prompt", "max_tokens", "logprobs")
 #: Each has the name of a field of `Params`.
 _OPTIONAL = tuple(field.name for field in fields(api.Request) if field.name not in _ALWAYS)
+_HIDDEN = (
+    *(field.name for field in fields(Settings) if field.name not in ("drafts", "chunk")),
+    *("chunked_prefill", "arrival", "abort_after", "accept"),
+    *(field.name for field in fields(Params) if field.name not in (*_ALWAYS, *_OPTIONAL)),
+)
 
 
 class PluggedBackend(Backend):
@@ -36,6 +41,10 @@ class PluggedBackend(Backend):
                 f"{self.runner}.supports has {', '.join(sorted(unknown))}; "
                 f"this mtpcheck knows {', '.join(_OPTIONAL)}"
             )
+        if "stop_sequences" in backend.supports and "stop_token_ids" not in backend.supports:
+            raise UnsupportedError(
+                f"{self.runner}.supports needs stop_token_ids for stop_sequences"
+            )
 
     def decoding(self) -> DecodingDriver:
         return WholeRequests(self._theirs)
@@ -50,21 +59,13 @@ class WholeRequests(DecodingDriver):
     def __init__(self, backend: api.Backend) -> None:
         self._backend = backend
         self.vocab_size, self.tolerance = backend.vocab_size, backend.tolerance
-        #: The fields of `Params` that it obeys.
-        self.supports = ("logprobs", *(name for name in _OPTIONAL if name in backend.supports))
-        self.out_of_reach = {
-            "scheduling, caches, drafts' values and sampling": "the backend takes whole requests"
-        }
-        if lacking := [name for name in _OPTIONAL if name not in self.supports]:
-            self.out_of_reach[", ".join(lacking)] = "not in the backend's `supports`"
+        lacking = [name for name in _OPTIONAL if name not in backend.supports]
+        lacking += ["stop"] * ("stop_token_ids" in lacking)
+        self.out_of_reach = dict.fromkeys(_HIDDEN, "the backend takes whole greedy requests")
+        self.out_of_reach |= dict.fromkeys(lacking, "not in the backend's `supports`")
 
     def start(self, settings: Settings, longest: int) -> Server:
         return _Server(self._backend, settings.drafts)
-
-    def clean_draft_logits(
-        self, settings: Settings, tokens: Sequence[int], drafts: Sequence[int]
-    ) -> Array:
-        raise UnsupportedError("the backend does not show its drafter")
 
 
 class _Server(Server):
@@ -76,11 +77,12 @@ class _Server(Server):
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
-        values = vars(params) | {"logit_bias": {b.token: b.amount for b in params.logit_bias}}
-        optional = {field: values[field] for field in self._backend.supports}
-        self._waiting[name] = api.Request(
-            prompt=tuple(prompt), max_tokens=max_tokens, logprobs=params.logprobs, **optional
-        )
+        asked = changed(params)
+        if lacking := asked.keys() - {"logprobs", *self._backend.supports}:
+            raise UnsupportedError(f"the backend does not support {', '.join(sorted(lacking))}")
+        if params.logit_bias:
+            asked["logit_bias"] = {bias.token: bias.amount for bias in params.logit_bias}
+        self._waiting[name] = api.Request(prompt=tuple(prompt), max_tokens=max_tokens, **asked)
         self._outputs[name] = Output([], None)
 
     def abort(self, name: str) -> None:
@@ -110,9 +112,6 @@ class _Server(Server):
 
     def output(self, name: str) -> Output:
         return self._outputs[name]
-
-    def poison(self) -> None:
-        raise UnsupportedError("the backend does not show its cache")
 
     def held_blocks(self) -> int:
         return 0

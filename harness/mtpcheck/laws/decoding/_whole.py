@@ -4,48 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mtpcheck.backends._base import UnsupportedError
-from mtpcheck.backends._plugged import WholeRequests
 from mtpcheck.backends._serving import Output, Turn
-from mtpcheck.laws._base import Judgement, Reach
+from mtpcheck.laws._base import Reach
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._expected import Expected
 from mtpcheck.laws.decoding._law import DecodingLaw
 from mtpcheck.laws.decoding._outputs import check_end, check_logprobs, check_tokens
 from mtpcheck.laws.decoding._serve import Served
-from mtpcheck.scenarios._decoding import DecodingScenario, Request, Settings
-from mtpcheck.scenarios._params import Params
-
-_STOPS = {"token": "stop_token_ids", "sequence": "stop_sequences"}
+from mtpcheck.results._model import Note
+from mtpcheck.scenarios._decoding import Settings
 
 
 class WholeDecodingLaw(DecodingLaw):
-    _driver: WholeRequests
-
     def reach(self) -> Reach:
-        reach = super().reach()
-        features = reach.choices["features"]
-        # The plan reads every feature, and one with a single value asks for no further mix.
-        reach.choices["features"] = {
-            name: values if name in ("drafts", "logprobs") else [0]
-            for name, values in features.items()
-        }
-        reach.choices["exact"] = False  # no seeded requests
-        return reach
-
-    def judge(self, scenario: DecodingScenario) -> Judgement:
-        requests = tuple(map(self._possible, scenario.requests))
-        judgement = super().judge(DecodingScenario(Settings(scenario.settings.drafts), requests))
-        judgement.mix = dict.fromkeys(self.reach().choices["features"], 0) | judgement.mix
-        return judgement
-
-    def _possible(self, request: Request) -> Request:
-        """Less what the backend cannot do. Shrinking drops that from a witness too."""
-        supports = self._driver.supports
-        params = Params(**{name: getattr(request.params, name) for name in supports})
-        plain = Request(request.prompt, request.max_tokens, params)
-        if _STOPS.get(request.stop) in supports:
-            return replace(plain, stop=request.stop, stop_at=request.stop_at)
-        return plain
+        by_reason: dict[str, list[str]] = {}
+        for name, why in self._driver.out_of_reach.items():
+            by_reason.setdefault(why, []).append(name)
+        notes = [Note("out of reach", f"{', '.join(n)}: {why}") for why, n in by_reason.items()]
+        return replace(super().reach(), notes=notes)
 
     def _check_requests(
         self, served: Served, expected: dict[str, Expected], settings: Settings
@@ -57,7 +33,10 @@ class WholeDecodingLaw(DecodingLaw):
         for name in agreed:
             output, top = outputs[name], expected[name].params.logprobs
             asked = expected[name].alone.logprobs[: len(output.tokens)] if top is not None else []
-            check_logprobs(name, "logprobs", output.logprobs, asked, top or 0, driver.tolerance)
+            # Such a backend gives no ranks, so each entry gets the one that is expected.
+            got = [replace(a, rank=b.rank) for a, b in zip(output.logprobs, asked, strict=False)]
+            got += output.logprobs[len(asked) :]
+            check_logprobs(name, "logprobs", got, asked, top or 0, driver.tolerance)
             if settings.drafts:
                 turns = [t for step in served.steps for t in step.turns if t.request == name]
                 _check_rounds(name, turns, output)

@@ -55,7 +55,9 @@ class Search:
             suspects = [commit for commit in self._repository.suspects(bad, goods) if commit != bad]
             untried = [commit for commit in suspects if commit not in unknown]
             if not untried or in_a_row == _MOST_UNKNOWN_IN_A_ROW:
-                causes = (f"{c[:9]} cannot be tested: {unknown[c]}" for c in suspects if c in unknown)
+                causes = (
+                    f"{c[:9]} cannot be tested: {unknown[c]}" for c in suspects if c in unknown
+                )
                 return Blame([bad, *suspects], finding, next(causes, None))
             # The neighbours of a broken commit are likely to be broken too.
             commit = random.choice(untried) if in_a_row else untried[0]
@@ -79,7 +81,7 @@ class Search:
 
     def _test(self, commit: str, finding: Finding) -> Seen:
         seen = self._probe.at(commit, finding)
-        word = "skip" if seen.unknown else "bad" if seen.finding else "good"
+        word = "skip" if seen.unknown else "has" if seen.finding else "lacks"
         cause = f" ({seen.unknown})" if seen.unknown else ""
-        self._progress.say(f"{word:<4} {self._repository.describe(commit)[:90]}{cause}")
+        self._progress.say(f"{word:<5} {self._repository.describe(commit)[:90]}{cause}")
         return seen
