@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from mtpcheck._errors import UsageError
@@ -146,7 +145,6 @@ def _find(choice: EngineChoice) -> Engine:
     return Engine(kind, Path(package or installed or "").resolve(), python, choice)
 
 
-@cache
 def _plugins() -> dict[str, importlib.metadata.EntryPoint]:
     """An entry point is named for its engine's package. It cannot replace an engine of ours."""
     points = importlib.metadata.entry_points(group=_ENTRY_POINTS)

@@ -1,0 +1,160 @@
+"""Backends from an entry point: the example in `examples/`, and the ways to get one wrong."""
+
+import importlib.util
+import shutil
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from mtpcheck.cli._main import main
+from mtpcheck.results._json import load_run
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "transformers_backend"
+DECODING = ("--checks", "decoding", "--profile", "quick")
+
+# An engine with no weights: each token is the one before it plus 3, and every third draft is wrong.
+TOY_ENGINE = """
+def decode(last, count, drafts):
+    tokens, rounds = [], []
+    while len(tokens) < count:
+        right = [(last + 3 * n) % 32 for n in range(1, drafts + 2)]
+        guesses = [token + (token % 3 == 0) for token in right[:-1]]
+        accepted = [*(a == b for a, b in zip(guesses, right)), False].index(False)
+        tokens += right[: accepted + 1]
+        rounds.append((guesses, accepted))
+        last = tokens[-1]
+    return tokens[:count], rounds
+"""
+TOY_BACKEND = """
+import toy
+from mtpcheck.api import Backend, Completion, Round
+
+class Toy(Backend):
+    vocab_size = 32
+
+    def __init__(self, options): ...
+
+    def generate(self, requests, drafts):
+        done = []
+        for request in requests:
+            tokens, rounds = toy.decode(request.prompt[-1], request.max_tokens, drafts)
+            done.append(Completion(
+                tokens=tokens,
+                finish_reason="length",
+                logprobs=[{(t + n) % 32: -1.0 - n for n in range(8)} for t in tokens],
+                rounds=[Round(drafts=guesses, accepted=accepted) for guesses, accepted in rounds],
+            ))
+        return done
+"""
+
+
+@pytest.fixture
+def checked(tmp_path, capsys):
+    """`mtpcheck run` in this process. The worker does not get its path, and must do without."""
+
+    def run(*args):
+        status = main([*map(str, args), "--out", str(tmp_path / "out")])
+        result, said = load_run(tmp_path / "out/result.json"), capsys.readouterr().out
+        verdicts = {check.check: check.verdict for check in result.checks}
+        return SimpleNamespace(returncode=status, run=result, verdicts=verdicts, stdout=said)
+
+    return run
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Puts a module and its entry points where the command line finds them, as pip would."""
+
+    def put(name, source, entry_points):
+        info = tmp_path / "site" / f"{name}-1.dist-info"
+        info.mkdir(parents=True)
+        (info.parent / f"{name}.py").write_text(source)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        lines = [f"{engine} = {backend}" for engine, backend in entry_points.items()]
+        (info / "entry_points.txt").write_text("\n".join(["[mtpcheck.backends]", *lines]))
+        monkeypatch.syspath_prepend(info.parent)
+
+    return put
+
+
+@pytest.fixture
+def toy(install, tmp_path):
+    """Gives the toy engine's checkout, after an edit to it or to its backend."""
+
+    def make(old="", new="", entry_point="toy_backend:Toy"):
+        assert old in TOY_ENGINE + TOY_BACKEND
+        install("toy_backend", TOY_BACKEND.replace(old, new), {"toy": entry_point})
+        (tmp_path / "checkout/src/toy").mkdir(parents=True)
+        (tmp_path / "checkout/src/toy/__init__.py").write_text(TOY_ENGINE.replace(old, new))
+        return tmp_path / "checkout"
+
+    return make
+
+
+@pytest.fixture
+def example(install):
+    points = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
+    source = (EXAMPLE / "mtpcheck_transformers.py").read_text()
+    install("mtpcheck_transformers", source, points["mtpcheck.backends"])
+
+
+def test_the_example_passes_on_transformers(example, checked):
+    done = checked("run", "transformers", *DECODING)
+    assert (done.returncode, done.verdicts) == (0, {"decoding": "pass"}), done.stdout
+    assert done.run.engine.runner == "AssistedGeneration"
+
+
+def test_the_example_catches_rejected_drafts_left_in_the_cache(example, checked, tmp_path):
+    package = Path(importlib.util.find_spec("transformers").origin).parent
+    copy = tmp_path / "checkout" / "transformers"
+    shutil.copytree(package, copy, ignore=shutil.ignore_patterns("models", "utils.*.pyc"))
+    (copy / "models").symlink_to(package / "models")
+    loop, old = copy / "generation/utils.py", "_to_crop = candidate_length - n_matches"
+    assert old in loop.read_text()
+    loop.write_text(loop.read_text().replace(old, "_to_crop = 0"))
+    done = checked("run", copy.parent, *DECODING)
+    assert done.returncode == 1, done.stdout
+    assert all("drafts" in finding.subject or finding.path for finding in done.run.errors)
+
+
+def test_a_sound_engine_passes_its_source_checks_and_its_law(toy, checked):
+    done = checked("run", toy(), "--profile", "quick", "--checks", "calls,decoding")
+    assert done.verdicts == {"calls": "pass", "decoding": "pass"}, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule"),
+    [
+        ("right[: accepted + 1]", "[*guesses, right[-1]][: accepted + 1]", "wrong-token"),
+        ("zip(guesses, right)", "zip(guesses[:1], right)", "wrong-acceptance"),
+        ("tokens[:count]", "tokens", "wrong-end"),
+        ("last = tokens[-1]", "last = tokens[-1] + 0 // (drafts - 2)", "crash"),
+    ],
+)
+def test_a_bug_in_the_engine_is_a_finding(toy, checked, old, new, rule):
+    done = checked("run", toy(old, new), *DECODING)
+    assert [finding.rule for finding in done.run.errors] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("(Backend)", "", "is not a subclass of mtpcheck.api.Backend"),
+        ("vocab_size = 32", "pass", "Toy.vocab_size is None"),
+        ("vocab_size = 32", "vocab_size = 32; supports = ['beams']", "Toy.supports has beams"),
+        ("return done", "return done[1:]", "one Completion for each request"),
+        ("request.max_tokens", "request.length", "AttributeError"),
+        ("accepted in rounds]", "accepted in rounds[:0]]", "rounds do not add up"),
+    ],
+)
+def test_a_mistake_in_the_backend_is_no_finding(toy, checked, old, new, cause):
+    done = checked("run", toy(old, new), *DECODING)
+    assert (done.returncode, done.run.findings) == (3, [])
+    assert cause in done.run.checks[0].reason
+
+
+def test_an_entry_point_that_leads_nowhere_is_named(toy, capsys):
+    assert main(["run", str(toy(entry_point="absent:Toy"))]) == 2
+    assert "the entry point 'toy = absent:Toy'" in capsys.readouterr().err
