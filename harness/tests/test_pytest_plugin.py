@@ -31,7 +31,7 @@ def run_pytest(cwd, *args):
     # Hypothesis has no database where it finds itself in CI, unless a profile gives it one.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "HYPOTHESIS_"))}
     command = [sys.executable, "-m", "pytest", "--hypothesis-profile=default", *args]
-    command += ["--junitxml", junit]
+    command += ["--junitxml", junit, "--assert=plain"]
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
     cases = ElementTree.parse(junit).iter("testcase") if junit.exists() else ()
     done.outcomes = {case.get("name"): case[0].tag if len(case) else "passed" for case in cases}
@@ -44,7 +44,7 @@ def collect(tmp_path, monkeypatch, capsys):
 
     def run(args):
         monkeypatch.chdir(tmp_path)
-        status = pytest.main(["--collect-only", "-q", "--import-mode=importlib", *args.split()])
+        status = pytest.main(["--co", "-q", "--import-mode=importlib", *args.split()])
         return status, "".join(capsys.readouterr())
 
     return run
