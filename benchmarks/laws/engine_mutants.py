@@ -10,6 +10,7 @@ import ast
 import importlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,7 @@ from types import CodeType
 
 from mutation import line_mutants
 
-SCENARIOS = 30
+SCENARIOS = 40
 ROWS = {"i1": "i2", "i2": "i1", "last_req_index": "empty_index", "empty_index": "last_req_index"}
 ROWS |= {"new_idx": "old_idx", "old_idx": "new_idx", "idx1": "idx2", "idx2": "idx1"}
 TARGETS = {
@@ -49,7 +50,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", help="such as vllm@0.29.0 or fastdeploy@564c78d78")
     engine = find_engine(EngineChoice(parser.parse_args().engine))
-    source, choices = SOURCES["batch"], {"recovery": engine.kind.name == "fastdeploy"}
+    source, is_fastdeploy = SOURCES["batch"], engine.kind.name == "fastdeploy"
+    choices = {"recovery": is_fastdeploy, "variants": ["multimodal"] * is_fastdeploy}
     search = Search(lambda scenario: Judgement())
     search.explore(source.planned(choices, 2, 0), source.drawn(choices), 150, 0)
     scenarios = [asdict(scenario) for scenario in search.judgements][:SCENARIOS]
@@ -67,9 +69,11 @@ def beside_engine(name, backend, package, scratch, scenarios):
     session = Session()
     session.start(backend, package, {"scratch": scratch})
     session.reach("batch")
+    signal.signal(signal.SIGVTALRM, hung)
 
     def findings():
         for scenario in scenarios:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 2, 2)  # a run reports a hang too
             yield from session.judge("batch", scenario)["findings"]
 
     known = {(finding["rule"], finding["subject"]) for finding in findings()}
@@ -95,7 +99,12 @@ def beside_engine(name, backend, package, scratch, scenarios):
         tally[outcome] += 1
         change = f"{mutant.old[:90]}  ->  {mutant.new[-50:]}"
         print(f"{outcome:<9} {mutant.function}:{mutant.line}  {change}  [{seen[:60]}]", flush=True)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     print(f"total {len(mutants)}: {tally}")
+
+
+def hung(*signal_and_frame):
+    raise TimeoutError("no answer")
 
 
 def inner(code, name):
