@@ -56,6 +56,7 @@ def main():
     search.explore(source.planned(choices, 2, 0), source.drawn(choices), 150, 0)
     scenarios = [asdict(scenario) for scenario in search.judgements][:SCENARIOS]
     env = {**os.environ, "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+    env["VLLM_LOGGING_LEVEL"] = "ERROR"
     env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "harness")
     with tempfile.TemporaryDirectory() as scratch:
         job = [engine.kind.name, engine.kind.backend, str(engine.package), scratch, scenarios]
@@ -68,7 +69,8 @@ def beside_engine(name, backend, package, scratch, scenarios):
 
     session = Session()
     session.start(backend, package, {"scratch": scratch})
-    session.reach("batch")
+    judged = {name.rpartition(".")[2] for name in session.reach("batch")["expected"]}
+    judged.add(session._law("batch")._driver.books)
     signal.signal(signal.SIGVTALRM, hung)
 
     def findings():
@@ -86,10 +88,11 @@ def beside_engine(name, backend, package, scratch, scenarios):
         sound = function.__code__
         function.__code__ = reduce(inner, path, compile(mutant.source, module.__file__, "exec"))
         fields = [n.attr for n in ast.walk(ast.parse(mutant.old)) if isinstance(n, ast.Attribute)]
+        fields = judged.intersection(fields)
         outcome, seen = "SURVIVED", ""
         for finding in findings():
             if (finding["rule"], finding["subject"]) not in known:
-                # A line with no field of its own, such as a loop's step, is named by any finding.
+                # For a line with no field of its own, such as a loop's step, any finding counts.
                 named = not fields or any(field in finding["message"] for field in fields)
                 if named or not seen:
                     outcome, seen = "named" if named else "unnamed", finding["subject"]

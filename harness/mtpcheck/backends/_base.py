@@ -47,6 +47,8 @@ class BatchDriver(ABC):
     scratch: Mapping[str, str] = {}
     #: Whether condensing is made of swaps, so that a fault in both is one fault.
     condenses_by_swapping = False
+    #: The field that says which request is in which row.
+    books = "slots"
     #: Kinds of model whose batch has further fields, and the one that the next reset makes.
     variants: Sequence[str] = ()
     variant = ""

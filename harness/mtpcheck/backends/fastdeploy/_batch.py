@@ -45,6 +45,7 @@ _SCRATCH = {
 
 class FastDeployBatch(BatchDriver):
     scratch = {f"drafter.{name}": why for why, names in _SCRATCH.items() for name in names}  # noqa: RUF012
+    books = "index_to_batch_id"
     condenses_by_swapping = True
     variants = ("multimodal",)
     recovery = staticmethod(input_batch.recover_batch_index_for_sampler_output)

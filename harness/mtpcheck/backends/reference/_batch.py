@@ -26,6 +26,7 @@ _LOGPROBS = {
 
 class ReferenceBatch(BatchDriver):
     scratch = {"batch_index": "each step writes it anew, and recovery is judged in its place"}  # noqa: RUF012
+    books = "request_ids"
     condenses_by_swapping = True
     recovery = staticmethod(recover_batch_index)
 

@@ -22,6 +22,7 @@ _CPU = torch.device("cpu")
 
 
 class VllmBatch(BatchDriver):
+    books = "req_id_to_index"
     scratch = {  # noqa: RUF012
         "logits_processing_needs_token_ids": "only pooling requests set it",
     }

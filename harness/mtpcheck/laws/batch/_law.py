@@ -172,7 +172,7 @@ class _Play:
             self._unsettled.clear()
 
     def _judge_slots(self, op: Op) -> bool:
-        live, slots = self._machine.live, self._slots
+        live, slots, books = self._machine.live, self._slots, self._driver.books
         self.judgement.judged.append("slots")
         limit = self._driver.rows() if op.kind in MOVES else None
         taken = list(slots.values())
@@ -185,7 +185,7 @@ class _Play:
                 problem = f"is in row {slots[request]}, and the step runs only {limit}"
             else:
                 continue
-            message = f"After the {op.kind}, request {request} {problem}."
+            message = f"After the {op.kind}, request {request} {problem} (by '{books}')."
             picture = self._film.of_slots(op, slots, [request])
             self._report("lost-request", "error", message, "slots", self._mover(op, None), picture)
             return False
@@ -193,7 +193,7 @@ class _Play:
             self.judgement.judged.append("order")
             phases = [live[request] for request in sorted(live, key=slots.__getitem__)]
             if phases != sorted(phases):
-                message = f"After the reorder, a prefill comes before a decode: {phases}."
+                message = f"After the reorder, a prefill comes before a decode in '{books}'."
                 pairs = zip(sorted(live, key=slots.__getitem__), sorted(phases), strict=True)
                 picture = self._film.of_slots(op, slots, [r for r, due in pairs if live[r] != due])
                 self._report("not-split", "error", message, "order", None, picture)

@@ -9,7 +9,7 @@ import numpy as np
 from mtpcheck.backends._base import BatchDriver
 from mtpcheck.laws._arrays import same
 from mtpcheck.laws._base import Tree
-from mtpcheck.laws.batch._fields import Field, find_fields
+from mtpcheck.laws.batch._fields import ABSENT, Field, find_fields
 from mtpcheck.scenarios._batch import CAPACITY, Op
 
 _PROBES = (Op("add", "A"), Op("add", "B", phase="decode"), Op("add", "C", plain=True))
@@ -76,10 +76,13 @@ def survey(driver: BatchDriver, tree: Tree) -> Survey:
     early = [f for f in fields if f not in late and differs(empty[f], admitted[f])]
     specific = [f for f in early if varies(admitted[f])]
     deferred = [f for f in late if not isinstance(settled[f][0], np.ndarray) and varies(settled[f])]
-    # Of the rest, a field is per request if its length follows the batch's capacity.
+    # Of the rest, a field is per request if its length follows the batch's capacity, or if it
+    # gains a row with each request.
+    gaining = [f for f in early if all(empty[f][slot] is ABSENT for slot in live)]
     driver.reset(reorder=True, capacity=CAPACITY + 1)
     holders = driver.holders()
-    quiet = [f for f in fields if f not in specific + late and f.length(holders) == CAPACITY + 1]
+    rows = [f for f in fields if f in gaining or f.length(holders) == CAPACITY + 1]
+    quiet = [f for f in rows if f not in specific + late]
     growing = {f.name: size for f, size in longer.items() if f.length(holders) > size}
     overwritten, rebuilt = _overwrites(driver, quiet, slots)
 
