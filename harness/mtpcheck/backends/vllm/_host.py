@@ -1,4 +1,4 @@
-"""Makes vLLM's CUDA wheel import and construct on a machine with no GPU."""
+"""Imports vLLM: kept to this machine, and on a CPU with a platform that stands in for the GPU."""
 
 import importlib
 import os
@@ -7,19 +7,27 @@ from pathlib import Path
 from typing import Any
 
 STAND_INS = (
-    "the device: an out-of-tree platform whose tensors live on the host",
+    "the device: an out-of-tree platform whose tensors live on the host, with no warm-up",
     "CUDA streams, events and pinned memory: vLLM's own, from vllm.v1.worker.cpu.shm",
-    "the GPU for Triton kernels: Triton's interpreter",
+    "the GPU for Triton kernels: their source is interpreted on NumPy",
+    "attention over the KV cache (unified_attention): torch",
+    "the experts' matrix products (fused_experts): torch",
+    "norms, activations, rotary embedding, routing, penalties: vLLM's own torch forms",
+    "CUDA generators: torch's CPU generator, which is rewound only to its seed",
 )
 
-_ENVIRONMENT = {
+_PRIVATE = {
     "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_DO_NOT_TRACK": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+_ON_HOST = {
     "CUDA_VISIBLE_DEVICES": "",
     "TRITON_INTERPRET": "1",
+    "TORCHDYNAMO_DISABLE": "1",
     "VLLM_PLUGINS": "mtpcheck",
-    "VLLM_USE_V2_MODEL_RUNNER": "0",
 }
 
 
@@ -27,9 +35,15 @@ def platform_plugin() -> str:
     return "mtpcheck.backends.vllm._platform.HostPlatform"
 
 
+def import_as_is(scratch: Path) -> Any:
+    os.environ.update(_PRIVATE, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    return importlib.import_module("vllm")
+
+
 def import_on_host(scratch: Path) -> Any:
-    """Import vLLM. It picks its platform from entry points as it loads, so one is laid first."""
-    os.environ.update(_ENVIRONMENT, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
+    """vLLM picks its platform from entry points as it loads, so one is laid first."""
+    os.environ.update(_ON_HOST)
     info = scratch / "plugins" / "mtpcheck_host-1.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mtpcheck-host\nVersion: 1\n")
@@ -37,8 +51,9 @@ def import_on_host(scratch: Path) -> Any:
         f"[vllm.platform_plugins]\nmtpcheck = {__name__}:{platform_plugin.__name__}\n"
     )
     sys.path.append(str(info.parent))
-    vllm = importlib.import_module("vllm")
+    vllm = import_as_is(scratch)
     importlib.import_module("vllm.v1.worker.cpu.shm")
+    importlib.import_module("mtpcheck.backends.vllm.lockstep._launch").install()
     # vLLM inspects each model class in a new interpreter, to keep CUDA out of this one. Here that
     # would cost a whole second import, without the platform above.
     registry: Any = importlib.import_module("vllm.model_executor.models.registry")
@@ -49,6 +64,8 @@ def import_on_host(scratch: Path) -> Any:
 def join_world_of_one(scratch: Path) -> None:
     """Make the process groups that vLLM's runner asks for. It needs a current config."""
     from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment
+    from vllm.platforms import current_platform
 
-    init_distributed_environment(1, 0, (scratch / "rendezvous").as_uri(), 0, "gloo")
+    address = (scratch / "rendezvous").as_uri()
+    init_distributed_environment(1, 0, address, 0, current_platform.dist_backend)
     ensure_model_parallel_initialized(1, 1)

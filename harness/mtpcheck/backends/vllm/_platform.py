@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from vllm.platforms.interface import Platform, PlatformEnum
 
 
@@ -10,6 +11,11 @@ class HostPlatform(Platform):  # type: ignore[misc]
     device_name = device_type = "cpu"
     dispatch_key = "CPU"
     dist_backend = "gloo"
+
+    @classmethod
+    def check_and_update_config(cls, vllm_config: Any) -> None:
+        vllm_config.parallel_config.worker_cls = "mtpcheck.backends.vllm._worker.HostWorker"
+        vllm_config.compilation_config.custom_ops = ["none"]
 
     @classmethod
     def get_attn_backend_cls(cls, *args: Any, **kwargs: Any) -> str:
@@ -21,7 +27,15 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def num_compute_units(cls, device_id: int = 0) -> int:
-        return 1
+        return 2048  # a kernel that shares rows among the units then has a program for each row
+
+    @classmethod
+    def manual_seed_all(cls, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    @classmethod
+    def get_current_memory_usage(cls, device: Any = None) -> float:
+        return 0.0
 
     @classmethod
     def import_kernels(cls) -> None:
