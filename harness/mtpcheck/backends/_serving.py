@@ -52,6 +52,8 @@ class Turn:
     proposed: list[int]
     #: For each proposed draft, how far the drafter's best logit led its second, if that is known.
     leads: list[float] = field(default_factory=list)
+    #: Whether the engine left its drafter out by design, and `proposed` only fills the places.
+    filler: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,8 @@ class DecodingDriver(ABC):
     pinned: Mapping[str, Any] = {}
     #: Whether the drafter applies a request's bias and penalties.
     adjusts_drafts: bool
+    #: Whether it verifies only the first drafts when it is short of tokens, blocks or length.
+    trims_drafts = False
     #: Features that no scenario can have, each with the reason. Scenarios are stripped of those
     #: that are a field of `Settings`, `Params` or `Request`, or "chunked_prefill".
     out_of_reach: Mapping[str, str] = {}

@@ -5,55 +5,81 @@ from typing import Any
 
 from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Backend, BatchDriver, MetadataDriver, Options, UnsupportedError
-from mtpcheck.backends.vllm import _host
+from mtpcheck.backends._serving import DecodingDriver
+from mtpcheck.backends.vllm import _host, _runners
+from mtpcheck.backends.vllm._engine import Engines, default_runner
 from mtpcheck.scenarios._batch import CAPACITY
 
-
-class VllmBackend(Backend):
-    runner = "vllm.v1.worker.gpu_model_runner"
-    stand_ins = _host.STAND_INS
-    speculative_code = (
+_SPECULATIVE_CODE = {
+    "v1": (
         "v1/spec_decode/eagle.py",
         "v1/spec_decode/llm_base_proposer.py",
         "v1/sample/rejection_sampler.py",
         "v1/worker/gpu_input_batch.py",
-    )
+    ),
+    "v2": (
+        "v1/worker/gpu/spec_decode/speculator.py",
+        "v1/worker/gpu/spec_decode/autoregressive/speculator.py",
+        "v1/worker/gpu/spec_decode/target_dependent_ar/speculator.py",
+        "v1/worker/gpu/spec_decode/mtp/speculator.py",
+        "v1/worker/gpu/spec_decode/rejection_sampler*.py",
+        "v1/worker/gpu/states.py",
+    ),
+}
 
+
+class VllmBackend(Backend):
     def __init__(self, options: Options) -> None:
-        if options.device not in (None, "cpu"):
-            raise UnsupportedError(f"the vLLM adapter runs on cpu, not on {options.device}")
-        self._options = options
-        self.version = _host.import_on_host(options.scratch).__version__
+        if options.device not in (None, "cpu", "cuda"):
+            raise UnsupportedError(f"the vLLM adapter runs on cpu or cuda, not on {options.device}")
+        self._options, self.device = options, options.device or "cpu"
+        if self.device == "cpu":
+            self.version = _host.import_on_host(options.scratch).__version__
+            self.stand_ins = _host.STAND_INS
+        else:
+            self.version = _host.import_on_gpu(options.scratch).__version__
+        present, wanted = _runners.present(), options.engine_args.get("runner")
+        if wanted is not None and wanted not in present:
+            has = " and ".join(present) or "none that the adapter knows"
+            raise UnsupportedError(f"runner={wanted} is no runner of this vLLM, which has {has}")
+        #: `batch` and `metadata` need no weights, so they cover every runner unless one is named.
+        self._runners = [wanted] if wanted else present
+        self._generates = wanted or default_runner(options)
+        others = [_runners.MODULES[name] for name in self._runners if name != self._generates]
+        self.runner = ", and for batch and metadata ".join([_runners.MODULES[self._generates], *others])
+        self.speculative_code = [p for name in self._runners for p in _SPECULATIVE_CODE[name]]
 
     def batch(self) -> BatchDriver:
         from mtpcheck.backends.vllm._batch import VllmBatch
 
-        return VllmBatch(self._config)
+        return VllmBatch(self._weightless("v1"))
 
     def metadata(self) -> MetadataDriver:
         from mtpcheck.backends.vllm._metadata import VllmMetadata
 
-        return VllmMetadata(self._config)
+        return VllmMetadata(self._weightless("v1"))
+
+    def decoding(self) -> DecodingDriver:
+        return self._decoding
 
     @cached_property
-    def _config(self) -> Any:
+    def _decoding(self) -> DecodingDriver:
+        from mtpcheck.backends.vllm._decoding import VllmDecoding
+
+        return VllmDecoding(Engines(self._options, self._generates))
+
+    def _weightless(self, runner: str) -> Any:
         from vllm.config import set_current_vllm_config
-        from vllm.engine.arg_utils import EngineArgs
 
         options = self._options
-        arguments = {
-            "model": options.model or _tiny.write_config(options.scratch / "model"),
-            "skip_tokenizer_init": True,
-            "enforce_eager": True,
-            "dtype": "float32",
-            "speculative_config": {"method": "mtp", "num_speculative_tokens": _tiny.DRAFT_TOKENS},
-            **options.engine_args,
+        config = Engines(options, runner).config(
+            _tiny.DRAFT_TOKENS,
+            model=options.model or _tiny.write_config(options.scratch / "model"),
             # Scenarios are made for these sizes.
-            "max_model_len": _tiny.MAX_LEN,
-            "max_num_batched_tokens": 256,
-            "max_num_seqs": CAPACITY,
-        }
-        config = EngineArgs(**arguments).create_engine_config()
+            max_model_len=_tiny.MAX_LEN,
+            max_num_batched_tokens=256,
+            max_num_seqs=CAPACITY,
+        )
         with set_current_vllm_config(config):
             _host.join_world_of_one(options.scratch)
         return config

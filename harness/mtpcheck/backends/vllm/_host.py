@@ -6,10 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from mtpcheck.backends._base import UnsupportedError
+
 STAND_INS = (
     "the device: an out-of-tree platform whose tensors live on the host, with no warm-up",
     "CUDA streams, events and pinned memory: vLLM's own, from vllm.v1.worker.cpu.shm",
     "the GPU for Triton kernels: their source is interpreted on NumPy",
+    "CUDA graphs: the operators of a capture are recorded, and replayed on the same memory",
     "attention over the KV cache (unified_attention): torch",
     "the experts' matrix products (fused_experts): torch",
     "norms, activations, rotary embedding, routing, penalties: vLLM's own torch forms",
@@ -35,10 +38,16 @@ def platform_plugin() -> str:
     return "mtpcheck.backends.vllm._platform.HostPlatform"
 
 
-def import_as_is(scratch: Path) -> Any:
+def _import(scratch: Path) -> Any:
     os.environ.update(_PRIVATE, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
     return importlib.import_module("vllm")
+
+
+def import_on_gpu(scratch: Path) -> Any:
+    if not importlib.import_module("torch").cuda.is_available():
+        raise UnsupportedError("--device cuda needs a GPU, and vLLM's torch finds none")
+    return _import(scratch)
 
 
 def import_on_host(scratch: Path) -> Any:
@@ -51,7 +60,7 @@ def import_on_host(scratch: Path) -> Any:
         f"[vllm.platform_plugins]\nmtpcheck = {__name__}:{platform_plugin.__name__}\n"
     )
     sys.path.append(str(info.parent))
-    vllm = import_as_is(scratch)
+    vllm = _import(scratch)
     importlib.import_module("vllm.v1.worker.cpu.shm")
     importlib.import_module("mtpcheck.backends.vllm.lockstep._launch").install()
     # vLLM inspects each model class in a new interpreter, to keep CUDA out of this one. Here that

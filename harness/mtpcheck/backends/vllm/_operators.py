@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from mtpcheck.backends._base import UnsupportedError
+from mtpcheck.backends.vllm._graphs import as_one_kernel
 
 _BEYOND_ATTENTION = ("alibi_slopes", "sinks", "output_scale", "mm_prefix_range", "rswa_window")
 
@@ -82,7 +83,7 @@ def install() -> None:
 
     buffer_utils.is_uva_available = host_buffers.is_uva_available = lambda: True
     torch.cuda.get_device_capability = lambda device=None: (9, 0)  # asked for a tile's size
-    triton_attn.unified_attention = attention
+    triton_attn.unified_attention = as_one_kernel(attention)
     UnquantizedFusedMoEMethod.apply = _apply_experts
     UnquantizedFusedMoEMethod.is_monolithic = False  # so that vLLM's own router runs
     torch.Generator = _Generator  # type: ignore[misc]

@@ -22,6 +22,18 @@ class HostPlatform(Platform):  # type: ignore[misc]
         return "vllm.v1.attention.backends.triton_attn.TritonAttentionBackend"
 
     @classmethod
+    def support_static_graph_mode(cls) -> bool:
+        return True
+
+    @classmethod
+    def graph_pool_handle(cls) -> None:
+        return None
+
+    @classmethod
+    def get_static_graph_wrapper_cls(cls) -> str:
+        return "vllm.compilation.cuda_graph.CUDAGraphWrapper"
+
+    @classmethod
     def is_pin_memory_available(cls) -> bool:
         return False
 

@@ -8,7 +8,7 @@ from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.worker import gpu_worker, worker_base
 from vllm.v1.worker.workspace import init_workspace_manager
 
-from mtpcheck.backends.vllm import _operators, _runners
+from mtpcheck.backends.vllm import _graphs, _operators, _runners
 
 _KV_CACHE_BYTES = 2**26  # unless the engine is told its number of blocks
 
@@ -16,6 +16,7 @@ _KV_CACHE_BYTES = 2**26  # unless the engine is told its number of blocks
 class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
     def init_device(self) -> None:
         _operators.install()
+        _graphs.install()
         self.device = torch.device("cpu")
         gpu_worker.init_worker_distributed_environment(
             self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
@@ -29,10 +30,12 @@ class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
         return int(self.cache_config.kv_cache_memory_bytes or _KV_CACHE_BYTES)
 
     def compile_or_warm_up_model(self) -> Any:
+        if not self.model_config.enforce_eager:
+            self.model_runner.capture_model()
         return worker_base.CompilationTimes(0.0, 0.0)
 
     def _maybe_get_memory_pool_context(self, tag: str) -> Any:
         return nullcontext()
 
     def shutdown(self) -> None:
-        """The process groups serve the next engine too, and the rest is garbage."""
+        """There is no device memory to give back."""

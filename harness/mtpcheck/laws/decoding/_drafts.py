@@ -13,7 +13,7 @@ from mtpcheck.scenarios._decoding import Settings
 
 
 def check_acceptance(
-    name: str, turns: Sequence[Turn], output: Output, expected: Expected, drafts: int
+    name: str, turns: Sequence[Turn], output: Output, expected: Expected, drafts: int, trims: bool
 ) -> None:
     """The drafts that were proposed are verified, and exactly the right ones are accepted."""
 
@@ -24,7 +24,8 @@ def check_acceptance(
     done = 0
     proposed: list[int] = []
     for turn in turns:
-        if done and turn.new_tokens and (turn.verified != proposed or len(proposed) != drafts):
+        due = proposed[: len(turn.verified)] if trims else proposed
+        if done and turn.new_tokens and (turn.verified != due or len(proposed) != drafts):
             raise breach(
                 "draft_token_ids", f"are not the {drafts} proposed", proposed, turn.verified
             )
@@ -44,6 +45,17 @@ def check_acceptance(
     if totals != [output.drafted, output.accepted]:
         what = "and 'num_drafted' are not the sums over its steps"
         raise breach("num_accepted", what, totals, [output.drafted, output.accepted])
+
+
+def fixed_by_seed(turns: Sequence[Turn], drafts: int) -> int:
+    """Rejection sampling spends its random numbers by the drafts. So a seed fixes the tokens only
+    up to the first step that had fewer of them, or other ones."""
+    done, filler = 0, False
+    for turn in turns:
+        if done and turn.new_tokens and (filler or len(turn.verified) < drafts):
+            break
+        done, filler = done + len(turn.new_tokens), turn.filler
+    return done
 
 
 def wrong_draft(

@@ -6,7 +6,7 @@ from mtpcheck.backends._base import Backend
 from mtpcheck.backends._serving import DraftOracle, Step
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.decoding._breach import BreachError
-from mtpcheck.laws.decoding._drafts import CleanDrafts, check_acceptance
+from mtpcheck.laws.decoding._drafts import CleanDrafts, check_acceptance, fixed_by_seed
 from mtpcheck.laws.decoding._expected import Expectations, Expected
 from mtpcheck.laws.decoding._outputs import EXACT, check_end, check_logprobs, check_tokens
 from mtpcheck.laws.decoding._picture import pictured
@@ -97,7 +97,17 @@ class DecodingLaw(Law):
     ) -> None:
         """Tokens first, as wrong tokens make everything else wrong too."""
         driver, outputs = self._driver, served.outputs
-        agreed = [n for n in outputs if check_tokens(n, outputs[n], expected[n], driver)]
+        every = [turn for step in served.steps for turn in step.turns]
+        turns_of = {name: [turn for turn in every if turn.request == name] for name in outputs}
+        short = bool(settings.chunk or settings.preemption or settings.max_len)
+        trims, agreed = driver.trims_drafts and short, []
+        for name, output in outputs.items():
+            firm = len(output.tokens)
+            if trims and expected[name].params.temperature:
+                firm = fixed_by_seed(turns_of[name], settings.drafts)
+            start = replace(output, tokens=output.tokens[:firm])
+            if check_tokens(name, start, expected[name], driver) and start == output:
+                agreed.append(name)
         for name, output in outputs.items():
             check_end(name, output, expected[name], driver.eos, name in served.aborted)
         for name in agreed:
@@ -111,8 +121,8 @@ class DecodingLaw(Law):
             check_logprobs(
                 name, "logprobs", output.logprobs, asked, params.logprobs or 0, driver.tolerance
             )
-            turns = [turn for step in served.steps for turn in step.turns if turn.request == name]
-            check_acceptance(name, turns, output, expected[name], settings.drafts)
+            turns = turns_of[name]
+            check_acceptance(name, turns, output, expected[name], settings.drafts, trims)
             if not (settings.drafts and output.tokens):
                 continue
             asked = []

@@ -30,7 +30,7 @@ class Prefilled:
         prompt, tokens, proposals = expected.request.prompt, list[int](), []
         for turn in turns:
             tokens += turn.new_tokens
-            if turn.proposed and 0 < len(tokens) < expected.limit:
+            if turn.proposed and not turn.filler and 0 < len(tokens) < expected.limit:
                 proposals.append(((*prompt, *tokens[:-1]), tokens[-1], turn.proposed))
         new = [before for before, _, _ in proposals if (plain, before) not in self._known]
         for start in range(0, len(new), _AT_ONCE):

@@ -22,6 +22,7 @@ from mtpcheck.backends.vllm.lockstep._values import (
     numpy_type,
     operands,
     same_tail,
+    sizes_of,
 )
 
 _NUMBERS = (bool, int, float)
@@ -154,16 +155,8 @@ def _builtin(plain: Callable[..., Any], pairwise: Callable[..., Block]) -> Calla
     return lambda *all: reduce(pairwise, all) if Block in map(type, all) else plain(*all)
 
 
-def _shape(sizes: tuple[Any, ...]) -> tuple[int, ...]:
-    return tuple(map(int, sizes[0] if isinstance(sizes[0], tuple | list) else sizes))
-
-
-def _reshape(input: Block, *shape: Any, can_reorder: bool = False) -> Block:
-    return Block(input.data.reshape(len(input.data), *input.shape).reshape(-1, *_shape(shape)))
-
-
 def _broadcast_to(input: Block, *shape: Any) -> Block:
-    return Block(np.broadcast_arrays(*aligned(input.data, np.empty((1, *_shape(shape)))))[0])
+    return Block(np.broadcast_arrays(*aligned(input.data, np.empty((1, *sizes_of(shape)))))[0])
 
 
 def _interleave(a: Block, b: Block) -> Block:
@@ -256,7 +249,7 @@ LANGUAGE = SimpleNamespace(
     min=_min,
     argmax=_place_of(_max),
     argmin=_place_of(_min),
-    reshape=_reshape,
+    reshape=Block.reshape,
     broadcast_to=_broadcast_to,
     interleave=_interleave,
     dot=_dot,

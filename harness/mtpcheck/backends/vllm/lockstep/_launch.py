@@ -10,6 +10,7 @@ import numpy as np
 from triton.runtime.interpreter import InterpretedFunction
 
 from mtpcheck.backends._base import Array
+from mtpcheck.backends.vllm._graphs import as_one_kernel
 from mtpcheck.backends.vllm.lockstep._language import assigned
 from mtpcheck.backends.vllm.lockstep._memory import StrayStoreError, pointer_into, running
 from mtpcheck.backends.vllm.lockstep._rewrite import constant, rewritten
@@ -75,6 +76,7 @@ def _argument(value: Any) -> Any:
 kernel_of = cache(Kernel)
 
 
+@as_one_kernel
 def _run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     kernel = kernel_of(self.fn)
     if not (warmup or kernel.is_foreign):

@@ -41,6 +41,11 @@ def same_tail(data: Array) -> None:
         raise TooNarrow
 
 
+def sizes_of(shape: tuple[Any, ...]) -> tuple[int, ...]:
+    """A shape that is given as several arguments or as one."""
+    return tuple(map(int, shape[0] if isinstance(shape[0], tuple | list) else shape))
+
+
 def numpy_type(kind: Any) -> np.dtype[Any]:
     return _NUMPY_TYPES[kind.name]
 
@@ -163,6 +168,11 @@ class Block:
         if dtype.name == "bf16":
             return Block(from_bfloat16(to_bfloat16(self.data)))
         return Block(self.data.astype(numpy_type(dtype), copy=False))
+
+    def reshape(self, *shape: Any, can_reorder: bool = False) -> "Block":
+        if is_narrowed(self.data):
+            raise TooNarrow
+        return Block(self.data.reshape(len(self.data), *sizes_of(shape)))
 
     def _uniform(self) -> Any:
         if self.data.ndim > 1:

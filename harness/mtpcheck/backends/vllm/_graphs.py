@@ -1,0 +1,85 @@
+"""CUDA graphs on the host. As on a GPU, a replay runs no Python of the engine's: it repeats the
+captured operators on the same memory, with every number as it was at the capture."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+_ON_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+_capturing: list["Graph"] = []
+
+
+def _tensors(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def _refill(outputs: list[torch.Tensor], compute: Callable[[], Any]) -> None:
+    fresh = compute()
+    for old, new in zip(outputs, [fresh] if torch.is_tensor(fresh) else fresh, strict=True):
+        old.copy_(new)
+
+
+class Graph(TorchDispatchMode):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.calls: list[Callable[[], Any]] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.namespace != "aten":  # vLLM's own, whose Python reads the step's context
+            with self:
+                return func.redispatch(_ON_CPU, *args, **kwargs)
+        call = partial(func, *args, **kwargs)
+        result = call()
+        given = {tensor.untyped_storage().data_ptr() for tensor in _tensors((args, kwargs))}
+        outputs = _tensors(result)
+        if func._schema.is_mutable:
+            self.calls.append(call)
+        elif any(out.untyped_storage().data_ptr() not in given for out in outputs):  # no view
+            self.calls.append(partial(_refill, outputs, call))
+        return result
+
+    @torch.inference_mode()
+    def replay(self) -> None:
+        for call in self.calls:
+            call()
+
+    def reset(self) -> None:
+        self.calls.clear()
+
+
+@contextmanager
+def capture(graph: Graph, *args: Any, **kwargs: Any) -> Iterator[None]:
+    _capturing.append(graph)
+    try:
+        with graph:
+            yield
+    finally:
+        _capturing.pop()
+
+
+def as_one_kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """A graph holds the function itself, which must leave its results in its arguments."""
+
+    @wraps(function)
+    def launch(*args: Any, **kwargs: Any) -> None:
+        if not _capturing:
+            return function(*args, **kwargs)
+        _capturing[-1].calls.append(partial(function, *args, **kwargs))
+        with _disable_current_modes():  # type: ignore[no-untyped-call]
+            return function(*args, **kwargs)
+
+    return launch
+
+
+def install() -> None:
+    from vllm.compilation import cuda_graph
+
+    patched: Any = torch.cuda
+    patched.CUDAGraph, patched.graph = Graph, capture
+    cuda_graph.weak_ref_tensors = lambda tensors: tensors  # compiled, and only saves memory
