@@ -37,7 +37,16 @@ def package(vllm_python):
 
 @pytest.fixture(scope="module")
 def found(checked, vllm_python):
-    return checked("run", "vllm", "--python", vllm_python, "--profile", "quick")
+    return checked(
+        "run",
+        "vllm",
+        "--python",
+        vllm_python,
+        "--profile",
+        "quick",
+        "--checks",
+        "calls,aliasing,init,batch,metadata",
+    )
 
 
 def on_the_sink(done):

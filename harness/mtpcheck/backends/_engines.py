@@ -42,7 +42,8 @@ KINDS = {
             "vllm",
             "vllm",
             "mtpcheck.backends.vllm._backend:VllmBackend",
-            ("batch", "metadata"),
+            ("batch", "metadata", "decoding"),
+            gpu=True,
             needs_checkpoint=True,
         ),
         Kind(

@@ -46,7 +46,9 @@ class VllmBackend(Backend):
         self._runners = [wanted] if wanted else present
         self._generates = wanted or default_runner(options)
         others = [_runners.MODULES[name] for name in self._runners if name != self._generates]
-        self.runner = ", and for batch and metadata ".join([_runners.MODULES[self._generates], *others])
+        self.runner = ", and for batch and metadata ".join(
+            [_runners.MODULES[self._generates], *others]
+        )
         self.speculative_code = [p for name in self._runners for p in _SPECULATIVE_CODE[name]]
 
     def batch(self) -> BatchDriver:

@@ -42,7 +42,9 @@ class VllmDecoding(DecodingDriver):
     def __init__(self, engines: Engines) -> None:
         self._engines, given = engines, engines.arguments
         self.pinned = {field: given[name] for name, field in _SETTINGS.items() if name in given}
-        if (drafts := given.get("speculative_config", {}).get("num_speculative_tokens")) is not None:
+        if (
+            drafts := given.get("speculative_config", {}).get("num_speculative_tokens")
+        ) is not None:
             self.pinned["drafts"] = drafts
         config = engines.config(self.pinned.get("drafts", 1))
         model = config.model_config
@@ -73,7 +75,8 @@ class VllmDecoding(DecodingDriver):
             max_model_len=length,
             max_num_batched_tokens=budget or length * settings.max_seqs,
             # One block is never used.
-            num_gpu_blocks_override=1 + (blocks + 1 if settings.preemption else blocks * settings.max_seqs),
+            num_gpu_blocks_override=1
+            + (blocks + 1 if settings.preemption else blocks * settings.max_seqs),
         )
         engine = self._engines.start(config)
         if settings.reorder and self._engines.runner == "v1":
@@ -155,7 +158,9 @@ class _Server(Server):
         layers = runner.compilation_config.static_forward_context
         rows = {key: row for key, row in self._probe.last.rows.items() if key in running}
         for number, group in enumerate(runner.kv_cache_config.kv_cache_groups):
-            dead = [s for key, row in rows.items() for s in self._slots(key, number)[row.computed :]]
+            dead = [
+                s for key, row in rows.items() for s in self._slots(key, number)[row.computed :]
+            ]
             slots = torch.tensor(dead, dtype=torch.int64, device=runner.device)
             for layer in (layers[name] for name in group.layer_names if dead):
                 shape = (len(dead), layer.num_kv_heads, layer.head_size)
@@ -188,7 +193,11 @@ class _Server(Server):
             written = {self._names[key]: row.slots[group] for key, row in ran.rows.items()}
             # A request may find a prefix in blocks that another is filling in this very step.
             filled = set[tuple[int, int]]()
-            for row in ran.rows.values() if self._engine.vllm_config.cache_config.enable_prefix_caching else ():
+            for row in (
+                ran.rows.values()
+                if self._engine.vllm_config.cache_config.enable_prefix_caching
+                else ()
+            ):
                 filled.update(zip(row.positions, row.slots[group], strict=True))
             held = {}
             for key, row in ran.rows.items():
@@ -210,7 +219,9 @@ class _Server(Server):
         if not arguments["scheduler_output"].total_num_scheduled_tokens:
             return result
         ran, slots, entering = self._in_flight.popleft()
-        new = {out.request_id: out.new_token_ids for some in result.values() for out in some.outputs}
+        new = {
+            out.request_id: out.new_token_ids for some in result.values() for out in some.outputs
+        }
         turns = []
         for key, row in ran.rows.items():
             name = self._names[key]
@@ -220,7 +231,9 @@ class _Server(Server):
             # The scheduler pads a prompt's last token with places for drafts, which nobody drafted.
             verified = row.tokens[-row.drafts :] if row.drafts and key not in entering else []
             accepted = row.sampled - 1 if verified else 0
-            turns.append(Turn(name, verified, accepted, tokens, row.proposed, row.leads, row.filler))
+            turns.append(
+                Turn(name, verified, accepted, tokens, row.proposed, row.leads, row.filler)
+            )
             self._turns[name].append(turns[-1])
         self._step = Step(turns, slots)
         return result

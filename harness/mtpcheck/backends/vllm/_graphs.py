@@ -71,7 +71,7 @@ def as_one_kernel(function: Callable[..., None]) -> Callable[..., None]:
         if not _capturing:
             return function(*args, **kwargs)
         _capturing[-1].calls.append(partial(function, *args, **kwargs))
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             return function(*args, **kwargs)
 
     return launch

@@ -30,6 +30,7 @@ _ON_HOST = {
     "CUDA_VISIBLE_DEVICES": "",
     "TRITON_INTERPRET": "1",
     "TORCHDYNAMO_DISABLE": "1",
+    "TQDM_DISABLE": "1",
     "VLLM_PLUGINS": "mtpcheck",
 }
 

@@ -41,7 +41,7 @@ def attention(
     unseen = places > last
     if window_size[0] >= 0:
         unseen |= places < last - window_size[0]
-    queries = q[: len(tokens)].unflatten(1, (k.shape[2], -1))
+    queries = torch.unflatten(q[: len(tokens)], 1, (k.shape[2], -1))
     scores = (queries @ keys.permute(0, 2, 3, 1)).float() * softmax_scale
     weights = scores.masked_fill_(unseen[:, None, None], -torch.inf).softmax(-1).nan_to_num_(0.0)
     out[: len(tokens)] = (weights.to(v.dtype) @ values.transpose(1, 2)).flatten(1, 2)
@@ -52,7 +52,9 @@ def experts(
 ) -> torch.Tensor:
     """Every expert on every token. For a small model that is faster than picking them."""
     gate, up = (x @ w13.mT).chunk(2, dim=-1)
-    shares = torch.zeros(len(x), len(w13)).scatter_add_(1, ids.long().clamp(0), weights * (ids >= 0))
+    shares = torch.zeros(len(x), len(w13)).scatter_add_(
+        1, ids.long().clamp(0), weights * (ids >= 0)
+    )
     return (((F.silu(gate) * up) @ w2.mT) * shares.T[..., None].to(x.dtype)).sum(0)
 
 

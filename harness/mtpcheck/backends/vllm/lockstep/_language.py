@@ -104,7 +104,9 @@ def _summands(block: Block, dtype: Any) -> Block:
     return Block(data.astype("i4" if data.dtype.kind == "i" else "u4")) if small else block
 
 
-def _sum(input: Block, axis: int | None = None, keep_dims: bool = False, dtype: Any = None) -> Block:
+def _sum(
+    input: Block, axis: int | None = None, keep_dims: bool = False, dtype: Any = None
+) -> Block:
     data, along = _axes(_summands(input, dtype), axis)
     return Block(data.sum(along, data.dtype, keepdims=keep_dims))
 
@@ -217,7 +219,9 @@ BUILTINS = {
 LANGUAGE = SimpleNamespace(
     **{name: kind for name, kind in vars(tl).items() if isinstance(kind, tl.dtype)},
     **_MATH,
-    **dict.fromkeys(("assume", "constexpr", "debug_barrier", "max_contiguous", "multiple_of"), _first),
+    **dict.fromkeys(
+        ("assume", "constexpr", "debug_barrier", "max_contiguous", "multiple_of"), _first
+    ),
     math=MATH,
     pointer_type=tl.pointer_type,
     program_id=lambda axis: Block(running.ids[axis]),

@@ -16,7 +16,7 @@ from mtpcheck.backends.vllm.lockstep._memory import StrayStoreError, pointer_int
 from mtpcheck.backends.vllm.lockstep._rewrite import constant, rewritten
 from mtpcheck.backends.vllm.lockstep._values import Diverged, TooNarrow
 
-_FEWEST_LANES = 16
+_FEWEST_LANES, _MOST_LANES = 16, 2**20
 _MANY_PROGRAMS = 64
 
 one_by_one: Callable[..., Any] = InterpretedFunction.run
@@ -52,14 +52,20 @@ class Kernel:
         body, large = rewritten(self._function), every.shape[1] > _MANY_PROGRAMS
         waiting = [every] if every.size else []
         while waiting:
-            running.ids, running.lanes, kept = waiting.pop(), self._lanes[large], len(running.stores)
+            running.ids, running.lanes, kept = (
+                waiting.pop(),
+                self._lanes[large],
+                len(running.stores),
+            )
             try:
                 body(**values)
             except Diverged as split:
                 running.undo(kept)
                 keys = reversed(dict.fromkeys(split.keys.tolist()))
                 waiting += [running.ids[:, split.keys == key] for key in keys]
-            except TooNarrow:
+            except (TooNarrow, ValueError):  # a narrowed block has met a whole one, perhaps
+                if running.lanes >= _MOST_LANES:
+                    raise
                 running.undo(kept)
                 self._lanes[large] *= 4
                 waiting.append(running.ids)

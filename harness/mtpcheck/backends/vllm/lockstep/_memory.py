@@ -77,7 +77,8 @@ class Pointer:
 
 @lru_cache(maxsize=4096)
 def _view(address: int, size: int, dtype: np.dtype[Any]) -> Array:
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype, size // dtype.itemsize)
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, dtype, size // dtype.itemsize)
 
 
 @lru_cache(maxsize=64)

@@ -13,7 +13,9 @@ from triton.runtime.interpreter import InterpretedFunction
 
 from mtpcheck.backends.vllm.lockstep import _language
 
-_HELPERS = {f"_{f.__name__}_": f for f in (_language.assigned, _language.junction, _language.negation)}
+_HELPERS = {
+    f"_{f.__name__}_": f for f in (_language.assigned, _language.junction, _language.negation)
+}
 _NO_ARGUMENTS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
 
 

@@ -104,7 +104,9 @@ def operands(left: Any, right: Any) -> tuple[Array, Array]:
 
 
 def _divide(a: Array, b: Array) -> Any:
-    return a / b if a.dtype.itemsize > 2 and a.dtype.kind == "f" else a.astype(FLOAT) / b.astype(FLOAT)
+    return (
+        a / b if a.dtype.itemsize > 2 and a.dtype.kind == "f" else a.astype(FLOAT) / b.astype(FLOAT)
+    )
 
 
 def _quotient(a: Array, b: Array) -> Any:
