@@ -94,6 +94,7 @@ class Measurement:
     #: Of each repeat, and of the same requests without speculation right after it.
     seconds: tuple[float, ...] = ()
     plain_seconds: tuple[float, ...] = ()
+    by_request: tuple[float, ...] = ()  # the share of each request's drafts that were accepted
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from mtpcheck.laws._lines import unreached
 from mtpcheck.laws._search import LOSSES, Search, Witness
 from mtpcheck.report._progress import Progress
 from mtpcheck.report._text import count
-from mtpcheck.results._baseline import apply_baseline, load_baseline, save_baseline
+from mtpcheck.results._baseline import Entry, apply_baseline, load_baseline, save_baseline
 from mtpcheck.results._model import (
     SOURCE_CHECKS,
     CheckResult,
@@ -86,7 +86,12 @@ def _with_baseline(run: Run, plan: Plan) -> Run:
         return run
     if plan.update_baseline:
         save_baseline(plan.baseline, run)
-    run = apply_baseline(run, load_baseline(plan.baseline))
+    return with_known(run, load_baseline(plan.baseline))
+
+
+def with_known(run: Run, known: Sequence[Entry]) -> Run:
+    """The run with these findings as warnings."""
+    run = apply_baseline(run, known)
     # A known failure may have kept a law from all that a pass needs. Its reason then says so.
     checks = [
         replace(check, verdict="inconclusive")

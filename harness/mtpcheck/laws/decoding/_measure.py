@@ -36,4 +36,5 @@ def measure(driver: DecodingDriver, repeats: int) -> Measurement:
         tokens=sum(len(output.tokens) for output in served.outputs.values()),
         seconds=tuple(round(fast.seconds, 6) for fast, _ in pairs),
         plain_seconds=tuple(round(plain.seconds, 6) for _, plain in pairs),
+        by_request=tuple(round(o.accepted / max(o.drafted, 1), 4) for o in served.outputs.values()),
     )
