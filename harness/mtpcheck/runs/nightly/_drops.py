@@ -35,7 +35,7 @@ def with_drops(run: Run, earlier: Sequence[Night], machine: str) -> Run:
             checks.append(CheckResult(test.check, "fail" if drops else "pass", notes=notes))
         elif pairs:
             # A history has to start somewhere, so this is no reason to fail the job.
-            reason = f"it needs {count(test.least_nights, 'like night')}, and there are {most}"
+            reason = f"it needs {count(test.least_nights, 'night')} to compare with, and has {most}"
             checks.append(CheckResult(test.check, "inconclusive", reason))
             allowed.append(test.check)
         else:

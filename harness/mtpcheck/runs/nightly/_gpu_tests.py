@@ -46,7 +46,8 @@ def run_tests(
             cases = [case for case in ElementTree.parse(junit).iter("testcase") if case.get("name")]
     findings = [finding for case in cases if (finding := _failure(case))]
     skips = Counter(s.get("message", "") for case in cases for s in case.iter("skipped"))
-    ran, reason = len(cases) - skips.total(), None
+    ran = len(cases) - skips.total()
+    reason: str | None = None
     tail = log.read_text(errors="replace").strip().splitlines()[-_LAST_LINES:]
     if status is None:
         reason = f"{SPENT} after {count(ran, 'test')}"
