@@ -12,16 +12,31 @@ from mtpcheck._files import cache_dir
 from mtpcheck.cli import _bisect, _compare, _faults, _nightly, _replay, _report, _run, _scan, _setup
 from mtpcheck.report._text import printable
 
+_EXAMPLES = """examples:
+  mtpcheck run
+  mtpcheck scan ./FastDeploy
+  mtpcheck run ./vllm --python ~/envs/vllm/bin/python
 
-def main(argv: Sequence[str] | None = None) -> int:
+Each command has its own --help. In an engine's repository, `pytest --mtpcheck=.` runs the checks
+as tests."""
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="mtpcheck", description="Find multi-token prediction bugs in inference engines."
+        prog="mtpcheck",
+        description="Find multi-token prediction bugs in inference engines.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"mtpcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in (_run, _scan, _replay, _bisect, _compare, _nightly, _faults, _report, _setup):
         command.register(commands)
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(argv)
     # Hypothesis would otherwise leave its files in the user's folder.
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_dir() / "hypothesis"))
     # A cancelled job or a closed terminal ends as Ctrl-C does: results are kept.

@@ -57,6 +57,8 @@ def run_tests(
         findings, reason = [*findings, died], "the tests after that one did not run"
     elif status > 1 or bool(status) != bool(findings):
         reason = f"pytest ended with status {status}: {''.join(tail[-1:])}"
+    elif not cases:
+        reason = "pytest gave no results"
     elif not ran:
         reason = f"every test was skipped: {'; '.join(skips)}"
     verdict: Verdict = "pass" if not reason else "inconclusive" if ran else "not-run"
