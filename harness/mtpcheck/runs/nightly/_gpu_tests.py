@@ -33,8 +33,8 @@ def run_tests(
     folder: Path, on_gpu: bool, budget: Budget, log: Path, tick: Callable[[], None]
 ) -> tuple[CheckResult, list[Finding]]:
     if not folder.is_dir():
-        reason = f"there is no folder {folder}; name one with --tests, or leave it out of --checks"
-        return CheckResult(CHECK, "not-run", reason), []
+        cause = f"there is no folder {folder}; name one with --tests, or allow the skip"
+        return CheckResult(CHECK, "not-run", cause), []
     if importlib.util.find_spec("pytest") is None:
         return CheckResult(CHECK, "not-run", "pytest is not installed"), []
     started = time.monotonic()
@@ -46,8 +46,7 @@ def run_tests(
             cases = [case for case in ElementTree.parse(junit).iter("testcase") if case.get("name")]
     findings = [finding for case in cases if (finding := _failure(case))]
     skips = Counter(s.get("message", "") for case in cases for s in case.iter("skipped"))
-    ran = len(cases) - skips.total()
-    reason: str | None = None
+    ran, reason = len(cases) - skips.total(), None
     tail = log.read_text(errors="replace").strip().splitlines()[-_LAST_LINES:]
     if status is None:
         reason = f"{SPENT} after {count(ran, 'test')}"
