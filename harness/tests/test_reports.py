@@ -1,15 +1,11 @@
-"""Results on disk, and as a page, JUnit and text."""
+"""Results on disk, and as JUnit and text."""
 
-import json
-from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from mtpcheck._errors import UsageError
-from mtpcheck.cli._main import main
-from mtpcheck.report._html import render_html
 from mtpcheck.report._junit import render_junit
 from mtpcheck.report._terminal import render_terminal
 from mtpcheck.results._json import dump_run, load_run
@@ -88,34 +84,12 @@ def test_a_damaged_result_is_refused(text, cause, tmp_path):
         load_run(tmp_path / "result.json")
 
 
-def test_markup_stays_text_on_a_page_that_loads_nothing():
-    tags, texts = [], []
-    parser = HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
-    parser.handle_data = texts.append
-    page = render_html([(hostile_run(), Path("out"))])
-    parser.feed(page)
-    assert not [tag for tag, attributes in tags if tag in ("script", "link") or "src" in attributes]
-    assert '<script src="x">' in "".join(texts)
-    assert page.encode()
-
-
 def test_markup_stays_text_in_junit_and_the_terminal():
     root = ElementTree.fromstring(render_junit([hostile_run()]).encode())
     assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("2", "1", "1")
     assert "<script" in root.find(".//failure").text
-    text = render_terminal(hostile_run(), Path("out"))
+    run = hostile_run()
+    run.faults.append(FaultResult(MARKUP, MARKUP, ()))
+    text = render_terminal(run, Path("out"))
     assert "\x1b" not in text
     assert "\\x1b[2J" in text
-
-
-def test_report_merges_results_and_keeps_the_worst_status(tmp_path):
-    for name, verdict in (("first", "pass"), ("second", "not-run")):
-        run = Run([CheckResult("batch", verdict)], engine=EngineInfo(f"{name}-engine", "root"))
-        (tmp_path / f"{name}.json").write_text(dump_run(run))
-    files = [str(path) for path in sorted(tmp_path.glob("*.json"))]
-    assert main(["report", *files, "--out", str(tmp_path / "out")]) == 3
-    page = (tmp_path / "out/index.html").read_text()
-    assert "first-engine" in page
-    assert "second-engine" in page
-    assert json.loads(Path(files[0]).read_text())["schema"] == 1

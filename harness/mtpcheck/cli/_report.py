@@ -8,19 +8,27 @@ from mtpcheck.cli._options import Commands
 
 _EXAMPLES = """examples:
   mtpcheck report vllm/result.json fastdeploy/result.json --out merged
+  mtpcheck report nights/*/result.json
+  mtpcheck report pull-request/ --earlier main/ --out report
 
-exit status: the worst of the results (1, then 3, then 0); 2 bad usage or input"""
+Results of one engine are joined as shards. One that is 12 hours older than another, or that
+another repeats, is an earlier night.
+
+exit status: the worst of the latest results (1, then 3, then 0); 2 bad usage or input"""
 
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser(
         "report",
         help="put stored results on one page",
-        description="Write one HTML page and one JUnit file for stored results.",
+        description="Write index.html, junit.xml and summary.md for stored results.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("results", nargs="+", type=Path, metavar="RESULT.json")
+    add = parser.add_argument
+    add("results", nargs="+", type=Path, metavar="RESULT.json", help="a result, or its folder")
+    add("--earlier", nargs="+", action="extend", default=[], type=Path, metavar="RESULT.json",
+        help="results against which findings are new, known or fixed")  # fmt: skip
     add_out(parser)
     parser.set_defaults(execute=_execute)
 
@@ -28,6 +36,6 @@ def register(commands: Commands) -> None:
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck.runs._merge import merge_results
 
-    page, status = merge_results(args.results, args.out)
+    page, status = merge_results(args.results, args.out, args.earlier)
     print(f"Report: {page}")
     return status

@@ -1,1 +1,1 @@
-"""A run as terminal text, HTML and JUnit."""
+"""A run as terminal text, HTML, Markdown and JUnit."""

@@ -42,7 +42,7 @@ def _cases(run: Run, check: CheckResult, suite: str) -> list[Element]:
         # Most CI pages show a skip as green, so only a skip that the user allowed is one.
         tag = "skipped" if check.check in run.allowed_skips else "error"
         SubElement(cases[0], tag, message=printable(f"{check.verdict}: {check.reason}"))
-    if rest := [f for f in run.findings if f.check == check.check and f not in errors]:
+    if rest := [f for f in run.findings if f.check == check.check and f.severity != "error"]:
         SubElement(cases[0], "system-out").text = "\n\n".join(map(finding_text, rest))
     return cases
 

@@ -1,6 +1,7 @@
 """A run as text for a terminal or a CI log."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from mtpcheck.report._text import count, finding_text, note_lines, printable
@@ -22,11 +23,16 @@ def check_line(result: CheckResult) -> str:
 
 def headline(run: Run) -> str:
     """The verdict of a whole run, in a sentence."""
-    warnings = sum(finding.severity == "warning" for finding in run.findings)
-    parts = [count(len(run.errors), "error"), count(warnings, "warning")]
-    if run.undecided:
-        parts.append(f"{count(len(run.undecided), 'check')} without a verdict")
-    word = {0: "Passed", 1: "Failed", 3: "Incomplete", 130: "Stopped"}[run.exit_status()]
+    return verdict_line(run.exit_status(), [run])
+
+
+def verdict_line(status: int, runs: Sequence[Run]) -> str:
+    errors = sum(len(run.errors) for run in runs)
+    warnings = sum(len(run.findings) for run in runs) - errors
+    parts = [count(errors, "error"), count(warnings, "warning")]
+    if undecided := sum(len(run.undecided) for run in runs):
+        parts.append(f"{count(undecided, 'check')} without a verdict")
+    word = {0: "Passed", 1: "Failed", 3: "Incomplete", 130: "Stopped"}[status]
     return f"{word}: {', '.join(parts)}."
 
 
@@ -63,7 +69,7 @@ def _fault_table(faults: list[FaultResult]) -> str:
     caught = sum(bool(fault.caught_by) for fault in faults)
     usual_total = sum(fault.caught_by_usual_test for fault in faults)
     lines.append(f"Caught {caught} of {len(faults)}. The usual test caught {usual_total}.")
-    return "\n".join(lines)
+    return printable("\n".join(lines))
 
 
 def render_replay(stored: Finding, run: Run, others: list[Finding]) -> str:

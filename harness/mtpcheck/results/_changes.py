@@ -8,8 +8,9 @@ from mtpcheck.results._model import SOURCE_CHECKS, Finding, Run
 
 Identity = tuple[str, str, str | None, str]
 
-_DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
-_ENDS_A_SCENARIO = ("crash", "hang", "worker-died")
+DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
+_CRASHES = ("crash", "hang", "worker-died")
+_REPORT_ONE_SYMPTOM = ("decoding", "sampling")
 
 
 def identity(finding: Finding) -> Identity:
@@ -35,7 +36,7 @@ class _Open:
     finding: Finding
     since: str | None
     depth: int  # of the run that last found it
-    crashes: frozenset[Identity]  # that did not hide it from that run
+    blockers: frozenset[Identity]  # findings that did not hide it from that run
 
 
 def changes(run: Run, earlier: Sequence[Run]) -> Changes:
@@ -59,21 +60,21 @@ def _advance(still_open: dict[Identity, _Open], run: Run) -> Changes:
     # A check that failed and gives a reason was cut short, or did not reach all that it must.
     whole = {c.check for c in run.checks if c.verdict in ("pass", "fail") and not c.reason}
     unread = {n.path for check in run.checks for n in check.notes if n.label == "not read"}
-    depth = _DEPTH.get(run.profile or "", 0)
-    crashes = frozenset(key for key, each in found.items() if each.rule in _ENDS_A_SCENARIO)
+    depth = DEPTH.get(run.profile or "", 0)
+    blockers = frozenset(key for key, finding in found.items() if _may_hide_others(finding))
     for key, old in list(still_open.items()):
         if key in found:
             continue
         if (
             old.finding.check in whole
             and old.finding.path not in unread
-            and (not _may_be_hidden(old, depth, crashes))
+            and (not _may_be_hidden(old, depth, blockers))
         ):
             result.fixed.append(still_open.pop(key).finding)
         else:
             result.unchecked.append(old.finding)
     for key, finding in found.items():
-        still_open[key] = _Open(finding, result.since.get(key, run.started), depth, crashes)
+        still_open[key] = _Open(finding, result.since.get(key, run.started), depth, blockers)
     return result
 
 
@@ -81,8 +82,12 @@ def _got_worse(old: Finding, new: Finding) -> bool:
     return (old.severity, new.severity) == ("warning", "error") and not is_known(old)
 
 
-def _may_be_hidden(old: _Open, depth: int, crashes: frozenset[Identity]) -> bool:
-    """A law may miss a bug in a shorter search, or behind a crash that has come since."""
+def _may_hide_others(finding: Finding) -> bool:
+    return finding.rule in _CRASHES or finding.check in _REPORT_ONE_SYMPTOM
+
+
+def _may_be_hidden(old: _Open, depth: int, blockers: frozenset[Identity]) -> bool:
+    """A law may miss a bug in a shorter search, or behind another that has come since."""
     check = old.finding.check
-    behind_crash = any(key[0] == check for key in crashes - old.crashes)
-    return check not in SOURCE_CHECKS and (depth < old.depth or behind_crash)
+    is_behind = any(key[0] == check for key in blockers - old.blockers)
+    return check not in SOURCE_CHECKS and (depth < old.depth or is_behind)

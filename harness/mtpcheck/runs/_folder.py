@@ -1,18 +1,22 @@
-"""The folder of one run: result, page, JUnit file, replay files and the worker's log."""
+"""The folder of one run: result, page, summary, JUnit file, replay files and the worker's log."""
 
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 from mtpcheck._errors import UsageError
 from mtpcheck._files import write_atomically
+from mtpcheck.report._board import Board
 from mtpcheck.report._html import render_html
 from mtpcheck.report._junit import render_junit
+from mtpcheck.report._markdown import render_markdown
 from mtpcheck.results._json import dump_run
 from mtpcheck.results._model import Run
+from mtpcheck.results._replay import dump_replay, load_replay
 
 _REPORTS = Path("reports")
 
@@ -45,13 +49,37 @@ class RunFolder:
         self.write("result.json", dump_run(run))
         self.show([(run, self.path)])
 
-    def show(self, runs: Sequence[tuple[Run, Path]], earlier: Sequence[Run] = ()) -> None:
-        """Write the page and the JUnit file. Each run comes with the folder of its result.
+    def show(self, runs: Sequence[tuple[Run, Path]], earlier: Sequence[Run] = ()) -> Board:
+        """Write the page, the JUnit file and the summary. Each run comes with its result's folder.
 
         `earlier` are the runs of past nights, of any engine, oldest first.
         """
-        self.write("junit.xml", render_junit([run for run, _ in runs]))
-        self.write(self.page.name, render_html(runs))
+        here = [self._adopted(run, folder, number) for number, (run, folder) in enumerate(runs, 1)]
+        board = Board(here, earlier)
+        self.write("junit.xml", render_junit(board.runs))
+        self.write("summary.md", render_markdown(board))
+        self.write(self.page.name, render_html(board))
+        return board
+
+    def _adopted(self, run: Run, folder: Path, number: int) -> Run:
+        """The run with its replay files named from this folder. Those outside it are copied in."""
+        own, theirs = self.path.resolve(), folder.resolve()
+        if own == theirs:
+            return run
+
+        def adopt(name: str) -> str | None:
+            if theirs.is_relative_to(own):
+                return (theirs.relative_to(own) / name).as_posix()
+            try:
+                content = dump_replay(load_replay(theirs / name))
+            except UsageError:  # the result came without its replay files
+                return None
+            copy = f"replays/result-{number}/{Path(name).name}"
+            self.write(copy, content)
+            return copy
+
+        findings = [replace(f, replay=f.replay and adopt(f.replay)) for f in run.findings]
+        return replace(run, findings=findings)
 
 
 def _new_folder() -> Path:

@@ -1,19 +1,37 @@
-"""`mtpcheck report`: stored results on one page."""
+"""`mtpcheck report`: stored results of several engines, shards and nights on one page."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from mtpcheck.results._json import load_run
+from mtpcheck.results._model import Run
+from mtpcheck.results._shards import is_superseded, started_at
 from mtpcheck.runs._folder import RunFolder
 
 
-def merge_results(paths: Sequence[Path], out: Path | None) -> tuple[Path, int]:
-    """Returns the page, and the worst exit status. A stopped run has no verdict."""
-    files = [path / "result.json" if path.is_dir() else path for path in paths]
-    # `reports/latest` is about to point at the new folder, so links are followed first.
-    runs = [(load_run(file), file.resolve().parent) for file in files]
+def merge_results(
+    paths: Sequence[Path], out: Path | None, earlier: Sequence[Path] = ()
+) -> tuple[Path, int]:
+    """Returns the page, and the worst exit status of the latest results.
+
+    Of `paths`, those that a later one supersedes count as earlier too.
+    """
+    given = _load(paths)
+    past = list(_load(earlier).values())
+    latest = []
+    for file, run in given.items():
+        if is_superseded(run, given.values()):
+            past.append(run)
+        else:
+            latest.append((run, file.parent))
+    if all(map(started_at, past)):  # otherwise they are in the order given
+        past.sort(key=lambda run: started_at(run) or 0)
     folder = RunFolder(out)
-    folder.show(runs)
-    if any(run.errors for run, _ in runs):
-        return folder.page, 1
-    return folder.page, 3 if any(run.exit_status() for run, _ in runs) else 0
+    return folder.page, folder.show(latest, past).status
+
+
+def _load(paths: Sequence[Path]) -> dict[Path, Run]:
+    """`reports/latest` is about to point at the new folder, so links are followed first."""
+    files = [path / "result.json" if path.is_dir() else path for path in paths]
+    runs = [(load_run(file), file) for file in files]
+    return {file.resolve(): run for run, file in runs}

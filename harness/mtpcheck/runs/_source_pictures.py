@@ -46,16 +46,16 @@ class Sources:
     def statement(self, path: str, line: int) -> str:
         """The statement that starts on a line, as one line."""
         lines = self._read(path)[line - 1 : self._end(path, line)]
-        joined = " ".join(text.strip() for text in lines)
+        joined = " ".join(text.strip() for text in lines).removesuffix(",")
         return _cut(joined.replace("( ", "(").replace(", )", ")").replace(" )", ")"))
 
     def _excerpt(self, note: Note) -> Excerpt | None:
         if not (note.path and note.line and note.line <= len(lines := self._read(note.path))):
             return None
         last = self._end(note.path, note.line)
-        first = max(note.line - _CONTEXT, 1)
         is_function = lines[note.line - 1].lstrip().startswith(("def ", "async def ", "@"))
-        after = 3 * _CONTEXT if is_function and not note.label else _CONTEXT
+        first = note.line if is_function else max(note.line - _CONTEXT, 1)
+        after = 4 * _CONTEXT if is_function and not note.label else _CONTEXT
         shown = tuple(map(_cut, lines[first - 1 : last + after]))
         return Excerpt(note.label, note.path, first, shown, note.line, last)
 

@@ -52,6 +52,12 @@ def test_a_later_crash_may_hide_a_finding_and_an_earlier_one_did_not():
     assert changes(night(crash), [night(BUG, crash)]).fixed == [BUG]
 
 
+def test_a_new_symptom_of_decoding_may_hide_an_old_one():
+    old, new = (replace(finding, check="decoding") for finding in (BUG, OTHER))
+    first, second = (Run([CheckResult("decoding", "fail")], [each]) for each in (old, new))
+    assert changes(second, [first]).unchecked == [old]
+
+
 def test_a_finding_that_comes_back_or_becomes_an_error_is_new():
     assert changes(night(BUG), [night(BUG), night()]).new == [BUG]
     assert changes(night(BUG), [night(replace(BUG, severity="warning"))]).new == [BUG]

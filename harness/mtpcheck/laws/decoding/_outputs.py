@@ -28,7 +28,9 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
         message = f"Request {name}'s 'token_ids' differ at index {at} from those it gets alone."
         span = slice(max(at - 4, 0), at + 1)
         spot = Spot(name, at)
-        if at < len(alone.logprobs) and not expected.params.temperature:
+        if at < len(alone.logprobs) and not (
+            expected.params.temperature or adjusts(expected.params)
+        ):
             spot = Spot(name, at, *alone.logprobs[at].lead_over(token))
         raise BreachError(
             "wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span], spot

@@ -1,0 +1,128 @@
+"""How soon a report of 5,000 findings is usable in Chromium, beside pytest-html's of the same text.
+
+    pip install -e ".[dev,bench]" && python benchmarks/report.py
+
+The findings are those of reports/sample, with their pictures, over and over. It exits with 1 if
+the median is over 2 seconds.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+
+from playwright.sync_api import Browser, sync_playwright
+
+from mtpcheck.report._text import finding_text
+from mtpcheck.results._json import dump_run, load_run
+from mtpcheck.results._model import Run
+
+TARGET = 2.0
+SAMPLE = Path(__file__).parents[1] / "reports/sample"
+QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+PEER_TESTS = """
+import json, pytest
+TEXTS = json.load(open("texts.json"))
+
+@pytest.mark.parametrize("number", range(len(TEXTS)))
+def test_finding(number):
+    pytest.fail(TEXTS[number], pytrace=False)
+"""
+# Each ends in the second frame after its work, when that has been painted. Times are from the
+# start of the navigation.
+PAINTED = """const painted = async () => {
+  await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+  return performance.now() / 1000;
+};"""
+OURS = f"""async (last) => {{ {PAINTED}
+  if (!document.querySelector(".row")) throw new Error("no list");
+  const listed = await painted();
+  const search = document.querySelector("input");
+  search.value = last;
+  search.dispatchEvent(new Event("input"));
+  if (!document.querySelector(".detail h2").textContent.includes(last)) throw new Error("no hit");
+  return [listed, await painted()];
+}}"""
+THEIRS = f"""async () => {{ {PAINTED}
+  if (!document.querySelector(".results-table-row")) throw new Error("no list");
+  return [await painted()];
+}}"""
+
+
+def large_run(size: int) -> Run:
+    run = load_run(SAMPLE / "night-3/result.json")
+    run.findings = [
+        replace(f, subject=f"{f.subject} {n}", message=f"Case {n:05}: {f.message}")
+        for n, f in zip(range(size), cycle(run.findings))
+    ]
+    return run
+
+
+def write_ours(run: Run, folder: Path) -> float:
+    (folder / "result.json").write_text(dump_run(run))
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "mtpcheck", "report", str(folder), "--out", str(folder)]
+    subprocess.run(command, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def write_theirs(run: Run, folder: Path) -> None:
+    (folder / "texts.json").write_text(json.dumps([finding_text(f) for f in run.findings]))
+    (folder / "test_findings.py").write_text(PEER_TESTS)
+    command = [sys.executable, "-m", "pytest", "--html=peer.html", "--self-contained-html", "-rN"]
+    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL)
+
+
+def opening(browser: Browser, address: str, script: str, last: str) -> list[float]:
+    """In a new context, so with nothing cached."""
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto(address, timeout=0)
+        return list(page.evaluate(script, last))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--findings", type=int, default=5000)
+    parser.add_argument("--repeats", type=int, default=5)
+    args = parser.parse_args()
+    if (chromium := shutil.which("chromium")) is None:
+        sys.exit("not run: chromium is not on PATH")
+    run, last = large_run(args.findings), f"Case {args.findings - 1:05}"
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        ours, theirs = Path(scratch, "index.html"), Path(scratch, "peer.html")
+        writing = write_ours(run, ours.parent)
+        write_theirs(run, ours.parent)
+        if not theirs.exists():
+            sys.exit("not run: pytest-html wrote no page; install the `bench` extra")
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        times = [
+            opening(browser, f"{ours.as_uri()}#findings", OURS, last)
+            + opening(browser, theirs.as_uri(), THEIRS, last)
+            for _ in range(args.repeats)
+        ]
+        sizes = [f"{page.stat().st_size / 1e6:.1f} MB" for page in (ours, theirs)]
+        print(
+            f"Chromium {browser.version}, {args.findings:,} findings, load {os.getloadavg()[0]:.1f}"
+        )
+    print(f"pages: mtpcheck {sizes[0]}, written in {writing:.1f} s; pytest-html {sizes[1]}")
+    columns = list(zip(*times, strict=True))
+    names = ("mtpcheck, list painted", "mtpcheck, last finding found", "pytest-html, list painted")
+    for name, column in zip(names, columns, strict=True):
+        spread = f"{min(column):.2f} to {max(column):.2f}"
+        print(f"{name:<30} {statistics.median(column):5.2f} s ({spread})")
+    listed, usable, peer = map(statistics.median, columns)
+    print(f"the list takes {listed / peer:.2f} of pytest-html's time")
+    return int(usable > TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,176 @@
+"""What a page or a summary shows: each engine's latest run, against its earlier ones."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import Literal
+from urllib.parse import quote
+
+from mtpcheck.report._terminal import verdict_line
+from mtpcheck.results._changes import Changes, identity, timeline
+from mtpcheck.results._model import CHECKS, SOURCE_CHECKS, Finding, Note, Run
+from mtpcheck.results._shards import merged, nights_of, same_code, same_setup, shards_of
+
+#: "found" is for a finding that may be new or old, as there is no earlier run to tell.
+Status = Literal["new", "found", "known", "unchecked", "fixed"]
+
+_ADDRESS = re.compile(r"https://[\w.:/~-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Entry:
+    column: int
+    status: Status
+    finding: Finding
+    since: str | None = None
+
+
+@dataclass
+class Column:
+    """One copy of an engine."""
+
+    label: str
+    shards: list[Run]
+    run: Run  # the shards as one
+    earlier: list[Run]
+
+    @cached_property
+    def timeline(self) -> list[Changes]:
+        return timeline([*self.earlier, self.run])
+
+    @cached_property
+    def source_address(self) -> str | None:
+        """What a path is appended to, to give its page at the commit that was checked."""
+        engine = self.run.engine
+        if not (engine and engine.commit and _ADDRESS.fullmatch(engine.remote or "")):
+            return None
+        return f"{engine.remote}/blob/{_quoted(f'{engine.commit}/{engine.folder}')}"
+
+    def link(self, finding: Finding) -> str | None:
+        """None for a file that was edited, as its lines are not those of the commit."""
+        edited = self.run.engine.edited if self.run.engine else ()
+        if self.source_address is None or finding.path is None or finding.path in edited:
+            return None
+        line = f"#L{finding.line}" if finding.line else ""
+        return f"{self.source_address}{_quoted(finding.path)}{line}"
+
+
+class Board:
+    def __init__(self, runs: Sequence[Run], earlier: Sequence[Run] = ()) -> None:
+        """`earlier` are past runs of any engine, oldest first."""
+        groups = shards_of(runs)
+        latest = [merged(group) for group in groups]
+        homes = [_homes(past, latest) for past in earlier]
+        self.columns = [
+            Column(
+                label,
+                groups[n],
+                latest[n],
+                nights_of(past for past, home in zip(earlier, homes, strict=True) if n in home),
+            )
+            for n, label in enumerate(_labels(latest))
+        ]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [column.run for column in self.columns]
+
+    @property
+    def compared(self) -> bool:
+        return any(column.earlier for column in self.columns)
+
+    @property
+    def status(self) -> int:
+        """The worst exit status. A stopped run has no verdict, but an error in it stands."""
+        if any(run.errors for run in self.runs):
+            return 1
+        return 3 if any(run.exit_status() for run in self.runs) else 0
+
+    @property
+    def headline(self) -> str:
+        stopped = any(run.interrupted for run in self.runs)
+        return verdict_line(130 if stopped else self.status, self.runs)
+
+    @property
+    def checks(self) -> list[str]:
+        """The rows of the matrix. A check that ran last time keeps its row when it is dropped."""
+        runs = [run for column in self.columns for run in (column.run, *column.earlier[-1:])]
+        names = dict.fromkeys(check.check for run in runs for check in run.checks)
+        return sorted(names, key=lambda name: CHECKS.index(name) if name in CHECKS else len(CHECKS))
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Every finding, those that matter most first."""
+        entries = []
+        for number, column in enumerate(self.columns):
+            now = column.timeline[-1]
+            lists: dict[Status, list[Finding]] = {
+                "new" if column.earlier else "found": now.new,
+                "known": now.known,
+                "unchecked": now.unchecked,
+                "fixed": now.fixed + _gone_from_baseline(column.run, now.fixed),
+            }
+            for status, findings in lists.items():
+                entries += [Entry(number, status, f, now.since.get(identity(f))) for f in findings]
+        rank = {"new": 0, "found": 0, "known": 1, "unchecked": 2, "fixed": 3}
+        return sorted(entries, key=lambda e: (rank[e.status], e.finding.severity != "error"))
+
+
+def _quoted(path: str) -> str:
+    return quote(path, errors="replace")
+
+
+def _name(run: Run) -> str:
+    if run.engine:
+        return run.engine.name
+    checks = {check.check for check in run.checks}
+    return "source" if checks <= set(SOURCE_CHECKS) else ", ".join(sorted(checks))
+
+
+def _labels(runs: Sequence[Run]) -> list[str]:
+    """Each engine's name, with as much more as it takes to tell them apart."""
+    labels = [_name(run) for run in runs]
+    traits = [
+        (e.version, e.device, PurePath(e.model or "").name, " ".join(e.args),
+         (e.commit or "")[:9] if all(r.engine and r.engine.commit for r in runs) else "",
+         PurePath(e.root).name)
+        if (e := run.engine) else ("",) * 6
+        for run in runs
+    ]  # fmt: skip
+    for values in (*zip(*traits, strict=True), [str(n + 1) for n in range(len(runs))]):
+        pairs = list(zip(labels, values, strict=True))
+        kinds = Counter(label for label, _ in set(pairs))
+        labels = [f"{name} ({more})" if more and kinds[name] > 1 else name for name, more in pairs]
+    return labels
+
+
+def _homes(past: Run, latest: Sequence[Run]) -> list[int]:
+    """The columns of which a past run is an earlier night: those that it is most like."""
+
+    def likeness(run: Run) -> tuple[bool, ...]:
+        if past.engine is None or run.engine is None:
+            return (past.engine is run.engine and _name(past) == _name(run),)
+        a, b = past.engine, run.engine
+        return same_setup(past, run), a.root == b.root, same_code(past, run), a.version == b.version
+
+    scores = [likeness(run) for run in latest]
+    return [n for n, score in enumerate(scores) if score[0] and score == max(scores)]
+
+
+def _gone_from_baseline(run: Run, fixed: list[Finding]) -> list[Finding]:
+    """A baseline's entries that no longer occur. All that is known of one is its name."""
+    listed = {(finding.check, finding.rule, finding.subject) for finding in fixed}
+    advice = (Note("baseline", "it is still listed there; --update-baseline takes it out"),)
+    gone = []
+    for check in run.checks:
+        for note in check.notes:
+            rule, _, subject = note.text.partition(": ")
+            if note.label == "no longer occurs" and (check.check, rule, subject) not in listed:
+                finding = Finding(
+                    check.check, rule, "warning", subject, note.path, subject=subject, notes=advice
+                )
+                gone.append(finding)
+    return gone

@@ -1,0 +1,93 @@
+"""A board as the plain data from which the page's script draws."""
+
+import hashlib
+import math
+from collections import Counter
+from dataclasses import is_dataclass
+from typing import Any
+
+from mtpcheck.report._board import Board, Column, Entry
+from mtpcheck.report._text import printable
+from mtpcheck.results._changes import Changes, identity
+from mtpcheck.results._model import Run
+
+
+def page_data(board: Board) -> Any:
+    taken: Counter[str] = Counter()
+    return _plain(
+        {
+            "status": board.status,
+            "headline": board.headline,
+            "compared": board.compared,
+            "checks": board.checks,
+            "engines": [_engine(column) for column in board.columns],
+            "findings": [_finding(entry, board, taken) for entry in board.entries],
+        }
+    )
+
+
+def _engine(column: Column) -> dict[str, Any]:
+    run, nights = column.run, [*column.earlier, column.run]
+    return {
+        "label": column.label,
+        "info": run.engine,
+        "source": column.source_address,
+        "checks": run.checks,
+        "allowed": run.allowed_skips,
+        "unreached": run.unreached,
+        "faults": run.faults,
+        "stats": run.stats,
+        "shards": [
+            {
+                "checks": [check.check for check in shard.checks],
+                "seed": shard.seed,
+                "profile": shard.profile,
+                "started": shard.started,
+                "interrupted": shard.interrupted,
+            }
+            for shard in column.shards
+        ],
+        "nights": [_night(*pair) for pair in zip(nights, column.timeline, strict=True)],
+    }
+
+
+def _night(run: Run, changes: Changes) -> dict[str, Any]:
+    return {
+        "started": run.started,
+        "commit": run.engine.commit if run.engine else None,
+        "verdicts": [(check.check, check.verdict) for check in run.checks],
+        "errors": len(run.errors),
+        "warnings": len(run.findings) - len(run.errors),
+        "new": len(changes.new),
+        "fixed": len(changes.fixed),
+        "measurements": run.measurements,
+    }
+
+
+def _finding(entry: Entry, board: Board, taken: Counter[str]) -> dict[str, Any]:
+    """Its `id` is the same in every report of the engine, so that a link outlives a rerun."""
+    named = ascii((board.columns[entry.column].label, identity(entry.finding)))
+    name = hashlib.sha256(named.encode()).hexdigest()[:10]
+    taken[name] += 1
+    is_present = entry.status not in ("fixed", "unchecked")
+    return {
+        **vars(entry.finding),
+        "id": name if taken[name] == 1 else f"{name}-{taken[name]}",
+        "engine": entry.column,
+        "status": entry.status,
+        "since": entry.since,
+        "replay": entry.finding.replay if is_present else None,  # else it lies with another run
+    }
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold and a browser can show. Keys with no value are left out."""
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {printable(key): _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return _plain(vars(value)) if is_dataclass(value) else value

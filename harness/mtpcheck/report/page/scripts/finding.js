@@ -1,0 +1,95 @@
+// One finding in full.
+
+const SOURCE_CHECKS = ["calls", "aliasing", "init"];
+const PROSE = ["fix", "known", "unsure", "because", "baseline", "behind it", "not shrunk"];
+
+const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
+const pathWord = (path) => shellWord(path.startsWith("-") ? `./${path}` : path);
+
+/** The page's folder on the reader's disk, so that a command works wherever it was unpacked. */
+function ownFolder() {
+  if (location.protocol !== "file:") return "";
+  try {
+    return decodeURIComponent(new URL(".", location.href).pathname).replace(/^\/(?=\w:)/, "");
+  } catch {
+    return "";
+  }
+}
+
+function commandOf(finding) {
+  if (finding.replay) {
+    const where = ownFolder() ? "" : "Run it in the report's folder. ";
+    const about = `${where}Add the path of a checkout to replay it there.`;
+    return { text: `mtpcheck replay ${pathWord(ownFolder() + finding.replay)}`, about };
+  }
+  if (!SOURCE_CHECKS.includes(finding.check) || !finding.path || finding.status === "fixed") return null;
+  const text = `mtpcheck scan ${pathWord(finding.path)} --checks ${finding.check}`;
+  return { text, about: "Run it in the engine's root." };
+}
+
+function historyOf({ status, since }) {
+  const first = since && `first seen ${when(since)}`;
+  const words = { fixed: "gone in the latest run", unchecked: `not found now, but ${UNCHECKED}` };
+  return [first, words[status]].filter(Boolean).join("; ");
+}
+
+function notesOf(finding) {
+  const excerpts = finding.picture?.excerpts ?? [];
+  const isDrawn = (note) => excerpts.some((e) => e.path === note.path && e.line === note.line && e.label === note.label);
+  const value = (note) => [
+    note.path && [sourceLink(linkedEngine(finding), note), " "],
+    PROSE.includes(note.label) ? note.text : h("code", note.text),
+  ];
+  return facts(finding.notes.filter((note) => !isDrawn(note)).map((note) => [note.label, value(note)]));
+}
+
+function reproduction(finding) {
+  const command = commandOf(finding);
+  const steps = finding.picture?.slots ? [] : finding.steps; // that picture has them
+  if (!command && !steps.length) return null;
+  return [
+    steps.length > 0 && h("ol.steps", steps.map((step) => h("li", step))),
+    command && h(".command", h("code", command.text), copyButton("Copy", "copy", () => command.text)),
+    command && h("p.about", command.about),
+  ];
+}
+
+function findingDetail(finding, back) {
+  const { slots, alias, divergence, shares, call, excerpts = [] } = finding.picture ?? {};
+  const part = (title, content) => content && h("section", h("h3", title), content);
+  const rest = finding.message.split("\n").slice(1).join("\n");
+  const isQuoted = excerpts.some((excerpt) => excerpt.lines.some((line) => line.trim() === rest.trim()));
+  const link = () => new URL(address("findings", { id: finding.id }), location.href).href;
+  const source = excerpts.length > 0 && excerptBlocks(finding);
+  return h(
+    "article.detail",
+    { tabindex: -1, "aria-label": "The chosen finding" },
+    h("a.back", { href: back }, icon("back"), "All findings"),
+    h(
+      ".kind",
+      h(`span.badge.${finding.severity}`, finding.severity),
+      statusBadge(finding),
+      h("code", `${finding.check}/${finding.rule}`),
+      copyButton("Copy link", "link", link),
+    ),
+    h("h2", headOf(finding)),
+    h(
+      "p.where",
+      finding.path && sourceLink(linkedEngine(finding), finding),
+      h("span", engines[finding.engine].label),
+      historyOf(finding) && h("span", historyOf(finding)),
+    ),
+    rest.trim() && !isQuoted && h("pre", rest),
+    slots && slotsPicture(slots, finding.steps),
+    alias && aliasPicture(alias),
+    divergence && divergencePicture(divergence),
+    shares && sharesPicture(shares),
+    call && source,
+    notesOf(finding),
+    part("Every call", call && callSites(call, linkedEngine(finding))),
+    part("The fix", call?.diff && diffBlock(call.diff)),
+    part("Reproduce", reproduction(finding)),
+    part("Source", !call && source),
+    finding.traceback && h("details", h("summary", "Traceback"), h("pre", finding.traceback)),
+  );
+}

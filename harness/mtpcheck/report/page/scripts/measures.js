@@ -1,0 +1,113 @@
+// Acceptance and speed: of the latest run, and across nights.
+
+const MOST_NIGHTS = 60;
+
+const acceptance = (measured, place) => (measured?.drafted[place] ? measured.accepted[place] / measured.drafted[place] : null);
+const speed = (measured, times) => (measured?.[times].length ? measured.tokens / median(measured[times]) : null);
+const inNight = (night, workload) => night?.measurements.find((each) => each.workload === workload);
+const hasMeasurements = (engine) => engine.nights.at(-1).measurements.length > 0;
+const hasNights = (engine) => engine.nights.length > 1;
+
+function acceptanceView() {
+  return perEngine(hasMeasurements, (engine) =>
+    engine.nights.at(-1).measurements.map((now) => {
+      const before = engine.nights.slice(0, -1).map((night) => inNight(night, now.workload)).findLast(Boolean);
+      return h(".grid", now.drafted.length > 0 && acceptanceCard(now, before), speedCard(now, engine));
+    }),
+  );
+}
+
+function acceptanceCard(now, before) {
+  const bar = (measured, place, kind) => {
+    const value = acceptance(measured, place);
+    return value != null && { value, text: percent(value), kind };
+  };
+  const groups = now.drafted.map((drafted, place) => ({
+    label: `draft ${place}`,
+    note: `${number(now.accepted[place] ?? 0)} of ${number(drafted)}`,
+    bars: [bar(before, place, "before"), bar(now, place, "now")],
+  }));
+  const perStep = (measured) => figure(1 + sum(measured.accepted) / measured.drafted[0]);
+  return card(
+    "Acceptance by draft position",
+    `On ${now.workload}.`,
+    now.drafted[0] > 0 && stats([perStep(now), "tokens a step"], before?.drafted[0] > 0 && [perStep(before), "in the run before"]),
+    wide("Acceptance by draft position", barChart(groups, 1)),
+    before && legend(["before", "the run before"], ["now", "this run"]),
+  );
+}
+
+function speedCard(now, engine) {
+  const [fast, plain] = [speed(now, "seconds"), speed(now, "plain_seconds")];
+  if (!Number.isFinite(fast)) return null;
+  const group = (label, value, kind) => ({ label, bars: [{ value, text: figure(value), kind }] });
+  const groups = [plain && group("without drafts", plain, "before"), group("with drafts", fast, "now")].filter(Boolean);
+  const timing = now.seconds.length > 1 ? `the median of ${now.seconds.length} timings` : "from one timing";
+  return card(
+    "Speed",
+    `Output tokens a second on ${engine.info?.device ?? "an unknown device"}, ${timing}, for the same requests.`,
+    plain && stats([`${figure(fast / plain)}×`, "the speed without drafts"]),
+    barChart(groups, Math.max(fast, plain ?? 0)),
+  );
+}
+
+function trendsView() {
+  return perEngine(hasNights, (engine) => {
+    const nights = engine.nights.slice(-MOST_NIGHTS);
+    const labels = nightLabels(nights);
+    const line = (name, kind, value) => ({ name, kind, values: nights.map(value) });
+    const tally = [line("errors", "bad", (n) => n.errors), line("warnings", "unsure", (n) => n.warnings)];
+    const workloads = new Set(nights.flatMap((night) => night.measurements.map((each) => each.workload)));
+    const measured = [...workloads].map((workload) => {
+      const of = (night) => inNight(night, workload);
+      const places = range(0, Math.max(...nights.map((night) => of(night)?.drafted.length ?? 0)));
+      const rates = places.map((place) => line(`draft ${place}`, `hue-${place % 6}`, (n) => acceptance(of(n), place)));
+      const speeds = [
+        line("with drafts", "now", (n) => speed(of(n), "seconds")),
+        line("without", "before", (n) => speed(of(n), "plain_seconds")),
+      ];
+      const ratio = line("speed-up", "now", (n) => (of(n) ? speed(of(n), "seconds") / speed(of(n), "plain_seconds") : null));
+      const gain = lineChart(labels, [ratio], { format: (value) => `${figure(value)}×` });
+      return [
+        places.length > 0 && card("Acceptance", `On ${workload}.`, lineChart(labels, rates, { format: percent, top: 1 })),
+        card("Speed-up", "Against the same requests without drafts, which evens out a busy machine.", gain),
+        card("Speed", `Output tokens a second, on ${workload}.`, lineChart(labels, speeds)),
+      ];
+    });
+    const counted = card("Findings", "Errors and warnings in each run.", lineChart(labels, tally, { whole: true }));
+    return h(".grid.trends", verdictsCard(nights, labels), counted, measured);
+  });
+}
+
+/** Days, unless two runs share one. */
+function nightLabels(nights) {
+  const days = nights.map((night) => when(night.started, { day: "numeric", month: "short" }));
+  const distinct = new Set(days).size;
+  const label = (night, at) => {
+    if (!night.started) return `run ${at + 1}`;
+    if (distinct === days.length) return days[at];
+    return `${distinct > 1 ? `${days[at]} ` : ""}${when(night.started, { timeStyle: true })}`;
+  };
+  return nights.map(label);
+}
+
+function verdictsCard(nights, labels) {
+  const verdicts = nights.map((night) => new Map(night.verdicts));
+  const names = new Set(verdicts.flatMap((each) => [...each.keys()]));
+  const dot = (name, at) => {
+    const verdict = verdicts[at].get(name);
+    const title = `${labels[at]}: ${VERDICTS[verdict ?? "not-run"]}`;
+    return h(`span.dot.${verdict ?? "absent"}`, { role: "img", title, "aria-label": title }, icon(verdict ?? "not-run"));
+  };
+  const row = (name, cell) => h("tr", h("th", { scope: "row" }, name), nights.map((night, at) => h("td", cell(night, at))));
+  const table = h(
+    "table.nights",
+    h("tr", h("td"), nights.map((night, at) => h("th", { scope: "col", title: night.commit }, labels[at]))),
+    [...names].map((name) => row(name, (_, at) => dot(name, at))),
+    row("new", (night, at) => (at ? number(night.new) : "–")),
+    row("fixed", (night, at) => (at ? number(night.fixed) : "–")),
+  );
+  const frame = wide("Verdicts by run", table);
+  requestAnimationFrame(() => (frame.scrollLeft = frame.scrollWidth));
+  return card("Verdicts", "Each check in each run, the latest last.", frame);
+}

@@ -1,0 +1,57 @@
+// The report's data, and the words and addresses that every view uses.
+
+const report = JSON.parse(document.getElementById("data").textContent);
+const { engines, findings } = report;
+const manyEngines = engines.length > 1;
+const findingsDiffer = findings.some((finding) => finding.engine !== findings[0].engine);
+
+const STATUSES = { new: "New", known: "Known", unchecked: "Not rechecked", fixed: "Fixed" };
+const VERDICTS = { pass: "Pass", fail: "Fail", "not-run": "Not run", inconclusive: "Inconclusive" };
+
+const UNCHECKED = "the check was skipped, cut short or stopped by another bug";
+
+const isPresent = (finding) => finding.status !== "fixed" && finding.status !== "unchecked";
+const headOf = (finding) => finding.message.split("\n", 1)[0] || finding.subject || finding.rule;
+const placeOf = ({ path, line }) => (line ? `${path}:${line}` : (path ?? ""));
+
+/** The address of a view. All that a reader has chosen is in it, so it can be shared. */
+function address(view, choices = {}) {
+  const query = new URLSearchParams(Object.entries(choices).filter(([, value]) => value != null && value !== ""));
+  return `#${view}${query.size ? "?" : ""}${query}`;
+}
+
+/** A place in the source. It is a link if the file is published as it was checked. */
+function sourceLink(engine, place, text = placeOf(place)) {
+  if (!engine?.source || engine.info.edited.includes(place.path)) return h("span.place", text);
+  const path = place.path.split("/").map(encodeURIComponent).join("/");
+  const href = `${engine.source}${path}${place.line ? `#L${place.line}` : ""}`;
+  return h("a.place", { href, target: "_blank", rel: "noreferrer" }, text);
+}
+
+function statusBadge(finding) {
+  return finding.status in STATUSES && h(`span.badge.${finding.status}`, STATUSES[finding.status]);
+}
+
+function findingRow(finding, href) {
+  const fixed = finding.status === "fixed";
+  const where = finding.path ? placeOf({ ...finding, path: finding.path.split("/").pop() }) : finding.subject;
+  const mark = { role: "img", "aria-label": finding.severity };
+  return h(
+    "a.row",
+    { href, "data-id": finding.id },
+    h(`span.mark.${fixed ? "pass" : finding.severity}`, mark, icon(fixed ? "pass" : finding.severity)),
+    h("span.said", headOf(finding)),
+    statusBadge(finding),
+    h(
+      "span.where",
+      h("span", `${finding.check}/${finding.rule}`),
+      where && h("span", where),
+      findingsDiffer && h("span", engines[finding.engine].label),
+    ),
+  );
+}
+
+/** One part of a view for each engine that has something to show in it. */
+function perEngine(has, draw) {
+  return engines.filter(has).map((engine) => h(".part", manyEngines && h("h2.engine", engine.label), draw(engine)));
+}

@@ -1,0 +1,94 @@
+// The first screen: the verdict, what changed, and every check on every engine.
+
+const MOST_ON_OVERVIEW = 6;
+
+function overviewView() {
+  const [word, tally] = report.headline.split(": ");
+  const kind = { Passed: "pass", Failed: "fail" }[word] ?? "not-run";
+  const started = engines.flatMap((engine) => engine.shards.map((shard) => shard.started)).filter(Boolean).sort()[0];
+  const subject = manyEngines ? count(engines.length, "engine") : `${engines[0].label} ${revisionOf(engines[0])}`;
+  const first = ["new", "found", "unchecked"].map(changeList).filter(Boolean);
+  const second = ["fixed", "known"].map(changeList);
+  return [
+    h(
+      `.verdict.${kind}`,
+      h("span.seal", icon(kind)),
+      h("", h("h1", word, " ", h("span", tally.slice(0, -1))), h("p.where", h("span", subject), started && h("span", when(started)))),
+      tiles(),
+    ),
+    h(
+      `.overview.${engines.length > 2 ? "stacked" : ""}`,
+      matrix(),
+      h(".changes.first", first.length ? first : nothingNew()),
+      h(".changes.second", second),
+    ),
+  ];
+}
+
+function revisionOf({ info }) {
+  const commit = info?.commit !== `v${info?.version}` && info?.commit?.slice(0, 9);
+  return [info?.version, commit].filter(Boolean).join(" · ");
+}
+
+const having = (status) => findings.filter((finding) => finding.status === status);
+
+function tiles() {
+  const always = report.compared ? ["new", "fixed", "known"] : [];
+  const statuses = ["new", "fixed", "known", "unchecked"].filter((s) => always.includes(s) || having(s).length);
+  const tile = (status) => {
+    const total = having(status).length;
+    const content = [h("b", number(total)), h("span", STATUSES[status].toLowerCase())];
+    return total ? h(`a.tile.${status}`, { href: address("findings", { status }) }, content) : h(".tile", content);
+  };
+  return h(".tiles", statuses.map(tile));
+}
+
+function matrix() {
+  const head = engines.map((engine) => h("th", { scope: "col" }, engine.label, h("small", revisionOf(engine))));
+  const rows = report.checks.map((name) =>
+    h("tr", h("th", { scope: "row" }, name), engines.map((_, at) => h("td", matrixCell(name, at)))),
+  );
+  const style = { "--engines": engines.length };
+  return card("Checks", null, wide("Checks by engine", h("table.matrix", { style }, h("tr", h("td"), head), rows)));
+}
+
+/** Only a pass is green. Whatever has no verdict is hatched, and says why. */
+function matrixCell(name, at) {
+  const check = engines[at].checks.find((each) => each.check === name);
+  if (!check) return h(".cell.absent", icon("not-run"), h("b", "Not run"), h("small", "not in this run"));
+  const own = findings.filter((finding) => finding.engine === at && finding.check === name && isPresent(finding));
+  const errors = own.filter((finding) => finding.severity === "error").length;
+  const decided = check.verdict === "pass" || check.verdict === "fail";
+  const allowed = !decided && engines[at].allowed.includes(name);
+  let about = errors ? count(errors, "error") : own.length ? count(own.length, "warning") : count(check.cases, "case");
+  if (!decided) about = `${allowed ? "allowed: " : ""}${check.reason ?? "no reason was given"}`;
+  const href = own.length && decided ? address("findings", { check: name, engine: manyEngines ? at : null }) : "#setup";
+  return h(
+    `a.cell.${check.verdict}`,
+    { href, title: check.reason },
+    icon(check.verdict),
+    h("b", VERDICTS[check.verdict]),
+    h("small", about),
+  );
+}
+
+function changeList(status) {
+  const last = engines.map((engine) => engine.nights.at(-2)?.started).filter(Boolean).sort().at(-1);
+  const [title, aside] = {
+    new: ["New", last && `since ${when(last)}`],
+    found: ["Findings", "with no earlier run to compare"],
+    unchecked: ["Not rechecked", UNCHECKED],
+  }[status] ?? [STATUSES[status]];
+  const own = having(status);
+  const most = status === "new" || status === "found" ? MOST_ON_OVERVIEW : MOST_ON_OVERVIEW / 2;
+  const rows = own.slice(0, most).map((finding) => findingRow(finding, address("findings", { id: finding.id })));
+  const all = own.length > most && h("a.more", { href: address("findings", { status }) }, `All ${number(own.length)}`);
+  return own.length > 0 && card([title, " ", h("small", aside)], null, h(".rows", rows, all));
+}
+
+function nothingNew() {
+  const undecided = engines.some(({ checks }) => checks.some((c) => c.verdict !== "pass" && c.verdict !== "fail"));
+  const said = findings.length ? "Nothing new was found" : "Nothing was found";
+  const words = `${said}${undecided ? ", but not every check gave a verdict" : ""}.`;
+  return card(findings.length ? "New" : "Findings", null, h(".empty", h("p", words)));
+}
