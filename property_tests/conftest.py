@@ -23,6 +23,8 @@ def scratch_copy(tmp_path_factory):
     def make(package, changes):
         copy = tmp_path_factory.mktemp("scratch") / package.name
         shutil.copytree(package, copy, copy_function=link_or_copy)
+        if (kernels := package.with_name("custom_ops")).is_dir():
+            copy.with_name("custom_ops").symlink_to(kernels)
         for name, change in changes.items():
             path = copy / name
             before = path.read_text()

@@ -40,7 +40,8 @@ def recover_batch_index_for_sampler_output(output, index_to_batch_id, enable_pd_
 
 @pytest.fixture(scope="module")
 def found(checked, fastdeploy_tree, fastdeploy_python):
-    return checked("run", fastdeploy_tree, "--python", fastdeploy_python, "--profile", "quick")
+    options = ("--checks", "calls,batch", "--profile", "quick")
+    return checked("run", fastdeploy_tree, "--python", fastdeploy_python, *options)
 
 
 def the(found, rule, text):

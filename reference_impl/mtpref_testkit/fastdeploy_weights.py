@@ -43,25 +43,9 @@ def load(folder):
     return target, loader.load_model(head_config)
 
 
-def stand_in_for_one_gpu():
-    """Beside what mtpcheck's adapter stands in for: the process group, and calls to the device."""
-    import paddle
-    from paddle.distributed import fleet
-    from paddle.distributed.fleet.base import topology
-
-    alone = mock.Mock()
-    alone.get_model_parallel_rank.return_value = 0
-    alone.get_model_parallel_world_size.return_value = 1
-    topology._HYBRID_PARALLEL_GROUP = fleet.fleet._hcg = alone
-    fleet.fleet._user_defined_strategy = fleet.DistributedStrategy()
-    paddle.device.empty_cache = paddle.device.synchronize = lambda *device: None
-    paddle.Tensor.cuda = lambda tensor, *device: tensor
-
-
 def main():
     scratch = Path(sys.argv[1])
     _host.import_on_host(scratch)
-    stand_in_for_one_gpu()
     parameters = {id(p): p for model in load(Path(sys.argv[2])) for p in model.parameters()}
     values = [parameter.numpy().ravel() for parameter in parameters.values()]
     np.save(scratch / "values.npy", np.concatenate(values))

@@ -19,6 +19,10 @@ class UnsupportedError(Exception):
     """The adapter cannot do this with this engine. The law is then not run; nothing is found."""
 
 
+class OperatorError(TypeError):
+    """A stand-in refuses a call as the compiled operator would. It is the caller's crash."""
+
+
 @dataclass(frozen=True)
 class Options:
     """What the user chose, and a folder that lasts as long as the worker."""
@@ -132,6 +136,8 @@ class MetadataDriver(ABC):
     kinds: Sequence[str] = ()
     #: Kinds that cannot be built here, each with the reason.
     out_of_reach: Mapping[str, str] = {}
+    #: How many groups a step can have.
+    most_groups = 3
 
     @abstractmethod
     def construct(self, kind: str) -> object:
@@ -156,6 +162,10 @@ class Backend(ABC):
 
     @abstractmethod
     def __init__(self, options: Options) -> None: ...
+
+    def take_doubts(self) -> list[str]:
+        """Why stand-ins that ran since the last call may not do what the engine's code does."""
+        return []
 
     def batch(self) -> BatchDriver:
         raise UnsupportedError("this engine's adapter does not drive its batch")

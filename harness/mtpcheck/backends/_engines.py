@@ -50,7 +50,8 @@ KINDS = {
             "fastdeploy",
             "fastdeploy",
             "mtpcheck.backends.fastdeploy._backend:FastDeployBackend",
-            ("batch",),
+            ("batch", "metadata", "decoding", "sampling"),
+            gpu=True,
             needs_checkpoint=True,
         ),
     )

@@ -54,6 +54,8 @@ class Turn:
     leads: list[float] = field(default_factory=list)
     #: Whether the engine left its drafter out by design, and `proposed` only fills the places.
     filler: bool = False
+    #: Whether the tokens came from a prefill, as after a preemption, so that no drafts were due.
+    prefill: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,9 @@ class Step:
 
 class Server(ABC):
     """A running engine."""
+
+    def expect(self, requests: Sequence[Params]) -> None:  # noqa: B027
+        """Hear of all requests before the first, to switch on what they need of the engine."""
 
     @abstractmethod
     def add(
@@ -157,6 +162,11 @@ class ToyModel:
 
 
 class SamplingDriver(ABC):
+    #: As for decoding. Scenarios leave out those that are a field of `Params`.
+    out_of_reach: Mapping[str, str] = {}
+    #: The setting under which verification is lossy by design, if the user chose one.
+    lossy: str | None = None
+
     @abstractmethod
     def sample(
         self,

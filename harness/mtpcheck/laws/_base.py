@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mtpcheck.backends._base import Backend, UnsupportedError
+from mtpcheck.backends._base import Backend, OperatorError, UnsupportedError
 from mtpcheck.results._model import Finding, Note
 
 _HARNESS = Path(__file__).parents[1]
@@ -25,6 +25,10 @@ class Judgement:
     mix: dict[str, int] = field(default_factory=dict)
     #: How sharp the scenario was. A run reports the least value under each name.
     limits: dict[str, float] = field(default_factory=dict)
+    #: Departures that the engine was configured to make. A run reports the greatest of each.
+    losses: dict[str, float] = field(default_factory=dict)
+    #: Why the stand-ins that ran may not be true to the engine. With any, there is no pass.
+    doubts: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -63,6 +67,12 @@ class Tree:
     def crash(self, check: str, error: Exception, notes: Sequence[Note] = ()) -> Finding:
         """The finding for an exception in the engine. One that the adapter caused is raised."""
         frames = traceback.extract_tb(error.__traceback__)
+        while isinstance(error, OperatorError) and Path(frames[-1].filename).is_relative_to(
+            _HARNESS
+        ):
+            if len(frames) == 1:
+                raise error
+            frames.pop()
         ours = [f for f in frames if Path(f.filename).is_relative_to(_HARNESS)]
         beneath = frames[frames.index(ours[-1]) + 1 :] if ours else frames
         engine = [frame for frame in beneath if self.relative(frame.filename)]

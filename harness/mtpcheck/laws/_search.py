@@ -23,7 +23,7 @@ Key = tuple[str, str]
 LOSSES = ("worker-died", "hang")
 _PLACED = ("crash", *LOSSES)  # these name a line of the engine, so they are no mere symptoms
 _NEEDS = " with "
-_MOST_BUGS_BY_FEATURES = 4
+_MOST_BUGS_BY_FEATURES = 12
 _MOST_TRIES = 200
 
 

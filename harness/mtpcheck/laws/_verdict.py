@@ -30,8 +30,15 @@ def verdict_of(
     limits = sorted((value, name) for j in judgements for name, value in j.limits.items())
     best = {name: value for value, name in reversed(limits)}
     notes += [Note("sensitivity", f"{name}: {best[name]:.3f}") for name in sorted(best, key=len)]
+    losses = sorted((value, name) for j in judgements for name, value in j.losses.items())
+    worst = {name: value for value, name in losses}
+    notes += [Note("lossy by design", f"{n}: {worst[n]:.3f}") for n in sorted(worst, key=len)]
+    doubts = sorted({doubt for judgement in judgements for doubt in judgement.doubts})
+    notes += [Note("in doubt", doubt) for doubt in doubts]
 
     reason = stopped
+    if not reason and doubts:
+        reason = doubts[0] + f", and {len(doubts) - 1} more such" * (len(doubts) > 1)
     if not reason and len(judgements) < least:
         reason = f"{len(judgements)} cases; a pass needs {least}"
     elif not reason and missing:

@@ -93,9 +93,11 @@ class Session:
         bound, parsed = self._law(law), from_json(LAWS[law].scenario, scenario)
         try:
             with self._tracer.tracing():
-                return asdict(bound.judge(parsed))
+                judgement = bound.judge(parsed)
         except Exception as error:
-            return asdict(Judgement([self._tree.crash(law, error)], cut_short=True))
+            judgement = Judgement([self._tree.crash(law, error)], cut_short=True)
+        judgement.doubts = self._backend.take_doubts()
+        return asdict(judgement)
 
     def serve(self, scenario: dict[str, Any]) -> list[dict[str, Any]]:
         """Each request's output and its rounds of drafts, with no judgement."""

@@ -149,6 +149,8 @@ def fitted(choices: Choices, scenario: DecodingScenario) -> DecodingScenario:
     requests = [stripped(replace(r, params=stripped(r.params))) for r in scenario.requests]
     if "stop_sequences" in lacks:
         requests = [replace(r, stop="token") if r.stop == "sequence" else r for r in requests]
+    if "stop_token_ids" in lacks:
+        requests = [replace(r, stop="sequence") if r.stop == "token" else r for r in requests]
     settings = replace(stripped(scenario.settings), **choices["pinned"])
     return DecodingScenario(settings, tuple(requests))
 

@@ -16,13 +16,14 @@ def planned_metadata(
     """Each kind of group alone, and before and after each other kind."""
     kinds, step = choices["kinds"], (Span(20, 3), Span(0, 5))
     alone = [MetadataScenario((kind,), 0, (Span(0, 1),)) for kind in kinds]
-    pairs = product(kinds, repeat=2)
-    return alone + [MetadataScenario(pair, n % 2, step) for n, pair in enumerate(pairs)]
+    pairs = product(kinds, repeat=min(choices["most_groups"], 2))
+    return alone + [MetadataScenario(pair, n % len(pair), step) for n, pair in enumerate(pairs)]
 
 
 @st.composite
 def metadata_scenarios(draw: st.DrawFn, choices: Mapping[str, Any]) -> MetadataScenario:
-    groups = draw(st.lists(st.sampled_from(choices["kinds"]), min_size=1, max_size=3))
+    kinds = st.sampled_from(choices["kinds"])
+    groups = draw(st.lists(kinds, min_size=1, max_size=choices["most_groups"]))
     spans = st.builds(Span, st.integers(0, limits.MOST_CONTEXT), st.integers(1, limits.MOST_QUERY))
     return MetadataScenario(
         groups=tuple(groups),

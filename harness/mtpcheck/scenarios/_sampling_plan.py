@@ -28,16 +28,22 @@ _HISTORIC: tuple[dict[str, Any], ...] = (
 )
 
 
+def _within_reach(
+    choices: Mapping[str, Any], changes: tuple[dict[str, Any], ...]
+) -> list[dict[str, Any]]:
+    return [values for values in changes if values.keys().isdisjoint(choices.get("lacks", ()))]
+
+
 def planned_sampling(
     choices: Mapping[str, Any], strength: int, seed: int
 ) -> list[SamplingScenario]:
     """One long run that sees a small bias, and each parameter alone and beside other requests."""
     model = seed % 2**32
     scenarios = [SamplingScenario((_RANDOM,), drafts=2, rounds=160, model=model)]
-    for n, values in enumerate(_FIXED):
+    for n, values in enumerate(_within_reach(choices, _FIXED)):
         params = replace(_RANDOM, **values)
         scenarios.append(SamplingScenario((params,), 1 + n % 3, 32, model + n))
-    for n, values in enumerate(_HISTORIC):
+    for n, values in enumerate(_within_reach(choices, _HISTORIC)):
         params = replace(_RANDOM, **values)
         scenarios.append(SamplingScenario((params,), 3, 6, model + n))
     mixed = (Params(), _RANDOM, replace(_RANDOM, top_k=4, top_p=0.8, min_p=0.1, temperature=1.4))
@@ -49,7 +55,7 @@ def sampling_scenarios(choices: Mapping[str, Any]) -> st.SearchStrategy[Sampling
     def combine(base: Params, changes: list[dict[str, Any]]) -> Params:
         return replace(base, **{name: value for c in changes for name, value in c.items()})
 
-    changes = st.lists(st.sampled_from(_FIXED + _HISTORIC), max_size=4)
+    changes = st.lists(st.sampled_from(_within_reach(choices, _FIXED + _HISTORIC)), max_size=4)
     params = st.builds(combine, st.sampled_from([_RANDOM, _RANDOM, Params()]), changes)
     return st.builds(
         SamplingScenario,

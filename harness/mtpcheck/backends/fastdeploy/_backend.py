@@ -1,66 +1,78 @@
 """FastDeploy, from a checkout or an installed package."""
 
-import json
 from functools import cached_property
-from typing import Any
-from unittest import mock
 
 from mtpcheck.backends import _tiny
-from mtpcheck.backends._base import Backend, BatchDriver, Options, UnsupportedError
+from mtpcheck.backends._base import Backend, BatchDriver, MetadataDriver, Options, UnsupportedError
+from mtpcheck.backends._serving import DecodingDriver, SamplingDriver
 from mtpcheck.backends.fastdeploy import _host
+from mtpcheck.backends.fastdeploy._config import Arguments
 from mtpcheck.scenarios._batch import CAPACITY
+
+_IMPORTS = {"cpu": _host.import_on_host, "gpu": _host.import_on_gpu, "cuda": _host.import_on_gpu}
 
 
 class FastDeployBackend(Backend):
     runner = "fastdeploy.worker.gpu_model_runner"
     speculative_code = ("spec_decode/mtp.py", "spec_decode/mtp_cuda.py", "worker/input_batch.py")
-    stand_ins = (
-        *_host.STAND_INS,
-        "the kernels that end a prefill or a request: writes to the lengths and stop flags",
-        "the networks, their KV caches and the signal that says they are ready: not made",
-    )
 
     def __init__(self, options: Options) -> None:
-        if options.device not in (None, "cpu"):
-            raise UnsupportedError(f"the FastDeploy adapter runs on cpu, not on {options.device}")
-        self._options = options
-        version = getattr(_host.import_on_host(options.scratch), "__version__", "Unknown")
+        self._options, self.device = options, options.device or "cpu"
+        if self.device not in _IMPORTS:
+            raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
+        self._host = _IMPORTS[self.device](options.scratch)
+        version = getattr(self._host.module, "__version__", "Unknown")
         self.version = None if version.lower() == "unknown" else version
+        self.stand_ins = (
+            *self._host.stand_ins,
+            "the end token: a spare column that is added to the logits",
+            "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
+            "the networks: not made in batch, and tables of logits in metadata and sampling",
+        )
+
+    def take_doubts(self) -> list[str]:
+        doubts = sorted(self._host.doubts)
+        self._host.doubts.clear()
+        return doubts
 
     def batch(self) -> BatchDriver:
         from mtpcheck.backends.fastdeploy._batch import FastDeployBatch
 
-        return FastDeployBatch(self._config)
+        config = self._weightless.config(
+            _tiny.DRAFT_TOKENS,
+            enable_logprob=True,
+            max_num_seqs=CAPACITY,
+            max_model_len=_tiny.MAX_LEN,
+            max_num_batched_tokens=_tiny.MAX_LEN,
+        )
+        return FastDeployBatch(config)
+
+    def metadata(self) -> MetadataDriver:
+        from mtpcheck.backends.fastdeploy._metadata import FastDeployMetadata
+
+        return FastDeployMetadata(self._weightless, self._host.on_gpu)
+
+    def decoding(self) -> DecodingDriver:
+        return self._decoding
+
+    def sampling(self) -> SamplingDriver:
+        from mtpcheck.backends.fastdeploy._sampling import FastDeploySampling
+
+        return FastDeploySampling(self._weightless, self._host.on_gpu)
 
     @cached_property
-    def _config(self) -> Any:
-        """The config that a FastDeploy worker makes from its command line."""
-        from fastdeploy.worker.worker_process import initialize_fd_config, parse_args
+    def _decoding(self) -> DecodingDriver:
+        """There is one, as it holds the weights."""
+        from mtpcheck.backends.fastdeploy._decoding import FastDeployDecoding
 
+        if self._options.checkpoint is None:
+            raise UnsupportedError("FastDeploy needs a checkpoint to generate tokens")
+        return FastDeployDecoding(self._arguments(self._options.checkpoint), self._host.on_gpu)
+
+    @cached_property
+    def _weightless(self) -> Arguments:
         options = self._options
-        model = options.model or _tiny.write_config(options.scratch / "model")
-        drafts = {
-            "num_speculative_tokens": _tiny.DRAFT_TOKENS,
-            "num_model_steps": _tiny.DRAFT_TOKENS,
-        }
-        arguments = {
-            "model": model,
-            "dtype": "float32",
-            "max_model_len": _tiny.MAX_LEN,
-            "max_num_batched_tokens": _tiny.MAX_LEN,
-            "block_size": 16,
-            "eos_tokens_lens": 1,
-            "ori_vocab_size": _tiny.VOCAB_SIZE,
-            "enable_logprob": True,
-            "speculative_config": {"method": "mtp", "model": model, **drafts},
-            "graph_optimization_config": {"use_cudagraph": False},
-            **options.engine_args,
-            "max_num_seqs": CAPACITY,
-        }
-        words = ["worker"]
-        for name, value in arguments.items():
-            if value is not False:
-                text = value if isinstance(value, str) else json.dumps(value)
-                words += [f"--{name}"] if value is True else [f"--{name}", text]
-        with mock.patch("sys.argv", words):
-            return initialize_fd_config(parse_args())
+        return self._arguments(options.model or _tiny.write_config(options.scratch / "model"))
+
+    def _arguments(self, model: str) -> Arguments:
+        return Arguments(model, self._options.engine_args, self._host.on_gpu)

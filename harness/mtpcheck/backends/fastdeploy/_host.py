@@ -1,4 +1,4 @@
-"""Makes a FastDeploy checkout, with nothing compiled, take its CUDA paths on the host."""
+"""Imports FastDeploy: on a GPU, or with nothing compiled and its CUDA paths on the host."""
 
 import importlib
 import importlib.abc
@@ -7,42 +7,111 @@ import importlib.util
 import os
 import sys
 import types
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
+from unittest import mock
 
 from mtpcheck.backends._base import UnsupportedError
 
-STAND_INS = (
+_EVERYWHERE = (
+    "the API server, its tokenizer and its queues: requests go straight to the scheduler",
+    "processes, threads and shared memory: scheduler, runner and token processor take turns",
+    "the operators that send and fetch a step's output, and their message queue: a list",
+)
+_ON_HOST = (
     "the device: the platform says CUDA, and tensors live on the host",
     "CUDA events and pinned memory: no-ops",
     "Triton and DeepGEMM: modules that import, and refuse to run",
-    "compiled operator custom_numpy_to_tensor: a copy on the host; all others refuse to run",
+    "Paddle's fused_rms_norm, fused_bias_act and top_p_sampling, and Triton's rank kernel: NumPy",
+    "assigning an empty tensor, which Paddle's CPU kernel refuses: a no-op",
 )
-
 _OPERATORS = "fastdeploy.model_executor.ops.gpu"
 
 
-def import_on_host(scratch: Path) -> Any:
-    """Import FastDeploy, with its logs and metrics in `scratch` and its address on loopback."""
+@dataclass(frozen=True)
+class Host:
+    """FastDeploy as this process has it."""
+
+    module: Any
+    on_gpu: bool
+    stand_ins: tuple[str, ...]
+    #: Stand-ins that have run, and may not do what this tree's operators do.
+    doubts: set[str]
+
+
+def import_on_host(scratch: Path) -> Host:
+    """Import FastDeploy with nothing compiled."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    fastdeploy = _import_quietly(scratch)
+    _stand_in_for_device()
+    missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
+    sys.meta_path.insert(0, _CompiledModules((_OPERATORS, *missing)))
+    doubts: set[str] = set()
+    names = _replace_operators(fastdeploy, doubts, everything=True)
+    compiled = f"compiled operators, as NumPy functions (any other refuses to run): {names}"
+    return Host(fastdeploy, False, (*_EVERYWHERE, *_ON_HOST, compiled), doubts)
+
+
+def import_on_gpu(scratch: Path) -> Host:
+    """Import FastDeploy with its own kernels."""
+    import paddle
+
+    if not (paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count()):
+        raise UnsupportedError("--device gpu needs paddlepaddle-gpu and a GPU that it can see")
+    paddle.device.set_device("gpu:0")
+    fastdeploy = _import_quietly(scratch)
+    if not hasattr(importlib.import_module(_OPERATORS), "draft_model_update"):
+        raise UnsupportedError("--device gpu needs a FastDeploy whose operators are compiled")
+    doubts: set[str] = set()
+    _replace_operators(fastdeploy, doubts, everything=False)
+    return Host(fastdeploy, True, _EVERYWHERE, doubts)
+
+
+def _import_quietly(scratch: Path) -> Any:
+    """Logs and metrics go into `scratch`, nothing is reported, and the address is loopback."""
     (scratch / "metrics").mkdir()
     os.environ.update(
-        CUDA_VISIBLE_DEVICES="",
+        DO_NOT_TRACK="1",
+        FD_TRACE="off",
         FD_LOG_DIR=str(scratch / "log"),
         PROMETHEUS_MULTIPROC_DIR=str(scratch / "metrics"),
     )
     fastdeploy: Any = importlib.import_module("fastdeploy")
     fastdeploy.utils.get_host_ip = fastdeploy.config.get_host_ip = lambda: "127.0.0.1"
-    _stand_in_for_device()
-    missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
-    sys.meta_path.insert(0, _CompiledModules((_OPERATORS, *missing)))
-    operators: Any = importlib.import_module(_OPERATORS)
-    operators.custom_numpy_to_tensor = _copy_from_numpy
+    _stand_in_for_processes()
     return fastdeploy
+
+
+def _replace_operators(fastdeploy: Any, doubts: set[str], everything: bool) -> str:
+    from mtpcheck.backends.fastdeploy.operators._calls import operators
+    from mtpcheck.backends.fastdeploy.operators._source import Kernels
+
+    kernels = Kernels(Path(fastdeploy.__path__[0]))
+    chosen = {o.__name__: o for o in operators(kernels, doubts) if everything or o.transport}
+    vars(importlib.import_module(_OPERATORS)).update(chosen)
+    return ", ".join(sorted(chosen))
+
+
+def _stand_in_for_processes() -> None:
+    """One worker needs no process group."""
+    from paddle import distributed
+    from paddle.distributed import fleet
+    from paddle.distributed.fleet.base import topology
+
+    distributed.new_group = distributed.get_group = lambda *ranks: None
+    alone = mock.Mock()
+    alone.get_model_parallel_rank.return_value = 0
+    alone.get_model_parallel_world_size.return_value = 1
+    topology._HYBRID_PARALLEL_GROUP = fleet.fleet._hcg = alone
+    fleet.fleet._user_defined_strategy = fleet.DistributedStrategy()
 
 
 def _stand_in_for_device() -> None:
     import paddle
     from fastdeploy import platforms
+
+    from mtpcheck.backends.fastdeploy.operators import _framework
 
     platform = platforms.current_platform
     platform.__class__ = platforms.CUDAPlatform
@@ -51,7 +120,13 @@ def _stand_in_for_device() -> None:
     paddle.device.get_device_properties = lambda *device: hopper
     paddle.device.cuda.get_device_properties = lambda *device: hopper
     paddle.device.cuda.Event = paddle.device.cuda.create_event = _Event
-    paddle.Tensor.pin_memory = lambda tensor, *blocking: tensor
+    paddle.Tensor.pin_memory = paddle.Tensor.cuda = lambda tensor, *where: tensor
+    paddle.device.empty_cache = paddle.device.cuda.empty_cache = lambda: None
+    paddle.device.synchronize = lambda *device: None
+    paddle.incubate.nn.functional.fused_rms_norm = _framework.fused_rms_norm
+    paddle.incubate.nn.functional.fused_bias_act = _framework.fused_bias_act
+    paddle.Tensor.__setitem__ = _framework.allowing_nothing(paddle.Tensor.__setitem__)
+    paddle.tensor.top_p_sampling = _framework.top_p_sampling
 
 
 class _Event:
@@ -60,13 +135,6 @@ class _Event:
     def record(self, *stream: object) -> None: ...
 
     def synchronize(self) -> None: ...
-
-
-def _copy_from_numpy(source: Any, target: Any) -> Any:
-    import paddle
-
-    target.copy_(paddle.to_tensor(source).reshape(target.shape), False)
-    return target
 
 
 class _Refusal:

@@ -25,7 +25,10 @@ def check_acceptance(
     proposed: list[int] = []
     for turn in turns:
         due = proposed[: len(turn.verified)] if trims else proposed
-        if done and turn.new_tokens and (turn.verified != due or len(proposed) != drafts):
+        # An engine need not draft when the drafts would not all fit the request's limit.
+        excused = not turn.verified and (turn.prefill or done + drafts > expected.limit)
+        drafts_due = done and turn.new_tokens and not excused
+        if drafts_due and (turn.verified != due or len(proposed) != drafts):
             raise breach(
                 "draft_token_ids", f"are not the {drafts} proposed", proposed, turn.verified
             )

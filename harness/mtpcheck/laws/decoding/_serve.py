@@ -32,6 +32,7 @@ def serve(
 ) -> Served:
     longest = max(len(r.prompt) + r.max_tokens for r in requests.values())
     server = driver.start(settings, longest)
+    server.expect([request.params for request in requests.values()])
     last_arrival = max(request.arrival for request in requests.values())
     steps: list[Step] = []
     aborted, quiet, seconds = set(), 0, 0.0

@@ -50,11 +50,14 @@ class MetadataLaw(Law):
         kinds = list(self._driver.kinds)
         notes = [Note("builders", ", ".join(kinds))]
         notes += [Note("not built", f"{k}: {why}") for k, why in self._driver.out_of_reach.items()]
-        return Reach(choices={"kinds": kinds}, required=["drafter", *kinds], notes=notes)
+        choices = {"kinds": kinds, "most_groups": self._driver.most_groups}
+        return Reach(choices, required=["drafter", *kinds], notes=notes)
 
     def judge(self, scenario: MetadataScenario) -> Judgement:
         if unknown := set(scenario.groups) - set(self._driver.kinds):
             raise UnsupportedError(f"this engine has no {', '.join(sorted(unknown))} attention")
+        if len(scenario.groups) > self._driver.most_groups:
+            raise UnsupportedError(f"this engine has no step with {len(scenario.groups)} groups")
         judgement = Judgement()
         for kind in dict.fromkeys(scenario.groups):
             judgement.findings += wiped_members(partial(self._driver.construct, kind), self._tree)

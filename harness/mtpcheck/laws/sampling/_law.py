@@ -30,7 +30,9 @@ class SamplingLaw(Law):
 
     def reach(self) -> Reach:
         note = Note("false alarms", f"at most 1 in {round(1 / FALSE_ALARM_RATE):,} runs")
-        return Reach(required=["an accepted draft", "a rejected draft"], notes=[note])
+        lacks = self._driver.out_of_reach
+        notes = [note, *(Note("out of reach", f"{name}: {why}") for name, why in lacks.items())]
+        return Reach({"lacks": list(lacks)}, ["an accepted draft", "a rejected draft"], notes=notes)
 
     def judge(self, scenario: SamplingScenario) -> Judgement:
         model, kinds = _toy_model(scenario), len(scenario.params)
@@ -68,6 +70,10 @@ class SamplingLaw(Law):
         if not len(tokens):
             return
         under = ", ".join(spelled(params)) or "greedy sampling"
+        if lossy := self._driver.lossy:
+            name = f"{lossy}, total variation from the target under {under}"
+            judgement.losses[name] = _distance(tokens, probs, previous * scenario.contextual)
+            return
         if (never := np.flatnonzero(probs[np.arange(len(tokens)), tokens] == 0)).size:
             at = never[0]
             message = (
@@ -96,6 +102,13 @@ class SamplingLaw(Law):
         elif params.temperature and np.ptp(probs, axis=0).max() < 1e-12:
             bias = smallest_bias(len(tokens), evidence.tests, alpha)
             judgement.limits[f"smallest bias seen 95% of the time, under {under}"] = bias
+
+
+def _distance(tokens: Array, probs: Array, contexts: Array) -> float:
+    """The total variation between what was drawn and what was due, within each context."""
+    excess = np.zeros((VOCAB_SIZE, VOCAB_SIZE))
+    np.add.at(excess, contexts, np.eye(VOCAB_SIZE)[tokens] - probs)
+    return float(np.abs(excess).sum() / (2 * len(tokens)))
 
 
 def _toy_model(scenario: SamplingScenario) -> ToyModel:
