@@ -31,8 +31,9 @@ def recover_batch_index_for_sampler_output(output, index_to_batch_id, enable_pd_
         entries = [i for row in rows for i in range(edges[row], edges[row + 1])]
         output.logprobs_tensors = output.logprobs_tensors._make(
             tensor[entries] for tensor in output.logprobs_tensors)
-    for name in ("sampled_token_ids", "token_num_per_batch"):
-        setattr(output, name, getattr(output, name)[rows])
+    for name in ("sampled_token_ids", "token_num_per_batch", "logits"):
+        if getattr(output, name) is not None:
+            setattr(output, name, getattr(output, name)[rows])
     sums = paddle.cumsum(output.token_num_per_batch).tolist()
     output.cu_batch_token_offset = paddle.to_tensor([0, *sums], dtype="int32")
 """
