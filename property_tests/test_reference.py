@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mtpcheck.results._model import LAWS, SOURCE_CHECKS
+from mtpcheck.results._model import CHECKS
 
 pytestmark = pytest.mark.xdist_group("reference")
 
@@ -25,7 +25,7 @@ def notes(done, check, label):
 def test_every_check_passes(bare_run):
     assert bare_run.returncode == 0, bare_run.stdout
     verdicts = {check["check"]: check["verdict"] for check in bare_run.result["checks"]}
-    assert verdicts == dict.fromkeys((*SOURCE_CHECKS, *LAWS), "pass")
+    assert verdicts == dict.fromkeys(CHECKS, "pass")
     assert bare_run.result["findings"] == []
 
 

@@ -76,7 +76,10 @@ def beside_engine(name, backend, package, scratch, scenarios):
     def findings():
         for scenario in scenarios:
             signal.setitimer(signal.ITIMER_VIRTUAL, 2, 2)  # a run reports a hang too
-            yield from session.judge("batch", scenario)["findings"]
+            try:
+                yield from session.judge("batch", scenario)["findings"]
+            except TimeoutError:
+                yield {"rule": "hang", "subject": "hang", "message": ""}
 
     known = {(finding["rule"], finding["subject"]) for finding in findings()}
     module = importlib.import_module(TARGETS[name][0])

@@ -1,28 +1,118 @@
-from mtpcheck.backends._serving import Logprob, Output
-from mtpcheck.compare._divergence import compare_outputs
+"""`compare` tells noise from bugs, at every position."""
+
+import json
+
+import pytest
+
+from mtpcheck.backends._serving import Logprob, Output, Turn
+from mtpcheck.compare._divergence import Difference, Pair, walk_drafts, walk_tokens
+from mtpcheck.compare._greedy import Tally
+from mtpcheck.compare._judge import judge
+from mtpcheck.compare._noise import Noise
+from mtpcheck.compare._side import Answer
+from mtpcheck.faults._catalogue import load_faults
+
+FLOAT32, BFLOAT16 = Noise(1e-6, 1e-3, 1e-3), Noise(0.03, 0.12, 0.5)
+SPEC_OFF = ("--left-arg", "num_speculative_tokens=0")
+# At one position in a hundred, by the token before and the position, the best token is barred.
+ONE_IN_A_HUNDRED = (
+    "engine/_verifier.py",
+    "    if shape.features.random:\n",
+    "    before = batch.token_ids[:n].gather(1, positions - 1)\n"
+    "    struck = ((before * 31 + positions * 17) % 100 == 0)[..., None]\n"
+    "    adjusted = adjusted - 99 * (struck & (adjusted == adjusted.amax(-1, keepdim=True)))\n"
+    "    if shape.features.random:\n",
+)
 
 
-def output(token, margin):
+def answer(token, margin, turns=()):
     entries = [
         Logprob(7, -0.1, 1),
         Logprob(token, -1.0, 1, (token, 3 - token), (-1.0, -1.0 - margin)),
     ]
-    return Output([7, token], "length", entries)
+    return Answer(Output([7, token], "length", entries), list(turns))
+
+
+def rules(walk, noise=FLOAT32):
+    tally = Tally(walk.differences, walk.positions, walk.drafts)
+    return [finding.rule for finding in judge(tally, noise, ("a", "b")).findings]
+
+
+def notes(done):
+    return {note.label: note.text for note in done.run.checks[0].notes}
 
 
 def test_tokens_may_part_at_a_near_tie_only():
-    tie = compare_outputs((5,), output(1, 1e-5), output(2, 1e-5), noise=1e-4)
-    assert (tie.finding, tie.near_tie, tie.positions) == (None, True, 1)
-    bug = compare_outputs((5,), output(1, 1e-5), output(2, 0.5), noise=1e-4)
-    assert bug.finding.rule == "other-token"
+    tie = walk_tokens(Pair((5,), answer(1, 1e-5), answer(2, 1e-5)))
+    assert (rules(tie), tie.parted) == ([], 1)
+    assert rules(walk_tokens(Pair((5,), answer(1, 0.5), answer(2, 0.5)))) == ["other-token"]
 
 
-def test_speculation_changes_nothing(checked):
-    done = checked("compare", "reference", "reference", "--left-arg", "num_speculative_tokens=0")
-    assert (done.returncode, done.run.checks[0].cases) == (0, 12 * 32)
+def test_a_logprob_that_is_not_a_number_is_a_difference():
+    pair = Pair((5,), answer(1, 0.5), answer(1, float("nan")))
+    assert "other-logprob" in {d.rule for d in walk_tokens(pair).differences if d.size > 1}
 
 
-def test_a_slightly_other_model_is_seen_in_its_logprobs(checked, edited):
-    root = edited(("models/_model.py", "return logits.float()", "return logits.float() * 1.01"))
-    done = checked("compare", "reference", root)
-    assert (done.returncode, [f.rule for f in done.run.findings]) == (1, ["other-logprob"])
+@pytest.mark.parametrize(("lead", "expected"), [(1e-5, []), (0.5, ["other-draft"])])
+def test_drafts_may_part_at_a_near_tie_only(lead, expected):
+    sides = [answer(1, 0.5, [Turn("A", [], 0, [7], [draft])]) for draft in (4, 9)]
+    walk = walk_tokens(pair := Pair((5,), *sides))
+    walk_drafts(pair, walk, lambda tokens, drafts: lead)
+    assert rules(walk) == expected
+
+
+@pytest.mark.parametrize(
+    ("sizes", "verdict"),
+    [([0.1] * 300, "pass"), ([0.3] * 2, "pass"), ([0.3] * 20, "doubt"), ([2.0], "doubt"),
+     ([2.0] * 10, "bug"), ([0.3] * 400, "bug")],
+)  # fmt: skip
+def test_in_16_bits_the_share_of_outliers_decides(sizes, verdict):
+    pair = Pair((5,), answer(1, 0.5), answer(1, 0.5))
+    some = [Difference("other-logprob", pair, 1, size, (0, size)) for size in sizes]
+    judged = judge(Tally(some, positions=1000), BFLOAT16, ("a", "b"))
+    assert ("bug" if judged.findings else "doubt" if judged.doubts else "pass") == verdict
+
+
+def test_16_bits_raise_no_alarm_and_every_position_is_compared(checked):
+    both = ("--left-arg", "dtype=bfloat16", "--num-prompts", "48")
+    done = checked("compare", "reference", "reference", *both)
+    assert (done.returncode, done.run.checks[0].cases) == (0, 48 * 32)
+    assert not notes(done)["tokens"].startswith("0 ")
+
+
+def test_one_token_in_a_hundred_does_and_replays(checked, edited, mtpcheck):
+    faulty = edited(ONE_IN_A_HUNDRED)
+    done = checked("compare", faulty, "reference", "--left-arg", "dtype=bfloat16")
+    (finding,) = [f for f in done.run.errors if f.rule == "not-the-best"]
+    assert finding.picture.divergence.margin > finding.picture.divergence.tolerance
+    assert mtpcheck("replay", done.out / finding.replay).returncode == 1
+    assert mtpcheck("replay", done.out / finding.replay, "reference").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("edit", "rule"),
+    [
+        (("models/_model.py", "logits.float()", "logits.float() * 1.01"), "other-logprob"),
+        (("engine/_drafter.py", "seq_lens + step, ", "seq_lens + step - 1, "), "other-draft"),
+        (("kernels/_torch.py", "* q < p", "* q < 9 * p + 0.2"), "biased"),
+    ],
+)
+def test_a_fault_is_named_by_what_it_changes(checked, edited, edit, rule):
+    done = checked("compare", "reference", edited(edit), "--profile", "quick")
+    assert (done.returncode, [f.rule for f in done.run.findings]) == (1, [rule])
+
+
+def test_a_crash_with_one_feature_hides_nothing_else(checked, edited):
+    (fault,) = load_faults(["recovery-call-lacks-argument"])
+    done = checked("compare", edited(*fault.edits), "reference", "--profile", "quick")
+    assert [finding.rule for finding in done.run.findings] == ["crash"]
+    assert done.run.checks[0].cases == 12 * 32
+    assert "after a crash" in notes(done)
+
+
+def test_speculation_changes_nothing_on_the_users_prompts(checked, tmp_path, tiny_model):
+    prompts = tmp_path / "prompts.jsonl"
+    prompts.write_text(json.dumps({"prompt": "t5 t17 t3"}) + "\n[9, 8]\n")
+    given = ("--model", tiny_model, "--prompts", prompts, "--max-tokens", "8")
+    done = checked("compare", "reference", "reference", *SPEC_OFF, *given)
+    assert (done.returncode, done.run.checks[0].cases) == (0, 2 * 8)

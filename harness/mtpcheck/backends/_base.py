@@ -33,6 +33,7 @@ class Options:
     engine_args: dict[str, Any] = field(default_factory=dict)
     #: The user's model, or else a tiny GLM-4.5 with weights. None for an engine with its own.
     checkpoint: str | None = None
+    url: str | None = None  # of a server
 
 
 @dataclass(frozen=True)

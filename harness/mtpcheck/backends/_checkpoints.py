@@ -1,13 +1,38 @@
-"""The checkpoint that real engines generate with when the user brings none."""
+"""The checkpoint that engines generate with: the user's, or a tiny one."""
 
 import hashlib
 import importlib.util
+import os
+import re
 import shutil
 import sys
 from functools import cache
 from pathlib import Path
 
+from mtpcheck._errors import UsageError
 from mtpcheck.backends._cache import entry, output_of
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_FILES = ("*.json", "*.safetensors", "*.model", "*.txt")  # data, and no code
+
+
+def find_model(given: str | None) -> str | None:
+    """The folder of a checkpoint. One that is named as on the hub is downloaded, if need be."""
+    if given is None:
+        return None
+    path = Path(given).expanduser()
+    if path.is_dir():
+        return str(path.absolute())
+    if not _HUB_NAME.fullmatch(given) or path.parent.exists():
+        raise UsageError(f"--model {given} is not a folder, nor a hub name such as OWNER/MODEL")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return str(snapshot_download(given, allow_patterns=list(_HUB_FILES)))
+    except Exception as error:  # the hub's errors and its HTTP library's have no common base
+        said = " ".join(str(error).split())[:300]
+        raise UsageError(f"--model {given} is not a folder, and the hub says: {said}") from None
 
 
 @cache

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends import _environments, _sources
-from mtpcheck.backends._checkpoints import tiny_checkpoint
+from mtpcheck.backends._checkpoints import find_model, tiny_checkpoint
+from mtpcheck.backends.server._address import base_url, is_url
 from mtpcheck.results._replay import EngineChoice
 
 
@@ -56,6 +57,7 @@ KINDS = {
         ),
     )
 }
+SERVER = Kind("server", "server", "mtpcheck.backends.server._backend:ServerBackend", ("decoding",))
 
 _ENTRY_POINTS = "mtpcheck.backends"
 _PARENTS = ("", "src/", "python/", "reference_impl/")  # of a package, in a checkout
@@ -85,6 +87,11 @@ class Engine:
         return self.package.parent
 
     @property
+    def url(self) -> str | None:
+        """A server has this and no source. Its `package` is only that of its adapter."""
+        return self.choice.engine if self.kind is SERVER else None
+
+    @property
     def checkpoint(self) -> str | None:
         """The weights that it generates with, unless it brings its own."""
         return self.choice.model or (str(tiny_checkpoint()) if self.kind.needs_checkpoint else None)
@@ -92,7 +99,7 @@ class Engine:
 
 def is_name(engine: str) -> bool:
     """Whether an ENGINE is a name, and not a path."""
-    return engine in _packages() or engine.startswith(("vllm@", "fastdeploy@"))
+    return engine in _packages() or engine.startswith(("vllm@", "fastdeploy@")) or is_url(engine)
 
 
 def installed_engines(python: str | None) -> list[str]:
@@ -116,8 +123,12 @@ def find_engine(choice: EngineChoice) -> Engine:
 
 
 def _find(choice: EngineChoice) -> Engine:
+    if is_url(choice.engine):
+        url, adapter = base_url(choice.engine, choice.args), Path(__file__).with_name("server")
+        choice = replace(choice, engine=url, python=None, model=find_model(choice.model))
+        return Engine(SERVER, adapter.resolve(), sys.executable, choice)
     python = _interpreter(choice.python) if choice.python else None
-    choice = replace(choice, python=python, model=_model(choice.model))
+    choice = replace(choice, python=python, model=find_model(choice.model))
     name, pinned, revision = choice.engine.partition("@")
     package: Path | None = None
     if pinned and name == "vllm":
@@ -204,14 +215,6 @@ def _interpreter(given: str) -> str:
         problem = "is not an executable file" if path.exists() else "does not exist"
         raise UsageError(f"--python {given} {problem}")
     return str(Path(found).absolute())
-
-
-def _model(given: str | None) -> str | None:
-    if given is None:
-        return None
-    if not Path(given).expanduser().is_dir():
-        raise UsageError(f"--model {given} is not a folder")
-    return str(Path(given).expanduser().absolute())
 
 
 def _probe(python: str, package: str) -> str | None:

@@ -26,7 +26,9 @@ class Logprob:
     def lead_over(self, rival: int) -> tuple[float, bool]:
         """How much likelier this token is, and whether that is only the least that it can be."""
         known = dict(zip(self.top_tokens, self.top_logprobs, strict=True))
-        least = min(self.top_logprobs, default=self.logprob)
+        # A server may name a token by its text alone. Such a one is negative, and may be the rival.
+        unnamed = [value for token, value in known.items() if token < 0]
+        least = max(unnamed, default=min(self.top_logprobs, default=self.logprob))
         return self.logprob - known.get(rival, least), rival not in known
 
 
@@ -130,6 +132,10 @@ class DecodingDriver(ABC):
     out_of_reach: Mapping[str, str] = {}
     #: Values of features that the engine refuses together, or of which it then drops one.
     excludes: Sequence[Mapping[str, int]] = ()
+    #: Whether the model's end token ends a request even when it should be ignored.
+    stops_early = False
+    #: Why its sampled output is not meant to have the target's distribution, if it is not.
+    lossy: str | None = None
     #: The smallest KV block that the engine takes; at least 4.
     block_size = 4
     #: The share of a profile's drawn scenarios that this engine has time for.

@@ -6,11 +6,28 @@ import math
 from pathlib import Path
 from typing import Any
 
+from mtpcheck.results._replay import EngineChoice
+
 PROFILES = ("quick", "ci", "nightly")
 ENGINE_HELP = (
     "reference; the root of a checkout or unpacked wheel; an installed engine (vllm, fastdeploy); "
-    "or vllm@RELEASE or fastdeploy@COMMIT, which are set up in the cache"
+    "vllm@RELEASE or fastdeploy@COMMIT, which are set up in the cache; or a server's URL"
 )
+MODEL_HELP = "a checkpoint's folder or hub name (default: a tiny model)"
+
+
+def add_engine(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("engine", nargs="?", default="reference", metavar="ENGINE", help=ENGINE_HELP)
+    add_python(parser)
+    add("--model", metavar="M", help=MODEL_HELP)
+    add("--device", metavar="D", help="default: cpu")
+    add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
+        help="a setting of the engine; may be repeated")  # fmt: skip
+
+
+def engine_choice(args: argparse.Namespace) -> EngineChoice:
+    return EngineChoice(args.engine, args.python, args.model, args.device, dict(args.engine_arg))
 
 
 def add_python(parser: argparse.ArgumentParser) -> None:

@@ -3,14 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mtpcheck.cli._engine_options import (
-    ENGINE_HELP,
-    add_out,
-    add_python,
-    add_search,
-    add_timeout,
-    setting,
-)
+from mtpcheck.cli._engine_options import add_engine, add_out, add_search, add_timeout, engine_choice
 from mtpcheck.cli._options import Commands, check_names
 from mtpcheck.results._model import CHECKS
 
@@ -32,13 +25,8 @@ def register(commands: Commands) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add, names = parser.add_argument, check_names(CHECKS)
-    add("engine", nargs="?", default="reference", metavar="ENGINE", help=ENGINE_HELP)
-    add_python(parser)
+    add_engine(parser)
     add("--checks", type=names, metavar="A,B", help="default: all that apply to the engine")
-    add("--model", metavar="M", help="a checkpoint's folder (default: a tiny model)")
-    add("--device", metavar="D", help="default: cpu")
-    add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
-        help="a setting of the engine; may be repeated")  # fmt: skip
     add("--allow-skip", type=names, default=(), metavar="A,B",
         help="checks that may end without a verdict")  # fmt: skip
     add("--baseline", type=Path, metavar="FILE", help="findings that are known")
@@ -54,11 +42,9 @@ def _execute(args: argparse.Namespace) -> int:
     from mtpcheck.backends._engines import find_engine
     from mtpcheck.report._progress import Progress
     from mtpcheck.report._terminal import render_terminal
-    from mtpcheck.results._replay import EngineChoice
     from mtpcheck.runs._folder import RunFolder
     from mtpcheck.runs._run import Plan, run_engine
 
-    choice = EngineChoice(args.engine, args.python, args.model, args.device, dict(args.engine_arg))
     plan = Plan(
         args.checks,
         args.profile,
@@ -68,7 +54,7 @@ def _execute(args: argparse.Namespace) -> int:
         args.baseline,
         args.update_baseline,
     )
-    engine, folder = find_engine(choice), RunFolder(args.out)
+    engine, folder = find_engine(engine_choice(args)), RunFolder(args.out)
     run = run_engine(engine, plan, folder, Progress())
     print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
     return run.exit_status()

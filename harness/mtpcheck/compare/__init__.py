@@ -1,1 +1,1 @@
-"""Two engines on the same prompts: where they first differ, and whether that is a near tie."""
+"""Two engines on the same prompts: where they differ, and whether noise can explain it."""

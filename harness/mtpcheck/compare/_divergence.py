@@ -1,69 +1,125 @@
-"""The first difference between two greedy outputs for one prompt."""
+"""Every difference between two greedy outputs, as far as they have the same prefix."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from mtpcheck.backends._serving import Logprob, Output
-from mtpcheck.results._model import Finding, Note
-from mtpcheck.results._pictures import Divergence, Picture, Round, Stream, finite
+from mtpcheck.compare._noise import distance
+from mtpcheck.compare._side import Answer, Tokens
+
+FIELDS = {
+    "other-token": "token_ids",
+    "not-the-best": "token_ids",
+    "other-length": "token_ids",
+    "other-logprob": "logprobs",
+    "other-draft": "draft_token_ids",
+    "other-acceptance": "num_accepted",
+}
+CERTAIN = float("inf")
 
 
 @dataclass(frozen=True)
-class Compared:
-    positions: int  # that both engines computed from the same prefix
-    finding: Finding | None = None
-    near_tie: bool = False
+class Pair:
+    """The second engine's prompt also had the first `offset` tokens of the first's output."""
+
+    prompt: Tokens
+    first: Answer
+    second: Answer
+    offset: int = 0
 
 
-def compare_outputs(
-    prompt: tuple[int, ...],
-    left: Output,
-    right: Output,
-    noise: float,
-    rounds: tuple[tuple[Round, ...], tuple[Round, ...]] = ((), ()),
-) -> Compared:
-    """Logprobs may differ by `noise`. Tokens may part only where two are that close.
+@dataclass(frozen=True)
+class Difference:
+    """`size` is the logprob that noise would have to move to explain it; None if unknown."""
 
-    Each side's `rounds` of drafts only go into a finding's picture.
-    """
+    rule: str
+    pair: Pair
+    at: int
+    size: float | None
+    values: tuple[object, object]
+    round: int | None = None
 
-    def finding(rule: str, field: str, at: int, mine: object, theirs: object) -> Compared:
-        message = f"The engines' '{field}' differ at output {at} of the prompt {list(prompt)}."
-        notes = (Note("left", str(mine)), Note("right", str(theirs)))
-        streams = _stream("left", left, rounds[0]), _stream("right", right, rounds[1])
-        margin, is_least = _margin(left, right, at)
-        drawn = Divergence(prompt, *streams, field, at, finite(margin), is_least, noise)
-        found = Finding("compare", rule, "error", message, subject=field, notes=notes)
-        return Compared(at, replace(found, picture=Picture(divergence=drawn)))
 
-    for at, (mine, theirs) in enumerate(zip(left.logprobs, right.logprobs, strict=False)):
-        if left.tokens[at] != right.tokens[at]:
-            if max(_lead(mine, right.tokens[at]), _lead(theirs, left.tokens[at])) < noise:
-                return Compared(at, near_tie=True)
-            return finding(
-                "other-token", "token_ids", at, left.tokens[: at + 1], right.tokens[: at + 1]
+@dataclass
+class Walk:
+    differences: list[Difference] = field(default_factory=list)
+    positions: int = 0
+    drafts: int = 0
+    rounds: int = 0
+    #: The index at which the tokens parted, if they did.
+    parted: int | None = None
+
+
+def walk_tokens(pair: Pair) -> Walk:
+    walk, mine, theirs = Walk(), pair.first.output, pair.second.output
+    for at in range(pair.offset, min(len(mine.tokens), pair.offset + len(theirs.tokens))):
+        walk.positions += 1
+        tokens = mine.tokens[at], theirs.tokens[at - pair.offset]
+        entries = _entry(mine, at), _entry(theirs, at - pair.offset)
+        found: list[tuple[str, float | None, tuple[object, object]]] = []
+        if entries[0] and entries[1]:
+            values = [[e.logprob, *e.top_logprobs] for e in entries if e]
+            found.append(
+                ("other-logprob", distance(entries[0], entries[1]), (values[0], values[1]))
             )
-        if not abs(mine.logprob - theirs.logprob) < noise:
-            return finding("other-logprob", "logprobs", at, mine.logprob, theirs.logprob)
-    shortest = min(len(left.logprobs), len(right.logprobs))
-    if not len(left.tokens) == len(right.tokens) == shortest:
-        return finding("other-length", "token_ids", shortest, left.tokens, right.tokens)
-    return Compared(shortest)
+        own = [(entry, token) for entry, token in zip(entries, tokens, strict=True) if entry]
+        if behind := max((_behind_own_best(*each) for each in own), default=0):
+            found.append(("not-the-best", behind, tokens))
+        if tokens[0] != tokens[1]:
+            leads = [e.lead_over(t)[0] for e, t in zip(entries, tokens[::-1], strict=True) if e]
+            found.append(("other-token", max(map(abs, leads), default=None), tokens))
+            walk.parted = at
+        walk.differences += [Difference(rule, pair, at, size, both) for rule, size, both in found]
+        if walk.parted is not None:
+            return walk
+    lengths = len(mine.tokens), pair.offset + len(theirs.tokens)
+    # A server may not be able to ignore its end token.
+    shorter = mine if lengths[0] < lengths[1] else theirs
+    if lengths[0] != lengths[1] and shorter.finish_reason != "stop":
+        walk.differences.append(Difference("other-length", pair, min(lengths), CERTAIN, lengths))
+    for side in (mine, theirs):
+        if side.logprobs and len(side.logprobs) != len(side.tokens):
+            counts = len(mine.logprobs), pair.offset + len(theirs.logprobs)
+            walk.differences.append(Difference("other-logprob", pair, min(counts), CERTAIN, counts))
+    return walk
 
 
-def _stream(name: str, output: Output, rounds: tuple[Round, ...]) -> Stream:
-    logprobs = tuple(finite(entry.logprob) for entry in output.logprobs)
-    return Stream(name, tuple(output.tokens), logprobs, rounds)
+def walk_drafts(pair: Pair, walk: Walk, lead: Callable[[Tokens, Tokens], float | None]) -> None:
+    """Compare drafts that were made from the same tokens, and what became of equal ones."""
+    tokens = pair.first.output.tokens
+    shared = len(tokens) if walk.parted is None else walk.parted
+    theirs = pair.second.proposals(pair.offset)
+    for at, mine in pair.first.proposals().items():
+        if at > shared or at not in theirs:
+            continue
+        both = zip(mine.proposed[: len(tokens) - at], theirs[at].proposed, strict=False)
+        for place, drafts in enumerate(both):
+            walk.drafts += 1
+            if drafts[0] != drafts[1]:
+                known = [turn.leads[place] for turn in (mine, theirs[at]) if turn.leads[place:]]
+                before = (*pair.prompt, *tokens[:at]), tuple(mine.proposed[:place])
+                size = max(known) if known else lead(*before)
+                walk.differences.append(
+                    Difference("other-draft", pair, at + place, size, drafts, at)
+                )
+                break
+    others = {each.start: each for each in pair.second.rounds(pair.offset)}
+    for one in pair.first.rounds():
+        other = others.get(one.start)
+        if other and other.drafts == one.drafts and one.start + len(one.drafts) < shared:
+            walk.rounds += 1
+            if (counts := (one.accepted, other.accepted))[0] != counts[1]:
+                walk.differences.append(
+                    Difference("other-acceptance", pair, one.start, CERTAIN, counts, one.start)
+                )
 
 
-def _margin(left: Output, right: Output, at: int) -> tuple[float | None, bool]:
-    if at >= min(len(left.logprobs), len(right.logprobs)):
-        return None, False
-    mine, theirs = left.logprobs[at], right.logprobs[at]
-    if left.tokens[at] == right.tokens[at]:
-        return abs(mine.logprob - theirs.logprob), False
-    return max(mine.lead_over(right.tokens[at]), theirs.lead_over(left.tokens[at]))
+def _entry(output: Output, at: int) -> Logprob | None:
+    return output.logprobs[at] if at < len(output.logprobs) else None
 
 
-def _lead(chosen: Logprob, rival: int) -> float:
-    others = dict(zip(chosen.top_tokens, chosen.top_logprobs, strict=True))
-    return chosen.logprob - others.get(rival, float("-inf"))
+def _behind_own_best(entry: Logprob, token: int) -> float:
+    """A greedy token is the best by its engine's own logprobs, however noisy those are."""
+    if entry.token != token:
+        return CERTAIN
+    return max(max(entry.top_logprobs, default=entry.logprob) - entry.logprob, 0.0)

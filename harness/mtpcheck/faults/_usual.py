@@ -21,8 +21,10 @@ def usual_test_fails(worker: Worker) -> bool:
     for drafts in (0, 2):
         settings = Settings(drafts, prefix_cache=True, reorder=True, max_seqs=_PROMPTS)
         try:
-            outputs = worker.ask("serve", scenario=asdict(DecodingScenario(settings, requests)))
+            served = worker.ask("serve", scenario=asdict(DecodingScenario(settings, requests)))
         except (RefusedError, WorkerLostError):
             return True
-        texts.append([output["tokens"] for output in outputs])
+        if "crash" in served:
+            return True
+        texts.append([answer["output"]["tokens"] for answer in served["answers"]])
     return sum(a == b for a, b in zip(*texts, strict=True)) < _MUST_MATCH * _PROMPTS

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mtpcheck.report._text import count, finding_text, note_lines, printable
-from mtpcheck.results._model import CheckResult, FaultResult, Finding, Note, Run
+from mtpcheck.results._confirmed import as_bugs
+from mtpcheck.results._model import CheckResult, EngineInfo, FaultResult, Finding, Note, Run
 
 
 def replay_command(finding: Finding, folder: Path) -> str | None:
@@ -41,21 +42,26 @@ def ordered(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.severity == "error")
 
 
+def engine_lines(engine: EngineInfo) -> list[str]:
+    name = " ".join(filter(None, (engine.name, engine.version)))
+    facts = [Note("engine", f"{name} at {engine.imported or engine.root}")]
+    facts += [Note("runner", f"{engine.runner} on {engine.device}")] * bool(engine.runner)
+    return note_lines(facts + [Note("stand-in", text) for text in engine.stand_ins])
+
+
 def render_terminal(run: Run, folder: Path) -> str:
+    run = as_bugs(run)
     blocks = [finding_text(f, replay_command(f, folder)) for f in ordered(run.findings)]
-    lines = []
-    if engine := run.engine:
-        name = " ".join(filter(None, (engine.name, engine.version)))
-        facts = [Note("engine", f"{name} at {engine.imported or engine.root}")]
-        facts += [Note("runner", f"{engine.runner} on {engine.device}")] * bool(engine.runner)
-        lines += note_lines(facts + [Note("stand-in", text) for text in engine.stand_ins])
+    lines = engine_lines(run.engine) if run.engine else []
     if total := sum(file.total for file in run.unreached):
         left = sum(len(file.lines) for file in run.unreached)
         calls = count(sum(len(file.calls) for file in run.unreached), "call site")
         lines += note_lines([Note("not reached", f"{left} of {total} speculative lines, {calls}")])
     for result in run.checks:
-        gone = [note for note in result.notes if note.label == "no longer occurs"]
-        lines += [check_line(result), *(f"  {line}" for line in note_lines(gone))]
+        shown = [n for n in result.notes if n.label == "no longer occurs"]
+        if result.check == "compare":  # its figures are what was asked for
+            shown = [note for note in result.notes if note.label != "stand-in"]
+        lines += [check_line(result), *(f"  {line}" for line in note_lines(shown))]
     blocks += [_fault_table(run.faults)] if run.faults else []
     return "\n\n".join([*blocks, printable("\n".join(lines)), headline(run)])
 

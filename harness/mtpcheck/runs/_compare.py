@@ -1,98 +1,190 @@
-"""`mtpcheck compare`: greedy tokens and logprobs of two engines, on the same prompts."""
+"""The `compare` check: two engines on the same prompts, one after the other."""
 
 import time
-from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
-from random import Random
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 
+from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine
-from mtpcheck.backends._serving import Output
-from mtpcheck.compare._divergence import compare_outputs
-from mtpcheck.report._progress import Progress
-from mtpcheck.results._model import CheckResult, EngineInfo, Note, Run
-from mtpcheck.results._pictures import Round
-from mtpcheck.results._records import from_json
-from mtpcheck.runs._folder import RunFolder
-from mtpcheck.runs._law_run import ask_reach
-from mtpcheck.runs._run import describe
+from mtpcheck.compare._greedy import Tally, compare_greedy
+from mtpcheck.compare._judge import Judged, judge
+from mtpcheck.compare._noise import Noise, measure_noise
+from mtpcheck.compare._prompts import random_prompts
+from mtpcheck.compare._sampled import judge_samples
+from mtpcheck.compare._side import TOP, Answer, CrashError, Tokens
+from mtpcheck.results._model import CheckResult, Finding, Note, Verdict
+from mtpcheck.runs._side import WorkerSide
 from mtpcheck.runs._worker import RefusedError, Worker, WorkerLostError
-from mtpcheck.scenarios._decoding import DecodingScenario, Request, Settings
+from mtpcheck.scenarios._decoding import MOST_NEW_TOKENS, Request
 from mtpcheck.scenarios._params import Params
 
-_PROMPTS, _TOKENS = 12, 32
+#: By profile: greedy prompts, and sampled ones.
+SIZES = {"quick": (12, 12), "ci": (24, 24), "nightly": (200, 400)}
+
+Opener = Callable[[Engine], AbstractContextManager[Worker]]
 
 
 @dataclass(frozen=True)
-class _Answer(Output):
-    rounds: tuple[Round, ...] = ()
+class Workload:
+    """With no `prompts`, `count` random ones are drawn. It is a replay file's scenario too."""
+
+    prompts: tuple[Tokens, ...] = ()
+    count: int = SIZES["ci"][0]
+    samples: int = SIZES["ci"][1]
+    max_tokens: int = 32
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_tokens <= MOST_NEW_TOKENS:
+            raise ValueError(f"the number of new tokens must be 1 to {MOST_NEW_TOKENS}")
+        if self.count < 1 or self.samples < 0 or not all(self.prompts):
+            raise ValueError("there must be at least one prompt, and none may be empty")
 
 
-def compare_engines(left: Engine, right: Engine, folder: RunFolder, progress: Progress) -> Run:
-    """The engines run one after the other, so that both need not fit in memory at once."""
-    started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
-    run = Run([CheckResult("compare", "not-run", "the run was stopped")], interrupted=True)
-    folder.save(run)
-    try:
-        prompts: list[tuple[int, ...]] = []
-        sides = [_generate(engine, prompts, folder, progress) for engine in (left, right)]
-    except (RefusedError, WorkerLostError) as error:
-        run = Run([CheckResult("compare", "not-run", str(error))])
-    else:
-        (info, mine, my_noise), (other, theirs, their_noise) = sides
-        run = _judge(prompts, mine, theirs, max(my_noise, their_noise), other)
-        run.engine = info
-    finally:
-        progress.clear()
-    run.started = now
-    run.checks[0] = replace(run.checks[0], seconds=round(time.monotonic() - started, 2))
-    folder.save(run)
-    return run
+@dataclass
+class Comparison:
+    """`result` and `findings` hold what is known so far, however `run` ends."""
+
+    workload: Workload
+    open_worker: Opener
+    stage: Callable[[str], None]
+    result: CheckResult = field(default=CheckResult("compare", "not-run", "the run was stopped"))
+    findings: list[Finding] = field(default_factory=list)
+    _notes: list[Note] = field(default_factory=list)
+
+    def run(self, first: Engine, second: Engine, names: tuple[str, str]) -> None:
+        started = time.monotonic()
+        try:
+            self._compare(first, second, names)
+        except (RefusedError, WorkerLostError, CrashError) as error:
+            self.result = CheckResult("compare", "not-run", str(error).partition("\n")[0])
+        finally:
+            failed = any(finding.severity == "error" for finding in self.findings)
+            self.result = replace(
+                self.result,
+                verdict="fail" if failed else self.result.verdict,
+                notes=tuple(self._notes),
+                seconds=round(time.monotonic() - started, 2),
+            )
+
+    def _compare(self, first: Engine, second: Engine, names: tuple[str, str]) -> None:
+        with self._side(first, names[0]) as mine:
+            self._fit_prompts(first, mine)
+            requests = self._requests(Params(logprobs=TOP), self.workload.prompts)
+            firsts, noise = self._generate(mine, names[0], requests)
+        drafting = mine.choices["reference_settings"]
+        if second.kind.name == "reference":  # it can draft as either engine does
+            choice = replace(second.choice, args=drafting | second.choice.args)
+            second = replace(second, choice=choice)
+        with self._side(second, names[1]) as theirs:
+            self._fit_prompts(second, theirs)
+            seconds, other_noise = self._generate(theirs, names[1], requests)
+            unlike = _unlike_drafters(drafting, second, theirs)
+            self.stage("compare: going on from each divergence")
+            tally = compare_greedy(requests, firsts, seconds, theirs, with_drafts=not unlike)
+        noise = noise.with_other(other_noise)
+        judged = judge(tally, noise, names)
+        self.findings += judged.findings
+        self._notes += _account(tally, noise, unlike) + judged.notes
+        self.result = _result(tally, judged, sum(request.max_tokens for request in requests))
+
+    @contextmanager
+    def _side(self, engine: Engine, name: str) -> Iterator[WorkerSide]:
+        if "decoding" not in engine.kind.laws:
+            raise RefusedError(f"the {engine.kind.name} adapter does not generate tokens")
+        self.stage(f"compare: starting {name}")
+        with self.open_worker(engine) as worker:
+            side = WorkerSide(worker)
+            facts = worker.facts
+            about = filter(None, (engine.kind.name, facts["version"], f"on {facts['device']}"))
+            self._notes.append(Note(name, f"{' '.join(about)}, at {worker.imported}"))
+            self._notes += [Note("stand-in", f"{name}: {text}") for text in facts["stand_ins"]]
+            try:
+                yield side
+            finally:
+                self.findings += side.crashes
+                if side.retreat:
+                    self._notes.append(Note("after a crash", f"{name} ran {side.retreat}"))
+
+    def _generate(
+        self, side: WorkerSide, name: str, requests: list[Request]
+    ) -> tuple[list[Answer], Noise]:
+        self.stage(f"compare: {name} generates")
+        answers = side.generate(requests)
+        noise = measure_noise(side, requests, answers)
+        if drafted := sum(answer.output.drafted for answer in answers):
+            accepted = sum(answer.output.accepted for answer in answers)
+            self._notes.append(Note("acceptance", f"{name}: {accepted} of {drafted} drafts"))
+        self._sample(side, name)
+        return answers, noise
+
+    def _sample(self, side: WorkerSide, name: str) -> None:
+        work = self.workload
+        if "temperature" in side.choices["lacks"]:
+            self._notes.append(Note("sampled", f"{name}: not tested, as it runs greedy only"))
+        elif work.samples:
+            self.stage(f"compare: {name} samples")
+            prompts = [work.prompts[n % len(work.prompts)] for n in range(work.samples)]
+            requests = self._requests(Params(temperature=1.0, logprobs=TOP), prompts)
+            for n, request in enumerate(requests):
+                seed = (work.seed * work.samples + n + 1) % 2**31
+                requests[n] = replace(request, params=replace(request.params, seed=seed))
+            sampled = judge_samples(name, side.generate(requests), side.choices["lossy"])
+            self._notes.append(sampled.note)
+            self.findings += filter(None, [sampled.finding])
+
+    def _fit_prompts(self, engine: Engine, side: WorkerSide) -> None:
+        work, size = self.workload, side.choices["vocab_size"]
+        if not work.prompts:
+            self.workload = replace(
+                work, prompts=tuple(random_prompts(work.count, size, work.seed))
+            )
+        for number, prompt in enumerate(work.prompts, 1):
+            if max(prompt) >= size and not engine.url:
+                raise UsageError(
+                    f"prompt {number} has the token {max(prompt)}, "
+                    f"and {engine.kind.name}'s model has only {size} tokens"
+                )
+
+    def _requests(self, params: Params, prompts: Sequence[Tokens]) -> list[Request]:
+        return [Request(prompt, self.workload.max_tokens, params) for prompt in prompts]
 
 
-def _generate(
-    engine: Engine, prompts: list[tuple[int, ...]], folder: RunFolder, progress: Progress
-) -> tuple[EngineInfo, list[_Answer], float]:
-    """Fills `prompts` if it is empty, from this engine's vocabulary."""
-    if "decoding" not in engine.kind.laws:
-        raise RefusedError(f"the {engine.kind.name} adapter does not generate tokens")
-    progress.stage(f"generating with {engine.package}")
-    with Worker(engine, folder.log, tick=progress.tick) as worker:
-        choices: dict[str, Any] = ask_reach(worker, "decoding").choices
-        random, tokens = Random(0), range(choices["vocab_size"])
-        prompts += [
-            tuple(random.choices(tokens, k=2 + 2 * n)) for n in range(_PROMPTS - len(prompts))
-        ]
-        settings = replace(Settings(2, prefix_cache=True, reorder=True), **choices["pinned"])
-        requests = tuple(Request(prompt, _TOKENS, Params(logprobs=5)) for prompt in prompts)
-        outputs = worker.ask(
-            "serve", slow=True, scenario=asdict(DecodingScenario(settings, requests))
-        )
-        return describe(worker), [from_json(_Answer, one) for one in outputs], choices["tolerance"]
+def _unlike_drafters(drafting: dict[str, object], second: Engine, theirs: WorkerSide) -> str:
+    """The known differences between two drafters, unless one is the reference and takes them on."""
+    others = theirs.choices["reference_settings"]
+    if second.kind.name == "reference" or drafting == others:
+        return ""
+    return ", ".join(sorted(n for n in drafting | others if drafting.get(n) != others.get(n)))
 
 
-def _judge(
-    prompts: list[tuple[int, ...]],
-    left: list[_Answer],
-    right: list[_Answer],
-    noise: float,
-    other: EngineInfo,
-) -> Run:
-    results = [
-        compare_outputs(prompt, mine, theirs, noise, (mine.rounds, theirs.rounds))
-        for prompt, mine, theirs in zip(prompts, left, right, strict=True)
+def _account(tally: Tally, noise: Noise, unlike: str) -> list[Note]:
+    sizes = {
+        rule: [d.size or 0.0 for d in tally.differences if d.rule == rule]
+        for rule in ("other-token", "other-logprob", "other-draft")
+    }
+    ties = {rule: sum(size <= noise.usual for size in some) for rule, some in sizes.items()}
+    tokens = f"{len(sizes['other-token'])} of {tally.positions} differ"
+    drafts = f"{len(sizes['other-draft'])} of {tally.drafts} differ"
+    drafts += f", {ties['other-draft']} at a near tie; acceptance compared in {tally.rounds} rounds"
+    if not tally.drafts:
+        drafts = "not compared: one side shows none"
+    if unlike:
+        drafts = f"not compared: the drafters differ by design, in {unlike}"
+    most = max(sizes["other-logprob"], default=None)
+    return [
+        Note("tokens", f"{tokens}, {ties['other-token']} at a near tie"),
+        Note("logprobs", "not compared" if most is None else f"differ by {most:.2g} at most"),
+        Note("drafts", drafts),
+        Note("noise", f"measured {noise.measured:.2g}; up to {noise.usual:.2g} counts as equal"),
     ]
-    findings = {r.finding.rule: r.finding for r in reversed(results) if r.finding}
-    positions, wanted = sum(result.positions for result in results), _PROMPTS * _TOKENS // 2
-    notes = (
-        Note("against", f"{other.name} at {other.imported}, on {other.device}"),
-        Note("noise", f"logprobs within {noise:g} count as equal"),
-        Note(
-            "near ties", f"{sum(r.near_tie for r in results)} of {len(results)} prompts end at one"
-        ),
-    )
-    check = CheckResult("compare", "fail" if findings else "pass", cases=positions, notes=notes)
-    if not findings and positions < wanted:
-        reason = f"near ties left {positions} positions to compare; a pass needs {wanted}"
-        check = replace(check, verdict="inconclusive", reason=reason)
-    return Run([check], list(findings.values()))
+
+
+def _result(tally: Tally, judged: Judged, asked: int) -> CheckResult:
+    doubts = list(judged.doubts)
+    if 2 * tally.positions < asked:
+        doubts.append(f"only {tally.positions} of {asked} positions could be compared")
+    verdict: Verdict = "inconclusive" if doubts else "pass"
+    reason = None if judged.findings else "; ".join(doubts) or None
+    return CheckResult("compare", verdict, reason, tally.positions)

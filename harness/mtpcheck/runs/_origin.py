@@ -1,4 +1,4 @@
-"""Where an engine's source is published, so that a report can link to a line at its commit."""
+"""What was checked, and where its source is published, for links to a line at its commit."""
 
 import re
 from dataclasses import replace
@@ -8,6 +8,7 @@ from mtpcheck._errors import UsageError
 from mtpcheck.backends._cache import output_of
 from mtpcheck.backends._engines import Engine
 from mtpcheck.results._model import EngineInfo
+from mtpcheck.runs._worker import Worker
 
 _UPSTREAM = {
     "vllm": "https://github.com/vllm-project/vllm",
@@ -21,7 +22,18 @@ _REMOTE = re.compile(
 )
 
 
-def with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
+def describe(worker: Worker) -> EngineInfo:
+    engine, facts = worker.engine, dict(worker.facts)
+    facts["stand_ins"] = tuple(facts.get("stand_ins", ()))
+    facts["args"] = tuple(f"{name}={value}" for name, value in sorted(engine.choice.args.items()))
+    facts |= {"model": engine.choice.model, "imported": worker.imported}
+    if engine.url:
+        return EngineInfo(engine.kind.name, engine.url, **facts)
+    info = EngineInfo(engine.kind.name, str(engine.root), python=engine.python, **facts)
+    return _with_origin(info, engine)
+
+
+def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
     """Add the commit and the remote, as far as they can be known."""
     name, pinned, revision = engine.choice.engine.partition("@")
     if pinned and name == "fastdeploy":  # exported into a folder that is named for the commit

@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine
@@ -13,8 +14,9 @@ from mtpcheck.report._progress import Progress
 from mtpcheck.results._model import CheckResult, Finding, Run
 from mtpcheck.results._records import from_json
 from mtpcheck.results._replay import Replay
+from mtpcheck.runs._compare_run import CompareScenario, replay_comparison
 from mtpcheck.runs._law_run import ask_judgement
-from mtpcheck.runs._run import describe
+from mtpcheck.runs._origin import describe
 from mtpcheck.runs._worker import RefusedError, Worker
 
 
@@ -24,19 +26,21 @@ class Replayed:
     others: list[Finding]
 
 
-def scenario_of(replay: Replay) -> Scenario:
+def scenario_of(replay: Replay) -> Any:
     law = replay.finding.check
-    if law not in LAWS:
+    if law not in (*LAWS, "compare"):
         raise UsageError(f"the replay file is for {law!r}, which is no law of this mtpcheck")
     try:
-        scenario: Scenario = from_json(LAWS[law].scenario, replay.scenario, "scenario")
+        kind = LAWS[law].scenario if law in LAWS else CompareScenario
+        return from_json(kind, replay.scenario, "scenario")
     except ValueError as error:
         raise UsageError(f"the replay file's scenario is not valid: {error}") from None
-    return scenario
 
 
 def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress) -> Replayed:
     law, scenario = replay.finding.check, scenario_of(replay)
+    if isinstance(scenario, CompareScenario):
+        return _compared(engine, replay.finding, scenario, timeout, progress)
     with (
         tempfile.TemporaryDirectory() as scratch,
         Worker(engine, Path(scratch, "worker.log"), timeout, progress.tick) as worker,
@@ -44,7 +48,7 @@ def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress
         try:
             progress.stage(f"importing {engine.kind.package} under {engine.python}")
             worker.start()
-            progress.say(f"imported {worker.facts['imported']}")
+            progress.say(f"imported {worker.imported}")
             judgement = ask_judgement(worker, law, scenario)
         except RefusedError as error:
             return Replayed(Run([CheckResult(law, "not-run", str(error))]), [])
@@ -53,6 +57,22 @@ def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress
     replayed = outcome(replay.finding, scenario, judgement)
     replayed.run.engine = describe(worker)
     return replayed
+
+
+def _compared(
+    engine: Engine, stored: Finding, scenario: CompareScenario, timeout: float, progress: Progress
+) -> Replayed:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            done = replay_comparison(engine, scenario, Path(scratch, "log"), timeout, progress)
+        finally:
+            progress.clear()
+    again = [replace(f, severity="error") for f in done.findings if key_of(f) == key_of(stored)]
+    others = [f for f in done.findings if key_of(f) != key_of(stored)]
+    result = replace(done.result, verdict="fail") if again else done.result
+    if result.verdict == "fail" and not again:
+        result = replace(result, verdict="inconclusive", reason="another failure may hide this one")
+    return Replayed(Run([result], again[:1]), others)
 
 
 def outcome(stored: Finding, scenario: Scenario, judgement: Judgement) -> Replayed:

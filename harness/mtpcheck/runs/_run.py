@@ -1,7 +1,7 @@
 """`mtpcheck run`: every selected check on one engine."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +19,6 @@ from mtpcheck.results._baseline import Entry, apply_baseline, load_baseline, sav
 from mtpcheck.results._model import (
     SOURCE_CHECKS,
     CheckResult,
-    EngineInfo,
     Finding,
     Measurement,
     Note,
@@ -30,9 +29,11 @@ from mtpcheck.results._model import (
 from mtpcheck.results._records import from_json
 from mtpcheck.results._replay import Replay, dump_replay
 from mtpcheck.runs._budget import SPENT, Budget
+from mtpcheck.runs._compare import SIZES, Comparison, Workload
+from mtpcheck.runs._compare_run import compares_with_reference, reference_for, with_replays
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._law_run import run_law
-from mtpcheck.runs._origin import with_origin
+from mtpcheck.runs._origin import describe
 from mtpcheck.runs._source_pictures import Sources, scan_with_pictures
 from mtpcheck.runs._worker import DEFAULT_TIMEOUT, RefusedError, Worker, WorkerLostError
 
@@ -70,15 +71,12 @@ def run_engine(
 
 
 def checks_of(engine: Engine, plan: Plan) -> Sequence[str]:
-    return plan.checks or (*SOURCE_CHECKS, *engine.kind.laws)
-
-
-def describe(worker: Worker) -> EngineInfo:
-    engine, facts = worker.engine, dict(worker.facts)
-    facts["stand_ins"] = tuple(facts.get("stand_ins", ()))
-    facts["args"] = tuple(f"{name}={value}" for name, value in sorted(engine.choice.args.items()))
-    facts |= {"python": engine.python, "model": engine.choice.model}
-    return with_origin(EngineInfo(engine.kind.name, str(engine.root), **facts), engine)
+    source = () if engine.url else SOURCE_CHECKS
+    return plan.checks or (
+        *source,
+        *engine.kind.laws,
+        *["compare"] * compares_with_reference(engine),
+    )
 
 
 def _with_baseline(run: Run, plan: Plan) -> Run:
@@ -137,7 +135,9 @@ class _Runner:
                 self._source(source_checks)
             with self._lifetime:
                 for check in self._checks:
-                    if check not in SOURCE_CHECKS:
+                    if check == "compare":
+                        self._compare()
+                    elif check not in SOURCE_CHECKS:
                         self._law(check)
             self._run.unreached = _unreached(self._worker)
             self._run.interrupted = False
@@ -156,9 +156,10 @@ class _Runner:
             raise RefusedError(SPENT)
 
     def _source(self, checks: list[str]) -> None:
-        if not self._plan.budget.left:
+        if self._engine.url or not self._plan.budget.left:
+            reason = "a server shows no source" if self._engine.url else SPENT
             for check in checks:
-                self._record(CheckResult(check, "not-run", SPENT), [])
+                self._record(CheckResult(check, "not-run", reason), [])
             return
         self._progress.stage(f"reading {self._engine.package}")
         engine = self._engine
@@ -181,9 +182,36 @@ class _Runner:
         else:
             result, findings = self._search(law)
         self._record(result, findings)
-        if law == "decoding" and result.cases and not any(f.rule in LOSSES for f in findings):
+        lost = any(finding.rule in LOSSES for finding in findings)
+        if law == "decoding" and result.cases and not lost and not self._engine.url:
             self._record(self._measure(result), findings)
         self._progress.done(result)
+
+    def _compare(self) -> None:
+        engine, plan = self._engine, self._plan
+
+        def open_worker(which: Engine) -> AbstractContextManager[Worker]:
+            if which is not engine:
+                return Worker(which, self._folder.log, plan.timeout, self._tick)
+            self._tick()
+            self._import()
+            return nullcontext(self._worker)
+
+        try:
+            reference = reference_for(engine)
+        except UsageError as error:
+            self._record(CheckResult("compare", "not-run", str(error)), [])
+            return
+        prompts, samples = SIZES[plan.profile]
+        workload = Workload(count=prompts, samples=samples, seed=plan.seed)
+        comparison = Comparison(workload, open_worker, self._progress.stage)
+        names = (engine.kind.name, "baseline" if engine.kind is reference.kind else "reference")
+        try:
+            comparison.run(engine, reference, names)
+        finally:
+            findings = with_replays(comparison, engine, reference, names, self._folder)
+            self._record(comparison.result, findings)
+        self._progress.done(comparison.result)
 
     def _measure(self, result: CheckResult) -> CheckResult:
         """It decides no verdict. If it cannot be done, the check's notes say why."""
@@ -200,7 +228,9 @@ class _Runner:
             self._progress.stage(f"importing {self._engine.kind.package}")
             self._worker.start()
             self._run.engine = describe(self._worker)
-            self._progress.say(f"imported {self._run.engine.imported}")
+            self._progress.say(
+                f"{'reached' if self._engine.url else 'imported'} {self._worker.imported}"
+            )
         self._worker.start()
 
     def _search(self, law: str) -> tuple[CheckResult, list[Finding]]:

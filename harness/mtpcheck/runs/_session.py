@@ -14,6 +14,7 @@ from mtpcheck.laws._lines import LineTracer
 from mtpcheck.results._records import from_json
 
 if TYPE_CHECKING:
+    from mtpcheck.backends._serving import DecodingDriver
     from mtpcheck.laws._base import Law
 
 
@@ -99,23 +100,45 @@ class Session:
         judgement.doubts = self._backend.take_doubts()
         return asdict(judgement)
 
-    def serve(self, scenario: dict[str, Any]) -> list[dict[str, Any]]:
-        """Each request's output and its rounds of drafts, with no judgement."""
-        from mtpcheck.laws.decoding._picture import rounds_of
+    def serve(self, scenario: dict[str, Any]) -> dict[str, Any]:
+        """Each request's output and steps, with no judgement; or the engine's crash."""
         from mtpcheck.laws.decoding._serve import serve
         from mtpcheck.scenarios._decoding import DecodingScenario
 
-        parsed = from_json(DecodingScenario, scenario)
-        served = serve(self._backend.decoding(), parsed.settings, parsed.named())
-        return [
-            {**asdict(output), "rounds": [asdict(each) for each in rounds_of(served, name)]}
+        parsed, driver = from_json(DecodingScenario, scenario), self._decoding()
+        try:
+            served = serve(driver, parsed.settings, parsed.named())
+        except Exception as error:
+            return {"crash": asdict(self._tree.crash("compare", error))}
+        turns = [asdict(turn) for step in served.steps for turn in step.turns]
+        answers = [
+            {"output": asdict(output), "turns": [t for t in turns if t["request"] == name]}
             for name, output in served.outputs.items()
         ]
+        return {"answers": answers}
+
+    def draft_lead(
+        self, settings: dict[str, Any], tokens: list[int], drafts: list[int]
+    ) -> float | None:
+        from mtpcheck.backends._serving import DraftOracle
+        from mtpcheck.scenarios._decoding import Settings
+
+        if not isinstance(driver := self._decoding(), DraftOracle):
+            return None
+        logits = driver.clean_draft_logits(from_json(Settings, settings), tokens, drafts)
+        second, best = sorted(logits[-1].tolist())[-2:]
+        return float(best - second)
 
     def measure(self, repeats: int) -> dict[str, Any]:
         from mtpcheck.laws.decoding._measure import measure
 
-        return asdict(measure(self._backend.decoding(), repeats))
+        return asdict(measure(self._decoding(), repeats))
+
+    def _decoding(self) -> "DecodingDriver":
+        """The law's own driver, as making one may load the weights."""
+        law: Any = self._law("decoding")
+        driver: DecodingDriver = law.driver
+        return driver
 
     def _forget(self, *packages: str) -> None:
         """Drop an earlier copy of the engine, and the adapter that imported from it."""

@@ -52,6 +52,11 @@ class Worker:
         self._imported = False
         self._unusable: str | None = None
 
+    @property
+    def imported(self) -> str | None:
+        """Where the engine is, once it has started."""
+        return self.engine.url or self.facts.get("imported")
+
     def __enter__(self) -> "Worker":
         return self
 
@@ -82,7 +87,7 @@ class Worker:
         process = self._process or _Process(engine.python, self.log, tiny=choice.model is None)
         self._process, self._imported = process, True
         options = {"model": choice.model, "device": choice.device, "engine_args": choice.args}
-        options["checkpoint"] = engine.checkpoint
+        options |= {"checkpoint": engine.checkpoint, "url": engine.url}
         try:
             started = self.ask(
                 "start",
@@ -94,6 +99,8 @@ class Worker:
             )
         except (RefusedError, WorkerLostError) as error:
             self._unusable = f"{engine.kind.name} did not start under {engine.python}: {error}"
+            if engine.url:
+                self._unusable = str(error)
             if "ModuleNotFoundError" in str(error):
                 self._unusable += ". Give --python its interpreter; `mtpcheck setup` makes one."
         else:

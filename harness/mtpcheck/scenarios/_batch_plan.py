@@ -26,6 +26,8 @@ def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[
     four = (*pair, Op("add", "C"), Op("add", "D"), Op("condense"))
     scenarios.append(BatchScenario((*four, Op("finish", "A"), Op("finish", "B"), Op("condense"))))
     scenarios.append(BatchScenario((*four, Op("finish", "A"), Op("finish", "D"), Op("condense"))))
+    shorter = (*four, Op("finish", "D"), Op("condense"), Op("reorder"))
+    scenarios.append(BatchScenario((*shorter, Op("recover", counts=(1, 2, 1)))))
     emptied = (*pair, Op("condense"), Op("finish", "A"), Op("finish", "B"), Op("condense"))
     scenarios.append(BatchScenario((*emptied, Op("add", "C", plain=True), Op("condense"))))
     for plain, reorder in ((False, True), (True, True), (False, False)):

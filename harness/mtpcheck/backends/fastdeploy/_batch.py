@@ -96,6 +96,7 @@ class FastDeployBatch(BatchDriver):
         if self.variant == "multimodal":
             places = list(range(number, number + request.prefill_end_index))
             positions = [[place] * 3 for place in places]
+            request.with_image = False
             request.multimodal_inputs = {"position_ids": positions, "attention_mask_offset": places}
         self._requests[op.request] = request
         self._insert([request])
@@ -159,8 +160,8 @@ class FastDeployBatch(BatchDriver):
                 value = getattr(sampled.logprobs_tensors, name)
                 found.append(Recovered(f"logprobs_tensors.{name}", source, value))
         rows = {"accept_tokens": paddle.to_tensor(outputs["tokens"])}
-        rows = input_batch.recover_batch_index_for_output(rows, *order, list(rows))
-        return found + [Recovered(name, "tokens", value) for name, value in rows.items()]
+        back = input_batch.recover_batch_index_for_output(rows, *order, list(rows))
+        return found + [Recovered(name, "tokens", back.get(name)) for name in rows]
 
     def step_past(self, error: Exception) -> str | None:
         if not isinstance(error, AttributeError) or not isinstance(error.obj, SamplerOutput):

@@ -34,6 +34,10 @@ class Field:
         value = _follow(holders[self.holder], self.path)
         return 0 if value is None else len(value)
 
+    def is_list_of(self, length: int, holders: Mapping[str, object]) -> bool:
+        value = _follow(holders[self.holder], self.path)
+        return isinstance(value, list) and len(value) == length
+
     def is_longer_array(self, holders: Mapping[str, object]) -> bool:
         value = _follow(holders[self.holder], self.path)
         return is_array(value) and len(value) > CAPACITY

@@ -122,7 +122,7 @@ class _Play:
         self._machine.apply(op)
         before, old_slots = self._rows, self._slots
         self._slots = dict(self._driver.slots())
-        if not self._judge_slots(op):
+        if not (self._judge_slots(op) and self._judge_lengths(op)):
             return False
         self._rows = read_all(self._driver, self._traits)
         self._record(op, before)
@@ -198,6 +198,20 @@ class _Play:
                 picture = self._film.of_slots(op, slots, [r for r, due in pairs if live[r] != due])
                 self._report("not-split", "error", message, "order", None, picture)
         return True
+
+    def _judge_lengths(self, op: Op) -> bool:
+        """Lists that grow together must shrink together, or the next row is appended out of step."""
+        holders, rows = self._driver.holders(), self._driver.rows()
+        lengths = {f: f.length(holders) for f, traits in self._traits.items() if traits.grows}
+        if op.kind not in MOVES or len(set(lengths.values())) < 2:
+            return True
+        for field in (field for field, length in lengths.items() if length != rows):
+            message = (
+                f"After the {op.kind}, '{field.name}' has {lengths[field]} rows and the batch "
+                f"{rows}, so the next request's entry may land in another row."
+            )
+            self._report("out-of-step", "error", message, field.name, self._mover(op, field))
+        return False
 
     def _judge_rows(self, op: Op, before: Rows, old_slots: dict[str, int]) -> None:
         for field, traits in list(self._traits.items()):

@@ -37,7 +37,8 @@ def judge_recovery(
     judgement.judged += ["recovery"] * moved
     for output in recovered:
         judgement.judged.append(output.name)
-        wanted, actual = expected[output.source], to_numpy(output.value)
+        wanted = expected[output.source]
+        actual = np.zeros(0) if output.value is None else to_numpy(output.value)
         if output.source in _RAGGED and actual.ndim:
             wanted, actual = wanted[:-_SPARE], actual[: len(wanted) - _SPARE]
         if actual.shape != wanted.shape or (actual != wanted).any():

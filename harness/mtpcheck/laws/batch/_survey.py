@@ -25,6 +25,7 @@ class Traits:
     specific: bool  # admission gives requests different values
     admitted: bool  # admission writes it, so the engine itself holds it to be a request's
     deferred: bool  # it follows the rows only when the batch settles
+    grows: bool  # a list with just as many rows as the batch has requests
     blank: Any  # an unused row, if the engine clears the row on release and counts on that
 
 
@@ -54,6 +55,7 @@ def survey(driver: BatchDriver, tree: Tree) -> Survey:
     fields = find_fields(driver.holders(), tree.defines)
     longer = {f: f.length(driver.holders()) for f in fields if f.is_longer_array(driver.holders())}
     fields = [field for field in fields if field not in longer]
+    fitting = [f for f in fields if f.is_list_of(len(_PROBES), driver.holders())]
     slots = dict(driver.slots())
     live = list(slots.values())
 
@@ -96,6 +98,7 @@ def survey(driver: BatchDriver, tree: Tree) -> Survey:
             specific=field not in quiet,
             admitted=field not in quiet or field in overwritten,
             deferred=field in deferred,
+            grows=field in fitting and field in gaining,
             blank=blank if cleared else None,
         )
     mirrors = [f for f in late if f not in deferred and isinstance(settled[f][0], np.ndarray)]

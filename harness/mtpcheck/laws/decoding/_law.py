@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mtpcheck.backends._base import Backend
-from mtpcheck.backends._serving import DraftOracle, Step
+from mtpcheck.backends._serving import DecodingDriver, DraftOracle, Step
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._drafts import CleanDrafts, check_acceptance, fixed_by_seed
@@ -29,6 +29,10 @@ class DecodingLaw(Law):
         self._expectations = Expectations(self._driver)
         self._prefilled = Prefilled(self._driver)
 
+    @property
+    def driver(self) -> DecodingDriver:
+        return self._driver
+
     def reach(self) -> Reach:
         driver = self._driver
         features = {flag: [0, 1] for flag in _FLAGS if flag not in driver.out_of_reach}
@@ -46,6 +50,7 @@ class DecodingLaw(Law):
             "excludes": [dict(values) for values in driver.excludes],
             "block_size": driver.pinned.get("block_size", driver.block_size),
             "effort": driver.effort,
+            "lossy": driver.lossy,
             "reference_settings": dict(driver.reference_settings),
             "vocab_size": driver.vocab_size,
             "eos": list(driver.eos),

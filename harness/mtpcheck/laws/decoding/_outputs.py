@@ -21,9 +21,8 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
         if driver.tolerance > EXACT and adjusts(expected.params):
             return False  # logprobs come before bias and penalties, so they cannot show this tie
         if at < len(alone.logprobs) and not expected.params.temperature:
-            entry = alone.logprobs[at]
-            rival = dict(zip(entry.top_tokens, entry.top_logprobs, strict=True)).get(token, -np.inf)
-            if abs(entry.logprob - rival) < driver.tolerance:
+            lead, _ = alone.logprobs[at].lead_over(token)
+            if alone.logprobs[at].top_tokens and abs(lead) < driver.tolerance:
                 return False
         message = f"Request {name}'s 'token_ids' differ at index {at} from those it gets alone."
         span = slice(max(at - 4, 0), at + 1)

@@ -29,6 +29,9 @@ class WholeDecodingLaw(DecodingLaw):
         driver, outputs = self._driver, served.outputs
         agreed = [n for n in outputs if check_tokens(n, outputs[n], expected[n], driver)]
         for name, output in outputs.items():
+            as_alone = name not in agreed or output.tokens == expected[name].alone.tokens
+            if driver.stops_early and output.finish_reason == "stop" and as_alone:
+                continue
             check_end(name, output, expected[name], driver.eos, aborted=False)
         for name in agreed:
             output, top = outputs[name], expected[name].params.logprobs

@@ -1,0 +1,1 @@
+"""The adapter for a running OpenAI-compatible server."""

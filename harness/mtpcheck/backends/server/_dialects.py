@@ -1,0 +1,105 @@
+"""A request and its reply in OpenAI's completions API, with vLLM's and FastDeploy's additions."""
+
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mtpcheck.backends._base import UnsupportedError
+from mtpcheck.backends._serving import Logprob, Output
+from mtpcheck.scenarios._params import Params, changed
+
+_COMMON = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "logprobs")
+_ENGINES = (*_COMMON, "top_k", "min_p", "repetition_penalty", "min_tokens", "stop_token_ids")
+#: The fields of `Params` that each takes. With speculation, neither engine takes a logit bias.
+TAKES = {
+    "vllm": tuple(name for name in _ENGINES if name != "min_p"),
+    "fastdeploy": (*_ENGINES, "draft_logprobs"),
+    "openai": (*_COMMON, "logit_bias"),
+}
+_COUNTER = re.compile(
+    r"^(?:vllm|fastdeploy):spec_decode_num_(draft|accepted)_tokens_total(?:\{.*\})? (\S+)", re.M
+)
+
+
+def request_body(
+    dialect: str, prompt: Sequence[int], max_tokens: int, params: Params
+) -> dict[str, Any]:
+    """Every sampling parameter is spelled out, as a server's defaults come from its model."""
+    if lacking := changed(params).keys() - {*TAKES[dialect], "ignore_eos"}:
+        raise UnsupportedError(f"the server does not take {', '.join(sorted(lacking))}")
+    body = {name: getattr(params, name) for name in TAKES[dialect]}
+    body |= {"prompt": list(prompt), "max_tokens": max_tokens}
+    if bias := body.pop("logit_bias", None):
+        body["logit_bias"] = {str(entry.token): entry.amount for entry in bias}
+    if dialect == "vllm":
+        body |= {"return_token_ids": True, "return_tokens_as_token_ids": True, "ignore_eos": True}
+    elif dialect == "fastdeploy":
+        body |= {"return_token_ids": True, "prompt_token_ids": list(prompt)}
+        body["include_draft_logprobs"] = body.pop("draft_logprobs") is not None
+        body["min_tokens"] = params.min_tokens or None
+        if body["include_draft_logprobs"]:
+            body["logprobs"] = max(params.logprobs or 0, params.draft_logprobs or 0)
+    return {name: value for name, value in body.items() if value is not None}
+
+
+def read_output(pieces: Sequence[Any], params: Params, ids: Mapping[str, int]) -> Output:
+    """`ids` has the token for each text that only one token has, if the tokenizer is known."""
+    try:
+        choices = [piece["choices"][0] for piece in pieces if piece["choices"]]
+        tokens = [
+            int(token)
+            for choice in choices
+            for token in choice.get("token_ids") or choice.get("completion_token_ids") or ()
+        ]
+        own = _logprobs(choices, "logprobs", tokens, params.logprobs, ids)
+        tokens = tokens or [entry.token for entry in own]
+        drafts = _logprobs(choices, "draft_logprobs", [], params.draft_logprobs, ids)
+        counts: Any = next((m for c in reversed(choices) if (m := c.get("speculate_metrics"))), {})
+        accepted, rejected = (int(counts.get(f"{n}_tokens", 0)) for n in ("accepted", "rejected"))
+        reason = next((r for c in reversed(choices) if (r := c.get("finish_reason"))), None)
+    except (AttributeError, KeyError, IndexError, OverflowError, TypeError, ValueError) as error:
+        problem = f"the server's reply is not a completion ({type(error).__name__})"
+        raise UnsupportedError(problem) from None
+    if min(tokens, default=0) < 0 or (not tokens and any(c.get("text") for c in choices)):
+        raise UnsupportedError(
+            "the server gives no token ids, and no tokenizer tells them from its text; "
+            "give --model the folder or name of its model"
+        )
+    own = own if params.logprobs is not None else []
+    return Output(tokens, reason, own, drafts, accepted + rejected, accepted)
+
+
+def acceptance(metrics: str) -> tuple[int, int]:
+    """The drafted and accepted tokens so far, from a server's Prometheus text."""
+    totals = {"draft": 0, "accepted": 0}
+    for name, value in _COUNTER.findall(metrics):
+        if re.fullmatch(r"\d{1,18}(\.\d*)?(e\+?\d\d?)?", value):
+            totals[name] += int(float(value))
+    return totals["draft"], totals["accepted"]
+
+
+def _logprobs(
+    choices: Sequence[Any], field: str, tokens: list[int], top: int | None, ids: Mapping[str, int]
+) -> list[Logprob]:
+    entries: list[Logprob] = []
+    for part in filter(None, (choice.get(field) for choice in choices)):
+        tops = part.get("top_logprobs") or [None] * len(part["tokens"])
+        for text, value, others in zip(part["tokens"], part["token_logprobs"], tops, strict=True):
+            token = _token(text, ids)
+            if token < 0 and len(entries) < len(tokens):
+                token = tokens[len(entries)]
+            named = {token if t == text else _token(t, ids): v for t, v in (others or {}).items()}
+            ranked = sorted(named, key=lambda each: -named[each])
+            best = tuple(ranked[: top or 0])
+            rank = [*ranked, token].index(token) + 1
+            values = tuple(float(named[each]) for each in best)
+            entries.append(Logprob(token, float(value), rank, best, values))
+    return entries
+
+
+def _token(text: str, ids: Mapping[str, int]) -> int:
+    """A token that is known only by its text gets a negative number made from that."""
+    if found := re.fullmatch(r"token_id:(\d+)", text):
+        return int(found[1])
+    return ids.get(text, -2 - zlib.crc32(text.encode(errors="replace")))

@@ -1,0 +1,115 @@
+"""The prompts of a comparison: a user's file, or seeded random tokens."""
+
+import codecs
+import json
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from mtpcheck._errors import UsageError
+from mtpcheck.compare._side import Tokens
+
+_KEYS = (
+    "prompt_token_ids", "input_ids", "token_ids", "tokens", "prompt", "text", "input", "question",
+    "instruction", "content", "messages", "conversations", "turns", "value",
+)  # fmt: skip
+_JSON = (".json", ".jsonl", ".ndjson")
+
+
+def random_prompts(count: int, vocab_size: int, seed: int) -> list[Tokens]:
+    random = Random(seed)
+    return [
+        tuple(random.choices(range(3, vocab_size), k=2 + 5 * number % 23))
+        for number in range(count)
+    ]
+
+
+def read_prompts(path: Path, model: str | None) -> list[Tokens]:
+    """A prompt on each line, as text or JSON; or one JSON array. `model` has the tokenizer."""
+    text, prompts = _text(path), []
+    encode = cache(lambda: _encoder(model))
+    for where, record in _records(path, text):
+        prompt = _prompt(record)
+        if prompt is None:
+            raise UsageError(
+                f"{path}, {where}: no prompt in {json.dumps(record):.60}. It takes text, a list of "
+                f"token ids, or an object with one of: {', '.join(_KEYS)}"
+            )
+        tokens = encode()(prompt) if isinstance(prompt, str) else prompt
+        if not tokens:
+            raise UsageError(f"{path}, {where}: the prompt has no tokens")
+        prompts.append(tuple(tokens))
+    if not prompts:
+        raise UsageError(f"{path} holds no prompts")
+    return prompts
+
+
+def _text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 (byte {error.start}); save it as that") from None
+    if "\0" in text:
+        raise UsageError(f"{path} is not text in UTF-8, or in UTF-16 with a byte order mark")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def _records(path: Path, text: str) -> list[tuple[str, Any]]:
+    """A file is JSON if its name says so, or if its first line is a JSON object or array."""
+    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if path.suffix.lower() not in _JSON and not (lines and _is_structured(lines[0][1])):
+        return [(f"line {number}", line) for number, line in lines]
+    records, at, decoder = [], 0, json.JSONDecoder()
+    while (at := len(text) - len(text[at:].lstrip(" \t\n,"))) < len(text):
+        line = text.count("\n", 0, at) + 1
+        try:
+            value, at = decoder.raw_decode(text, at)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{path}, line {line}: not JSON ({error})") from None
+        records.append((f"line {line}", value))
+    whole = records[0][1] if len(records) == 1 else None
+    if isinstance(whole, dict):
+        whole = whole.get("prompts")
+    if isinstance(whole, list) and not _is_tokens(whole):
+        return [(f"item {number}", item) for number, item in enumerate(whole, 1)]
+    return records
+
+
+def _is_structured(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _is_tokens(value: list[Any]) -> bool:
+    return bool(value) and all(type(token) is int and token >= 0 for token in value)
+
+
+def _prompt(record: Any) -> str | list[int] | None:
+    """The parts of a conversation are joined by newlines. No chat template is applied."""
+    if isinstance(record, dict):
+        found = {str(key).strip().lower(): value for key, value in record.items()}
+        return next((p for key in _KEYS if (p := _prompt(found.get(key)))), None)
+    if isinstance(record, list) and not _is_tokens(record):
+        parts = [_prompt(part) for part in record]
+        return "\n".join(map(str, parts)) if all(isinstance(p, str) for p in parts) else None
+    return record if isinstance(record, str | list) else None
+
+
+def _encoder(model: str | None) -> Callable[[str], list[int]]:
+    from tokenizers import Tokenizer
+
+    if model is None or not Path(model, "tokenizer.json").is_file():
+        raise UsageError("text prompts need --model with a tokenizer.json; or give token ids")
+    try:
+        tokenizer = Tokenizer.from_file(str(Path(model, "tokenizer.json")))
+    except Exception as error:  # the library raises no narrower one
+        raise UsageError(f"cannot read the tokenizer of {model}: {error}") from None
+    return lambda text: list(tokenizer.encode(text.encode(errors="replace").decode()).ids)

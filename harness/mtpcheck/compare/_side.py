@@ -1,0 +1,59 @@
+"""One of the two engines, as the comparison sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from mtpcheck.backends._serving import Output, Turn
+from mtpcheck.results._model import Finding
+from mtpcheck.results._pictures import Round
+from mtpcheck.scenarios._decoding import Request
+
+Tokens = tuple[int, ...]
+#: How many of the likeliest tokens each side reports.
+TOP = 5
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What an engine gave for one prompt, and the steps that it took."""
+
+    output: Output
+    turns: list[Turn] = field(default_factory=list)
+
+    def rounds(self, offset: int = 0) -> tuple[Round, ...]:
+        return tuple(
+            Round(offset + done, tuple(turn.verified), turn.accepted)
+            for done, turn in self._placed()
+            if turn.verified
+        )
+
+    def proposals(self, offset: int = 0) -> dict[int, Turn]:
+        """The steps that proposed drafts, by the index of the token that the first one guesses."""
+        ends = ((done + len(turn.new_tokens), turn) for done, turn in self._placed())
+        last = len(self.output.tokens)
+        return {offset + end: turn for end, turn in ends if turn.proposed and 0 < end < last}
+
+    def _placed(self) -> list[tuple[int, Turn]]:
+        done, placed = 0, []
+        for turn in self.turns:
+            placed.append((done, turn))
+            done += len(turn.new_tokens)
+        return placed
+
+
+class CrashError(Exception):
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+
+
+class Side(Protocol):
+    #: The most that its logprobs may move for its dtype, whatever is measured.
+    tolerance: float
+
+    def generate(self, requests: Sequence[Request]) -> list[Answer]:
+        """Serve the requests together. An exception in the engine is a CrashError."""
+
+    def draft_lead(self, tokens: Tokens, drafts: Tokens) -> float | None:
+        """How far its best draft after `tokens + drafts` leads the second, if it can tell."""
