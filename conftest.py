@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 
 from mtpcheck._errors import UsageError
-from mtpcheck.backends import _environments, _sources
+from mtpcheck.backends import _checkpoints, _environments, _sources
 from mtpcheck.backends._checkpoints import tiny_checkpoint
 from mtpcheck.faults._catalogue import Edit, inject
 from mtpcheck.results._json import load_run
@@ -88,6 +88,11 @@ def fastdeploy_tree(fastdeploy_at):
 @pytest.fixture(scope="session")
 def fastdeploy_python(fastdeploy_tree):
     return _environments.fastdeploy_python()
+
+
+@pytest.fixture(scope="session")
+def tiny_model():
+    return str(_checkpoints.tiny_checkpoint())
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -34,3 +34,13 @@ def test_it_listens_and_connects_only_on_loopback(vllm_server):
     parent = psutil.Process(vllm_server.pid)
     sockets = [s for p in (parent, *parent.children(recursive=True)) for s in p.net_connections()]
     assert {end.ip for s in sockets for end in (s.laddr, s.raddr) if end} == {"127.0.0.1"}
+
+
+def test_a_run_on_its_url_passes_and_keeps_the_key(vllm_server, checked, monkeypatch):
+    monkeypatch.setenv("MTPCHECK_API_KEY", vllm_server.api_key)
+    done = checked("run", vllm_server.url, "--model", vllm_server.checkpoint, "--profile", "quick")
+    assert done.verdicts == {"decoding": "pass", "compare": "pass"}, done.stdout
+    assert "acceptance   server: " in done.stdout
+    assert not any(vllm_server.api_key in path.read_text() for path in done.out.iterdir())
+    monkeypatch.setenv("MTPCHECK_API_KEY", "another")
+    assert "answered 401" in checked("run", vllm_server.url).run.checks[0].reason

@@ -13,6 +13,7 @@ from mtpcheck.compare._side import Answer
 from mtpcheck.faults._catalogue import load_faults
 
 FLOAT32, BFLOAT16 = Noise(1e-6, 1e-3, 1e-3), Noise(0.03, 0.12, 0.5)
+QUICK = ("--profile", "quick")
 SPEC_OFF = ("--left-arg", "num_speculative_tokens=0")
 # At one position in a hundred, by the token before and the position, the best token is barred.
 ONE_IN_A_HUNDRED = (
@@ -74,7 +75,7 @@ def test_in_16_bits_the_share_of_outliers_decides(sizes, verdict):
 
 
 def test_16_bits_raise_no_alarm_and_every_position_is_compared(checked):
-    both = ("--left-arg", "dtype=bfloat16", "--num-prompts", "48")
+    both = ("--left-arg", "dtype=bfloat16", "--num-prompts", "48", *QUICK)
     done = checked("compare", "reference", "reference", *both)
     assert (done.returncode, done.run.checks[0].cases) == (0, 48 * 32)
     assert not notes(done)["tokens"].startswith("0 ")
@@ -82,7 +83,7 @@ def test_16_bits_raise_no_alarm_and_every_position_is_compared(checked):
 
 def test_one_token_in_a_hundred_does_and_replays(checked, edited, mtpcheck):
     faulty = edited(ONE_IN_A_HUNDRED)
-    done = checked("compare", faulty, "reference", "--left-arg", "dtype=bfloat16")
+    done = checked("compare", faulty, "reference", "--left-arg", "dtype=bfloat16", *QUICK)
     (finding,) = [f for f in done.run.errors if f.rule == "not-the-best"]
     assert finding.picture.divergence.margin > finding.picture.divergence.tolerance
     assert mtpcheck("replay", done.out / finding.replay).returncode == 1
@@ -94,7 +95,7 @@ def test_one_token_in_a_hundred_does_and_replays(checked, edited, mtpcheck):
     [
         (("models/_model.py", "logits.float()", "logits.float() * 1.01"), "other-logprob"),
         (("engine/_drafter.py", "seq_lens + step, ", "seq_lens + step - 1, "), "other-draft"),
-        (("kernels/_torch.py", "* q < p", "* q < 9 * p + 0.2"), "biased"),
+        (("engine/_batch.py", "float(params.temperature)", "params.temperature / 2"), "biased"),
     ],
 )
 def test_a_fault_is_named_by_what_it_changes(checked, edited, edit, rule):
@@ -114,5 +115,5 @@ def test_speculation_changes_nothing_on_the_users_prompts(checked, tmp_path, tin
     prompts = tmp_path / "prompts.jsonl"
     prompts.write_text(json.dumps({"prompt": "t5 t17 t3"}) + "\n[9, 8]\n")
     given = ("--model", tiny_model, "--prompts", prompts, "--max-tokens", "8")
-    done = checked("compare", "reference", "reference", *SPEC_OFF, *given)
+    done = checked("compare", "reference", "reference", *SPEC_OFF, *QUICK, *given)
     assert (done.returncode, done.run.checks[0].cases) == (0, 2 * 8)

@@ -15,8 +15,10 @@ from mtpcheck.backends.server._client import Client
 from mtpref import LLM, SamplingParams
 
 KEY = "sk-test/0123456789"
-SAMPLING = ("temperature", "top_k", "seed", "max_tokens", "logprobs", "stop_token_ids",
-            "repetition_penalty", "presence_penalty", "frequency_penalty", "min_tokens")  # fmt: skip
+SAMPLING = (
+    "temperature", "top_k", "seed", "max_tokens", "logprobs", "stop_token_ids", "min_tokens",
+    "repetition_penalty", "presence_penalty", "frequency_penalty",
+)  # fmt: skip
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 from mtpcheck import __version__
 from mtpcheck._errors import UsageError
 from mtpcheck._files import cache_dir
-from mtpcheck.cli import _bisect, _compare, _doctor, _faults, _nightly, _replay, _report, _run, _scan, _setup
+from mtpcheck.cli import (
+    _bisect,
+    _compare,
+    _doctor,
+    _faults,
+    _nightly,
+    _replay,
+    _report,
+    _run,
+    _scan,
+    _setup,
+)
 from mtpcheck.report._text import printable
 
 _EXAMPLES = """examples:
@@ -30,7 +41,18 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"mtpcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (_run, _scan, _replay, _bisect, _compare, _doctor, _nightly, _faults, _report, _setup):
+    for command in (
+        _run,
+        _scan,
+        _replay,
+        _bisect,
+        _compare,
+        _doctor,
+        _nightly,
+        _faults,
+        _report,
+        _setup,
+    ):
         command.register(commands)
     return parser
 

@@ -20,7 +20,7 @@ from mtpcheck.scenarios._decoding import MOST_NEW_TOKENS, Request
 from mtpcheck.scenarios._params import Params
 
 #: By profile: greedy prompts, and sampled ones.
-SIZES = {"quick": (12, 12), "ci": (24, 24), "nightly": (200, 400)}
+SIZES = {"quick": (12, 12), "ci": (24, 96), "nightly": (200, 400)}
 
 Opener = Callable[[Engine], AbstractContextManager[Worker]]
 

@@ -203,6 +203,8 @@ class _Runner:
             self._record(CheckResult("compare", "not-run", str(error)), [])
             return
         prompts, samples = SIZES[plan.profile]
+        if "sampling" in engine.kind.laws:  # which sees far smaller biases
+            samples //= 4
         workload = Workload(count=prompts, samples=samples, seed=plan.seed)
         comparison = Comparison(workload, open_worker, self._progress.stage)
         names = (engine.kind.name, "baseline" if engine.kind is reference.kind else "reference")

@@ -42,7 +42,7 @@ class ServerBackend(Backend):
 
 class _Driver(DecodingDriver):
     adjusts_drafts = False
-    effort = 0.5
+    effort = 2.0  # many planned scenarios are one and the same without settings
 
     def __init__(self, options: Options) -> None:
         assert options.url is not None

@@ -200,7 +200,7 @@ class _Play:
         return True
 
     def _judge_lengths(self, op: Op) -> bool:
-        """Lists that grow together must shrink together, or the next row is appended out of step."""
+        """Lists that grow together must shrink together, or the next row goes astray."""
         holders, rows = self._driver.holders(), self._driver.rows()
         lengths = {f: f.length(holders) for f, traits in self._traits.items() if traits.grows}
         if op.kind not in MOVES or len(set(lengths.values())) < 2:
@@ -210,7 +210,8 @@ class _Play:
                 f"After the {op.kind}, '{field.name}' has {lengths[field]} rows and the batch "
                 f"{rows}, so the next request's entry may land in another row."
             )
-            self._report("out-of-step", "error", message, field.name, self._mover(op, field))
+            mover, picture = self._mover(op, field), self._film.of_slots(op, self._slots, [])
+            self._report("out-of-step", "error", message, field.name, mover, picture)
         return False
 
     def _judge_rows(self, op: Op, before: Rows, old_slots: dict[str, int]) -> None:
