@@ -23,6 +23,7 @@ class EngineConfig:
     num_speculative_tokens: int = 2
     num_mtp_layers: int = 1
     mask_first_embedding: bool = True
+    feed_normed_state: bool = False
     block_size: int = 16
     num_blocks: int = 512
     max_num_seqs: int = 32

@@ -34,6 +34,8 @@ class LLM:
         num_speculative_tokens: Drafts a step, up to 8. 0 turns speculation off.
         num_mtp_layers: How many of the checkpoint's MTP layers take turns to draft.
         mask_first_embedding: Zero the drafter's embedding at position 0, as vLLM does.
+        feed_normed_state: Later drafts read the MTP layer's state after its last norm, not
+            before. By default as is usual for the model's family.
         block_size: Tokens in a KV block.
         num_blocks: KV blocks of each group. By default 8,192 tokens, or one longest request.
         max_num_seqs: Requests that run at once.
@@ -57,6 +59,7 @@ class LLM:
         num_speculative_tokens: int = 2,
         num_mtp_layers: int = 1,
         mask_first_embedding: bool = True,
+        feed_normed_state: bool | None = None,
         block_size: int = 16,
         num_blocks: int | None = None,
         max_num_seqs: int = 32,
@@ -93,7 +96,10 @@ class LLM:
             network = builtin_model(device, config.dtype)
         else:
             network = load_model(Path(model), device, config.dtype)
-        self._model_config = network.config
+        if feed_normed_state is None:
+            feed_normed_state = network.config.mtp_feeds_normed
+        config = replace(config, feed_normed_state=feed_normed_state)
+        self._model_config = replace(network.config, mtp_feeds_normed=feed_normed_state)
         self._config = _fit_to_model(config, network.config, max_model_len, num_blocks)
         self._runner = ModelRunner(network, self._config)
         self._scheduler = Scheduler(self._config, network.config.groups)

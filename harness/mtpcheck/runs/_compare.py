@@ -85,6 +85,7 @@ class Comparison:
             tally = compare_greedy(requests, firsts, seconds, theirs, with_drafts=not unlike)
         noise = noise.with_other(other_noise)
         judged = judge(tally, noise, names)
+        judged.doubts += sorted(mine.doubts | theirs.doubts)
         self.findings += judged.findings
         self._notes += _account(tally, noise, unlike) + judged.notes
         self.result = _result(tally, judged, sum(request.max_tokens for request in requests))

@@ -42,7 +42,7 @@ def reference_for(engine: Engine) -> Engine:
     choice = EngineChoice(model=engine.checkpoint)
     if engine.kind.name != "reference":
         return find_engine(choice)
-    drafting = ("num_mtp_layers", "mask_first_embedding")
+    drafting = ("num_mtp_layers", "mask_first_embedding", "feed_normed_state")
     args = {name: value for name, value in engine.choice.args.items() if name in drafting}
     reference = find_engine(replace(choice, args=args))
     if reference.package != engine.package:

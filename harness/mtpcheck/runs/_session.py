@@ -115,7 +115,7 @@ class Session:
             {"output": asdict(output), "turns": [t for t in turns if t["request"] == name]}
             for name, output in served.outputs.items()
         ]
-        return {"answers": answers}
+        return {"answers": answers, "doubts": self._backend.take_doubts()}
 
     def draft_lead(
         self, settings: dict[str, Any], tokens: list[int], drafts: list[int]

@@ -29,6 +29,7 @@ class WorkerSide:
         self.choices: dict[str, Any] = ask_reach(worker, "decoding").choices
         self.tolerance: float = self.choices["tolerance"]
         self.crashes: list[Finding] = []
+        self.doubts: set[str] = set()
         self._way = 0
         self._settings = _PLAIN
 
@@ -66,4 +67,5 @@ class WorkerSide:
         if "crash" in served:
             crash = from_json(Finding, served["crash"])
             raise CrashError(replace(crash, steps=tuple(scenario.steps()[:1])))
+        self.doubts.update(served["doubts"])
         return [from_json(Answer, answer) for answer in served["answers"]]

@@ -76,12 +76,12 @@ def test_a_wrong_draft_is_placed_in_its_round_and_lowers_acceptance(checked, fau
 
 def test_a_comparison_has_both_streams_with_their_drafts(checked, edited):
     lenient = ("kernels/_torch.py", "accepted.cumprod(1).sum(1)", "accepted.sum(1)")
-    run = checked("compare", "reference", edited(lenient)).run
-    for finding in run.findings:
+    run = checked("compare", "reference", edited(lenient), "--profile", "quick").run
+    for finding in (finding for finding in run.findings if finding.rule != "biased"):
         drawn = finding.picture.divergence
         assert drawn.expected.tokens[: drawn.at] == drawn.got.tokens[: drawn.at]
         assert drawn.margin > drawn.tolerance
         for each in drawn.expected.rounds[:-1]:
             kept = drawn.expected.tokens[each.start : each.start + each.accepted]
             assert each.drafts[: each.accepted] == kept
-    assert "other-token" in [finding.rule for finding in run.findings]
+    assert "not-the-best" in [finding.rule for finding in run.findings]

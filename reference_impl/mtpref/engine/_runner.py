@@ -39,7 +39,7 @@ class ModelRunner:
         self.drafter = None
         if mtp_layers:
             self.drafter = Drafter(
-                MTPModel(mtp_layers, config.mask_first_embedding),
+                MTPModel(mtp_layers, config.mask_first_embedding, config.feed_normed_state),
                 make_builder(model.config.mtp_layers[0].group, config.block_size),
                 self.cache,
                 config.num_speculative_tokens,

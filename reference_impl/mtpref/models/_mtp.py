@@ -26,7 +26,6 @@ class MTPLayer(nn.Module):
     ) -> None:
         super().__init__()
         size, eps = config.hidden_size, config.norm_eps
-        self.feeds_normed = config.mtp_feeds_normed
         self.embedding = frozen(weights.take_or_share("embed_tokens.weight", embedding))
         self.enorm = RMSNorm(weights, "enorm", size, eps)
         self.hnorm = RMSNorm(weights, "hnorm", size, eps)
@@ -50,10 +49,13 @@ class MTPLayer(nn.Module):
 class MTPModel(nn.Module):
     """The MTP layers in use. They take turns: draft k comes from layer k modulo their number."""
 
-    def __init__(self, layers: Sequence[nn.Module], mask_first_embedding: bool) -> None:
+    def __init__(
+        self, layers: Sequence[nn.Module], mask_first_embedding: bool, feeds_normed: bool
+    ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
         self.mask_first_embedding = mask_first_embedding
+        self.feeds_normed = feeds_normed
 
     def forward(self, token_ids: Tensor, hidden: Tensor, context: ForwardContext) -> list[Tensor]:
         """Each layer's hidden states. All layers run, as each needs KV at every position.
@@ -78,8 +80,7 @@ class MTPModel(nn.Module):
 
     def feedback(self, hidden: Tensor, step: int) -> Tensor:
         """The state of draft `step`, as the next draft reads it."""
-        layer = self._layer(step)
-        return layer.norm(hidden) if layer.feeds_normed else hidden
+        return self._layer(step).norm(hidden) if self.feeds_normed else hidden
 
     def _layer(self, step: int) -> MTPLayer:
         return cast(MTPLayer, self.layers[self.depth(step)])
