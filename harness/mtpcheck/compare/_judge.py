@@ -17,8 +17,8 @@ _SYSTEMATIC = 0.2
 _PAST_CEILING, _LEAST_PAST_CEILING = 0.002, 3
 #: No noise explains these, once they are larger than rounding.
 _BEYOND_DOUBT = ("not-the-best", "other-length", "other-acceptance")
-#: Each of these would bring on those after it, so only the first is reported.
-_CAUSES = ("not-the-best", "other-length", "other-logprob", "other-token")
+#: One bug shows as several of these, so only the gravest is reported.
+_CAUSES = ("not-the-best", "other-length", "other-token", "other-logprob")
 _WHAT = {
     "other-token": "differ by more than a near tie",
     "not-the-best": "have a greedy token that is not the best by the same engine's logprobs",

@@ -84,4 +84,4 @@ def test_a_comparison_has_both_streams_with_their_drafts(checked, edited):
         for each in drawn.expected.rounds[:-1]:
             kept = drawn.expected.tokens[each.start : each.start + each.accepted]
             assert each.drafts[: each.accepted] == kept
-    assert "not-the-best" in [finding.rule for finding in run.findings]
+    assert "other-token" in [finding.rule for finding in run.findings]
