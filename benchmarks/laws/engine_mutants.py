@@ -59,16 +59,17 @@ def main():
     env["VLLM_LOGGING_LEVEL"] = "ERROR"
     env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "harness")
     with tempfile.TemporaryDirectory() as scratch:
-        job = [engine.kind.name, engine.kind.backend, str(engine.package), scratch, scenarios]
+        options = {"scratch": scratch, "checkpoint": engine.checkpoint}
+        job = [engine.kind.name, engine.kind.backend, str(engine.package), options, scenarios]
         command = [engine.python, Path(__file__).resolve(), "--beside-engine", json.dumps(job)]
         subprocess.run(command, cwd=scratch, env=env, check=True)
 
 
-def beside_engine(name, backend, package, scratch, scenarios):
+def beside_engine(name, backend, package, options, scenarios):
     from mtpcheck.runs._session import Session
 
     session = Session()
-    session.start(backend, package, {"scratch": scratch})
+    session.start(backend, package, options)
     judged = {name.rpartition(".")[2] for name in session.reach("batch")["expected"]}
     judged.add(session._law("batch")._driver.books)
     signal.signal(signal.SIGVTALRM, hung)
