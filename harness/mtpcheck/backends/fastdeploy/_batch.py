@@ -65,6 +65,7 @@ class FastDeployBatch(BatchDriver):
         runner.scheduler_config.max_num_seqs = proposer.scheduler_config.max_num_seqs = capacity
         for part in (runner, runner.model_config, proposer, proposer.model_config):
             part.enable_mm = proposer.use_attn_mask_offset = self.variant == "multimodal"
+        runner.model_config.freq_allocation = runner.model_config.head_dim // 4  # of 3D positions
         self._target = type(runner.share_inputs)(runner.fd_config)
         self._target.init_share_inputs()
         self._drafter = type(proposer.model_inputs)(proposer.fd_config, self._target)
