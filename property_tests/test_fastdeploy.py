@@ -19,6 +19,7 @@ def _swap_all(self, a, b):
         self.max_reply_lens[b].clone(), self.max_reply_lens[a].clone())
 
 InputBatch.swap_states = _swap_all
+InputBatch.share_inputs = property(lambda self: self)
 """
 MEND_RECOVERY = """
 

@@ -19,7 +19,7 @@ from functools import reduce
 from pathlib import Path
 from types import CodeType
 
-from mutation import line_mutants
+from mutation import line_mutants, survivors
 
 SCENARIOS = 40
 ROWS = {"i1": "i2", "i2": "i1", "last_req_index": "empty_index", "empty_index": "last_req_index"}
@@ -85,7 +85,8 @@ def beside_engine(name, backend, package, options, scenarios):
     known = {(finding["rule"], finding["subject"]) for finding in findings()}
     module = importlib.import_module(TARGETS[name][0])
     mutants = list(line_mutants(Path(module.__file__).read_text(), TARGETS[name][1], ROWS))
-    tally = {"named": 0, "unnamed": 0, "SURVIVED": 0}
+    tally = {"named": 0, "unnamed": 0, "harmless": 0, "SURVIVED": 0}
+    harmless = {line for group in survivors(name) for line in group["lines"]}
     for mutant in mutants:
         path = mutant.function.split(".")
         function = reduce(getattr, path, module)
@@ -103,6 +104,7 @@ def beside_engine(name, backend, package, options, scenarios):
                 if named:
                     break
         function.__code__ = sound
+        outcome = "harmless" if outcome == "SURVIVED" and mutant.line in harmless else outcome
         tally[outcome] += 1
         change = f"{mutant.old[:90]}  ->  {mutant.new[-50:]}"
         print(f"{outcome:<9} {mutant.function}:{mutant.line}  {change}  [{seen[:60]}]", flush=True)

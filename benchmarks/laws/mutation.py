@@ -2,7 +2,9 @@
 
 import ast
 import copy
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
 
 _SWAPS = {
     ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Add, ast.FloorDiv: ast.Mod,
@@ -19,6 +21,11 @@ class Mutant:
     old: str
     new: str
     source: str  # the whole file, with every other line where it was
+
+
+def survivors(engine):
+    """The groups of mutants that are known to change nothing."""
+    return tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())[engine]
 
 
 def replaced(source, function, node, text):

@@ -45,6 +45,7 @@ _SCRATCH = {
 
 class FastDeployBatch(BatchDriver):
     scratch = {f"drafter.{name}": why for why, names in _SCRATCH.items() for name in names}  # noqa: RUF012
+    scratch["image_features_list"] = "each insertion makes it anew, and no request has an image"
     books = "index_to_batch_id"
     condenses_by_swapping = True
     variants = ("multimodal",)
