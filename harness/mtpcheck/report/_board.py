@@ -97,9 +97,18 @@ class Board:
     @property
     def checks(self) -> list[str]:
         """The rows of the matrix. A check that ran last time keeps its row when it is dropped."""
-        runs = [run for column in self.columns for run in (column.run, *column.earlier[-1:])]
+        columns = [column for column in self.columns if not self.is_row(column)]
+        runs = [run for column in columns for run in (column.run, *column.earlier[-1:])]
         names = dict.fromkeys(check.check for run in runs for check in run.checks)
         return sorted(names, key=lambda name: CHECKS.index(name) if name in CHECKS else len(CHECKS))
+
+    def is_row(self, column: Column) -> bool:
+        """One check of no engine, such as a test suite, is shown as a row under the engines."""
+        if column.run.engine or len(column.run.checks) != 1:
+            return False
+        others = [run for run in self.runs if run is not column.run]
+        taken = {check.check for run in others for check in run.checks}
+        return any(run.engine for run in others) and column.run.checks[0].check not in taken
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -116,7 +125,16 @@ class Board:
             for status, findings in lists.items():
                 entries += [Entry(number, status, f, now.since.get(identity(f))) for f in findings]
         rank = {"new": 0, "found": 0, "known": 1, "unchecked": 2, "fixed": 3}
-        return sorted(entries, key=lambda e: (rank[e.status], e.finding.severity != "error"))
+        speculative = {file.path for run in self.runs for file in run.unreached}
+        return sorted(
+            entries,
+            key=lambda e: (
+                rank[e.status],
+                e.finding.severity != "error",
+                e.finding.check in SOURCE_CHECKS,  # what a run has shown, before what was read
+                e.finding.path not in speculative,
+            ),
+        )
 
 
 def _quoted(path: str) -> str:

@@ -54,9 +54,13 @@ def _section(title: str, items: list[str], total: int) -> list[str]:
 
 
 def _matrix(board: Board) -> str:
-    rows = [["Check", *(_code(column.label) for column in board.columns)]]
+    columns = [column for column in board.columns if not board.is_row(column)]
+    rows = [["Check", *(_code(column.label) for column in columns)]]
     rows.append(["---"] * len(rows[0]))
-    rows += [[_code(name), *(_cell(c, name) for c in board.columns)] for name in board.checks]
+    rows += [[_code(name), *(_cell(c, name) for c in columns)] for name in board.checks]
+    for column in filter(board.is_row, board.columns):
+        name = column.run.checks[0].check
+        rows.append([_code(name), _cell(column, name), *[""] * (len(columns) - 1)])
     return "\n".join("| " + " | ".join(c.replace("|", r"\|") for c in row) + " |" for row in rows)
 
 

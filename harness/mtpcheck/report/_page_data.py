@@ -20,7 +20,7 @@ def page_data(board: Board) -> Any:
             "headline": board.headline,
             "compared": board.compared,
             "checks": board.checks,
-            "engines": [_engine(column) for column in board.columns],
+            "engines": [{**_engine(c), "is_row": board.is_row(c)} for c in board.columns],
             "findings": [_finding(entry, board, taken) for entry in board.entries],
         }
     )

@@ -65,7 +65,8 @@ def browser():
         pytest.skip(f"not run: none of {', '.join(BROWSERS)} is on PATH")
     api = pytest.importorskip("playwright.sync_api", reason="not run: playwright is not installed")
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        with playwright.chromium.launch(executable_path=path, args=QUIET) as launched:
+            yield launched
 
 
 @pytest.fixture

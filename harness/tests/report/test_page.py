@@ -90,6 +90,7 @@ def test_the_first_screen_has_the_verdict_the_changes_and_the_matrix(opened, wri
     failed, skipped = CheckResult("batch", "fail"), CheckResult("metadata", "not-run", "no torch")
     runs = [Run([failed, skipped], [stays, new], engine=vllm)]
     runs.append(Run([CheckResult("batch", "pass", cases=7)], engine=other))
+    runs.append(Run([CheckResult("gpu_tests", "pass", cases=3)]))
     page = opened(written(runs, [Run([failed], [old, stays], engine=vllm)]))
     expect(page.locator("h1")).to_have_text(
         "Failed 2 errors, 0 warnings, 1 check without a verdict"
@@ -97,11 +98,11 @@ def test_the_first_screen_has_the_verdict_the_changes_and_the_matrix(opened, wri
     expect(page.locator(".tile")).to_have_text(["1new", "1fixed", "1known"])
     cells = page.locator(".matrix .cell")
     expect(cells).to_have_text(
-        ["Fail2 errors", "Pass7 cases", "Not runno torch", "Not runnot in this run"]
+        ["Fail2 errors", "Pass7 cases", "Not runno torch", "Not run", "Pass3 cases"]
     )
     expect(cells.last).to_be_in_viewport()
     looks = cells.evaluate_all("all => all.map((cell) => getComputedStyle(cell).borderStyle)")
-    assert looks == ["solid", "solid", "dashed", "dashed"]
+    assert looks == ["solid", "solid", "dashed", "dashed", "solid"]
     page.locator(".tile.fixed").click()
     expect(page.locator(".list .said")).to_have_text(["a"])
 
@@ -119,7 +120,7 @@ def test_search_and_filters_narrow_the_list_and_live_in_the_address(opened, repo
     expect(page.get_by_label("Filter by check")).to_have_value("decoding")
     page.get_by_label("Filter by severity").select_option("warning")
     page.get_by_role("link", name="Clear the filters").click()
-    expect(rules.first).to_have_text("calls/missing-argument")
+    expect(rules.first).to_have_text("metadata/shared-rebind")
 
 
 def test_each_kind_of_finding_has_its_picture(opened, report):

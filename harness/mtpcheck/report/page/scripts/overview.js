@@ -1,12 +1,13 @@
 // The first screen: the verdict, what changed, and every check on every engine.
 
 const MOST_ON_OVERVIEW = 6;
+const columns = engines.filter((engine) => !engine.is_row);
 
 function overviewView() {
   const [word, tally] = report.headline.split(": ");
   const kind = { Passed: "pass", Failed: "fail" }[word] ?? "not-run";
   const started = engines.flatMap((engine) => engine.shards.map((shard) => shard.started)).filter(Boolean).sort()[0];
-  const subject = manyEngines ? count(engines.length, "engine") : `${engines[0].label} ${revisionOf(engines[0])}`;
+  const subject = columns.length > 1 ? count(columns.length, "engine") : `${columns[0].label} ${revisionOf(columns[0])}`;
   const first = ["new", "found", "unchecked"].map(changeList).filter(Boolean);
   const second = ["fixed", "known"].map(changeList);
   return [
@@ -17,7 +18,7 @@ function overviewView() {
       tiles(),
     ),
     h(
-      `.overview.${engines.length > 2 ? "stacked" : ""}`,
+      `.overview.${columns.length > 3 ? "stacked" : columns.length > 2 ? "broad" : ""}`,
       matrix(),
       h(".changes.first", first.length ? first : nothingNew()),
       h(".changes.second", second),
@@ -44,22 +45,27 @@ function tiles() {
 }
 
 function matrix() {
-  const head = engines.map((engine) => h("th", { scope: "col" }, engine.label, h("small", revisionOf(engine))));
+  const head = columns.map((engine) => h("th", { scope: "col" }, engine.label, h("small", revisionOf(engine))));
   const rows = report.checks.map((name) =>
-    h("tr", h("th", { scope: "row" }, name), engines.map((_, at) => h("td", matrixCell(name, at)))),
+    h("tr", h("th", { scope: "row" }, name), columns.map((engine) => h("td", matrixCell(name, engine)))),
   );
-  const style = { "--engines": engines.length };
+  for (const suite of engines.filter((engine) => engine.is_row)) {
+    const [{ check }] = suite.checks;
+    rows.push(h("tr", h("th", { scope: "row" }, check), h("td", { colspan: columns.length }, matrixCell(check, suite))));
+  }
+  const style = { "--engines": columns.length };
   return card("Checks", null, wide("Checks by engine", h("table.matrix", { style }, h("tr", h("td"), head), rows)));
 }
 
 /** Only a pass is green. Whatever has no verdict is hatched, and says why. */
-function matrixCell(name, at) {
-  const check = engines[at].checks.find((each) => each.check === name);
-  if (!check) return h(".cell.absent", icon("not-run"), h("b", "Not run"), h("small", "not in this run"));
+function matrixCell(name, engine) {
+  const at = engines.indexOf(engine);
+  const check = engine.checks.find((each) => each.check === name);
+  if (!check) return h(".cell.absent", { title: "It was not part of this run" }, icon("not-run"), "Not run");
   const own = findings.filter((finding) => finding.engine === at && finding.check === name && isPresent(finding));
   const errors = own.filter((finding) => finding.severity === "error").length;
   const decided = check.verdict === "pass" || check.verdict === "fail";
-  const allowed = !decided && engines[at].allowed.includes(name);
+  const allowed = !decided && engine.allowed.includes(name);
   let about = errors ? count(errors, "error") : own.length ? count(own.length, "warning") : count(check.cases, "case");
   if (!decided) about = `${allowed ? "allowed: " : ""}${check.reason ?? "no reason was given"}`;
   const href = own.length && decided ? address("findings", { check: name, engine: manyEngines ? at : null }) : "#setup";

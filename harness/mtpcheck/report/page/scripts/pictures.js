@@ -139,7 +139,7 @@ function draftChip(lane, at, divergence) {
 
 function marginOf({ margin, margin_is_least: least, tolerance, field }) {
   if (!(margin > 0)) return null;
-  const meaning = field.endsWith("logprobs") ? "gap between logprobs" : "margin of the expected token, in logprob";
+  const meaning = field.endsWith("logprobs") ? "gap between logprobs" : "margin between the two tokens, in logprob";
   return stats(
     [`${least ? "≥ " : ""}${figure(margin)}`, meaning],
     tolerance > 0 && [figure(tolerance), "counts as a tie"],

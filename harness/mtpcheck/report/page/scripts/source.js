@@ -11,8 +11,9 @@ function coloured(line) {
 }
 
 function codeLine(kind, gutter, text, labels = []) {
+  const style = { "--hang": `${Math.min(text.search(/\S|$/), 16) + 2}ch` }; // for a line that wraps
   const tags = labels.map((label) => h("span.tag", label));
-  return h(`.line.${kind}`, h("span.gutter", gutter), h("code", coloured(text)), tags);
+  return h(`.line.${kind}`, h("span.gutter", gutter), h("code", { style }, coloured(text)), tags);
 }
 
 /** Excerpts of one file that touch are shown as one, with each marked line labelled. */
@@ -37,13 +38,15 @@ function codeBlock(finding, { path, first, lines, marks }) {
   const rows = lines.map((text, at) => {
     const line = first + at;
     const over = marks.filter((mark) => mark.line <= line && line <= mark.last);
-    const labels = marks.filter((mark) => mark.line === line && mark.label).map((mark) => mark.label.replace(/ at$/, " here"));
+    const labelled = marks.filter((mark) => marks.length > 1 && mark.line === line && mark.label);
+    const labels = labelled.map((mark) => mark.label.replace(/ at$/, " here"));
     return codeLine(over.some(isOwn) ? "wrong" : over.length ? "noted" : "", line, text.slice(indent), labels);
   });
   const blank = (at) => !lines[at].trim();
   const shown = rows.filter((_, at) => !range(0, at + 1).every(blank) && !range(at, lines.length).every(blank));
   const place = marks.find(isOwn) ?? marks[0];
-  return h("figure.code", h("figcaption", sourceLink(linkedEngine(finding), place)), wide(path, h(".lines", shown)));
+  const caption = h("span", marks.length === 1 && place.label && h("b", `${place.label} `), sourceLink(linkedEngine(finding), place));
+  return h("figure.code", h("figcaption", caption), wide(path, h(".lines", shown)));
 }
 
 /** A finding of an earlier run was at another commit, so its lines get no link. */
