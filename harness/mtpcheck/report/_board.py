@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from mtpcheck.report._terminal import verdict_line
 from mtpcheck.results._changes import Changes, identity, timeline
+from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._model import CHECKS, SOURCE_CHECKS, Finding, Note, Run
 from mtpcheck.results._shards import merged, nights_of, same_code, same_setup, shards_of
 
@@ -25,7 +26,8 @@ class Entry:
     column: int
     status: Status
     finding: Finding
-    since: str | None = None
+    since: str | None
+    checks: tuple[str, ...]  # its own, and those that crashed on its line
 
 
 @dataclass
@@ -92,7 +94,7 @@ class Board:
     @property
     def headline(self) -> str:
         stopped = any(run.interrupted for run in self.runs)
-        return verdict_line(130 if stopped else self.status, self.runs)
+        return verdict_line(130 if stopped else self.status, [*map(as_bugs, self.runs)])
 
     @property
     def checks(self) -> list[str]:
@@ -113,17 +115,9 @@ class Board:
     @cached_property
     def entries(self) -> list[Entry]:
         """Every finding, those that matter most first."""
-        entries = []
-        for number, column in enumerate(self.columns):
-            now = column.timeline[-1]
-            lists: dict[Status, list[Finding]] = {
-                "new" if column.earlier else "found": now.new,
-                "known": now.known,
-                "unchecked": now.unchecked,
-                "fixed": now.fixed + _gone_from_baseline(column.run, now.fixed),
-            }
-            for status, findings in lists.items():
-                entries += [Entry(number, status, f, now.since.get(identity(f))) for f in findings]
+        entries = [
+            e for number, column in enumerate(self.columns) for e in _entries(number, column)
+        ]
         rank = {"new": 0, "found": 0, "known": 1, "unchecked": 2, "fixed": 3}
         speculative = {file.path for run in self.runs for file in run.unreached}
         return sorted(
@@ -131,10 +125,37 @@ class Board:
             key=lambda e: (
                 rank[e.status],
                 e.finding.severity != "error",
-                e.finding.check in SOURCE_CHECKS,  # what a run has shown, before what was read
+                set(e.checks) <= set(SOURCE_CHECKS),  # what a run has shown, before what was read
                 e.finding.path not in speculative,
             ),
         )
+
+
+def _entries(number: int, column: Column) -> list[Entry]:
+    """Changes are told from what each check found. Only then do one bug's findings become one."""
+    now = column.timeline[-1]
+    new = {identity(finding) for finding in now.new}
+    fresh: Status = "new" if column.earlier else "found"
+    lists: dict[Status, list[Finding]] = {
+        "known": column.run.findings,  # or new
+        "unchecked": now.unchecked,
+        "fixed": now.fixed + _gone_from_baseline(column.run, now.fixed),
+    }
+    entries = []
+    for status, findings in lists.items():
+        bugs = as_bugs(Run(findings=findings)).findings
+        folded: dict[object, list[str]] = {}
+        for finding in set(findings) - set(bugs):
+            folded.setdefault((finding.path, finding.line, finding.severity), []).append(
+                finding.check
+            )
+        for bug in bugs:
+            others = folded.get((bug.path, bug.line, bug.severity), [])
+            stands_for = others if bug.check == "calls" or bug.rule == "crash" else []
+            checks, key = tuple(sorted({bug.check, *stands_for})), identity(bug)
+            own = fresh if key in new else status
+            entries.append(Entry(number, own, bug, now.since.get(key), checks))
+    return entries
 
 
 def _quoted(path: str) -> str:

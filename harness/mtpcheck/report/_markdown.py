@@ -80,6 +80,7 @@ def _cell(column: Column, name: str) -> str:
 def _item(entry: Entry, board: Board) -> str:
     finding, column = entry.finding, board.columns[entry.column]
     head = f"- {finding.severity} {_code(f'{finding.check}/{finding.rule}')}"
+    head += ", confirmed by a run," * any(note.label == "confirmed" for note in finding.notes)
     if finding.path:
         link = column.link(finding) if entry.status not in ("fixed", "unchecked") else None
         head += f" at [{_code(place(finding))}]({link})" if link else f" at {_code(place(finding))}"

@@ -9,6 +9,7 @@ from typing import Any
 from mtpcheck.report._board import Board, Column, Entry
 from mtpcheck.report._text import printable
 from mtpcheck.results._changes import Changes, identity
+from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._model import Run
 
 
@@ -52,14 +53,16 @@ def _engine(column: Column) -> dict[str, Any]:
 
 
 def _night(run: Run, changes: Changes) -> dict[str, Any]:
+    bugs = as_bugs(run)
+    shown = {identity(finding) for finding in bugs.findings}
     return {
         "started": run.started,
         "commit": run.engine.commit if run.engine else None,
         "verdicts": [(check.check, check.verdict) for check in run.checks],
-        "errors": len(run.errors),
-        "warnings": len(run.findings) - len(run.errors),
-        "new": len(changes.new),
-        "fixed": len(changes.fixed),
+        "errors": len(bugs.errors),
+        "warnings": len(bugs.findings) - len(bugs.errors),
+        "new": sum(identity(finding) in shown for finding in changes.new),
+        "fixed": len(as_bugs(Run(findings=changes.fixed)).findings),
         "measurements": run.measurements,
     }
 
@@ -76,6 +79,7 @@ def _finding(entry: Entry, board: Board, taken: Counter[str]) -> dict[str, Any]:
         "engine": entry.column,
         "status": entry.status,
         "since": entry.since,
+        "checks": entry.checks,
         "replay": entry.finding.replay if is_present else None,  # else it lies with another run
     }
 

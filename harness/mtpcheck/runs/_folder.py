@@ -14,7 +14,6 @@ from mtpcheck.report._board import Board
 from mtpcheck.report._html import render_html
 from mtpcheck.report._junit import render_junit
 from mtpcheck.report._markdown import render_markdown
-from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._json import dump_run
 from mtpcheck.results._model import Run
 from mtpcheck.results._replay import dump_replay, load_replay
@@ -56,7 +55,7 @@ class RunFolder:
         `earlier` are the runs of past nights, of any engine, oldest first.
         """
         here = [self._adopted(run, folder, number) for number, (run, folder) in enumerate(runs, 1)]
-        board = Board([*map(as_bugs, here)], [*map(as_bugs, earlier)])
+        board = Board(here, earlier)
         self.write("junit.xml", render_junit(board.runs))
         self.write("summary.md", render_markdown(board))
         self.write(self.page.name, render_html(board))

@@ -65,8 +65,9 @@ def browser():
         pytest.skip(f"not run: none of {', '.join(BROWSERS)} is on PATH")
     api = pytest.importorskip("playwright.sync_api", reason="not run: playwright is not installed")
     with api.sync_playwright() as playwright:
-        with playwright.chromium.launch(executable_path=path, args=QUIET) as launched:
-            yield launched
+        launched = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield launched
+        launched.close()
 
 
 @pytest.fixture

@@ -98,6 +98,16 @@ def test_an_earlier_run_belongs_to_its_own_engine_and_device(report):
     assert [(f["engine"], f["status"]) for f in data["findings"]] == [(0, "new"), (1, "known")]
 
 
+def test_a_crash_that_confirms_a_call_is_one_bug_and_still_fails_its_law(report, tmp_path):
+    call = Finding("calls", "missing-argument", "error", "f() needs 'x'", "b.py", 3, subject="f")
+    crash = replace(call, check="batch", rule="crash", subject="TypeError")
+    _, data = report(run(call, check="calls"), run(crash), earlier=[run(BUG)])
+    assert statuses(data) == [("f", "new"), ("bias", "unchecked")]
+    assert data["findings"][0]["checks"] == ["batch", "calls"]
+    assert data["headline"].startswith("Failed: 1 error,")
+    assert ElementTree.parse(tmp_path / "out/junit.xml").getroot().get("failures") == "2"
+
+
 def test_a_baseline_gives_known_and_fixed_without_an_earlier_run(report):
     known = run(replace(BUG, severity="warning", notes=(Note("known", "reported"),)))
     gone = Note("no longer occurs", "leftover: seeds", "a.py")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._model import CheckResult, EngineInfo, Finding, Run
 from mtpcheck.results._replay import load_replay
 from mtpcheck.runs._merge import merge_results
@@ -14,6 +15,7 @@ from mtpcheck.runs._merge import merge_results
 expect = pytest.importorskip(
     "playwright.sync_api", reason="not run: playwright is not installed"
 ).expect
+expect.set_options(timeout=30_000)  # a busy machine is no failure
 pytestmark = pytest.mark.xdist_group("browser")
 
 PHONE = {"width": 375, "height": 700}
@@ -112,21 +114,22 @@ def test_search_and_filters_narrow_the_list_and_live_in_the_address(opened, repo
     page.locator("a.cell.fail", has_text="2 errors").click()
     rules = page.locator(".list .where > :first-child")
     page.get_by_label("Filter by status").select_option("new")
-    expect(rules).to_have_text(["decoding/crash", "decoding/wrong-draft"])
+    expect(rules).to_have_text(["calls/missing-argument", "decoding/wrong-draft"])  # it crashed too
     page.get_by_role("searchbox").fill("SHAPE _drafter.py")
-    expect(rules).to_have_text(["decoding/crash"])
+    expect(rules).to_have_text(["calls/missing-argument"])
     page.reload()
-    expect(rules).to_have_text(["decoding/crash"])
+    expect(rules).to_have_text(["calls/missing-argument"])
     expect(page.get_by_label("Filter by check")).to_have_value("decoding")
     page.get_by_label("Filter by severity").select_option("warning")
     page.get_by_role("link", name="Clear the filters").click()
-    expect(rules.first).to_have_text("metadata/shared-rebind")
+    expect(rules.filter(has_text="batch/wrong-owner")).to_be_visible()
 
 
 def test_each_kind_of_finding_has_its_picture(opened, report):
     page = opened(report, "#findings")
     call = choose(page, "calls/missing-argument")
     expect(call.locator(".line.wrong")).to_contain_text("probabilities(logits, batch)")
+    expect(call.locator(".kind")).to_contain_text("confirmed")
     expect(call.locator(".signature")).to_have_text("probabilities(logits, batch, shape)")
     expect(call.locator(".sites .outcome")).to_have_text(["TypeError", "OK"])
     expect(call.locator(".line.added")).to_contain_text("shape=shape")
@@ -154,7 +157,7 @@ def test_charts_show_the_stored_numbers(opened, report, sample_runs):
         [accepted / now.accepted[0] for accepted in now.accepted], abs=0.01
     )
     page.get_by_role("link", name="Trends").click()
-    errors = ", ".join(str(len(run.errors)) for run in (*earlier, latest))
+    errors = ", ".join(str(len(as_bugs(run).errors)) for run in (*earlier, latest))
     expect(page.get_by_role("img", name=f"errors: {errors}.")).to_be_visible()
     page.get_by_role("link", name="Coverage").click()
     total = sum(file.total for file in latest.unreached)

@@ -95,9 +95,9 @@ function copyButton(label, symbol, text) {
   const words = h("span", { "aria-live": "polite" }, label);
   async function onclick() {
     words.textContent = (await copy(text())) ? "Copied" : "Not copied";
-    setTimeout(() => (words.textContent = label), 1500);
   }
-  return h("button.button", { type: "button", onclick }, icon(symbol), words);
+  const reset = () => (words.textContent = label);
+  return h("button.button", { type: "button", onclick, onblur: reset, onmouseenter: reset }, icon(symbol), words);
 }
 
 async function copy(text) {

@@ -1,7 +1,7 @@
 // One finding in full.
 
 const SOURCE_CHECKS = ["calls", "aliasing", "init"];
-const PROSE = ["fix", "known", "unsure", "because", "baseline", "behind it", "not shrunk"];
+const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "behind it", "not shrunk"];
 
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
 const pathWord = (path) => shellWord(path.startsWith("-") ? `./${path}` : path);
@@ -69,6 +69,7 @@ function findingDetail(finding, back) {
       ".kind",
       h(`span.badge.${finding.severity}`, finding.severity),
       statusBadge(finding),
+      isConfirmed(finding) && h("span.badge.error", "confirmed by a run"),
       h("code", `${finding.check}/${finding.rule}`),
       copyButton("Copy link", "link", link),
     ),

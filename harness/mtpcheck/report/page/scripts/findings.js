@@ -1,7 +1,7 @@
 // The list of findings, with its search and filters. Only a page of rows exists at a time.
 
 const PAGE = 100;
-const FILTERS = ["status", "severity", "check", "engine"];
+const FILTERS = ["status", "severity", "engine"];
 
 function searchText(finding) {
   const { check, rule, subject, message, notes, steps } = finding;
@@ -14,6 +14,7 @@ function matching(choices) {
   return findings.filter(
     (finding) =>
       FILTERS.every((name) => !choices[name] || String(finding[name]) === choices[name]) &&
+      (!choices.check || finding.checks.includes(choices.check)) &&
       terms.every((term) => (finding.text ??= searchText(finding)).includes(term)),
   );
 }

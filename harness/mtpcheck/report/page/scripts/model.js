@@ -11,6 +11,7 @@ const VERDICTS = { pass: "Pass", fail: "Fail", "not-run": "Not run", inconclusiv
 const UNCHECKED = "the check was skipped, cut short or stopped by another bug";
 
 const isPresent = (finding) => finding.status !== "fixed" && finding.status !== "unchecked";
+const isConfirmed = (finding) => finding.notes.some((note) => note.label === "confirmed");
 const headOf = (finding) => finding.message.split("\n", 1)[0] || finding.subject || finding.rule;
 const placeOf = ({ path, line }) => (line ? `${path}:${line}` : (path ?? ""));
 
@@ -45,6 +46,7 @@ function findingRow(finding, href) {
     h(
       "span.where",
       h("span", `${finding.check}/${finding.rule}`),
+      isConfirmed(finding) && h("span", h("b", "confirmed")),
       where && h("span", where),
       findingsDiffer && h("span", engines[finding.engine].label),
     ),

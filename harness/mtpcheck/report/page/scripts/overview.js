@@ -62,7 +62,7 @@ function matrixCell(name, engine) {
   const at = engines.indexOf(engine);
   const check = engine.checks.find((each) => each.check === name);
   if (!check) return h(".cell.absent", { title: "It was not part of this run" }, icon("not-run"), "Not run");
-  const own = findings.filter((finding) => finding.engine === at && finding.check === name && isPresent(finding));
+  const own = findings.filter((finding) => finding.engine === at && finding.checks.includes(name) && isPresent(finding));
   const errors = own.filter((finding) => finding.severity === "error").length;
   const decided = check.verdict === "pass" || check.verdict === "fail";
   const allowed = !decided && engine.allowed.includes(name);
