@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from mtpcheck.backends._engines import KINDS, Engine
-from mtpcheck.results._model import EngineInfo
 from mtpcheck.results._replay import EngineChoice
-from mtpcheck.runs._origin import web_address, with_origin
+from mtpcheck.runs._origin import describe, web_address
+from mtpcheck.runs._worker import Worker
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_only_a_tracked_package_has_the_commit_of_the_checkout_around_it(tmp_pat
 
     def origin(folder):
         engine = Engine(KINDS["vllm"], tmp_path / folder / "vllm", "python", EngineChoice(folder))
-        return with_origin(EngineInfo("vllm", folder), engine)
+        return describe(Worker(engine, tmp_path / "worker.log"))
 
     for name in ("src/vllm/__init__.py", "src/vllm/a.py", "env/vllm/__init__.py"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -47,4 +47,4 @@ def test_only_a_tracked_package_has_the_commit_of_the_checkout_around_it(tmp_pat
     assert (info.commit, info.folder) == (git("rev-parse", "HEAD"), "src/")
     assert info.remote == "https://example.org/team/engine"
     assert info.edited == ("vllm/a.py", "vllm/b.py")
-    assert origin("env") == EngineInfo("vllm", "env")
+    assert (origin("env").commit, origin("env").remote) == (None, None)
