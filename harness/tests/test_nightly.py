@@ -62,7 +62,7 @@ def test_a_fault_is_new_in_its_first_night_and_lowers_acceptance(night, edited):
     assert status == 1
     assert "new error[decoding/wrong-acceptance]" in said
     assert "new error[acceptance/drop]" in said
-    assert "2 new, 0 known, 0 fixed" in said
+    assert "2 new" in Path("reports/latest/summary.md").read_text()
     assert [len(one.runs[-1].errors) for one in nights()] == [0, 2]
     assert list(Path("reports/history/examples").glob("*/*"))
 

@@ -141,5 +141,5 @@ def test_the_action_fails_on_a_bug_and_takes_inputs_as_text(installed, edited, t
     outputs = dict(line.split("=", 1) for line in (tmp_path / "GITHUB_OUTPUT").read_text().split())
     assert outputs["status"] == "1"
     assert '"seed": 5' in Path(outputs["report"], "result.json").read_text()
-    assert "missing-argument" in done.stdout
+    assert "calls/missing-argument" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text()
     assert not (tmp_path / "run").exists()

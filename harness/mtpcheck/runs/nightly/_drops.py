@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from mtpcheck.report._text import count
 from mtpcheck.results._history import Night
 from mtpcheck.results._model import CheckResult, Finding, Measurement, Note, Run
+from mtpcheck.results._shards import same_setup
 from mtpcheck.runs.nightly._statistics import fall_below, paired_fall
 
 # A drop must be both unlikely by chance and large enough to matter.
@@ -64,16 +65,11 @@ def _norm(nights: Sequence[Night], run: Run, now: Measurement, test: _Test) -> l
         old
         for night in nights
         for earlier in night.runs
-        if _setup(earlier) == _setup(run) and all(f.check != test.check for f in earlier.findings)
+        if same_setup(earlier, run) and all(f.check != test.check for f in earlier.findings)
         for old in earlier.measurements
         if test.fits(old)
         and (old.workload, len(old.by_request)) == (now.workload, len(now.by_request))
     ][-_MOST_NIGHTS:]
-
-
-def _setup(run: Run) -> object:
-    """The version is no part of it: a drop from one version to the next is what is looked for."""
-    return run.engine and (run.engine.name, run.engine.device, run.engine.model, run.engine.args)
 
 
 def _acceptance_drops(now: Measurement, norm: list[Measurement]) -> list[Finding]:

@@ -18,6 +18,7 @@ from mtpcheck.results._changes import changes, identity
 from mtpcheck.results._history import History, Night
 from mtpcheck.results._model import CheckResult, EngineInfo, Run
 from mtpcheck.results._replay import EngineChoice
+from mtpcheck.results._shards import same_setup
 from mtpcheck.runs._budget import Budget
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._run import Plan, checks_of, run_engine, with_known
@@ -146,10 +147,8 @@ class _Night:
         part.save(run)
 
     def _past(self, run: Run) -> list[Run]:
-        def column(one: Run) -> object:
-            return one.engine and (one.engine.name, one.engine.device)
-
-        return [old for night in self._earlier for old in night.runs if column(old) == column(run)]
+        runs = (old for night in self._earlier for old in night.runs)
+        return [old for old in runs if same_setup(old, run) or old.engine is run.engine is None]
 
     def _show(self) -> None:
         earlier = [run for night in self._earlier for run in night.runs]
