@@ -120,8 +120,10 @@ def test_the_example_catches_rejected_drafts_left_in_the_cache(example, checked,
 
 
 def test_a_sound_engine_passes_its_source_checks_and_its_law(toy, checked):
-    done = checked("run", toy(), "--profile", "quick", "--checks", "calls,decoding")
-    assert done.verdicts == {"calls": "pass", "decoding": "pass"}, done.stdout
+    done = checked("run", toy(), "--profile", "quick")
+    assert done.verdicts == dict.fromkeys(("calls", "aliasing", "init", "decoding"), "pass"), (
+        done.stdout
+    )
 
 
 @pytest.mark.parametrize(

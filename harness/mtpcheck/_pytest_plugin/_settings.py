@@ -51,13 +51,20 @@ class _Given:
             place = f"--{name.replace('_', '-')}" if as_option else f"the ini key {name}"
             raise UsageError(f"{place}: {error}") from None
 
-    def path(self, name: str, is_name: Callable[[str], bool] = lambda text: False) -> str | None:
+    def start(self, name: str) -> Path:
         """An option's path starts in the working folder, and an ini key's beside its file."""
         config = self.config
-        start = config.invocation_params.dir
         if config.inipath and not config.getoption(name):
-            start = config.inipath.parent
+            return config.inipath.parent
+        return config.invocation_params.dir
+
+    def path(self, name: str, is_name: Callable[[str], bool] = lambda text: False) -> str | None:
+        start = self.start(name)
         return self.value(name, lambda t: t if is_name(t) or t[0] == "~" else str(start / t))
+
+    def path_or_name(self, name: str) -> str | None:
+        """What is not there as a path may be a command, or a model on the hub."""
+        return self.path(name, lambda text: not (self.start(name) / text).exists())
 
 
 def _read(given: _Given, named: Sequence[str]) -> Settings:
@@ -68,8 +75,8 @@ def _read(given: _Given, named: Sequence[str]) -> Settings:
     args = [*config.getini("mtpcheck_engine_args"), *(config.option.mtpcheck_engine_arg or ())]
     choice = EngineChoice(
         engine,
-        given.path("mtpcheck_python", lambda text: "/" not in text and not Path(text).is_dir()),
-        given.path("mtpcheck_model"),
+        given.path_or_name("mtpcheck_python"),
+        given.path_or_name("mtpcheck_model"),
         given.value("mtpcheck_device", str),
         dict(map(setting, args)),
     )

@@ -4,7 +4,14 @@ import argparse
 import random
 from pathlib import Path
 
-from mtpcheck.cli._engine_options import PROFILES, add_out, add_timeout, minutes, setting
+from mtpcheck.cli._engine_options import (
+    MODEL_HELP,
+    PROFILES,
+    add_out,
+    add_timeout,
+    minutes,
+    setting,
+)
 from mtpcheck.cli._options import Commands, check_names
 from mtpcheck.results._model import CHECKS
 
@@ -43,7 +50,7 @@ def register(commands: Commands) -> None:
     add("--allow-skip", type=names, default=(), metavar="A,B",
         help="checks that may end without a verdict")  # fmt: skip
     add("--baseline", type=Path, metavar="FILE", help="the engines' findings that are known")
-    add("--model", metavar="M", help="a checkpoint's folder (default: a tiny model)")
+    add("--model", metavar="M", help=MODEL_HELP)
     add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
         help="a setting of every engine; may be repeated")  # fmt: skip
     add("--profile", choices=PROFILES, default="nightly", help="default: nightly")

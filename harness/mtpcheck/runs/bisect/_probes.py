@@ -108,7 +108,9 @@ class LawProbe(Probe):
         self._export.go_to(commit)
         engine, quiet = find_engine(self._choice), Progress(io.StringIO())
         run = replay_on(engine, self._replay, self._timeout, quiet).run
-        return Seen(next(iter(run.findings), None), run.checks[0].reason)
+        if run.undecided:
+            return Seen(unknown=run.undecided[0].reason)
+        return Seen(next(iter(run.findings), None))
 
 
 def _place(finding: Finding) -> tuple[str | None, str]:

@@ -133,7 +133,8 @@ class _Night:
         # An engine that was never imported has not told its device, by which nights are matched.
         run.engine = run.engine and replace(run.engine, device=run.engine.device or device)
         norm = [] if self._request.new_norm else self._earlier
-        self._finish(part, with_drops(run, norm, self._machine))
+        # A server is not measured, as others may be using it.
+        self._finish(part, run if engine.url else with_drops(run, norm, self._machine))
 
     def _finish(self, part: _Part, run: Run) -> None:
         if self._request.only_new_fail:
