@@ -23,6 +23,9 @@ def test_the_source_and_a_law_point_at_one_line(name, checked, edited, mtpcheck)
     assert {f.check: f.rule for f in done.run.errors} == CASES[name]
     assert (from_source.path, from_source.line) == (from_law.path, from_law.line)
     assert len(from_law.steps) <= 4
+    if from_law.rule == "crash":  # shown as one bug
+        assert done.stdout.count("error[") == 1
+        assert f"confirmed    by {from_law.check}: " in done.stdout
     replay = done.out / from_law.replay
     assert mtpcheck("replay", replay).returncode == 1
     assert mtpcheck("replay", replay, "reference").returncode == 0

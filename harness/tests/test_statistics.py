@@ -60,3 +60,9 @@ def test_penalties():
     params = Params(repetition_penalty=2, presence_penalty=1, frequency_penalty=0.5)
     adjusted = adjust(np.array([[4.0, -4, 4, 4]]), np.array([[0, 1, 2, 0]]), [0], params)
     assert adjusted.tolist() == [[2, -9.5, 0, 4]]
+
+
+def test_a_tie_at_the_top_k_edge_leaves_top_p_uncertain():
+    logits = np.log([[0.4, 0.25, 0.175, 0.175], [0.4, 0.25, 0.2, 0.15]])
+    _, certain = probabilities(logits, Params(temperature=1.0, top_k=3, top_p=0.7))
+    assert certain.tolist() == [False, True]

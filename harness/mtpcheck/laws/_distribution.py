@@ -49,11 +49,16 @@ def probabilities(logits: Array, params: Params) -> tuple[Array, Array]:
     floor = params.min_p * ranked[:, :1]
     keep = (ranked >= floor) & (np.arange(ranked.shape[1]) < top_k)
     certain = (np.abs(ranked - floor) > _TOO_CLOSE * floor).all(axis=1) | (params.min_p == 0)
+    certain &= ~_tied_at_edge(ranked, keep)  # top-p takes its share of whatever is kept here
     if params.top_p < 1:
         before = (np.cumsum(ranked * keep, axis=1) - ranked) / (ranked * keep).sum(1, keepdims=True)
         certain &= ~(keep & (np.abs(before - params.top_p) < _TOO_CLOSE)).any(axis=1)
         keep &= before < params.top_p
-    at_edge = keep[:, :-1] & ~keep[:, 1:]
-    certain &= ~(at_edge & (ranked[:, 1:] > ranked[:, :-1] * (1 - _TOO_CLOSE))).any(axis=1)
+    certain &= ~_tied_at_edge(ranked, keep)
     np.put_along_axis(probs, order, ranked * keep, axis=1)
     return probs / probs.sum(axis=1, keepdims=True), certain
+
+
+def _tied_at_edge(ranked: Array, keep: Array) -> Array:
+    at_edge = keep[:, :-1] & ~keep[:, 1:]
+    return np.asarray((at_edge & (ranked[:, 1:] > ranked[:, :-1] * (1 - _TOO_CLOSE))).any(axis=1))
