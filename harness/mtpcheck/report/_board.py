@@ -118,7 +118,7 @@ class Board:
         entries = [
             e for number, column in enumerate(self.columns) for e in _entries(number, column)
         ]
-        rank = {"new": 0, "found": 0, "known": 1, "unchecked": 2, "fixed": 3}
+        rank = {"new": 0, "found": 1, "known": 2, "unchecked": 3, "fixed": 4}
         speculative = {file.path for run in self.runs for file in run.unreached}
         return sorted(
             entries,

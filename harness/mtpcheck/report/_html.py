@@ -22,8 +22,8 @@ from mtpcheck.report._text import count, finding_text, printable
 _STYLES = ("base", "findings", "pictures", "charts")
 # One module, in this order: each file may use what those before it define.
 _SCRIPTS = (
-    "dom", "model", "charts", "source", "pictures", "finding", "findings",
-    "overview", "measures", "coverage", "faults", "setup", "app",
+    "dom", "model", "charts", "source", "pictures", "measures", "finding", "findings",
+    "overview", "coverage", "faults", "setup", "app",
 )  # fmt: skip
 _MOST_AS_TEXT = 50
 

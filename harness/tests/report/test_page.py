@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mtpcheck.results._confirmed import as_bugs
-from mtpcheck.results._model import CheckResult, EngineInfo, Finding, Run
+from mtpcheck.results._model import CheckResult, EngineInfo, Finding, Note, Run
 from mtpcheck.results._replay import load_replay
 from mtpcheck.runs._merge import merge_results
 
@@ -147,17 +147,22 @@ def test_each_kind_of_finding_has_its_picture(opened, report):
     expect(choose(page, "sampling/biased").locator(".column")).to_have_count(12)
 
 
-def test_charts_show_the_stored_numbers(opened, report, sample_runs):
+def test_charts_show_the_stored_numbers(opened, written, sample_runs):
     (latest, faults), earlier = sample_runs
     (now,) = latest.measurements
-    page = opened(report, "#acceptance")
+    drop = Finding("acceptance", "drop", "error", "m", notes=(Note("workload", now.workload),))
+    with_drop = replace(latest, findings=[*latest.findings, drop])
+    page = opened(written([with_drop, faults], earlier), "#findings?check=acceptance")
+    expect(page.locator(".detail circle")).to_have_count(3 * len(now.drafted))
+    page.get_by_role("link", name="Acceptance", exact=True).click()
     bars = page.locator(".card").first.locator(".column.now")
+    expect(bars).to_have_count(len(now.drafted))
     heights = bars.evaluate_all("all => all.map((bar) => bar.getBoundingClientRect().height)")
     assert [h / heights[0] for h in heights] == pytest.approx(
         [accepted / now.accepted[0] for accepted in now.accepted], abs=0.01
     )
     page.get_by_role("link", name="Trends").click()
-    errors = ", ".join(str(len(as_bugs(run).errors)) for run in (*earlier, latest))
+    errors = ", ".join(str(len(as_bugs(run).errors)) for run in (*earlier, with_drop))
     expect(page.get_by_role("img", name=f"errors: {errors}.")).to_be_visible()
     page.get_by_role("link", name="Coverage").click()
     total = sum(file.total for file in latest.unreached)

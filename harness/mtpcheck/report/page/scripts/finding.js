@@ -1,7 +1,7 @@
 // One finding in full.
 
 const SOURCE_CHECKS = ["calls", "aliasing", "init"];
-const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "behind it", "not shrunk"];
+const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "workload", "if intended", "behind it", "not shrunk"];
 
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
 const pathWord = (path) => shellWord(path.startsWith("-") ? `./${path}` : path);
@@ -85,6 +85,7 @@ function findingDetail(finding, back) {
     alias && aliasPicture(alias),
     divergence && divergencePicture(divergence),
     shares && sharesPicture(shares),
+    dropPicture(finding),
     call && source,
     notesOf(finding),
     part("Every call", call && callSites(call, linkedEngine(finding))),

@@ -55,28 +55,46 @@ function trendsView() {
   return perEngine(hasNights, (engine) => {
     const nights = engine.nights.slice(-MOST_NIGHTS);
     const labels = nightLabels(nights);
-    const line = (name, kind, value) => ({ name, kind, values: nights.map(value) });
-    const tally = [line("errors", "bad", (n) => n.errors), line("warnings", "unsure", (n) => n.warnings)];
+    const tally = [
+      { name: "errors", kind: "bad", values: nights.map((night) => night.errors) },
+      { name: "warnings", kind: "unsure", values: nights.map((night) => night.warnings) },
+    ];
     const workloads = new Set(nights.flatMap((night) => night.measurements.map((each) => each.workload)));
     const measured = [...workloads].map((workload) => {
-      const of = (night) => inNight(night, workload);
-      const places = range(0, Math.max(...nights.map((night) => of(night)?.drafted.length ?? 0)));
-      const rates = places.map((place) => line(`draft ${place}`, `hue-${place % 6}`, (n) => acceptance(of(n), place)));
-      const speeds = [
-        line("with drafts", "now", (n) => speed(of(n), "seconds")),
-        line("without", "before", (n) => speed(of(n), "plain_seconds")),
-      ];
-      const ratio = line("speed-up", "now", (n) => (of(n) ? speed(of(n), "seconds") / speed(of(n), "plain_seconds") : null));
-      const gain = lineChart(labels, [ratio], { format: (value) => `${figure(value)}×` });
+      const charts = trendsOf(engine, workload);
       return [
-        places.length > 0 && card("Acceptance", `On ${workload}.`, lineChart(labels, rates, { format: percent, top: 1 })),
-        card("Speed-up", "Against the same requests without drafts, which evens out a busy machine.", gain),
-        card("Speed", `Output tokens a second, on ${workload}.`, lineChart(labels, speeds)),
+        charts.acceptance && card("Acceptance", `On ${workload}.`, charts.acceptance),
+        card("Speed-up", "Against the same requests without drafts, which evens out a busy machine.", charts.gain),
+        card("Speed", `Output tokens a second, on ${workload}.`, charts.speed),
       ];
     });
     const counted = card("Findings", "Errors and warnings in each run.", lineChart(labels, tally, { whole: true }));
     return h(".grid.trends", verdictsCard(nights, labels), counted, measured);
   });
+}
+
+function trendsOf(engine, workload) {
+  const nights = engine.nights.slice(-MOST_NIGHTS);
+  const [labels, measured] = [nightLabels(nights), nights.map((night) => inNight(night, workload))];
+  const line = (name, kind, value) => ({ name, kind, values: measured.map(value) });
+  const places = range(0, Math.max(...measured.map((each) => each?.drafted.length ?? 0)));
+  const rates = places.map((place) => line(`draft ${place}`, `hue-${place % 6}`, (each) => acceptance(each, place)));
+  const [fast, plain] = ["seconds", "plain_seconds"].map((times) => (each) => speed(each, times));
+  const gain = line("speed-up", "now", (each) => fast(each) / plain(each));
+  return {
+    acceptance: places.length > 0 && lineChart(labels, rates, { format: percent, top: 1 }),
+    gain: lineChart(labels, [gain], { format: (value) => `${figure(value)}×` }),
+    speed: lineChart(labels, [line("with drafts", "now", fast), line("without", "before", plain)]),
+  };
+}
+
+/** For a drop in acceptance or speed: the nights that it is measured against. */
+function dropPicture(finding) {
+  const engine = engines[finding.engine];
+  const workload = finding.notes.find((note) => note.label === "workload")?.text;
+  if (!["acceptance", "speed"].includes(finding.check) || !hasNights(engine)) return null;
+  const chart = engine.nights.some((night) => inNight(night, workload)) && trendsOf(engine, workload)[finding.check];
+  return chart && h("figure.picture", chart);
 }
 
 /** Days, unless two runs share one. */

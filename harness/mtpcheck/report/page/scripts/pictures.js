@@ -111,7 +111,7 @@ function divergencePicture(divergence) {
   return h(
     "figure.picture",
     wide("Both token streams", table),
-    drafts && legend(["accepted", "accepted draft"], ["rejected", "rejected"], ["dropped", "dropped after it"]),
+    drafts && legend(["accepted", "accepted draft"], ["rejected", "rejected"], ["dropped", "dropped after it"], ["bad", "at fault"]),
     marginOf(divergence),
     h("figcaption", "The prompt is ", h("code", `[${prompt.join(", ")}]`), "."),
   );
