@@ -1,49 +1,84 @@
-"""vLLM's attention layers and builders, under its own model runner. No weights are loaded."""
+"""vLLM's attention layers and builders, under each of its model runners."""
 
-import importlib.util
-from collections.abc import Callable
-from functools import lru_cache, partial
+import sys
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-import torch
-from vllm.config import set_current_vllm_config
-from vllm.model_executor.layers.attention import Attention
+from vllm.config import CUDAGraphMode
 from vllm.sampling_params import SamplingParams
-from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
-from vllm.v1.kv_cache_interface import KVCacheConfig, KVCacheGroupSpec
-from vllm.v1.worker.gpu_model_runner import GPUModelRunner
-from vllm.v1.worker.utils import prepare_kernel_block_sizes
+from vllm.v1.core.sched.output import SchedulerOutput
 
-from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep
+from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep, UnsupportedError
 from mtpcheck.backends._reflect import call_with
-from mtpcheck.scenarios._metadata import MetadataScenario
+from mtpcheck.backends.vllm._bare import NEWER, BareRunners, layer_name, new_request, prepared_step
+from mtpcheck.backends.vllm._layers import PLAIN, further_kinds
+from mtpcheck.scenarios._metadata import MetadataScenario, Span
 
-_SINK_MODULE = "vllm.model_executor.layers.attention.static_sink_attention"
+# A kind of layer is within reach if it gets through these: a prompt, decoding, and a mix.
+_TRIALS = (
+    ((Span(0, 5),), 0),
+    ((Span(20, 1), Span(7, 1)), 1),
+    ((Span(20, 3), Span(0, 1), Span(33, 6)), 0),
+)
 
 
 class VllmMetadata(MetadataDriver):
-    def __init__(self, config: Any) -> None:
-        self._config = config
-        self._layers: dict[str, Callable[..., Any]] = {
-            "full": Attention,
-            "sliding-window": partial(Attention, per_layer_sliding_window=32),
-        }
-        if importlib.util.find_spec(_SINK_MODULE):
-            sink = importlib.import_module(_SINK_MODULE).StaticSinkAttention
-            self._layers["static-sink"] = partial(sink, sink_len=config.cache_config.block_size)
-        else:
-            self.out_of_reach = {"static-sink": f"this vLLM has no {_SINK_MODULE}"}
-        self.kinds = list(self._layers)
-        self._runner = lru_cache(maxsize=64)(self._make_runner)
+    def __init__(self, designs: Sequence[BareRunners]) -> None:
+        self._designs = {NEWER: designs[-1]} if designs[-1].design == "v2" else {}
+        self._designs[""] = designs[0]
+        self.variants = [NEWER] * (len(designs) > 1)
+        self._older = lru_cache(maxsize=8)(self._make_older)
+        self._newer = cache(BareRunners.runner)
+        self._groups: tuple[tuple[str, ...], int] | None = None  # that the newer runner has now
+        self._layers = dict(PLAIN)
+        out_of_reach = {}
+        for kind, make in further_kinds():
+            try:
+                if isinstance(make, Exception):
+                    raise make
+                self._layers[kind] = make
+                self._try(kind)
+            except Exception as error:
+                self._layers.pop(kind, None)
+                out_of_reach[kind] = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
+        self.kinds, self.out_of_reach = list(self._layers), out_of_reach
+
+    def _try(self, kind: str) -> None:
+        for variant in ("", *self.variants):
+            for spans, padding in _TRIALS:
+                self.prepare(MetadataScenario((kind,), 0, spans, padding, variant)).run()
 
     def construct(self, kind: str) -> object:
-        self._config.compilation_config.static_forward_context.clear()
-        with set_current_vllm_config(self._config):
-            return self._layer(kind, 0)
+        bare = self._designs[""]
+        bare.config.compilation_config.static_forward_context.pop(name := layer_name(9), None)
+        with bare.current():
+            layer = self._layers[kind](bare.config, name)
+        bare.config.compilation_config.static_forward_context.pop(name, None)
+        return layer
 
     def prepare(self, scenario: MetadataScenario) -> MetadataStep:
-        runner = self._runner(scenario.groups, scenario.drafter)
+        if (bare := self._designs.get(scenario.variant)) is None:
+            raise UnsupportedError(f"this vLLM has no model that is {scenario.variant}")
+        with bare.current():
+            runner, run = (self._in_newer if bare.design == "v2" else self._in_older)(bare, scenario)
+
+        def build() -> Built:
+            with bare.current():
+                by_layer, drafter = run()
+            return Built([by_layer[layer_name(n)] for n in range(len(scenario.groups))], drafter)
+
+        return MetadataStep([g[0].get_metadata_builder() for g in runner.attn_groups], build)
+
+    def _make_older(self, bare: BareRunners, kinds: tuple[str, ...], drafter: int) -> Any:
+        runner = bare.runner()
+        bare.regroup(runner, [self._layers[kind] for kind in kinds], drafter)
+        return runner
+
+    def _in_older(self, bare: BareRunners, scenario: MetadataScenario) -> tuple[Any, Any]:
+        runner = self._older(bare, scenario.groups, scenario.drafter)
         schedule = _schedule(scenario, finished=set(runner.requests))
         runner._update_states(schedule)
         lengths = [schedule.num_scheduled_tokens[name] for name in runner.input_batch.req_ids]
@@ -56,47 +91,29 @@ class VllmMetadata(MetadataDriver):
             "num_tokens_padded": sum(lengths) + scenario.padding,
             "max_query_len": max(lengths),
         }
-        slot_mappings, _ = call_with(runner._get_slot_mappings, **sizes)
+        slots, _ = call_with(runner._get_slot_mappings, **sizes)
+        build = runner._build_attention_metadata
+        return runner, lambda: call_with(build, **sizes, slot_mappings=slots)
 
-        def run() -> Built:
-            by_layer, drafter = call_with(
-                runner._build_attention_metadata, **sizes, slot_mappings=slot_mappings
-            )
-            return Built([by_layer[_name(n)] for n in range(len(scenario.groups))], drafter)
-
-        return MetadataStep([g[0].get_metadata_builder() for g in runner.attn_groups], run)
-
-    def _layer(self, kind: str, number: int) -> Any:
-        return self._layers[kind](
-            num_heads=2,
-            head_size=32,
-            scale=1.0,
-            cache_config=self._config.cache_config,
-            prefix=_name(number),
+    def _in_newer(self, bare: BareRunners, scenario: MetadataScenario) -> tuple[Any, Any]:
+        """Its drafter is handed the step's batch itself, beside the metadata of its own group."""
+        runner = self._newer(bare)
+        if self._groups != (groups := (scenario.groups, scenario.drafter)):
+            self._groups = None
+            bare.regroup(runner, [self._layers[kind] for kind in scenario.groups], scenario.drafter)
+            self._groups = groups
+        schedule = _schedule(scenario, finished=set(runner.req_states.req_id_to_index))
+        for request in schedule.scheduled_new_reqs:  # so that it is given the same row every time
+            runner._remove_request(request.req_id)
+        manager = runner.cudagraph_manager
+        padded = sys.modules[type(manager).__module__].BatchExecutionDescriptor(
+            cg_mode=CUDAGraphMode.FULL if scenario.padding else CUDAGraphMode.NONE,
+            num_tokens=schedule.total_num_scheduled_tokens + scenario.padding,
+            num_reqs=len(scenario.requests) + scenario.padding,
         )
-
-    def _make_runner(self, kinds: tuple[str, ...], drafter: int) -> Any:
-        """A runner with one layer in each KV cache group, set up as far as its builders."""
-        config = self._config
-        config.compilation_config.static_forward_context.clear()
-        with set_current_vllm_config(config):
-            runner = GPUModelRunner(config, torch.device("cpu"))
-            groups = [
-                KVCacheGroupSpec([_name(n)], self._layer(kind, n).get_kv_cache_spec(config))
-                for n, kind in enumerate(kinds)
-            ]
-            runner.drafter._draft_attn_layer_names = {_name(drafter)}
-            cache = KVCacheConfig(num_blocks=256, kv_cache_tensors=[], kv_cache_groups=groups)
-            runner.kv_cache_config = cache
-            runner.initialize_attn_backend(cache)
-            block_sizes = prepare_kernel_block_sizes(cache, runner.attn_groups)
-            runner.initialize_metadata_builders(cache, block_sizes)
-            runner.may_reinitialize_input_batch(cache, block_sizes)
-        return runner
-
-
-def _name(number: int) -> str:
-    return f"model.layers.{number}.self_attn.attn"
+        with patch.object(manager, "dispatch", lambda *args, **kwargs: padded):
+            given = prepared_step(runner, schedule)
+        return runner, lambda: (runner.model_state.prepare_attn(**given), given["input_batch"])
 
 
 def _schedule(scenario: MetadataScenario, finished: set[str]) -> Any:
@@ -104,15 +121,12 @@ def _schedule(scenario: MetadataScenario, finished: set[str]) -> Any:
     schedule.finished_req_ids = finished
     for number, span in enumerate(scenario.requests):
         first_blocks = [10 + 64 * group + 4 * number for group in range(len(scenario.groups))]
-        request = NewRequestData(
-            req_id=str(number),
-            prompt_token_ids=[2] * (span.context + span.query),
-            mm_features=[],
-            sampling_params=SamplingParams(temperature=0),
-            pooling_params=None,
-            block_ids=tuple([first, first + 1, first + 2] for first in first_blocks),
+        request = new_request(
+            str(number),
+            [2] * (span.context + span.query),
+            SamplingParams(temperature=0),
+            tuple([first, first + 1, first + 2] for first in first_blocks),
             num_computed_tokens=span.context,
-            lora_request=None,
         )
         schedule.scheduled_new_reqs.append(request)
         schedule.num_scheduled_tokens[request.req_id] = span.query
