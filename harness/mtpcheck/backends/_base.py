@@ -48,7 +48,7 @@ class Recovered:
 class BatchDriver(ABC):
     """An engine's persistent batch."""
 
-    #: Fields that may stay behind when rows move, each with the reason.
+    #: Fields that may stay behind when rows move, each with the reason. A name may have a `*`.
     scratch: Mapping[str, str] = {}
     #: Whether condensing is made of swaps, so that a fault in both is one fault.
     condenses_by_swapping = False
@@ -57,6 +57,12 @@ class BatchDriver(ABC):
     #: Kinds of model whose batch has further fields, and the one that the next reset makes.
     variants: Sequence[str] = ()
     variant = ""
+    #: Whether the variants are as usual as the first, so that drawn scenarios are shared among all.
+    variants_are_peers = False
+    #: What other releases call this one's usual batch, as a replay file may.
+    usual_variant = ""
+    #: Whether a request keeps its row, and each step has a map from its requests to their rows.
+    rows_stay = False
     #: The function that puts outputs back in the scheduler's order, if the engine has one.
     recovery: Callable[..., Any] | None = None
 
@@ -100,6 +106,11 @@ class BatchDriver(ABC):
     def settle(self) -> None:  # noqa: B027
         """Do what the engine does between moving rows and reading them."""
 
+    def effects(self) -> Mapping[str, Mapping[str, Array]]:
+        """Where rows stay: for each request in the step's order, the inputs that the next step
+        makes for it, and what it samples from logits that depend on its tokens alone."""
+        raise UnsupportedError("the engine's rows move")
+
     def positions(self) -> Mapping[str, int]:
         """The row in which the scheduler expects each live request's output."""
         raise UnsupportedError("the engine has no recovery")
@@ -135,6 +146,8 @@ class MetadataDriver(ABC):
 
     #: The kinds of attention that a group can have, plainest first.
     kinds: Sequence[str] = ()
+    #: Further ways in which the engine can run a step.
+    variants: Sequence[str] = ()
     #: Kinds that cannot be built here, each with the reason.
     out_of_reach: Mapping[str, str] = {}
     #: How many groups a step can have.

@@ -30,7 +30,8 @@ _CONFIG = {
 }
 
 
-def write_config(folder: Path) -> str:
+def write_config(folder: Path, vocab_size: int = VOCAB_SIZE, length: int = MAX_LEN) -> str:
+    sizes = {"vocab_size": vocab_size, "max_position_embeddings": length}
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(_CONFIG))
+    (folder / "config.json").write_text(json.dumps(_CONFIG | sizes))
     return str(folder)

@@ -58,7 +58,8 @@ def batch_scenarios(draw: st.DrawFn, choices: Mapping[str, Any]) -> BatchScenari
             op = Op(kind, counts=counts if any(counts) else op.counts, logprobs=op.logprobs)
         machine.apply(op)
         ops.append(op)
-    return BatchScenario(tuple(ops), machine.reorder)
+    variant = draw(st.sampled_from(["", *choices["peers"]])) if choices.get("peers") else ""
+    return BatchScenario(tuple(ops), machine.reorder, variant)
 
 
 def _options(machine: Machine, kind: Kind) -> list[Op]:

@@ -27,6 +27,7 @@ class MetadataScenario:
     drafter: int  # the group that holds the drafter's layer
     requests: tuple[Span, ...]
     padding: int = 0  # unused rows, as under CUDA graphs
+    variant: str = ""  # another way in which the engine runs a step, such as its second runner
 
     def __post_init__(self) -> None:
         if not 0 <= self.drafter < len(self.groups):
@@ -41,13 +42,16 @@ class MetadataScenario:
             f"build group {number} ({kind}{', the drafter is here' * (number == self.drafter)})"
             for number, kind in enumerate(self.groups)
         ]
-        return [f"schedule tokens: {spans}{padding}", *builds]
+        setting = [f"the model is {self.variant}"] * bool(self.variant)
+        return [*setting, f"schedule tokens: {spans}{padding}", *builds]
 
     def size(self) -> tuple[int, ...]:
         tokens = sum(span.context + span.query for span in self.requests)
-        return len(self.groups), len(self.requests), self.padding, tokens
+        return bool(self.variant), len(self.groups), len(self.requests), self.padding, tokens
 
     def simpler(self) -> Iterator["MetadataScenario"]:
+        if self.variant:
+            yield replace(self, variant="")
         for i in range(len(self.groups)):
             if groups := self.groups[:i] + self.groups[i + 1 :]:
                 drafter = min(self.drafter - (i < self.drafter), len(groups) - 1)

@@ -5,7 +5,7 @@ from typing import Any
 
 from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Backend, BatchDriver, MetadataDriver, Options, UnsupportedError
-from mtpcheck.backends._serving import DecodingDriver
+from mtpcheck.backends._serving import DecodingDriver, SamplingDriver
 from mtpcheck.backends.vllm import _host, _runners
 from mtpcheck.backends.vllm._engine import Engines, default_runner
 from mtpcheck.scenarios._batch import CAPACITY
@@ -52,17 +52,22 @@ class VllmBackend(Backend):
         self.speculative_code = [p for name in self._runners for p in _SPECULATIVE_CODE[name]]
 
     def batch(self) -> BatchDriver:
-        from mtpcheck.backends.vllm._batch import VllmBatch
+        from mtpcheck.backends.vllm._batch import batch_driver
 
-        return VllmBatch(self._weightless("v1"))
+        return batch_driver(self._bare())
 
     def metadata(self) -> MetadataDriver:
         from mtpcheck.backends.vllm._metadata import VllmMetadata
 
-        return VllmMetadata(self._weightless("v1"))
+        return VllmMetadata(self._bare())
 
     def decoding(self) -> DecodingDriver:
         return self._decoding
+
+    def sampling(self) -> SamplingDriver:
+        from mtpcheck.backends.vllm._sampling import VllmSampling
+
+        return VllmSampling(self._options, self._generates)
 
     @cached_property
     def _decoding(self) -> DecodingDriver:
@@ -70,18 +75,7 @@ class VllmBackend(Backend):
 
         return VllmDecoding(Engines(self._options, self._generates))
 
-    def _weightless(self, runner: str) -> Any:
-        from vllm.config import set_current_vllm_config
+    def _bare(self) -> list[Any]:
+        from mtpcheck.backends.vllm._bare import BareRunners
 
-        options = self._options
-        config = Engines(options, runner).config(
-            _tiny.DRAFT_TOKENS,
-            model=options.model or _tiny.write_config(options.scratch / "model"),
-            # Scenarios are made for these sizes.
-            max_model_len=_tiny.MAX_LEN,
-            max_num_batched_tokens=256,
-            max_num_seqs=CAPACITY,
-        )
-        with set_current_vllm_config(config):
-            _host.join_world_of_one(options.scratch)
-        return config
+        return [BareRunners(self._options, design) for design in self._runners]

@@ -16,7 +16,7 @@ from vllm.v1.worker.workspace import init_workspace_manager
 
 from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Options
-from mtpcheck.backends._reflect import call_with
+from mtpcheck.backends._reflect import call_with, parameters_of
 from mtpcheck.backends.vllm import _host, _runners
 from mtpcheck.backends.vllm._engine import Engines
 from mtpcheck.scenarios._batch import CAPACITY
@@ -122,7 +122,7 @@ class _Prepared(BaseException):
 def prepared_step(runner: Any, schedule: Any) -> Mapping[str, Any]:
     """Have the newer runner begin a step. Gives what it would build attention metadata from."""
     state, given = runner.model_state, dict[str, Any]()
-    names = _runners.parameters_of(state.prepare_attn)
+    names = parameters_of(state.prepare_attn)
 
     def stop(*args: Any, **kwargs: Any) -> None:
         given.update(zip(names, args, strict=False), **kwargs)

@@ -71,6 +71,11 @@ def import_on_host(scratch: Path) -> Any:
     return vllm
 
 
+def stand_in_for_operators() -> None:
+    for module in ("_operators", "_graphs"):
+        importlib.import_module(f"mtpcheck.backends.vllm.{module}").install()
+
+
 def join_world_of_one(scratch: Path) -> None:
     """Make the process groups that vLLM's runner asks for. It needs a current config."""
     from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment

@@ -102,9 +102,10 @@ class VllmMetadata(MetadataDriver):
             self._groups = None
             bare.regroup(runner, [self._layers[kind] for kind in scenario.groups], scenario.drafter)
             self._groups = groups
-        schedule = _schedule(scenario, finished=set(runner.req_states.req_id_to_index))
-        for request in schedule.scheduled_new_reqs:  # so that it is given the same row every time
-            runner._remove_request(request.req_id)
+        for name in list(runner.req_states.req_id_to_index):
+            runner._remove_request(name)
+        runner.req_states.free_indices.sort()  # so that a request has the same row every time
+        schedule = _schedule(scenario, finished=set())
         manager = runner.cudagraph_manager
         padded = sys.modules[type(manager).__module__].BatchExecutionDescriptor(
             cg_mode=CUDAGraphMode.FULL if scenario.padding else CUDAGraphMode.NONE,

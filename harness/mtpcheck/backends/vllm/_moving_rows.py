@@ -15,20 +15,20 @@ from mtpcheck.backends._base import BatchDriver
 from mtpcheck.backends._reflect import call_with
 from mtpcheck.backends._tiny import DRAFT_TOKENS, MAX_LEN, VOCAB_SIZE
 from mtpcheck.backends._values import Values
+from mtpcheck.backends.vllm._bare import BareRunners
 from mtpcheck.scenarios._batch import Op
 
 _BLOCK_SIZES = [16, 32]  # two KV cache groups
-_CPU = torch.device("cpu")
 
 
-class VllmBatch(BatchDriver):
+class MovingRows(BatchDriver):
     books = "req_id_to_index"
     scratch = {  # noqa: RUF012
         "logits_processing_needs_token_ids": "only pooling requests set it",
     }
 
-    def __init__(self, config: Any) -> None:
-        self._config = config
+    def __init__(self, bare: BareRunners) -> None:
+        self._config, self._device = bare.config, bare.device
 
     def reset(self, reorder: bool, capacity: int) -> None:
         self._reorders = reorder
@@ -36,7 +36,7 @@ class VllmBatch(BatchDriver):
         processors = call_with(
             build_logitsprocs,
             vllm_config=self._config,
-            device=_CPU,
+            device=self._device,
             is_pin_memory=False,
             is_pooling_model=False,
         )
@@ -45,7 +45,7 @@ class VllmBatch(BatchDriver):
             max_num_reqs=capacity,
             max_model_len=MAX_LEN,
             max_num_batched_tokens=256,
-            device=_CPU,
+            device=self._device,
             pin_memory=False,
             vocab_size=VOCAB_SIZE,
             block_sizes=_BLOCK_SIZES,

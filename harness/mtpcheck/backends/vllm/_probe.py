@@ -1,6 +1,5 @@
 """Watches a model runner at work: what it ran, and what it drafted. It can replace drafts."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import Any
 
 import torch
 
+from mtpcheck.backends._reflect import parameters_of
 from mtpcheck.backends._serving import NO_TOKEN
 
 
@@ -39,7 +39,7 @@ class Pass:
 def around(owner: Any, name: str, after: Callable[..., Any]) -> None:
     """Have `after(result, arguments)` see each call of a method. It gives the call's result."""
     method = getattr(owner, name)
-    names = list(inspect.signature(method).parameters)
+    names = parameters_of(method)
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         return after(method(*args, **kwargs), dict(zip(names, args, strict=False)) | kwargs)
@@ -112,9 +112,7 @@ class Probe(ABC):
         return drafts.new_tensor(proposals) if self.scripts else drafts
 
 
-class MovingRows(Probe):
-    """The older runner."""
-
+class _Older(Probe):
     @property
     def drafter(self) -> Any:
         return self.runner.drafter
@@ -138,9 +136,7 @@ class MovingRows(Probe):
         return output
 
 
-class StayingRows(Probe):
-    """The newer runner."""
-
+class _Newer(Probe):
     @property
     def drafter(self) -> Any:
         return self.runner.speculator
@@ -160,4 +156,4 @@ class StayingRows(Probe):
         return result
 
 
-PROBES: Mapping[str, type[Probe]] = {"v1": MovingRows, "v2": StayingRows}
+PROBES: Mapping[str, type[Probe]] = {"v1": _Older, "v2": _Newer}

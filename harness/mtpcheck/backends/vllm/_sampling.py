@@ -49,7 +49,7 @@ class VllmSampling(SamplingDriver):
         config = engines.config(
             drafts,
             _VARIANTS[self.variant],
-            model=_tiny.write_config(self._folder, vocab_size=len(model.target), length=length),
+            model=_tiny.write_config(self._folder / str(length), len(model.target), length),
             load_format="dummy",
             dtype="float32",
             enforce_eager=True,

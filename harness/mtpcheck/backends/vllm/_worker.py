@@ -8,15 +8,14 @@ from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.worker import gpu_worker, worker_base
 from vllm.v1.worker.workspace import init_workspace_manager
 
-from mtpcheck.backends.vllm import _graphs, _operators, _runners
+from mtpcheck.backends.vllm import _host, _runners
 
 _KV_CACHE_BYTES = 2**26  # unless the engine is told its number of blocks
 
 
 class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
     def init_device(self) -> None:
-        _operators.install()
-        _graphs.install()
+        _host.stand_in_for_operators()
         self.device = torch.device("cpu")
         gpu_worker.init_worker_distributed_environment(
             self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"

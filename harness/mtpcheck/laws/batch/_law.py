@@ -1,10 +1,13 @@
 """Plays a scenario on an engine's batch, and after each step looks at every request's rows."""
 
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
 from mtpcheck.backends._base import Backend, BatchDriver, UnsupportedError
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
+from mtpcheck.laws.batch._effects import Effects
 from mtpcheck.laws.batch._fields import Field
 from mtpcheck.laws.batch._ledger import Claim, Ledger
 from mtpcheck.laws.batch._picture import Film
@@ -28,24 +31,37 @@ class BatchLaw(Law):
     def __init__(self, backend: Backend, tree: Tree) -> None:
         self._driver, self._tree = backend.batch(), tree
         self._survey = cache(self._make_survey)
+        self._effects = Effects(self._driver)
 
     def _make_survey(self, variant: str) -> Survey:
         self._driver.variant = variant
         return survey(self._driver, self._tree)
 
     def _traits(self, variant: str) -> dict[Field, Traits]:
-        found = self._survey(variant).traits
-        return {f: traits for f, traits in found.items() if f.name not in self._driver.scratch}
+        found, driver = self._survey(variant).traits, self._driver
+        driver.variant = variant
+        judged = {f: traits for f, traits in found.items() if not self._excuse(f)}
+        if driver.rows_stay:  # a mark would change the next step, and no row is cleared on release
+            return {f: replace(t, blank=None) for f, t in judged.items() if t.specific}
+        return judged
+
+    def _excuse(self, field: Field) -> str | None:
+        """The name under which the driver lists a field as scratch."""
+        names = self._driver.scratch
+        return next((n for n in names if n == field.name or fnmatchcase(field.name, n)), None)
 
     def reach(self) -> Reach:
         recovers = self._driver.recovery is not None
         usual, fields, variants = self._survey(""), dict(self._traits("")), []
-        notes = []
+        notes, required = [], self._required() + ["recovery"] * recovers
         for variant in self._driver.variants:
             try:
                 fields |= self._traits(variant)
                 variants.append(variant)
+                required += self._required()
             except Exception as error:  # the usual model can still be judged
+                if self._driver.variants_are_peers:
+                    raise
                 notes.append(Note("out of reach", f"a {variant} model: {error!r:.200}"))
         notes.append(Note("fields", f"{len(fields)} per-request fields, found by reflection"))
         if usual.rebuilt:
@@ -56,26 +72,36 @@ class BatchLaw(Law):
         if usual.unclassified:
             names = ", ".join(usual.unclassified)
             notes.append(Note("not judged", f"{names}: they grow with the batch, but not by rows"))
-        excused: dict[str, list[str]] = {}
-        for field in usual.traits.keys() - fields.keys():
-            excused.setdefault(self._driver.scratch[field.name], []).append(field.name)
+        excused: dict[str, set[str]] = {}
+        for variant in ("", *variants):
+            found, self._driver.variant = self._survey(variant).traits, variant
+            for name in filter(None, map(self._excuse, found)):
+                excused.setdefault(self._driver.scratch[name], set()).add(name)
         for why, some in sorted(excused.items()):
             notes.append(Note("not judged", f"{', '.join(sorted(some))}: {why}"))
         if not recovers:
             notes.append(Note("no recovery", "this engine's outputs carry their request ids"))
+        peers = variants * self._driver.variants_are_peers
         return Reach(
-            choices={"recovery": recovers, "variants": variants},
-            required=["moved rows"] + ["recovery"] * recovers,
+            choices={"recovery": recovers, "variants": variants, "peers": peers},
+            required=list(dict.fromkeys(required)),
             expected=[field.name for field in fields],
             notes=notes,
         )
 
+    def _required(self) -> list[str]:
+        return ["mapped rows", "reused rows"] if self._driver.rows_stay else ["moved rows"]
+
     def judge(self, scenario: BatchScenario) -> Judgement:
+        if scenario.variant == self._driver.usual_variant:
+            scenario = replace(scenario, variant="")
         if scenario.variant not in ("", *self._driver.variants):
             raise UnsupportedError(f"this engine's adapter has no {scenario.variant} model")
         fields = self._traits(scenario.variant)
         self._driver.variant = scenario.variant
         play = _Play(self._driver, self._tree, fields, scenario)
+        if self._driver.rows_stay and play.entries and not play.judgement.cut_short:
+            self._effects.judge(play.entries, play.reused & play.entries.keys(), play.judgement)
         if not play.crashed_in_batch:
             return play.judgement
         # A mark is a value that the engine never wrote, so a crash counts only without marks.
@@ -97,6 +123,10 @@ class _Play:
         self._film = Film()
         self.judgement = Judgement()
         self.crashed_in_batch = False
+        #: For each live request, the step that would admit it as it is now.
+        self.entries: dict[str, Op] = {}
+        self.reused: set[str] = set()  # requests that entered a row which another had left
+        self._used: set[int] = set()
         driver.reset(scenario.reorder, CAPACITY)
         self._rows = read_all(driver, self._traits)
         for op in scenario.ops:
@@ -125,6 +155,7 @@ class _Play:
         if not (self._judge_slots(op) and self._judge_lengths(op)):
             return False
         self._rows = read_all(self._driver, self._traits)
+        self._follow(op)
         self._record(op, before)
         self._film.record(op, self._slots, self._rows)
         self._judge_rows(op, before, old_slots)
@@ -146,6 +177,16 @@ class _Play:
             driver.reorder()
         if op.kind in MOVES:
             driver.settle()
+
+    def _follow(self, op: Op) -> None:
+        if op.kind in ENTERS:
+            self.entries[op.request] = op
+            self.reused |= {op.request} if self._slots[op.request] in self._used else set()
+            self._used.add(self._slots[op.request])
+        elif op.kind in LEAVES:
+            del self.entries[op.request]
+        elif op.kind == "advance":
+            self.entries[op.request] = replace(self.entries[op.request], phase="decode")
 
     def _record(self, op: Op, before: Rows) -> None:
         """Enter in the ledger what this step gave to a request."""
@@ -189,7 +230,7 @@ class _Play:
             picture = self._film.of_slots(op, slots, [request])
             self._report("lost-request", "error", message, "slots", self._mover(op, None), picture)
             return False
-        if op.kind == "reorder" and self._machine.reorder:
+        if op.kind == "reorder" and self._machine.reorder and not self._driver.rows_stay:
             self.judgement.judged.append("order")
             phases = [live[request] for request in sorted(live, key=slots.__getitem__)]
             if phases != sorted(phases):
@@ -225,6 +266,8 @@ class _Play:
                 # Only a row that had to change shows that the engine moves this field.
                 if old_slots.get(request, slot) != slot and not claim.holds(before[field][slot]):
                     self.judgement.judged += ["moved rows", field.name]
+                elif self._driver.rows_stay and op.request not in ("", request):
+                    self.judgement.judged.append(field.name)
                 if not claim.holds(self._rows[field][slot]):
                     self._wrong_row(op, field, request, claim, before[field])
                     del self._traits[field]
