@@ -30,8 +30,7 @@ _CONFIG = {
 }
 
 
-def write_config(folder: Path, vocab_size: int = VOCAB_SIZE, length: int = MAX_LEN) -> str:
-    sizes = {"vocab_size": vocab_size, "max_position_embeddings": length}
+def write_config(folder: Path, **changes: int) -> str:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(_CONFIG | sizes))
+    (folder / "config.json").write_text(json.dumps(_CONFIG | changes))
     return str(folder)

@@ -18,7 +18,7 @@ from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Options
 from mtpcheck.backends._reflect import call_with, parameters_of
 from mtpcheck.backends.vllm import _host, _runners
-from mtpcheck.backends.vllm._engine import Engines
+from mtpcheck.backends.vllm._engine import Engines, weightless
 from mtpcheck.scenarios._batch import CAPACITY
 
 #: The variant of a scenario that is meant for the newer runner.
@@ -45,10 +45,11 @@ class BareRunners:
         options = self._options
         config = Engines(options, self.design).config(
             _tiny.DRAFT_TOKENS,
-            model=options.model or _tiny.write_config(options.scratch / "model"),
+            model=options.model or weightless(options.scratch / "model", _tiny.VOCAB_SIZE, _tiny.MAX_LEN),
             load_format="dummy",
             enable_prefix_caching=False,
             # Scenarios are made for these sizes.
+            block_size=16,
             max_model_len=_tiny.MAX_LEN,
             max_num_batched_tokens=256,
             max_num_seqs=capacity,

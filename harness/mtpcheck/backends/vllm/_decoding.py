@@ -19,6 +19,7 @@ from mtpcheck.backends._serving import (
     Turn,
 )
 from mtpcheck.backends.vllm._engine import Engines, refused_params, runner_of, sampling_params
+from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.backends.vllm._probe import PROBES, Pass, around
 from mtpcheck.scenarios._decoding import Settings
 from mtpcheck.scenarios._params import Params
@@ -132,7 +133,9 @@ class _Server(Server):
 
     def step(self) -> Step:
         self._step = Step([])
-        for output in self._engine.step():
+        with no_gpu_is_no_bug():
+            outputs = self._engine.step()
+        for output in outputs:
             self._outputs[output.request_id] = output.outputs[0]
             if output.num_cached_tokens:
                 self._seen.add("prefix_cache")

@@ -5,9 +5,11 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, ClassVar
 from unittest.mock import patch
 
+from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Options, UnsupportedError
 from mtpcheck.backends._reflect import call_with
 from mtpcheck.backends.vllm import _runners
@@ -82,6 +84,12 @@ class Engines:
             last.engine_core.shutdown()
         elif last and (at_exit := getattr(last.engine_core, "_finalizer", None)):
             at_exit.detach()  # it would keep the engine alive, and then end the process groups
+
+
+def weightless(folder: Path, vocab_size: int, length: int) -> str:
+    """A tiny model that is only a config. vLLM wants a layer of experts in it."""
+    sizes = {"vocab_size": vocab_size, "max_position_embeddings": length}
+    return _tiny.write_config(folder, **sizes, first_k_dense_replace=0)
 
 
 def default_runner(options: Options) -> str:

@@ -2,7 +2,11 @@
 
 import importlib
 import os
+import re
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +37,10 @@ _ON_HOST = {
     "TQDM_DISABLE": "1",
     "VLLM_PLUGINS": "mtpcheck",
 }
+_OF_A_GPU = re.compile(
+    r"(?i)\b(cuda|nvidia|accelerator|triton)\b|_OpNamespace|'CPU' backend|pin_memory"
+    r"|vllm[./](v1[./]worker[./]cpu|platforms)\b"
+)
 
 
 def platform_plugin() -> str:
@@ -74,6 +82,21 @@ def import_on_host(scratch: Path) -> Any:
 def stand_in_for_operators() -> None:
     for module in ("_operators", "_graphs"):
         importlib.import_module(f"mtpcheck.backends.vllm.{module}").install()
+
+
+@contextmanager
+def no_gpu_is_no_bug() -> Iterator[None]:
+    """A release may ask for something of a GPU's that has no stand-in yet. That is no finding."""
+    try:
+        yield
+    except Exception as error:
+        innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+        lacking = type(getattr(error, "obj", None)).__module__
+        signs = f"{error}\n{innermost}\n{lacking}"
+        if os.environ.get("VLLM_PLUGINS") != "mtpcheck" or not _OF_A_GPU.search(signs):
+            raise
+        message = f"this vLLM needs more of a GPU than the stand-ins give: {error!r:.300}"
+        raise UnsupportedError(message) from error
 
 
 def join_world_of_one(scratch: Path) -> None:

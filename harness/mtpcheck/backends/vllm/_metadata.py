@@ -1,6 +1,8 @@
 """vLLM's attention layers and builders, under each of its model runners."""
 
+import re
 import sys
+import textwrap
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -14,6 +16,7 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep, UnsupportedError
 from mtpcheck.backends._reflect import call_with
 from mtpcheck.backends.vllm._bare import NEWER, BareRunners, layer_name, new_request, prepared_step
+from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.backends.vllm._layers import PLAIN, further_kinds
 from mtpcheck.scenarios._metadata import MetadataScenario, Span
 
@@ -34,6 +37,7 @@ class VllmMetadata(MetadataDriver):
         self._newer = cache(BareRunners.runner)
         self._groups: tuple[tuple[str, ...], int] | None = None  # that the newer runner has now
         self._layers = dict(PLAIN)
+        self._try("full")  # if this fails, the adapter has fallen behind
         out_of_reach = {}
         for kind, make in further_kinds():
             try:
@@ -43,7 +47,7 @@ class VllmMetadata(MetadataDriver):
                 self._try(kind)
             except Exception as error:
                 self._layers.pop(kind, None)
-                out_of_reach[kind] = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
+                out_of_reach[kind] = _in_short(error)
         self.kinds, self.out_of_reach = list(self._layers), out_of_reach
 
     def _try(self, kind: str) -> None:
@@ -62,11 +66,15 @@ class VllmMetadata(MetadataDriver):
     def prepare(self, scenario: MetadataScenario) -> MetadataStep:
         if (bare := self._designs.get(scenario.variant)) is None:
             raise UnsupportedError(f"this vLLM has no model that is {scenario.variant}")
-        with bare.current():
-            runner, run = (self._in_newer if bare.design == "v2" else self._in_older)(bare, scenario)
+        try:
+            with bare.current():
+                begin = self._in_newer if bare.design == "v2" else self._in_older
+                runner, run = begin(bare, scenario)
+        except Exception as error:  # no builder has built yet, and the groups are made up
+            raise UnsupportedError(f"{type(error).__name__}: {error}") from error
 
         def build() -> Built:
-            with bare.current():
+            with bare.current(), no_gpu_is_no_bug():
                 by_layer, drafter = run()
             return Built([by_layer[layer_name(n)] for n in range(len(scenario.groups))], drafter)
 
@@ -115,6 +123,12 @@ class VllmMetadata(MetadataDriver):
         with patch.object(manager, "dispatch", lambda *args, **kwargs: padded):
             given = prepared_step(runner, schedule)
         return runner, lambda: (runner.model_state.prepare_attn(**given), given["input_batch"])
+
+
+def _in_short(error: Exception) -> str:
+    kind = "" if isinstance(error, UnsupportedError) else f"{type(error).__name__}: "
+    said = re.sub(r" ?\(/[^)]*\)?", "", " ".join(str(error).split()))  # less a module's path
+    return kind + textwrap.shorten(said, 110, placeholder="...")
 
 
 def _schedule(scenario: MetadataScenario, finished: set[str]) -> Any:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Array, Options, UnsupportedError
 from mtpcheck.backends._serving import NO_TOKEN, SamplingDriver, ToyModel
-from mtpcheck.backends.vllm._engine import Engines, refused_params, runner_of, sampling_params
+from mtpcheck.backends.vllm._engine import Engines, refused_params, runner_of, sampling_params, weightless
+from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.scenarios._params import Params
 
 #: By default a draft is the drafter's best token, and drafts are verified one by one.
@@ -49,7 +49,7 @@ class VllmSampling(SamplingDriver):
         config = engines.config(
             drafts,
             _VARIANTS[self.variant],
-            model=_tiny.write_config(self._folder / str(length), len(model.target), length),
+            model=weightless(self._folder / str(length), len(model.target), length),
             load_format="dummy",
             dtype="float32",
             enforce_eager=True,
@@ -77,7 +77,9 @@ class VllmSampling(SamplingDriver):
         _never_stop(engine.engine_core.engine_core.scheduler.requests.values())
         tokens = np.full((len(rows), rounds, width), NO_TOKEN)
         for turn in range(rounds):
-            for output in engine.engine_core.get_output().outputs:
+            with no_gpu_is_no_bug():
+                outputs = engine.engine_core.get_output().outputs
+            for output in outputs:
                 new = output.new_token_ids
                 tokens[numbers[output.request_id], turn, : len(new)] = new
         return tokens

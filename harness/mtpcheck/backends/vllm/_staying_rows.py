@@ -14,6 +14,7 @@ from mtpcheck.backends._base import Array, BatchDriver
 from mtpcheck.backends._tiny import DRAFT_TOKENS
 from mtpcheck.backends._values import Values
 from mtpcheck.backends.vllm._bare import BareRunners, new_request, prepared_step
+from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.backends.vllm._layers import PLAIN
 from mtpcheck.scenarios._batch import Op
 
@@ -108,6 +109,7 @@ class StayingRows(BatchDriver):
         self._requests = {name: self._requests[name] for name in order}
 
     @torch.inference_mode()
+    @no_gpu_is_no_bug()
     def effects(self) -> Mapping[str, Mapping[str, Array]]:
         runner, schedule = self._runner, SchedulerOutput.make_empty()
         for name, state in self._requests.items():
@@ -144,6 +146,7 @@ class StayingRows(BatchDriver):
             effects[name] = {key: value.numpy(force=True).copy() for key, value in found.items()}
         return effects
 
+    @no_gpu_is_no_bug()
     def _tell(self, schedule: Any) -> None:
         """A step with no tokens only brings the runner's state up to date."""
         with self._bare.current(self._runner.vllm_config):
