@@ -7,10 +7,12 @@ import os
 import sys
 from pathlib import Path
 
+from mtpcheck.backends._bytecode import keep_within_cache
 from mtpcheck.backends.vllm import _host
 
 if __name__ == "__main__":
     os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"  # so that the engine has the stand-ins too
+    keep_within_cache()
     _host.import_on_host(Path(sys.argv[1]))
     from vllm.entrypoints.cli.main import main
 

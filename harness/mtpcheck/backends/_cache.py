@@ -9,8 +9,7 @@ from pathlib import Path
 
 from mtpcheck._errors import UsageError
 from mtpcheck._files import cache_dir, write_atomically
-
-_STAMP = ".mtpcheck-ready"
+from mtpcheck.backends._bytecode import STAMP
 
 
 def entry(kind: str, name: str, fill: Callable[[Path], None], recipe: str = "") -> Path:
@@ -18,7 +17,7 @@ def entry(kind: str, name: str, fill: Callable[[Path], None], recipe: str = "") 
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise UsageError(f"{name!r} is not a release or a commit")
     folder = cache_dir() / kind / name
-    stamp = folder / _STAMP
+    stamp = folder / STAMP
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with folder.with_name(f"{name}.lock").open("w") as lock:

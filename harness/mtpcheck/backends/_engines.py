@@ -43,7 +43,7 @@ KINDS = {
             "vllm",
             "vllm",
             "mtpcheck.backends.vllm._backend:VllmBackend",
-            ("batch", "metadata", "decoding"),
+            ("batch", "metadata", "decoding", "sampling"),
             gpu=True,
             needs_checkpoint=True,
         ),

@@ -172,6 +172,9 @@ class SamplingDriver(ABC):
     out_of_reach: Mapping[str, str] = {}
     #: The setting under which verification is lossy by design, if the user chose one.
     lossy: str | None = None
+    #: Further ways in which the engine drafts or verifies, and the one that `sample` takes next.
+    variants: Sequence[str] = ()
+    variant = ""
 
     @abstractmethod
     def sample(

@@ -31,8 +31,10 @@ def main() -> None:
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent)]
     _import_own_package()
+    from mtpcheck.backends._bytecode import keep_within_cache
     from mtpcheck.runs._session import Session
 
+    keep_within_cache()
     session = Session()
     with os.fdopen(requests) as reader, os.fdopen(answers, "w") as writer:
         for line in reader:

@@ -1,6 +1,7 @@
 """The metadata scenarios of a run: those that it always has, and those that Hypothesis draws."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -9,15 +10,21 @@ from hypothesis import strategies as st
 from mtpcheck.scenarios import _metadata as limits
 from mtpcheck.scenarios._metadata import MetadataScenario, Span
 
+_FEW_KINDS = 4
+
 
 def planned_metadata(
     choices: Mapping[str, Any], strength: int, seed: int
 ) -> list[MetadataScenario]:
-    """Each kind of group alone, and before and after each other kind."""
+    """Each kind of group alone, and before and after each other kind. Of many kinds, only the
+    strongest profile has every pair; the others pair each with itself and with the plainest."""
     kinds, step = choices["kinds"], (Span(20, 3), Span(0, 5))
     alone = [MetadataScenario((kind,), 0, (Span(0, 1),)) for kind in kinds]
-    pairs = product(kinds, repeat=min(choices["most_groups"], 2))
-    return alone + [MetadataScenario(pair, n % len(pair), step) for n, pair in enumerate(pairs)]
+    pairs = list(product(kinds, repeat=min(choices["most_groups"], 2)))
+    if len(kinds) > _FEW_KINDS and strength < 3:
+        pairs = [pair for pair in pairs if len({*pair, kinds[0]}) <= 2]
+    usual = alone + [MetadataScenario(pair, n % len(pair), step) for n, pair in enumerate(pairs)]
+    return [replace(s, variant=v) for v in ("", *choices.get("variants", ())) for s in usual]
 
 
 @st.composite
@@ -30,4 +37,5 @@ def metadata_scenarios(draw: st.DrawFn, choices: Mapping[str, Any]) -> MetadataS
         drafter=draw(st.integers(0, len(groups) - 1)),
         requests=tuple(draw(st.lists(spans, min_size=1, max_size=limits.MOST_REQUESTS))),
         padding=draw(st.integers(0, limits.MOST_PADDING)),
+        variant=draw(st.sampled_from(["", *others])) if (others := choices.get("variants")) else "",
     )

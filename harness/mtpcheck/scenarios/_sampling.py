@@ -18,6 +18,7 @@ class SamplingScenario:
     rounds: int = 8
     model: int = 0  # seeds the toy model and the requests
     contextual: bool = False  # whether logits depend on the token before
+    variant: str = ""  # another way in which the engine drafts or verifies
 
     def __post_init__(self) -> None:
         if not (self.params and 1 <= self.drafts <= MOST_DRAFTS and 1 <= self.rounds <= 1000):
@@ -31,11 +32,12 @@ class SamplingScenario:
         return [
             f"take toy model {self.model}, whose {VOCAB_SIZE} logits {kind}",
             *(f"add {each} requests ({', '.join(spelled(p)) or 'greedy'})" for p in self.params),
-            f"run {self.rounds} rounds of {self.drafts} drafts",
+            f"run {self.rounds} rounds of {self.drafts} drafts{', with ' * bool(self.variant)}{self.variant}",
         ]
 
     def features(self) -> frozenset[str]:
         names = {name for params in self.params for name in changed(params)}
+        names |= {self.variant} - {""}
         return frozenset(names | ({"mixed batch"} if len(self.params) > 1 else set()))
 
     def size(self) -> tuple[int, ...]:
@@ -48,5 +50,7 @@ class SamplingScenario:
             for simpler in with_one_default(params):
                 yield replace(self, params=(*self.params[:i], simpler, *self.params[i + 1 :]))
         yield from (replace(self, drafts=drafts) for drafts in range(1, self.drafts))
+        if self.variant:
+            yield replace(self, variant="")
         if self.contextual:
             yield replace(self, contextual=False)

@@ -47,7 +47,14 @@ def planned_sampling(
         params = replace(_RANDOM, **values)
         scenarios.append(SamplingScenario((params,), 3, 6, model + n))
     mixed = (Params(), _RANDOM, replace(_RANDOM, top_k=4, top_p=0.8, min_p=0.1, temperature=1.4))
+    if "min_p" in choices.get("lacks", ()):
+        mixed = (*mixed[:2], replace(mixed[2], min_p=0.0))
     scenarios += [SamplingScenario(mixed, drafts, 24, model, contextual=True) for drafts in (1, 4)]
+    for variant in choices.get("variants", ()):
+        some = scenarios[:1] + scenarios[1 : len(_FIXED + _HISTORIC) : 3 if strength < 3 else 1]
+        shorter = [replace(s, rounds=min(s.rounds, 48)) for s in some if not s.variant]
+        shorter.append(SamplingScenario(mixed, 3, 24, model, contextual=True))
+        scenarios += [replace(s, variant=variant) for s in shorter]
     return scenarios
 
 
@@ -64,4 +71,5 @@ def sampling_scenarios(choices: Mapping[str, Any]) -> st.SearchStrategy[Sampling
         rounds=st.just(8),
         model=st.integers(0, 1000),
         contextual=st.booleans(),
+        variant=st.sampled_from(["", *choices.get("variants", ())]),
     )

@@ -1,8 +1,8 @@
 """A model runner with no engine around it, no weights worth the name, and no KV cache."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -23,6 +23,7 @@ from mtpcheck.scenarios._batch import CAPACITY
 
 #: The variant of a scenario that is meant for the newer runner.
 NEWER = "run by the v2 runner"
+_BLOCKS = 256
 MakeLayer = Callable[[Any, str], Any]  # from the config and the layer's name
 
 
@@ -55,6 +56,7 @@ class BareRunners:
             max_num_seqs=capacity,
         )
         config.cache_config.mamba_block_size = _tiny.MAX_LEN
+        config.cache_config.num_gpu_blocks = _BLOCKS
         if record := getattr(attention_utils, "record_kv_cache_layout", None):
             record(config.cache_config, "LBHNC")
         return config
@@ -79,12 +81,15 @@ class BareRunners:
         config.compilation_config.static_forward_context.clear()
         with self.current(config), self.device:
             made = [make(config, layer_name(n)) for n, make in enumerate(layers)]
-        with self.current(config):
+        with self.current(config), _described(config, made):
             groups = [_group(layer_name(n), layer, config) for n, layer in enumerate(made)]
-            cache = caches.KVCacheConfig(256, kv_cache_tensors=[], kv_cache_groups=groups)
+            cache = caches.KVCacheConfig(_BLOCKS, kv_cache_tensors=[], kv_cache_groups=groups)
             if self.design == "v2":
                 runner.speculator.draft_attn_layer_names = {layer_name(drafter)}
                 module = sys.modules[type(runner).__module__]
+                recurrent = any(hasattr(layer, "mamba_type") for layer in made)
+                with patch.object(type(config.model_config), "is_hybrid", recurrent):
+                    runner.model_state = module.init_model_state(config, runner.model, None, self.device)
                 with patch.object(module, "init_kv_cache", lambda *args, **kwargs: {}):
                     runner.initialize_kv_cache(cache)
                 return
@@ -96,10 +101,25 @@ class BareRunners:
             runner.may_reinitialize_input_batch(cache, block_sizes)
 
 
+@contextmanager
+def _described(config: Any, layers: Sequence[Any]) -> Iterator[None]:
+    """Builders for latent attention look up their layer's sizes in the model's config."""
+    model = config.model_config
+    with ExitStack() as stack:
+        for layer in (layer for layer in layers if hasattr(layer, "kv_lora_rank")):
+            for name in ("kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"):
+                setattr(model.hf_text_config, name, getattr(layer, name))
+            model.hf_text_config.index_topk = 128
+            size = layer.head_size
+            stack.enter_context(patch.object(type(model), "get_head_size", return_value=size))
+        yield
+
+
 def _group(name: str, layer: Any, config: Any) -> Any:
-    if hasattr(layer, "get_kv_cache_config"):
-        return caches.KVCacheGroup.from_layers({name: layer.get_kv_cache_config(config)})
-    return caches.KVCacheGroupSpec([name], layer.get_kv_cache_spec(config))
+    with patch.object(config.cache_config, "block_size", getattr(layer, "least_block_size", 16)):
+        if hasattr(layer, "get_kv_cache_config"):
+            return caches.KVCacheGroup.from_layers({name: layer.get_kv_cache_config(config)})
+        return caches.KVCacheGroupSpec([name], layer.get_kv_cache_spec(config))
 
 
 def new_request(name: str, prompt: list[int], params: Any, blocks: Any, **rest: Any) -> Any:

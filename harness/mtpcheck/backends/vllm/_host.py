@@ -26,6 +26,9 @@ STAND_INS = (
 _PRIVATE = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_DO_NOT_TRACK": "1",
+    # Without these two, making a FlashInfer builder asks NVIDIA's servers for kernels.
+    "VLLM_HAS_FLASHINFER_CUBIN": "1",
+    "FLASHINFER_NO_DOWNLOAD": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -61,7 +64,7 @@ def import_on_gpu(scratch: Path) -> Any:
 
 def import_on_host(scratch: Path) -> Any:
     """vLLM picks its platform from entry points as it loads, so one is laid first."""
-    os.environ.update(_ON_HOST)
+    os.environ.update(_ON_HOST, FLASHINFER_WORKSPACE_BASE=str(scratch))
     info = scratch / "plugins" / "mtpcheck_host-1.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mtpcheck-host\nVersion: 1\n")

@@ -1,6 +1,8 @@
 """The kinds of attention layer that a KV cache group can have: one for each metadata builder."""
 
 import importlib
+import math
+from unittest.mock import patch
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,6 +11,7 @@ import torch
 from vllm.model_executor.layers.attention import Attention
 from vllm.v1.attention.backends import registry
 
+from mtpcheck.backends._reflect import call_with
 from mtpcheck.backends.vllm._bare import MakeLayer
 
 _LAYERS = "vllm.model_executor.layers"
@@ -28,18 +31,30 @@ def _special(module: str, cls: str, size: str, config: Any, name: str) -> Any:
 
 def _on_backend(backend: Any, config: Any, name: str) -> Any:
     """Only the backend's builder is made. Its kernels would need their device."""
-    layer = _latent(config, name) if backend.is_mla() else _layer(Attention, config, name)
+    make = _latent if backend.is_mla() else partial(_layer, Attention)
+    try:
+        layer = make(config, name, attn_backend=backend)
+    except Exception:  # some builders ask for the backend's own layer, and most do not
+        config.compilation_config.static_forward_context.pop(name, None)
+        layer = make(config, name)
     layer.attn_backend = backend
+    sizes = call_with(backend.get_supported_kernel_block_sizes)
+    layer.least_block_size = math.lcm(16, min(getattr(size, "base", size) for size in sizes))
     return layer
 
 
-def _latent(config: Any, name: str) -> Any:
+def _latent(config: Any, name: str, **extra: Any) -> Any:
+    """Its prefill has a backend of its own, of which a builder needs only the base class."""
     linear = importlib.import_module(f"{_LAYERS}.linear").ColumnParallelLinear
-    sizes = {"qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128}
-    return importlib.import_module(f"{_LAYERS}.attention").MLAAttention(
-        num_heads=2, scale=1.0, q_lora_rank=None, kv_lora_rank=512, **sizes,
-        kv_b_proj=linear(512, 2 * 256, bias=False), cache_config=config.cache_config, prefix=name,
-    )  # fmt: skip
+    base = importlib.import_module("vllm.v1.attention.backends.mla.prefill.base").MLAPrefillBackend
+    prefill = type("Prefill", (base,), dict.fromkeys(base.__abstractmethods__, staticmethod(str)))
+    module = importlib.import_module(f"{_LAYERS}.attention.mla_attention")
+    with patch.object(module, "get_mla_prefill_backend", lambda *args, **kwargs: prefill):
+        return module.MLAAttention(
+            num_heads=16, scale=1.0, q_lora_rank=None, kv_lora_rank=512, qk_nope_head_dim=128,
+            qk_rope_head_dim=64, v_head_dim=128, kv_b_proj=linear(512, 256, bias=False),
+            cache_config=config.cache_config, prefix=name, **extra,
+        )  # fmt: skip
 
 
 def _recurrent(kind: Any, config: Any, name: str) -> Any:

@@ -15,11 +15,13 @@ from vllm.v1.core.sched.output import SchedulerOutput
 
 from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep, UnsupportedError
 from mtpcheck.backends._reflect import call_with
+from mtpcheck.backends._tiny import DRAFT_TOKENS
 from mtpcheck.backends.vllm._bare import NEWER, BareRunners, layer_name, new_request, prepared_step
 from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.backends.vllm._layers import PLAIN, further_kinds
-from mtpcheck.scenarios._metadata import MetadataScenario, Span
+from mtpcheck.scenarios._metadata import MOST_CONTEXT, MOST_QUERY, MetadataScenario, Span
 
+_LONGEST = MOST_CONTEXT + MOST_QUERY
 # A kind of layer is within reach if it gets through these: a prompt, decoding, and a mix.
 _TRIALS = (
     ((Span(0, 5),), 0),
@@ -87,7 +89,7 @@ class VllmMetadata(MetadataDriver):
 
     def _in_older(self, bare: BareRunners, scenario: MetadataScenario) -> tuple[Any, Any]:
         runner = self._older(bare, scenario.groups, scenario.drafter)
-        schedule = _schedule(scenario, finished=set(runner.requests))
+        schedule = _schedule(scenario, runner, finished=set(runner.requests))
         runner._update_states(schedule)
         lengths = [schedule.num_scheduled_tokens[name] for name in runner.input_batch.req_ids]
         runner._prepare_inputs(schedule, np.array(lengths, dtype=np.int32))
@@ -113,7 +115,7 @@ class VllmMetadata(MetadataDriver):
         for name in list(runner.req_states.req_id_to_index):
             runner._remove_request(name)
         runner.req_states.free_indices.sort()  # so that a request has the same row every time
-        schedule = _schedule(scenario, finished=set())
+        schedule = _schedule(scenario, runner, finished=set())
         manager = runner.cudagraph_manager
         padded = sys.modules[type(manager).__module__].BatchExecutionDescriptor(
             cg_mode=CUDAGraphMode.FULL if scenario.padding else CUDAGraphMode.NONE,
@@ -131,16 +133,21 @@ def _in_short(error: Exception) -> str:
     return kind + textwrap.shorten(said, 110, placeholder="...")
 
 
-def _schedule(scenario: MetadataScenario, finished: set[str]) -> Any:
+def _schedule(scenario: MetadataScenario, runner: Any, finished: set[str]) -> Any:
     schedule = SchedulerOutput.make_empty()
     schedule.finished_req_ids = finished
+    specs = [groups[0].kv_cache_spec for groups in runner.attn_groups]
+    counts = [
+        1 + DRAFT_TOKENS if hasattr(spec, "mamba_type") else -(-_LONGEST // spec.block_size)
+        for spec in specs
+    ]
     for number, span in enumerate(scenario.requests):
-        first_blocks = [10 + 64 * group + 4 * number for group in range(len(scenario.groups))]
+        firsts = [10 + 64 * group + 4 * number for group in range(len(counts))]
         request = new_request(
             str(number),
             [2] * (span.context + span.query),
             SamplingParams(temperature=0),
-            tuple([first, first + 1, first + 2] for first in first_blocks),
+            tuple([*range(at, at + count)] for at, count in zip(firsts, counts, strict=True)),
             num_computed_tokens=span.context,
         )
         schedule.scheduled_new_reqs.append(request)

@@ -19,6 +19,8 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def get_attn_backend_cls(cls, *args: Any, **kwargs: Any) -> str:
+        if any(getattr(given, "use_mla", False) for given in (*args, *kwargs.values())):
+            return "vllm.v1.attention.backends.mla.triton_mla.TritonMLABackend"
         return "vllm.v1.attention.backends.triton_attn.TritonAttentionBackend"
 
     @classmethod

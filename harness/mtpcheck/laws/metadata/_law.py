@@ -51,6 +51,7 @@ class MetadataLaw(Law):
         notes = [Note("builders", ", ".join(kinds))]
         notes += [Note("not built", f"{k}: {why}") for k, why in self._driver.out_of_reach.items()]
         choices = {"kinds": kinds, "most_groups": self._driver.most_groups}
+        choices["variants"] = list(self._driver.variants)
         return Reach(choices, required=["drafter", *kinds], notes=notes)
 
     def judge(self, scenario: MetadataScenario) -> Judgement:

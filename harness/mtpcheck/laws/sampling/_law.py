@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mtpcheck.backends._base import Array, Backend
+from mtpcheck.backends._base import Array, Backend, UnsupportedError
 from mtpcheck.backends._serving import NO_TOKEN, ToyModel
 from mtpcheck.laws._arrays import show
 from mtpcheck.laws._base import Judgement, Law, Reach, Tree
@@ -32,9 +32,12 @@ class SamplingLaw(Law):
         note = Note("false alarms", f"at most 1 in {round(1 / FALSE_ALARM_RATE):,} runs")
         lacks = self._driver.out_of_reach
         notes = [note, *(Note("out of reach", f"{name}: {why}") for name, why in lacks.items())]
-        return Reach({"lacks": list(lacks)}, ["an accepted draft", "a rejected draft"], notes=notes)
+        return Reach({"lacks": list(lacks), "variants": list(self._driver.variants)}, ["an accepted draft", "a rejected draft"], notes=notes)
 
     def judge(self, scenario: SamplingScenario) -> Judgement:
+        if scenario.variant not in ("", *self._driver.variants):
+            raise UnsupportedError(f"this engine, as it is set up, has no {scenario.variant}")
+        self._driver.variant = scenario.variant
         model, kinds = _toy_model(scenario), len(scenario.params)
         rows = [
             replace(scenario.params[row % kinds], seed=scenario.model * ROWS + row)
