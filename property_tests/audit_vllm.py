@@ -31,7 +31,7 @@ def audit_launches(agreed, differed):
     from vllm.triton_utils import tldevice
 
     from mtpcheck.backends.vllm.lockstep._launch import kernel_of, one_by_one
-    from mtpcheck.backends.vllm.lockstep._memory import running
+    from mtpcheck.backends.vllm.lockstep._programs import running
 
     tldevice.log1p = lambda x: tl.log(1.0 + x)  # Triton's interpreter has no libdevice
     seen = Counter()
@@ -90,7 +90,9 @@ def attention_error(window):
         "v": values,
         "cu_seqlens_q": torch.tensor([0, 3, 4, 9, 9], dtype=torch.int32),  # the last row is padding
         "seqused_k": torch.tensor([18, 33, 5, 0], dtype=torch.int32),
-        "block_table": torch.tensor([[5, 2, 0], [1, 7, 3], [6, 0, 0], [0, 0, 0]], dtype=torch.int32),
+        "block_table": torch.tensor(
+            [[5, 2, 0], [1, 7, 3], [6, 0, 0], [0, 0, 0]], dtype=torch.int32
+        ),
         "max_seqlen_q": 5,
         "max_seqlen_k": 33,
         "softmax_scale": 0.2,

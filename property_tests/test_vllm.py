@@ -11,7 +11,7 @@ pytestmark = pytest.mark.engine
 
 SINK = "model_executor/layers/attention/static_sink_attention.py"
 RUNNER = "v1/worker/gpu_model_runner.py"
-ON_SINK = ("--checks", "aliasing,init,metadata", "--profile", "quick")
+ON_SINK = ("--checks", "aliasing,init,metadata", "--profile", "quick", "--engine-arg", "runner=v1")
 
 
 def keep_a_shallow_copy(text):

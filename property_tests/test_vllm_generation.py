@@ -1,4 +1,4 @@
-"""The whole of vLLM 0.29.0 with MTP: sound as it is, caught when changed, and truly stood in for."""
+"""The whole of vLLM 0.29.0 with MTP: sound as it is, caught when changed, with true stand-ins."""
 
 import json
 import os
@@ -71,7 +71,9 @@ def test_mistakes_are_caught_and_a_want_of_a_gpu_is_none(scratch_copy, vllm_pyth
     biased = "self.logit_bias_state.add_request("
     blocks = "    if use_block_verification:\n        assert synthetic"
     draws_again = swap("tl.log(u) + draft_logprob", "tl.log(u)")
-    wants_a_gpu = swap(blocks, f"    if use_block_verification:\n        torch.cuda.init()\n{blocks}")
+    wants_a_gpu = swap(
+        blocks, f"    if use_block_verification:\n        torch.cuda.init()\n{blocks}"
+    )
     changes = {
         f"{folder}/spec_decode/autoregressive/speculator.py": swap(
             "target_seq_len - num_rejected", "target_seq_len"
@@ -93,10 +95,16 @@ def test_the_stand_ins_agree_with_the_kernels_in_tritons_interpreter(vllm_python
     env = {**os.environ, "PYTHONPATH": str(here.parent / "harness"), "OMP_NUM_THREADS": "1"}
     env |= {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1"}
     command = [vllm_python, here / "audit_vllm.py", tmp_path, tiny_checkpoint()]
-    done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    done = subprocess.run(
+        command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=900
+    )
     assert done.returncode == 0, done.stderr[-4000:]
     audit = json.loads((tmp_path / "audit.json").read_text())
     assert audit["differed"] == {}
-    deciding = {"_rejection_kernel", "rejection_random_sample_kernel", "_compute_slot_mappings_kernel"}
+    deciding = {
+        "_rejection_kernel",
+        "rejection_random_sample_kernel",
+        "_compute_slot_mappings_kernel",
+    }
     assert deciding <= audit["agreed"].keys()
     assert max(audit["errors"].values()) < 1e-5

@@ -175,6 +175,8 @@ class SamplingDriver(ABC):
     #: Further ways in which the engine drafts or verifies, and the one that `sample` takes next.
     variants: Sequence[str] = ()
     variant = ""
+    #: The share of a profile's rounds and drawn scenarios that this engine has time for.
+    effort = 1.0
 
     @abstractmethod
     def sample(

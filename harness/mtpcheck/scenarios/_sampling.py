@@ -28,11 +28,12 @@ class SamplingScenario:
 
     def steps(self) -> list[str]:
         kind = "depend on the token before" if self.contextual else "are fixed"
+        variant = self.variant and f", with {self.variant}"
         each = ROWS // len(self.params)
         return [
             f"take toy model {self.model}, whose {VOCAB_SIZE} logits {kind}",
             *(f"add {each} requests ({', '.join(spelled(p)) or 'greedy'})" for p in self.params),
-            f"run {self.rounds} rounds of {self.drafts} drafts{', with ' * bool(self.variant)}{self.variant}",
+            f"run {self.rounds} rounds of {self.drafts} drafts{variant}",
         ]
 
     def features(self) -> frozenset[str]:

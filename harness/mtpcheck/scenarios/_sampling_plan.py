@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from mtpcheck.scenarios._params import Bias, Params
 from mtpcheck.scenarios._sampling import SamplingScenario
 
+_FEWEST_ROUNDS = 6
 _RANDOM = Params(temperature=1.0)
 _FIXED: tuple[dict[str, Any], ...] = (
     {"temperature": 0.6},
@@ -55,7 +56,8 @@ def planned_sampling(
         shorter = [replace(s, rounds=min(s.rounds, 48)) for s in some if not s.variant]
         shorter.append(SamplingScenario(mixed, 3, 24, model, contextual=True))
         scenarios += [replace(s, variant=variant) for s in shorter]
-    return scenarios
+    effort = choices.get("effort", 1) if strength < 3 else 1
+    return [replace(s, rounds=max(round(s.rounds * effort), _FEWEST_ROUNDS)) for s in scenarios]
 
 
 def sampling_scenarios(choices: Mapping[str, Any]) -> st.SearchStrategy[SamplingScenario]:

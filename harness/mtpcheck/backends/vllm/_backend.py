@@ -3,12 +3,10 @@
 from functools import cached_property
 from typing import Any
 
-from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Backend, BatchDriver, MetadataDriver, Options, UnsupportedError
 from mtpcheck.backends._serving import DecodingDriver, SamplingDriver
 from mtpcheck.backends.vllm import _host, _runners
 from mtpcheck.backends.vllm._engine import Engines, default_runner
-from mtpcheck.scenarios._batch import CAPACITY
 
 _SPECULATIVE_CODE = {
     "v1": (

@@ -46,7 +46,8 @@ class BareRunners:
         options = self._options
         config = Engines(options, self.design).config(
             _tiny.DRAFT_TOKENS,
-            model=options.model or weightless(options.scratch / "model", _tiny.VOCAB_SIZE, _tiny.MAX_LEN),
+            model=options.model
+            or weightless(options.scratch / "model", _tiny.VOCAB_SIZE, _tiny.MAX_LEN),
             load_format="dummy",
             enable_prefix_caching=False,
             # Scenarios are made for these sizes.
@@ -76,7 +77,7 @@ class BareRunners:
         return runner
 
     def regroup(self, runner: Any, layers: Sequence[MakeLayer], drafter: int) -> None:
-        """Give a runner these layers, each in a KV cache group, and set it up as far as builders."""
+        """Give a runner these layers, each in a KV cache group, and make their builders."""
         config = runner.vllm_config
         config.compilation_config.static_forward_context.clear()
         with self.current(config), self.device:
@@ -89,7 +90,9 @@ class BareRunners:
                 module = sys.modules[type(runner).__module__]
                 recurrent = any(hasattr(layer, "mamba_type") for layer in made)
                 with patch.object(type(config.model_config), "is_hybrid", recurrent):
-                    runner.model_state = module.init_model_state(config, runner.model, None, self.device)
+                    runner.model_state = module.init_model_state(
+                        config, runner.model, None, self.device
+                    )
                 with patch.object(module, "init_kv_cache", lambda *args, **kwargs: {}):
                     runner.initialize_kv_cache(cache)
                 return

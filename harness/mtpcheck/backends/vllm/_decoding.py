@@ -18,7 +18,13 @@ from mtpcheck.backends._serving import (
     Step,
     Turn,
 )
-from mtpcheck.backends.vllm._engine import Engines, refused_params, runner_of, sampling_params
+from mtpcheck.backends.vllm._engine import (
+    LOSSLESS,
+    Engines,
+    refused_params,
+    runner_of,
+    sampling_params,
+)
 from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.backends.vllm._probe import PROBES, Pass, around
 from mtpcheck.scenarios._decoding import Settings
@@ -39,6 +45,7 @@ class VllmDecoding(DecodingDriver):
     adjusts_drafts = False
     trims_drafts = True
     block_size = 16
+    effort = 0.3
 
     def __init__(self, engines: Engines) -> None:
         self._engines, given = engines, engines.arguments
@@ -62,14 +69,29 @@ class VllmDecoding(DecodingDriver):
         }
         if engines.runner == "v2":
             self.out_of_reach["reorder"] = "no switch; this runner sorts its requests in every step"
+        if (
+            method := given.get("speculative_config", {}).get("rejection_sample_method")
+        ) not in LOSSLESS:
+            self.lossy = f"rejection_sample_method={method}"
+        if self.pinned.get("drafts") != 0:
+            engine = engines.start(self._config(Settings(1), longest=1))
+            drafter = PROBES[engines.runner](runner_of(engine), lambda *step: None).drafter
+            self.reference_settings = {"feed_normed_state": _feeds_normed_state(drafter, model)}
 
     def start(self, settings: Settings, longest: int) -> Server:
+        engine = self._engines.start(self._config(settings, longest))
+        if settings.reorder and self._engines.runner == "v1":
+            # As the builders of FlashInfer and of latent attention ask.
+            runner_of(engine).reorder_batch_threshold = 1 + settings.drafts
+        return _Server(engine, self._engines.runner, tuple(self.eos))
+
+    def _config(self, settings: Settings, longest: int) -> Any:
         drafts, size = settings.drafts, settings.block_size
         # Async scheduling counts on two steps' drafts, and the drafter looks ahead of them.
         room = longest + 3 * drafts + 1
         blocks, length = -(-room // size), settings.max_len or room
         budget = settings.max_seqs + 2 * settings.chunk if settings.chunk else 0
-        config = self._engines.config(
+        return self._engines.config(
             drafts,
             **{name: getattr(settings, field) for name, field in _SETTINGS.items()},
             **(_graphs(settings) if settings.graph_padding else {}),
@@ -79,10 +101,14 @@ class VllmDecoding(DecodingDriver):
             num_gpu_blocks_override=1
             + (blocks + 1 if settings.preemption else blocks * settings.max_seqs),
         )
-        engine = self._engines.start(config)
-        if settings.reorder and self._engines.runner == "v1":
-            runner_of(engine).reorder_batch_threshold = 1 + drafts  # as FlashInfer and MLA ask
-        return _Server(engine, self._engines.runner, tuple(self.eos))
+
+
+@torch.inference_mode()
+def _feeds_normed_state(drafter: Any, model: Any) -> bool:
+    """If a head's logits ignore the scale of its state, it norms that only after passing it on."""
+    state = torch.linspace(-1, 1, model.get_hidden_size(), dtype=model.dtype, device=drafter.device)
+    once, twice = drafter.model.compute_logits(torch.stack([state, 2 * state])).float()
+    return bool(twice.norm() > 1.5 * once.norm())
 
 
 def _graphs(settings: Settings) -> dict[str, Any]:

@@ -15,6 +15,9 @@ from mtpcheck.backends._reflect import call_with
 from mtpcheck.backends.vllm import _runners
 from mtpcheck.scenarios._params import Params
 
+#: The values of `rejection_sample_method` that keep the target's distribution.
+LOSSLESS = (None, "standard", "block")
+
 
 class Engines:
     """Makes one engine after another, each with nothing left of the last."""
@@ -29,6 +32,11 @@ class Engines:
         self.model = options.checkpoint
         #: What the user passes to `EngineArgs`.
         self.arguments = {k: v for k, v in options.engine_args.items() if k != "runner"}
+        given = self.arguments.get("speculative_config", {})
+        if not isinstance(given, dict):
+            raise UnsupportedError(f"speculative_config={given} is not a JSON object")
+        if (drafts := self.arguments.pop("num_speculative_tokens", None)) is not None:
+            self.arguments["speculative_config"] = given | {"num_speculative_tokens": drafts}
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
         core.freeze_gc_heap = lambda: None  # a frozen engine would never be freed
 

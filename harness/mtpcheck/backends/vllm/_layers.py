@@ -2,10 +2,10 @@
 
 import importlib
 import math
-from unittest.mock import patch
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from vllm.model_executor.layers.attention import Attention

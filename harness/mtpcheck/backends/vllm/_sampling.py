@@ -1,6 +1,7 @@
 """vLLM's drafter and rejection sampler in a whole engine, whose two models are tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,14 @@ import torch
 
 from mtpcheck.backends._base import Array, Options, UnsupportedError
 from mtpcheck.backends._serving import NO_TOKEN, SamplingDriver, ToyModel
-from mtpcheck.backends.vllm._engine import Engines, refused_params, runner_of, sampling_params, weightless
+from mtpcheck.backends.vllm._engine import (
+    LOSSLESS,
+    Engines,
+    refused_params,
+    runner_of,
+    sampling_params,
+    weightless,
+)
 from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.scenarios._params import Params
 
@@ -21,15 +29,16 @@ _VARIANTS = {
         "rejection_sample_method": "block",
     },
 }
-_LOSSLESS = ("standard", "block")
 
 
 class VllmSampling(SamplingDriver):
+    effort = 0.3
+
     def __init__(self, options: Options, runner: str) -> None:
         self._engines, self._folder = Engines(options, runner), options.scratch / "toy"
         self.out_of_reach = refused_params(self._engines.config(1))
         chosen = self._engines.arguments.get("speculative_config", {})
-        if (method := chosen.get("rejection_sample_method", "standard")) not in _LOSSLESS:
+        if (method := chosen.get("rejection_sample_method")) not in LOSSLESS:
             self.lossy = f"rejection_sample_method={method}"
         # The older runner takes the argument for block verification, and has no use for it.
         offered = list(_VARIANTS)[1 : 2 if runner == "v1" else None]
@@ -69,17 +78,20 @@ class VllmSampling(SamplingDriver):
         numbers = {}
         for number, params in enumerate(rows):
             try:
-                chosen = sampling_params(params, rounds * width)
+                chosen = sampling_params(replace(params, stop_token_ids=()), rounds * width)
+                # min_tokens bans these, and they end nothing, as with an ignored end token.
+                chosen.all_stop_token_ids.update(params.stop_token_ids)
                 key = engine.add_request(str(number), {"prompt_token_ids": list(prompt)}, chosen)
             except Exception as error:
                 raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
             numbers[key] = number
-        _never_stop(engine.engine_core.engine_core.scheduler.requests.values())
         tokens = np.full((len(rows), rounds, width), NO_TOKEN)
         for turn in range(rounds):
             with no_gpu_is_no_bug():
                 outputs = engine.engine_core.get_output().outputs
             for output in outputs:
+                if output.finished and turn + 1 < rounds:
+                    raise UnsupportedError(f"vLLM ended a request early: {output.finish_reason}")
                 new = output.new_token_ids
                 tokens[numbers[output.request_id], turn, : len(new)] = new
         return tokens
@@ -90,9 +102,3 @@ def _make_a_table(network: Any, logits: Array, device: torch.device) -> None:
     table, size = torch.from_numpy(logits).to(device), network.config.hidden_size
     network.forward = lambda input_ids, *args, **kwargs: input_ids.float()[:, None].repeat(1, size)
     network.compute_logits = lambda hidden, *args, **kwargs: table[hidden[:, 0].long()]
-
-
-def _never_stop(requests: Any) -> None:
-    """A stop token is there for min_tokens to ban. The sampler has its own set of them."""
-    for request in requests:
-        request.sampling_params.stop_token_ids = []

@@ -60,7 +60,12 @@ class StayingRows(BatchDriver):
         params, blocks = _sampling_params(values, op.plain), (values.blocks, values.blocks[::-1])
         schedule.scheduled_new_reqs.append(
             new_request(
-                op.request, values.prompt, params, blocks, prefill_token_ids=tokens, lora_request=lora
+                op.request,
+                values.prompt,
+                params,
+                blocks,
+                prefill_token_ids=tokens,
+                lora_request=lora,
             )
         )
         self._requests[op.request] = _Request(values, len(tokens))
@@ -113,7 +118,9 @@ class StayingRows(BatchDriver):
     def effects(self) -> Mapping[str, Mapping[str, Array]]:
         runner, schedule = self._runner, SchedulerOutput.make_empty()
         for name, state in self._requests.items():
-            schedule.num_scheduled_tokens[name] = 1 + DRAFT_TOKENS if state.decodes else state.tokens
+            schedule.num_scheduled_tokens[name] = (
+                1 + DRAFT_TOKENS if state.decodes else state.tokens
+            )
             if state.decodes:
                 schedule.scheduled_spec_decode_tokens[name] = [-1] * DRAFT_TOKENS
         schedule.total_num_scheduled_tokens = sum(schedule.num_scheduled_tokens.values())
@@ -123,7 +130,7 @@ class StayingRows(BatchDriver):
         # Logits that depend on the token alone, and differ enough for no rounding to matter.
         last = batch.input_ids[batch.logits_indices, None]
         logits = (last * 7 + torch.arange(runner.vocab_size, device=runner.device) * 37) % 131 / 16
-        verifier, verified = runner.rejection_sampler, []
+        verifier, verified = runner.rejection_sampler, list[torch.Tensor]()
         apply = runner.sampler.apply_sampling_params
         runner.sampler.apply_sampling_params = lambda *a, **k: _kept(verified, apply(*a, **k))
         try:
@@ -138,7 +145,9 @@ class StayingRows(BatchDriver):
                 "input_ids": batch.input_ids[tokens],
                 "positions": batch.positions[tokens],
                 "seq_lens": batch.seq_lens[row],
-                "block_tables": torch.stack([table[row, :blocks] for table in given["block_tables"]]),
+                "block_tables": torch.stack(
+                    [table[row, :blocks] for table in given["block_tables"]]
+                ),
                 "slot_mappings": given["slot_mappings"][:, tokens],
                 "logits": verified[0][slice(*batch.cu_num_logits[row : row + 2].tolist())],
                 "sampled_token_ids": output.sampled_token_ids[row, : output.num_sampled[row]],

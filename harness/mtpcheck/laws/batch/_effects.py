@@ -53,5 +53,9 @@ def _finding(request: str, name: str, expected: Array, got: Array | None) -> Fin
         wrong = np.flatnonzero(~np.isclose(got, expected, atol=1e-4))[:4]
         expected, got, cells = expected.flat[wrong], got.flat[wrong], f" in cells {wrong.tolist()}"
     fix = "write every field of a row for each new request, and read rows through the step's map"
-    notes = (Note("expected", show(expected) + cells), Note("got", show(got) + cells), Note("fix", fix))
+    notes = (
+        Note("expected", show(expected) + cells),
+        Note("got", show(got) + cells),
+        Note("fix", fix),
+    )
     return Finding("batch", "wrong-input", "error", message, subject=name, notes=notes)

@@ -32,7 +32,12 @@ class SamplingLaw(Law):
         note = Note("false alarms", f"at most 1 in {round(1 / FALSE_ALARM_RATE):,} runs")
         lacks = self._driver.out_of_reach
         notes = [note, *(Note("out of reach", f"{name}: {why}") for name, why in lacks.items())]
-        return Reach({"lacks": list(lacks), "variants": list(self._driver.variants)}, ["an accepted draft", "a rejected draft"], notes=notes)
+        choices = {"lacks": list(lacks), "variants": list(self._driver.variants)}
+        return Reach(
+            {**choices, "effort": self._driver.effort},
+            ["an accepted draft", "a rejected draft"],
+            notes=notes,
+        )
 
     def judge(self, scenario: SamplingScenario) -> Judgement:
         if scenario.variant not in ("", *self._driver.variants):

@@ -11,7 +11,8 @@ import numpy as np
 import triton.language as tl
 
 from mtpcheck.backends._base import Array
-from mtpcheck.backends.vllm.lockstep._memory import Pointer, atomic, load, running, store
+from mtpcheck.backends.vllm.lockstep._memory import Pointer, atomic, load, store
+from mtpcheck.backends.vllm.lockstep._programs import running
 from mtpcheck.backends.vllm.lockstep._values import (
     FLOAT,
     Block,

@@ -12,12 +12,13 @@ from triton.runtime.interpreter import InterpretedFunction
 from mtpcheck.backends._base import Array
 from mtpcheck.backends.vllm._graphs import as_one_kernel
 from mtpcheck.backends.vllm.lockstep._language import assigned
-from mtpcheck.backends.vllm.lockstep._memory import StrayStoreError, pointer_into, running
+from mtpcheck.backends.vllm.lockstep._memory import StrayStoreError, pointer_into
+from mtpcheck.backends.vllm.lockstep._programs import running
 from mtpcheck.backends.vllm.lockstep._rewrite import constant, rewritten
 from mtpcheck.backends.vllm.lockstep._values import Diverged, TooNarrow
 
 _FEWEST_LANES, _MOST_LANES = 16, 2**20
-_MANY_PROGRAMS = 64
+_MANY_PROGRAMS = 16
 
 one_by_one: Callable[..., Any] = InterpretedFunction.run
 
@@ -29,7 +30,7 @@ class Kernel:
         self._names = list(parameters)
         self._defaults = {n: p.default for n, p in parameters.items() if p.default is not p.empty}
         self._constants = {n for n, p in parameters.items() if "constexpr" in str(p.annotation)}
-        # How many lanes were enough last time. Large launches, where it counts, keep their own.
+        # How many lanes were enough last time. Many programs, for which it counts, keep their own.
         self._lanes = {False: _FEWEST_LANES, True: _FEWEST_LANES}
         self.is_foreign = False
 
@@ -49,14 +50,12 @@ class Kernel:
             self._run(values, ids)
 
     def _run(self, values: Mapping[str, Any], every: Array) -> None:
-        body, large = rewritten(self._function), every.shape[1] > _MANY_PROGRAMS
+        body = rewritten(self._function)
         waiting = [every] if every.size else []
         while waiting:
-            running.ids, running.lanes, kept = (
-                waiting.pop(),
-                self._lanes[large],
-                len(running.stores),
-            )
+            running.ids, kept = waiting.pop(), len(running.stores)
+            large = running.ids.shape[1] > _MANY_PROGRAMS
+            running.lanes = self._lanes[large]
             try:
                 body(**values)
             except Diverged as split:

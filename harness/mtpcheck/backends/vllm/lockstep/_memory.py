@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import triton.language as tl
 
 from mtpcheck.backends._base import Array
+from mtpcheck.backends.vllm.lockstep._programs import running
 from mtpcheck.backends.vllm.lockstep._values import (
     TRITON_TYPES,
     Block,
@@ -27,25 +27,6 @@ _UNKNOWN_SIZE = 2**32  # of what lies behind an address that a kernel has read f
 
 class StrayStoreError(IndexError):
     """A kernel writes outside the memory of the tensor that it points into."""
-
-
-@dataclass
-class Programs:
-    """The programs that are running together."""
-
-    grid: tuple[int, ...] = ()
-    ids: Array = field(default_factory=lambda: np.zeros((3, 1), np.int32))  # [axis, program]
-    lanes: int = 0  # that are computed of a wide block
-    #: Memory, places in it, and what they held, for each store so far.
-    stores: list[tuple[Array, Array, Array]] = field(default_factory=list)
-
-    def undo(self, keep: int = 0) -> None:
-        while len(self.stores) > keep:
-            memory, places, before = self.stores.pop()
-            memory[places] = before
-
-
-running = Programs()
 
 
 class Pointer:

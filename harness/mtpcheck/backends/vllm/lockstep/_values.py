@@ -9,6 +9,7 @@ import numpy as np
 import triton.language as tl
 
 from mtpcheck.backends._base import Array
+from mtpcheck.backends.vllm.lockstep._programs import running
 
 _NAMES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 TRITON_TYPES = {
@@ -174,7 +175,11 @@ class Block:
     def reshape(self, *shape: Any, can_reorder: bool = False) -> "Block":
         if is_narrowed(self.data):
             raise TooNarrow
-        return Block(self.data.reshape(len(self.data), *sizes_of(shape)))
+        data, lanes = self.data.reshape(len(self.data), *sizes_of(shape)), running.lanes
+        wide = data.ndim == 2 and data.shape[1] > 2 * lanes
+        return Block(
+            data[:, : lanes + 2] if wide and (data[:, lanes:] == data[:, -1:]).all() else data
+        )
 
     def _uniform(self) -> Any:
         if self.data.ndim > 1:
