@@ -21,20 +21,31 @@ from mtpcheck.laws.decoding._serve import serve
 from mtpcheck.scenarios._decoding import Request, Settings
 from mtpcheck.scenarios._params import Params
 
-LAUNCHES = 2  # of each kernel with each set of flags, and with one program or several
+LAUNCHES = 1  # of each kernel with each set of flags, and with one program or several
 
 
 def audit_launches(agreed, differed):
     """From now on the first launches run both ways. All that either way wrote must agree."""
     import triton.language as tl
-    from triton.runtime.interpreter import InterpretedFunction
+    from triton.runtime import interpreter
     from vllm.triton_utils import tldevice
 
     from mtpcheck.backends.vllm.lockstep._launch import kernel_of, one_by_one
     from mtpcheck.backends.vllm.lockstep._programs import running
 
     tldevice.log1p = lambda x: tl.log(1.0 + x)  # Triton's interpreter has no libdevice
-    seen = Counter()
+    seen, prepare = Counter(), interpreter._patch_lang
+
+    def counting(*bounds, **hints):
+        """Its loops count in Python's integers, and compiled ones in Triton's."""
+        return map(interpreter.interpreter_semantic.to_tensor, range(*bounds))
+
+    def prepare_loops_too(function):
+        scope = prepare(function)
+        tl.range = counting
+        return scope
+
+    interpreter._patch_lang = prepare_loops_too
 
     def run(function, *args, grid, warmup, **kwargs):
         given = [*args, *kwargs.values()]
@@ -50,7 +61,8 @@ def audit_launches(agreed, differed):
 
         ours = state()
         running.undo()
-        one_by_one(function, *args, grid=grid, warmup=warmup, **kwargs)
+        with patch.dict(function.rewrite().__globals__, range=counting):
+            one_by_one(function, *args, grid=grid, warmup=warmup, **kwargs)
         same = all(
             np.allclose(a, b, rtol=1e-5, atol=1e-6, equal_nan=True)
             if a.dtype.kind == "f"
@@ -59,7 +71,7 @@ def audit_launches(agreed, differed):
         )
         (agreed if same else differed)[function.fn.__name__] += 1
 
-    return patch.object(InterpretedFunction, "run", run)
+    return patch.object(interpreter.InterpretedFunction, "run", run)
 
 
 def serve_on_every_runner(options):

@@ -32,6 +32,7 @@ EVERYTHING = DecodingScenario(
         Request((*STEM[:33], 9), 7, arrival=3),
     ),
 )  # fmt: skip
+CHUNKED = DecodingScenario(Settings(3, chunk=4), (Request((219, 101, 197, 230, 110, 13), 7),))
 SAMPLED = SamplingScenario((Params(temperature=1.0),), drafts=2, rounds=8, variant="sampled drafts")
 REUSED_ROW = BatchScenario(
     (Op("add", "A"), Op("condense"), Op("finish", "A"), Op("add", "B", plain=True)),
@@ -48,19 +49,29 @@ def rules(worker, law, scenario):
     return [finding.rule for finding in ask_judgement(worker, law, scenario).findings]
 
 
-@pytest.mark.parametrize(
-    ("args", "module"), [({}, "gpu.model_runner"), ({"runner": "v1"}, "gpu_model_runner")]
-)
-def test_each_runner_is_sound_with_every_feature_in_effect(vllm_python, tmp_path, args, module):
-    with worker_for("vllm", vllm_python, tmp_path, **args) as worker:
-        judgement = ask_judgement(worker, "decoding", EVERYTHING)
-        assert judgement.findings == []
-        assert {"an accepted draft", "a rejected draft"} <= set(judgement.judged)
-        off = {name for name, value in judgement.mix.items() if not value}
-        assert off == {"draft_logprobs"} | (set() if args else {"reorder"})
-        assert rules(worker, "sampling", SAMPLED) == []
-        assert worker.facts["runner"].startswith(f"vllm.v1.worker.{module}")
+def features_not_in_effect(worker, scenario):
+    """Of a scenario that must pass, as must one of sampling."""
+    judgement = ask_judgement(worker, "decoding", scenario)
+    assert judgement.findings == []
+    assert {"an accepted draft", "a rejected draft"} <= set(judgement.judged)
+    assert rules(worker, "sampling", SAMPLED) == []
     assert "left to Triton's interpreter" not in worker.log.read_text()
+    return {name for name, value in judgement.mix.items() if not value}
+
+
+def test_the_default_runner_is_sound_with_every_feature(vllm_python, tmp_path):
+    with worker_for("vllm", vllm_python, tmp_path) as worker:
+        assert features_not_in_effect(worker, EVERYTHING) == {"draft_logprobs", "reorder"}
+        assert rules(worker, "decoding", CHUNKED) == []
+        assert worker.facts["runner"].startswith("vllm.v1.worker.gpu.model_runner")
+
+
+def test_the_older_runner_is_sound_but_for_its_drafts_after_a_chunk(vllm_python, tmp_path):
+    whole = replace(EVERYTHING, settings=replace(EVERYTHING.settings, chunk=0))
+    with worker_for("vllm", vllm_python, tmp_path, runner="v1") as worker:
+        assert features_not_in_effect(worker, whole) == {"draft_logprobs", "chunked_prefill"}
+        assert rules(worker, "decoding", CHUNKED) == ["wrong-draft"]
+        assert worker.facts["runner"] == "vllm.v1.worker.gpu_model_runner"
 
 
 def test_mistakes_are_caught_and_a_want_of_a_gpu_is_none(scratch_copy, vllm_python, tmp_path):

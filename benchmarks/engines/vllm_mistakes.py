@@ -19,6 +19,7 @@ from mtpcheck.runs._law_run import run_law
 from mtpcheck.runs._worker import Worker
 
 RELEASE = "vllm@0.29.0"
+LAWS = ("decoding", "sampling", "batch")
 KNOWN = "allowed_token_ids_mask"  # in the older runner's batch; see docs/findings.md
 
 
@@ -29,8 +30,17 @@ def link_or_copy(source, target):
         shutil.copy2(source, target)
 
 
+def apply(edit, package):
+    path = package / "v1" / edit["file"]
+    before = path.read_text()
+    assert edit["old"] in before, edit
+    path.unlink()  # it may be a link to the release's own
+    path.write_text(before.replace(edit["old"], edit["new"], 1))
+    return path, before
+
+
 def first_finding(engine, laws, log):
-    """The law, its finding, and how many scenarios that took."""
+    """The finding, and how many scenarios of its law that took."""
     found = []
 
     def stop_at_a_finding(search):
@@ -42,39 +52,42 @@ def first_finding(engine, laws, log):
 
     with Worker(engine, log, timeout=600) as worker:
         for law in laws:
-            run_law(worker, law, "ci", 0, stop_at_a_finding)
+            result, _ = run_law(worker, law, "ci", 0, stop_at_a_finding)
             if found:
                 return found[0]
+            assert result.verdict != "not-run", result.reason
     return None, 0
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", type=int, help="numbers of mistakes, from 1")
+    parser.add_argument("only", nargs="*", type=int, help="numbers of mistakes; 0 is none")
     only = parser.parse_args().only
-    mistakes = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["mistake"]
-    release, caught = find_engine(EngineChoice(RELEASE)), 0
+    edits = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+    release = find_engine(EngineChoice(RELEASE))
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(release.package, Path(scratch, "vllm"), copy_function=link_or_copy)
-        for number, mistake in enumerate(mistakes, 1):
+        for mend in edits["mend"]:
+            apply(mend, copy)
+
+        def outcome(runner, laws):
+            started = time.monotonic()
+            engine = find_engine(EngineChoice(scratch, release.python, args={"runner": runner}))
+            finding, cases = first_finding(engine, laws, Path(scratch, "worker.log"))
+            found = f"{finding.check}/{finding.rule} in case {cases}" if finding else "no finding"
+            return f"{found}, {time.monotonic() - started:.0f} s"
+
+        for runner in ("v1", "v2") if 0 in only or not only else ():
+            print(f" 0 no mistake ({runner}): {outcome(runner, LAWS)}", flush=True)
+        for number, mistake in enumerate(edits["mistake"], 1):
             if only and number not in only:
                 continue
-            path, started = copy / "v1" / mistake["file"], time.monotonic()
-            sound = path.read_text()
-            assert mistake["old"] in sound, mistake["name"]
-            path.unlink()  # it is a link to the release's own
-            path.write_text(sound.replace(mistake["old"], mistake["new"], 1))
-            choice = EngineChoice(scratch, release.python, args={"runner": mistake["runner"]})
-            laws = dict.fromkeys([mistake["law"], "decoding", "sampling", "batch"])
-            finding, cases = first_finding(find_engine(choice), laws, Path(scratch, "worker.log"))
-            path.write_text(sound)
-            caught += finding is not None
-            outcome = f"{finding.check}/{finding.rule} in case {cases}" if finding else "MISSED"
+            path, sound = apply(mistake, copy)
             kind = f"{mistake['runner']} {mistake['part']}"
             kind += ", only acceptance" * mistake.get("only_acceptance", False)
-            seconds = time.monotonic() - started
-            print(f"{number:>2} {mistake['name']} ({kind}): {outcome}, {seconds:.0f} s", flush=True)
-    print(f"caught {caught} of {len(only or mistakes)}")
+            found = outcome(mistake["runner"], dict.fromkeys([mistake["law"], *LAWS]))
+            print(f"{number:>2} {mistake['name']} ({kind}): {found}", flush=True)
+            path.write_text(sound)
 
 
 if __name__ == "__main__":
