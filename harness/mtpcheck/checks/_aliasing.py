@@ -41,7 +41,7 @@ class AliasingCheck:
         if callee[0] != ir.ATTR or callee[2] == "__init__" or not (positional or names):
             return False
         everyday = self._program.receivers.is_everyday(callee[2]) and callee[2] != "forward"
-        return not everyday and len(self._program.index.owners.get(callee[2], ())) > 1
+        return not everyday and len(self._program.index.owners[callee[2]]) > 1
 
     def _kept(self, function: Function, keeps: list[ir.Keep]) -> Iterator[tuple[ir.Site, Sharing]]:
         module, held = function.module, [(keep, objects_of(keep.value)) for keep in keeps]

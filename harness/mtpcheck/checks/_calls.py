@@ -74,7 +74,7 @@ class CallsCheck:
     def _resolve(self, module: Module, site: ir.Site, known: dict[int, Resolution]) -> Resolution:
         program, callee = self._program, site.call[1]
         if callee[0] == ir.ATTR:
-            if callee[2] not in program.index.callable_names:
+            if not program.index.is_callable[callee[2]]:
                 resolution = _ELSEWHERE if self._is_typed(module, callee[1]) else _FOREIGN
                 return known.setdefault(id(callee), resolution)
             if callee[1][0] == ir.SUPER:
@@ -88,7 +88,7 @@ class CallsCheck:
         if (
             found.status == "unresolved"
             and callee[0] == ir.ATTR
-            and callee[2] in program.index.owners
+            and program.index.owners[callee[2]]
         ):
             guess, targets = program.guessed_targets(module, callee)
             if guess and guess.why and targets:

@@ -83,7 +83,7 @@ class Call:
     @property
     def namesakes(self) -> list[Target]:
         """Every method of the tree that has the called name."""
-        owners = self.program.index.owners.get(self.method, [])
+        owners = self.program.index.owners[self.method]
         callees = (callee for cls in owners for callee in self._callees(cls.instance, self.method))
         return [callee for callee in callees if isinstance(callee, Target)]
 
@@ -221,7 +221,7 @@ class Call:
 
     def fits(self, cls: Class, name: str, site: ir.Site) -> bool:
         if name != "__call__" and not self.program.receivers.has(cls, name):
-            return name not in self.program.index.owners or self.program.receivers.is_everyday(name)
+            return not self.program.index.owners[name] or self.program.receivers.is_everyday(name)
         shape = shape_of(site.call)
         return not any(
             isinstance(callee, Target) and self.binder.failure(callee, site, shape)

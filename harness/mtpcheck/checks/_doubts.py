@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Final
 
 from mtpcheck.checks._candidates import Call, Candidate
-from mtpcheck.checks._reach import is_test_code
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._callees import Target
 from mtpcheck.source._values import Outside, Unknown
@@ -69,7 +68,7 @@ def _about_callee(call: Call, failing: list[Candidate]) -> Iterator[str]:
 def _about_place(call: Call, passing: list[Candidate]) -> Iterator[str]:
     if any(word in test.lower() for test in call.tests for word in _VERSION_TESTS):
         yield "it is guarded by a test of a version or signature"
-    if is_test_code(call.program.index, call.module):
+    if call.module.is_test:
         function = call.module.function(call.site.function) if call.site.function >= 0 else None
         held = call.method == "__call__" and ir.bare(call.receiver)[0] not in (
             ir.FUNC,
@@ -125,7 +124,7 @@ def _passes_launch_options(call: Call, first: Candidate) -> bool:
 
 def _is_patched(call: Call) -> bool:
     callee, inference = call.site.call[1], call.program.inference
-    modules = inference.index.assigners.get(callee[2], []) if callee[0] == ir.ATTR else []
+    modules = inference.index.assigners[callee[2]] if callee[0] == ir.ATTR else []
     owners = inference.infer(call.module, callee[1]) if modules else ()
     related = {*owners, *inference.classes_of(owners)}
     return any(

@@ -132,7 +132,7 @@ class Effects:
         values = program.inference.infer(module, callee)
         callees = program.callees.of_all(values)
         found = [each for each in callees if type(each) is Target and each.function]
-        if found or callee[0] != ir.ATTR or callee[2] not in program.index.owners:
+        if found or callee[0] != ir.ATTR or not program.index.owners[callee[2]]:
             return found
         guess, targets = program.guessed_targets(module, callee)
         return list(targets) if guess and (guess.why or guess.named) else []
@@ -207,7 +207,7 @@ class Effects:
         """Whether the classes that declare a field of this name make it a tensor."""
         votes = [
             any(ir.last_name(part) in _ARRAYS for part in _mentions(annotation))
-            for cls in self._program.index.owners.get(name, [])
+            for cls in self._program.index.owners[name]
             for field, annotation, _ in cls.record.fields
             if field == name
         ]

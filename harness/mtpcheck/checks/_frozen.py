@@ -1,7 +1,6 @@
 """Assignments to a field of a NamedTuple or of a frozen dataclass."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Final
 
 from mtpcheck.checks._notes import code_line, reached_if, scope_name
@@ -17,30 +16,28 @@ _EXPECTED: Final = ("AttributeError", "FrozenInstanceError")
 class FrozenFields:
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._names: dict[str, bool] = {}
 
-    @cached_property
-    def _frozen(self) -> dict[Class, set[str]]:
-        """The frozen classes, with the fields that each declares."""
-        fields = self._program.callees.constructors.fields
-        return {
-            cls: {field[0] for field in cls.record.fields}
-            for cls in self._program.index.classes
-            if cls.record.fields and (made := fields(cls)) and made.frozen
-        }
+    def _is_frozen(self, cls: Class) -> bool:
+        made = self._program.callees.constructors.fields(cls) if cls.record.fields else None
+        return made is not None and made.frozen
 
-    @cached_property
-    def _names(self) -> set[str]:
-        return {name for names in self._frozen.values() for name in names}
+    def _is_frozen_name(self, name: str) -> bool:
+        if name not in self._names:
+            self._names[name] = any(map(self._is_frozen, self._program.index.owners[name]))
+        return self._names[name]
 
     def findings(self, module: Module) -> Iterator[Finding]:
         writes = [ir.Write._make(write) for write in module.flow.writes if write[1] and write[4][0]]
         # A misspelt field is refused too, so look at all that is set beside a real one.
-        suspects = {id(write.target) for write in writes if write.field in self._names}
+        suspects = {id(w.target) for w in writes if self._is_frozen_name(w.field or "")}
         for write in writes:
             if id(write.target) in suspects or ir.bare(write.target)[0] == ir.CALL:
                 yield from self._from_outside(module, write, write.field or "")
         for cls in module.classes:
-            if any(each in self._frozen for each in self._program.hierarchy.lineage(cls)):
+            if cls.record.attributes and any(
+                map(self._is_frozen, self._program.hierarchy.lineage(cls))
+            ):
                 yield from self._from_inside(cls)
 
     def _from_outside(self, module: Module, write: ir.Write, name: str) -> Iterator[Finding]:
@@ -67,12 +64,12 @@ class FrozenFields:
 
     def _refuses(self, instance: Instance, name: str) -> bool:
         cls, hierarchy = instance.cls, self._program.hierarchy
-        frozen = [each for each in hierarchy.lineage(cls) if each in self._frozen]
+        frozen = [each for each in hierarchy.lineage(cls) if self._is_frozen(each)]
         if not frozen or hierarchy.owner(cls, "__setattr__"):
             return False
         # A plain subclass may add attributes of its own.
         is_final = frozen[0] is cls and (instance.exact or not cls.subclasses)
-        return is_final or any(name in self._frozen[each] for each in frozen)
+        return is_final or any(name == field[0] for each in frozen for field in each.record.fields)
 
     def _finding(
         self, cls: Class, name: str, module: Module, function: int, line: int, guard: ir.Guard

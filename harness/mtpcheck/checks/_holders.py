@@ -164,4 +164,4 @@ def _is_other_field(program: Program, name: str | None, effect: Effect) -> bool:
     """A method may read any field."""
     if name is None or name == effect.path[0]:
         return False
-    return not any(cls.method(name) for cls in program.index.owners.get(name, []))
+    return not any(cls.method(name) for cls in program.index.owners[name])

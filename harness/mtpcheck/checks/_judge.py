@@ -10,7 +10,7 @@ from typing import Final
 
 from mtpcheck.checks._candidates import Call, Candidate, site_platforms
 from mtpcheck.checks._doubts import reason_to_doubt
-from mtpcheck.checks._reach import enclosing_method, is_test_code, is_test_double, runs
+from mtpcheck.checks._reach import enclosing_method, is_test_double, runs
 from mtpcheck.results._model import Severity
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import catches, facts_of
@@ -39,7 +39,7 @@ def judge(call: Call) -> Verdict | None:
     real = [candidate for candidate in candidates if not _is_placeholder(call, candidate)]
     failing = [candidate for candidate in real or candidates if candidate.failure]
     passing = [candidate for candidate in real or candidates if not candidate.failure]
-    if len({candidate.target.line for candidate in failing + passing}) > 1:
+    if len({(c.target.path, c.target.line) for c in failing + passing}) > 1:
         failing = [candidate for candidate in failing if not _only_sometimes(call, candidate)]
     failing = [candidate for candidate in failing if not _is_from_a_test(call, candidate)]
     if not failing or (call.guess and _is_wrong_guess(call, failing, passing)):
@@ -67,10 +67,10 @@ def _is_placeholder(call: Call, candidate: Candidate) -> bool:
 
 def _is_from_a_test(call: Call, candidate: Candidate) -> bool:
     """A class that a test defines is no receiver for the code outside the tests."""
-    cls, index = candidate.cls, call.program.index
+    cls = candidate.cls
     if cls is None or cls.module is call.module:
         return False
-    is_theirs = is_test_code(index, cls.module) and not is_test_code(index, call.module)
+    is_theirs = cls.module.is_test and not call.module.is_test
     return is_theirs or is_test_double(cls)
 
 
@@ -275,7 +275,7 @@ def _stale_overrides(
     has, owners = call.program.receivers.has, call.program.index.owners
     # A class without a method that is called here, and that most others have, is not meant.
     classes = [candidate.cls for candidate in passing if candidate.cls]
-    used = {name for name, _ in call.siblings if name in owners}
+    used = {name for name, _ in call.siblings if owners[name]}
     needed = [name for name in used if 2 * sum(has(cls, name) for cls in classes) > len(classes)]
     meant = [c for c in failing if c.cls and all(has(c.cls, name) for name in needed)]
     behind = _functions(meant)

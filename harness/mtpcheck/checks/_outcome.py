@@ -1,11 +1,11 @@
 """What checking some modules gave. Processes send these back, and they are added up."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any, NamedTuple
 
 from mtpcheck.checks._advice import Fix
-from mtpcheck.results._model import Finding
+from mtpcheck.results._model import Finding, Note
 
 
 class CallRecord(NamedTuple):
@@ -40,4 +40,28 @@ class Outcome:
         self.cases += other.cases
         self.skipped += other.skipped
         for check, seconds in other.seconds.items():
-            self.seconds[check] = max(seconds, self.seconds.get(check, 0.0))
+            self.seconds[check] = seconds + self.seconds.get(check, 0.0)
+
+    def plain(self) -> tuple[Any, ...]:
+        """As the cache can store it, without the records and the time."""
+        findings = [
+            (
+                (f.check, f.rule, f.severity, f.message, f.path, f.line),
+                f.subject,
+                [astuple(note) for note in f.notes],
+                astuple(self.fixes[f]) if f in self.fixes else None,
+            )
+            for f in self.findings
+        ]
+        return (findings, dict(self.calls), dict(self.unresolved), dict(self.cases))
+
+    @classmethod
+    def from_plain(cls, plain: tuple[Any, ...]) -> "Outcome":
+        findings, calls, unresolved, cases = plain
+        outcome = cls(calls=Counter(calls), unresolved=Counter(unresolved), cases=Counter(cases))
+        for head, subject, notes, fix in findings:
+            notes = tuple(Note(*note) for note in notes)
+            outcome.findings.append(replace(Finding(*head), subject=subject, notes=notes))
+            if fix:
+                outcome.fixes[outcome.findings[-1]] = Fix(*fix)
+        return outcome

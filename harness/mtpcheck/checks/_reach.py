@@ -1,26 +1,20 @@
 """Whether the instances of one class get to a line of code."""
 
+import os
 import re
-from pathlib import Path
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import HAS, facts_of
 from mtpcheck.source._entities import Class, Function, Module
-from mtpcheck.source._index import Index
 from mtpcheck.source._program import Program
 
 _DOUBLE = re.compile(r"Mock|Fake|Dummy|Stub")
 
 
-def is_test_code(index: Index, module: Module) -> bool:
-    folders = Path(index.relative(module.path)).parts[:-1]
-    return bool({"test", "tests", "testing"} & {*folders}) or Path(module.path).name.startswith(
+def is_test_double(cls: Class) -> bool:
+    return bool(_DOUBLE.search(cls.name)) or cls.module.path.rpartition(os.sep)[2].startswith(
         "test_"
     )
-
-
-def is_test_double(cls: Class) -> bool:
-    return bool(_DOUBLE.search(cls.name)) or Path(cls.module.path).name.startswith("test_")
 
 
 def enclosing_method(module: Module, function: int) -> Function | None:

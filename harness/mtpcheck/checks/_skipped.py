@@ -82,7 +82,7 @@ class SkippedBases:
 
     def _is_set_from_outside(self, name: str) -> bool:
         inference = self._program.inference
-        for module in self._program.index.assigners.get(name, []):
+        for module in self._program.index.assigners[name]:
             for target, field, *_ in module.flow.writes:
                 values = inference.infer(module, target) if field == name else ()
                 if self._cls in inference.classes_of(values) or Unknown in map(type, values):

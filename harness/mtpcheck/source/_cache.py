@@ -1,4 +1,4 @@
-"""Summaries on disk, keyed by the content of the file and of the code that read it."""
+"""Summaries and outcomes on disk, keyed by what they were made from and by the code that did."""
 
 import hashlib
 import marshal
@@ -13,16 +13,18 @@ from typing import Any, Final
 
 from mtpcheck._files import cache_dir
 
-_READERS: Final = ("_ir", "_conditions", "_platforms", "_operators", "_read_*")
+_READERS: Final = tuple(
+    f"source/{name}.py" for name in ("_ir", "_conditions", "_platforms", "_operators", "_read_*")
+)
 _KEEP_SECONDS: Final = 30 * 24 * 3600
 
 
 @cache
-def _format() -> bytes:
-    """Changes whenever a summary might: with this Python, and with the readers' own code."""
+def digest_of_code(*patterns: str) -> bytes:
+    """Changes with this Python, and with some files of mtpcheck."""
     digest = hashlib.sha256(sys.version.encode())
-    for pattern in _READERS:
-        for path in sorted(Path(__file__).parent.glob(f"{pattern}.py")):
+    for pattern in patterns:
+        for path in sorted(Path(__file__).parents[1].glob(pattern)):
             digest.update(path.read_bytes())
     return digest.digest()
 
@@ -43,8 +45,9 @@ class Cache:
 
     @staticmethod
     def key(kind: str, content: bytes) -> str:
-        digest = hashlib.blake2b(content, digest_size=20, key=_format(), person=kind.encode())
-        return digest.hexdigest()
+        digest = hashlib.sha256(digest_of_code(*_READERS) + f"{kind}:".encode())
+        digest.update(content)
+        return digest.hexdigest()[:40]
 
     def get(self, key: str) -> Any:
         if self._folder is None:

@@ -83,7 +83,7 @@ class Callees:
         """`super().name` in a method of `after`, for an instance of `cls`."""
         order = self._hierarchy.order(cls)
         rest = order[order.index(after) + 1 :]
-        if after in self._hierarchy.guessed:
+        if after.base_is_guessed:
             return (HIDDEN,)
         if name == "__init__" and any(isinstance(each, Class) for each in rest):
             return (self._initialiser(rest, cls) or _outside(),)
@@ -164,7 +164,7 @@ class Callees:
                 return self._rewritten_init(each, cls)
             if self.constructors.generates_init(each):
                 return self._generated(each, cls)
-            if "__init__" in each.record.members or each in self._hierarchy.guessed:
+            if "__init__" in each.record.members or each.base_is_guessed:
                 init = each.method("__init__")
                 return self._function(init, 1, cls) if init else HIDDEN
         return None
@@ -213,7 +213,7 @@ class Callees:
                 return (_UNREADABLE,)
             place = (path, declared.line)
             found.append(Target(operator.name, signature, *place, kind="operator", platforms=mask))
-        registered = index.registered.get(operator.name, []) if operator.namespace else []
+        registered = index.registrations(operator.name) if operator.namespace else []
         for module, (namespace, _, what, line) in registered:
             # Without a namespace of its own, an operator takes that of its project's library.
             in_project = operator.namespace in Path(module.path).parts

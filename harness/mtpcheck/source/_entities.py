@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mtpcheck.source import _ir as ir
+from mtpcheck.source._journal import Journal, noted
 from mtpcheck.source._signature import Signature
 
 _KEEP_RESULT = frozenset(
@@ -26,57 +27,89 @@ _NO_SUMMARY = (
 class Module:
     """A file. Without a summary: a folder with no `__init__.py`, or a file that was not read."""
 
-    def __init__(self, path: str, stem: str, summary: tuple[bytes, bytes, bytes] | None) -> None:
+    def __init__(
+        self, journal: Journal, path: str, stem: str, summary: tuple[bytes, bytes, bytes] | None
+    ) -> None:
+        self.journal = journal
         self.path = path
         self.stem = stem  # the path as an import finds it: no `.py`, no `/__init__`
         self.was_read = summary is not None
-        self._summary = summary or _NO_SUMMARY
-        self.header = ir.Header._make(marshal.loads(self._summary[0]))
-        self.classes = [
-            Class(self, number, ir.ClassRecord._make(record))
-            for number, record in enumerate(self.header.classes)
-        ]
-        self.inferred: dict[int, tuple[Any, ...]] = {}  # by the `id` of an expression
         self.platforms = 0
+        self.is_test = False
         self.content: bytes | None = None  # set where the file on disk is not the one meant
-        self._functions: dict[int, Function] = {}
+        self._summary = summary or _NO_SUMMARY
+        self._header = ir.Header._make(marshal.loads(self._summary[0]))
+        self._classes = [
+            Class(self, number, ir.ClassRecord._make(record))
+            for number, record in enumerate(self._header.classes)
+        ]
+        self._definitions: ir.Definitions | None = None
+        self._bodies: _Bodies | None = None
+        self._made: dict[int, Function] = {}
+
+    @property
+    def module(self) -> Module:
+        return self
 
     @property
     def size(self) -> int:
         return len(self._summary[2])
 
-    @cached_property
+    def release(self) -> None:
+        """Free the largest part, which is seldom needed once the file itself has been checked."""
+        self._bodies = None
+
+    @noted
+    def header(self) -> ir.Header:
+        return self._header
+
+    @noted
+    def classes(self) -> list[Class]:
+        return self._classes
+
+    @noted
+    def inferred(self) -> dict[int, tuple[Any, ...]]:
+        """By the `id` of an expression."""
+        return {}
+
+    @noted
     def definitions(self) -> ir.Definitions:
-        return ir.Definitions._make(marshal.loads(self._summary[1]))
+        if self._definitions is None:
+            self._definitions = ir.Definitions._make(marshal.loads(self._summary[1]))
+        return self._definitions
 
-    @cached_property
+    @noted
+    def _functions(self) -> dict[int, Function]:
+        return self._made
+
+    @noted
+    def _opened(self) -> _Bodies:
+        if self._bodies is None:
+            self._bodies = _Bodies(ir.Flow._make(marshal.loads(self._summary[2])))
+        return self._bodies
+
+    @noted
     def flow(self) -> ir.Flow:
-        return ir.Flow._make(marshal.loads(self._summary[2]))
+        return self._opened.flow
 
-    @cached_property
+    @noted
     def sites(self) -> list[ir.Site]:
-        return [tuple.__new__(ir.Site, site) for site in self.flow.sites]
+        return self._opened.sites
 
-    @cached_property
+    @noted
     def sites_by_function(self) -> dict[int, list[ir.Site]]:
-        grouped: dict[int, list[ir.Site]] = {}
-        for site in self.sites:
-            grouped.setdefault(site.function, []).append(site)
-        return grouped
+        return self._opened.sites_by_function
 
-    @cached_property
+    @noted
     def writes_by_function(self) -> dict[int, list[ir.Write]]:
-        grouped: dict[int, list[ir.Write]] = {}
-        for write in map(ir.Write._make, self.flow.writes):
-            grouped.setdefault(write.function, []).append(write)
-        return grouped
+        return self._opened.writes_by_function
 
     def calls_named(self, name: str) -> list[ir.Expr]:
         """Its calls, and uses of decorators, that end in a name."""
         places = self.flow.by_name.get(name, ())
         return [self.flow.sites[n][0] if n >= 0 else self.flow.decorations[~n] for n in places]
 
-    @cached_property
+    @noted
     def lines(self) -> list[bytes]:
         """The text in UTF-8, in which `ast` counts columns. Only a finding needs it."""
         try:
@@ -118,6 +151,29 @@ class Module:
         return ir.last_name(expr)
 
 
+class _Bodies:
+    def __init__(self, flow: ir.Flow) -> None:
+        self.flow = flow
+
+    @cached_property
+    def sites(self) -> list[ir.Site]:
+        return [tuple.__new__(ir.Site, site) for site in self.flow.sites]
+
+    @cached_property
+    def sites_by_function(self) -> dict[int, list[ir.Site]]:
+        grouped: dict[int, list[ir.Site]] = {}
+        for site in self.sites:
+            grouped.setdefault(site.function, []).append(site)
+        return grouped
+
+    @cached_property
+    def writes_by_function(self) -> dict[int, list[ir.Write]]:
+        grouped: dict[int, list[ir.Write]] = {}
+        for write in map(ir.Write._make, self.flow.writes):
+            grouped.setdefault(write.function, []).append(write)
+        return grouped
+
+
 class Function:
     __slots__ = ("decorators", "module", "name", "number", "owner", "record", "signature")
 
@@ -157,15 +213,46 @@ class Class:
     """`Hierarchy` fills in how it is related to others."""
 
     def __init__(self, module: Module, number: int, record: ir.ClassRecord) -> None:
-        self.module, self.number, self.record = module, number, record
-        self.name = record.name
-        self.bases: list[Class | str] = []
-        self.outside_bases: list[str] = []  # dotted names; "?" for one that is not known
-        self.subclasses: list[Class] = []
+        self.module, self.number, self._record = module, number, record
+        self._bases: list[Class | str] = []
+        self._subclasses: list[Class] = []
+        self._guessed = False
         self.instance = Instance(self, exact=True)
         self.declared = Instance(self, exact=False)
         self.variable = Instance(self, exact=False)  # a `TypeVar` that is bound to it
         self.family = Family(self)
+
+    def link(self, base: Class | str, *, guessed: bool) -> None:
+        """Add a base: one of the tree, a dotted name from outside it, or "?"."""
+        self._bases.append(base)
+        self._guessed |= guessed
+        if isinstance(base, Class):
+            base._subclasses.append(self)
+
+    @noted
+    def record(self) -> ir.ClassRecord:
+        return self._record
+
+    @noted
+    def bases(self) -> list[Class | str]:
+        return self._bases
+
+    @noted
+    def subclasses(self) -> list[Class]:
+        return self._subclasses
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def outside_bases(self) -> list[str]:
+        return [base for base in self.bases if isinstance(base, str)]
+
+    @property
+    def base_is_guessed(self) -> bool:
+        """Whether a base is only known at run time."""
+        return bool(self.bases) and self._guessed
 
     def stores(self, name: str) -> list[ir.Store]:
         """Where its own methods set an attribute."""

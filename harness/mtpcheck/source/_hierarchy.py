@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Final
 
 from mtpcheck.source import _ir as ir
@@ -19,11 +20,13 @@ _NETWORK_BASES: Final = ("Module", "Layer")
 class Hierarchy:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
+        self.forget()
+
+    def forget(self) -> None:
         self._orders: dict[Class, list[Class | str]] = {}
         self._lineages: dict[Class, list[Class]] = {}
         self._families: dict[Class, list[Class]] = {}
         self._abstract: dict[Class, bool] = {}
-        self.guessed: set[Class] = set()  # classes whose base is only known at run time
 
     def link(self) -> None:
         """A computed base may come from a method, so plain bases must be known before it."""
@@ -33,23 +36,18 @@ class Hierarchy:
                 self._link(cls)
             else:
                 computed.append(cls)
-        for group in (computed, []):
-            for known in (self._orders, self._lineages, self._families):
-                known.clear()
-            self._inference.forget()
-            for cls in group:
-                self._link(cls)
+        self._inference.forget()
+        for cls in computed:
+            self._link(cls)
 
     def _link(self, cls: Class) -> None:
         for expr in cls.record.bases:
             while expr[0] == ir.INDEX:
                 expr = expr[1]
-            base = self._choose(cls, self._inference.infer(cls.module, expr))
-            if isinstance(base, str):
-                cls.outside_bases.append(base)
-            else:
-                base.subclasses.append(cls)
-            cls.bases.append(base)
+            values = self._inference.infer(cls.module, expr)
+            base = self._choose(cls, values)
+            is_outside = bool(values) and all(type(value) is Outside for value in values)
+            cls.link(base, guessed=not is_outside and values != (base,))
         self._orders.pop(cls, None)
         self._lineages.pop(cls, None)
 
@@ -60,7 +58,6 @@ class Hierarchy:
         classes = [v for v in options if isinstance(v, Class) and not _inherits(v, cls)]
         if len(values) == 1 and classes and classes[0] is values[0]:
             return classes[0]
-        self.guessed.add(cls)
         shared = [
             ancestor
             for ancestor in (self.lineage(classes[0]) if classes else ())
@@ -76,7 +73,8 @@ class Hierarchy:
             lists: list[list[Class | str]] = [
                 self.order(base) if isinstance(base, Class) else [base] for base in bases
             ]
-            order = self._orders[cls] = [cls, *_merge([*lists, bases])]
+            merged = lists[0] if len(lists) == 1 else _merge([*lists, bases])
+            order = self._orders[cls] = [cls, *merged]
         return order
 
     def lineage(self, cls: Class) -> list[Class]:
@@ -101,7 +99,7 @@ class Hierarchy:
         return any(isinstance(each, str) and is_network_base(each) for each in self.order(cls))
 
     def is_certain(self, cls: Class) -> bool:
-        return not any(each in self.guessed for each in self.lineage(cls))
+        return not any(each.base_is_guessed for each in self.lineage(cls))
 
     def method(self, cls: Class, name: str) -> Function | None:
         owner = self.owner(cls, name)
@@ -123,15 +121,17 @@ class Hierarchy:
         return self._abstract[cls]
 
     def _has_abstract_method(self, cls: Class) -> bool:
-        names = {name for each in self.lineage(cls) for name in each.record.members}
+        names = [name for each in self.lineage(cls) for name in each.record.members]
         methods = (self.method(cls, name) for name in names)
         return any(method and "abstractmethod" in method.decorators for method in methods)
 
 
+@cache
 def is_network_base(dotted: str) -> bool:
     return dotted.rpartition(".")[2] in _NETWORK_BASES and ".nn." in dotted
 
 
+@cache
 def _is_empty(dotted: str) -> bool:
     return dotted.rpartition(".")[2] in _EMPTY_BASES
 

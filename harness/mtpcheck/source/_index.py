@@ -1,20 +1,28 @@
 """One source tree: its modules, how imports find them, and where each name occurs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mtpcheck.source import _platforms
 from mtpcheck.source._discover import Layout
-from mtpcheck.source._entities import Class, Module
+from mtpcheck.source._entities import Module
+from mtpcheck.source._journal import Journal, Table
 from mtpcheck.source._operators import Declaration
+
+_Holder = TypeVar("_Holder")
 
 
 class Index:
-    def __init__(self, layout: Layout, summaries: Mapping[str, Any], root: Path) -> None:
+    def __init__(
+        self, layout: Layout, summaries: Mapping[str, Any], keys: Mapping[str, str], root: Path
+    ) -> None:
+        self.journal = Journal()
+        self.keys = keys  # of each file's content
         self.root = root
+        self._prefix = f"{root}{os.sep}"
         self.layout = layout
         self.modules: list[Module] = []
         self.skipped = [
@@ -32,16 +40,33 @@ class Index:
                 for declaration in map(Declaration._make, summaries[path]):
                     self.declarations.setdefault(declaration.name, []).append((path, declaration))
         self.classes = [cls for module in self.modules for cls in module.classes]
+        # For each name: the classes whose body defines it; the modules that call something by it,
+        # that set it on another's object, and that register it as an operator.
+        self.owners = Table(_by_name((cls, cls.record.members) for cls in self.classes))
+        self.callers = Table(_by_name((m, m.header.called) for m in self.modules))
+        self.assigners = Table(_by_name((m, m.header.assigned) for m in self.modules))
+        self.registrars = Table(_by_name((m, _operator_names(m)) for m in self.modules))
+        self.is_callable = Table(dict.fromkeys(self._callable_names(), (True,)))
+        self.tables: list[Table[Any]] = [
+            *(self.owners, self.callers, self.assigners, self.registrars, self.is_callable)
+        ]
+
+    def forget(self) -> None:
+        """Start a new record of what is read."""
+        self.journal.clear()
+        for table in self.tables:
+            table.clear()
 
     def _add(self, path: str, summary: Any) -> None:
         stem = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
-        module = Module(path, stem, None if isinstance(summary, str) else summary)
+        module = Module(self.journal, path, stem, None if isinstance(summary, str) else summary)
         module.platforms = self.platforms_of(path)
+        module.is_test = _is_test(self.relative(path))
         self.modules.append(module)
         self._by_stem[stem] = module
         folder = _parent(stem)
         while folder and folder not in self._by_stem and folder not in self._outermost:
-            self._by_stem[folder] = Module(folder, folder, None)
+            self._by_stem[folder] = Module(self.journal, folder, folder, None)
             folder = _parent(folder)
 
     def _set_templates_aside(self) -> None:
@@ -56,7 +81,7 @@ class Index:
                 reason = f"is the template of {Path(made[module.path].path).name}, which is checked"
                 self.skipped.append((module.path, reason))
                 self.modules[place] = self._by_stem[module.stem] = Module(
-                    module.path, module.stem, None
+                    self.journal, module.path, module.stem, None
                 )
 
     @cached_property
@@ -80,7 +105,8 @@ class Index:
         return mask
 
     def relative(self, path: str) -> str:
-        return os.path.relpath(path, self.root).replace(os.sep, "/")
+        inside = path.removeprefix(self._prefix)
+        return (os.path.relpath(path, self.root) if inside == path else inside).replace(os.sep, "/")
 
     def submodule(self, package: Module, name: str) -> Module | None:
         return self._by_stem.get(f"{package.stem}{os.sep}{name}")
@@ -127,51 +153,36 @@ class Index:
         ]
         return [*roots, *plain]
 
-    @cached_property
-    def owners(self) -> dict[str, list[Class]]:
-        """For each name, the classes whose body defines it."""
-        owners: dict[str, list[Class]] = {}
-        for cls in self.classes:
-            for name in cls.record.members:
-                owners.setdefault(name, []).append(cls)
-        return owners
+    def registrations(self, name: str) -> list[tuple[Module, tuple[Any, ...]]]:
+        """Where Python registers an operator."""
+        return [(m, e) for m in self.registrars[name] for e in m.header.operators if e[1] == name]
 
-    @cached_property
-    def callers(self) -> dict[str, list[Module]]:
-        """For each name, the modules that call something by it."""
-        callers: dict[str, list[Module]] = {}
-        for module in self.modules:
-            for name in module.header.called:
-                callers.setdefault(name, []).append(module)
-        return callers
-
-    @cached_property
-    def assigners(self) -> dict[str, list[Module]]:
-        """For each attribute, the modules that set it from outside its object."""
-        assigners: dict[str, list[Module]] = {}
-        for module in self.modules:
-            for name in module.header.assigned:
-                assigners.setdefault(name, []).append(module)
-        return assigners
-
-    @cached_property
-    def registered(self) -> dict[str, list[tuple[Module, tuple[Any, ...]]]]:
-        """The operators that are registered in Python, by name."""
-        registered: dict[str, list[tuple[Module, tuple[Any, ...]]]] = {}
-        for module in self.modules:
-            for entry in module.header.operators:
-                registered.setdefault(entry[1], []).append((module, entry))
-        return registered
-
-    @cached_property
-    def callable_names(self) -> set[str]:
+    def _callable_names(self) -> set[str]:
         """Every name under which an object or module of the tree may hold something to call."""
-        names = {*self.owners, *self.assigners, *self.declarations, *self.registered, "default"}
+        names = {*self.declarations, "default"}
+        names.update(self.owners.whole, self.assigners.whole, self.registrars.whole)
         for module in self.modules:
             names.update(module.header.names)
         for cls in self.classes:
             names.update(cls.record.attributes)
         return names
+
+
+def _by_name(holders: Iterable[tuple[_Holder, Iterable[str]]]) -> dict[str, list[_Holder]]:
+    found: dict[str, list[_Holder]] = {}
+    for holder, names in holders:
+        for name in names:
+            found.setdefault(name, []).append(holder)
+    return found
+
+
+def _operator_names(module: Module) -> set[str]:
+    return {entry[1] for entry in module.header.operators}
+
+
+def _is_test(relative: str) -> bool:
+    *folders, name = relative.split("/")
+    return name.startswith("test_") or not {"test", "tests", "testing"}.isdisjoint(folders)
 
 
 def _parent(path: str) -> str:

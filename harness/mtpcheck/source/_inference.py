@@ -75,13 +75,13 @@ class Inference:
         self.hierarchy.link()
 
     def forget(self) -> None:
-        """Drop every answer, because the hierarchy on which it rested has changed."""
+        """Drop every answer, and the notes of what was read for it."""
+        self.index.forget()
+        self.hierarchy.forget()
         self.containers = Containers(self)
         self.members = Members(self)
         self.results = Results(self)
         self.parameters = Parameters(self)
-        for module in self.index.modules:
-            module.inferred.clear()
 
     def infer(self, module: Module, expr: Expr) -> Values:
         known, key = module.inferred, id(expr)

@@ -8,11 +8,11 @@ from typing import Any, Final
 from mtpcheck.source._cache import Cache
 from mtpcheck.source._discover import Layout
 from mtpcheck.source._operators import declarations
-from mtpcheck.source._pool import cores, run_shares
+from mtpcheck.source._pool import run_tasks
 from mtpcheck.source._read_file import summarise
 
 MAX_BYTES: Final = 5_000_000
-_BYTES_WORTH_A_PROCESS: Final = 300_000
+_BYTES_IN_A_TASK: Final = 300_000
 
 
 def load(
@@ -20,40 +20,45 @@ def load(
     cache: Cache,
     progress: Callable[[str], None],
     contents: Mapping[str, bytes] | None = None,
-) -> dict[str, Any]:
-    """For each path its summary, or as text the reason that it has none.
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """For each path its summary, or as text the reason that it has none; and its content's key.
 
     `contents` stands in for the disk, for the files that it names.
     """
     summaries: dict[str, Any] = {}
-    missing: list[tuple[str, str, bytes]] = []
+    keys: dict[str, str] = {}
+    missing: list[tuple[str, bytes]] = []
     for path in (*layout.python, *layout.native):
         content = contents[path] if contents and path in contents else _read(path)
         if isinstance(content, str):
             summaries[path] = content
             continue
-        key = cache.key("python" if path.endswith(".py") else "native", content)
-        summaries[path] = cache.get(key)
+        keys[path] = cache.key("python" if path.endswith(".py") else "native", content)
+        summaries[path] = cache.get(keys[path])
         if summaries[path] is None:
-            missing.append((path, key, content))
+            missing.append((path, content))
     if not missing:
-        return summaries
+        return summaries, keys
     progress(f"reading {len(missing):,} of {len(summaries):,} files")
 
-    def read_share(share: list[tuple[str, str, bytes]]) -> dict[str, Any]:
+    def read_some(files: list[tuple[str, bytes]]) -> dict[str, Any]:
         made = {}
-        for path, key, content in share:
+        for path, content in files:
             made[path] = _python(content) if path.endswith(".py") else declarations(content)
-            cache.put(key, made[path])
+            cache.put(keys[path], made[path])
         return made
 
-    missing.sort(key=lambda item: -len(item[2]))
-    size = sum(len(content) for _, _, content in missing)
-    count = min(cores(), len(missing), 1 + size // _BYTES_WORTH_A_PROCESS)
-    for made in run_shares(read_share, [missing[start::count] for start in range(count)]):
+    tasks: list[list[tuple[str, bytes]]] = []
+    size = 0
+    for file in sorted(missing, key=lambda file: -len(file[1])):
+        if size >= len(tasks) * _BYTES_IN_A_TASK:
+            tasks.append([])
+        tasks[-1].append(file)
+        size += len(file[1])
+    for made in run_tasks(read_some, tasks, len(tasks)):
         summaries.update(made)
     cache.prune()
-    return summaries
+    return summaries, keys
 
 
 def _read(path: str) -> bytes | str:

@@ -96,7 +96,7 @@ class Members:
     def _of_outside(self, owner: Outside, name: str) -> Values:
         package, _, last = owner.name.rpartition(".")
         if package == "torch.ops":
-            if name in self._index.declarations or name in self._index.registered:
+            if name in self._index.declarations or self._index.registrars[name]:
                 return (Operator(name, last, ALL),)
         elif name in self._index.declarations and self._is_extension(owner.name):
             return (Operator(name, None, of_path(owner.name.replace(".", "/"))),)
@@ -192,7 +192,7 @@ class Members:
         # `self.x: Base | None = None` only makes room for what the other stores put there.
         given = [infer(module, value) for module, value in stores if not _is_placeholder(value)]
         exact = all(getattr(value, "exact", value is NULL) for value in union(given))
-        if not (given and exact and name not in self._index.assigners):
+        if not (given and exact and not self._index.assigners[name]):
             given = [infer(module, value) for module, value in stores]
         if holder and holder.method(name) and self._is_set_at_once(cls, holder, name):
             found = []
@@ -280,7 +280,7 @@ class Members:
 
     def _set_from_outside(self, cls: Class, name: str) -> Values:
         """What other code puts into an attribute that the class leaves empty."""
-        modules = self._index.assigners.get(name, [])
+        modules = self._index.assigners[name]
         infer, found = self._inference.infer, []
         for module in modules if len(modules) <= _MOST_ASSIGNERS else ():
             for target, field, value, *_ in module.flow.writes:

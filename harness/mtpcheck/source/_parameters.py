@@ -100,7 +100,7 @@ class Parameters:
             names = [cls.name for cls in family if hierarchy.method(cls, "__init__") is function]
             places += [(cls.module, "__init__") for cls in function.owner.subclasses[:most]]
         for name in names:
-            modules = callers.get(name, [])
+            modules = callers[name]
             if len(modules) <= (_MOST_REGISTERING_MODULES if "register" in name else most):
                 places += [(module, name) for module in modules]
         for module, name in dict.fromkeys(places):

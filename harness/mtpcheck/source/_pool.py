@@ -1,4 +1,4 @@
-"""Runs a function over shares of some work on every core, and leaves no process behind."""
+"""Runs a function over some tasks on every core, and leaves no process behind."""
 
 import gc
 import multiprocessing
@@ -7,11 +7,12 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
-from typing import TypeVar
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
 
-Share = TypeVar("Share")
+Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
@@ -38,47 +39,67 @@ def bulk_work() -> Iterator[None]:
             gc.enable()
 
 
-def run_shares(work: Callable[[Share], Result], shares: Sequence[Share]) -> list[Result]:
-    """`[work(share) for share in shares]`, with a process for each."""
-    if len(shares) < 2:
-        return [work(share) for share in shares]
+def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], most: int) -> list[Result]:
+    """`[work(task) for task in tasks]`, in up to `most` processes. Each takes the next task."""
+    count = min(most, cores(), len(tasks))
+    if count < 2:
+        return [work(task) for task in tasks]
     context = multiprocessing.get_context("fork")
-    workers, results = {}, {}
+    workers: dict[Connection, BaseProcess] = {}
+    results: dict[int, Result] = {}
     try:
-        for share in shares:
-            receiver, sender = context.Pipe(duplex=False)
-            worker = context.Process(target=_serve, args=(work, share, sender), daemon=True)
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            arguments = (work, tasks, theirs, [ours, *workers])
+            worker = context.Process(target=_serve, args=arguments, daemon=True)
             # Ctrl-C must not reach a worker before it has learnt to ignore it.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             try:
                 worker.start()
-                workers[receiver] = worker
+                workers[ours] = worker
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            sender.close()
-        while waiting := [pipe for pipe in workers if pipe not in results]:
-            ready = wait(waiting)
-            results.update({pipe: _receive(pipe) for pipe in waiting if pipe in ready})
-        return [results[pipe] for pipe in workers]  # type: ignore[misc]
+            theirs.close()
+        waiting, busy = list(reversed(range(len(tasks)))), dict[Connection, int]()
+        while waiting or busy:
+            for pipe in (pipe for pipe in workers if waiting and pipe not in busy):
+                busy[pipe] = waiting.pop()
+                with suppress(OSError):  # that the worker is gone shows when it is read from
+                    pipe.send(busy[pipe])
+            ready = wait(list(busy))
+            results.update({busy.pop(p): _receive(p) for p in workers if p in ready})
+        return [results[place] for place in range(len(tasks))]
     finally:
-        for pipe, worker in workers.items():
-            worker.kill()
-            worker.join()
+        for process in workers.values():
+            process.kill()
+        for pipe, process in workers.items():
+            process.join()
             pipe.close()
 
 
-def _serve(work: Callable[[Share], Result], share: Share, sender: Connection) -> None:
+def _serve(
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    pipe: Connection,
+    inherited: list[Connection],
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        sender.send((work(share), None))
-    except Exception:
-        sender.send((None, traceback.format_exc()))
+    for other in inherited:
+        other.close()  # or this would wait for ever for a parent that was killed
+    with suppress(EOFError, OSError):
+        while True:
+            task = tasks[pipe.recv()]
+            try:
+                answer: tuple[Result | None, str | None] = (work(task), None)
+            except Exception:
+                answer = (None, traceback.format_exc())
+            pipe.send(answer)
 
 
-def _receive(pipe: Connection) -> object:
+def _receive(pipe: Connection) -> Any:
     try:
         result, failure = pipe.recv()
-    except EOFError:
+    except (EOFError, OSError):
         raise RuntimeError("a scan process was killed, perhaps for lack of memory") from None
     if failure:
         raise RuntimeError(f"a scan process failed:\n{failure}")

@@ -20,6 +20,11 @@ class Program:
         self.index = index
         self.inference = Inference(index)
         self.hierarchy = self.inference.hierarchy
+        self.forget()
+
+    def forget(self) -> None:
+        """Become a program that has been asked nothing."""
+        self.inference.forget()
         self.callees = Callees(self.inference)
         self.receivers = Receivers(self.inference)
         self._guessed: dict[tuple[object, ...], tuple[Target, ...]] = {}
@@ -49,7 +54,7 @@ def read_program(
     contents: Mapping[str, bytes] | None = None,
 ) -> Program:
     """`contents` stands in for the disk, for the files that it names."""
-    index = Index(layout, load(layout, cache, progress, contents), root)
+    index = Index(layout, *load(layout, cache, progress, contents), root)
     for module in index.modules if contents else ():
         module.content = (contents or {}).get(module.path)
     return Program(index)

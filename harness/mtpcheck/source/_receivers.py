@@ -134,7 +134,7 @@ class Receivers:
     def _with_method(self, name: str) -> dict[str, list[Class]]:
         """The classes that have a method: all under "", and each under the words it may go by."""
         if name not in self._classes:
-            owners = [] if name.startswith("__") else self._inference.index.owners.get(name, [])
+            owners = [] if name.startswith("__") else self._inference.index.owners[name]
             definers = [cls for cls in owners if cls.record.members[name][0] == ir.FUNC]
             grouped = self._classes[name] = {}
             for cls in dict.fromkeys(c for each in definers for c in self._hierarchy.family(each)):
