@@ -68,7 +68,7 @@ class Containers:
         asked = (mapping, key if key[0] == ir.CONST else None)
         if asked not in self._known:
             self._known[asked] = ()
-            self._known[asked] = self._lookup(mapping, key)
+            self._inference.allowance.keep(self._known, asked, self._lookup(mapping, key))
         return self._known[asked]
 
     def _lookup(self, mapping: Display, key: ir.Expr) -> Values:

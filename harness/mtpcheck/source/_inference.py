@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Final
 
 from mtpcheck.source import _ir as ir
+from mtpcheck.source._allowance import Allowance
 from mtpcheck.source._annotations import Annotations
 from mtpcheck.source._containers import Containers
 from mtpcheck.source._entities import Class, Family, Instance, Module
@@ -78,6 +79,7 @@ class Inference:
         """Drop every answer, and the notes of what was read for it."""
         self.index.forget()
         self.hierarchy.forget()
+        self.allowance = Allowance()
         self.containers = Containers(self)
         self.members = Members(self)
         self.results = Results(self)
@@ -92,6 +94,8 @@ class Inference:
             if len(values) > _MOST_ALTERNATIVES:
                 values = UNTYPED
             known[key] = values
+            if self.allowance.is_cut:
+                self.allowance.keep(known, key, values)
         return values
 
     def classes_of(self, values: Values) -> list[Class]:

@@ -55,7 +55,8 @@ class Members:
         values = self._known.get(key)
         if values is None:
             self._known[key] = ()
-            values = self._known[key] = self._find(owner, name)
+            values = self._find(owner, name)
+            self._inference.allowance.keep(self._known, key, values)
         return values
 
     def global_name(self, module: Module, name: str) -> Values:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from mtpcheck.source import _ir as ir
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 _MOST_MODULES: Final = 16  # that call a name; more would cost much and say little
 _MOST_REGISTERING_MODULES: Final = 400
-_MOST_HOPS: Final = 3
 
 
 def argument_for(function: Function, name: str, call: ir.Expr, implicit: int) -> ir.Expr | None:
@@ -33,13 +33,12 @@ class Parameters:
         self._inference = inference
         self._known: dict[tuple[Function, str], Values] = {}
         self._calls: dict[Function, list[tuple[Module, ir.Expr, int]]] = {}
-        self._hops = 0
 
     def of(self, function: Function, name: str) -> Values:
         key = (function, name)
         if key not in self._known:
             self._known[key] = ()
-            self._known[key] = self._find(function, name)
+            self._inference.allowance.keep(self._known, key, self._find(function, name))
         return self._known[key]
 
     def _find(self, function: Function, name: str) -> Values:
@@ -48,7 +47,10 @@ class Parameters:
         declared = self._declared(function, name)
         if not is_vague(declared):
             return declared
-        return self._inference.sharpen(declared, lambda: self._passed(function, name))
+        passed = partial(self._passed, function, name)
+        return self._inference.sharpen(
+            declared, lambda: self._inference.allowance.descend("callers", passed)
+        )
 
     def _declared(self, function: Function, name: str) -> Values:
         """An override without an annotation takes that of the method that it overrides."""
@@ -59,22 +61,15 @@ class Parameters:
         return UNTYPED
 
     def _passed(self, function: Function, name: str) -> Values:
-        if self._hops >= _MOST_HOPS:
-            return UNTYPED
-        infer = self._inference.infer
-        self._hops += 1
-        try:
-            found = []
-            for module, call, implicit in self.calls_of(function):
-                if argument := argument_for(function, name, call, implicit):
-                    found.append(infer(module, argument))
-            if not found:
-                found.append(UNTYPED)
-            if default := function.record.defaults.get(name):
-                found.append(infer(function.module, default))
-            return union(found)
-        finally:
-            self._hops -= 1
+        infer, found = self._inference.infer, []
+        for module, call, implicit in self.calls_of(function):
+            if argument := argument_for(function, name, call, implicit):
+                found.append(infer(module, argument))
+        if not found:
+            found.append(UNTYPED)
+        if default := function.record.defaults.get(name):
+            found.append(infer(function.module, default))
+        return union(found)
 
     def calls_of(self, function: Function) -> list[tuple[Module, ir.Expr, int]]:
         """The calls that are known to reach a function, with the arguments that each leaves out."""
@@ -86,7 +81,7 @@ class Parameters:
                     if (implicit := self._reaches(callee, function)) is not None:
                         found.append((module, call, implicit))
                         break
-            self._calls[function] = found
+            self._inference.allowance.keep(self._calls, function, found)
         return self._calls[function]
 
     def _candidates(self, function: Function) -> Iterator[tuple[Module, ir.Expr]]:

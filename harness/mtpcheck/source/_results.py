@@ -46,7 +46,6 @@ _SAME_ITEMS: Final = frozenset(
 _RETURNS_SELF: Final = frozenset({"to", "eval", "train", "cuda", "half", "float", "_replace"})
 _CONTAINERS: Final = (Display, Collection, Row)
 _MOST_CALLEES_IN_CONTEXT: Final = 80
-_MOST_DEPTH: Final = 7
 
 _Body = TypeVar("_Body")
 
@@ -55,7 +54,6 @@ class Results:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._known: dict[Function, Values] = {}
-        self._depth = 0
         self._dependent: dict[Function, bool] = {}
 
     def of_call(self, module: Module, call: Expr, outer: Context | None = None) -> Values:
@@ -125,7 +123,7 @@ class Results:
             )
             if not function.returns_as_written:
                 values = tuple(v for v in values if not isinstance(v, Display | Row)) or UNTYPED
-            self._known[function] = values
+            self._inference.allowance.keep(self._known, function, values)
         return values
 
     def entered(self, managers: Values) -> Values:
@@ -149,14 +147,7 @@ class Results:
         return self._inference.annotations.of(function.module, annotation)
 
     def _look_inside(self, read: Callable[[_Body], Values], body: _Body) -> Values:
-        """In a large library nearly every function leads to every other, so there is a limit."""
-        if self._depth >= _MOST_DEPTH:
-            return UNTYPED
-        self._depth += 1
-        try:
-            return read(body)
-        finally:
-            self._depth -= 1
+        return self._inference.allowance.descend("bodies", lambda: read(body))
 
     def _body(self, function: Function) -> Values:
         module, record, infer = function.module, function.record, self._inference.infer
