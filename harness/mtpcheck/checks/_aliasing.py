@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from mtpcheck.checks._effects import Effect, Effects, arguments, copied_from, rebinds
-from mtpcheck.checks._holders import Handover, Sharing, objects_of
+from mtpcheck.checks._holders import MAY_BE_A_COMMAND, Handover, Sharing, objects_of
 from mtpcheck.checks._notes import code, line_note, reached_if
 from mtpcheck.checks._outcome import Outcome
 from mtpcheck.results._model import Finding, Note, Severity
@@ -14,6 +14,7 @@ from mtpcheck.source._entities import Function, Module
 from mtpcheck.source._program import Program
 
 _DRY_RUNS = ("capture", "dummy", "warmup", "profile")
+_MOST_SURE_CALLS = 3
 
 
 class AliasingCheck:
@@ -83,7 +84,10 @@ class AliasingCheck:
                 shared = [_field_source(each, effect.path[0], loop, made) for each in holders]
                 stays = any(each and not _varies(each, loop, made) for each in shared)
                 if stays and not rebinds(function, argument, effect, site):
-                    yield Sharing(effect, "the next turn of the loop", loop[0], None, True)
+                    doubt = "" if effect.in_builder else MAY_BE_A_COMMAND
+                    yield Sharing(
+                        effect, "the next turn of the loop", loop[0], None, True, doubt=doubt
+                    )
 
     def _finding(self, module: Module, site: ir.Site, sharing: Sharing) -> Finding:
         index, effect = self._program.index, sharing.effect
@@ -141,6 +145,8 @@ def _doubt(effect: Effect) -> str:
     writer = effect.function
     if any(word in writer.name for word in _DRY_RUNS):
         return "by its name, the writer only runs on dummy inputs"
+    if effect.depth > _MOST_SURE_CALLS:
+        return "the write is many calls away, and not every path leads there"
     if ".clamp" in writer.module.text(effect.write.span):
         return "it only clamps, which the other holders may not mind"
     if effect.path[-1] == "__class__" or effect.write.value[0] == ir.FUNC:

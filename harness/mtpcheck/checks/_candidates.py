@@ -40,6 +40,13 @@ def site_platforms(module: Module, site: ir.Site) -> int:
     return mask & module.platforms or mask
 
 
+def _own_first(origins: list[Origin], platforms: int) -> list[Origin]:
+    """On one platform, what is chosen for it alone replaces what it would share with CUDA."""
+    if platforms.bit_count() > 1 or all(origin.platforms != platforms for origin in origins):
+        return origins
+    return [o for o in origins if o.platforms != _platforms.GPU]
+
+
 class Call:
     """A call that fails for something, with all that is needed to look closer."""
 
@@ -91,6 +98,7 @@ class Call:
         origins = (
             [] if self.guess else list(dict.fromkeys(self.origins.of(self.module, self.receiver)))
         )
+        origins = _own_first(origins, self.platforms)
         self.may_be_unknown = any(isinstance(origin.value, Unknown) for origin in origins)
         objects = [origin for origin in origins if self._is_object(origin.value, len(origins))]
         found = [candidate for origin in objects for candidate in self._of_object(origin)]
@@ -198,14 +206,46 @@ class Call:
         return same and shape_of(site.call) == self.shape
 
     def has_own_branch(self, cls: Class) -> bool:
-        """Whether another branch of this function makes the call in a way that fits a class."""
+        """Whether another branch of this function has this call, or its like, for a class."""
+        words = set(self.method.split("_"))
         return any(
-            name == self.method
+            (
+                name == self.method
+                or (words < set(name.split("_")) and self.program.receivers.has(cls, name))
+            )
             and site.function == self.site.function
             and exclusive(site.guard, self.site.guard)
             and self.fits(cls, name, site)
             for name, site in self._uses
         )
+
+    def is_used_elsewhere(self, failing: list[Candidate]) -> bool:
+        """Whether another call in the file is written for these callees."""
+        callee = ir.bare(self.site.call[1])
+        return any(
+            site_platforms(self.module, site) & candidate.platforms
+            and not self.binder.failure(candidate.target, site, shape_of(site.call))
+            for site in self.module.sites
+            if ir.bare(site.call[1]) is callee
+            for candidate in failing
+        )
+
+    @property
+    def is_by_name(self) -> bool:
+        """Whether the callee is written as a global name or a member of one, and not held."""
+        root = ir.bare(self.site.call[1])
+        while root[0] == ir.ATTR:
+            root = ir.bare(root[1])
+        return root[0] in (ir.IMPORT, ir.GLOBAL, ir.CLASS)
+
+    @cached_property
+    def receiver_is_passed_in(self) -> bool:
+        """Whether it is an argument, or an attribute that only ever holds one."""
+        sources = [ir.bare(self.receiver)]
+        if sources[0][0] == ir.ATTR and sources[0][1][0] == ir.SELF:
+            lineage = self.program.hierarchy.lineage(self.module.classes[sources[0][1][1]])
+            sources = [ir.bare(s.value) for cls in lineage for s in cls.stores(sources[0][2])]
+        return bool(sources) and all(source[0] == ir.PARAM for source in sources)
 
     def misfits(self, cls: Class) -> list[ir.Site]:
         """The siblings that would fail if the receiver were of this class."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from mtpcheck.checks._candidates import Call, Candidate
+from mtpcheck.checks._reach import enclosing_method
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._callees import Target
 from mtpcheck.source._values import Outside, Unknown
@@ -16,7 +17,7 @@ def reason_to_doubt(call: Call, failing: list[Candidate], passing: list[Candidat
     reasons = (
         _about_receiver(call, failing, passing),
         _about_callee(call, failing),
-        _about_place(call, passing),
+        _about_place(call, failing, passing),
     )
     return next((reason for group in reasons for reason in group), "")
 
@@ -28,12 +29,20 @@ def _about_receiver(
         yield "the receiver has no type, and only the method's name fits"
     if call.guess and all({"missing-argument", "unknown-argument"} <= c.rules for c in failing):
         yield "the receiver has no type, and may be of a class with another signature"
+    if call.method != "__call__" and all(_lacks_most_keywords(call, each) for each in failing):
+        yield "it lacks most of these keywords, so a class that is not in view may be meant"
     if all(not candidate.platforms & call.platforms & ~call.outside for candidate in failing):
         yield "it may also reach code outside the tree"
+    is_python = all(candidate.target.kind != "operator" for candidate in failing)
+    if call.outside and is_python and call.is_used_elsewhere(failing):
+        yield "it may be meant for a platform on which the name is bound outside the tree"
+    caller = enclosing_method(call.module, call.site.function)
+    if call.guess and any(candidate.target.function is caller for candidate in failing):
+        yield "the receiver has no type, and may be what this class wraps"
     if not passing and call.has_hidden_signature:
         yield "it may be meant for an alternative whose signature is hidden"
     if not passing and not call.on_self and _fits_a_namesake(call, failing):
-        yield "another class has a method with these keywords, so the annotation may be too narrow"
+        yield "another class has a method with these keywords, and may be the one that comes"
     sources = ir.alternatives(call.receiver)
     if (
         passing
@@ -65,7 +74,7 @@ def _about_callee(call: Call, failing: list[Candidate]) -> Iterator[str]:
         yield "other code replaces or changes the callee"
 
 
-def _about_place(call: Call, passing: list[Candidate]) -> Iterator[str]:
+def _about_place(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Iterator[str]:
     if any(word in test.lower() for test in call.tests for word in _VERSION_TESTS):
         yield "it is guarded by a test of a version or signature"
     if call.module.is_test:
@@ -75,9 +84,24 @@ def _about_place(call: Call, passing: list[Candidate]) -> Iterator[str]:
             ir.CLASS,
             ir.ATTR,
         )
-        local = function and function.record.outer >= 0
+        callees = ir.alternatives(call.site.call[1])
+        local = function is not None and function.record.outer >= 0
+        local = local or any(_is_local(candidate.target) for candidate in failing)
+        held |= any(part[0] == ir.ATTR and ir.bare(part[1])[0] == ir.ITEM for part in callees)
         if passing or call.guess or call.may_be_unknown or held or local:
             yield "a test may use a stand-in here, or expect the error"
+
+
+def _lacks_most_keywords(call: Call, candidate: Candidate) -> bool:
+    keywords, takes = call.shape.keywords, candidate.target.signature.takes_keyword
+    lacking = sum(not takes(name) for name in keywords)
+    is_open = candidate.cls is not None and not candidate.exact and not call.on_self
+    return is_open and lacking > max(3, len(keywords) - lacking)
+
+
+def _is_local(target: Target) -> bool:
+    defined = target.cls or target.function
+    return defined is not None and defined.record.outer >= 0
 
 
 def _may_be_another(call: Call, failing: list[Candidate]) -> bool:
@@ -94,11 +118,15 @@ def _may_be_another(call: Call, failing: list[Candidate]) -> bool:
 
 
 def _fits_a_namesake(call: Call, failing: list[Candidate]) -> bool:
-    if any(c.exact or c.cls is None for c in failing) or not call.shape.keywords:
+    """What one caller is seen to pass is no more the whole truth than an annotation is."""
+    keywords = tuple(name for name in call.shape.keywords if name not in call.shape.sometimes)
+    is_built_here = any(c.exact for c in failing) and not call.receiver_is_passed_in
+    if is_built_here or any(c.cls is None for c in failing) or not keywords:
         return False
-    return call.method == "__call__" or any(
-        all(map(target.signature.takes_keyword, call.shape.keywords))
-        and not call.binder.failure(target, call.site, call.shape)
+    shape = call.shape._replace(keywords=keywords, sometimes=())
+    return (call.method == "__call__" and not any(c.exact for c in failing)) or any(
+        all(map(target.signature.takes_keyword, keywords))
+        and not call.binder.failure(target, call.site, shape)
         for target in call.namesakes
     )
 

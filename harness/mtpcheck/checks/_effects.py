@@ -10,6 +10,8 @@ from mtpcheck.source._conditions import facts_of
 from mtpcheck.source._containers import is_mapping
 from mtpcheck.source._entities import Function, Module
 from mtpcheck.source._program import Program
+from mtpcheck.source._shapes import shape_of
+from mtpcheck.source._signature import bind
 
 _VIEWS: Final = frozenset(
     {"view", "reshape", "flatten", "narrow", "squeeze", "unsqueeze", "numpy", "detach", "view_as"}
@@ -140,17 +142,22 @@ class Effects:
     def of_argument(self, module: Module, site: ir.Site, which: int | str) -> list[Effect]:
         """What a call does to one of its arguments, for any callee that it may reach."""
         by_function: dict[Function, list[Effect]] = {}
-        for target in self.targets(module, site):
+        targets, shape = self.targets(module, site), shape_of(site.call)
+        # One that could not take the call plays another part.
+        for target in [t for t in targets if not bind(t.signature, shape, t.implicit)] or targets:
             names, function = target.signature.positional[target.implicit :], target.function
             name = which if isinstance(which, str) else names[which] if which < len(names) else ""
             if function and not function.is_placeholder and target.kind != "kernel":
                 takes = name in names or name in target.signature.keyword_only
                 by_function[function] = self._of_parameter(function, name) if takes else []
         found = []
+        is_builder = any(by_function.values()) and (
+            2 * sum(map(_builds, by_function)) >= len(by_function)
+        )
         for function, effects in by_function.items():
             for effect in effects:
                 spared = any(all(e.path != effect.path for e in es) for es in by_function.values())
-                builds = _builds(function)
+                builds = is_builder and _builds(function)
                 uneven = effect.uneven or (spared and builds)
                 found.append(
                     replace(effect, uneven=uneven, depth=effect.depth + 1, in_builder=builds)

@@ -85,13 +85,15 @@ class FrozenFields:
             *reached_if(module, guard),
             Note("fix", f"build a new one with {replace}, and store that"),
         )
+        is_probe = module.is_test and cls.record.outer >= 0
+        doubt = [Note("unsure", "a test may expect the error")] if is_probe else []
         yield Finding(
             check="calls",
             rule="frozen-field",
-            severity="error",
+            severity="warning" if doubt else "error",
             message=f"'{name}' is assigned to, but {cls.name} is {kind}",
             path=relative(module.path),
             line=line,
             subject=f"{scope_name(module, function)}: {cls.name}.{name}",
-            notes=notes,
+            notes=(*notes[:-1], *doubt, notes[-1]),
         )

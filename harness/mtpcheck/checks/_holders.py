@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
 from mtpcheck.checks._effects import Effect, copied_from, rebinds
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import exclusive
 from mtpcheck.source._entities import Function
 from mtpcheck.source._program import Program
+
+MAY_BE_A_COMMAND: Final = "the method may be there to change its argument"
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ class Handover:
         if len(effect.path) > 1 or ir.bare(self._keep.value)[0] == ir.ITEM:
             return "both names may be meant for one and the same thing"
         is_command = self._site.call[1][0] == ir.ATTR and not effect.in_builder
-        return "the method may be there to change its argument" if is_command else ""
+        return MAY_BE_A_COMMAND if is_command else ""
 
     def _read(self, name: str, value: ir.Expr, effect: Effect) -> int | None:
         """The first line after the call at which a holder may see an effect."""

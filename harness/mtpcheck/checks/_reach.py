@@ -5,8 +5,12 @@ import re
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import HAS, facts_of
+from mtpcheck.source._containers import is_mapping
 from mtpcheck.source._entities import Class, Function, Module
+from mtpcheck.source._members import is_property
+from mtpcheck.source._platforms import ALL
 from mtpcheck.source._program import Program
+from mtpcheck.source._values import Values, is_vague, union
 
 _DOUBLE = re.compile(r"Mock|Fake|Dummy|Stub")
 
@@ -15,6 +19,11 @@ def is_test_double(cls: Class) -> bool:
     return bool(_DOUBLE.search(cls.name)) or cls.module.path.rpartition(os.sep)[2].startswith(
         "test_"
     )
+
+
+def is_for_a_platform(cls: Class) -> bool:
+    """Such a class takes the place of its kin there, so all their callers are its callers."""
+    return cls.module.platforms != ALL
 
 
 def enclosing_method(module: Module, function: int) -> Function | None:
@@ -75,6 +84,73 @@ def runs(program: Program, cls: Class, method: Function) -> bool:
         )
 
     return live(method, frozenset())
+
+
+def only_borrows(program: Program, cls: Class) -> bool:
+    """Whether it skips the constructor of a parent that is a working class.
+
+    Such a class takes some methods from its parent, and is no substitute for it.
+    """
+    hierarchy = program.hierarchy
+    ran, pending = set(), [hierarchy.method(cls, "__init__")]
+    while pending:
+        if (init := pending.pop()) and init not in ran:
+            ran.add(init)
+            pending += [
+                each for each in explicit_calls(program, cls, init) if each.name == init.name
+            ]
+    return any(
+        (init := parent.method("__init__"))
+        and init not in ran
+        and not hierarchy.is_abstract(parent)
+        for parent in hierarchy.lineage(cls)
+    )
+
+
+def replaces_dispatch(program: Program, cls: Class, method: Function) -> bool:
+    """Whether it overrides the `run` through which its base would get to `run_on_cpu`."""
+    stem = method.name.partition("_")[0]
+    entry = program.hierarchy.method(method.owner, stem) if method.owner else None
+    return (
+        entry is not None
+        and entry.owner is not method.owner
+        and not entry.is_placeholder
+        and entry not in methods_of(program, cls)
+    )
+
+
+def reached_from(program: Program, cls: Class, starts: list[Function]) -> set[Function]:
+    """Some methods of a class, and all those that they call on `self`."""
+    found, pending = set(starts), list(starts)
+    while pending:
+        method = pending.pop()
+        called = [program.hierarchy.method(cls, name) for name in method.record.reads]
+        for other in (*called, *explicit_calls(program, cls, method)):
+            if other and other not in found:
+                found.add(other)
+                pending.append(other)
+    return found
+
+
+def held_by(program: Program, holder: Class, expr: ir.Expr, depth: int = 4) -> Values:
+    """What `self.x` or `self.x[i]` is for one class of `self`; nothing for other expressions."""
+    expr, inference = ir.bare(expr), program.inference
+    if expr[0] in (ir.INDEX, ir.ITEM):
+        containers, is_index = inference.containers, expr[0] == ir.INDEX
+        return union(
+            containers.lookup(each, expr[2])
+            if is_index and is_mapping(each)
+            else containers.items((each,), None)
+            for each in held_by(program, holder, expr[1], depth)
+        )
+    if expr[0] != ir.ATTR or expr[1][0] != ir.SELF:
+        return ()
+    getter = program.hierarchy.method(holder, expr[2])
+    if getter and is_property(getter) and depth and len(getter.record.returns) == 1:
+        inner = held_by(program, holder, getter.record.returns[0][0], depth - 1)
+        if not is_vague(inner):
+            return inner
+    return inference.members.of(holder.instance, expr[2])
 
 
 def ruled_out(program: Program, cls: Class, guard: ir.Guard) -> bool:

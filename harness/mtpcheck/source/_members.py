@@ -193,7 +193,8 @@ class Members:
         # `self.x: Base | None = None` only makes room for what the other stores put there.
         given = [infer(module, value) for module, value in stores if not _is_placeholder(value)]
         exact = all(getattr(value, "exact", value is NULL) for value in union(given))
-        if not (given and exact and not self._index.assigners[name]):
+        has_room = len(given) < len(stores)
+        if has_room and (not (given and exact) or self._may_be_set_from_outside(cls, name)):
             given = [infer(module, value) for module, value in stores]
         if holder and holder.method(name) and self._is_set_at_once(cls, holder, name):
             found = []
@@ -278,6 +279,10 @@ class Members:
         # A mixin: what follows it is decided by the classes that use it.
         users = self._hierarchy.family(cls)[1:] if cls is after else []
         return union([self.inherited(user, after, name) for user in users]) or NO_MEMBER
+
+    def _may_be_set_from_outside(self, cls: Class, name: str) -> bool:
+        too_many = len(self._index.assigners[name]) > _MOST_ASSIGNERS
+        return too_many or bool(self._set_from_outside(cls, name))
 
     def _set_from_outside(self, cls: Class, name: str) -> Values:
         """What other code puts into an attribute that the class leaves empty."""

@@ -32,6 +32,7 @@ class Origins:
         self._active: set[int] = set()
         self._steps = 0
         self._tested = {fact[0] for fact in facts_of(guard) if not fact[0].endswith("?")}
+        self.chosen_by_creator = False  # whether an argument of a constructor chooses a value
         self.selected = False  # whether one setting chooses both a value and this place
 
     def of(self, module: Module, expr: ir.Expr) -> list[Origin]:
@@ -86,6 +87,7 @@ class Origins:
             for cls in self._inference.hierarchy.lineage(owner.cls)
             for store in cls.stores(name)
         ]
+        self.chosen_by_creator |= any(_tests_an_argument(m, store) for m, store in stores)
         stored = {v for module, store in stores for v in self._inference.infer(module, store.value)}
         found = [o for module, s in stores for o in self._under(module, s.value, s.guard)]
         others = [Origin(value, ALL) for value in everything if value not in stored]
@@ -114,6 +116,13 @@ class Origins:
                 inner += [o for e, guard in returns for o in self._under(function.module, e, guard)]
             found += [Origin(o.value, o.platforms & callee.platforms) for o in inner]
         return [origin for origin in found if origin.value in everything] or None
+
+
+def _tests_an_argument(module: Module, store: ir.Store) -> bool:
+    """Then objects of one class play different parts, and need not all run each method."""
+    setter = module.function(store.function) if store.function >= 0 else None
+    names = setter.signature.positional if setter and setter.name == "__init__" else ()
+    return any(fact[0].rstrip("?") in names for fact in facts_of(store.guard))
 
 
 def _home_of(value: Value) -> int:

@@ -33,7 +33,7 @@ def of_predicate(name: str) -> int | None:
 @cache
 def _of_name(name: str) -> int:
     named = 0
-    for word in re.split(r"[_.-]", name.lower()):
+    for word in re.split(r"[_.-]", name.lower().replace("cuda_graph", "graph")):
         named |= _IN_PATHS.get(word, 0)
     return named
 
