@@ -1,5 +1,6 @@
 """Wall time and memory, each beside a peer in the same run."""
 
+import math
 import os
 import shutil
 import statistics
@@ -15,7 +16,8 @@ import _peers
 import psutil
 from _trees import Tree
 
-_EDITED = "v1/worker/gpu/model_runner.py"
+_EDITED = {"one file changed": "v1/worker/gpu/model_runner.py", "a hub changed": "config/vllm.py"}
+_MOST_SECONDS = 180
 
 
 class Cost(NamedTuple):
@@ -34,6 +36,10 @@ def cost(command: Sequence[str], folder: Path, cache: Path | None = None) -> Cos
             break
         except subprocess.TimeoutExpired:
             peak = max(peak, _memory(process.pid))
+        if time.perf_counter() - started > _MOST_SECONDS:
+            process.kill()
+            process.wait()
+            return Cost(math.inf, peak / 2**30)
     if status not in (0, 1) or not peak:
         raise RuntimeError(f"{command} gave status {status}, or ended at once")
     return Cost(time.perf_counter() - started, peak / 2**30)
@@ -61,10 +67,11 @@ def speed(tree: Tree, peers: Sequence[str], repeats: int) -> Iterator[str]:
             cache = root / f"cache-{turn}"
             runs = {"ty": cost(_peers.command("ty", [package]), root)}
             runs["cold scan"] = cost(_scan(package), root, cache)
-            with (root / package / _EDITED).open("a") as file:
-                file.write(f"\n\ndef added_{turn}(runner):\n    return runner.get_model()\n")
-            runs["one file changed"] = cost(_scan(package), root, cache)
-            for peer in (peer for peer in peers if peer != "ty" and turn == 0):
+            for name, path in _EDITED.items():
+                with (root / package / path).open("a") as file:
+                    file.write(f"\n\ndef added_{turn}(runner):\n    return runner.get_model()\n")
+                runs[name] = cost(_scan(package), root, cache)
+            for peer in (peer for peer in peers if peer != "ty" and turn == repeats - 1):
                 runs[peer] = cost(_peers.command(peer, [package]), root)
             for name, each in runs.items():
                 costs.setdefault(name, []).append(each)
@@ -73,6 +80,9 @@ def speed(tree: Tree, peers: Sequence[str], repeats: int) -> Iterator[str]:
         seconds = statistics.median(each.seconds for each in found)
         every = ", ".join(f"{each.seconds:.1f}" for each in found)
         peak = max(each.gib for each in found)
+        if seconds == math.inf:
+            yield f"{name}: stopped after {_MOST_SECONDS} s; {peak:.2f} GiB by then"
+            continue
         yield f"{name}: {seconds:.1f} s ({every}), {seconds / baseline:.2f} of ty; {peak:.2f} GiB"
 
 

@@ -19,6 +19,7 @@ from mtpcheck.checks._overrides import (
 from mtpcheck.checks._reach import (
     enclosing_method,
     held_by,
+    is_called_on,
     is_for_a_platform,
     is_test_double,
     only_borrows,
@@ -202,7 +203,8 @@ def _uses(call: Call, cls: Class, method: Function) -> bool:
         return True
     own = [each for name in cls.record.members if (each := cls.method(name))]
     starts = [*own, program.hierarchy.method(cls, "forward")]
-    return method in reached_from(program, cls, list(filter(None, starts)))
+    reached = reached_from(program, cls, list(filter(None, starts)))
+    return method in reached or (is_apart and is_called_on(program, cls, method))
 
 
 def _misfits(call: Call, candidate: Candidate) -> int:

@@ -71,7 +71,7 @@ def _is_behind(call: Call, candidate: Candidate) -> bool:
 
 def _resembles(old: Signature, new: Signature) -> bool:
     """Whether one is the other with a few parameters added, or one renamed: not a thing apart."""
-    names = {*new.positional, *new.keyword_only}
+    names = {"self", "cls", *new.positional, *new.keyword_only}
     own = [name for name in (*old.positional, *old.keyword_only) if name not in names]
     required = [name for name in new.positional if name not in new.optional]
     grown = len(required) - len(old.positional)
@@ -97,15 +97,24 @@ def surely_gets_here(
     is_parameter = ir.bare(call.receiver)[0] == ir.PARAM
     if is_for_a_platform(cls):
         return candidate.exact or not _is_of_another_branch(call, candidate, passing)
-    if only_borrows(call.program, cls):
-        return False
+    borrows = only_borrows(call.program, cls)
     if candidate.exact and not is_parameter:
-        return True
-    # In a large family, many classes have parts of their own. In a small one, each must serve.
+        return not (borrows and call.may_be_unknown)
+    if borrows:
+        return False
     overridden = next(iter(_overridden(call, function, cls)), None)
     implements = overridden is not None and overridden.record.body != "code"
-    is_small = len(failing + passing) <= FEW_CLASSES
-    return is_small and (implements or (is_parameter and not call.tests))
+    # In a large family, many classes have parts of their own. In a small one, each must serve.
+    if len(failing + passing) <= FEW_CLASSES:
+        return implements or (is_parameter and not call.tests)
+    is_last = implements and implementations(failing) == 1 and not call.tests and not call.guess
+    return is_last and not _is_partial(cls)
+
+
+def _is_partial(cls: Class) -> bool:
+    """Whether it refuses a method. It is then a part of something, and not for general use."""
+    methods = map(cls.method, cls.record.members)
+    return any(method and method.record.body == "raises" for method in methods)
 
 
 def _overridden(call: Call, function: Function, cls: Class) -> list[Function]:

@@ -107,6 +107,15 @@ def only_borrows(program: Program, cls: Class) -> bool:
     )
 
 
+def is_called_on(program: Program, cls: Class, method: Function) -> bool:
+    """Whether some call of a method has a receiver that is seen to be of just this class."""
+    inference = program.inference
+    return any(
+        call[1][0] == ir.ATTR and cls.instance in inference.infer(module, call[1][1])
+        for module, call, _ in inference.parameters.calls_of(method)
+    )
+
+
 def replaces_dispatch(program: Program, cls: Class, method: Function) -> bool:
     """Whether it overrides the `run` through which its base would get to `run_on_cpu`."""
     stem = method.name.partition("_")[0]

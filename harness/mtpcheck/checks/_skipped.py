@@ -5,7 +5,13 @@ from functools import cached_property
 
 from mtpcheck.checks._construction import Step
 from mtpcheck.checks._notes import line_note, quoted, reached_if
-from mtpcheck.checks._reach import explicit_calls, is_test_double, methods_of, ruled_out
+from mtpcheck.checks._reach import (
+    explicit_calls,
+    is_called_on,
+    is_test_double,
+    methods_of,
+    ruled_out,
+)
 from mtpcheck.results._model import Finding, Note
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import HAS, catches, facts_of
@@ -137,12 +143,8 @@ class SkippedBases:
     def _is_called_on_it(self, method: Function) -> bool:
         if self._hierarchy.method(self._cls, method.name) is not method:
             return False
-        if method.name in ("forward", "__call__"):
-            return True
-        calls = self._program.inference.parameters.calls_of(method)
-        receivers = [(module, call[1][1]) for module, call, _ in calls if call[1][0] == ir.ATTR]
-        infer = self._program.inference.infer
-        return any(self._cls.instance in infer(module, receiver) for module, receiver in receivers)
+        is_entry = method.name in ("forward", "__call__")
+        return is_entry or is_called_on(self._program, self._cls, method)
 
     def _finding(
         self, parent: Class, names: list[str], set_line: int, reader: Function, doubt: str

@@ -7,6 +7,7 @@ from mtpcheck.source._values import UNTYPED, Values
 
 # In a large library nearly every function leads to every other.
 _MOST: Final = {"bodies": 7, "callers": 3}
+_MOST_DROPPED: Final = 20_000  # past that, such a library would be inferred over and over
 
 
 class Allowance:
@@ -19,6 +20,7 @@ class Allowance:
     def __init__(self) -> None:
         self.is_cut = False
         self.provisional: list[tuple[dict[Any, Any], object]] = []  # a table of answers, a key
+        self._dropped = 0
         self._used = dict.fromkeys(_MOST, 0)
 
     def descend(self, into: str, read: Callable[[], Values]) -> Values:
@@ -32,7 +34,8 @@ class Allowance:
         finally:
             used[into] -= 1
             if self.is_cut and not any(used.values()):
-                for table, key in self.provisional:
+                self._dropped += len(self.provisional)
+                for table, key in self.provisional if self._dropped < _MOST_DROPPED else ():
                     table.pop(key, None)
                 self.provisional.clear()
                 self.is_cut = False

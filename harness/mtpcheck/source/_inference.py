@@ -124,6 +124,10 @@ class Inference:
 
     def _typed(self, module: Module, expr: Expr) -> Values:
         declared = self.annotations.of(module, expr[2])
+        if expr[1][0] == ir.CALL and type(declared[0] if declared else None) is Instance:
+            made = self.infer(module, expr[1][1])
+            if len(made) == 1 and type(made[0]) is Class and made[0].declared in declared:
+                return (made[0].instance,)  # it is built right here
         return self.sharpen(declared, lambda: self.infer(module, expr[1]))
 
     def sharpen(self, declared: Values, actual: Callable[[], Values]) -> Values:

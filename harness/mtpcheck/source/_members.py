@@ -182,12 +182,7 @@ class Members:
         """None if neither the class nor an ancestor has the name."""
         infer, holder = self._inference.infer, self._hierarchy.owner(cls, name)
         found = [self._member(holder, cls, name, on_instance)] if holder else []
-        stores = [
-            (each.module, store.value)
-            for each in self._hierarchy.lineage(cls)
-            if name in each.record.attributes
-            for store in each.stores(name)
-        ]
+        stores = self._stores(cls, name)
         if not found and not stores:
             return None
         # `self.x: Base | None = None` only makes room for what the other stores put there.
@@ -206,6 +201,21 @@ class Members:
         if len(found) > 1 and any(type(v) is Instance and not v.exact for v in values):
             return tuple(value for value in values if type(value) is not Unknown)
         return values
+
+    def _stores(self, cls: Class, name: str) -> list[tuple[Module, ir.Expr]]:
+        """`self.x.add(item)` fills a container, unless `x` is an object with such a method."""
+        stores = [
+            (each.module, store)
+            for each in self._hierarchy.lineage(cls)
+            if name in each.record.attributes
+            for store in each.stores(name)
+        ]
+        if len(stores) > 1 and any(store.partial for _, store in stores):
+            whole = [(module, store.value) for module, store in stores if not store.partial]
+            values = union([self._inference.infer(*each) for each in whole])
+            if {type(value) for value in values if value is not NULL} == {Instance}:
+                return whole
+        return [(module, store.value) for module, store in stores]
 
     def _is_set_at_once(self, cls: Class, holder: Class, name: str) -> bool:
         """Whether a constructor always puts something in front of an inherited method."""

@@ -1,5 +1,7 @@
 """A class accuses a call only if it can be the receiver there. Each case stands beside its twin."""
 
+import textwrap
+
 
 def test_a_subclass_that_skips_a_working_parent_only_borrows_from_it(project):
     project.check("""
@@ -49,9 +51,9 @@ def test_a_subclass_that_replaces_the_dispatch_by_name(project):
 def test_each_holder_has_its_own_parts(project):
     project.check("""
         class Draft:
-            def extend(self, batch, ids=None): ...
+            def prepare(self, batch, ids=None): ...
         class Frozen(Draft):
-            def extend(self, batch): ...
+            def prepare(self, batch): ...
         class Worker:
             @property
             def draft(self) -> Draft:
@@ -60,9 +62,9 @@ def test_each_holder_has_its_own_parts(project):
             def __init__(self):
                 self._draft = Draft()
             def step(self, batch):
-                self.draft.extend(batch, ids=1)
+                self.draft.prepare(batch, ids=1)
             def warm_up(self, batch):
-                self.draft.extend(batch, ids=1)  # error: unknown-argument
+                self.draft.prepare(batch, ids=1)  # error: unknown-argument
         class FrozenEagle(Eagle):
             def __init__(self):
                 self._draft = Frozen()
@@ -197,3 +199,45 @@ def test_a_limit_that_was_met_on_the_way_does_not_spoil_a_later_answer(project):
         f"{chain}def far():\n    level_12().take(1)\n    level_9().take(1)\n"
         "def near():\n    level_3().take()  # error: missing-argument\n"
     )
+
+
+def test_the_one_class_of_many_that_breaks_their_contract(project):
+    kin = "".join(
+        f"class Pool{n}(Pool):\n    def save(self, rows, state): ...\n"
+        "    def load(self, rows, state): ...\n"
+        for n in range(4)
+    )
+    project.check(
+        textwrap.dedent("""
+            class Pool:
+                def save(self, rows, state):
+                    raise NotImplementedError
+                def load(self, rows, state):
+                    raise NotImplementedError
+            class Behind(Pool):
+                def save(self, rows): ...
+            class Inner(Pool):
+                def load(self, rows): ...
+                def save(self, rows, state):
+                    raise NotImplementedError("it holds no state")
+            def offload(pool: Pool):
+                pool.save(1, 2)  # error: surplus-argument
+            def restore(pool: Pool):
+                pool.load(1, 2)  # warning: surplus-argument
+        """)
+        + kin
+    )
+
+
+def test_an_annotated_attribute_that_is_built_in_place_is_of_that_class(project):
+    project.check("""
+        class GpuRunner:
+            def insert(self, tasks, count): ...
+        class HpuRunner:
+            def insert(self, tasks): ...
+        class Worker:
+            def __init__(self):
+                self.runner: HpuRunner = HpuRunner()
+            def prepare(self, tasks):
+                self.runner.insert(tasks, count=1)  # error: unknown-argument
+    """)
