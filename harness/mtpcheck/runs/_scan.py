@@ -1,5 +1,6 @@
 """The `scan` command: what is scanned, what is done with the findings, and what is printed."""
 
+import gc
 import os
 import sys
 from collections import Counter
@@ -18,6 +19,7 @@ from mtpcheck.results._baseline import apply_baseline, load_baseline, save_basel
 from mtpcheck.results._json import dump_run
 from mtpcheck.results._model import Finding, Run
 from mtpcheck.source._history import at_revision
+from mtpcheck.source._pool import bulk_work
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ def run_scan(request: ScanRequest) -> int:
     known = load_baseline(baseline) if baseline and not request.update_baseline else ()
     checks = request.checks or scanner.settings.checks
     earlier = _findings_at(scanner, checks, request.since) if request.since else None
-    result = _new_only(scanner.scan(checks), earlier)
+    with bulk_work():
+        result = _new_only(scanner.scan(checks), earlier)
+        gc.freeze()  # the command is about to end, and to collect the index takes a second
     if request.diff:
         return _show_diff(result)
     if request.fix and _apply_fixes(result):
