@@ -1,6 +1,7 @@
 """`compare` tells noise from bugs, at every position."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -26,12 +27,17 @@ ONE_IN_A_HUNDRED = (
 )
 
 
-def answer(token, margin, turns=()):
+def answer(token, margin, turns=(), others=(4, 5, 6)):
+    tail = (-3.0, -4.0, -5.0)
     entries = [
-        Logprob(7, -0.1, 1),
-        Logprob(token, -1.0, 1, (token, 3 - token), (-1.0, -1.0 - margin)),
+        Logprob(7, -0.1, 1, (7, 8, 4, 5, 6), (-0.1, -2.0, *tail)),
+        Logprob(token, -1.0, 1, (token, 3 - token, *others), (-1.0, -1.0 - margin, *tail)),
     ]
     return Answer(Output([7, token], "length", entries), list(turns))
+
+
+def paired(first, second):
+    return Pair((5,), first, second, max_tokens=2)
 
 
 def rules(walk, noise=FLOAT32):
@@ -44,20 +50,35 @@ def notes(done):
 
 
 def test_tokens_may_part_at_a_near_tie_only():
-    tie = walk_tokens(Pair((5,), answer(1, 1e-5), answer(2, 1e-5)))
+    tie = walk_tokens(paired(answer(1, 1e-5), answer(2, 1e-5)))
     assert (rules(tie), tie.parted) == ([], 1)
-    assert rules(walk_tokens(Pair((5,), answer(1, 0.5), answer(2, 0.5)))) == ["other-token"]
+    assert rules(walk_tokens(paired(answer(1, 0.5), answer(2, 0.5)))) == ["other-token"]
+
+
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [
+        ({"tokens": [7], "finish_reason": "stop"}, "other-length"),
+        ({"tokens": [7, 1, 9]}, "other-length"),
+        ({"logprobs": []}, "other-logprob"),
+        ({"logprobs": [Logprob(7, -0.1, 1), Logprob(1, -1.0, 1)]}, "other-logprob"),
+        ({"logprobs": answer(1, 0.5, others=(5, 4, 6)).output.logprobs}, "other-logprob"),
+    ],
+)
+def test_what_is_missing_or_misplaced_is_no_pass(change, rule):
+    sound = answer(1, 0.5)
+    assert rules(walk_tokens(paired(sound, Answer(replace(sound.output, **change))))) == [rule]
 
 
 def test_a_logprob_that_is_not_a_number_is_a_difference():
-    pair = Pair((5,), answer(1, 0.5), answer(1, float("nan")))
+    pair = paired(answer(1, 0.5), answer(1, float("nan")))
     assert "other-logprob" in {d.rule for d in walk_tokens(pair).differences if d.size > 1}
 
 
 @pytest.mark.parametrize(("lead", "expected"), [(1e-5, []), (0.5, ["other-draft"])])
 def test_drafts_may_part_at_a_near_tie_only(lead, expected):
     sides = [answer(1, 0.5, [Turn("A", [], 0, [7], [draft])]) for draft in (4, 9)]
-    walk = walk_tokens(pair := Pair((5,), *sides))
+    walk = walk_tokens(pair := paired(*sides))
     walk_drafts(pair, walk, lambda tokens, drafts: lead)
     assert rules(walk) == expected
 
@@ -68,7 +89,7 @@ def test_drafts_may_part_at_a_near_tie_only(lead, expected):
      ([2.0] * 10, "bug"), ([0.3] * 400, "bug")],
 )  # fmt: skip
 def test_in_16_bits_the_share_of_outliers_decides(sizes, verdict):
-    pair = Pair((5,), answer(1, 0.5), answer(1, 0.5))
+    pair = paired(answer(1, 0.5), answer(1, 0.5))
     some = [Difference("other-logprob", pair, 1, size, (0, size)) for size in sizes]
     judged = judge(Tally(some, positions=1000), BFLOAT16, ("a", "b"))
     assert ("bug" if judged.findings else "doubt" if judged.doubts else "pass") == verdict

@@ -81,7 +81,9 @@ def server(tiny_model, monkeypatch):
 
 
 def complete(server, **body):
-    client = Client(f"{server.url}/v1", timeout=0.5, retries=2, connections=1)
+    client = Client(
+        f"{server.url}/v1", timeout=0.5, retries=2, connections=1, variable="MTPCHECK_API_KEY"
+    )
     return client.complete({"prompt": [5], "max_tokens": 1, "stream": False, **body})
 
 
@@ -123,7 +125,15 @@ def test_the_key_reaches_no_file(server, checked):
     assert not any(KEY in text for text in (done.stdout, done.stderr, *written))
 
 
-@pytest.mark.parametrize("given", [("http://me:hunter2@127.0.0.1:9",), ("ftp://hunter2",)])
+@pytest.mark.parametrize(
+    "given",
+    [
+        ("http://me:hunter2@127.0.0.1:9",),
+        ("ftp://hunter2",),
+        ("http://127.0.0.1:9", "--engine-arg", "key=hunter2"),
+        ("http://127.0.0.1:9", "--engine-arg", "lossy=hunter2"),
+    ],
+)
 def test_a_url_with_a_secret_is_refused_and_not_repeated(mtpcheck, given):
     done = mtpcheck("run", *given)
     assert done.returncode == 2

@@ -47,7 +47,8 @@ class Checks:
 
     def pytest_report_header(self) -> str:
         engine, plan = self._settings.engine, self._settings.plan
-        about = f"{engine.kind.name} at {engine.package}, profile {plan.profile}, seed {plan.seed}"
+        where = engine.url or engine.package
+        about = f"{engine.kind.name} at {where}, profile {plan.profile}, seed {plan.seed}"
         return printable(f"mtpcheck: {about}")
 
     @pytest.hookimpl(optionalhook=True)

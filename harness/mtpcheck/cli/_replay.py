@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mtpcheck._errors import UsageError
 from mtpcheck.cli._engine_options import add_python, add_timeout
 from mtpcheck.cli._options import Commands
 
@@ -25,6 +26,9 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "engine", nargs="?", metavar="ENGINE", help="default: the one that the file names"
     )
+    parser.add_argument(
+        "--against", metavar="ENGINE", help="for a finding of compare: in place of its other side"
+    )
     add_python(parser)
     add_timeout(parser)
     parser.set_defaults(execute=_execute)
@@ -32,13 +36,16 @@ def register(commands: Commands) -> None:
 
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck.backends._engines import find_engine
+    from mtpcheck.backends.server._address import is_url
     from mtpcheck.report._progress import Progress
     from mtpcheck.report._terminal import render_replay
     from mtpcheck.results._replay import load_replay
-    from mtpcheck.runs._replay import replay_on, scenario_of
+    from mtpcheck.runs._replay import replay_on, with_other_side
 
     replay = load_replay(args.file)
-    scenario_of(replay)  # a bad file is refused before an engine is set up
+    replay = with_other_side(replay, args.against)  # it refuses a bad file before any set-up
+    if is_url(replay.found_on.engine) and not args.engine:
+        raise UsageError("the file is about a server; give its URL, as it will be sent your key")
     choice = replay.found_on.elsewhere(args.engine, args.python)
     replayed = replay_on(find_engine(choice), replay, args.timeout, Progress())
     print(render_replay(replay.finding, replayed.run, replayed.others))

@@ -25,6 +25,7 @@ class Pair:
     prompt: Tokens
     first: Answer
     second: Answer
+    max_tokens: int
     offset: int = 0
 
 
@@ -52,7 +53,16 @@ class Walk:
 
 def walk_tokens(pair: Pair) -> Walk:
     walk, mine, theirs = Walk(), pair.first.output, pair.second.output
-    for at in range(pair.offset, min(len(mine.tokens), pair.offset + len(theirs.tokens))):
+    lengths = len(mine.tokens), pair.offset + len(theirs.tokens)
+    if not pair.first.is_whole(pair.max_tokens) or not pair.second.is_whole(
+        pair.max_tokens - pair.offset
+    ):
+        walk.differences.append(Difference("other-length", pair, min(lengths), CERTAIN, lengths))
+    sides = pair.first, pair.second
+    if any(s.has_logprobs and len(s.output.logprobs) != len(s.output.tokens) for s in sides):
+        counts = len(mine.logprobs), pair.offset + len(theirs.logprobs)
+        walk.differences.append(Difference("other-logprob", pair, min(counts), CERTAIN, counts))
+    for at in range(pair.offset, min(*lengths, pair.max_tokens)):
         walk.positions += 1
         tokens = mine.tokens[at], theirs.tokens[at - pair.offset]
         entries = _entry(mine, at), _entry(theirs, at - pair.offset)
@@ -71,16 +81,7 @@ def walk_tokens(pair: Pair) -> Walk:
             walk.parted = at
         walk.differences += [Difference(rule, pair, at, size, both) for rule, size, both in found]
         if walk.parted is not None:
-            return walk
-    lengths = len(mine.tokens), pair.offset + len(theirs.tokens)
-    # A server may not be able to ignore its end token.
-    shorter = mine if lengths[0] < lengths[1] else theirs
-    if lengths[0] != lengths[1] and shorter.finish_reason != "stop":
-        walk.differences.append(Difference("other-length", pair, min(lengths), CERTAIN, lengths))
-    for side in (mine, theirs):
-        if side.logprobs and len(side.logprobs) != len(side.tokens):
-            counts = len(mine.logprobs), pair.offset + len(theirs.logprobs)
-            walk.differences.append(Difference("other-logprob", pair, min(counts), CERTAIN, counts))
+            break
     return walk
 
 

@@ -29,7 +29,7 @@ def compare_greedy(
     """Only the second engine is asked again, so the two need not be in memory at once."""
     tally = Tally()
     open_ = [
-        (request, Pair(request.prompt, mine, theirs))
+        (request, Pair(request.prompt, mine, theirs, request.max_tokens))
         for request, mine, theirs in zip(requests, firsts, seconds, strict=True)
     ]
     for restart in range(_MOST_RESTARTS + 1):
@@ -42,7 +42,8 @@ def compare_greedy(
             tally.positions += walk.positions
             tally.drafts += walk.drafts
             tally.rounds += walk.rounds
-            if walk.parted is not None and walk.parted + 1 < len(pair.first.output.tokens):
+            end = min(len(pair.first.output.tokens), pair.max_tokens)
+            if walk.parted is not None and walk.parted + 1 < end:
                 parted.append((request, replace(pair, offset=walk.parted + 1)))
         if not parted or restart == _MOST_RESTARTS:
             break

@@ -22,7 +22,7 @@ _CAUSES = ("not-the-best", "other-length", "other-token", "other-logprob")
 _WHAT = {
     "other-token": "differ by more than a near tie",
     "not-the-best": "have a greedy token that is not the best by the same engine's logprobs",
-    "other-length": "differ in length",
+    "other-length": "do not have the length that was asked for",
     "other-logprob": "differ by more than noise",
     "other-draft": "differ by more than a near tie. The output stays right; acceptance changes",
     "other-acceptance": "differ for the same drafts and the same tokens",
@@ -61,7 +61,9 @@ def judge(tally: Tally, noise: Noise, names: tuple[str, str]) -> Judged:
             judged.notes.append(Note("outliers", text))
     cause = next((rule for rule in _CAUSES if rule in bugs), None)
     for rule in [cause] if cause else list(bugs)[:1]:
-        judged.findings.append(_finding(*bugs[rule], noise, names))
+        judged.findings.append(_finding(*bugs.pop(rule), noise, names))
+    if bugs:
+        judged.doubts.append(f"{', '.join(bugs)} may be the same bug or another")
     return judged
 
 
@@ -78,7 +80,7 @@ def _finding(some: list[Difference], total: int, noise: Noise, names: tuple[str,
     if (margin := finite(one.size)) is not None:
         notes.append(Note("margin", f"{margin:.4g}, where noise explains {noise.usual:.2g}"))
     prefix = tuple(pair.first.output.tokens[: pair.offset])
-    streams = _stream(names[0], pair.first, ()), _stream(names[1], pair.second, prefix)
+    streams = _stream(names[1], pair.second, prefix), _stream(names[0], pair.first, ())
     drawn = Divergence(
         pair.prompt, *streams, name, one.at, margin, tolerance=noise.usual, round=one.round
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mtpcheck.backends._serving import Logprob
-from mtpcheck.compare._side import Answer, Side
+from mtpcheck.compare._side import TOP, Answer, Side
 from mtpcheck.laws.decoding._outputs import EXACT
 from mtpcheck.scenarios._decoding import Request
 
@@ -38,7 +38,11 @@ def measure_noise(side: Side, requests: Sequence[Request], answers: Sequence[Ans
     """
     ceiling = max(side.tolerance, EXACT)
     pairs = list(zip(requests, answers, strict=True))[: 4 if ceiling <= EXACT else 24]
-    halves = [(r, a.output, len(a.output.logprobs) // 2) for r, a in pairs if a.output.logprobs]
+    halves = [
+        (r, a.output, min(len(a.output.tokens), r.max_tokens) // 2)
+        for r, a in pairs
+        if a.output.logprobs
+    ]
     again = side.generate(
         [
             replace(r, prompt=(*r.prompt, *out.tokens[:half]), max_tokens=r.max_tokens - half)
@@ -57,8 +61,18 @@ def measure_noise(side: Side, requests: Sequence[Request], answers: Sequence[Ans
 
 
 def distance(mine: Logprob, theirs: Logprob) -> float:
-    """The largest difference among the likeliest logprobs, rank by rank. NaN is infinitely far."""
-    pairs = list(zip(mine.top_logprobs, theirs.top_logprobs, strict=False))
-    pairs += [(mine.logprob, theirs.logprob)] * (mine.token == theirs.token)
+    """The largest difference among the likeliest logprobs. NaN is infinitely far."""
+    pairs = [(mine.logprob, theirs.logprob)] * (mine.token == theirs.token)
+    whole = len(mine.top_logprobs) >= TOP <= len(theirs.top_logprobs)
+    if whole:
+        pairs += zip(mine.top_logprobs, theirs.top_logprobs, strict=False)
+    # A server that names tokens by their text may merge two, and none of those can be matched.
+    if min((*mine.top_tokens, *theirs.top_tokens), default=0) >= 0:
+        if not whole:
+            return np.inf
+        for one, other in ((mine, theirs), (theirs, mine)):
+            known = dict(zip(other.top_tokens, other.top_logprobs, strict=True))
+            for token, value in zip(one.top_tokens, one.top_logprobs, strict=True):
+                pairs.append((value, known.get(token, min(value, *other.top_logprobs))))
     gaps = [0.0 if a == b else abs(a - b) for a, b in pairs]
     return float(np.nan_to_num(np.max([0.0, *gaps]), nan=np.inf, posinf=np.inf))

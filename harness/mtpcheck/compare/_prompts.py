@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ _KEYS = (
     "prompt_token_ids", "input_ids", "token_ids", "tokens", "prompt", "text", "input", "question",
     "instruction", "content", "messages", "conversations", "turns", "value",
 )  # fmt: skip
+_START = re.compile(r"[^\s,]")
 _JSON = (".json", ".jsonl", ".ndjson")
 
 
@@ -61,15 +63,16 @@ def _text(path: Path) -> str:
 
 
 def _records(path: Path, text: str) -> list[tuple[str, Any]]:
-    """A file is JSON if its name says so, or if its first line is a JSON object or array."""
+    """A file is JSON if its name says so, or if it or its first line is an object or array."""
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if path.suffix.lower() not in _JSON and not (lines and _is_structured(lines[0][1])):
+    structured = _is_structured(text) or (lines and _is_structured(lines[0][1]))
+    if path.suffix.lower() not in _JSON and not structured:
         return [(f"line {number}", line) for number, line in lines]
-    records, at, decoder = [], 0, json.JSONDecoder()
-    while (at := len(text) - len(text[at:].lstrip(" \t\n,"))) < len(text):
-        line = text.count("\n", 0, at) + 1
+    records, at, counted, line, decoder = [], 0, 0, 1, json.JSONDecoder()
+    while found := _START.search(text, at):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
         try:
-            value, at = decoder.raw_decode(text, at)
+            value, at = decoder.raw_decode(text, found.start())
         except (ValueError, RecursionError) as error:
             raise UsageError(f"{path}, line {line}: not JSON ({error})") from None
         records.append((f"line {line}", value))
@@ -96,6 +99,10 @@ def _prompt(record: Any) -> str | list[int] | None:
     """The parts of a conversation are joined by newlines. No chat template is applied."""
     if isinstance(record, dict):
         found = {str(key).strip().lower(): value for key, value in record.items()}
+        if any(isinstance(found.get(k), list) and not _is_tokens(found[k]) for k in _KEYS[:4]):
+            return None
+        if "instruction" in found and "prompt" not in found:
+            return _prompt([part for key in ("instruction", "input") if (part := found.get(key))])
         return next((p for key in _KEYS if (p := _prompt(found.get(key)))), None)
     if isinstance(record, list) and not _is_tokens(record):
         parts = [_prompt(part) for part in record]

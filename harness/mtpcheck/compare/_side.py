@@ -20,6 +20,13 @@ class Answer:
 
     output: Output
     turns: list[Turn] = field(default_factory=list)
+    has_logprobs: bool = True  # by what was asked, whatever came
+    may_stop: bool = False  # at the model's end token, which a server may be unable to ignore
+
+    def is_whole(self, max_tokens: int) -> bool:
+        stopped = self.may_stop and self.output.finish_reason == "stop"
+        count = len(self.output.tokens)
+        return count == max_tokens or (stopped and count < max_tokens)
 
     def rounds(self, offset: int = 0) -> tuple[Round, ...]:
         return tuple(

@@ -10,7 +10,7 @@ Identity = tuple[str, str, str | None, str]
 
 DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
 _CRASHES = ("crash", "hang", "worker-died")
-_REPORT_ONE_SYMPTOM = ("decoding", "sampling")
+_REPORT_ONE_SYMPTOM = ("decoding", "sampling", "compare")
 
 
 def identity(finding: Finding) -> Identity:

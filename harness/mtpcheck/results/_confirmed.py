@@ -1,25 +1,35 @@
 """A call that the source checks say cannot bind, and a crash on its line, are one bug."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from mtpcheck.results._model import SOURCE_CHECKS, Finding, Note, Run
 
+#: What a rule of `calls` says will be raised, where that is not a TypeError.
+_RAISES = {
+    "frozen-field": ("AttributeError", "FrozenInstanceError"),
+    "unpack-count": ("ValueError",),
+}
+
 
 def as_bugs(run: Run) -> Run:
-    """The run as it is shown. The stored result keeps what each check found."""
-    shown: list[Finding] = []
-    crashes: dict[tuple[str | None, int | None, str], list[Finding]] = {}
+    """The run as it is shown. The stored result keeps what each check found.
+
+    A crash that several checks met is shown once. A known failure is not merged with a new one.
+    """
+    crashes: dict[tuple[object, ...], Finding] = {}
+    for finding in filter(_is_crash, run.findings):
+        crashes.setdefault(_key(finding, _raised(finding)), finding)
+    calls = [finding for finding in run.findings if finding.check == "calls"]
+    explained = {key for finding in calls for key in _predicted(finding)}
+    shown = []
     for finding in run.findings:
         if _is_crash(finding):
-            crashes.setdefault(_place(finding), []).append(finding)
-    explained = {_place(f) for f in run.findings if f.check == "calls"}
-    for finding in run.findings:
-        same = crashes.get(_place(finding), [])
-        if finding.check == "calls" and same:
-            shown.append(_confirmed(finding, same))
-        elif not _is_crash(finding) or (finding is same[0] and _place(finding) not in explained):
-            shown.append(finding)
+            key = _key(finding, _raised(finding))
+            shown += [finding] * (crashes[key] is finding and key not in explained)
+        else:
+            keys = _predicted(finding) if finding.check == "calls" else []
+            crash = next((crashes[key] for key in keys if key in crashes), None)
+            shown.append(_confirmed(finding, crash) if crash else finding)
     return replace(run, findings=shown)
 
 
@@ -28,17 +38,24 @@ def _is_crash(finding: Finding) -> bool:
     return finding.rule == "crash" and finding.check not in SOURCE_CHECKS and placed
 
 
-def _place(finding: Finding) -> tuple[str | None, int | None, str]:
-    """A known failure is not merged with one that is new."""
-    return finding.path, finding.line, finding.severity
+def _raised(crash: Finding) -> str:
+    return crash.subject.partition(" ")[0]
 
 
-def _confirmed(finding: Finding, crashes: Sequence[Finding]) -> Finding:
-    crash = crashes[0]
-    note = Note("confirmed", f"by {crash.check}: {crash.message.splitlines()[0]}")
+def _key(finding: Finding, raised: str) -> tuple[object, ...]:
+    return finding.path, finding.line, finding.severity, raised
+
+
+def _predicted(finding: Finding) -> list[tuple[object, ...]]:
+    kinds = _RAISES.get(finding.rule, ("TypeError", "OperatorError"))
+    return [_key(finding, kind) for kind in kinds]
+
+
+def _confirmed(finding: Finding, crash: Finding) -> Finding:
+    said = crash.message.partition("\n")[0]
     return replace(
         finding,
-        notes=(*finding.notes, note),
+        notes=(*finding.notes, Note("confirmed", f"by {crash.check}: {said}")),
         steps=crash.steps,
         replay=crash.replay,
         traceback=crash.traceback,

@@ -20,7 +20,7 @@ from mtpcheck.scenarios._decoding import MOST_NEW_TOKENS, Request
 from mtpcheck.scenarios._params import Params
 
 #: By profile: greedy prompts, and sampled ones.
-SIZES = {"quick": (12, 12), "ci": (24, 96), "nightly": (200, 400)}
+SIZES = {"quick": (12, 12), "ci": (24, 96), "nightly": (200, 200)}
 
 Opener = Callable[[Engine], AbstractContextManager[Worker]]
 
@@ -58,7 +58,8 @@ class Comparison:
         try:
             self._compare(first, second, names)
         except (RefusedError, WorkerLostError, CrashError) as error:
-            self.result = CheckResult("compare", "not-run", str(error).partition("\n")[0])
+            reason = str(error).partition("\n")[0]
+            self.result = replace(self.result, verdict="not-run", reason=reason)
         finally:
             failed = any(finding.severity == "error" for finding in self.findings)
             self.result = replace(
@@ -73,6 +74,7 @@ class Comparison:
             self._fit_prompts(first, mine)
             requests = self._requests(Params(logprobs=TOP), self.workload.prompts)
             firsts, noise = self._generate(mine, names[0], requests)
+            self._sample(mine, names[0])
         drafting = mine.choices["reference_settings"]
         if second.kind.name == "reference":  # it can draft as either engine does
             choice = replace(second.choice, args=drafting | second.choice.args)
@@ -83,12 +85,15 @@ class Comparison:
             unlike = _unlike_drafters(drafting, second, theirs)
             self.stage("compare: going on from each divergence")
             tally = compare_greedy(requests, firsts, seconds, theirs, with_drafts=not unlike)
-        noise = noise.with_other(other_noise)
-        judged = judge(tally, noise, names)
-        judged.doubts += sorted(mine.doubts | theirs.doubts)
-        self.findings += judged.findings
-        self._notes += _account(tally, noise, unlike) + judged.notes
-        self.result = _result(tally, judged, sum(request.max_tokens for request in requests))
+            noise = noise.with_other(other_noise)
+            judged = judge(tally, noise, names)
+            judged.doubts += sorted(mine.doubts | theirs.doubts)
+            self.findings += judged.findings
+            self._notes += _account(tally, noise, unlike) + judged.notes
+            result = _result(tally, judged, sum(request.max_tokens for request in requests))
+            self.result = replace(self.result, cases=result.cases)
+            self._sample(theirs, names[1])
+        self.result = result
 
     @contextmanager
     def _side(self, engine: Engine, name: str) -> Iterator[WorkerSide]:
@@ -104,7 +109,8 @@ class Comparison:
             try:
                 yield side
             finally:
-                self.findings += side.crashes
+                said = Note("side", name)
+                self.findings += [replace(f, notes=(said, *f.notes)) for f in side.crashes]
                 if side.retreat:
                     self._notes.append(Note("after a crash", f"{name} ran {side.retreat}"))
 
@@ -117,7 +123,6 @@ class Comparison:
         if drafted := sum(answer.output.drafted for answer in answers):
             accepted = sum(answer.output.accepted for answer in answers)
             self._notes.append(Note("acceptance", f"{name}: {accepted} of {drafted} drafts"))
-        self._sample(side, name)
         return answers, noise
 
     def _sample(self, side: WorkerSide, name: str) -> None:
@@ -187,5 +192,4 @@ def _result(tally: Tally, judged: Judged, asked: int) -> CheckResult:
     if 2 * tally.positions < asked:
         doubts.append(f"only {tally.positions} of {asked} positions could be compared")
     verdict: Verdict = "inconclusive" if doubts else "pass"
-    reason = None if judged.findings else "; ".join(doubts) or None
-    return CheckResult("compare", verdict, reason, tally.positions)
+    return CheckResult("compare", verdict, "; ".join(doubts) or None, tally.positions)

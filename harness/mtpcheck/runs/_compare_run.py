@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine, find_engine
+from mtpcheck.backends.server._address import check_keys
 from mtpcheck.report._progress import Progress
 from mtpcheck.results._model import Finding, Run
 from mtpcheck.results._replay import EngineChoice, Replay, dump_replay
@@ -78,7 +79,11 @@ def compare_engines(
     timeout: float,
 ) -> Run:
     names = ("left", "right")
-    if left.kind.name == "reference" != right.kind.name:  # it must know whose drafts to match
+    if left.url and right.url:
+        check_keys(left.choice, right.choice)
+    # The engine in question goes first. That is the right one, unless it is the reference.
+    by_kind = right.kind.name == "reference" != left.kind.name
+    if not by_kind and right.choice.engine != "reference":
         left, right, names = right, left, ("right", "left")
     workers: list[Worker] = []
     comparison = Comparison(
@@ -94,7 +99,12 @@ def compare_engines(
         progress.say("Stopped. What was found so far is kept.")
     finally:
         progress.clear()
-        run.checks, run.engine = [comparison.result], describe(workers[0]) if workers else None
+        run.checks = [comparison.result]
+        if workers:  # two comparisons of one engine are the same only with the same other side
+            info = describe(workers[0])
+            settings = (f"{name}={value}" for name, value in sorted(right.choice.args.items()))
+            against = " ".join([f"against={right.choice.engine}", *settings])
+            run.engine = replace(info, args=(*info.args, against))
         run.findings = with_replays(comparison, left, right, names, folder)
         folder.save(run)
     return run
@@ -109,18 +119,25 @@ def with_replays(
         name, work = f"replays/compare-{number}.json", comparison.workload
         if finding.rule not in ("biased", "lossy", "crash"):
             work = replace(work, samples=0)
-        scenario = asdict(CompareScenario(work, second.choice, names))
-        stored = Replay(replace(finding, picture=None), scenario, first.choice)
+        scenario = asdict(CompareScenario(work, _portable(second, first), names))
+        stored = Replay(replace(finding, picture=None), scenario, _portable(first, second))
         folder.write(name, dump_replay(stored))
         findings.append(replace(finding, replay=name))
     return findings
+
+
+def _portable(engine: Engine, other: Engine) -> EngineChoice:
+    """Without the tiny checkpoint's place in this machine's cache."""
+    borrowed = other.choice.model is None and engine.choice.model == other.checkpoint
+    return replace(engine.choice, model=None) if borrowed else engine.choice
 
 
 def replay_comparison(
     engine: Engine, scenario: CompareScenario, log: Path, timeout: float, progress: Progress
 ) -> Comparison:
     comparison = Comparison(scenario.workload, _opener(log, timeout, progress, []), progress.stage)
-    comparison.run(engine, find_engine(scenario.against), (scenario.names[0], scenario.names[1]))
+    sides = on_one_model(engine, find_engine(scenario.against))
+    comparison.run(*sides, (scenario.names[0], scenario.names[1]))
     return comparison
 
 

@@ -41,7 +41,7 @@ def ask_judgement(worker: Worker, law: str, scenario: Scenario) -> Judgement:
     try:
         return from_json(Judgement, worker.ask("judge", law=law, scenario=asdict(data)))
     except WorkerLostError as error:
-        return Judgement([_loss(law, error, worker)], cut_short=True)
+        return Judgement([finding_of_loss(law, error, worker)], cut_short=True)
 
 
 def run_law(
@@ -91,7 +91,7 @@ def run_law(
     return replace(result, seconds=round(time.monotonic() - started, 2)), search
 
 
-def _loss(law: str, error: WorkerLostError, worker: Worker) -> Finding:
+def finding_of_loss(law: str, error: WorkerLostError, worker: Worker) -> Finding:
     path = line = None
     where = ""
     for filename, number, function in _FRAME.findall(error.output):  # innermost first

@@ -1,12 +1,13 @@
 """`mtpcheck replay`: does one stored scenario still show its finding?"""
 
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends._engines import Engine
+from mtpcheck.backends.server._address import is_url
 from mtpcheck.laws._base import Judgement
 from mtpcheck.laws._registry import LAWS, Scenario
 from mtpcheck.laws._search import key_of
@@ -35,6 +36,19 @@ def scenario_of(replay: Replay) -> Any:
         return from_json(kind, replay.scenario, "scenario")
     except ValueError as error:
         raise UsageError(f"the replay file's scenario is not valid: {error}") from None
+
+
+def with_other_side(replay: Replay, against: str | None) -> Replay:
+    """A comparison's second engine. A server gets a key, so the user must name it, not a file."""
+    scenario = scenario_of(replay)
+    if not isinstance(scenario, CompareScenario):
+        if against:
+            raise UsageError("--against is for a finding of compare")
+        return replay
+    if is_url(scenario.against.engine) and not against:
+        raise UsageError("the file compares with a server; give its URL as --against")
+    other = scenario.against.elsewhere(against, None)
+    return replace(replay, scenario=asdict(replace(scenario, against=other)))
 
 
 def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress) -> Replayed:

@@ -102,12 +102,16 @@ class Session:
 
     def serve(self, scenario: dict[str, Any]) -> dict[str, Any]:
         """Each request's output and steps, with no judgement; or the engine's crash."""
-        from mtpcheck.laws.decoding._serve import serve
+        from mtpcheck.laws.decoding._serve import StalledError, serve
+        from mtpcheck.results._model import Finding
         from mtpcheck.scenarios._decoding import DecodingScenario
 
         parsed, driver = from_json(DecodingScenario, scenario), self._decoding()
         try:
             served = serve(driver, parsed.settings, parsed.named())
+        except StalledError as error:
+            stalled = Finding("compare", "stalled", "error", str(error), subject="finish_reason")
+            return {"crash": asdict(stalled)}
         except Exception as error:
             return {"crash": asdict(self._tree.crash("compare", error))}
         turns = [asdict(turn) for step in served.steps for turn in step.turns]

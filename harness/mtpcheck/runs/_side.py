@@ -7,8 +7,8 @@ from typing import Any
 from mtpcheck.compare._side import Answer, CrashError, Tokens
 from mtpcheck.results._model import Finding
 from mtpcheck.results._records import from_json
-from mtpcheck.runs._law_run import ask_reach
-from mtpcheck.runs._worker import Worker
+from mtpcheck.runs._law_run import ask_reach, finding_of_loss
+from mtpcheck.runs._worker import Worker, WorkerLostError
 from mtpcheck.scenarios._batch import NAMES
 from mtpcheck.scenarios._decoding import DecodingScenario, Request, Settings
 from mtpcheck.scenarios._decoding_plan import fitted
@@ -60,12 +60,17 @@ class WorkerSide:
     def _serve(self, requests: Sequence[Request]) -> list[Answer]:
         settings, logprobs, _ = _WAYS[self._way]
         if not logprobs:
+            self.doubts.add("after a crash, logprobs were not compared")
             requests = [replace(r, params=replace(r.params, logprobs=None)) for r in requests]
         scenario = fitted(self.choices, DecodingScenario(settings, tuple(requests)))
         self._settings = scenario.settings
-        served = self._worker.ask("serve", slow=True, scenario=asdict(scenario))
+        try:
+            served = self._worker.ask("serve", slow=True, scenario=asdict(scenario))
+        except WorkerLostError as error:
+            served = {"crash": asdict(finding_of_loss("compare", error, self._worker))}
         if "crash" in served:
             crash = from_json(Finding, served["crash"])
             raise CrashError(replace(crash, steps=tuple(scenario.steps()[:1])))
         self.doubts.update(served["doubts"])
-        return [from_json(Answer, answer) for answer in served["answers"]]
+        known = {"has_logprobs": logprobs, "may_stop": self.choices["stops_early"]}
+        return [from_json(Answer, answer | known) for answer in served["answers"]]

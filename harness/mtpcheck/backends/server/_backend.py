@@ -11,6 +11,7 @@ import numpy as np
 
 from mtpcheck.backends._base import Backend, Options, UnsupportedError
 from mtpcheck.backends._serving import DecodingDriver, Output, Server, Step
+from mtpcheck.backends.server._address import key_variable
 from mtpcheck.backends.server._client import Client
 from mtpcheck.backends.server._dialects import TAKES, acceptance, read_output, request_body
 from mtpcheck.scenarios._decoding import Settings
@@ -34,7 +35,8 @@ class ServerBackend(Backend):
 
     def __init__(self, options: Options) -> None:
         self._driver = _Driver(options)
-        self.runner = f"{self._driver.dialect} API, model {self._driver.name}"
+        name = self._driver.client.quoted(self._driver.name)
+        self.runner = f"{self._driver.dialect} API, model {name}"
 
     def decoding(self) -> DecodingDriver:
         return self._driver
@@ -48,9 +50,8 @@ class _Driver(DecodingDriver):
         assert options.url is not None
         self._settings = settings = options.engine_args
         self._concurrency = settings.get("concurrency", 8)
-        self.client = Client(
-            options.url, settings.get("timeout", 50), settings.get("retries", 3), self._concurrency
-        )
+        limits = settings.get("timeout", 50), settings.get("retries", 3), self._concurrency
+        self.client = Client(options.url, *limits, key_variable(settings))
         self.name, self.dialect = self._identify(settings.get("name"))
         self._ids, self.vocab_size = _vocabulary(options.model)
         self.eos: Sequence[int] = ()
@@ -88,7 +89,7 @@ class _Driver(DecodingDriver):
         """A server does not say its dtype. One of 16 bits has logits on a coarse grid, or
         logprobs that change with the batch."""
         if "dtype" in self._settings:
-            return 2e-4 if self._settings["dtype"] in ("float32", "fp32") else 0.5
+            return 2e-4 if self._settings["dtype"] == "float32" else 0.5
         asked = [(range(3, 5 + 3 * n), 4, Params(logprobs=5)) for n in range(4)]
         together, alone = self.complete(asked), self.complete(asked[-1:])
         tops = [entry.top_logprobs for output in together for entry in output.logprobs]
@@ -107,7 +108,8 @@ class _Driver(DecodingDriver):
         name = str(wanted or next(iter(owners), ""))
         if name not in owners or (len(owners) > 1 and not wanted):
             raise UnsupportedError(
-                f"the server has the models {list(owners)!r:.200}; choose one with name=MODEL"
+                f"the server has the models [{self.client.quoted(', '.join(owners))}]; "
+                "choose one with name=MODEL"
             )
         return name, owners[name] if owners[name] in TAKES else "openai"
 

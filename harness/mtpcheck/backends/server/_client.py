@@ -8,7 +8,6 @@ from typing import Any
 import urllib3
 
 from mtpcheck.backends._base import UnsupportedError
-from mtpcheck.backends.server._address import KEY_VARIABLE
 
 _BUSY = (408, 429, 502, 503, 504)
 _MOST_BYTES = 64 << 20
@@ -17,11 +16,13 @@ _MOST_BYTES = 64 << 20
 class Client:
     """It follows no redirect and uses no proxy, so the key goes to the named host alone."""
 
-    def __init__(self, url: str, timeout: float, retries: int, connections: int) -> None:
-        self._url, self._timeout = url, timeout
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+    def __init__(
+        self, url: str, timeout: float, retries: int, connections: int, variable: str
+    ) -> None:
+        self._url, self._timeout, self._variable = url, timeout, variable
+        self._key = os.environ.get(variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise UnsupportedError(f"{KEY_VARIABLE} has a character that no header can hold")
+            raise UnsupportedError(f"{self._variable} has a character that no header can hold")
         retry = urllib3.Retry(
             retries,
             allowed_methods=None,
@@ -53,7 +54,7 @@ class Client:
             return [self._parsed(text, "/completions")]
         events = [line[5:].strip() for line in text.split("\n") if line.startswith("data:")]
         if "[DONE]" not in events:
-            raise UnsupportedError(f"the server's stream broke off: {self._quoted(text[-200:])}")
+            raise UnsupportedError(f"the server's stream broke off: {self.quoted(text)}")
         return [self._parsed(e, "/completions") for e in events[: events.index("[DONE]")]]
 
     def _exchange(self, method: str, url: str, body: dict[str, Any] | None = None) -> str:
@@ -69,31 +70,27 @@ class Client:
                     raise UnsupportedError(f"the reply from {url} did not end in time")
             reply.release_conn()
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            cause = self._quoted(str(getattr(error, "reason", None) or error))
+            cause = self.quoted(str(getattr(error, "reason", None) or error))
             raise UnsupportedError(f"no answer from {url}: {cause}") from None
         text = data.decode(errors="replace")
         if reply.status == 200:
             return text
-        problem = f"{url} answered {reply.status}: {self._quoted(text)}"
+        problem = f"{url} answered {reply.status}: {self.quoted(text)}"
         if reply.status in (401, 403):
-            problem += f". Put its key in {KEY_VARIABLE}"
+            problem += f". Put its key in {self._variable}"
         raise UnsupportedError(problem)
 
     def _parsed(self, text: str, path: str) -> Any:
         try:
-            value = json.loads(text, object_hook=self._without_key)
+            value = json.loads(text)
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict) or value.get("error"):
-            raise UnsupportedError(f"{self._url}{path} answered {self._quoted(text)}")
+            raise UnsupportedError(f"{self._url}{path} answered {self.quoted(text)}")
         return value
 
-    def _without_key(self, record: dict[str, Any]) -> dict[str, Any]:
-        """These fields reach the result."""
-        shown = record.keys() & {"id", "owned_by", "finish_reason"}
-        return record | {name: self._quoted(str(record[name])) for name in shown if record[name]}
-
-    def _quoted(self, text: str) -> str:
+    def quoted(self, text: str) -> str:
+        """A server's words, fit for a message."""
         escaped = json.dumps(self._key)[1:-1]
         for form in (self._key, escaped, escaped.replace("/", "\\/")) if self._key else ():
             text = text.replace(form, "<key>")

@@ -66,6 +66,7 @@ def read_output(pieces: Sequence[Any], params: Params, ids: Mapping[str, int]) -
             "the server gives no token ids, and no tokenizer tells them from its text; "
             "give --model the folder or name of its model"
         )
+    reason = reason if reason in ("stop", "length", "abort", None) else "another reason"
     own = own if params.logprobs is not None else []
     return Output(tokens, reason, own, drafts, accepted + rejected, accepted)
 

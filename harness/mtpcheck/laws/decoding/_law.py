@@ -51,6 +51,7 @@ class DecodingLaw(Law):
             "block_size": driver.pinned.get("block_size", driver.block_size),
             "effort": driver.effort,
             "lossy": driver.lossy,
+            "stops_early": driver.stops_early,
             "reference_settings": dict(driver.reference_settings),
             "vocab_size": driver.vocab_size,
             "eos": list(driver.eos),

@@ -12,7 +12,7 @@ from mtpcheck.report._text import count, finding_text, place, printable
 from mtpcheck.results import _json, _replay
 from mtpcheck.results._model import SOURCE_CHECKS, Finding
 from mtpcheck.results._records import read_versioned
-from mtpcheck.runs._replay import scenario_of
+from mtpcheck.runs._replay import with_other_side
 from mtpcheck.runs.bisect._git import Repository
 from mtpcheck.runs.bisect._probes import LawProbe, Probe, SourceProbe
 from mtpcheck.runs.bisect._search import Blame, Search
@@ -72,7 +72,7 @@ def _sought(
             raise UsageError(f"{_title(finding)} has no replay file, so no commit can be tested")
         file = file.parent / finding.replay
     replay = _replay.load_replay(file)
-    scenario_of(replay)
+    with_other_side(replay, None)
     law = LawProbe(repository, scratch, bad, replay, request.python, request.timeout)
     return law, replay.finding
 
