@@ -5,7 +5,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from mutation import operator_mutants
+from mutation import operator_mutants, survivors
 
 from mtpcheck.faults._catalogue import Edit
 from mtpcheck.faults._trial import open_bench
@@ -30,7 +30,8 @@ def main():
         sources = {name: (bench.worker.engine.package / name).read_text() for name in FILES}
         mutants = [(name, one) for name in FILES for one in operator_mutants(sources[name])]
         order = random.Random(0).sample(range(len(mutants)), len(mutants))
-        numbers, caught = args.only or order[: args.sample], 0
+        numbers, caught, excused = args.only or order[: args.sample], 0, 0
+        harmless = {text for group in survivors("reference") for text in group["lines"]}
         for number in numbers:
             name, mutant = mutants[number]
             with bench.injected([Edit(name, sources[name], mutant.source)]):
@@ -39,9 +40,12 @@ def main():
                 )
             caught += found is not None
             outcome = f"{found.check}/{found.rule}" if found else "SURVIVED"
+            line = mutant.source.splitlines()[mutant.line - 1].strip()
+            if not found and (f"drop {mutant.old}" if mutant.new == "pass" else line) in harmless:
+                outcome, excused = "harmless", excused + 1
             change = f"{name}:{mutant.line}  {mutant.old}  ->  {mutant.new}"
             print(f"{number:4} {outcome:<26} {change}", flush=True)
-    print(f"caught {caught} of {len(numbers)} (of {len(mutants)} mutants in all)")
+    print(f"caught {caught} of {len(numbers)}, {excused} harmless; {len(mutants)} in all")
 
 
 if __name__ == "__main__":

@@ -96,6 +96,7 @@ def _sweep(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
             replace(whole, stop="token", stop_at=at, params=Params(min_tokens=at + late))
             for at, late in ((2, 0), (2, 1), (3, 1))
         ]
+        ends.append(replace(whole, stop="sequence", stop_at=1, max_tokens=3))  # both in one run
         yield DecodingScenario(settings, tuple(ends))
         to_limit = [replace(whole, prompt=prompt(choices, seed, 1 + at)) for at in counts]
         yield DecodingScenario(replace(settings, max_len=8), tuple(to_limit))
@@ -112,7 +113,8 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         eos,
         replace(eos, min_tokens=4),
     ]
-    seeded = [Params(temperature=1.0, top_k=4, seed=seed + n) for n in range(3)] * choices["exact"]
+    seeded = [Params(temperature=1.0, top_k=k, seed=seed + n) for n, k in enumerate((4, 0, 4, 0))]
+    seeded *= choices["exact"]
     for some, busy in product((greedy, seeded), (False, True)):
         settings = Settings(
             drafts=2 + busy, mtp_layers=max(choices["mtp_layers"]) if busy else 1,

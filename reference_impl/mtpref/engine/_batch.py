@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from mtpref._config import EngineConfig
-from mtpref._params import SamplingParams
 from mtpref.engine._request import NO_TOKEN, Request
 
 # The three uniform draws that belong to each position of a request.
@@ -27,7 +26,6 @@ class PersistentBatch:
             return torch.zeros(config.max_num_seqs, *shape, dtype=dtype, device=config.device)
 
         self.request_ids: list[str | None] = [None] * config.max_num_seqs
-        self.params: list[SamplingParams | None] = [None] * config.max_num_seqs
         self.block_ids: list[list[list[int]] | None] = [None] * config.max_num_seqs
         self.batch_index = rows(torch.int64)  # the row that it had before the reorder
 
@@ -62,7 +60,6 @@ class PersistentBatch:
         row, params = self.request_ids.index(None), request.params
         self._clear(slice(row, row + 1))
         self.request_ids[row] = request.request_id
-        self.params[row] = params
         upload(self.token_ids[row], request.token_ids)
         upload(self.draft_script[row, request.prompt_len :], request.draft_script)
         # Assigning one element would wait for a GPU. Filling it does not.
@@ -94,7 +91,7 @@ class PersistentBatch:
     def remove(self, request_id: str) -> None:
         """Leave a gap, for `add` to fill or `condense` to close."""
         row = self.request_ids.index(request_id)
-        self.request_ids[row] = self.params[row] = self.block_ids[row] = None
+        self.request_ids[row] = self.block_ids[row] = None
 
     def set_blocks(self, row: int, block_ids: list[list[int]]) -> None:
         if block_ids != self.block_ids[row]:
