@@ -1,0 +1,45 @@
+"""The reference against each real engine on 50 prompts, and against itself in 16 bits on 200."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from mtpcheck.backends._checkpoints import tiny_checkpoint
+from mtpcheck.backends._engines import find_engine
+from mtpcheck.faults._catalogue import Edit, inject
+from mtpcheck.results._replay import EngineChoice
+
+# At one position in a hundred, by the token before and the position, the best token is barred.
+ONE_IN_A_HUNDRED = Edit(
+    "engine/_verifier.py",
+    "    if shape.features.random:\n",
+    "    before = batch.token_ids[:n].gather(1, positions - 1)\n"
+    "    struck = ((before * 31 + positions * 17) % 100 == 0)[..., None]\n"
+    "    adjusted = adjusted - 99 * (struck & (adjusted == adjusted.amax(-1, keepdim=True)))\n"
+    "    if shape.features.random:\n",
+)
+
+
+def compare(engine, prompts, *options):
+    with tempfile.TemporaryDirectory() as out:
+        words = ["compare", engine, "reference", "--num-prompts", prompts, "--profile", "quick"]
+        command = [sys.executable, "-m", "mtpcheck", *map(str, [*words, *options]), "--out", out]
+        return subprocess.run(command, check=False).returncode
+
+
+def main():
+    engines = sys.argv[1:] or ["vllm@0.29.0", "vllm@0.35.0", "fastdeploy@564c78d78"]
+    met = {engine: compare(engine, 50) == 0 for engine in engines}
+    half = ("--model", tiny_checkpoint(), "--left-arg", "dtype=bfloat16")
+    met["no alarm in bfloat16"] = compare("reference", 200, *half) == 0
+    with tempfile.TemporaryDirectory() as scratch:
+        inject([ONE_IN_A_HUNDRED], find_engine(EngineChoice()).package, Path(scratch))
+        met["an alarm for one token in a hundred"] = compare(scratch, 200, *half) == 1
+    for name, good in met.items():
+        print(f"{name}: {'met' if good else 'MISSED'}")
+    return 0 if all(met.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
