@@ -107,6 +107,7 @@ def main():
         runs = {
             "mtpref, no drafts": with_mtpref(folders["deep"], one, 0),
             "mtpref, 2 drafts": with_mtpref(folders["deep"], one, 2),
+            "mtpref, 3 drafts": with_mtpref(folders["deep"], one, 3),
         }
         met.append(race("one request, deep checkpoint", runs, 1.5, args.repeats))
     return 0 if all(met) else 1
