@@ -127,6 +127,8 @@ class DecodingDriver(ABC):
     adjusts_drafts: bool
     #: Whether it verifies only the first drafts when it is short of tokens, blocks or length.
     trims_drafts = False
+    #: Whether it drafts nothing once the drafts would not all fit a request's limit.
+    stops_drafting = False
     #: Features that no scenario can have, each with the reason. Scenarios are stripped of those
     #: that are a field of `Settings`, `Params` or `Request`, or "chunked_prefill".
     out_of_reach: Mapping[str, str] = {}

@@ -92,12 +92,13 @@ def _sweep(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         ends += [
             replace(whole, stop="sequence" if fast else "token", stop_at=1 + at) for at in counts
         ]
-        ends += [
+        early = [
             replace(whole, stop="token", stop_at=at, params=Params(min_tokens=at + late))
             for at, late in ((2, 0), (2, 1), (3, 1))
         ]
         ends.append(replace(whole, stop="sequence", stop_at=1, max_tokens=3))  # both in one run
         yield DecodingScenario(settings, tuple(ends))
+        yield DecodingScenario(settings, tuple(early))  # apart, so that neither hides the other
         to_limit = [replace(whole, prompt=prompt(choices, seed, 1 + at)) for at in counts]
         yield DecodingScenario(replace(settings, max_len=8), tuple(to_limit))
 

@@ -13,7 +13,8 @@ from mtpcheck.scenarios._params import Params
 
 _SPECULATION = "speculative_config"
 _LOSSLESS = "target_match"
-_BLOCK, _SLOTS_AHEAD = 64, 12  # FastDeploy's defaults
+_BLOCK, _SLOTS_AHEAD, _BLOCKS_AT_A_TIME = 64, 12, 2  # the defaults of FastDeploy's server
+_SMALLEST_BLOCK = 8  # two of less would not hold the drafts that a request waits for
 
 
 class Arguments:
@@ -30,7 +31,22 @@ class Arguments:
         self.shape = json.loads((Path(model) / "config.json").read_text())
         self.dtype = self.given.get("dtype", "bfloat16" if on_gpu else "float32")
         #: The kernels take one block size. Smaller blocks bring their edges into short prompts.
-        self.block_size = self.given.get("block_size", _BLOCK if on_gpu else 8)
+        self.block_size = self.given.get("block_size", _BLOCK if on_gpu else _SMALLEST_BLOCK)
+        self._refuse_what_is_not_driven()
+
+    def _refuse_what_is_not_driven(self) -> None:
+        graphs = self.given.get("graph_optimization_config")
+        asked = {
+            f"blocks of less than {_SMALLEST_BLOCK}": self.block_size < _SMALLEST_BLOCK,
+            "a method other than mtp": self.speculation.get("method", "mtp") != "mtp",
+            "CUDA graphs": isinstance(graphs, dict) and graphs.get("use_cudagraph", True),
+            "prefill and decode apart": self.given.get("splitwise_role", "mixed") != "mixed",
+            "more than one worker": any(
+                value != 1 for name, value in self.given.items() if name.endswith("_parallel_size")
+            ),
+        }
+        if refused := [what for what, wanted in asked.items() if wanted]:
+            raise UnsupportedError(f"the FastDeploy adapter does not drive {' or '.join(refused)}")
 
     @property
     def lossy(self) -> str | None:
@@ -49,8 +65,8 @@ class Arguments:
         head = Path(self.model) / "mtp"
         speculation = {
             "model": str(head) if head.is_dir() else self.model,
-            "enable_draft_logprob": draft_logprobs,
             **self.speculation,
+            "enable_draft_logprob": draft_logprobs,
             "method": "mtp",
             "num_speculative_tokens": drafts,
             "num_model_steps": drafts,
@@ -59,14 +75,15 @@ class Arguments:
             "model": self.model,
             "dtype": self.dtype,
             "block_size": self.block_size,
+            "enc_dec_block_num": _BLOCKS_AT_A_TIME,
             "eos_tokens_lens": 1,
             "ori_vocab_size": self.shape["vocab_size"],
             "load_choices": "default_v1",
             "logits-processors": biased and "LogitBiasLogitsProcessor",
-            "enable_logprob": draft_logprobs or any(p.logprobs is not None for p in requests),
             "graph_optimization_config": {"use_cudagraph": False},
             _SPECULATION: speculation if drafts else False,
             **self.given,
+            "enable_logprob": draft_logprobs or any(p.logprobs is not None for p in requests),
             **chosen,
         }
         words = []

@@ -34,6 +34,8 @@ _OUT_OF_REACH = {
 
 class FastDeployDecoding(DecodingDriver):
     adjusts_drafts = False
+    stops_drafting = True
+    effort = 0.5
     eos = ()
     reference_settings = {"mask_first_embedding": False}  # noqa: RUF012
 
@@ -49,6 +51,7 @@ class FastDeployDecoding(DecodingDriver):
             self.pinned["drafts"] = arguments.speculation["num_speculative_tokens"]
         self.out_of_reach = dict(_OUT_OF_REACH)
         if arguments.lossy:
+            self.lossy = arguments.lossy
             self.out_of_reach["temperature"] = f"with {arguments.lossy}, a seed fixes no output"
         if not on_gpu:
             self.out_of_reach["verify_draft_tokens"] = NOT_TESTED

@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from fastdeploy.model_executor.model_loader import get_model_loader
 
-from mtpcheck.backends._base import Array
+from mtpcheck.backends._base import Array, UnsupportedError
 
 _SPARE = 4  # kernels read logits four at a time
 
@@ -44,9 +44,14 @@ class Checkpoint(Networks):
         self._first = self._first or named
         named.update(self._first | named)
         if role not in self._loaded:
-            model = self._loaded[role] = get_model_loader(fd_config.load_config).load_model(
-                fd_config
-            )
+            try:
+                model = get_model_loader(fd_config.load_config).load_model(fd_config)
+            except Exception as error:
+                said = f"{type(error).__name__}: {error!s:.300}"
+                raise UnsupportedError(
+                    f"FastDeploy cannot load the {role} model: {said}"
+                ) from error
+            self._loaded[role] = model
             if len(self._loaded) == 1:  # the drafter uses the target's head
                 model.lm_head.register_forward_post_hook(lambda _, __, logits: self.widened(logits))
         return self._loaded[role]

@@ -6,6 +6,7 @@ import numpy as np
 import paddle
 from fastdeploy.engine import request as requests
 from fastdeploy.engine.sched import resource_manager_v1
+from fastdeploy.model_executor import utils as model_utils
 from fastdeploy.model_executor.layers.sample import logprobs
 from fastdeploy.spec_decode import mtp
 from fastdeploy.worker import gpu_model_runner
@@ -27,6 +28,8 @@ def make_runner(config: Any, networks: Networks, on_gpu: bool, reorder: bool = F
     for module in (gpu_model_runner, mtp, resource_manager_v1):
         module.IPCSignal = _Signal
     gpu_model_runner.get_model_loader = mtp.get_model_loader = lambda load_config: networks
+    if not on_gpu:
+        model_utils._support_new_h2d = False  # or the loader starts a process to find out
     paddle.set_default_dtype(config.model_config.dtype)
     runner = gpu_model_runner.GPUModelRunner(config, "gpu:0" if on_gpu else "cpu", 0, 0, 0)
     runner.encoder_cache = None

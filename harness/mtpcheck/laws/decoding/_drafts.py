@@ -25,8 +25,7 @@ def check_acceptance(
     proposed: list[int] = []
     for turn in turns:
         due = proposed[: len(turn.verified)] if trims else proposed
-        # An engine need not draft when the drafts would not all fit the request's limit.
-        excused = not turn.verified and (turn.prefill or done + drafts > expected.limit)
+        excused = not turn.verified and (turn.prefill or done > expected.drafts_until)
         drafts_due = done and turn.new_tokens and not excused
         if drafts_due and (turn.verified != due or len(proposed) != drafts):
             raise breach(
@@ -71,6 +70,16 @@ def wrong_draft(
     )
     spot = Spot(name, done + len(got) - 1, margin, round=done, drafts=got, clean_draft=expected[-1])
     return BreachError("wrong-draft", "draft_token_ids", message, expected, got, spot)
+
+
+def wrong_lead(name: str, done: int, drafts: list[int], clean: float, got: float) -> BreachError:
+    """The last of `drafts` is the right token, from logits that are not."""
+    message = (
+        f"With {done} tokens out, draft {len(drafts) - 1} in request {name}'s 'draft_token_ids' "
+        "leads its rival by another margin than with a clean cache, so the drafter's state is "
+        "wrong. The output stays right; acceptance falls."
+    )
+    return BreachError("wrong-draft", "draft_token_ids", message, round(clean, 4), round(got, 4))
 
 
 class CleanDrafts:

@@ -19,6 +19,8 @@ class Expected:
     limit: int  # of output tokens
     alone: Output  # as if nothing stopped it, for a few tokens past its limit if it may
     script: list[int]
+    #: With more tokens out than this, the engine rightly verifies no drafts.
+    drafts_until: int
 
 
 class Expectations:
@@ -45,11 +47,14 @@ class Expectations:
         elif request.stop == "token":
             params = replace(params, stop_token_ids=tuple(alone.tokens[end - 1 : end]))
             if params.min_tokens:  # which bans the stop token, and so changes the output
-                banning = replace(endless, stop_token_ids=params.stop_token_ids)
-                alone = self._alone(plain, request.prompt, length, banning)
+                endless = replace(endless, stop_token_ids=params.stop_token_ids)
+                alone = self._alone(plain, request.prompt, length, endless)
+        if plain.drafts and self._driver.stops_drafting:  # so the limit moves the last draws too
+            alone = self._alone(plain, request.prompt, limit, endless)
         accept = () if params.temperature else request.accept
         script = _script(alone.tokens, accept, settings.drafts, self._driver.vocab_size)
-        return Expected(request, params, limit, alone, script)
+        until = limit - settings.drafts * self._driver.stops_drafting
+        return Expected(request, params, limit, alone, script, until)
 
     def draft_logprobs(self, expected: Expected, settings: Settings) -> list[Logprob]:
         """Those that the request gets alone, with as many drafts."""

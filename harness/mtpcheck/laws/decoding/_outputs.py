@@ -54,7 +54,9 @@ def check_end(
         got = f"{len(output.tokens)} tokens: {output.tokens}"
         raise BreachError("wrong-end", "token_ids", message, f"{length} tokens", got, spot)
     # A stop on the very last token that the length allows is rightly called either.
-    if output.finish_reason not in (reason, "length" if length == expected.limit else reason):
+    # And an abort may come between the last token and the engine's word of the end.
+    reasons = [reason, *["length"] * (length == expected.limit), *["abort"] * aborted]
+    if output.finish_reason not in reasons:
         message = f"Request {name} has the wrong 'finish_reason'."
         raise BreachError("wrong-end", "finish_reason", message, reason, output.finish_reason, spot)
     params = expected.params

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mtpcheck.backends._serving import DecodingDriver, Turn
-from mtpcheck.laws.decoding._drafts import wrong_draft
+from mtpcheck.laws.decoding._drafts import wrong_draft, wrong_lead
 from mtpcheck.laws.decoding._expected import Expected
 from mtpcheck.laws.decoding._outputs import adjusts
 from mtpcheck.scenarios._decoding import Settings
@@ -13,6 +13,8 @@ from mtpcheck.scenarios._params import Params
 _Tokens = tuple[int, ...]
 _AT_ONCE = Settings().max_seqs
 _MOST_STEPS = 4  # from a prompt to its first drafts
+
+_NOISE_OF_A_LEAD = 5  # in tolerances: it is the difference of two logits, from two runs
 
 
 class Prefilled:
@@ -31,20 +33,25 @@ class Prefilled:
         for turn in turns:
             tokens += turn.new_tokens
             if turn.proposed and not turn.filler and 0 < len(tokens) < expected.limit:
-                proposals.append(((*prompt, *tokens[:-1]), tokens[-1], turn.proposed))
+                proposals.append(((*prompt, *tokens[:-1]), tokens[-1], turn))
         new = [before for before, _, _ in proposals if (plain, before) not in self._known]
         for start in range(0, len(new), _AT_ONCE):
             self._prefill(plain, new[start : start + _AT_ONCE])
-        for before, last, drafts in proposals:
+        for before, last, turn in proposals:
             clean, done = self._known.get((plain, before)), len(before) + 1 - len(prompt)
             if clean is None or clean.new_tokens != [last]:
                 continue  # a near tie in the target
+            drafts = turn.proposed
             usable = drafts[: expected.limit - done]  # a draft past the end is never used
             for place, (got, wanted) in enumerate(zip(usable, clean.proposed, strict=False)):
                 if clean.leads and clean.leads[place] < self._driver.tolerance:
                     break
                 if got != wanted:
                     raise wrong_draft(name, done, clean.proposed[: place + 1], drafts[: place + 1])
+                # A wrong state moves the drafter's logits long before it changes a draft.
+                leads = [side.leads[place] for side in (clean, turn) if side.leads]
+                if leads and max(leads) - min(leads) > _NOISE_OF_A_LEAD * self._driver.tolerance:
+                    raise wrong_lead(name, done, drafts[: place + 1], *leads)
 
     def _prefill(self, settings: Settings, prompts: Sequence[_Tokens]) -> None:
         length = 2 * (settings.drafts + 1)

@@ -67,7 +67,7 @@ class Operator:
         try:
             result = self._stand_in.function(*arrays)
         except (IndexError, ValueError) as error:
-            self._fail(f"would go outside a tensor: {error}")
+            self._fail(f"cannot work on these tensors: {error}")
         for tensor, array, before in copies:
             if not np.array_equal(array, before, equal_nan=array.dtype.kind == "f"):
                 tensor[:] = to_tensor(array, tensor).to(tensor.place)
@@ -75,7 +75,10 @@ class Operator:
 
     @cached_property
     def doubt(self) -> str | None:
-        return self._kernels.doubt(self.__name__, self._stand_in.sources)
+        sources = self._stand_in.sources
+        if self._stand_in.trivial and self._kernels.digest(sources) is None:
+            return None
+        return self._kernels.doubt(self.__name__, sources)
 
     @cached_property
     def _declared(self) -> Declared | None:

@@ -3,7 +3,13 @@
 import numpy as np
 
 from mtpcheck.backends._base import Array
-from mtpcheck.backends.fastdeploy.operators._ragged import clear, edges, filled, spread
+from mtpcheck.backends.fastdeploy.operators._ragged import (
+    clear,
+    edges,
+    filled,
+    one_thread_each,
+    spread,
+)
 from mtpcheck.backends.fastdeploy.operators._registry import (
     Flags,
     Ints,
@@ -26,7 +32,7 @@ def draft_model_preprocess(
     limits: Longs, drafts: LongRows, steps: int, only_prefills: bool,
 ) -> None:  # fmt: skip
     """The drafter is fed what the target emitted. It sits out if drafts would reach the limit."""
-    batch = len(lengths)
+    batch = one_thread_each(len(lengths))
     drafts[:batch, 1:] = _NONE
     near_end = (target_done + steps >= limits) & (not only_prefills)
     stopped[:batch] = idle = (target_stopped | near_end)[:batch]
@@ -78,7 +84,7 @@ def draft_model_update(
 ) -> None:  # fmt: skip
     """Each row that ran takes its draft, which is also what it is fed next."""
     ran = np.flatnonzero(lengths > 0)
-    tokens, live = sampled[: len(ran)], ~stopped[ran]
+    live = ~stopped[ran]
     first = live & (prefill[ran] > 0)
     later = live & ~first & (cached[ran] > 0)
     spent = done[ran] + 1 >= limits[ran]
@@ -87,8 +93,10 @@ def draft_model_update(
     rows, starting = ran[moving], first[moving]
     cached[rows] += np.where(starting, prefill[rows], lengths[rows])
     done[rows] += np.where(starting, 1, lengths[rows])
-    fed[rows, 0] = history[rows, np.where(starting, 1, done[rows])] = tokens[moving]
-    drafts[ran[offered], step + 1] = tokens[offered]
+    fed[rows, 0] = history[rows, np.where(starting, 1, done[rows])] = sampled[
+        np.flatnonzero(moving)
+    ]
+    drafts[ran[offered], step + 1] = sampled[np.flatnonzero(offered)]
     drafts[ran[~live | (later & spent)], step + 1] = fed[ran[~live], 0] = _NONE
     lengths[ran], prefill[ran] = live, 0
     busy[0] = (~live).sum() < len(lengths)

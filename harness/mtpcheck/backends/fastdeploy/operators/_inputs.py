@@ -16,13 +16,13 @@ _PADDING_TOKEN = 2
 _NOBODY = -1
 
 
-@stands_for("cpp_extensions.cc::CustomNumpyToTensor")
+@stands_for("cpp_extensions.cc::CustomNumpyToTensor", trivial=True)
 def custom_numpy_to_tensor(source: Array, target: Values) -> Array:
     target.reshape(-1)[: source.size] = source.ravel()
     return target
 
 
-@stands_for("set_data_ipc.cu")
+@stands_for("set_data_ipc.cu", trivial=True)
 def set_data_ipc(cache: Unused, name: str) -> None:
     """No other process maps the KV cache."""
 

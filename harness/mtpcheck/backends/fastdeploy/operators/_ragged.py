@@ -4,6 +4,8 @@ import numpy as np
 
 from mtpcheck.backends._base import Array
 
+_MOST_THREADS = 1024
+
 
 def edges(counts: Array) -> Array:
     """Where each request begins, and where the last ends."""
@@ -25,6 +27,13 @@ def filled(values: Array, size: int, filler: float, dtype: object = None) -> Arr
     result: Array = np.full((size, *values.shape[1:]), filler, dtype or values.dtype)  # type: ignore[call-overload]
     result[: len(values)] = values
     return result
+
+
+def one_thread_each(rows: int) -> int:
+    """Some kernels give each row a thread of one block, and refuse more rows than that has."""
+    if rows > _MOST_THREADS:
+        raise ValueError(f"{rows} rows are more than {_MOST_THREADS}")
+    return rows
 
 
 def clear(rows: Array | int, *fields: Array) -> None:

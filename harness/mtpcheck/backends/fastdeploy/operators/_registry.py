@@ -36,6 +36,8 @@ class StandIn:
     arity: int
     #: It writes to the queue between FastDeploy's processes, which is not used on any device.
     transport: bool
+    #: It decides nothing, so it is trusted where there is no C++ to read, as in a wheel.
+    trivial: bool
 
 
 #: An operator whose arguments have changed between commits has a stand-in for each count.
@@ -43,12 +45,13 @@ STAND_INS: dict[str, list[StandIn]] = {}
 
 
 def stands_for(
-    *sources: str, name: str = "", arity: int = 0, transport: bool = False
+    *sources: str, name: str = "", arity: int = 0, transport: bool = False, trivial: bool = False
 ) -> Callable[[F], F]:
     """`arity` is for a function that takes its last arguments as `*rest`."""
 
     def register(function: F) -> F:
-        stand_in = StandIn(function, sources, arity or function.__code__.co_argcount, transport)
+        count = arity or function.__code__.co_argcount
+        stand_in = StandIn(function, sources, count, transport, trivial)
         STAND_INS.setdefault(name or function.__name__, []).append(stand_in)
         return function
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mtpcheck.backends._base import Array
-from mtpcheck.backends.fastdeploy.operators._ragged import clear
+from mtpcheck.backends.fastdeploy.operators._ragged import clear, one_thread_each
 from mtpcheck.backends.fastdeploy.operators._registry import (
     Flags,
     IntRows,
@@ -105,6 +105,7 @@ def unified_update_model_status(
     stopped: Flags, lengths: Ints, paused: Flags, history: LongRows, prompt_lengths: Longs,
     done: Longs, ends: Longs, limits: Longs,
 ) -> None:  # fmt: skip
+    one_thread_each(len(stopped))
     running, end_tokens = ~(stopped | paused), ends.tolist()
     idle = np.flatnonzero(~running[: len(lengths)])
     stopped[idle] = True

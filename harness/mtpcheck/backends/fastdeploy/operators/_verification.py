@@ -3,6 +3,7 @@
 import numpy as np
 
 from mtpcheck.backends._base import Array
+from mtpcheck.backends.fastdeploy.operators._ragged import one_thread_each
 from mtpcheck.backends.fastdeploy.operators._registry import (
     Flags,
     FloatRows,
@@ -64,7 +65,7 @@ def verify_draft_tokens(
         allowed = [row[:n] for row, n in zip(candidates.tolist(), candidate_counts, strict=False)]
     # The kernel draws from a generator of its own, which no request's seed reaches.
     chances = np.random.default_rng(np.abs(done[:batch]).sum()).random(batch) * top_p[:batch]
-    emitted[:], counts[: len(emitted)] = -1, 0
+    emitted[:], counts[: one_thread_each(len(emitted))] = -1, 0
     for row in np.flatnonzero(~(stopped[:batch] | paused[:batch])).tolist():
         checks = not (reject_all or prefill[row] or reasoning[row] == 1)
         offered, first = drafts[row, 1 : max(lengths[row] * checks, 1)].tolist(), int(starts[row])

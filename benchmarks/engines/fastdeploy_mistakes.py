@@ -1,0 +1,82 @@
+"""Puts each mistake of fastdeploy_mistakes.toml into a scratch copy of FastDeploy.
+
+The scenarios are those of the `ci` profile with seed 0. FastDeploy has bugs of its own, so a
+mistake counts as caught only by a scenario in which the unchanged commit shows nothing.
+"""
+
+import argparse
+import shutil
+import tempfile
+import tomllib
+from functools import cache
+from pathlib import Path
+
+from mtpcheck.backends._engines import find_engine
+from mtpcheck.laws._search import StopSearch
+from mtpcheck.results._replay import EngineChoice
+from mtpcheck.runs._law_run import ask_judgement, run_law
+from mtpcheck.runs._worker import Worker
+
+COMMIT = "fastdeploy@564c78d78"
+LAWS = ("decoding", "sampling", "metadata")
+ONLY_ACCEPTANCE = ("wrong-draft", "wrong-acceptance")  # judged once all tokens are right
+
+
+def edited(text, mistake):
+    start = text.index(mistake["after"])
+    at = text.index(mistake["old"], start)
+    return text[:at] + mistake["new"] + text[at + len(mistake["old"]) :]
+
+
+@cache
+def sound_scenarios(law, log):
+    explored = {}
+
+    def stop_before_shrinking(search):
+        if search.stage == "shrinking":
+            raise StopSearch("explored")
+        explored.update(search.judgements)
+
+    with Worker(find_engine(EngineChoice(COMMIT)), log, timeout=600) as worker:
+        run_law(worker, law, "ci", 0, stop_before_shrinking)
+    return [scenario for scenario, judgement in explored.items() if not judgement.findings]
+
+
+def first_finding(engine, laws, log):
+    for law in laws:
+        scenarios = sound_scenarios(law, log)
+        with Worker(engine, log, timeout=600) as worker:
+            for number, scenario in enumerate(scenarios, 1):
+                for finding in ask_judgement(worker, law, scenario).findings:
+                    return finding, f"{law}/{finding.rule} in case {number} of {len(scenarios)}"
+    return None, "MISSED"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", type=int, help="numbers of mistakes, from 1")
+    only = parser.parse_args().only
+    mistakes = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["mistake"]
+    sound, findings = find_engine(EngineChoice(COMMIT)), []
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(sound.package, Path(scratch, "fastdeploy"))
+        Path(scratch, "custom_ops").symlink_to(sound.root / "custom_ops")
+        engine = find_engine(EngineChoice(scratch, sound.python))
+        for number, mistake in enumerate(mistakes, 1):
+            if only and number not in only:
+                continue
+            path = copy / mistake["file"]
+            before = path.read_text()
+            path.write_text(edited(before, mistake))
+            laws = dict.fromkeys([mistake.get("law", LAWS[0]), *LAWS])
+            finding, outcome = first_finding(engine, laws, Path(scratch, "worker.log"))
+            path.write_text(before)
+            findings.append((mistake, finding))
+            print(f"{number:>2} {mistake['name']} ({mistake['part']}): {outcome}", flush=True)
+    caught = [(mistake, finding) for mistake, finding in findings if finding]
+    quiet = sum(m.get("only_acceptance", False) and f.rule in ONLY_ACCEPTANCE for m, f in caught)
+    print(f"caught {len(caught)} of {len(findings)}; {quiet} of them change only acceptance")
+
+
+if __name__ == "__main__":
+    main()

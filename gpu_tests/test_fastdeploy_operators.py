@@ -1,0 +1,71 @@
+"""FastDeploy on a GPU: each stand-in against its compiled operator, and the laws with none.
+
+FASTDEPLOY_PYTHON names an interpreter with paddlepaddle-gpu and a compiled FastDeploy.
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import mtpcheck
+import mtpref_testkit
+from mtpref.models._tiny import tiny_config, write_checkpoint
+
+pytestmark = pytest.mark.engine
+
+HARNESS = Path(mtpcheck.__file__).parent
+STAND_INS = json.loads((HARNESS / "backends/fastdeploy/operators/hashes.json").read_text())
+NOT_SHADOWED = {
+    "get_block_shape_and_split_kv_block": "its stand-in has nothing to do",
+    "set_data_ipc": "its stand-in has nothing to do",
+    "speculate_get_logits": "only draft logprobs reach it, and they crash",
+    "speculate_insert_first_token": "only draft logprobs reach it, and they crash",
+    **{name: "it only writes to a message queue" for name in STAND_INS if "save_output" in name},
+}
+
+
+@pytest.fixture(scope="module")
+def python(gpu):
+    if not os.environ.get("FASTDEPLOY_PYTHON"):
+        pytest.skip("not run: FASTDEPLOY_PYTHON does not name a compiled FastDeploy's interpreter")
+    return os.environ["FASTDEPLOY_PYTHON"]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(python, tmp_path_factory):
+    """The kernels need heads of 128."""
+    folder = tmp_path_factory.mktemp("checkpoint")
+    write_checkpoint(folder, tiny_config("glm4_moe", hidden_size=512))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shadow(python, checkpoint, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("shadow")
+    (scratch / "mtpcheck").symlink_to(HARNESS)  # and nothing else of this environment
+    script = Path(mtpref_testkit.__file__).with_name("fastdeploy_shadow.py")
+    environment = os.environ | {"PYTHONPATH": str(scratch)}
+    command = [python, script, scratch, checkpoint, "gpu"]
+    subprocess.run(command, cwd=scratch, env=environment, check=True, timeout=1200)
+    return json.loads((scratch / "shadow.json").read_text())
+
+
+@pytest.mark.parametrize("name", STAND_INS)
+def test_a_stand_in_does_what_its_operator_does(shadow, name):
+    if name in NOT_SHADOWED:
+        pytest.skip(f"not run: {NOT_SHADOWED[name]}")
+    if name not in shadow["calls"]:
+        pytest.skip("not run: this FastDeploy did not call it")
+    assert not [place for place in shadow["differences"] if place.startswith(f"{name}:")]
+
+
+def test_the_laws_run_on_the_real_kernels(python, checkpoint, checked):
+    options = ("--model", checkpoint, "--device", "gpu", "--profile", "quick")
+    done = checked(
+        "run", "fastdeploy", "--python", python, "--checks", "decoding,sampling", *options
+    )
+    assert "not-run" not in done.verdicts.values()
+    assert not any("NumPy" in text for text in done.run.engine.stand_ins)

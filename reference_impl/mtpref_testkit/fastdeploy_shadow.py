@@ -1,0 +1,120 @@
+"""Hold mtpcheck's stand-ins against FastDeploy's compiled operators, under FastDeploy's Python.
+
+Usage: python fastdeploy_shadow.py SCRATCH CHECKPOINT DEVICE; writes SCRATCH/shadow.json.
+
+FastDeploy serves requests, and each call of an operator is made again on its stand-in, with a copy
+of the arguments on the host. What the two return, and what they leave in their arguments, must
+agree. With DEVICE `cpu` the stand-ins are held against themselves, which tests this script.
+"""
+
+import collections
+import importlib
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mtpcheck.backends._base import Options
+from mtpcheck.backends.fastdeploy._backend import FastDeployBackend
+from mtpcheck.laws.decoding._serve import serve
+from mtpcheck.scenarios._decoding import Request, Settings
+from mtpcheck.scenarios._params import Params
+
+#: These plan thread blocks or share memory, and a stand-in does neither.
+NOT_COMPARED = ("get_block_shape_and_split_kv_block", "set_data_ipc")
+#: Outputs that a kernel leaves unwritten, and arguments that it uses as scratch, by position.
+UNSPECIFIED = {
+    "moe_expert_dispatch": {"output 5", "output 6", "output 7"},
+    "append_attention": {"argument 0"},
+}
+TOLERANCE = 0.05  # for 16-bit values
+
+
+class Shadow:
+    def __init__(self, real, stand_in, calls, differences):
+        self.real, self.stand_in, self.__name__ = real, stand_in, stand_in.__name__
+        self.calls, self.differences = calls, differences
+
+    def __call__(self, *args, **kwargs):
+        copies = [on_host(value) for value in args]
+        expected = self.real(*args, **kwargs)
+        got = self.stand_in(*copies, **kwargs)
+        # With no tokens to pack, the kernels return before they write anything.
+        if self.__name__ in ("get_padding_offset", "speculate_pre_process") and not len(got[0]):
+            return expected
+        self.calls[self.__name__] += 1
+        pairs = {f"argument {n}": pair for n, pair in enumerate(zip(args, copies, strict=True))}
+        outputs = zip(listed(expected), listed(got), strict=False)
+        pairs |= {f"output {n}": pair for n, pair in enumerate(outputs)}
+        for place, (theirs, ours) in pairs.items():
+            if place not in UNSPECIFIED.get(self.__name__, ()) and not agree(theirs, ours):
+                self.differences[f"{self.__name__}: {place}"] += 1
+        return expected
+
+
+def on_host(value):
+    return value.clone().cpu() if hasattr(value, "place") else value
+
+
+def listed(result):
+    return result if isinstance(result, list | tuple) else [result]
+
+
+def agree(theirs, ours):
+    """A stand-in writes NaN where its kernel writes nothing."""
+    from mtpcheck.backends.fastdeploy.operators._tensors import copied
+
+    if not (hasattr(theirs, "place") and hasattr(ours, "place")):
+        return True
+    theirs, ours = copied(theirs).ravel(), copied(ours).ravel()
+    if theirs.shape != ours.shape or ours.dtype.kind != "f":
+        return np.array_equal(theirs, ours)
+    written = ~np.isnan(ours)
+    return np.allclose(theirs[written], ours[written], rtol=TOLERANCE, atol=TOLERANCE)
+
+
+def shadow_operators(package, calls, differences):
+    """Modules that have imported an operator by name get its shadow too."""
+    from mtpcheck.backends.fastdeploy.operators._calls import operators
+    from mtpcheck.backends.fastdeploy.operators._source import Kernels
+
+    compiled = importlib.import_module("fastdeploy.model_executor.ops.gpu")
+    modules = [module for name, module in sys.modules.items() if name.startswith("fastdeploy.")]
+    for stand_in in operators(Kernels(package), set()):
+        real = vars(compiled).get(stand_in.__name__)
+        if real is None or stand_in.transport or stand_in.__name__ in NOT_COMPARED:
+            continue
+        shadow = Shadow(real, stand_in, calls, differences)
+        for module in filter(None, modules):
+            vars(module).update({n: shadow for n, value in vars(module).items() if value is real})
+
+
+def workload(driver):
+    size = driver.block_size
+    sampled = Params(temperature=0.8, top_k=5, top_p=0.9, min_p=0.05, seed=1, logprobs=2)
+    requests = {
+        "A": Request(tuple(range(3, size + 9)), 12, sampled),
+        "B": Request((9, 8, 7), size, Params(repetition_penalty=1.3, min_tokens=2)),
+        "C": Request((5, 6), 8, Params(stop_sequences=((4, 4),)), arrival=2),
+    }
+    for settings in (Settings(), Settings(2, async_scheduling=True, chunk=size)):
+        serve(driver, settings, requests)
+    serve(driver, Settings(3), {"A": replace(requests["A"], params=Params())})
+
+
+def main():
+    scratch, checkpoint, device = Path(sys.argv[1]), *sys.argv[2:4]
+    calls, differences = collections.Counter(), collections.Counter()
+    backend = FastDeployBackend(Options(scratch, device=device, checkpoint=checkpoint))
+    driver = backend.decoding()
+    shadow_operators(Path(sys.modules["fastdeploy"].__path__[0]), calls, differences)
+    workload(driver)
+    driver.arguments.speculation["verify_strategy"] = "topp"
+    serve(driver, Settings(2), {"A": Request((5, 6), 8)})
+    (scratch / "shadow.json").write_text(json.dumps({"calls": calls, "differences": differences}))
+
+
+if __name__ == "__main__":
+    main()
