@@ -1,5 +1,7 @@
 """swap_states leaves three per-request fields behind. Runs on a CPU."""
 
+import inspect
+
 import _cpu  # noqa: F401
 import paddle
 from fastdeploy.worker.input_batch import InputBatch
@@ -22,4 +24,8 @@ batch = TwoRows()
 batch.swap_states(0, 1)
 fields = ("temperature", "logits_processors_args", "max_reply_lens", "req_ids")
 behind = [name for name in fields if batch[name].tolist() == [0, 1]]
-assert not behind, f"not swapped: {behind}"
+problems = [f"not swapped: {behind}"] * bool(behind)
+source = inspect.getsource(InputBatch)
+if "self.share_inputs[" in source and "self.share_inputs =" not in source:
+    problems.append("for a multimodal model it reads share_inputs, which is never set")
+assert not problems, "; ".join(problems)

@@ -129,6 +129,8 @@ class DecodingDriver(ABC):
     trims_drafts = False
     #: Whether it drafts nothing once the drafts would not all fit a request's limit.
     stops_drafting = False
+    #: Whether `Turn.leads` agree between sound runs, so that one that moves is a finding.
+    steady_leads = False
     #: Features that no scenario can have, each with the reason. Scenarios are stripped of those
     #: that are a field of `Settings`, `Params` or `Request`, or "chunked_prefill".
     out_of_reach: Mapping[str, str] = {}

@@ -35,6 +35,7 @@ _OUT_OF_REACH = {
 class FastDeployDecoding(DecodingDriver):
     adjusts_drafts = False
     stops_drafting = True
+    steady_leads = True
     effort = 0.5
     eos = ()
     reference_settings = {"mask_first_embedding": False}  # noqa: RUF012

@@ -50,7 +50,8 @@ class Prefilled:
                     raise wrong_draft(name, done, clean.proposed[: place + 1], drafts[: place + 1])
                 # A wrong state moves the drafter's logits long before it changes a draft.
                 leads = [side.leads[place] for side in (clean, turn) if side.leads]
-                if leads and max(leads) - min(leads) > _NOISE_OF_A_LEAD * self._driver.tolerance:
+                moved = max(leads) - min(leads) if leads and self._driver.steady_leads else 0
+                if moved > _NOISE_OF_A_LEAD * self._driver.tolerance:
                     raise wrong_lead(name, done, drafts[: place + 1], *leads)
 
     def _prefill(self, settings: Settings, prompts: Sequence[_Tokens]) -> None:
