@@ -87,8 +87,7 @@ class Search:
                 raise _OutOfTime
             return self._shows(None, scenario)
 
-        for scenario in planned:
-            self._findings(scenario)
+        self.play(planned)
         chosen = settings(
             max_examples=examples,
             database=None,
@@ -100,6 +99,10 @@ class Search:
         # Nothing counts as found, so that Hypothesis draws all its examples.
         with suppress(NoSuchExample, _OutOfTime):
             find(strategy, try_one, settings=chosen, random=Random(seed))
+
+    def play(self, scenarios: Iterable[Scenario]) -> None:
+        for scenario in scenarios:
+            self._findings(scenario)
 
     def shrink(self) -> None:
         self.stage = "shrinking"

@@ -18,6 +18,7 @@ from mtpcheck.laws._verdict import verdict_of
 from mtpcheck.results._model import CheckResult, Finding, Note
 from mtpcheck.results._records import from_json
 from mtpcheck.runs._worker import RefusedError, Worker, WorkerLostError
+from mtpcheck.scenarios._decoding_plan import second_tries
 from mtpcheck.scenarios._sources import SOURCES
 
 _MOST_LOSSES = 3  # each costs a restart of the engine, and a hang its whole time-out as well
@@ -79,6 +80,9 @@ def run_law(
         examples = math.ceil(LAWS[law].examples[profile] * reach.choices.get("effort", 1))
         try:
             search.explore(planned, source.drawn(reach.choices), examples, seed, draw_until)
+            if "features" in reach.choices and not search.witnesses:
+                had = [judgement.mix for judgement in search.judgements.values()]
+                search.play(second_tries(reach.choices, STRENGTH[profile], seed, had))
             search.shrink()
         finally:
             memory.update(search)

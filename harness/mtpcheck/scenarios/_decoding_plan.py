@@ -1,7 +1,7 @@
 """The decoding scenarios of a run: those that it always has, and those that Hypothesis draws."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from random import Random
@@ -10,12 +10,13 @@ from typing import Any
 from hypothesis import strategies as st
 
 from mtpcheck.scenarios._decoding import DecodingScenario, Request, Settings
-from mtpcheck.scenarios._mixes import Mix, covering_mixes
+from mtpcheck.scenarios._mixes import Mix, combinations_of, covering_mixes, held_by
 from mtpcheck.scenarios._params import Bias, Params, changed
 
 Choices = Mapping[str, Any]
 
 _LONGEST_PROMPT = 14
+_MOST_SECOND_TRIES = 8
 _PENALTIES = (
     {"repetition_penalty": 1.8},
     {"presence_penalty": -2.0},
@@ -38,6 +39,17 @@ def planned_decoding(choices: Choices, strength: int, seed: int) -> list[Decodin
     scenarios = [_busy(choices, mix, seed) for mix in mixes]
     scenarios += [*_sampled(choices, seed), _same_blocks(choices, seed), *_sweep(choices, seed)]
     return [fitted(choices, scenario) for scenario in scenarios]
+
+
+def second_tries(
+    choices: Choices, strength: int, seed: int, had: Iterable[Mix]
+) -> Iterator[DecodingScenario]:
+    """One feature can keep another from taking effect. What was missed is tried alone."""
+    features = choices["features"]
+    absent = combinations_of(features, strength, choices["excludes"]) - held_by(had, strength)
+    for some in sorted(absent, key=sorted)[:_MOST_SECOND_TRIES]:
+        mix = {name: values[0] for name, values in features.items()} | dict(some)
+        yield fitted(choices, _busy(choices, mix, seed + 1))
 
 
 def _busy(choices: Choices, mix: Mix, seed: int) -> DecodingScenario:
