@@ -59,9 +59,10 @@ THEIRS = f"""async () => {{ {PAINTED}
 
 def large_run(size: int) -> Run:
     run = load_run(SAMPLE / "night-3/result.json")
+    bugs = [f for f in run.findings if f.rule != "crash"]  # copies of a crash would show as one
     run.findings = [
         replace(f, subject=f"{f.subject} {n}", message=f"Case {n:05}: {f.message}")
-        for n, f in zip(range(size), cycle(run.findings))
+        for n, f in zip(range(size), cycle(bugs))
     ]
     return run
 
@@ -79,20 +80,27 @@ def write_theirs(run: Run, folder: Path) -> None:
     (folder / "test_findings.py").write_text(PEER_TESTS)
     command = [sys.executable, "-m", "pytest", "--html=peer.html", "--self-contained-html", "-rN"]
     subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL)
+    if not (folder / "peer.html").exists():
+        sys.exit("not run: pytest-html wrote no page; install the `bench` extra")
 
 
 def opening(browser: Browser, address: str, script: str, last: str) -> list[float]:
-    """In a new context, so with nothing cached."""
+    """The script's times with nothing cached, and the CPU time of the page's process."""
     with browser.new_context(offline=True) as context:
         page = context.new_page()
+        session = context.new_cdp_session(page)
+        session.send("Performance.enable")
         page.goto(address, timeout=0)
-        return list(page.evaluate(script, last))
+        times = page.evaluate(script, last)
+        metrics = {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}
+        return [*times, metrics["ProcessTime"]]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--findings", type=int, default=5000)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--alone", action="store_true", help="leave out pytest-html, which is slow")
     args = parser.parse_args()
     if (chromium := shutil.which("chromium")) is None:
         sys.exit("not run: chromium is not on PATH")
@@ -100,27 +108,28 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         ours, theirs = Path(scratch, "index.html"), Path(scratch, "peer.html")
         writing = write_ours(run, ours.parent)
-        write_theirs(run, ours.parent)
-        if not theirs.exists():
-            sys.exit("not run: pytest-html wrote no page; install the `bench` extra")
+        if not args.alone:
+            write_theirs(run, ours.parent)
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         times = [
             opening(browser, f"{ours.as_uri()}#findings", OURS, last)
-            + opening(browser, theirs.as_uri(), THEIRS, last)
+            + ([] if args.alone else opening(browser, theirs.as_uri(), THEIRS, last))
             for _ in range(args.repeats)
         ]
-        sizes = [f"{page.stat().st_size / 1e6:.1f} MB" for page in (ours, theirs)]
+        size = ours.stat().st_size / 1e6
         print(
             f"Chromium {browser.version}, {args.findings:,} findings, load {os.getloadavg()[0]:.1f}"
         )
-    print(f"pages: mtpcheck {sizes[0]}, written in {writing:.1f} s; pytest-html {sizes[1]}")
+    print(f"mtpcheck's page has {size:.1f} MB, and was written in {writing:.1f} s")
     columns = list(zip(*times, strict=True))
-    names = ("mtpcheck, list painted", "mtpcheck, last finding found", "pytest-html, list painted")
-    for name, column in zip(names, columns, strict=True):
+    names = ["mtpcheck, list painted", "mtpcheck, last finding found", "mtpcheck, CPU time"]
+    names += ["pytest-html, list painted", "pytest-html, CPU time"]
+    for name, column in zip(names, columns, strict=False):
         spread = f"{min(column):.2f} to {max(column):.2f}"
         print(f"{name:<30} {statistics.median(column):5.2f} s ({spread})")
-    listed, usable, peer = map(statistics.median, columns)
-    print(f"the list takes {listed / peer:.2f} of pytest-html's time")
+    listed, usable, _, *peer = map(statistics.median, columns)
+    if peer:
+        print(f"the list takes {listed / peer[0]:.2f} of pytest-html's time")
     return int(usable > TARGET)
 
 
