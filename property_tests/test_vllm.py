@@ -66,6 +66,12 @@ def test_source_checks_and_laws_agree_on_the_sink(found):
     assert (found.run.engine.version, found.run.engine.device) == ("0.29.0", "cpu")
 
 
+def test_making_every_builder_asks_for_no_other_host(found):
+    [builders] = [n.text for c in found.run.checks for n in c.notes if n.label == "builders"]
+    assert {"flash_attn", "gdn_attn", "triton_mla"} <= set(builders.split(", "))
+    assert "keeps vLLM from reaching" not in (found.out / "worker.log").read_text()
+
+
 def test_the_batch_has_only_the_two_bugs_of_the_allowed_tokens(found):
     assert {(f.rule, f.subject) for f in found.run.findings if f.check == "batch"} == {
         ("wrong-owner", "allowed_token_ids_mask_cpu_tensor in swap"),

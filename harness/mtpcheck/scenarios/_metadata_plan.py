@@ -17,12 +17,13 @@ def planned_metadata(
     choices: Mapping[str, Any], strength: int, seed: int
 ) -> list[MetadataScenario]:
     """Each kind of group alone, and before and after each other kind. Of many kinds, only the
-    strongest profile has every pair; the others pair each with itself and with the plainest."""
+    strongest profile has every pair; the others pair each with the plainest, or itself too."""
     kinds, step = choices["kinds"], (Span(20, 3), Span(0, 5))
     alone = [MetadataScenario((kind,), 0, (Span(0, 1),)) for kind in kinds]
     pairs = list(product(kinds, repeat=min(choices["most_groups"], 2)))
     if len(kinds) > _FEW_KINDS and strength < 3:
         pairs = [pair for pair in pairs if len({*pair, kinds[0]}) <= 2]
+        pairs = [pair for pair in pairs if strength > 1 or pair[-1] == kinds[0]]
     usual = alone + [MetadataScenario(pair, n % len(pair), step) for n, pair in enumerate(pairs)]
     return [replace(s, variant=v) for v in ("", *choices.get("variants", ())) for s in usual]
 

@@ -82,7 +82,8 @@ class BareRunners:
         config.compilation_config.static_forward_context.clear()
         with self.current(config), self.device:
             made = [make(config, layer_name(n)) for n, make in enumerate(layers)]
-        with self.current(config), _described(config, made):
+        runner.made_layers = made
+        with self.current(config), described(runner):
             groups = [_group(layer_name(n), layer, config) for n, layer in enumerate(made)]
             cache = caches.KVCacheConfig(_BLOCKS, kv_cache_tensors=[], kv_cache_groups=groups)
             if self.design == "v2":
@@ -105,9 +106,9 @@ class BareRunners:
 
 
 @contextmanager
-def _described(config: Any, layers: Sequence[Any]) -> Iterator[None]:
+def described(runner: Any) -> Iterator[None]:
     """Builders for latent attention look up their layer's sizes in the model's config."""
-    model = config.model_config
+    model, layers = runner.vllm_config.model_config, runner.made_layers
     with ExitStack() as stack:
         for layer in (layer for layer in layers if hasattr(layer, "kv_lora_rank")):
             for name in ("kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"):

@@ -30,6 +30,8 @@ class Engines:
 
         self.runner, self.on_host = runner, options.device != "cuda"
         self.model = options.checkpoint
+        # vLLM refuses to start unless its share of the GPU is free, and the tiny model needs none.
+        self._share = {} if options.model else {"gpu_memory_utilization": 0.2}
         #: What the user passes to `EngineArgs`.
         self.arguments = {k: v for k, v in options.engine_args.items() if k != "runner"}
         given = self.arguments.get("speculative_config", {})
@@ -53,6 +55,7 @@ class Engines:
             "use_tqdm_on_load": False,
             "enforce_eager": True,
             "dtype": "float32",
+            **self._share,
             **self.arguments,
             **fixed,
         }

@@ -3,9 +3,11 @@
 import importlib
 import os
 import re
+import socket
 import sys
+from functools import partial
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -50,9 +52,18 @@ def platform_plugin() -> str:
     return "mtpcheck.backends.vllm._platform.HostPlatform"
 
 
+def _on_loopback_only(resolve: Callable[..., Any], host: Any, *args: Any, **kwargs: Any) -> Any:
+    """Python's HTTP clients all come by here, so this holds for a switch that we do not know."""
+    if host not in (None, "localhost", "127.0.0.1", "::1"):
+        print(refusal := f"mtpcheck keeps vLLM from reaching {host}", file=sys.stderr)
+        raise socket.gaierror(refusal)
+    return resolve(host, *args, **kwargs)
+
+
 def _import(scratch: Path) -> Any:
     os.environ.update(_PRIVATE, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    socket.getaddrinfo = partial(_on_loopback_only, socket.getaddrinfo)
     return importlib.import_module("vllm")
 
 
@@ -94,6 +105,7 @@ def no_gpu_is_no_bug() -> Iterator[None]:
         yield
     except Exception as error:
         innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+        innermost = re.sub(r".*/(site-packages/|(?=vllm/))", "", innermost)
         lacking = type(getattr(error, "obj", None)).__module__
         signs = f"{error}\n{innermost}\n{lacking}"
         if os.environ.get("VLLM_PLUGINS") != "mtpcheck" or not _OF_A_GPU.search(signs):

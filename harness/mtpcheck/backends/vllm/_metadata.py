@@ -16,7 +16,7 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep, UnsupportedError
 from mtpcheck.backends._reflect import call_with
 from mtpcheck.backends._tiny import DRAFT_TOKENS
-from mtpcheck.backends.vllm._bare import NEWER, BareRunners, layer_name, new_request, prepared_step
+from mtpcheck.backends.vllm._bare import NEWER, BareRunners, described, layer_name, new_request, prepared_step
 from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.backends.vllm._layers import PLAIN, further_kinds
 from mtpcheck.scenarios._metadata import MOST_CONTEXT, MOST_QUERY, MetadataScenario, Span
@@ -76,7 +76,7 @@ class VllmMetadata(MetadataDriver):
             raise UnsupportedError(f"{type(error).__name__}: {error}") from error
 
         def build() -> Built:
-            with bare.current(), no_gpu_is_no_bug():
+            with bare.current(), described(runner), no_gpu_is_no_bug():
                 by_layer, drafter = run()
             return Built([by_layer[layer_name(n)] for n in range(len(scenario.groups))], drafter)
 
