@@ -5,10 +5,10 @@ import os
 import re
 import socket
 import sys
-from functools import partial
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 

@@ -16,7 +16,14 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from mtpcheck.backends._base import Built, MetadataDriver, MetadataStep, UnsupportedError
 from mtpcheck.backends._reflect import call_with
 from mtpcheck.backends._tiny import DRAFT_TOKENS
-from mtpcheck.backends.vllm._bare import NEWER, BareRunners, described, layer_name, new_request, prepared_step
+from mtpcheck.backends.vllm._bare import (
+    NEWER,
+    BareRunners,
+    described,
+    layer_name,
+    new_request,
+    prepared_step,
+)
 from mtpcheck.backends.vllm._host import no_gpu_is_no_bug
 from mtpcheck.backends.vllm._layers import PLAIN, further_kinds
 from mtpcheck.scenarios._metadata import MOST_CONTEXT, MOST_QUERY, MetadataScenario, Span
