@@ -44,6 +44,7 @@ _GARBAGE = 100.0  # a GPU's attention may multiply a slot that it skips by 0, so
 class VllmDecoding(DecodingDriver):
     adjusts_drafts = False
     trims_drafts = True
+    steady_leads = True
     block_size = 16
     effort = 0.3
 
