@@ -34,6 +34,7 @@ EVERYTHING = DecodingScenario(
 )  # fmt: skip
 CHUNKED = DecodingScenario(Settings(3, chunk=4), (Request((219, 101, 197, 230, 110, 13), 7),))
 SAMPLED = SamplingScenario((Params(temperature=1.0),), drafts=2, rounds=8, variant="sampled drafts")
+BANNING = SamplingScenario((Params(temperature=1.0, min_tokens=3, stop_token_ids=(3,)),), rounds=3)
 REUSED_ROW = BatchScenario(
     (Op("add", "A"), Op("condense"), Op("finish", "A"), Op("add", "B", plain=True)),
     variant="run by the v2 runner",
@@ -55,6 +56,7 @@ def features_not_in_effect(worker, scenario):
     assert judgement.findings == []
     assert {"an accepted draft", "a rejected draft"} <= set(judgement.judged)
     assert rules(worker, "sampling", SAMPLED) == []
+    assert rules(worker, "sampling", BANNING) == []
     assert "left to Triton's interpreter" not in worker.log.read_text()
     return {name for name, value in judgement.mix.items() if not value}
 

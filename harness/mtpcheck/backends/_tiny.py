@@ -30,7 +30,7 @@ _CONFIG = {
 }
 
 
-def write_config(folder: Path, **changes: int) -> str:
+def write_config(folder: Path, **changes: int | None) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(_CONFIG | changes))
     return str(folder)

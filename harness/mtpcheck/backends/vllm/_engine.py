@@ -98,9 +98,10 @@ class Engines:
 
 
 def weightless(folder: Path, vocab_size: int, length: int) -> str:
-    """A tiny model that is only a config. vLLM wants a layer of experts in it."""
+    """A tiny model that is only a config. vLLM wants a layer of experts in it, and would have
+    min_tokens ban its end token."""
     sizes = {"vocab_size": vocab_size, "max_position_embeddings": length}
-    return _tiny.write_config(folder, **sizes, first_k_dense_replace=0)
+    return _tiny.write_config(folder, **sizes, first_k_dense_replace=0, eos_token_id=None)
 
 
 def default_runner(options: Options) -> str:
