@@ -5,8 +5,12 @@ import os
 os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1", VLLM_NO_USAGE_STATS="1")
 
 import torch
-from vllm import SamplingParams
-from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
+from vllm.utils import torch_utils
+
+torch_utils.PIN_MEMORY = False  # pinning needs a GPU
+
+from vllm import SamplingParams  # noqa: E402
+from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch  # noqa: E402
 
 
 def add(batch, name, allowed):

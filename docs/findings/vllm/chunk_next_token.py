@@ -7,10 +7,14 @@ from types import SimpleNamespace
 os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1", VLLM_NO_USAGE_STATS="1")
 
 import torch
-from vllm import SamplingParams
-from vllm.v1.spec_decode.eagle import EagleProposer
-from vllm.v1.utils import CpuGpuBuffer
-from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
+from vllm.utils import torch_utils
+
+torch_utils.PIN_MEMORY = False  # pinning needs a GPU
+
+from vllm import SamplingParams  # noqa: E402
+from vllm.v1.spec_decode.eagle import EagleProposer  # noqa: E402
+from vllm.v1.utils import CpuGpuBuffer  # noqa: E402
+from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch  # noqa: E402
 
 CPU, PROMPT, CHUNK = torch.device("cpu"), [10, 11, 12, 13, 14, 15, 16, 17], 4
 request = CachedRequestState("A", PROMPT, [], SamplingParams(), None, ([1],), 0, [])
