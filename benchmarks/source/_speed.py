@@ -1,5 +1,6 @@
 """Wall time and memory, each beside a peer in the same run."""
 
+import ast
 import math
 import os
 import shutil
@@ -16,8 +17,12 @@ import _peers
 import psutil
 from _trees import Tree
 
-_EDITED = {"one file changed": "v1/worker/gpu/model_runner.py", "a hub changed": "config/vllm.py"}
-_MOST_SECONDS = 180
+# Each puts a line at the top of a method: the file, the method, the line.
+_EDITS = {
+    "a call added": ("v1/worker/gpu/model_runner.py", "execute_model", "self.get_model()"),
+    "a field added to the configuration": ("config/vllm.py", "__post_init__", "self.added_{} = 1"),
+}
+_MOST_SECONDS = 120
 
 
 class Cost(NamedTuple):
@@ -57,6 +62,14 @@ def _scan(*paths: str) -> list[str]:
     return [sys.executable, "-m", "mtpcheck", "scan", *paths, "--format", "json"]
 
 
+def _insert(file: Path, method: str, statement: str) -> None:
+    lines = file.read_text().splitlines(keepends=True)
+    nodes = ast.walk(ast.parse("".join(lines)))
+    first = next(n for n in nodes if isinstance(n, ast.FunctionDef) and n.name == method).body[0]
+    lines.insert(first.lineno - 1, f"{' ' * first.col_offset}{statement}\n")
+    file.write_text("".join(lines))
+
+
 def speed(tree: Tree, peers: Sequence[str], repeats: int) -> Iterator[str]:
     """The runs take turns, so that a busy moment hits all alike."""
     costs: dict[str, list[Cost]] = {}
@@ -67,9 +80,8 @@ def speed(tree: Tree, peers: Sequence[str], repeats: int) -> Iterator[str]:
             cache = root / f"cache-{turn}"
             runs = {"ty": cost(_peers.command("ty", [package]), root)}
             runs["cold scan"] = cost(_scan(package), root, cache)
-            for name, path in _EDITED.items():
-                with (root / package / path).open("a") as file:
-                    file.write(f"\n\ndef added_{turn}(runner):\n    return runner.get_model()\n")
+            for name, (path, method, line) in _EDITS.items():
+                _insert(root / package / path, method, line.format(turn))
                 runs[name] = cost(_scan(package), root, cache)
             for peer in (peer for peer in peers if peer != "ty" and turn == repeats - 1):
                 runs[peer] = cost(_peers.command(peer, [package]), root)

@@ -35,7 +35,8 @@ class Batches:
         self._program, self._checks, self._record = program, checks, record
         self._cache = Cache(enabled=False) if record else cache
         self._selected = program.index.layout.selected
-        self._footprints = Footprints(program.index)
+        self._footprints = Footprints(program.index, cache)
+        self._by_path = {program.index.relative(m.path): m for m in program.index.modules}
         common = (digest_of_code(*_CODE), self._footprints.surroundings, tuple(checks))
         self._setting = cache.key("setting", repr(common).encode())
 
@@ -77,7 +78,9 @@ class Batches:
         outcome = self._check(batch)
         if not outcome.skipped:
             key = self._key(batch)
-            states = [(tuple(self._footprints.take()), outcome.plain())]
+            cited = [place.path for each in outcome.findings for place in (each, *each.notes)]
+            whole = [*batch, *(self._by_path[path] for path in cited if path in self._by_path)]
+            states = [(tuple(self._footprints.take(whole)), outcome.plain())]
             self._cache.put(key, (states + (self._cache.get(key) or []))[:_STATES_KEPT])
         for module in batch:
             module.release()

@@ -158,7 +158,6 @@ def _is_patched(call: Call) -> bool:
     return any(
         value in related and not isinstance(value, Unknown | Outside)
         for module in modules
-        for target, name, *_ in module.flow.writes
-        if name == callee[2]
+        for target, _ in module.writes_to(callee[2])
         for value in inference.infer(module, target)
     )

@@ -50,7 +50,7 @@ class SkippedBases:
             and not hierarchy.owner(self._cls, "__getattr__")
             and not any(step.kind == "unknown" and step.name == "?" for step in self._steps)
             and not {"__dict__", "__class__"} & reads.keys()
-            and "setattr" not in self._init.module.header.called
+            and not self._init.module.calls_by_name("setattr")
         )
 
     @cached_property
@@ -89,8 +89,8 @@ class SkippedBases:
     def _is_set_from_outside(self, name: str) -> bool:
         inference = self._program.inference
         for module in self._program.index.assigners[name]:
-            for target, field, *_ in module.flow.writes:
-                values = inference.infer(module, target) if field == name else ()
+            for target, _ in module.writes_to(name):
+                values = inference.infer(module, target)
                 if self._cls in inference.classes_of(values) or Unknown in map(type, values):
                     return True
         return False

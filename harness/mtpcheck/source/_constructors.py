@@ -62,8 +62,8 @@ class Constructors:
             for value in self._decorator(cls.module, expr):
                 function = value.function if isinstance(value, Bound) else value
                 if isinstance(function, Function):
-                    makes_fields = "dataclass" in function.module.header.called
-                    if method in function.module.header.assigned or (
+                    makes_fields = function.module.calls_by_name("dataclass")
+                    if function.module.assigns(method) or (
                         makes_fields and cls.record.fields and method not in cls.record.members
                     ):
                         return True

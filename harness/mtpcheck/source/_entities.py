@@ -7,11 +7,14 @@ import marshal
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, TypeAlias
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._journal import Journal, noted
 from mtpcheck.source._signature import Signature
+
+# A piece of a file, such as ("function", 3). `_likeness` compares each kind.
+Part: TypeAlias = tuple[Any, ...]
 
 _KEEP_RESULT = frozenset(
     {"staticmethod", "classmethod", "property", "cached_property", "override", "final", "jit"}
@@ -26,6 +29,9 @@ _NO_SUMMARY = (
 
 class Module:
     """A file. Without a summary: a folder with no `__init__.py`, or a file that was not read."""
+
+    # To use one of these is to depend on all of the file. Its methods note just a part.
+    WHOLE: Final = frozenset({"header", "flow", "sites", "sites_by_function", "lines"})
 
     def __init__(
         self, journal: Journal, path: str, stem: str, summary: tuple[bytes, bytes, bytes] | None
@@ -45,7 +51,6 @@ class Module:
         ]
         self._definitions: ir.Definitions | None = None
         self._bodies: _Bodies | None = None
-        self._made: dict[int, Function] = {}
 
     @property
     def module(self) -> Module:
@@ -73,41 +78,65 @@ class Module:
         return {}
 
     @noted
-    def definitions(self) -> ir.Definitions:
+    def parts_read(self) -> set[Part]:
+        return set()
+
+    @noted
+    def _functions(self) -> dict[int, Function]:
+        return {}
+
+    def _defined(self, part: Part) -> ir.Definitions:
+        self.parts_read.add(part)
         if self._definitions is None:
             self._definitions = ir.Definitions._make(marshal.loads(self._summary[1]))
         return self._definitions
 
-    @noted
-    def _functions(self) -> dict[int, Function]:
-        return self._made
-
-    @noted
-    def _opened(self) -> _Bodies:
+    def _opened(self, part: Part | None = None) -> _Bodies:
+        if part:
+            self.parts_read.add(part)
         if self._bodies is None:
             self._bodies = _Bodies(ir.Flow._make(marshal.loads(self._summary[2])))
         return self._bodies
 
     @noted
     def flow(self) -> ir.Flow:
-        return self._opened.flow
+        return self._opened().flow
 
     @noted
     def sites(self) -> list[ir.Site]:
-        return self._opened.sites
+        return self._opened().sites
 
     @noted
     def sites_by_function(self) -> dict[int, list[ir.Site]]:
-        return self._opened.sites_by_function
+        return self._opened().sites_by_function
 
-    @noted
-    def writes_by_function(self) -> dict[int, list[ir.Write]]:
-        return self._opened.writes_by_function
+    def global_named(self, name: str) -> ir.Expr | None:
+        self.parts_read.add(("name", name))
+        return self._header.names.get(name)
+
+    def star_imports(self) -> list[ir.Expr]:
+        self.parts_read.add(("stars",))
+        return self._header.star_imports
+
+    def calls_by_name(self, name: str) -> bool:
+        self.parts_read.add(("called", name))
+        return name in self._header.called
+
+    def assigns(self, name: str) -> bool:
+        """Whether it sets such an attribute on an object other than `self`."""
+        self.parts_read.add(("assigned", name))
+        return name in self._header.assigned
 
     def calls_named(self, name: str) -> list[ir.Expr]:
         """Its calls, and uses of decorators, that end in a name."""
-        places = self.flow.by_name.get(name, ())
-        return [self.flow.sites[n][0] if n >= 0 else self.flow.decorations[~n] for n in places]
+        flow = self._opened(("calls", name)).flow
+        places = flow.by_name.get(name, ())
+        return [flow.sites[n][0] if n >= 0 else flow.decorations[~n] for n in places]
+
+    def writes_to(self, name: str) -> list[tuple[ir.Expr, ir.Expr]]:
+        """The object and the value of each `object.name = value`, but for `self`."""
+        writes = self._opened(("writes", name)).flow.writes
+        return [(write[0], write[2]) for write in writes if write[1] == name]
 
     @noted
     def lines(self) -> list[bytes]:
@@ -135,7 +164,9 @@ class Module:
     def function(self, number: int) -> Function:
         function = self._functions.get(number)
         if function is None:
-            record = tuple.__new__(ir.FunctionRecord, self.definitions.functions[number])
+            record = tuple.__new__(
+                ir.FunctionRecord, self._defined(("function", number)).functions[number]
+            )
             function = self._functions[number] = Function(self, number, record)
         return function
 
@@ -143,7 +174,7 @@ class Module:
         """The name by which an expression of this module calls a thing."""
         expr = ir.bare(expr)
         if expr[0] == ir.FUNC:
-            return str(self.definitions.functions[expr[1]][0])
+            return str(self._defined(("function", expr[1])).functions[expr[1]][0])
         if expr[0] in (ir.CLASS, ir.CLS):
             return self.classes[expr[1]].name
         if expr[0] == ir.UNION:
@@ -202,11 +233,11 @@ class Function:
 
     @property
     def sites(self) -> list[ir.Site]:
-        return self.module.sites_by_function.get(self.number, [])
+        return self.module._opened(("body", self.number)).sites_by_function.get(self.number, [])
 
     @property
     def writes(self) -> list[ir.Write]:
-        return self.module.writes_by_function.get(self.number, [])
+        return self.module._opened(("body", self.number)).writes_by_function.get(self.number, [])
 
 
 class Class:
@@ -228,6 +259,10 @@ class Class:
         self._guessed |= guessed
         if isinstance(base, Class):
             base._subclasses.append(self)
+
+    @property
+    def links(self) -> tuple[Class | str | bool, ...]:
+        return (*self._bases, self._guessed, *self._subclasses)
 
     @noted
     def record(self) -> ir.ClassRecord:
@@ -258,7 +293,8 @@ class Class:
         """Where its own methods set an attribute."""
         if name not in self.record.attributes:
             return []
-        return [ir.Store._make(each) for each in self.module.definitions.stores[self.number][name]]
+        stores = self.module._defined(("stores", self.number, name)).stores[self.number][name]
+        return [tuple.__new__(ir.Store, each) for each in stores]
 
     def method(self, name: str) -> Function | None:
         """The function of that name in its own body."""

@@ -16,9 +16,6 @@ class Journal:
     def __init__(self) -> None:
         self.opened: list[tuple[InModule, str]] = []  # an object, and its `noted` attribute
 
-    def modules(self) -> list[Module]:
-        return list(dict.fromkeys([holder.module for holder, _ in self.opened]))
-
     def clear(self) -> None:
         for holder, name in self.opened:
             delattr(holder, name)

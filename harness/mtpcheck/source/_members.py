@@ -120,12 +120,12 @@ class Members:
             return (Operator(name, None, self._index.built_for(module)),)
         if lazy := self._lazily_exported(module, name):
             return lazy
-        loads_names = module.was_read and "globals" in module.header.called
+        loads_names = module.was_read and module.calls_by_name("globals")
         return OUTSIDE if loads_names else NO_MEMBER
 
     def _lazily_exported(self, module: Module, name: str) -> Values:
         """What a module's `__getattr__` gives."""
-        hook = module.header.names.get("__getattr__")
+        hook = module.global_named("__getattr__")
         if hook is None or hook[0] != ir.FUNC:
             return ()
         found = []
@@ -136,12 +136,12 @@ class Members:
         return union(found)
 
     def _in_module(self, module: Module, name: str, seen: set[Module]) -> Values | None:
-        expr = module.header.names.get(name)
+        expr = module.global_named(name)
         if expr is not None:
             return self._inference.infer(module, expr)
         seen.add(module)
         found = []
-        for star in module.header.star_imports if not name.startswith("_") else ():
+        for star in module.star_imports() if not name.startswith("_") else ():
             source = self._index.find(module, star[1], star[2])
             if source and source not in seen and (values := self._in_module(source, name, seen)):
                 found.append(values)
@@ -299,14 +299,13 @@ class Members:
         modules = self._index.assigners[name]
         infer, found = self._inference.infer, []
         for module in modules if len(modules) <= _MOST_ASSIGNERS else ():
-            for target, field, value, *_ in module.flow.writes:
-                if field == name:
-                    owners = infer(module, target)
-                    related = {c for o in owners for c in self._inference.classes_of((o,))}
-                    if cls in related or related.intersection(self._hierarchy.family(cls)):
-                        found.append(infer(module, value))
-                    elif is_vague(owners):
-                        found.append(UNTYPED)
+            for target, value in module.writes_to(name):
+                owners = infer(module, target)
+                related = {c for o in owners for c in self._inference.classes_of((o,))}
+                if cls in related or related.intersection(self._hierarchy.family(cls)):
+                    found.append(infer(module, value))
+                elif is_vague(owners):
+                    found.append(UNTYPED)
         return union(found)
 
 

@@ -62,8 +62,8 @@ class Origins:
             return self._under(module, expr[1], expr[2])
         if tag == ir.UNION:
             return [origin for part in expr[1] for origin in self.of(module, part)]
-        if tag == ir.GLOBAL and expr[1] in module.header.names:
-            return self.of(module, module.header.names[expr[1]])
+        if tag == ir.GLOBAL and (bound := module.global_named(expr[1])):
+            return self.of(module, bound)
         if tag == ir.ATTR:
             return [
                 Origin(inner.value, inner.platforms & owner.platforms & _home_of(owner.value))
@@ -78,8 +78,8 @@ class Origins:
 
     def _member(self, owner: Value, name: str) -> list[Origin]:
         everything = self._inference.members.of(owner, name)
-        if isinstance(owner, Module) and name in owner.header.names:
-            return self.of(owner, owner.header.names[name])
+        if isinstance(owner, Module) and (bound := owner.global_named(name)):
+            return self.of(owner, bound)
         if not isinstance(owner, Instance):
             return [Origin(value, ALL) for value in everything]
         stores = [
