@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mtpcheck._files import cache_dir
 
 PEERS = ("ty", "pyrefly", "mypy")
+_MOST_SECONDS = 900
 
 _CODES = {
     "ty": r"\w+\[(?P<code>[\w-]+)\]",
@@ -61,7 +62,9 @@ def command(peer: str, paths: Sequence[str]) -> list[str]:
 
 
 def diagnostics(peer: str, root: Path, paths: Sequence[str]) -> list[Diagnostic]:
-    done = subprocess.run(command(peer, paths), cwd=root, capture_output=True, text=True)
+    done = subprocess.run(
+        command(peer, paths), cwd=root, capture_output=True, text=True, timeout=_MOST_SECONDS
+    )
     pattern = rf"^(?:\s*ERROR )?(?P<path>\S+\.py):(?P<line>\d+)\S* {_CODES[peer]}"
     found = [
         Diagnostic(m["path"], int(m["line"]), m["code"])

@@ -24,6 +24,8 @@ def precision(title: str, paths: Sequence[Path], root: Path) -> Iterator[str]:
     errors = scan(paths, ["calls", "aliasing", "init"], root=root).errors
     tally = Counter(labels.get((each.path or "", each.line or 0), "unlabelled") for each in errors)
     share = f" ({tally['real'] / len(errors):.0%})" if errors else ""
+    new = (each for each in errors if (each.path, each.line) not in labels)
+    yield from (f"  unlabelled: {each.path}:{each.line} {each.message}" for each in new)
     yield f"{title}: {tally['real']} of {len(errors)} errors are real{share}; {dict(tally)}"
 
 

@@ -26,6 +26,8 @@ from mtpcheck.checks._reach import (
     reached_from,
     replaces_dispatch,
     runs,
+    serves_others,
+    turns_off,
 )
 from mtpcheck.results._model import Severity
 from mtpcheck.source import _ir as ir
@@ -198,7 +200,10 @@ def _by_subclass(call: Call, failing: list[Candidate], passing: list[Candidate])
 def _uses(call: Call, cls: Class, method: Function) -> bool:
     """A class that stands in for its parent is used as the parent is."""
     program = call.program
-    is_apart = not is_for_a_platform(cls) and only_borrows(program, cls)
+    is_generic = not is_for_a_platform(cls)
+    if is_generic and turns_off(program, cls, method, call.site.guard):
+        return False
+    is_apart = is_generic and (only_borrows(program, cls) or serves_others(program, cls, method))
     if not is_apart and not replaces_dispatch(program, cls, method):
         return True
     own = [each for name in cls.record.members if (each := cls.method(name))]

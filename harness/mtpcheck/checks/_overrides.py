@@ -108,7 +108,15 @@ def surely_gets_here(
     if len(failing + passing) <= FEW_CLASSES:
         return implements or (is_parameter and not call.tests)
     is_last = implements and implementations(failing) == 1 and not call.tests and not call.guess
-    return is_last and not _is_partial(cls)
+    return is_last and not _is_partial(cls) and not _is_made_by_self(call.receiver)
+
+
+def _is_made_by_self(receiver: ir.Expr) -> bool:
+    """What an object makes for itself is of the class that suits it, and not any of the family."""
+    source = ir.bare(receiver)
+    while source[0] in (ir.INDEX, ir.ITEM):
+        source = ir.bare(source[1])
+    return bool(source[0] == ir.CALL and source[1][0] == ir.ATTR and source[1][1][0] == ir.SELF)
 
 
 def _is_partial(cls: Class) -> bool:

@@ -6,13 +6,15 @@ import re
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._conditions import HAS, facts_of
 from mtpcheck.source._containers import is_mapping
-from mtpcheck.source._entities import Class, Function, Module
+from mtpcheck.source._entities import Class, Function, Instance, Module
 from mtpcheck.source._members import is_property
+from mtpcheck.source._parameters import argument_for
 from mtpcheck.source._platforms import ALL
 from mtpcheck.source._program import Program
-from mtpcheck.source._values import Values, is_vague, union
+from mtpcheck.source._values import NULL, Values, is_vague, union
 
 _DOUBLE = re.compile(r"Mock|Fake|Dummy|Stub")
+_FEW_CALLERS = 8
 
 
 def is_test_double(cls: Class) -> bool:
@@ -113,6 +115,46 @@ def is_called_on(program: Program, cls: Class, method: Function) -> bool:
     return any(
         call[1][0] == ir.ATTR and cls.instance in inference.infer(module, call[1][1])
         for module, call, _ in inference.parameters.calls_of(method)
+    )
+
+
+def serves_others(program: Program, cls: Class, method: Function) -> bool:
+    """Whether each known call of a method is on an object that is built as some other class."""
+    inference = program.inference
+    receivers = [
+        value
+        for module, call, _ in inference.parameters.calls_of(method)
+        if call[1][0] == ir.ATTR
+        for value in inference.infer(module, call[1][1])
+        if value is not NULL
+    ]
+    is_all_seen = len(program.index.callers[method.name]) <= _FEW_CALLERS
+    return (is_all_seen and bool(receivers)) and all(
+        type(each) is Instance and each.exact and each.cls is not cls for each in receivers
+    )
+
+
+def turns_off(program: Program, cls: Class, method: Function, guard: ir.Guard) -> bool:
+    """Whether a branch needs an optional argument, and the class calls the method without it."""
+    wanted = {name[:-1] for name, _, holds in facts_of(guard) if holds and name.endswith("?")}
+    flags = [
+        name
+        for name, value in method.record.defaults.items()
+        if name in wanted and value[:1] == (ir.CONST,) and not value[1]
+    ]
+    lineage = program.hierarchy.lineage(cls)
+    below = lineage[: lineage.index(method.owner)] if flags and method.owner in lineage else []
+    calls = [
+        site.call
+        for caller in methods_of(program, cls)
+        if below and caller.owner in below
+        for site in caller.sites
+        if site.call[1][0] == ir.ATTR
+        and site.call[1][1][0] == ir.SELF
+        and site.call[1][2] == method.name
+    ]
+    return bool(calls) and all(
+        None not in call[3] and not argument_for(method, flags[0], call, 1) for call in calls
     )
 
 

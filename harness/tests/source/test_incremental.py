@@ -38,12 +38,16 @@ TREE = """
     class Holder:
         def __init__(self):
             self.pool = None
+            self.spare = Small()
     class Pair:
         first: int
     def make():
         return Small()
     --- pkg/writer.py
+    class Meta: ...
     def build(meta):
+        part = Meta()
+        part.width = 0
         return meta.length
     --- pkg/user.py
     import torch
@@ -55,19 +59,22 @@ TREE = """
         pkg.step(1)
         make().take()
         holder.pool.take()
+        holder.spare.take()
+        ops.leap()
         block_manager.free_blocks()
         pair.first = 2
         ops.gather(1, 2)
         torch.ops.pkg.mix(1)
         kept = meta
         build(meta)
-        return kept.length
+        return kept.length, kept.width
     def drain(pool):
         pool.take()
     def wrong(flag):
         pkg.steps.leap(0, b=flag)
         pkg.steps.leap(1)
     --- pkg/ops.py
+    # room
     --- pkg/other.py
     from pkg.pools import Holder, Large
     from pkg.user import drain
@@ -105,6 +112,9 @@ EDITS = {
         "# room",
         "import torch\ntorch.library.define('pkg::mix(Tensor a, Tensor b) -> Tensor')\n# room",
     ),
+    "a callee writes to an alias": ("pkg/writer.py", "part = Meta()", "part = meta"),
+    "what a constructor stores": ("pkg/pools.py", "self.spare = Small()", "self.spare = Large()"),
+    "a star import": ("pkg/ops.py", "# room", "from pkg.steps import *"),
     "a file that no longer parses": ("pkg/steps.py", "def step", "def def step"),
 }
 
@@ -167,3 +177,21 @@ def test_only_what_an_edit_can_affect_is_checked_again(project):
     edit(project, "pkg/apart.py", "alone()", "alone(1)")
     assert result(project, progress=said.append) == result(project, use_cache=False) != first
     assert [text for text in said if "checking" in text] == ["checking 0 files", "checking 1 files"]
+
+
+def test_code_that_has_only_moved_affects_no_other_file(project):
+    project.write(TREE)
+    first, said = result(project), []
+    edit(project, "pkg/writer.py", "class Meta", "# A comment.\nprint(1)\nclass Meta")
+    assert result(project, progress=said.append)[0] == first[0]
+    assert said[-1] == "checking 1 files"
+
+
+@pytest.mark.parametrize("path", ["pkg/pools.py", "pkg/steps.py", "pkg/writer.py", "pkg/base.py"])
+def test_findings_follow_the_lines_that_they_cite(project, path):
+    project.write(TREE)
+    for change in list(EDITS.values())[:-1]:
+        edit(project, *change)
+    before = result(project)
+    edit(project, path, "", "\n\n")
+    assert result(project) == result(project, use_cache=False) != before

@@ -241,3 +241,37 @@ def test_an_annotated_attribute_that_is_built_in_place_is_of_that_class(project)
             def prepare(self, tasks):
                 self.runner.insert(tasks, count=1)  # error: unknown-argument
     """)
+
+
+def test_a_method_that_is_only_ever_called_on_other_classes(project):
+    project.check("""
+        class Interpreter:
+            def boxed(self):
+                self.run(env={})  # warning: unknown-argument
+            def traced(self):
+                self.run(env={})  # error: unknown-argument
+            def run(self, env=None): ...
+        class Folder(Interpreter):
+            def run(self): ...
+        Interpreter().boxed()
+        Interpreter().traced()
+        Folder().traced()
+    """)
+
+
+def test_a_branch_for_an_option_that_the_subclass_never_passes(project):
+    project.check("""
+        class Images:
+            def prepare(self, image, convert=False):
+                if convert:
+                    self.to_rgb(image, layout=0)  # warning: unknown-argument
+            def resize(self, image, convert=False):
+                if convert:
+                    self.to_rgb(image, layout=0)  # error: unknown-argument
+            def to_rgb(self, image, layout): ...
+        class Videos(Images):
+            def decode(self, frame):
+                self.prepare(frame)
+                self.resize(frame, convert=True)
+            def to_rgb(self, video): ...
+    """)
