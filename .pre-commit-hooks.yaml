@@ -8,3 +8,13 @@
   pass_filenames: false
   require_serial: true
   files: \.(py|cc|cpp|cxx|cu|cuh|h|hpp|hip)$
+
+- id: mtpcheck-scan-installed
+  name: mtpcheck scan
+  description: The same, with the mtpcheck that is on the PATH.
+  entry: mtpcheck scan
+  args: [.]
+  language: system
+  pass_filenames: false
+  require_serial: true
+  files: \.(py|cc|cpp|cxx|cu|cuh|h|hpp|hip)$
