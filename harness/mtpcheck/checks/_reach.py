@@ -59,7 +59,9 @@ def explicit_calls(program: Program, cls: Class, method: Function) -> list[Funct
         if callee[0] != ir.ATTR:
             continue
         if callee[1][0] == ir.SUPER and method.owner in lineage:
-            rest = lineage[lineage.index(method.owner) + 1 :]
+            named = program.inference.infer(method.module, callee[1][1])
+            after = next((each for each in lineage if each in named), method.owner)
+            rest = lineage[lineage.index(after) + 1 :]
         elif site.call[2] and site.call[2][0][0] == ir.SELF:
             named = program.inference.infer(method.module, callee[1])
             rest = [c for v in named if v in lineage for c in program.hierarchy.lineage(v)]

@@ -275,3 +275,23 @@ def test_a_branch_for_an_option_that_the_subclass_never_passes(project):
                 self.resize(frame, convert=True)
             def to_rgb(self, video): ...
     """)
+
+
+def test_a_super_that_names_the_parent_passes_over_it(project):
+    project.check("""
+        class Root:
+            def forward(self): ...
+        class Sparse(Root):
+            def __init__(self):
+                self.layers = set()
+            def forward(self):
+                return self.layers
+        class Past(Sparse):
+            def __init__(self): ...
+            def forward(self):
+                return super(Sparse, self).forward()
+        class Through(Sparse):
+            def __init__(self): ...  # error: skipped-base
+            def forward(self):
+                return super().forward()
+    """)
