@@ -1,7 +1,9 @@
 """Findings that are known, so that a run fails on new ones only. Any check may have them."""
 
 import json
+import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -41,7 +43,15 @@ def same_file(first: str | None, second: str | None) -> bool:
     """Whether two paths may be one file, seen from different roots."""
     if first is None or second is None:
         return first == second
+    first, second = _spelling(first), _spelling(second)
     return f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")
+
+
+def _spelling(path: str) -> str:
+    """One form for a name that macOS has decomposed, or that an ASCII locale could not decode."""
+    with suppress(UnicodeError):
+        path = path.encode(errors="surrogateescape").decode()
+    return unicodedata.normalize("NFC", path)
 
 
 def load_baseline(path: Path) -> tuple[Entry, ...]:

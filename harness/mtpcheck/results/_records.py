@@ -33,7 +33,8 @@ def read_versioned(path: Path, what: str, newest: int) -> dict[str, Any]:
         raise UsageError(f"{path} is not a whole {what}: cut short or not JSON ({error})") from None
     schema = data.get("schema") if isinstance(data, dict) else None
     if type(schema) is not int or schema < 1:
-        raise UsageError(f"{path} is not a {what}: it has no format version under 'schema'")
+        found = "" if schema is None else f", but {schema!r:.40}; it must be a whole number"
+        raise UsageError(f"{path} is not a {what}: it has no format version under 'schema'{found}")
     if schema > newest:
         raise UsageError(
             f"{path} has format version {schema}, and this mtpcheck reads up to {newest}. "

@@ -169,3 +169,15 @@ def test_text_from_the_source_cannot_steer_a_terminal_or_a_workflow(project, com
     (annotation,) = command(".", "--format", "github")[1].splitlines()
     assert annotation.startswith("::error file=a%2Cb%0A%3A%3Aerror%3A%3Ax.py,line=3,title=")
     assert "\x1b" not in annotation + command(".")[1]
+
+
+@pytest.mark.parametrize("path", ["gro\u0308ße.py", "gr\udcc3\udcb6\udcc3\udc9fe.py"])
+def test_a_baseline_knows_a_name_in_another_spelling(project, command, path):
+    project.write("--- größe.py\ndef step(a): ...\nstep()\n")
+    entry = {"check": "calls", "rule": "missing-argument", "subject": "<module>: step(a)"}
+    baseline = project.root / "known.json"
+    baseline.write_text(json.dumps({"schema": 1, "known": [{**entry, "path": path}]}))
+    assert command(".")[0] == 1
+    assert command(".", "--baseline", baseline)[0] == 0
+    baseline.write_text(json.dumps({"schema": "1", "known": []}))
+    assert "but '1'; it must be a whole number" in command(".", "--baseline", baseline)[2]
