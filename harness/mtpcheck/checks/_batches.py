@@ -78,7 +78,8 @@ class Batches:
         outcome = self._check(batch)
         if not outcome.skipped:
             key = self._key(batch)
-            cited = [place.path for each in outcome.findings for place in (each, *each.notes)]
+            cited = [note.path for finding in outcome.findings for note in finding.notes]
+            cited += [finding.path for finding in outcome.findings]
             whole = [*batch, *(self._by_path[path] for path in cited if path in self._by_path)]
             states = [(tuple(self._footprints.take(whole)), outcome.plain())]
             self._cache.put(key, (states + (self._cache.get(key) or []))[:_STATES_KEPT])
