@@ -158,3 +158,14 @@ def test_a_lossy_strategy_is_measured_and_a_changed_kernel_withholds_the_pass(
     assert "the C++ of verify_draft_tokens" in result.reason
     (loss,) = [note.text for note in result.notes if note.label == "lossy by design"]
     assert float(loss.rpartition(" ")[2]) > 0.1
+
+
+def test_the_stored_replays_still_show_their_findings(
+    replay_all, fastdeploy_tree, fastdeploy_python
+):
+    files = sorted(Path(__file__).parents[1].glob("docs/findings/fastdeploy/*.json"))
+    verdicts = replay_all(files, fastdeploy_tree, fastdeploy_python)
+    assert len(files) == 16
+    assert [
+        file.stem for file, verdict in zip(files, verdicts, strict=True) if verdict != "fail"
+    ] == []

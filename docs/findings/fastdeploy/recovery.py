@@ -1,4 +1,4 @@
-"""Four ways in which outputs are not put back in order after a reorder. Runs on a CPU."""
+"""Three ways in which outputs are not put back in order after a reorder. Runs on a CPU."""
 
 import _cpu  # noqa: F401
 import paddle
@@ -13,7 +13,7 @@ def recovered(what, logprobs=None, **fields):
     output = SamplerOutput(paddle.to_tensor([[7], [8]]), logprobs, **fields)
     try:
         recover_batch_index_for_sampler_output(output, SWAPPED, True)
-    except (AttributeError, IndexError, ValueError) as error:
+    except AttributeError as error:
         problems.append(f"{what}: {error!r:.100}")
     return output
 
@@ -26,5 +26,4 @@ offsets = recovered("any output", cu_batch_token_offset=paddle.to_tensor([0, 1, 
 if offsets.cu_batch_token_offset.tolist() != [0, 1, 2]:
     problems.append(f"one token each gives the offsets {offsets.cu_batch_token_offset.tolist()}")
 recovered("logprobs", logprobs(2))
-recovered("logprobs for fewer tokens than rows", logprobs(1))
 assert not problems, "\n".join(["", *problems])

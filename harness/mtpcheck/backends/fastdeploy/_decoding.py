@@ -85,6 +85,7 @@ class _Server(Server):
         self._driver, self._settings, self._longest = driver, settings, longest
         self._streams: dict[str, _Stream] = {}
         self._scripts: dict[str, list[int]] = {}
+        self._aborted: set[str] = set()
         self._unsent: dict[str, Work] = {}
         self._chunked = self._found_prefix = False
         self._ready = False
@@ -133,6 +134,7 @@ class _Server(Server):
 
     def abort(self, name: str) -> None:
         self._engine.scheduler.add_abort_req_ids(name)
+        self._aborted.add(name)
 
     def busy(self) -> bool:
         return any(stream.finish_reason is None for stream in self._streams.values())
@@ -147,6 +149,9 @@ class _Server(Server):
         before = {name: len(stream.tokens) for name, stream in self._streams.items()}
         for result in self._engine.execute():
             self._receive(self._streams[result.request_id], result)
+        # Older commits drop an aborted request, and send no result to say so.
+        for name in self._aborted - set(self._engine.scheduler.requests):
+            self._streams[name].finish_reason = self._streams[name].finish_reason or "abort"
         work, slots = self._observer.take(self._scripts)
         if self._engine.runner.enable_overlap_schedule:  # the output is that of the step before
             work, self._unsent = self._unsent, work
