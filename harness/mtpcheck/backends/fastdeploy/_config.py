@@ -105,6 +105,11 @@ def _parsed(words: tuple[str, ...]) -> Any:
         ahead = -(-_SLOTS_AHEAD * arguments.block_size // _BLOCK)
         arguments.prealloc_dec_block_slot_num_threshold = ahead
         config = initialize_fd_config(arguments)
+        # A request waits for the blocks of two steps. Older commits do not scale for that.
+        cache, step = config.cache_config, config.speculative_config.num_speculative_tokens + 1
+        if config.speculative_config.method is not None:
+            ahead = max(cache.prealloc_dec_block_slot_num_threshold, 2 * step)
+            cache.prealloc_dec_block_slot_num_threshold = ahead
         # Only the scheduler's process has the sizes in bytes, which it logs.
         vars(config.cache_config).setdefault("bytes_per_token_per_layer", 0)
         return config
