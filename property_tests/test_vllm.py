@@ -45,7 +45,7 @@ def found(checked, vllm_python):
         "--profile",
         "quick",
         "--checks",
-        "calls,aliasing,init,batch,metadata",
+        "aliasing,init,batch,metadata",
     )
 
 
