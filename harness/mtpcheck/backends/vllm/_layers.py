@@ -31,19 +31,21 @@ def _special(module: str, cls: str, size: str, config: Any, name: str) -> Any:
 
 def _on_backend(backend: Any, config: Any, name: str) -> Any:
     """Only the backend's builder is made. Its kernels would need their device."""
-    make = _latent if backend.is_mla() else partial(_layer, Attention)
-    try:
-        layer = make(config, name, attn_backend=backend)
-    except Exception:  # some builders ask for the backend's own layer, and most do not
-        config.compilation_config.static_forward_context.pop(name, None)
-        layer = make(config, name)
+    if backend.is_mla():  # on Triton's backend, as others compile their kernels when constructed
+        layer = _latent(config, name)
+    else:
+        try:
+            layer = _layer(Attention, config, name, attn_backend=backend)
+        except Exception:  # some builders ask for the backend's own layer, and most do not
+            config.compilation_config.static_forward_context.pop(name, None)
+            layer = _layer(Attention, config, name)
     layer.attn_backend = backend
     sizes = call_with(backend.get_supported_kernel_block_sizes)
     layer.least_block_size = math.lcm(16, min(getattr(size, "base", size) for size in sizes))
     return layer
 
 
-def _latent(config: Any, name: str, **extra: Any) -> Any:
+def _latent(config: Any, name: str) -> Any:
     """Its prefill has a backend of its own, of which a builder needs only the base class."""
     linear = importlib.import_module(f"{_LAYERS}.linear").ColumnParallelLinear
     base = importlib.import_module("vllm.v1.attention.backends.mla.prefill.base").MLAPrefillBackend
@@ -53,7 +55,7 @@ def _latent(config: Any, name: str, **extra: Any) -> Any:
         return module.MLAAttention(
             num_heads=16, scale=1.0, q_lora_rank=None, kv_lora_rank=512, qk_nope_head_dim=128,
             qk_rope_head_dim=64, v_head_dim=128, kv_b_proj=linear(512, 256, bias=False),
-            cache_config=config.cache_config, prefix=name, **extra,
+            cache_config=config.cache_config, prefix=name,
         )  # fmt: skip
 
 
