@@ -63,6 +63,7 @@ WIPED = {("init", "reset-by-base", 155), ("metadata", "wiped-members", 155)}
 def test_source_checks_and_laws_agree_on_the_sink(found):
     assert found.returncode == 1
     assert on_the_sink(found) >= IN_PLACE | REBOUND | WIPED
+    assert {f.line for f in found.run.errors if f.check == "aliasing"} >= {86, 92, 100}
     assert {f.line for f in found.run.errors if f.check == "metadata"} == {86, 92, 100, 155}
     assert (found.run.engine.version, found.run.engine.device) == ("0.29.0", "cpu")
 

@@ -51,9 +51,10 @@ def test_an_engine_that_cannot_be_imported_keeps_its_source_findings(checked, ed
     assert "<error" in (done.out / "junit.xml").read_text()
 
 
-def test_a_skip_that_is_allowed_does_not_fail(checked):
-    done = checked("run", "--checks", "init,compare", "--allow-skip", "compare")
-    assert (done.returncode, done.verdicts) == (0, {"init": "pass", "compare": "not-run"})
+def test_a_skip_that_is_allowed_does_not_fail(checked, edited):
+    root = edited(("__init__.py", "from mtpref._errors", "from not_installed"))
+    done = checked("run", root, "--checks", "init,batch", "--allow-skip", "batch")
+    assert (done.returncode, done.verdicts) == (0, {"init": "pass", "batch": "not-run"})
     assert "<skipped" in (done.out / "junit.xml").read_text()
 
 

@@ -162,6 +162,8 @@ class Effects:
                 found.append(
                     replace(effect, uneven=uneven, depth=effect.depth + 1, in_builder=builds)
                 )
+        # Of several ways to one write, the shortest is the surest.
+        found.sort(key=lambda effect: -effect.depth)
         return list({(id(e.write), e.path): e for e in found}.values())
 
     def _of_parameter(self, function: Function, name: str) -> list[Effect]:
