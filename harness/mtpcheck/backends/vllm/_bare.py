@@ -102,7 +102,8 @@ class BareRunners:
             runner.initialize_attn_backend(cache)
             block_sizes = prepare_kernel_block_sizes(cache, runner.attn_groups)
             runner.initialize_metadata_builders(cache, block_sizes)
-            runner.may_reinitialize_input_batch(cache, block_sizes)
+            given = {"kv_cache_config": cache, "kernel_block_sizes": block_sizes}
+            call_with(runner.may_reinitialize_input_batch, **given)
 
 
 @contextmanager
