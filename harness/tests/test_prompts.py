@@ -1,6 +1,7 @@
 """Prompt files, as people save them."""
 
 import pytest
+from tokenizers import Tokenizer
 
 from mtpcheck._errors import UsageError
 from mtpcheck.compare._prompts import read_prompts
@@ -27,6 +28,15 @@ MESSAGES = '{"messages": [{"role": "system", "content": "t5"}, {"role": "user", 
 def test_every_form_gives_the_same_prompts(tmp_path, tiny_model, name, content):
     (tmp_path / name).write_bytes(content)
     assert read_prompts(tmp_path / name, tiny_model) == [(5, 6), (7,)]
+
+
+def test_a_tokenizer_neither_pads_nor_cuts(tmp_path, tiny_model):
+    tokenizer = Tokenizer.from_file(f"{tiny_model}/tokenizer.json")
+    tokenizer.enable_padding(length=2)
+    tokenizer.enable_truncation(2)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "a.txt").write_text("t5\nt5 t6 t7")
+    assert read_prompts(tmp_path / "a.txt", str(tmp_path)) == [(5,), (5, 6, 7)]
 
 
 @pytest.mark.parametrize(

@@ -119,4 +119,6 @@ def _encoder(model: str | None) -> Callable[[str], list[int]]:
         tokenizer = Tokenizer.from_file(str(Path(model, "tokenizer.json")))
     except Exception as error:  # the library raises no narrower one
         raise UsageError(f"cannot read the tokenizer of {model}: {error}") from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
     return lambda text: list(tokenizer.encode(text.encode(errors="replace").decode()).ids)
