@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Protocol
 
 from mtpcheck.backends._serving import Output, Turn
+from mtpcheck.laws.decoding._picture import rounds_of
 from mtpcheck.results._model import Finding
 from mtpcheck.results._pictures import Round
 from mtpcheck.scenarios._decoding import Request
@@ -29,24 +31,13 @@ class Answer:
         return count == max_tokens or (stopped and count < max_tokens)
 
     def rounds(self, offset: int = 0) -> tuple[Round, ...]:
-        return tuple(
-            Round(offset + done, tuple(turn.verified), turn.accepted)
-            for done, turn in self._placed()
-            if turn.verified
-        )
+        return rounds_of(self.turns, offset)
 
     def proposals(self, offset: int = 0) -> dict[int, Turn]:
         """The steps that proposed drafts, by the index of the token that the first one guesses."""
-        ends = ((done + len(turn.new_tokens), turn) for done, turn in self._placed())
+        ends = zip(accumulate(len(t.new_tokens) for t in self.turns), self.turns, strict=True)
         last = len(self.output.tokens)
         return {offset + end: turn for end, turn in ends if turn.proposed and 0 < end < last}
-
-    def _placed(self) -> list[tuple[int, Turn]]:
-        done, placed = 0, []
-        for turn in self.turns:
-            placed.append((done, turn))
-            done += len(turn.new_tokens)
-        return placed
 
 
 class CrashError(Exception):

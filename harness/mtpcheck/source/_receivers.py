@@ -46,12 +46,6 @@ class Guess(NamedTuple):
     named: bool = False  # whether the receiver's name is that of these classes
 
 
-def receiver_of(site: ir.Site) -> ir.Expr | None:
-    """The object whose method is called, or that is itself called."""
-    callee = site.call[1]
-    return callee[1] if callee[0] == ir.ATTR else None
-
-
 def identity(expr: ir.Expr) -> object:
     """The same for two expressions of one module that name one object, as `self.model` does."""
     expr = ir.bare(expr)

@@ -1,9 +1,9 @@
 """A request's output beside the one that it has alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from mtpcheck.backends._serving import DecodingDriver
+from mtpcheck.backends._serving import DecodingDriver, Turn
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._expected import Expected, proper_end
 from mtpcheck.laws.decoding._serve import Served
@@ -11,9 +11,10 @@ from mtpcheck.results._model import Finding
 from mtpcheck.results._pictures import Divergence, Picture, Round, Stream, finite
 
 
-def rounds_of(served: Served, request: str) -> tuple[Round, ...]:
-    rounds, done = [], 0
-    for turn in (turn for step in served.steps for turn in step.turns if turn.request == request):
+def rounds_of(turns: Iterable[Turn], done: int = 0) -> tuple[Round, ...]:
+    """One request's verifications. It had `done` tokens out before the first turn."""
+    rounds = []
+    for turn in turns:
         if turn.verified:
             rounds.append(Round(done, tuple(turn.verified), turn.accepted))
         done += len(turn.new_tokens)
@@ -28,7 +29,7 @@ def pictured(
         return breach.finding
     own, tokens = expected[spot.request], served.outputs[spot.request].tokens
     end = proper_end(own.alone.tokens, own, driver.eos)[0]
-    rounds = rounds_of(served, spot.request)
+    rounds = rounds_of(t for step in served.steps for t in step.turns if t.request == spot.request)
     if spot.drafts and spot.round is not None and all(r.start != spot.round for r in rounds):
         rounds += (Round(spot.round, tuple(spot.drafts), 0),)  # the request ended before its turn
     wanted, got = (tuple(finite(entry.logprob) for entry in side) for side in spot.logprobs)
