@@ -1,6 +1,3 @@
-import os
-import shutil
-
 import pytest
 
 from mtpcheck.backends._engines import find_engine
@@ -8,29 +5,17 @@ from mtpcheck.results._replay import EngineChoice, load_replay
 from mtpcheck.runs._law_run import ask_judgement
 from mtpcheck.runs._replay import outcome, scenario_of
 from mtpcheck.runs._worker import Worker
+from mtpref_testkit.scratch import linked_copy, rewrite
 
 
 @pytest.fixture(scope="session")
 def scratch_copy(tmp_path_factory):
     """Copies a real engine's package, and passes each named file's text through a function."""
 
-    def link_or_copy(source, target):
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copy2(source, target)
-
     def make(package, changes):
-        copy = tmp_path_factory.mktemp("scratch") / package.name
-        shutil.copytree(package, copy, copy_function=link_or_copy)
-        if (kernels := package.with_name("custom_ops")).is_dir():
-            copy.with_name("custom_ops").symlink_to(kernels)
+        copy = linked_copy(package, tmp_path_factory.mktemp("scratch"))
         for name, change in changes.items():
-            path = copy / name
-            before = path.read_text()
-            path.unlink()  # it may be a link to the original
-            path.write_text(change(before))
-            assert path.read_text() != before
+            rewrite(copy / name, change)
         return copy.parent
 
     return make

@@ -7,18 +7,9 @@ from pathlib import Path
 
 from mtpcheck.backends._checkpoints import tiny_checkpoint
 from mtpcheck.backends._engines import find_engine
-from mtpcheck.faults._catalogue import Edit, inject
+from mtpcheck.faults._catalogue import inject
 from mtpcheck.results._replay import EngineChoice
-
-# At one position in a hundred, by the token before and the position, the best token is barred.
-ONE_IN_A_HUNDRED = Edit(
-    "engine/_verifier.py",
-    "    if shape.features.random:\n",
-    "    before = batch.token_ids[:n].gather(1, positions - 1)\n"
-    "    struck = ((before * 31 + positions * 17) % 100 == 0)[..., None]\n"
-    "    adjusted = adjusted - 99 * (struck & (adjusted == adjusted.amax(-1, keepdim=True)))\n"
-    "    if shape.features.random:\n",
-)
+from mtpref_testkit.scratch import ONE_IN_A_HUNDRED
 
 
 def compare(engine, prompts, *options):

@@ -1,24 +1,25 @@
 """Puts each mistake of fastdeploy_mistakes.toml into a scratch copy of FastDeploy.
 
 The scenarios are those of the `ci` profile with seed 0. FastDeploy has bugs of its own, so a
-mistake counts as caught only by a scenario in which the unchanged commit shows nothing.
+mistake counts as caught only by a scenario in which the unchanged commit shows nothing. In
+`batch`, which names each field and where every reorder shows a known bug, another finding counts.
 """
 
 import argparse
-import shutil
 import tempfile
 import tomllib
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from mtpcheck.backends._engines import find_engine
-from mtpcheck.laws._search import StopSearch
+from mtpcheck.laws._search import StopSearch, key_of
 from mtpcheck.results._replay import EngineChoice
 from mtpcheck.runs._law_run import ask_judgement, run_law
 from mtpcheck.runs._worker import Worker
+from mtpref_testkit.scratch import linked_copy, rewrite
 
 COMMIT = "fastdeploy@564c78d78"
-LAWS = ("decoding", "sampling", "metadata")
+LAWS = ("decoding", "sampling", "metadata", "batch")
 ONLY_ACCEPTANCE = ("wrong-draft", "wrong-acceptance")  # judged once all tokens are right
 
 
@@ -29,7 +30,8 @@ def edited(text, mistake):
 
 
 @cache
-def sound_scenarios(law, log):
+def telling_scenarios(law, log):
+    """Each with what the unchanged commit shows in it."""
     explored = {}
 
     def stop_before_shrinking(search):
@@ -39,15 +41,17 @@ def sound_scenarios(law, log):
 
     with Worker(find_engine(EngineChoice(COMMIT)), log, timeout=600) as worker:
         run_law(worker, law, "ci", 0, stop_before_shrinking)
-    return [scenario for scenario, judgement in explored.items() if not judgement.findings]
+    known = {scenario: {*map(key_of, j.findings)} for scenario, j in explored.items()}
+    return {scenario: keys for scenario, keys in known.items() if law == "batch" or not keys}
 
 
 def first_finding(engine, laws, log):
     for law in laws:
-        scenarios = sound_scenarios(law, log)
+        scenarios = telling_scenarios(law, log)
         with Worker(engine, log, timeout=600) as worker:
             for number, scenario in enumerate(scenarios, 1):
-                for finding in ask_judgement(worker, law, scenario).findings:
+                findings = ask_judgement(worker, law, scenario).findings
+                for finding in (f for f in findings if key_of(f) not in scenarios[scenario]):
                     return finding, f"{law}/{finding.rule} in case {number} of {len(scenarios)}"
     return None, "MISSED"
 
@@ -59,15 +63,13 @@ def main():
     mistakes = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["mistake"]
     sound, findings = find_engine(EngineChoice(COMMIT)), []
     with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(sound.package, Path(scratch, "fastdeploy"))
-        Path(scratch, "custom_ops").symlink_to(sound.root / "custom_ops")
+        copy = linked_copy(sound.package, Path(scratch))
         engine = find_engine(EngineChoice(scratch, sound.python))
         for number, mistake in enumerate(mistakes, 1):
             if only and number not in only:
                 continue
             path = copy / mistake["file"]
-            before = path.read_text()
-            path.write_text(edited(before, mistake))
+            before = rewrite(path, partial(edited, mistake=mistake))
             laws = dict.fromkeys([mistake.get("law", LAWS[0]), *LAWS])
             finding, outcome = first_finding(engine, laws, Path(scratch, "worker.log"))
             path.write_text(before)

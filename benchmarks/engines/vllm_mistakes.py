@@ -5,8 +5,6 @@ unchanged release shows too is not counted.
 """
 
 import argparse
-import os
-import shutil
 import tempfile
 import time
 import tomllib
@@ -17,26 +15,16 @@ from mtpcheck.laws._search import StopSearch
 from mtpcheck.results._replay import EngineChoice
 from mtpcheck.runs._law_run import run_law
 from mtpcheck.runs._worker import Worker
+from mtpref_testkit.scratch import linked_copy, rewrite
 
 RELEASE = "vllm@0.29.0"
 LAWS = ("decoding", "sampling", "batch")
 KNOWN = "allowed_token_ids_mask"  # in the older runner's batch; see docs/findings.md
 
 
-def link_or_copy(source, target):
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
-
-
 def apply(edit, package):
     path = package / "v1" / edit["file"]
-    before = path.read_text()
-    assert edit["old"] in before, edit
-    path.unlink()  # it may be a link to the release's own
-    path.write_text(before.replace(edit["old"], edit["new"], 1))
-    return path, before
+    return path, rewrite(path, lambda text: text.replace(edit["old"], edit["new"], 1))
 
 
 def first_finding(engine, laws, log):
@@ -66,7 +54,7 @@ def main():
     edits = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
     release = find_engine(EngineChoice(RELEASE))
     with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(release.package, Path(scratch, "vllm"), copy_function=link_or_copy)
+        copy = linked_copy(release.package, Path(scratch))
         for mend in edits["mend"]:
             apply(mend, copy)
 

@@ -12,19 +12,11 @@ from mtpcheck.compare._judge import judge
 from mtpcheck.compare._noise import Noise
 from mtpcheck.compare._side import Answer
 from mtpcheck.faults._catalogue import load_faults
+from mtpref_testkit.scratch import ONE_IN_A_HUNDRED
 
 FLOAT32, BFLOAT16 = Noise(1e-6, 1e-3, 1e-3), Noise(0.03, 0.12, 0.5)
 QUICK = ("--profile", "quick")
 SPEC_OFF = ("--left-arg", "num_speculative_tokens=0")
-# At one position in a hundred, by the token before and the position, the best token is barred.
-ONE_IN_A_HUNDRED = (
-    "engine/_verifier.py",
-    "    if shape.features.random:\n",
-    "    before = batch.token_ids[:n].gather(1, positions - 1)\n"
-    "    struck = ((before * 31 + positions * 17) % 100 == 0)[..., None]\n"
-    "    adjusted = adjusted - 99 * (struck & (adjusted == adjusted.amax(-1, keepdim=True)))\n"
-    "    if shape.features.random:\n",
-)
 
 
 def answer(token, margin, turns=(), others=(4, 5, 6)):

@@ -8,6 +8,7 @@ import shutil
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from mtpcheck._errors import UsageError
 from mtpcheck.backends._cache import entry, output_of
@@ -33,6 +34,21 @@ def find_model(given: str | None) -> str | None:
     except Exception as error:  # the hub's errors and its HTTP library's have no common base
         said = " ".join(str(error).split())[:300]
         raise UsageError(f"--model {given} is not a folder, and the hub says: {said}") from None
+
+
+def load_tokenizer(model: str | None) -> Any:
+    """A checkpoint's tokenizer, which neither pads nor cuts. None if it has no tokenizer.json."""
+    from tokenizers import Tokenizer
+
+    if model is None or not (path := Path(model, "tokenizer.json")).is_file():
+        return None
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+    except Exception as error:  # the library raises no narrower one
+        raise UsageError(f"cannot read the tokenizer of {model}: {error}") from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 @cache

@@ -6,7 +6,8 @@ from typing import Any
 
 from mtpcheck import api
 from mtpcheck.backends._base import Backend, Options, UnsupportedError
-from mtpcheck.backends._serving import DecodingDriver, Logprob, Output, Server, Step, Turn
+from mtpcheck.backends._serving import DecodingDriver, Logprob, Output, Server, Turn
+from mtpcheck.backends._whole import NEEDS_STEPS, Asked, WholeServer, lacking
 from mtpcheck.scenarios._decoding import Settings
 from mtpcheck.scenarios._params import Params, changed
 
@@ -14,8 +15,7 @@ _ALWAYS = ("prompt", "max_tokens", "logprobs")
 #: Each has the name of a field of `Params`.
 _OPTIONAL = tuple(field.name for field in fields(api.Request) if field.name not in _ALWAYS)
 _HIDDEN = (
-    *(field.name for field in fields(Settings) if field.name not in ("drafts", "chunk")),
-    *("chunked_prefill", "arrival", "abort_after", "accept"),
+    *(name for name in NEEDS_STEPS if name not in ("drafts", "chunk")),
     *(field.name for field in fields(Params) if field.name not in (*_ALWAYS, *_OPTIONAL)),
 )
 
@@ -59,62 +59,47 @@ class WholeRequests(DecodingDriver):
     def __init__(self, backend: api.Backend) -> None:
         self._backend = backend
         self.vocab_size, self.tolerance = backend.vocab_size, backend.tolerance
-        lacking = [name for name in _OPTIONAL if name not in backend.supports]
-        lacking += ["stop"] * ("stop_token_ids" in lacking)
+        lacks = lacking(_OPTIONAL, backend.supports)
         self.out_of_reach = dict.fromkeys(_HIDDEN, "the backend takes whole greedy requests")
-        self.out_of_reach |= dict.fromkeys(lacking, "not in the backend's `supports`")
+        self.out_of_reach |= dict.fromkeys(lacks, "not in the backend's `supports`")
 
     def start(self, settings: Settings, longest: int) -> Server:
         return _Server(self._backend, settings.drafts)
 
 
-class _Server(Server):
+class _Server(WholeServer):
     def __init__(self, backend: api.Backend, drafts: int) -> None:
+        super().__init__()
         self._backend, self._drafts = backend, drafts
-        self._waiting: dict[str, api.Request] = {}
-        self._outputs: dict[str, Output] = {}
 
-    def add(
-        self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
-    ) -> None:
-        asked = changed(params)
-        if lacking := asked.keys() - {"logprobs", *self._backend.supports}:
-            raise UnsupportedError(f"the backend does not support {', '.join(sorted(lacking))}")
-        if params.logit_bias:
-            asked["logit_bias"] = {bias.token: bias.amount for bias in params.logit_bias}
-        self._waiting[name] = api.Request(prompt=tuple(prompt), max_tokens=max_tokens, **asked)
-        self._outputs[name] = Output([], None)
-
-    def abort(self, name: str) -> None:
-        raise UnsupportedError("the backend cannot abort a request")
-
-    def busy(self) -> bool:
-        return bool(self._waiting)
-
-    def step(self) -> Step:
-        requests, self._waiting = self._waiting, {}
-        done = self._backend.generate(list(requests.values()), self._drafts)
+    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[Turn]]:
+        requests = [self._request(*one) for one in asked.values()]
+        done = self._backend.generate(list(requests), self._drafts)
         if len(done) != len(requests) or not all(isinstance(c, api.Completion) for c in done):
             raise UnsupportedError("generate() did not return one Completion for each request")
-        turns = []
-        for (name, request), completion in zip(requests.items(), done, strict=True):
+        outputs, turns = [], []
+        for name, request, completion in zip(asked, requests, done, strict=True):
             own = _turns(name, completion)
             tokens = [int(token) for token in completion.tokens]
-            self._outputs[name] = Output(
-                tokens,
-                completion.finish_reason,
-                _logprobs(request, tokens, completion.logprobs),
-                drafted=sum(len(turn.verified) for turn in own),
-                accepted=sum(turn.accepted for turn in own),
+            outputs.append(
+                Output(
+                    tokens,
+                    completion.finish_reason,
+                    _logprobs(request, tokens, completion.logprobs),
+                    drafted=sum(len(turn.verified) for turn in own),
+                    accepted=sum(turn.accepted for turn in own),
+                )
             )
             turns += own
-        return Step(turns)
+        return outputs, turns
 
-    def output(self, name: str) -> Output:
-        return self._outputs[name]
-
-    def held_blocks(self) -> int:
-        return 0
+    def _request(self, prompt: Sequence[int], max_tokens: int, params: Params) -> api.Request:
+        chosen = changed(params)
+        if refused := chosen.keys() - {"logprobs", *self._backend.supports}:
+            raise UnsupportedError(f"the backend does not support {', '.join(sorted(refused))}")
+        if params.logit_bias:
+            chosen["logit_bias"] = {bias.token: bias.amount for bias in params.logit_bias}
+        return api.Request(prompt=tuple(prompt), max_tokens=max_tokens, **chosen)
 
     def effective(self) -> dict[str, int]:
         return {"drafts": self._drafts * any(output.drafted for output in self._outputs.values())}

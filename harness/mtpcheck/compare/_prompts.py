@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from mtpcheck._errors import UsageError
+from mtpcheck.backends._checkpoints import load_tokenizer
 from mtpcheck.compare._side import Tokens
 
 _KEYS = (
@@ -111,14 +112,6 @@ def _prompt(record: Any) -> str | list[int] | None:
 
 
 def _encoder(model: str | None) -> Callable[[str], list[int]]:
-    from tokenizers import Tokenizer
-
-    if model is None or not Path(model, "tokenizer.json").is_file():
+    if (tokenizer := load_tokenizer(model)) is None:
         raise UsageError("text prompts need --model with a tokenizer.json; or give token ids")
-    try:
-        tokenizer = Tokenizer.from_file(str(Path(model, "tokenizer.json")))
-    except Exception as error:  # the library raises no narrower one
-        raise UsageError(f"cannot read the tokenizer of {model}: {error}") from None
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
     return lambda text: list(tokenizer.encode(text.encode(errors="replace").decode()).ids)

@@ -103,15 +103,13 @@ class Session:
     def serve(self, scenario: dict[str, Any]) -> dict[str, Any]:
         """Each request's output and steps, with no judgement; or the engine's crash."""
         from mtpcheck.laws.decoding._serve import StalledError, serve
-        from mtpcheck.results._model import Finding
         from mtpcheck.scenarios._decoding import DecodingScenario
 
         parsed, driver = from_json(DecodingScenario, scenario), self._decoding()
         try:
             served = serve(driver, parsed.settings, parsed.named())
         except StalledError as error:
-            stalled = Finding("compare", "stalled", "error", str(error), subject="finish_reason")
-            return {"crash": asdict(stalled)}
+            return {"crash": asdict(error.finding("compare"))}
         except Exception as error:
             return {"crash": asdict(self._tree.crash("compare", error))}
         turns = [asdict(turn) for step in served.steps for turn in step.turns]
@@ -163,7 +161,7 @@ class Session:
 
 def _cause(error: BaseException) -> str:
     """An exception in one line, with the place that raised it."""
-    if type(error).__name__ == "UnsupportedError":
+    if type(error).__name__ in ("UnsupportedError", "UsageError"):
         return str(error)
     frames = [
         f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith("<")

@@ -1,31 +1,24 @@
 """A running server. Its settings are fixed, and it shows whole requests but no steps."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from mtpcheck.backends._base import Backend, Options, UnsupportedError
-from mtpcheck.backends._serving import DecodingDriver, Output, Server, Step
+from mtpcheck.backends._checkpoints import load_tokenizer
+from mtpcheck.backends._serving import DecodingDriver, Output, Server, Turn
+from mtpcheck.backends._whole import NEEDS_STEPS, Asked, WholeServer, lacking
 from mtpcheck.backends.server._address import key_variable
 from mtpcheck.backends.server._client import Client
 from mtpcheck.backends.server._dialects import TAKES, acceptance, read_output, request_body
 from mtpcheck.scenarios._decoding import Settings
 from mtpcheck.scenarios._params import Params
 
-_Asked = tuple[Sequence[int], int, Params]
 _LEAST_VOCABULARY = 100  # every model has these ids
-_FIXED = (
-    *(f.name for f in fields(Settings)),
-    "chunked_prefill",
-    "arrival",
-    "abort_after",
-    "accept",
-)
 _TOPP = "FastDeploy's default verification, topp, is lossy; lossy=false says that this one is not"
 
 
@@ -57,10 +50,9 @@ class _Driver(DecodingDriver):
         self.eos: Sequence[int] = ()
         self.pinned = {"drafts": 0}  # nothing here can switch speculation, or see a draft
         self.stops_early = self.dialect != "vllm"
-        self.out_of_reach = dict.fromkeys(_FIXED, "a server's settings and steps are its own")
-        lacking = [f.name for f in fields(Params) if f.name not in TAKES[self.dialect]]
-        lacking += ["stop"] * ("stop_token_ids" in lacking)
-        self.out_of_reach |= dict.fromkeys(lacking, f"not in the {self.dialect} API")
+        self.out_of_reach = dict.fromkeys(NEEDS_STEPS, "a server's settings and steps are its own")
+        lacks = lacking([f.name for f in fields(Params)], TAKES[self.dialect])
+        self.out_of_reach |= dict.fromkeys(lacks, f"not in the {self.dialect} API")
         default = _TOPP if self.dialect == "fastdeploy" else None
         if "lossy" in settings:
             default = "the server was declared lossy" if settings["lossy"] else None
@@ -69,7 +61,7 @@ class _Driver(DecodingDriver):
     def start(self, settings: Settings, longest: int) -> Server:
         return _Server(self)
 
-    def complete(self, asked: Sequence[_Asked]) -> list[Output]:
+    def complete(self, asked: Sequence[Asked]) -> list[Output]:
         """All at once. Every second request is streamed, unless the user says all or none."""
 
         def one(number: int) -> Output:
@@ -114,26 +106,12 @@ class _Driver(DecodingDriver):
         return name, owners[name] if owners[name] in TAKES else "openai"
 
 
-class _Server(Server):
+class _Server(WholeServer):
     def __init__(self, driver: _Driver) -> None:
+        super().__init__()
         self._driver = driver
-        self._waiting: dict[str, _Asked] = {}
-        self._outputs: dict[str, Output] = {}
 
-    def add(
-        self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
-    ) -> None:
-        self._waiting[name] = prompt, max_tokens, params
-        self._outputs[name] = Output([], None)
-
-    def abort(self, name: str) -> None:
-        raise UnsupportedError("a server's request cannot be aborted at a given step")
-
-    def busy(self) -> bool:
-        return bool(self._waiting)
-
-    def step(self) -> Step:
-        asked, self._waiting = self._waiting, {}
+    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[Turn]]:
         client = self._driver.client
         before = acceptance(client.metrics())
         outputs = self._driver.complete(list(asked.values()))
@@ -141,14 +119,7 @@ class _Server(Server):
             # The counters are the whole server's, so one request carries them for all.
             drafted, accepted = np.maximum(np.subtract(acceptance(client.metrics()), before), 0)
             outputs[0] = replace(outputs[0], drafted=int(drafted), accepted=int(accepted))
-        self._outputs |= zip(asked, outputs, strict=True)
-        return Step([])
-
-    def output(self, name: str) -> Output:
-        return self._outputs[name]
-
-    def held_blocks(self) -> int:
-        return 0
+        return outputs, []
 
     def effective(self) -> dict[str, int]:
         return {"drafts": 0}
@@ -156,11 +127,8 @@ class _Server(Server):
 
 def _vocabulary(model: str | None) -> tuple[dict[str, int], int]:
     """The token of each text that only one token has, and how many tokens there are."""
-    from tokenizers import Tokenizer
-
-    if model is None or not Path(model, "tokenizer.json").is_file():
+    if (tokenizer := load_tokenizer(model)) is None:
         return {}, _LEAST_VOCABULARY
-    tokenizer = Tokenizer.from_file(str(Path(model, "tokenizer.json")))
     size = tokenizer.get_vocab_size()
     texts = tokenizer.decode_batch([[token] for token in range(size)], skip_special_tokens=False)
     counts = Counter(texts)

@@ -12,7 +12,7 @@ from mtpcheck.laws.decoding._outputs import EXACT, check_end, check_logprobs, ch
 from mtpcheck.laws.decoding._picture import pictured
 from mtpcheck.laws.decoding._prefilled import Prefilled
 from mtpcheck.laws.decoding._serve import Served, StalledError, serve
-from mtpcheck.results._model import Finding, Note
+from mtpcheck.results._model import Note
 from mtpcheck.scenarios._decoding import DecodingScenario, Settings
 from mtpcheck.scenarios._mixes import describe
 
@@ -94,8 +94,7 @@ class DecodingLaw(Law):
         except BreachError as breach:
             judgement.findings.append(pictured(breach, served, expected, self._driver))
         except StalledError as error:
-            stalled = Finding("decoding", "stalled", "error", str(error), subject="finish_reason")
-            judgement.findings.append(stalled)
+            judgement.findings.append(error.finding("decoding"))
         return judgement
 
     def _check_requests(

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from mtpcheck.backends._serving import DecodingDriver, Output, Step
+from mtpcheck.results._model import Finding
 from mtpcheck.scenarios._decoding import Request, Settings
 from mtpcheck.scenarios._params import Params
 
 
 class StalledError(Exception):
     """The engine has work, and has long done none of it."""
+
+    def finding(self, check: str) -> Finding:
+        return Finding(check, "stalled", "error", str(self), subject="finish_reason")
 
 
 @dataclass
