@@ -30,8 +30,8 @@ class Scan:
 
 def assemble(index: Index, total: Outcome, checks: Sequence[str], settings: Settings) -> Scan:
     selected = index.layout.selected
-    relevant = [each for each in total.findings if _is_in_view(index, each, settings)]
-    wanted = _unsuppressed(index, _without_repeats(relevant), settings)
+    relevant = _without_repeats([f for f in total.findings if _is_in_view(index, f, settings)])
+    wanted = _unsuppressed(index, relevant, settings)
     findings = _numbered(wanted)
     pairs = zip(wanted, findings, strict=True)
     fixes = {new: total.fixes[old] for old, new in pairs if old in total.fixes}
@@ -46,7 +46,7 @@ def assemble(index: Index, total: Outcome, checks: Sequence[str], settings: Sett
         "resolved": total.calls["bound"] + total.calls["failed"],
         **{status: total.calls[status] for status in _STATUSES},
         "files_not_read": len(skipped),
-        "suppressed": len(_without_repeats(relevant)) - len(wanted),
+        "suppressed": len(relevant) - len(wanted),
     }
     results = [_result(check, total, findings, skipped, stats["files"]) for check in checks]
     return Scan(Run(results, findings, stats), index.root, fixes, sorted(total.records))

@@ -125,7 +125,7 @@ def _is_one_of_many(call: Call, failing: list[Candidate]) -> bool:
         )
     values = call.program.inference.infer(call.module, call.receiver)
     is_any_network = any(isinstance(value, Unknown) and value.base for value in values)
-    return is_any_network and call.method == "__call__" and implementations(failing) < FEW_CLASSES
+    return is_any_network and implementations(failing) < FEW_CLASSES
 
 
 def _mixed(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:

@@ -126,7 +126,6 @@ class FunctionRecord(NamedTuple):
     returns: list[tuple[Expr, Guard]]
     yields: list[Expr]
     body: str  # "code", "empty" or "raises"
-    is_async: bool
     forwarded: tuple[str, ...]  # its `*` and `**` parameters that are only ever passed on
     reads: dict[str, tuple[int, Guard]]  # the first read of each attribute of `self`
 

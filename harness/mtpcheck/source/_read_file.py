@@ -135,7 +135,6 @@ class FileReader(StatementReader):
             returns=[],
             yields=[],
             body="code" if isinstance(node, ast.Lambda) else _kind_of_body(node.body),
-            is_async=type(node) is ast.AsyncFunctionDef,
             forwarded=(),
             reads={},
         )
