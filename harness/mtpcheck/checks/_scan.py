@@ -65,7 +65,7 @@ class Scanner:
         past: Past | None = None,
     ) -> Scan:
         """`record` picks the callees whose calls are listed. `past` stands in for the disk."""
-        layout, contents = (past.layout, past.contents) if past else (self.layout, None)
+        layout, contents = (past.layout, past.contents) if past else (self.layout, {})
         with bulk_work():
             cache = Cache(self._use_cache)
             program = read_program(layout, self.root, cache, self._progress, contents)

@@ -17,8 +17,14 @@ _Holder = TypeVar("_Holder")
 
 class Index:
     def __init__(
-        self, layout: Layout, summaries: Mapping[str, Any], keys: Mapping[str, str], root: Path
+        self,
+        layout: Layout,
+        summaries: Mapping[str, Any],
+        keys: Mapping[str, str],
+        root: Path,
+        contents: Mapping[str, bytes],
     ) -> None:
+        self.contents = contents  # stands in for the disk, for the files that it names
         self.journal = Journal()
         self.keys = keys  # of each file's content
         self.root = root
@@ -61,6 +67,7 @@ class Index:
         stem = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
         module = Module(self.journal, path, stem, None if isinstance(summary, str) else summary)
         module.platforms = self.platforms_of(path)
+        module.content = self.contents.get(path)
         module.is_test = _is_test(self.relative(path))
         self.modules.append(module)
         self._by_stem[stem] = module

@@ -118,7 +118,9 @@ def declared_signature(index: Index, path: str, declaration: Declaration) -> Sig
     for other in index.layout.native:
         if other.startswith(folder):
             try:
-                content = Path(other).read_bytes()
+                content = (
+                    index.contents[other] if other in index.contents else Path(other).read_bytes()
+                )
             except OSError:
                 continue
             if declaration.function.encode() in content:

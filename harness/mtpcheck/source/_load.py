@@ -19,7 +19,7 @@ def load(
     layout: Layout,
     cache: Cache,
     progress: Callable[[str], None],
-    contents: Mapping[str, bytes] | None = None,
+    contents: Mapping[str, bytes],
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """For each path its summary, or as text the reason that it has none; and its content's key.
 
@@ -29,7 +29,7 @@ def load(
     keys: dict[str, str] = {}
     missing: list[tuple[str, bytes]] = []
     for path in (*layout.python, *layout.native):
-        content = contents[path] if contents and path in contents else _read(path)
+        content = contents[path] if path in contents else _read(path)
         if isinstance(content, str):
             summaries[path] = content
             continue

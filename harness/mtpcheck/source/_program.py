@@ -51,10 +51,7 @@ def read_program(
     root: Path,
     cache: Cache,
     progress: Callable[[str], None],
-    contents: Mapping[str, bytes] | None = None,
+    contents: Mapping[str, bytes],
 ) -> Program:
     """`contents` stands in for the disk, for the files that it names."""
-    index = Index(layout, *load(layout, cache, progress, contents), root)
-    for module in index.modules if contents else ():
-        module.content = (contents or {}).get(module.path)
-    return Program(index)
+    return Program(Index(layout, *load(layout, cache, progress, contents), root, contents))

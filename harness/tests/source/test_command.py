@@ -181,3 +181,23 @@ def test_a_baseline_knows_a_name_in_another_spelling(project, command, path):
     assert command(".", "--baseline", baseline)[0] == 0
     baseline.write_text(json.dumps({"schema": "1", "known": []}))
     assert "but '1'; it must be a whole number" in command(".", "--baseline", baseline)[2]
+
+
+def test_since_reads_a_prototype_as_it_was(project, command):
+    project.write("""
+        --- csrc/ops.h
+        void Far(int a);
+        --- csrc/bind.cc
+        PYBIND11_MODULE(ops, m) { m.def("far", &Far); }
+        --- pkg/__init__.py
+        from pkg._native import far
+        far(1)
+    """)
+    for arguments in (("init",), ("add", "."), ("commit", "-m", "start")):
+        git(project, *arguments)
+    edit(project, "csrc/ops.h", "int a", "int a, int b")
+    assert errors(command(".", "--since", "HEAD", "--format", "json")[1]) == [
+        ("pkg/__init__.py", 2)
+    ]
+    edit(project, "csrc/ops.h", "int a, int b", "int a")
+    assert command(".")[0] == 0
