@@ -21,12 +21,14 @@ def precision(title: str, paths: Sequence[Path], root: Path) -> Iterator[str]:
     with LABELS.open(newline="") as file:
         rows = [row for row in csv.DictReader(file, delimiter="\t") if row["tree"] == title]
     labels = {(row["path"], int(row["line"])): row["label"] for row in rows}
-    errors = scan(paths, ["calls", "aliasing", "init"], root=root).errors
+    run = scan(paths, ["calls", "aliasing", "init"], root=root)
+    errors = run.errors
     tally = Counter(labels.get((each.path or "", each.line or 0), "unlabelled") for each in errors)
     share = f" ({tally['real'] / len(errors):.0%})" if errors else ""
     new = (each for each in errors if (each.path, each.line) not in labels)
     yield from (f"  unlabelled: {each.path}:{each.line} {each.message}" for each in new)
     yield f"{title}: {tally['real']} of {len(errors)} errors are real{share}; {dict(tally)}"
+    yield f"{title}: {len(run.findings) - len(errors)} warnings"
 
 
 def engines(trees: Sequence[Tree]) -> Iterator[str]:

@@ -87,6 +87,14 @@ class Call:
         tests = [test.replace(plain[0], "").replace(plain[1], "") for test in self.tests]
         return any(mark in test for test in tests for mark in marks)
 
+    @cached_property
+    def is_of_field(self) -> bool:
+        """Whether the callee is what a field of a dataclass or NamedTuple was given."""
+        callee, inference = self.site.call[1], self.program.inference
+        owners = inference.infer(self.module, callee[1]) if callee[0] == ir.ATTR else ()
+        classes = [owner.cls for owner in owners if isinstance(owner, Instance)]
+        return bool(classes) and all(inference.held.of(cls, callee[2]) for cls in classes)
+
     @property
     def namesakes(self) -> list[Target]:
         """Every method of the tree that has the called name."""

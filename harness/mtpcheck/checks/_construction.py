@@ -116,6 +116,6 @@ class Construction:
                 yield Step("enter", frames, cls=each)
                 yield from self.steps(init, frames)
                 return
-            if self._program.callees.constructors.generates_init(each):
+            if self._program.inference.constructors.generates_init(each):
                 yield Step("unknown", frames, each.name)
                 return

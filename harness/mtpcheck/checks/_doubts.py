@@ -68,6 +68,8 @@ def _about_callee(call: Call, failing: list[Candidate]) -> Iterator[str]:
         yield "only a protocol declares the method"
     if _may_be_another(call, failing):
         yield "the callee is passed in or looked up, and may be another"
+    if call.is_of_field and _field_may_hold_another(call):
+        yield "the field may be given a callable that is not in view"
     if _passes_launch_options(call, failing[0]):
         yield "other kernels are given the same keyword, so it may be a back end's option"
     if _is_patched(call) or _REWRITES_FUNCTION & {*call.module.header.assigned}:
@@ -115,6 +117,13 @@ def _may_be_another(call: Call, failing: list[Candidate]) -> bool:
     tags = {part[0] for part in callees}
     is_chosen = bool(tags & {ir.INDEX, ir.ITEM, ir.CALL}) and len(failing) > 1
     return call.may_be_unknown or is_chosen or ir.PARAM in tags
+
+
+def _field_may_hold_another(call: Call) -> bool:
+    program, callee = call.program, call.site.call[1]
+    callees = program.callees.of_all(program.inference.infer(call.module, callee))
+    is_all_seen = all(isinstance(each, Target) for each in callees)
+    return not is_all_seen or program.inference.held.is_set_elsewhere(callee[2])
 
 
 def _fits_a_namesake(call: Call, failing: list[Candidate]) -> bool:

@@ -19,7 +19,7 @@ class FrozenFields:
         self._names: dict[str, bool] = {}
 
     def _is_frozen(self, cls: Class) -> bool:
-        made = self._program.callees.constructors.fields(cls) if cls.record.fields else None
+        made = self._program.inference.constructors.fields(cls) if cls.record.fields else None
         return made is not None and made.frozen
 
     def _is_frozen_name(self, name: str) -> bool:

@@ -61,6 +61,8 @@ def judge(call: Call) -> Verdict | None:
     failing = [candidate for candidate in failing if not _is_from_a_test(call, candidate)]
     if not failing or (call.guess and _is_wrong_guess(call, failing, passing)):
         return None
+    if call.guess and not (call.guess.why or call.guess.named) and _is_a_namesake(call, failing):
+        return None
     if not passing and call.may_be_unknown and _is_one_of_many(call, failing):
         return None
     verdict = _mixed(call, failing, passing) if passing else Verdict("error", failing)
@@ -113,6 +115,17 @@ def _is_wrong_guess(call: Call, failing: list[Candidate], passing: list[Candidat
     return bool(others) and all(2 * len(call.misfits(cls)) > others for cls in classes)
 
 
+def _is_a_namesake(call: Call, failing: list[Candidate]) -> bool:
+    """Whether no method of the called name has half of the names of the call's arguments."""
+    _, _, positional, keywords, _ = call.site.call
+    if not positional and not keywords:
+        return "_" not in call.method.strip("_")  # one plain word is a method of too many things
+    written = {*keywords, *map(ir.last_name, positional)} - {None, ""}
+    signatures = (candidate.target.signature for candidate in failing)
+    shared = max(len(written & {*each.positional, *each.keyword_only}) for each in signatures)
+    return not shared or 2 * shared < len(written)
+
+
 def _is_one_of_many(call: Call, failing: list[Candidate]) -> bool:
     """Whether all that is known of the callee is a fallback, or a few of any number of networks."""
     callees = ir.alternatives(call.site.call[1], latest=True)
@@ -132,6 +145,8 @@ def _mixed(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Ve
     """The call binds to some of what it may reach."""
     if any(candidate.cls is None for candidate in failing + passing):
         return _by_platform(call, failing, passing)
+    if call.is_of_field:
+        return _by_alternative(call, failing, passing)
     # One class may have a method and a stored callable under one name.
     served = {candidate.cls for candidate in passing}
     failing = [
@@ -159,13 +174,22 @@ def _is_held_elsewhere(call: Call, cls: Class) -> bool:
     )
 
 
-def _by_platform(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict:
+def _by_alternative(
+    call: Call, failing: list[Candidate], passing: list[Candidate]
+) -> Verdict | None:
+    """One name holds one of several functions. Each may have a call of its own."""
+    forgotten = [candidate for candidate in failing if not call.is_used_elsewhere([candidate])]
+    why = "it binds to another of the alternatives"
+    return Verdict("warning", forgotten, passing, why) if forgotten else None
+
+
+def _by_platform(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
     covered = 0
     for candidate in passing:
         covered |= candidate.platforms
     alone = [candidate for candidate in failing if candidate.platforms & call.platforms & ~covered]
     if not alone:
-        return Verdict("warning", failing, passing, "it binds to another of the alternatives")
+        return _by_alternative(call, failing, passing)
     masks = [
         call.platforms,
         *(o.platforms for o in call.origins.of(call.module, call.site.call[1])),
@@ -236,6 +260,9 @@ def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate])
             "warning", stale, passing, "it lacks what its kin take, but may not get here"
         )
     possible = [c for c in failing if not _misfits(call, c)]
+    if call.method == "__call__" and len(failing + passing) > FEW_CLASSES:
+        # No base binds a constructor or a `forward`, so in a large family some want more.
+        possible = [c for c in possible if c.exact or c.rules != {"missing-argument"}]
     if not possible or call.guess or implementations(possible) > implementations(passing):
         return None  # the call is written for a few, so something else keeps the others away
     few = len(failing + passing) <= FEW_CLASSES and all(c.exact for c in failing + passing)

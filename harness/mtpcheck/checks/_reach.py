@@ -156,7 +156,8 @@ def turns_off(program: Program, cls: Class, method: Function, guard: ir.Guard) -
         and site.call[1][2] == method.name
     ]
     return bool(calls) and all(
-        None not in call[3] and not argument_for(method, flags[0], call, 1) for call in calls
+        None not in call[3] and not argument_for(method.signature, flags[0], call, 1)
+        for call in calls
     )
 
 
@@ -229,7 +230,7 @@ def _constants(program: Program, cls: Class, name: str) -> list[object]:
     if (
         method is None
         and any(field[0] == name for field in owner.record.fields)
-        and program.callees.constructors.fields(owner)
+        and program.inference.constructors.fields(owner)
     ):
         return []  # only a default
     exprs = (

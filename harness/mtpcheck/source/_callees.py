@@ -6,7 +6,6 @@ from typing import Final, TypeAlias
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source import _kernels
-from mtpcheck.source._constructors import Constructors
 from mtpcheck.source._decorators import Decorators
 from mtpcheck.source._entities import Class, Family, Function, Instance, Module
 from mtpcheck.source._inference import Inference
@@ -55,8 +54,8 @@ class Callees:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._hierarchy = inference.hierarchy
-        self.decorators = Decorators(inference)
-        self.constructors = Constructors(inference)
+        self._decorators = Decorators(inference)
+        self._constructors = inference.constructors
         self._known: dict[object, tuple[Callee, ...]] = {}
 
     def of_all(self, values: Values, platforms: int = ALL) -> tuple[Callee, ...]:
@@ -114,7 +113,7 @@ class Callees:
 
     def _function(self, function: Function, implicit: int, cls: Class | None) -> Callee:
         if function.decorators and (
-            function.decorators[0] == "overload" or self.decorators.obstacle(function)
+            function.decorators[0] == "overload" or self._decorators.obstacle(function)
         ):
             return HIDDEN
         module, line = function.module, function.record.line
@@ -160,9 +159,9 @@ class Callees:
         for each in order:
             if isinstance(each, str):
                 return HIDDEN if each == "?" else _outside()
-            if self.constructors.is_rewritten(each, "__init__"):
+            if self._constructors.is_rewritten(each, "__init__"):
                 return self._rewritten_init(each, cls)
-            if self.constructors.generates_init(each):
+            if self._constructors.generates_init(each):
                 return self._generated(each, cls)
             if "__init__" in each.record.members or each.base_is_guessed:
                 init = each.method("__init__")
@@ -178,7 +177,7 @@ class Callees:
         return replace(target, direct=False) if isinstance(target, Target) else target
 
     def _generated(self, holder: Class, cls: Class) -> Callee:
-        signature = self.constructors.signature(holder)
+        signature = self._constructors.signature(holder)
         return HIDDEN if signature is None else self._fieldwise(holder, cls, signature)
 
     def _fieldwise(self, holder: Class, cls: Class, signature: Signature) -> Target:

@@ -1,13 +1,17 @@
 """The constructors that are generated from fields: dataclasses, NamedTuples and the like."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._entities import Class, Function, Module
-from mtpcheck.source._inference import Inference
 from mtpcheck.source._signature import Signature
 from mtpcheck.source._values import Bound, Outside
+
+if TYPE_CHECKING:
+    from mtpcheck.source._inference import Inference
 
 _TRUE: Final = (ir.CONST, True)
 _FALSE: Final = (ir.CONST, False)

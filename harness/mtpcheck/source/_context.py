@@ -50,7 +50,7 @@ class Context:
         expr = ir.bare(expr)
         if expr[0] != ir.PARAM or expr[1] != self.function.number:
             return None
-        passed = argument_for(self.function, expr[2], self.call, self.implicit)
+        passed = argument_for(self.function.signature, expr[2], self.call, self.implicit)
         if passed is None:
             return None
         from_outer = self.outer._argument(passed) if self.outer else None
@@ -73,7 +73,7 @@ class Context:
                 if not self._may_be(self._argument(subject), classes, holds):
                     return False
             for name, options, holds in condition.facts:
-                passed = argument_for(self.function, name, self.call, self.implicit)
+                passed = argument_for(self.function.signature, name, self.call, self.implicit)
                 is_literal = passed and passed[0] in (ir.CONST, ir.FUNC, ir.CLASS)
                 if (
                     passed

@@ -6,8 +6,10 @@ from typing import Final
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._allowance import Allowance
 from mtpcheck.source._annotations import Annotations
+from mtpcheck.source._constructors import Constructors
 from mtpcheck.source._containers import Containers
 from mtpcheck.source._entities import Class, Family, Instance, Module
+from mtpcheck.source._fields import HeldCallables
 from mtpcheck.source._hierarchy import Hierarchy
 from mtpcheck.source._index import Index
 from mtpcheck.source._ir import Expr
@@ -44,6 +46,7 @@ class Inference:
         self.index = index
         self.hierarchy = Hierarchy(self)
         self.annotations = Annotations(self)
+        self.held = HeldCallables(self)
         self._rules: dict[int, Callable[[Module, Expr], Values]] = {
             ir.OPAQUE: lambda module, expr: UNTYPED,
             ir.BUILTIN: lambda module, expr: OUTSIDE,
@@ -80,6 +83,7 @@ class Inference:
         self.index.forget()
         self.hierarchy.forget()
         self.allowance = Allowance()
+        self.constructors = Constructors(self)
         self.containers = Containers(self)
         self.members = Members(self)
         self.results = Results(self)

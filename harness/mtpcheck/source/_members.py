@@ -240,7 +240,8 @@ class Members:
         ):
             return (holder.instance,)
         if member[0] == ir.TYPED and (holder.record.decorators or holder.outside_bases):
-            return values  # the default of a field, which does not become a method
+            held = self._inference.held.of(holder, name) if on_instance else None
+            return held or values  # what is in a field does not become a method
         return union([self._through(value, cls, on_instance) for value in values])
 
     def _through(self, value: Value, cls: Class, on_instance: bool) -> Values:

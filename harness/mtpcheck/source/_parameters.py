@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Final
 
 from mtpcheck.source import _ir as ir
 from mtpcheck.source._entities import Class, Family, Function, Module
+from mtpcheck.source._signature import Signature
 from mtpcheck.source._values import UNTYPED, Bound, Collection, Value, Values, is_vague, union
 
 if TYPE_CHECKING:
     from mtpcheck.source._inference import Inference
 
-_MOST_MODULES: Final = 16  # that call a name; more would cost much and say little
+MOST_MODULES: Final = 16  # that call a name; more would cost much and say little
 _MOST_REGISTERING_MODULES: Final = 400
 
 
-def argument_for(function: Function, name: str, call: ir.Expr, implicit: int) -> ir.Expr | None:
+def argument_for(signature: Signature, name: str, call: ir.Expr, implicit: int) -> ir.Expr | None:
     """The expression that a call passes for a parameter."""
     if name in call[3]:
         return ir.keyword(call, name)
-    positional = function.signature.positional
+    positional = signature.positional
     place = positional.index(name) - implicit if name in positional else -1
     if 0 <= place < len(call[2]) and all(part[0] != ir.STAR for part in call[2][: place + 1]):
         return call[2][place]  # type: ignore[no-any-return]
@@ -63,7 +64,7 @@ class Parameters:
     def _passed(self, function: Function, name: str) -> Values:
         infer, found = self._inference.infer, []
         for module, call, implicit in self.calls_of(function):
-            if argument := argument_for(function, name, call, implicit):
+            if argument := argument_for(function.signature, name, call, implicit):
                 found.append(infer(module, argument))
         if not found:
             found.append(UNTYPED)
@@ -86,12 +87,12 @@ class Parameters:
 
     def _candidates(self, function: Function) -> Iterator[tuple[Module, ir.Expr]]:
         callers, hierarchy = self._inference.index.callers, self._inference.hierarchy
-        names, most = [function.name], _MOST_MODULES
+        names, most = [function.name], MOST_MODULES
         places = [(function.module, function.name)]
         if function.record.outer >= 0 and not function.owner:
             names = [function.module.function(function.record.outer).name]  # a decorator's factory
         elif function.name == "__init__" and function.owner:
-            family = hierarchy.family(function.owner)[:_MOST_MODULES]
+            family = hierarchy.family(function.owner)[:MOST_MODULES]
             names = [cls.name for cls in family if hierarchy.method(cls, "__init__") is function]
             places += [(cls.module, "__init__") for cls in function.owner.subclasses[:most]]
         for name in names:

@@ -41,6 +41,8 @@ TREE = """
             self.spare = Small()
     class Pair:
         first: int
+    class Hooks(NamedTuple):
+        done: object
     def make():
         return Small()
     --- pkg/writer.py
@@ -53,7 +55,7 @@ TREE = """
     import torch
     import pkg
     from pkg import ops
-    from pkg.pools import Holder, Pair, make
+    from pkg.pools import Holder, Hooks, Pair, make
     from pkg.writer import build
     def use(holder: Holder, pair: Pair, block_manager, meta):
         pkg.step(1)
@@ -68,6 +70,8 @@ TREE = """
         kept = meta
         build(meta)
         return kept.length, kept.width
+    def finish(hooks: Hooks):
+        hooks.done(1)
     def drain(pool):
         pool.take()
     def wrong(flag):
@@ -76,7 +80,7 @@ TREE = """
     --- pkg/ops.py
     # room
     --- pkg/other.py
-    from pkg.pools import Holder, Large
+    from pkg.pools import Holder, Hooks, Large
     from pkg.user import drain
     # room
     --- pkg/apart.py
@@ -96,6 +100,7 @@ EDITS = {
     "a callee starts to write": ("pkg/writer.py", "return", "meta.length = 0\n    return"),
     "a declaration in C++": ("csrc/gather.cc", '"y"', '"y", "z"'),
     "a first caller": ("pkg/other.py", "# room", "drain(Large())\n# room"),
+    "a first callable in a field": ("pkg/other.py", "# room", "Hooks(lambda: 0)\n# room"),
     "a first assignment": ("pkg/other.py", "# room", "Holder().pool = Large()\n# room"),
     "a first class with a method": (
         "pkg/other.py",

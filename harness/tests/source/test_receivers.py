@@ -187,3 +187,47 @@ def test_a_name_alone_is_no_proof(project):
             table.update({})
     """)
     assert run.stats["unresolved"] == 2
+
+
+def test_a_namesake_is_only_suspected_if_the_call_resembles_it(project):
+    project.check("""
+        class Kernel:
+            def launch(self, spec, inputs): ...
+            def free_blocks(self, request, now): ...
+        def run(first, second, third, fourth, fifth, spec, handle):
+            first.launch(spec)  # warning: missing-argument
+            second.launch(inputs=1)  # warning: missing-argument
+            third.launch(grid=1, block=2, inputs=3)
+            fourth.launch()
+            fifth.free_blocks(handle)
+    """)
+
+
+def test_an_alternative_that_has_a_call_of_its_own(project):
+    project.check("""
+        def short(a): ...
+        def long(a, b): ...
+        def both(flag):
+            step = long if flag else short
+            step(1, 2) if flag is True else step(1)
+        def one(flag):
+            step = long if flag else short
+            step(1)  # warning: missing-argument
+    """)
+
+
+def test_one_of_a_large_family_may_need_more_to_be_built(project):
+    project.check("""
+        class Parser:
+            def __init__(self, text): ...
+        class A(Parser): ...
+        class B(Parser): ...
+        class C(Parser): ...
+        class Special(Parser):
+            def __init__(self, text, grammar): ...
+        TABLE = {"a": A, "b": B, "c": C, "plain": Parser, "special": Special}
+        def any_of(kind: type[Parser]):
+            kind("text")
+        def registered(name):
+            TABLE[name]("text")  # warning: missing-argument
+    """)
