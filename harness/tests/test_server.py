@@ -1,6 +1,6 @@
 """The client's guards and dialects, against a small server on loopback around the reference engine.
 
-`property_tests/test_vllm_server.py` runs the same client against the real vLLM.
+`property_tests/test_servers.py` runs the same client against vLLM's and FastDeploy's own.
 """
 
 import json
@@ -15,10 +15,20 @@ from mtpcheck.backends.server._client import Client
 from mtpref import LLM, SamplingParams
 
 KEY = "sk-test/0123456789"
+END = 1
 SAMPLING = (
     "temperature", "top_k", "seed", "max_tokens", "logprobs", "stop_token_ids", "min_tokens",
     "repetition_penalty", "presence_penalty", "frequency_penalty",
 )  # fmt: skip
+
+
+def as_text(entries):
+    tops = [{e.token_id: e.logprob} | e.top for e in entries]
+    return {
+        "tokens": [f"t{entry.token_id}" for entry in entries],
+        "token_logprobs": [entry.logprob for entry in entries],
+        "top_logprobs": [{f"t{token}": value for token, value in t.items()} for t in tops],
+    }
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -32,8 +42,15 @@ class Handler(BaseHTTPRequestHandler):
             return server.troubles.pop(0)(self)
         params = {name: body[name] for name in SAMPLING if name in body}
         params["logit_bias"] = {int(t): bias for t, bias in body.get("logit_bias", {}).items()}
+        if server.draft_logprobs and body.get("include_draft_logprobs"):
+            params["draft_logprobs"] = body["logprobs"]
+        ends = server.owner == "FastDeploy"  # which counts an end token among the output
+        params["max_tokens"] -= ends
         with server.lock:
             (output,) = server.llm.generate([body["prompt"]], SamplingParams(**server.bend(params)))
+        if ends:
+            output.token_ids.append(END)
+            output.logprobs.extend(output.logprobs[-1:])
         choices = [self.choice(output, slice(None))]
         if not body["stream"]:
             return self.send(200, {"choices": choices})
@@ -42,14 +59,9 @@ class Handler(BaseHTTPRequestHandler):
         return self.send(200, "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"]))
 
     def choice(self, output, part):
-        entries = output.logprobs[part]
-        tops = [{e.token_id: e.logprob} | e.top for e in entries]
-        logprobs = {
-            "tokens": [f"t{entry.token_id}" for entry in entries],
-            "token_logprobs": [entry.logprob for entry in entries],
-            "top_logprobs": [{f"t{token}": value for token, value in t.items()} for t in tops],
-        }
-        choice = {"text": "x", "logprobs": logprobs, "finish_reason": output.finish_reason}
+        choice = {"text": "x", "finish_reason": output.finish_reason}
+        choice["logprobs"] = as_text(output.logprobs[part])
+        choice["draft_logprobs"] = as_text(self.server.shift(output.draft_logprobs)[part])
         if self.server.owner == "FastDeploy":
             choice["completion_token_ids"] = output.token_ids[part]
             rejected = output.num_drafted - output.num_accepted
@@ -74,6 +86,7 @@ def server(tiny_model, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
         made.llm, made.lock, made.bend = LLM(tiny_model), threading.Lock(), lambda params: params
         made.owner, made.troubles, made.posts, made.events = "FastDeploy", [], 0, 2
+        made.draft_logprobs, made.shift = False, lambda entries: entries
         made.url = f"http://127.0.0.1:{made.server_port}"
         threading.Thread(target=made.serve_forever, args=(0.02,), daemon=True).start()
         yield made
@@ -84,7 +97,7 @@ def complete(server, **body):
     client = Client(
         f"{server.url}/v1", timeout=0.5, retries=2, connections=1, variable="MTPCHECK_API_KEY"
     )
-    return client.complete({"prompt": [5], "max_tokens": 1, "stream": False, **body})
+    return client.complete({"prompt": [5], "max_tokens": 2, "stream": False, **body})
 
 
 def test_a_busy_server_is_asked_again_but_not_for_ever(server):
@@ -147,8 +160,15 @@ def test_a_server_with_no_extensions_is_read_through_the_tokenizer(server, check
     assert "no token ids" in checked("run", server.url).run.checks[0].reason
 
 
-def test_a_stream_that_loses_tokens_fails_the_law(server, checked):
-    assert checked("run", server.url, "--profile", "quick").verdicts == {"decoding": "pass"}
+def test_draft_logprobs_of_another_request_and_a_stream_that_loses_tokens_fail(server, checked):
+    server.draft_logprobs, sent = True, []
+    sound = checked("run", server.url, "--profile", "quick")
+    assert sound.verdicts == {"decoding": "pass"}
+    assert "draft_logprobs=1" in sound.run.checks[0].mixes.values
+    server.shift = lambda own: own and (sent.append(own) or sent[-3:][0])
+    found = checked("run", server.url, "--profile", "quick").run.findings
+    assert {(f.rule, f.subject.split()[0]) for f in found} == {("wrong-logprob", "draft_logprobs")}
+    server.draft_logprobs = False
     server.events = 1
     assert checked("run", server.url, "--profile", "quick").verdicts == {"decoding": "fail"}
 
@@ -157,7 +177,7 @@ def test_a_stream_that_loses_tokens_fails_the_law(server, checked):
     ("said", "found"), [((), "warning lossy"), (("lossy=false",), "error biased")]
 )
 def test_lossy_sampling_is_reported_with_its_size(server, checked, tiny_model, said, found):
-    server.bend = lambda params: params | {"top_k": 2}
+    server.bend = lambda params: params | {"top_k": params["top_k"] or 2}
     options = [word for one in said for word in ("--left-arg", one)]
     done = checked(
         "compare", server.url, "reference", "--model", tiny_model, "--profile", "quick", *options

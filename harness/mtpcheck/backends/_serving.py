@@ -125,6 +125,8 @@ class DecodingDriver(ABC):
     pinned: Mapping[str, Any] = {}
     #: Whether the drafter applies a request's bias and penalties.
     adjusts_drafts: bool
+    #: Whether it may draft whatever `Settings.drafts` says, as a server does.
+    drafts_unasked = False
     #: Whether it verifies only the first drafts when it is short of tokens, blocks or length.
     trims_drafts = False
     #: Whether it drafts nothing once the drafts would not all fit a request's limit.

@@ -43,6 +43,7 @@ class Session:
 
     def __init__(self) -> None:
         self._laws: dict[str, Law] = {}
+        self._reaches: dict[str, dict[str, Any]] = {}  # asked for before every scenario
         self._tracer = LineTracer([])
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -84,8 +85,10 @@ class Session:
         return {"facts": facts, "files": [str(path) for path in files]}
 
     def reach(self, law: str) -> dict[str, Any]:
-        with self._tracer.tracing():
-            return asdict(self._law(law).reach())
+        if law not in self._reaches:
+            with self._tracer.tracing():
+                self._reaches[law] = asdict(self._law(law).reach())
+        return self._reaches[law]
 
     def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
         from mtpcheck.laws._base import Judgement
@@ -145,6 +148,7 @@ class Session:
     def _forget(self, *packages: str) -> None:
         """Drop an earlier copy of the engine, and the adapter that imported from it."""
         self._laws.clear()
+        self._reaches.clear()
         prefixes = tuple(f"{package}." for package in packages)
         for name in [name for name in sys.modules if f"{name}.".startswith(prefixes)]:
             del sys.modules[name]

@@ -8,10 +8,9 @@ from typing import Any
 from fastdeploy.engine import request as requests
 from fastdeploy.engine.sampling_params import SamplingParams
 
+from mtpcheck.backends.fastdeploy._conventions import drawing
 from mtpcheck.scenarios._params import Params
 
-_LEAST_TOP_P = 1e-5
-_SEEDS = 2**59
 #: The token processor subtracts these, which the server and the engine's loop would have set.
 _MOMENTS = [f.name for f in fields(requests.RequestMetrics) if f.name.endswith("_time")]
 
@@ -19,22 +18,15 @@ _MOMENTS = [f.name for f in fields(requests.RequestMetrics) if f.name.endswith("
 def make_request(
     name: str, prompt: Sequence[int], max_tokens: int, params: Params, end_token: int
 ) -> Any:
-    """FastDeploy counts the end token among the output, so both limits are asked for with it.
-
-    Greedy is said both ways, as verification by candidates reads top_p and not top_k.
-    """
+    """FastDeploy counts the end token among the output, so both limits are asked for with it."""
     stops = [[token] for token in params.stop_token_ids] + list(map(list, params.stop_sequences))
     bias = {entry.token: entry.amount for entry in params.logit_bias}
     chosen = SamplingParams(
-        temperature=params.temperature or 1.0,
-        top_k=params.top_k if params.temperature else 1,
-        top_p=params.top_p if params.temperature else _LEAST_TOP_P,
+        **drawing(params),
         min_p=params.min_p,
         repetition_penalty=params.repetition_penalty,
         presence_penalty=params.presence_penalty,
         frequency_penalty=params.frequency_penalty,
-        # A request draws with its seed and those just above, so near seeds would draw alike.
-        seed=(params.seed or 0) * 0x9E3779B97F4A7C15 % _SEEDS,
         max_tokens=max_tokens + 1,
         min_tokens=params.min_tokens and min(params.min_tokens + 1, max_tokens) + 1,
         logprobs=params.draft_logprobs if params.logprobs is None else params.logprobs,
@@ -49,9 +41,13 @@ def make_request(
         sampling_params=chosen,
         eos_token_ids=[end_token],
     )
+    stamp(request)
+    return request
+
+
+def stamp(request: Any) -> None:
     for moment in _MOMENTS:
         setattr(request.metrics, moment, time.time())
-    return request
 
 
 def prefill_task(request: Any, row: int, start: int, blocks: Sequence[int]) -> Any:

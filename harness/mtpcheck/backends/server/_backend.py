@@ -14,7 +14,13 @@ from mtpcheck.backends._serving import DecodingDriver, Output, Server, Turn
 from mtpcheck.backends._whole import NEEDS_STEPS, Asked, WholeServer, lacking
 from mtpcheck.backends.server._address import key_variable
 from mtpcheck.backends.server._client import Client
-from mtpcheck.backends.server._dialects import TAKES, acceptance, read_output, request_body
+from mtpcheck.backends.server._dialects import (
+    TAKES,
+    acceptance,
+    less_end_token,
+    read_output,
+    request_body,
+)
 from mtpcheck.scenarios._decoding import Settings
 from mtpcheck.scenarios._params import Params
 
@@ -24,7 +30,7 @@ _TOPP = "FastDeploy's default verification, topp, is lossy; lossy=false says tha
 
 class ServerBackend(Backend):
     whole_requests = True
-    device = "the server's"
+    device = "its own device"
 
     def __init__(self, options: Options) -> None:
         self._driver = _Driver(options)
@@ -37,6 +43,7 @@ class ServerBackend(Backend):
 
 class _Driver(DecodingDriver):
     adjusts_drafts = False
+    drafts_unasked = True
     effort = 2.0  # many planned scenarios are one and the same without settings
 
     def __init__(self, options: Options) -> None:
@@ -53,6 +60,8 @@ class _Driver(DecodingDriver):
         self.out_of_reach = dict.fromkeys(NEEDS_STEPS, "a server's settings and steps are its own")
         lacks = lacking([f.name for f in fields(Params)], TAKES[self.dialect])
         self.out_of_reach |= dict.fromkeys(lacks, f"not in the {self.dialect} API")
+        if "draft_logprobs" not in lacks and not self._sends_draft_logprobs():
+            self.out_of_reach["draft_logprobs"] = "the server was started without them"
         default = _TOPP if self.dialect == "fastdeploy" else None
         if "lossy" in settings:
             default = "the server was declared lossy" if settings["lossy"] else None
@@ -71,6 +80,8 @@ class _Driver(DecodingDriver):
             body = request_body(self.dialect, prompt, max_tokens, params)
             body |= {"model": self.name, "stream": bool(self._settings.get("stream", number % 2))}
             output = read_output(self.client.complete(body), params, self._ids)
+            if self.dialect == "fastdeploy":
+                output = less_end_token(output, max_tokens, params)
             return output if asked[number][2].logprobs is not None else replace(output, logprobs=[])
 
         with ThreadPoolExecutor(self._concurrency) as pool:
@@ -92,6 +103,10 @@ class _Driver(DecodingDriver):
         pairs = zip(together[-1].logprobs, alone[0].logprobs, strict=False)
         moves = any(abs(first.logprob - second.logprob) > 1e-4 for first, second in pairs)
         return 0.5 if on_grid or moves else 2e-4
+
+    def _sends_draft_logprobs(self) -> bool:
+        asked = [(range(3, 5 + n), 8, Params(draft_logprobs=1)) for n in range(2)]
+        return any(output.draft_logprobs for output in self.complete(asked))
 
     def _identify(self, wanted: object) -> tuple[str, str]:
         listed = self.client.get("/models").get("data")

@@ -3,17 +3,20 @@
 import re
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from mtpcheck.backends._base import UnsupportedError
 from mtpcheck.backends._serving import Logprob, Output
+from mtpcheck.backends.fastdeploy._conventions import drawing
 from mtpcheck.scenarios._params import Params, changed
 
 _COMMON = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "logprobs")
-_ENGINES = (*_COMMON, "top_k", "min_p", "repetition_penalty", "min_tokens", "stop_token_ids")
+_ENGINES = (*_COMMON, "top_k", "min_p", "repetition_penalty", "stop_token_ids")
 #: The fields of `Params` that each takes. With speculation, neither engine takes a logit bias.
+#: FastDeploy's min_tokens bars only the model's end token, and not a request's stop tokens.
 TAKES = {
-    "vllm": tuple(name for name in _ENGINES if name != "min_p"),
+    "vllm": (*(name for name in _ENGINES if name != "min_p"), "min_tokens"),
     "fastdeploy": (*_ENGINES, "draft_logprobs"),
     "openai": (*_COMMON, "logit_bias"),
 }
@@ -37,7 +40,8 @@ def request_body(
     elif dialect == "fastdeploy":
         body |= {"return_token_ids": True, "prompt_token_ids": list(prompt)}
         body["include_draft_logprobs"] = body.pop("draft_logprobs") is not None
-        body["min_tokens"] = params.min_tokens or None
+        body |= drawing(params) | {"max_tokens": max_tokens + 1}  # see less_end_token
+        body["min_tokens"] = 0  # by default the end token cannot come first
         if body["include_draft_logprobs"]:
             body["logprobs"] = max(params.logprobs or 0, params.draft_logprobs or 0)
     return {name: value for name, value in body.items() if value is not None}
@@ -69,6 +73,22 @@ def read_output(pieces: Sequence[Any], params: Params, ids: Mapping[str, int]) -
     reason = reason if reason in ("stop", "length", "abort", None) else "another reason"
     own = own if params.logprobs is not None else []
     return Output(tokens, reason, own, drafts, accepted + rejected, accepted)
+
+
+def less_end_token(output: Output, max_tokens: int, params: Params) -> Output:
+    """FastDeploy ends every output with an end token. One that the model chose is kept; one that
+    follows a stop token, or takes the place of the last token that the limit allows, is not."""
+    stopped = not set(output.tokens[-2:-1]).isdisjoint(params.stop_token_ids)
+    if not stopped and len(output.tokens) != max_tokens + 1:
+        return output
+    end, reason = len(output.tokens) - 1, output.finish_reason
+    return replace(
+        output,
+        tokens=output.tokens[:end],
+        finish_reason="stop" if stopped and reason == "length" else reason,
+        logprobs=output.logprobs[:-1],
+        draft_logprobs=output.draft_logprobs[:end],
+    )
 
 
 def acceptance(metrics: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ class Field:
     holder: str
     path: tuple[str | int, ...]
 
-    @property
+    @cached_property
     def name(self) -> str:
         steps = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in self.path)
         return f"{self.holder}{steps}".lstrip(".")

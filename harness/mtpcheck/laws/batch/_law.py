@@ -31,6 +31,7 @@ class BatchLaw(Law):
     def __init__(self, backend: Backend, tree: Tree) -> None:
         self._driver, self._tree = backend.batch(), tree
         self._survey = cache(self._make_survey)
+        self._judged = cache(self._judged_fields)
         self._effects = Effects(self._driver)
 
     def _make_survey(self, variant: str) -> Survey:
@@ -38,6 +39,12 @@ class BatchLaw(Law):
         return survey(self._driver, self._tree)
 
     def _traits(self, variant: str) -> dict[Field, Traits]:
+        """The fields to judge. It also makes this the driver's variant."""
+        fields = self._judged(variant)
+        self._driver.variant = variant
+        return fields
+
+    def _judged_fields(self, variant: str) -> dict[Field, Traits]:
         found, driver = self._survey(variant).traits, self._driver
         driver.variant = variant
         judged = {f: traits for f, traits in found.items() if not self._excuse(f)}
@@ -98,7 +105,6 @@ class BatchLaw(Law):
         if scenario.variant not in ("", *self._driver.variants):
             raise UnsupportedError(f"this engine's adapter has no {scenario.variant} model")
         fields = self._traits(scenario.variant)
-        self._driver.variant = scenario.variant
         play = _Play(self._driver, self._tree, fields, scenario)
         if self._driver.rows_stay and play.entries and not play.judgement.cut_short:
             self._effects.judge(play.entries, play.reused & play.entries.keys(), play.judgement)

@@ -12,7 +12,8 @@ from mtpcheck.results._model import Finding, Note
 from mtpcheck.scenarios._batch import MOST_TOKENS, NAMES, Op
 
 _RAGGED = ("logprob_ids", "logprobs", "ranks")
-_SPARE = 2  # unused entries after the last request's, as a buffer of fixed size has
+#: A buffer of fixed size has unused entries at its end, and no fewer entries than rows.
+_SPARE = 2
 
 
 def judge_recovery(
@@ -40,7 +41,7 @@ def judge_recovery(
         wanted = expected[output.source]
         actual = np.zeros(0) if output.value is None else to_numpy(output.value)
         if output.source in _RAGGED and actual.ndim:
-            wanted, actual = wanted[:-_SPARE], actual[: len(wanted) - _SPARE]
+            wanted, actual = wanted[: sum(op.counts)], actual[: sum(op.counts)]
         if actual.shape != wanted.shape or (actual != wanted).any():
             judgement.findings.append(_finding(output, wanted, actual, expected, driver, tree))
 
@@ -58,7 +59,7 @@ def _outputs(
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
     outputs: dict[str, Array] = {"tokens": tokens, "counts": lengths, "offsets": offsets}
     if logprobs:
-        flat = np.concatenate([tokens[tokens >= 0], np.arange(_SPARE)])
+        flat = np.concatenate([tokens[tokens >= 0], np.arange(max(_SPARE, size - offsets[-1]))])
         outputs["logprob_ids"] = np.stack([flat, flat + 5], axis=1)
         outputs["logprobs"] = (-outputs["logprob_ids"] / 8).astype(np.float32)
         outputs["ranks"] = flat + 1

@@ -32,7 +32,7 @@ class Expectations:
         limit = request.max_tokens
         if settings.max_len:
             limit = min(limit, settings.max_len - len(request.prompt))
-        params = _possible(request, settings)
+        params = _possible(request, bool(settings.drafts) or self._driver.drafts_unasked)
         # Rejection sampling spends its random numbers by the drafts, so a seed fixes the output
         # only for one drafter and one draft length.
         plain = Settings()
@@ -68,13 +68,13 @@ class Expectations:
         return serve_alone(self._driver, settings, prompt, length, params)
 
 
-def _possible(request: Request, settings: Settings) -> Params:
+def _possible(request: Request, drafts: bool) -> Params:
     """A request's parameters, less what cannot be. Shrinking drops settings one by one."""
     params = request.params
     return replace(
         params,
         min_tokens=min(params.min_tokens, request.max_tokens),
-        draft_logprobs=params.draft_logprobs if settings.drafts else None,
+        draft_logprobs=params.draft_logprobs if drafts else None,
         seed=params.seed or 0 if params.temperature else None,
     )
 

@@ -40,8 +40,10 @@ class DecodingLaw(Law):
         for name, value in driver.pinned.items():
             if name in features:
                 features[name] = [int(value)]
+        if "chunk" in driver.pinned:  # which may be longer than any prompt
+            features.pop("chunked_prefill", None)
         speculates = features["drafts"] != [0]
-        if not speculates and "draft_logprobs" in features:
+        if not (speculates or driver.drafts_unasked) and "draft_logprobs" in features:
             features["draft_logprobs"] = [0]
         choices = {
             "features": features,

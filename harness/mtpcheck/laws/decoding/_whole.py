@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mtpcheck.backends._base import UnsupportedError
-from mtpcheck.backends._serving import Output, Turn
+from mtpcheck.backends._serving import Logprob, Output, Turn
 from mtpcheck.laws._base import Reach
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._expected import Expected
@@ -34,15 +34,23 @@ class WholeDecodingLaw(DecodingLaw):
                 continue
             check_end(name, output, expected[name], driver.eos, aborted=False)
         for name in agreed:
-            output, top = outputs[name], expected[name].params.logprobs
-            asked = expected[name].alone.logprobs[: len(output.tokens)] if top is not None else []
-            # Such a backend gives no ranks, so each entry gets the one that is expected.
-            got = [replace(a, rank=b.rank) for a, b in zip(output.logprobs, asked, strict=False)]
-            got += output.logprobs[len(asked) :]
-            check_logprobs(name, "logprobs", got, asked, top or 0, driver.tolerance)
+            output, params = outputs[name], expected[name].params
+            asked = expected[name].alone.logprobs if params.logprobs is not None else []
+            self._check_logprobs(name, "logprobs", output, asked, params.logprobs or 0)
+            if params.draft_logprobs is not None:
+                asked = self._expectations.draft_logprobs(expected[name], settings)
+                self._check_logprobs(name, "draft_logprobs", output, asked, params.draft_logprobs)
             if settings.drafts:
                 turns = [t for step in served.steps for t in step.turns if t.request == name]
                 _check_rounds(name, turns, output)
+
+    def _check_logprobs(
+        self, name: str, field: str, output: Output, alone: list[Logprob], top: int
+    ) -> None:
+        """Such an engine gives no ranks, so each entry gets the one that is expected."""
+        entries, asked = getattr(output, field), alone[: len(output.tokens)]
+        got = [replace(a, rank=b.rank) for a, b in zip(entries, asked, strict=False)]
+        check_logprobs(name, field, got + entries[len(asked) :], asked, top, self._driver.tolerance)
 
 
 def _check_rounds(name: str, turns: Sequence[Turn], output: Output) -> None:
