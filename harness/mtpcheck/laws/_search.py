@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import insort
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from hypothesis.strategies import SearchStrategy
 
 from mtpcheck.laws._base import Judgement
 from mtpcheck.laws._registry import Featured, S, Scenario
-from mtpcheck.results._model import Finding
+from mtpcheck.results._model import Finding, Note
 
 Key = tuple[str, str]
 
@@ -41,6 +42,14 @@ class Witness:
     scenario: Scenario
 
 
+@dataclass(frozen=True)
+class Named:
+    """A shrunk symptom's scenario, and every symptom that it stood for, with its own first."""
+
+    scenario: Any
+    symptoms: tuple[Key, ...]
+
+
 def key_of(finding: Finding) -> Key:
     """What a finding has in common with the same one from any scenario."""
     placed = finding.rule in _PLACED
@@ -64,12 +73,39 @@ class Search:
         self._judge, self._on_change = judge, on_change
         self._by_key: dict[Key, Witness] = {}
         self._by_features: dict[frozenset[str], Witness] = {}
+        self._kept: dict[Named, Witness] = {}
+        self._symptoms: list[Witness] = []  # that no kept witness stands for, smallest first
 
     @property
     def witnesses(self) -> list[Witness]:
         """The best so far. Of symptoms that are not shrunk yet, one stands for all."""
-        symptoms = list(self._by_features.values()) or self._symptoms()[:1]
-        return [*self._by_key.values(), *symptoms]
+        symptoms = list(self._by_features.values()) or self._symptoms[:1]
+        return [*self._by_key.values(), *self._kept.values(), *symptoms]
+
+    @property
+    def named(self) -> list[Named]:
+        """What a later search needs, to give the same bugs the same names."""
+        named = list(self._kept)
+        for needs, witness in self._by_features.items():
+            like = (w for w in self._symptoms if needs <= _features(w.scenario))
+            keys = dict.fromkeys(key_of(w.finding) for w in (witness, *like))
+            named.append(Named(witness.scenario, tuple(keys)))
+        return named
+
+    def keep(self, earlier: Iterable[Named]) -> None:
+        """Play an earlier search's witnesses. One that fails as it did then keeps its name.
+
+        It stands only for the symptoms that it stood for then, so a new one is a new finding.
+        """
+        for named in earlier:
+            again = (f for f in self._findings(named.scenario) if key_of(f) == named.symptoms[0])
+            if finding := next(again, None):
+                witness = _with_needs(finding, named.scenario)
+                names = {(w.finding.rule, w.finding.subject) for w in self._kept.values()}
+                if (finding.rule, witness.finding.subject) not in names:
+                    self._kept[named] = witness
+                    self._symptoms = [w for w in self._symptoms if not self._is_old(w)]
+                    self._on_change(self)
 
     def explore(
         self,
@@ -112,11 +148,13 @@ class Search:
             shrunk.add(key)
             if key[0] not in LOSSES:
                 _simplest(self._by_key[key].scenario, partial(self._shows, key))
+            if not self._by_features:  # a symptom may first show behind a crash that is shrunk
+                self._tell_symptoms_apart()
 
     def _tell_symptoms_apart(self) -> None:
         """One bug has many symptoms, so a failing scenario is shrunk while any shows. The features
         that are left are what the bug needs, and a failure without them is another bug."""
-        for witness in self._symptoms():
+        for witness in list(self._symptoms):
             scenario: Any = witness.scenario
             if len(self._by_features) == _MOST_BUGS_BY_FEATURES:
                 break
@@ -125,17 +163,28 @@ class Search:
             simplest = _simplest(scenario, lambda s: bool(self._symptom(s)))
             needs, finding = simplest.features(), self._symptom(simplest)
             assert finding is not None
-            subject = _NEEDS.join(filter(None, (finding.subject, ", ".join(sorted(needs)))))
             self._by_features = {n: w for n, w in self._by_features.items() if not needs <= n}
-            self._by_features[needs] = Witness(replace(finding, subject=subject), simplest)
+            self._by_features[needs] = _with_needs(self._with_kin(finding, needs), simplest)
             self._on_change(self)
 
-    def _symptoms(self) -> list[Witness]:
-        found = [Witness(f, s) for s in self.judgements if (f := self._symptom(s))]
-        return sorted(found, key=lambda witness: witness.scenario.size())
+    def _with_kin(self, finding: Finding, needs: frozenset[str]) -> Finding:
+        """What has an old bug's symptom or its features may be that bug, or a new one."""
+        for old, witness in self._kept.items():
+            if key_of(finding) in old.symptoms or _features(old.scenario) <= needs:
+                note = Note("unsure", f"it may be another form of '{witness.finding.subject}'")
+                return replace(finding, notes=(*finding.notes, note))
+        return finding
 
     def _symptom(self, scenario: Scenario) -> Finding | None:
-        return next((f for f in self._findings(scenario) if _is_symptom(f, scenario)), None)
+        """The first that no kept witness stands for."""
+        found = (f for f in self._findings(scenario) if _is_symptom(f, scenario))
+        return next((f for f in found if not self._is_old(Witness(f, scenario))), None)
+
+    def _is_old(self, witness: Witness) -> bool:
+        key, features = key_of(witness.finding), _features(witness.scenario)
+        return any(
+            key in old.symptoms and _features(old.scenario) <= features for old in self._kept
+        )
 
     def _shows(self, key: Key | None, scenario: Scenario) -> bool:
         return any(key_of(finding) == key for finding in self._findings(scenario))
@@ -144,16 +193,27 @@ class Search:
         if scenario not in self.judgements:
             self.judgements[scenario] = self._judge(scenario)
             for finding in self.judgements[scenario].findings:
-                known = self._by_key.get(key_of(finding))
-                smaller = known is None or scenario.size() < known.scenario.size()
-                if smaller and not _is_symptom(finding, scenario):
-                    self._by_key[key_of(finding)] = Witness(finding, scenario)
+                witness, known = Witness(finding, scenario), self._by_key.get(key_of(finding))
+                if not _is_symptom(finding, scenario):
+                    if known is None or scenario.size() < known.scenario.size():
+                        self._by_key[key_of(finding)] = witness
+                elif not self._is_old(witness):
+                    insort(self._symptoms, witness, key=lambda each: each.scenario.size())
             self._on_change(self)
         return self.judgements[scenario].findings
 
 
 def _is_symptom(finding: Finding, scenario: Scenario) -> bool:
     return finding.rule not in _PLACED and isinstance(scenario, Featured)
+
+
+def _features(scenario: Any) -> frozenset[str]:
+    return frozenset(scenario.features())
+
+
+def _with_needs(finding: Finding, simplest: Scenario) -> Witness:
+    subject = _NEEDS.join(filter(None, (finding.subject, ", ".join(sorted(_features(simplest))))))
+    return Witness(replace(finding, subject=subject), simplest)
 
 
 def _simplest(scenario: S, fails: Callable[[S], bool]) -> S:

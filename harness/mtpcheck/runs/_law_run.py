@@ -76,9 +76,10 @@ def run_law(
         reach = ask_reach(worker, law)
         source = SOURCES[law]
         memory = Memory(database, law, [worker.engine.kind.name, reach.choices])
-        planned = [*memory.recall(), *source.planned(reach.choices, STRENGTH[profile], seed)]
+        planned = source.planned(reach.choices, STRENGTH[profile], seed)
         examples = math.ceil(LAWS[law].examples[profile] * reach.choices.get("effort", 1))
         try:
+            memory.recall(search)
             search.explore(planned, source.drawn(reach.choices), examples, seed, draw_until)
             if "features" in reach.choices and not search.witnesses:
                 had = [judgement.mix for judgement in search.judgements.values()]
