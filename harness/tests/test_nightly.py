@@ -4,14 +4,19 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from mtpcheck.backends._engines import find_engine
 from mtpcheck.cli._main import main
 from mtpcheck.faults._catalogue import load_faults
 from mtpcheck.results._history import History
 from mtpcheck.results._json import load_run
+from mtpcheck.results._model import Finding, Run
+from mtpcheck.results._replay import EngineChoice
+from mtpcheck.runs.nightly import _night
 
 STORED = Path(__file__).with_name("stored") / "1" / "history"
 HANG = """
@@ -65,6 +70,24 @@ def test_a_fault_is_new_in_its_first_night_and_lowers_acceptance(night, edited):
     assert "2 new" in Path("reports/latest/summary.md").read_text()
     assert [len(one.runs[-1].errors) for one in nights()] == [0, 2]
     assert list(Path("reports/history/examples").glob("*/*"))
+
+
+def test_a_call_and_its_crash_are_one_new_error(night, monkeypatch):
+    call = Finding("calls", "missing-argument", "error", "f() needs 'x'", "a.py", 3)
+    crash = replace(call, check="batch", rule="crash", subject="TypeError in g")
+    monkeypatch.setattr(_night, "run_engine", lambda *args: Run(findings=[call, crash]))
+    _, said = night("reference", "--checks", "calls,batch")
+    assert (said.count("new error["), "1 new, 0 known" in said) == (1, True), said
+
+
+def test_one_engine_does_not_mend_what_the_baseline_has_of_another(night, monkeypatch):
+    reference = find_engine(EngineChoice())
+    other = replace(reference, kind=replace(reference.kind, name="other"))
+    monkeypatch.setattr(_night, "_engines", lambda request: [reference, other])
+    known = {"check": "init", "rule": "skips-parent", "subject": "Layer", "path": "other/a.py"}
+    Path("known.json").write_text(json.dumps({"schema": 1, "known": [known]}))
+    assert night("--checks", "init", "--baseline", "known.json")[0] == 0
+    assert "Fixed" not in Path("reports/latest/summary.md").read_text()
 
 
 def test_the_stored_history_opens():

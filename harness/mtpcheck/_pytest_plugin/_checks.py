@@ -15,7 +15,6 @@ from mtpcheck._pytest_plugin._settings import Settings
 from mtpcheck.report._progress import Progress
 from mtpcheck.report._terminal import render_terminal
 from mtpcheck.report._text import count, printable
-from mtpcheck.results._json import load_run
 from mtpcheck.results._model import SOURCE_CHECKS, Run
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._merge import merge_results
@@ -83,12 +82,11 @@ class Checks:
         if self._from_xdist or not self._results:
             return
         try:
-            page, _ = merge_results(self._results, self._out)
-            findings = [f for result in self._results for f in load_run(result).findings]
+            page, board = merge_results(self._results, self._out)
         except UsageError as error:
             self._summary = f"no report: {error}"
         else:
-            warnings = sum(finding.severity == "warning" for finding in findings)
+            warnings = sum(f.severity == "warning" for run in board.runs for f in run.findings)
             self._summary = f"{count(warnings, 'warning')}; " * bool(warnings) + f"report: {page}"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

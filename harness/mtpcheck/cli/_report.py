@@ -8,7 +8,7 @@ from mtpcheck.cli._options import Commands
 
 _EXAMPLES = """examples:
   mtpcheck report vllm/result.json fastdeploy/result.json --out merged
-  mtpcheck report nights/*/result.json
+  mtpcheck report nights/*
   mtpcheck report pull-request/ --earlier main/ --out report
 
 Results of one engine are joined as shards. One that is 12 hours older than another, or that
@@ -26,7 +26,7 @@ def register(commands: Commands) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("results", nargs="+", type=Path, metavar="RESULT.json", help="a result, or its folder")
+    add("results", nargs="+", type=Path, metavar="RESULT.json", help="or a run's or night's folder")
     add("--earlier", nargs="+", action="extend", default=[], type=Path, metavar="RESULT.json",
         help="results against which findings are new, known or fixed")  # fmt: skip
     add_out(parser)
@@ -36,6 +36,6 @@ def register(commands: Commands) -> None:
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck.runs._merge import merge_results
 
-    page, status = merge_results(args.results, args.out, args.earlier)
-    print(f"Report: {page}")
-    return status
+    page, board = merge_results(args.results, args.out, args.earlier)
+    print(f"{board.headline}\nReport: {page}")
+    return board.status

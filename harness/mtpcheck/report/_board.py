@@ -10,6 +10,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from mtpcheck.report._terminal import verdict_line
+from mtpcheck.results._baseline import GONE
 from mtpcheck.results._changes import Changes, identity, timeline
 from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._model import CHECKS, SOURCE_CHECKS, Finding, Note, Run
@@ -28,6 +29,11 @@ class Entry:
     finding: Finding
     since: str | None
     checks: tuple[str, ...]  # its own, and those that crashed on its line
+
+    @property
+    def is_present(self) -> bool:
+        """Otherwise its lines and its replay file are those of an earlier run."""
+        return self.status not in ("fixed", "unchecked")
 
 
 @dataclass
@@ -207,7 +213,7 @@ def _gone_from_baseline(run: Run, fixed: list[Finding]) -> list[Finding]:
     for check in run.checks:
         for note in check.notes:
             rule, _, subject = note.text.partition(": ")
-            if note.label == "no longer occurs" and (check.check, rule, subject) not in listed:
+            if note.label == GONE and (check.check, rule, subject) not in listed:
                 finding = Finding(
                     check.check, rule, "warning", subject, note.path, subject=subject, notes=advice
                 )

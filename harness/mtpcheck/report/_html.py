@@ -48,7 +48,7 @@ def _as_text(board: Board) -> str:
     """For a viewer that runs no script, as some CI servers are."""
     blocks = ["\n".join([c.label, *map(check_line, c.run.checks)]) for c in board.columns]
     for entry in board.entries[:_MOST_AS_TEXT]:
-        replay = entry.finding.replay if entry.status not in ("fixed", "unchecked") else None
+        replay = entry.finding.replay if entry.is_present else None
         text = finding_text(entry.finding, replay and f"mtpcheck replay {replay}")
         blocks.append(f"{entry.status} in {board.columns[entry.column].label}: {text}")
     if (more := len(board.entries) - _MOST_AS_TEXT) > 0:

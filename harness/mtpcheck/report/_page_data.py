@@ -72,7 +72,6 @@ def _finding(entry: Entry, board: Board, taken: Counter[str]) -> dict[str, Any]:
     named = ascii((board.columns[entry.column].label, identity(entry.finding)))
     name = hashlib.sha256(named.encode()).hexdigest()[:10]
     taken[name] += 1
-    is_present = entry.status not in ("fixed", "unchecked")
     return {
         **vars(entry.finding),
         "id": name if taken[name] == 1 else f"{name}-{taken[name]}",
@@ -80,7 +79,7 @@ def _finding(entry: Entry, board: Board, taken: Counter[str]) -> dict[str, Any]:
         "status": entry.status,
         "since": entry.since,
         "checks": entry.checks,
-        "replay": entry.finding.replay if is_present else None,  # else it lies with another run
+        "replay": entry.finding.replay if entry.is_present else None,
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mtpcheck.report._text import count, finding_text, note_lines, printable
+from mtpcheck.results._baseline import GONE
 from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._model import CheckResult, EngineInfo, FaultResult, Finding, Note, Run
 
@@ -58,7 +59,7 @@ def render_terminal(run: Run, folder: Path) -> str:
         calls = count(sum(len(file.calls) for file in run.unreached), "call site")
         lines += note_lines([Note("not reached", f"{left} of {total} speculative lines, {calls}")])
     for result in run.checks:
-        shown = [n for n in result.notes if n.label == "no longer occurs"]
+        shown = [n for n in result.notes if n.label == GONE]
         if result.check == "compare":  # its figures are what was asked for
             shown = [note for note in result.notes if note.label != "stand-in"]
         lines += [check_line(result), *(f"  {line}" for line in note_lines(shown))]

@@ -13,6 +13,7 @@ from mtpcheck.results._model import Finding, Note, Run
 from mtpcheck.results._records import read_record
 
 SCHEMA = 1
+GONE = "no longer occurs"
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,14 @@ def with_findings(run: Run, findings: list[Finding]) -> Run:
     return replace(run, checks=checks, findings=findings)
 
 
+def without_gone(run: Run) -> Run:
+    """The run with no word on the baseline's entries that it did not find."""
+    checks = [replace(c, notes=tuple(n for n in c.notes if n.label != GONE)) for c in run.checks]
+    return replace(run, checks=checks)
+
+
 def _gone(entry: Entry) -> Note:
-    return Note("no longer occurs", f"{entry.rule}: {entry.subject}", entry.path)
+    return Note(GONE, f"{entry.rule}: {entry.subject}", entry.path)
 
 
 def _was_looked_for(entry: Entry, run: Run, covered: Sequence[str] | None) -> bool:

@@ -22,6 +22,11 @@ def same_setup(first: Run, second: Run) -> bool:
     return (a.name, a.args, models[0]) == (b.name, b.args, models[1]) and _fit(a.device, b.device)
 
 
+def same_suite(first: Run, second: Run) -> bool:
+    """Whether two runs are of the same tests, which belong to no engine."""
+    return first.engine is second.engine is None and _names(first) == _names(second)
+
+
 def same_code(first: Run, second: Run) -> bool:
     a, b = first.engine, second.engine
     if a is None or b is None or not same_setup(first, second) or not _fit(a.version, b.version):
@@ -44,6 +49,8 @@ def is_superseded(run: Run, others: Iterable[Run]) -> bool:
     repeated: set[str] = set()
     for other in others:
         later = (started_at(other) or start) - start
+        if later > timedelta(0) and same_suite(run, other):
+            return True
         if later <= timedelta(0) or not same_setup(run, other) or (run.faults and not other.faults):
             continue
         if later > _ONE_NIGHT:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from mtpcheck.report._board import Board
 from mtpcheck.results._json import load_run
 from mtpcheck.results._model import Run
 from mtpcheck.results._shards import is_superseded, started_at
@@ -11,8 +12,8 @@ from mtpcheck.runs._folder import RunFolder
 
 def merge_results(
     paths: Sequence[Path], out: Path | None, earlier: Sequence[Path] = ()
-) -> tuple[Path, int]:
-    """Returns the page, and the worst exit status of the latest results.
+) -> tuple[Path, Board]:
+    """Returns the page, and what it shows.
 
     Of `paths`, those that a later one supersedes count as earlier too.
     """
@@ -27,11 +28,18 @@ def merge_results(
     if all(map(started_at, past)):  # otherwise they are in the order given
         past.sort(key=lambda run: started_at(run) or 0)
     folder = RunFolder(out)
-    return folder.page, folder.show(latest, past).status
+    return folder.page, folder.show(latest, past)
 
 
 def _load(paths: Sequence[Path]) -> dict[Path, Run]:
     """`reports/latest` is about to point at the new folder, so links are followed first."""
-    files = [path / "result.json" if path.is_dir() else path for path in paths]
-    runs = [(load_run(file), file) for file in files]
+    runs = [(load_run(file), file) for path in paths for file in _results_at(path)]
     return {file.resolve(): run for run, file in runs}
+
+
+def _results_at(path: Path) -> list[Path]:
+    """The folder of a night, or of a pytest session, has its results one level down."""
+    if not path.is_dir():
+        return [path]
+    own = path / "result.json"
+    return [own] if own.exists() else sorted(path.glob("*/result.json")) or [own]

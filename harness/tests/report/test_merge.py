@@ -125,6 +125,20 @@ def test_a_report_brings_its_replay_files_and_no_other_file(report, sample, tmp_
     assert others == [None, None]
 
 
+def test_the_folders_of_two_nights_are_a_night_and_an_earlier_one(tmp_path, capsys):
+    failed = replace(BUG, check="gpu_tests")
+    for day, findings in (("01", [failed]), ("02", [])):
+        at = f"{day}T03:00"
+        parts = {"vllm": run(at=at), "tests": run(*findings, check="gpu_tests", engine=None, at=at)}
+        for name, part in parts.items():
+            (tmp_path / day / name).mkdir(parents=True)
+            (tmp_path / day / name / "result.json").write_text(dump_run(part))
+    words = [tmp_path / "02", tmp_path / "01", "--out", tmp_path / "out"]
+    assert main(["report", *map(str, words)]) == 0
+    assert "Passed: 0 errors" in capsys.readouterr().out
+    assert "**0 new**, 1 fixed" in (tmp_path / "out/summary.md").read_text()
+
+
 def test_a_damaged_result_leaves_no_report(tmp_path, sample, capsys):
     (tmp_path / "old.json").write_text('{"schema": 1, "checks": [')
     words = [sample / "night-3", "--earlier", tmp_path / "old.json", "--out", tmp_path / "out"]

@@ -13,12 +13,13 @@ from mtpcheck.backends._engines import Engine, find_engine, installed_engines
 from mtpcheck.report._progress import Progress
 from mtpcheck.report._terminal import check_line, headline, replay_command
 from mtpcheck.report._text import count, finding_text, printable
-from mtpcheck.results._baseline import Entry
+from mtpcheck.results._baseline import Entry, without_gone
 from mtpcheck.results._changes import changes, identity
+from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._history import History, Night
 from mtpcheck.results._model import CheckResult, EngineInfo, Run
 from mtpcheck.results._replay import EngineChoice
-from mtpcheck.results._shards import same_setup
+from mtpcheck.results._shards import same_setup, same_suite
 from mtpcheck.runs._budget import Budget
 from mtpcheck.runs._folder import RunFolder
 from mtpcheck.runs._run import Plan, checks_of, run_engine, with_known
@@ -132,6 +133,8 @@ class _Night:
             raise KeyboardInterrupt
         # An engine that was never imported has not told its device, by which nights are matched.
         run.engine = run.engine and replace(run.engine, device=run.engine.device or device)
+        if len(self._engines) > 1:  # an entry of the baseline may be another engine's
+            run = without_gone(run)
         norm = [] if self._request.new_norm else self._earlier
         # A server is not measured, as others may be using it.
         self._finish(part, run if engine.url else with_drops(run, norm, self._machine))
@@ -149,7 +152,7 @@ class _Night:
 
     def _past(self, run: Run) -> list[Run]:
         runs = (old for night in self._earlier for old in night.runs)
-        return [old for old in runs if same_setup(old, run) or old.engine is run.engine is None]
+        return [old for old in runs if same_setup(old, run) or same_suite(old, run)]
 
     def _show(self) -> None:
         earlier = [run for night in self._earlier for run in night.runs]
@@ -160,10 +163,13 @@ class _Night:
         blocks, summaries = [], []
         for name, part in self._parts.items():
             run, seen = part.run, changes(part.run, self._past(part.run))
-            new = [finding for finding in seen.new if finding.severity == "error"]
-            blocks += [f"new {finding_text(f, replay_command(f, part.path))}" for f in new]
-            tally = f"{len(seen.new)} new, {len(seen.known)} known, {len(seen.fixed)} fixed."
-            lines = [f"{name}: {headline(run)} {tally}", *map(check_line, run.checks)]
+            new, known, fixed = (
+                as_bugs(Run(findings=each)).findings for each in (seen.new, seen.known, seen.fixed)
+            )
+            errors = [finding for finding in new if finding.severity == "error"]
+            blocks += [f"new {finding_text(f, replay_command(f, part.path))}" for f in errors]
+            tally = f"{len(new)} new, {len(known)} known, {len(fixed)} fixed."
+            lines = [f"{name}: {headline(as_bugs(run))} {tally}", *map(check_line, run.checks)]
             summaries.append(printable("\n  ".join(lines)))
         about = (
             f"{self._machine}; seed {self._plan.seed}; {count(len(self._earlier), 'earlier night')}"
