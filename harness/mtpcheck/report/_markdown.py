@@ -82,8 +82,10 @@ def _item(entry: Entry, board: Board) -> str:
     head = f"- {finding.severity} {_code(f'{finding.check}/{finding.rule}')}"
     head += ", confirmed by a run," * any(note.label == "confirmed" for note in finding.notes)
     if finding.path:
-        link = column.link(finding) if entry.status not in ("fixed", "unchecked") else None
+        link = column.link(finding) if entry.is_present else None
         head += f" at [{_code(place(finding))}]({link})" if link else f" at {_code(place(finding))}"
+    elif finding.subject:
+        head += f" on {_code(finding.subject)}"
     if len(board.columns) > 1:
         head += f" in {_code(column.label)}"
     message = finding.message.partition("\n")[0]

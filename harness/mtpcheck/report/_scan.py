@@ -33,16 +33,21 @@ def _summary(run: Run) -> list[str]:
     return [*lines, f"{totals} in {count(stats['files'], 'file')}{aside}"]
 
 
+def raised(record: CallRecord) -> str:
+    """What a failing call raises."""
+    kind = "ValueError" if " are unpacked into " in record.detail else "TypeError"
+    return f"{kind}: {record.detail}"
+
+
 def callee_text(name: str, records: Sequence[CallRecord]) -> str:
     """The signatures of a callee, and what happens at each call of it."""
     definitions = sorted({each for record in records for each in record.definitions})
     lines = [f"{signature}\n  defined at {path}:{line}" for path, line, signature in definitions]
     lines += [""] if lines else []
     for record in records:
-        error = "ValueError" if " are unpacked into " in record.detail else "TypeError"
         outcome = {
             "bound": "OK",
-            "failed": f"{error}: {record.detail}",
+            "failed": raised(record),
             "outside": "outside the tree",
             "unresolved": f"unresolved: {record.detail}",
         }[record.status]

@@ -12,6 +12,7 @@ from mtpcheck._errors import UsageError
 from mtpcheck.checks._assemble import Scan
 from mtpcheck.checks._outcome import CallRecord
 from mtpcheck.checks._scan import Scanner
+from mtpcheck.report._scan import raised
 from mtpcheck.results._model import Finding, Note, Run
 from mtpcheck.results._pictures import Alias, Call, Excerpt, Picture, Site
 
@@ -134,10 +135,7 @@ def _call(finding: Finding, records: list[CallRecord], sources: Sources, diff: s
 
 
 def _error(record: CallRecord) -> str:
-    if record.status != "failed":
-        return ""
-    kind = "ValueError" if " are unpacked into " in record.detail else "TypeError"
-    return f"{kind}: {record.detail}"
+    return raised(record) if record.status == "failed" else ""
 
 
 def _diff(scanned: Scan, finding: Finding) -> str | None:

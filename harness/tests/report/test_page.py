@@ -9,6 +9,7 @@ import pytest
 
 from mtpcheck.results._confirmed import as_bugs
 from mtpcheck.results._model import CheckResult, EngineInfo, Finding, Note, Run
+from mtpcheck.results._pictures import Divergence, Picture, Stream
 from mtpcheck.results._replay import load_replay
 from mtpcheck.runs._merge import merge_results
 
@@ -151,8 +152,11 @@ def test_charts_show_the_stored_numbers(opened, written, sample_runs):
     (latest, faults), earlier = sample_runs
     (now,) = latest.measurements
     drop = Finding("acceptance", "drop", "error", "m", notes=(Note("workload", now.workload),))
-    with_drop = replace(latest, findings=[*latest.findings, drop])
-    page = opened(written([with_drop, faults], earlier), "#findings?check=acceptance")
+    slower = replace(drop, check="speed", subject="speed-up: work")
+    with_drop = replace(latest, findings=[*latest.findings, drop, slower])
+    page = opened(written([with_drop, faults], earlier), "#findings?check=speed")
+    expect(page.locator(".detail .legend")).to_contain_text("speed-up")
+    page.get_by_label("Filter by check").select_option("acceptance")
     expect(page.locator(".detail circle")).to_have_count(3 * len(now.drafted))
     page.get_by_role("link", name="Acceptance", exact=True).click()
     bars = page.locator(".card").first.locator(".column.now")
@@ -174,6 +178,16 @@ def test_charts_show_the_stored_numbers(opened, written, sample_runs):
     page.get_by_role("link", name="Faults").click()
     caught = sum(len(f.caught_by) + f.caught_by_usual_test for f in faults.faults)
     expect(page.locator(".hit.caught")).to_have_count(caught)
+
+
+def test_a_wrong_draft_does_not_mark_the_logprobs(opened, written):
+    streams = (Stream(name, (5,), (-1.0,)) for name in "ab")
+    picture = Picture(divergence=Divergence((1,), *streams, "draft_token_ids", 0))
+    finding = Finding("compare", "other-draft", "error", "m", subject="drafts", picture=picture)
+    page = opened(written([Run([CheckResult("compare", "fail")], [finding])]), "#findings")
+    expect(page.locator(".logprob")).to_have_count(2)
+    expect(page.locator(".logprob.wrong")).to_have_count(0)
+    expect(page.locator(".detail .where .place")).to_have_text("drafts")
 
 
 def test_the_committed_sample_gives_a_link_and_a_command_that_work(opened, sample):

@@ -31,6 +31,12 @@ def test_the_summary_is_short_and_links_new_findings_to_their_lines(written):
     assert len(links) == 10
 
 
+def test_findings_without_a_place_are_told_apart_by_their_subjects(written):
+    findings = [Finding("decoding", "wrong-end", "error", "same", subject=s) for s in ("a", "b")]
+    folder = written([Run([CheckResult("decoding", "fail")], findings)])
+    assert "`decoding/wrong-end` on `b`" in (folder / "summary.md").read_text()
+
+
 def test_markup_in_any_string_stays_in_code_spans_and_xml_text(written, sample_runs, with_markup):
     folder = written(*with_markup(sample_runs, MARKUP))
     tokens = inline_tokens(folder)

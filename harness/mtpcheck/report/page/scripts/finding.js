@@ -76,7 +76,7 @@ function findingDetail(finding, back) {
     h("h2", headOf(finding)),
     h(
       "p.where",
-      finding.path && sourceLink(linkedEngine(finding), finding),
+      finding.path ? sourceLink(linkedEngine(finding), finding) : finding.subject && h("span.place", finding.subject),
       h("span", engines[finding.engine].label),
       historyOf(finding) && h("span", historyOf(finding)),
     ),

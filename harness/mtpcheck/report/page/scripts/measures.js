@@ -93,7 +93,8 @@ function dropPicture(finding) {
   const engine = engines[finding.engine];
   const workload = finding.notes.find((note) => note.label === "workload")?.text;
   if (!["acceptance", "speed"].includes(finding.check) || !hasNights(engine)) return null;
-  const chart = engine.nights.some((night) => inNight(night, workload)) && trendsOf(engine, workload)[finding.check];
+  const name = finding.subject.startsWith("speed-up") ? "gain" : finding.check;
+  const chart = engine.nights.some((night) => inNight(night, workload)) && trendsOf(engine, workload)[name];
   return chart && h("figure.picture", chart);
 }
 

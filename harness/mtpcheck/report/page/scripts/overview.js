@@ -45,7 +45,7 @@ function tiles() {
 }
 
 function matrix() {
-  const head = columns.map((engine) => h("th", { scope: "col" }, engine.label, h("small", revisionOf(engine))));
+  const head = columns.map((engine) => h("th", { scope: "col" }, breakable(engine.label), h("small", revisionOf(engine))));
   const rows = report.checks.map((name) =>
     h("tr", h("th", { scope: "row" }, name), columns.map((engine) => h("td", matrixCell(name, engine)))),
   );

@@ -54,8 +54,6 @@ function slotLinks(before, after, size) {
   return h(".frame.links", h("span.step"), svg("svg", box, curves));
 }
 
-const breakable = (name) => name.split(".").map((part, at) => [at > 0 && [".", h("wbr")], part]);
-
 function aliasPicture({ field, in_place: inPlace, writer, holders, before, after }) {
   const node = (kind, role, ...content) => h(`.node.${kind}`, h("small", role), content);
   const values = before != null && h("span.values", h("s", before), h("b", after));
@@ -68,7 +66,7 @@ function aliasPicture({ field, in_place: inPlace, writer, holders, before, after
       ".alias",
       node("writer", "writer", h("b", breakable(writer))),
       h(".arrow.writes", h("span", inPlace ? "writes in place" : "rebinds")),
-      node("shared", inPlace ? "shared tensor" : "field of a shared object", h("code", field), values),
+      node("shared", inPlace ? "shared tensor" : "field of a shared object", h("code", breakable(field)), values),
       h(".arrow.holds", h("span", "holds")),
       h(".holders", holders.map((holder) => node("holder", "other holder", h("b", breakable(holder))))),
     ),
@@ -94,7 +92,7 @@ function divergencePicture(divergence) {
     }, "stream"),
     own.logprobs.length > 0 &&
       row(divergence.field === "draft_logprobs" ? "draft logprob" : "logprob", (at) => {
-        const mark = at === divergence.at && !tokensAtFault ? kind : "";
+        const mark = at === divergence.at && divergence.field.endsWith("logprobs") ? kind : "";
         return at < own.logprobs.length && h(`span.logprob.${mark}`, own.logprobs[at]?.toFixed(3) ?? "not finite");
       }),
     lanesOf(own.rounds, shown).map((lane, n) => row(n ? "" : "drafts", (at) => draftChip(lane, at, own === got && divergence))),

@@ -29,7 +29,7 @@ function engineCard(engine) {
       ["runner", code(info?.runner)],
       ["model", code(info?.model)],
       ["settings", lines(info?.args, code)],
-      info?.imported && ["stand-ins", lines(info.stand_ins, String) ?? "none"],
+      info?.imported && ["stand-ins", info.stand_ins.length ? h("ul.items", info.stand_ins.map((text) => h("li", text))) : "none"],
       shards.some((each) => each.started || each.seed != null) && [shards.length > 1 ? "shards" : "run", lines(shards, shard)],
       read.files > 0 && ["source", `${count(read.files, "file")}, ${count(read.call_sites ?? 0, "call site")}, ${number(read.resolved ?? 0)} resolved`],
       ["report by", document.querySelector("meta[name=generator]").content],
