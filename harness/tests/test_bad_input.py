@@ -1,11 +1,17 @@
 """Each mistake of a user gets its cause, and exit status 2."""
 
 import json
+import math
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from mtpcheck.cli._main import main
+from mtpcheck.results._model import CheckResult, Run
+from mtpcheck.runs import _replay
 
 REPLAY = {
     "schema": 1,
@@ -77,9 +83,34 @@ def test_malformed_options(args, cause, capsys):
         (json.dumps({**REPLAY, "finding": {}}), "finding.check is missing"),
         (json.dumps(REPLAY).replace('"add"', '"fly"'), "scenario.ops[0].kind cannot be 'fly'"),
         (json.dumps(REPLAY).replace('"add"', '"finish"'), "step 1, 'finish A', cannot happen"),
+        (json.dumps({**REPLAY, "scenario": {"ops": [], "x": math.nan}}), "Out of range float"),
     ],
 )
 def test_damaged_replay_files(text, cause, capsys, tmp_path):
     (tmp_path / "replay.json").write_text(text)
     assert main(["replay", "replay.json"]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("value", "status"), [(True, 3), (False, 0)])
+def test_a_scenario_that_was_not_played_whole_is_not_gone(value, status, capsys, monkeypatch):
+    def sound(*args):
+        return _replay.Replayed(Run([CheckResult("batch", "pass")]), [])
+
+    monkeypatch.setattr(_replay, "_judged", sound)
+    scenario = {"ops": [{"kind": "add", "request": "A", "twice": value}]}
+    Path("replay.json").write_text(json.dumps({**REPLAY, "scenario": scenario}))
+    assert main(["replay", "replay.json"]) == status
+    assert ("does not know scenario.ops[0].twice" in capsys.readouterr().out) == value
+
+
+def test_a_narrow_locale_and_a_closed_pipe_give_no_traceback():
+    result = Path(__file__).with_name("stored") / "1"
+    command = [sys.executable, "-m", "mtpcheck", "report", result, "--out", "caf\xe9"]
+    done = subprocess.run(
+        command, env={**os.environ, "PYTHONIOENCODING": "ascii"}, capture_output=True
+    )
+    assert (b"Report: caf\\xe9" in done.stdout, done.stderr) == (True, b"")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 141)

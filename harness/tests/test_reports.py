@@ -8,6 +8,7 @@ import pytest
 from mtpcheck._errors import UsageError
 from mtpcheck.report._junit import render_junit
 from mtpcheck.report._terminal import render_terminal
+from mtpcheck.results._baseline import load_baseline
 from mtpcheck.results._json import dump_run, load_run
 from mtpcheck.results._model import CheckResult, EngineInfo, FaultResult, Finding, Note, Run
 from mtpcheck.results._replay import load_replay
@@ -66,6 +67,13 @@ def test_files_of_format_1_still_open():
             replay = load_replay(STORED / "1" / finding.replay)
             assert replay.finding.subject == finding.subject
             assert len(scenario_of(replay).steps()) == len(finding.steps)
+
+
+def test_the_stored_baseline_and_comparison_still_open():
+    (entry,) = load_baseline(STORED / "1/baseline.json")
+    assert (entry.rule, entry.path) == ("missing-argument", "mtpref/engine/_recovery.py")
+    scenario = scenario_of(load_replay(STORED / "1/replays/compare-1.json"))
+    assert (scenario.against.engine, scenario.workload.prompts[0]) == ("reference", (108, 97))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The entry point: picks the command, and turns errors into exit statuses."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -61,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     # Hypothesis would otherwise leave its files in the user's folder.
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_dir() / "hypothesis"))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack an engine's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A cancelled job or a closed terminal ends as Ctrl-C does: results are kept.
     endings = [signal.SIGTERM, signal.SIGHUP] if os.name == "posix" else []
     before = {
@@ -70,6 +73,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     }
     try:
         status: int = args.execute(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`. Python flushes once more when it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except UsageError as error:
         print(printable(f"mtpcheck: error: {error}"), file=sys.stderr)
         return 2

@@ -1,5 +1,6 @@
 """`mtpcheck replay`: does one stored scenario still show its finding?"""
 
+import json
 import tempfile
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -32,6 +33,7 @@ def scenario_of(replay: Replay) -> Any:
     if law not in (*LAWS, "compare"):
         raise UsageError(f"the replay file is for {law!r}, which is no law of this mtpcheck")
     try:
+        json.dumps(replay.scenario, allow_nan=False)  # an engine is not to blame for a NaN
         kind = LAWS[law].scenario if law in LAWS else CompareScenario
         return from_json(kind, replay.scenario, "scenario")
     except ValueError as error:
@@ -48,13 +50,35 @@ def with_other_side(replay: Replay, against: str | None) -> Replay:
     if is_url(scenario.against.engine) and not against:
         raise UsageError("the file compares with a server; give its URL as --against")
     other = scenario.against.elsewhere(against, None)
-    return replace(replay, scenario=asdict(replace(scenario, against=other)))
+    return replace(replay, scenario={**replay.scenario, "against": asdict(other)})
 
 
 def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress) -> Replayed:
-    law, scenario = replay.finding.check, scenario_of(replay)
-    if isinstance(scenario, CompareScenario):
-        return _compared(engine, replay.finding, scenario, timeout, progress)
+    scenario = scenario_of(replay)
+    play = _compared if isinstance(scenario, CompareScenario) else _judged
+    replayed = play(engine, replay.finding, scenario, timeout, progress)
+    (result,), unknown = replayed.run.checks, _unknown_keys(replay.scenario, asdict(scenario))
+    if result.verdict == "pass" and unknown:
+        reason = f"it did not come again, but this mtpcheck does not know {', '.join(unknown)}"
+        replayed.run.checks = [replace(result, verdict="inconclusive", reason=reason)]
+    return replayed
+
+
+def _unknown_keys(stored: Any, read: Any, where: str = "scenario") -> list[str]:
+    """What a later release, or a slip of the hand, has switched on in a stored scenario."""
+    if isinstance(stored, dict) and isinstance(read, dict):
+        inner = [(f"{where}.{key}", value, read.get(key)) for key, value in stored.items()]
+    elif isinstance(stored, list | tuple) and isinstance(read, list | tuple):
+        inner = [(f"{where}[{n}]", old, read[n]) for n, old in enumerate(stored)]
+    else:
+        return [where] if stored and read is None else []
+    return [key for place, old, new in inner for key in _unknown_keys(old, new, place)]
+
+
+def _judged(
+    engine: Engine, stored: Finding, scenario: Any, timeout: float, progress: Progress
+) -> Replayed:
+    law = stored.check
     with (
         tempfile.TemporaryDirectory() as scratch,
         Worker(engine, Path(scratch, "worker.log"), timeout, progress.tick) as worker,
@@ -68,7 +92,7 @@ def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress
             return Replayed(Run([CheckResult(law, "not-run", str(error))]), [])
         finally:
             progress.clear()
-    replayed = outcome(replay.finding, scenario, judgement)
+    replayed = outcome(stored, scenario, judgement)
     replayed.run.engine = describe(worker)
     return replayed
 
