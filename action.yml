@@ -49,6 +49,11 @@ runs:
       env:
         OWN_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # Anywhere else, as in a container or on your own runner, it does not find its libpython.
+        if [[ $OWN_PYTHON != /opt/hostedtoolcache/* ]]; then
+          export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${OWN_PYTHON%/bin/*}/lib
+          echo "libraries=$LD_LIBRARY_PATH" >> "$GITHUB_OUTPUT"
+        fi
         "$OWN_PYTHON" -m venv "$RUNNER_TEMP/mtpcheck-env"
         "$RUNNER_TEMP/mtpcheck-env/bin/python" -m pip install --quiet \
           -c "$GITHUB_ACTION_PATH/scripts/constraints.txt" "$GITHUB_ACTION_PATH"
@@ -64,7 +69,9 @@ runs:
         ALLOW_SKIP: ${{ inputs.allow-skip }}
         BASELINE: ${{ inputs.baseline }}
         ARGS: ${{ inputs.args }}
+        LIBRARIES: ${{ steps.install.outputs.libraries }}
       run: |
+        [ -z "$LIBRARIES" ] || export LD_LIBRARY_PATH=$LIBRARIES
         report=$(mktemp -d "$RUNNER_TEMP/mtpcheck-report-XXXXXX")
         echo "report=$report" >> "$GITHUB_OUTPUT"
         args=(

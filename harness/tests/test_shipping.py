@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mtpcheck.cli._compare import _pythons
 from mtpcheck.cli._main import make_parser
 from mtpcheck.faults._catalogue import load_faults
 
@@ -126,9 +127,9 @@ def test_the_action_fails_on_a_bug_and_takes_inputs_as_text(installed, edited, t
     (step,) = [step for step in ACTION["runs"]["steps"] if step.get("id") == "run"]
     inputs = {name: about["default"] for name, about in ACTION["inputs"].items()}
     inputs |= {"engine": root.name, "checks": "calls,init", "args": "--seed=5\n"}
-    env = {
-        name: inputs[value.strip("${} ")[len("inputs.") :]] for name, value in step["env"].items()
-    }
+    given = {f"inputs.{name}": value for name, value in inputs.items()}
+    given["steps.install.outputs.libraries"] = ""
+    env = {name: given[value.strip("${} ")] for name, value in step["env"].items()}
     files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
     done = subprocess.run(
         ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
@@ -143,3 +144,28 @@ def test_the_action_fails_on_a_bug_and_takes_inputs_as_text(installed, edited, t
     assert '"seed": 5' in Path(outputs["report"], "result.json").read_text()
     assert "calls/missing-argument" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text()
     assert not (tmp_path / "run").exists()
+
+
+def test_the_action_tells_a_python_in_a_container_where_its_library_is(tmp_path):
+    python = tmp_path / "tool/bin/python"
+    python.parent.mkdir(parents=True)
+    python.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\nexit 9\n')
+    python.chmod(0o755)
+    (step,) = [step for step in ACTION["runs"]["steps"] if step.get("id") == "install"]
+    output = tmp_path / "output"
+    env = outside(OWN_PYTHON=str(python), GITHUB_OUTPUT=str(output), LD_LIBRARY_PATH="cuda")
+    done = subprocess.run(["bash", "-ec", step["run"]], env=env, capture_output=True, text=True)
+    assert done.stdout == f"cuda:{tmp_path}/tool/lib\n"
+    assert output.read_text() == f"libraries={done.stdout}"
+
+
+@pytest.mark.parametrize(
+    ("engines", "pythons"),
+    [
+        ("fastdeploy@564c78d78 ./vllm", [None, "py"]),
+        ("fastdeploy@564c78d78 reference", ["py", None]),
+        ("./before ./after", ["py", "py"]),
+    ],
+)
+def test_one_python_of_compare_goes_to_the_engines_that_bring_none(engines, pythons):
+    assert _pythons(PARSER.parse_args(["compare", *engines.split(), "--python", "py"])) == pythons

@@ -86,6 +86,12 @@ def _pythons(args: argparse.Namespace) -> list[str | None]:
     if len(args.python) == 2:
         return list(args.python)
     python = args.python[0] if args.python else None
-    # The reference runs under this interpreter, and a release under that of its environment.
-    own = [name == "reference" or name.startswith("vllm@") for name in args.engines]
-    return [None if brings and not all(own) else python for brings in own]
+    needs = [_need_of_python(name) for name in args.engines]
+    return [python if need == max(needs) else None for need in needs]
+
+
+def _need_of_python(engine: str) -> int:
+    """The reference and a release of vLLM have their own. A commit of FastDeploy has a default."""
+    if engine == "reference" or engine.startswith("vllm@"):
+        return 0
+    return 1 if engine.startswith("fastdeploy@") else 2
