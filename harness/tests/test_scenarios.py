@@ -14,7 +14,7 @@ CHOICES = {
     "recovery": True, "variants": ["multimodal"], "lacks": [], "excludes": [], "block_size": 4,
     "effort": 1, "most_groups": 3,
     "kinds": ["full", "static-sink"], "vocab_size": 128, "eos": [2],
-    "mtp_layers": [1, 2], "exact": True, "pinned": {},
+    "mtp_layers": [1, 2], "seeded": True, "pinned": {},
 }  # fmt: skip
 
 

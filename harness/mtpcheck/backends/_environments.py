@@ -15,6 +15,7 @@ _FASTDEPLOY_NEEDS = (
     "paddleformers==1.2.0",
     "aiohttp",
     "crcmod",
+    "decord; sys_platform == 'linux' and platform_machine == 'x86_64'",  # its only wheel for 3.10+
     "fastapi",
     "msgspec",
     "nvidia-ml-py",

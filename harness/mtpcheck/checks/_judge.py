@@ -265,6 +265,8 @@ def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate])
         possible = [c for c in possible if c.exact or c.rules != {"missing-argument"}]
     if not possible or call.guess or implementations(possible) > implementations(passing):
         return None  # the call is written for a few, so something else keeps the others away
+    if fuller := _fuller_call_before(call, possible):
+        return Verdict("error", possible, passing, "the call before it passes that", fuller)
     few = len(failing + passing) <= FEW_CLASSES and all(c.exact for c in failing + passing)
     if (
         few
@@ -274,6 +276,23 @@ def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate])
     ):
         return Verdict("error", possible, passing, "the receiver is given that class")
     return Verdict("warning", possible, passing, "that class may never be the receiver here")
+
+
+def _fuller_call_before(call: Call, failing: list[Candidate]) -> ir.Site | None:
+    """A call of the same method that runs whenever this one does, and has what this one lacks.
+
+    Only the failing classes need that, so the function is written for them too.
+    """
+    if call.method == "__call__" or any(c.rules != {"missing-argument"} for c in failing):
+        return None
+    around = [None, *ir.chain(call.site.guard)]
+    before = (
+        site
+        for name, site in call.siblings
+        if name == call.method and site.function == call.site.function
+        if site.span < call.site.span and site.guard in around
+    )
+    return next(before, None)
 
 
 def _contradiction(

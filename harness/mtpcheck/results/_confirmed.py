@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mtpcheck.results._baseline import is_known
 from mtpcheck.results._model import SOURCE_CHECKS, Finding, Note, Run
 
 #: What a rule of `calls` says will be raised, where that is not a TypeError.
@@ -43,7 +44,7 @@ def _raised(crash: Finding) -> str:
 
 
 def _key(finding: Finding, raised: str) -> tuple[object, ...]:
-    return finding.path, finding.line, finding.severity, raised
+    return finding.path, finding.line, is_known(finding), raised
 
 
 def _predicted(finding: Finding) -> list[tuple[object, ...]]:
@@ -52,10 +53,13 @@ def _predicted(finding: Finding) -> list[tuple[object, ...]]:
 
 
 def _confirmed(finding: Finding, crash: Finding) -> Finding:
+    """The crash ends any doubt, so a warning becomes an error."""
     said = crash.message.partition("\n")[0]
+    notes = (note for note in finding.notes if note.label != "unsure")
     return replace(
         finding,
-        notes=(*finding.notes, Note("confirmed", f"by {crash.check}: {said}")),
+        severity=crash.severity,
+        notes=(*notes, Note("confirmed", f"by {crash.check}: {said}")),
         steps=crash.steps,
         replay=crash.replay,
         traceback=crash.traceback,

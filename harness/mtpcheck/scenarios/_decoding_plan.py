@@ -127,7 +127,7 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         replace(eos, min_tokens=4),
     ]
     seeded = [Params(temperature=1.0, top_k=k, seed=seed + n) for n, k in enumerate((4, 0, 4, 0))]
-    seeded *= choices["exact"]
+    seeded *= choices["seeded"]
     for some, busy in product((greedy, seeded), (False, True)):
         settings = Settings(
             drafts=2 + busy, mtp_layers=max(choices["mtp_layers"]) if busy else 1,
@@ -175,7 +175,7 @@ def _requests(draw: st.DrawFn, choices: Choices, drafts: int) -> Request:
     def now_and_then(*values: Any) -> Any:
         return draw(st.sampled_from([values[0]] * (2 * len(values)) + list(values[1:])))
 
-    seeded = [Params(temperature=0.8, top_k=5, seed=n) for n in (1, 2)] * choices["exact"]
+    seeded = [Params(temperature=0.8, top_k=5, seed=n) for n in (1, 2)] * choices["seeded"]
     params = now_and_then(Params(), _ending(choices), *seeded)
     params = replace(
         params,

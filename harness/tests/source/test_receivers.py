@@ -67,6 +67,28 @@ def test_sibling_calls_tell_which_registered_class_is_meant(project):
     assert notes(run.findings[0])["binds for"] == "Target"
 
 
+def test_a_call_that_drops_what_the_one_before_it_passes(project):
+    project.check("""
+        MODELS = {}
+        def register(cls):
+            MODELS[cls.__name__] = cls
+            return cls
+        @register
+        class Target:
+            def logits(self, hidden, meta=None): ...
+        @register
+        class Draft:
+            def logits(self, hidden, meta): ...
+        class Proposer:
+            def __init__(self, name):
+                self.model = MODELS[name]()
+            def propose(self, hidden, meta):
+                self.model.logits(hidden, meta=meta)
+                if meta.wants_first:
+                    self.model.logits(hidden)  # error: missing-argument
+    """)
+
+
 def test_an_override_that_missed_a_new_parameter(project):
     run = project.check("""
         class Method:

@@ -51,9 +51,7 @@ class FastDeployDecoding(DecodingDriver):
         if "num_speculative_tokens" in arguments.speculation:
             self.pinned["drafts"] = arguments.speculation["num_speculative_tokens"]
         self.out_of_reach = dict(_OUT_OF_REACH)
-        if arguments.lossy:
-            self.lossy = arguments.lossy
-            self.out_of_reach["temperature"] = f"with {arguments.lossy}, a seed fixes no output"
+        self.lossy = arguments.lossy
         if not on_gpu:
             self.out_of_reach["verify_draft_tokens"] = NOT_TESTED
         elif arguments.shape.get("head_dim", 128) not in (64, 128):

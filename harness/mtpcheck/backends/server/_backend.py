@@ -57,6 +57,7 @@ class _Driver(DecodingDriver):
         self.eos: Sequence[int] = ()
         self.pinned = {"drafts": 0}  # nothing here can switch speculation, or see a draft
         self.stops_early = self.dialect != "vllm"
+        self.stops_drafting = self.dialect == "fastdeploy"
         self.out_of_reach = dict.fromkeys(NEEDS_STEPS, "a server's settings and steps are its own")
         lacks = lacking([f.name for f in fields(Params)], TAKES[self.dialect])
         self.out_of_reach |= dict.fromkeys(lacks, f"not in the {self.dialect} API")

@@ -32,7 +32,8 @@ class Expectations:
         limit = request.max_tokens
         if settings.max_len:
             limit = min(limit, settings.max_len - len(request.prompt))
-        params = _possible(request, bool(settings.drafts) or self._driver.drafts_unasked)
+        drafts = bool(settings.drafts) or self._driver.drafts_unasked
+        params = _possible(request, drafts)
         # Rejection sampling spends its random numbers by the drafts, so a seed fixes the output
         # only for one drafter and one draft length.
         plain = Settings()
@@ -49,7 +50,8 @@ class Expectations:
             if params.min_tokens:  # which bans the stop token, and so changes the output
                 endless = replace(endless, stop_token_ids=params.stop_token_ids)
                 alone = self._alone(plain, request.prompt, length, endless)
-        if plain.drafts and self._driver.stops_drafting:  # so the limit moves the last draws too
+        if params.temperature and drafts and self._driver.stops_drafting:
+            # The limit then moves the last draws too.
             alone = self._alone(plain, request.prompt, limit, endless)
         accept = () if params.temperature else request.accept
         script = _script(alone.tokens, accept, settings.drafts, self._driver.vocab_size)

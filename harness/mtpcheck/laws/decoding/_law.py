@@ -59,14 +59,18 @@ class DecodingLaw(Law):
             "eos": list(driver.eos),
             "mtp_layers": list(driver.mtp_layers),
             "tolerance": driver.tolerance,
-            "exact": driver.tolerance <= EXACT,
+            "seeded": driver.tolerance <= EXACT and not driver.lossy,  # whether a seed fixes tokens
         }
         notes = [
             Note("out of reach", f"{name}: {why}") for name, why in driver.out_of_reach.items()
         ]
         notes += [Note("out of reach", describe(frozenset(v.items()))) for v in driver.excludes]
         required = ["an accepted draft", "a rejected draft"] * speculates
-        return Reach(choices, required, notes=notes)
+        return Reach(choices, required, notes=notes + self._lossy_note())
+
+    def _lossy_note(self) -> list[Note]:
+        why = self._driver.lossy
+        return [Note("out of reach", f"seeded requests, as it is lossy: {why}")] if why else []
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
         judgement = self._play(scenario)

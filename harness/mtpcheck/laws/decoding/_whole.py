@@ -21,7 +21,7 @@ class WholeDecodingLaw(DecodingLaw):
         for name, why in self._driver.out_of_reach.items():
             by_reason.setdefault(why, []).append(name)
         notes = [Note("out of reach", f"{', '.join(n)}: {why}") for why, n in by_reason.items()]
-        return replace(super().reach(), notes=notes)
+        return replace(super().reach(), notes=notes + self._lossy_note())
 
     def _check_requests(
         self, served: Served, expected: dict[str, Expected], settings: Settings
