@@ -180,6 +180,12 @@ def test_charts_show_the_stored_numbers(opened, written, sample_runs):
     expect(page.locator(".hit.caught")).to_have_count(caught)
 
 
+def test_a_check_against_earlier_nights_counts_those_and_not_cases(opened, written):
+    check = CheckResult("speed", "pass", notes=(Note("against", "5 earlier nights"),))
+    page = opened(written([Run([check])]))
+    expect(page.locator(".cell.pass small")).to_have_text("against 5 earlier nights")
+
+
 def test_a_wrong_draft_does_not_mark_the_logprobs(opened, written):
     streams = (Stream(name, (5,), (-1.0,)) for name in "ab")
     picture = Picture(divergence=Divergence((1,), *streams, "draft_token_ids", 0))

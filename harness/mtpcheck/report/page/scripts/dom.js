@@ -52,7 +52,7 @@ function icon(name) {
 }
 
 /** A name from code, which wraps between its words. */
-const breakable = (name) => name.split(/(?<=\w[._])(?=.)|(?<=[a-z])(?=[A-Z])/).map((part, at) => [at > 0 && h("wbr"), part]);
+const breakable = (name) => name.split(/(?<=\w[._])(?=\D)|(?<=[a-z])(?=[A-Z])/).map((part, at) => [at > 0 && h("wbr"), part]);
 
 const number = (value) => value.toLocaleString("en-US");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;

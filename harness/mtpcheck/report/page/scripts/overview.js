@@ -66,7 +66,9 @@ function matrixCell(name, engine) {
   const errors = own.filter((finding) => finding.severity === "error").length;
   const decided = check.verdict === "pass" || check.verdict === "fail";
   const allowed = !decided && engine.allowed.includes(name);
-  let about = errors ? count(errors, "error") : own.length ? count(own.length, "warning") : count(check.cases, "case");
+  const against = check.notes.find((note) => note.label === "against");
+  const covered = against ? `against ${against.text}` : count(check.cases, "case");
+  let about = errors ? count(errors, "error") : own.length ? count(own.length, "warning") : covered;
   if (!decided) about = `${allowed ? "allowed: " : ""}${check.reason ?? "no reason was given"}`;
   const href = own.length && decided ? address("findings", { check: name, engine: manyEngines ? at : null }) : "#setup";
   return h(

@@ -7,7 +7,7 @@ const TOKEN = new RegExp(`(#.*|""".*|"[^"]*"|'[^']*'|\\b(?:${KEYWORDS}|\\d[\\d._
 
 function coloured(line) {
   const kind = (token) => (token[0] === "#" ? "comment" : /^["'\d]/.test(token) ? "literal" : "keyword");
-  return line.split(TOKEN).map((part, at) => (at % 2 ? h(`span.${kind(part)}`, part) : part));
+  return line.split(TOKEN).map((part, at) => (at % 2 ? h(`span.${kind(part)}`, part) : breakable(part)));
 }
 
 function codeLine(kind, gutter, text, labels = []) {
