@@ -33,6 +33,7 @@ EVERYTHING = DecodingScenario(
     ),
 )  # fmt: skip
 CHUNKED = DecodingScenario(Settings(3, chunk=4), (Request((219, 101, 197, 230, 110, 13), 7),))
+SHORTER_THAN_A_CHUNK = DecodingScenario(Settings(1, chunk=8, max_len=6), (Request((219, 101), 4),))
 SAMPLED = SamplingScenario((Params(temperature=1.0),), drafts=2, rounds=8, variant="sampled drafts")
 BANNING = SamplingScenario((Params(temperature=1.0, min_tokens=3, stop_token_ids=(3,)),), rounds=3)
 REUSED_ROW = BatchScenario(
@@ -65,6 +66,7 @@ def test_the_default_runner_is_sound_with_every_feature(vllm_python, tmp_path):
     with worker_for("vllm", vllm_python, tmp_path) as worker:
         assert features_not_in_effect(worker, EVERYTHING) == {"draft_logprobs", "reorder"}
         assert rules(worker, "decoding", CHUNKED) == []
+        assert rules(worker, "decoding", SHORTER_THAN_A_CHUNK) == []
         assert worker.facts["runner"].startswith("vllm.v1.worker.gpu.model_runner")
 
 

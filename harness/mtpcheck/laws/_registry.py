@@ -1,6 +1,6 @@
 """The laws by name: each one's scenario, and how many of them a run needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -35,6 +35,8 @@ class Featured(Scenario, Protocol):
     """A scenario whose findings are symptoms. Its bugs are told apart by the features they need."""
 
     def features(self) -> frozenset[str]: ...
+
+    def without(self, features: Collection[str]) -> "Featured": ...
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
 
 from mtpcheck.laws._base import Judgement
+from mtpcheck.laws._behind import clear_of
 from mtpcheck.laws._registry import Featured, S, Scenario
 from mtpcheck.results._model import Finding, Note
 
@@ -26,6 +27,7 @@ _PLACED = ("crash", *LOSSES)  # these name a line of the engine, so they are no 
 _NEEDS = " with "
 _MOST_BUGS_BY_FEATURES = 12
 _MOST_TRIES = 200
+_MOST_BEHIND = 100  # scenarios that are played again, to see behind the bugs that they showed
 
 
 class StopSearch(BaseException):
@@ -142,8 +144,17 @@ class Search:
 
     def shrink(self) -> None:
         self.stage = "shrinking"
-        self._tell_symptoms_apart()
         shrunk: set[Key] = set()
+        failing = [s for s, j in self.judgements.items() if j.findings and isinstance(s, Featured)]
+        self._shrink_all(shrunk)
+        if failing and not any(rule in LOSSES for rule, _ in self._by_key):
+            needs = {_features(witness.scenario) for witness in self.witnesses}
+            again = dict.fromkeys(clear_of(needs, failing))
+            self.play([s for s in again if s not in self.judgements][:_MOST_BEHIND])
+            self._shrink_all(shrunk)
+
+    def _shrink_all(self, shrunk: set[Key]) -> None:
+        self._tell_symptoms_apart()
         while key := next((key for key in self._by_key if key not in shrunk), None):
             shrunk.add(key)
             if key[0] not in LOSSES:

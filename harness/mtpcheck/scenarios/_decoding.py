@@ -1,11 +1,11 @@
 """Requests served by a whole engine, under one mix of its features."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from mtpcheck.scenarios._batch import NAMES
-from mtpcheck.scenarios._params import Params, changed, spelled, with_one_default
+from mtpcheck.scenarios._params import Params, changed, spelled, with_defaults, with_one_default
 
 MOST_DRAFTS = 8
 MOST_NEW_TOKENS = 64
@@ -100,6 +100,14 @@ class DecodingScenario:
         """What is switched on. Sizes are not features: a bug that one shows, others may."""
         settings = set(changed(self.settings)) - {"block_size", "max_seqs"}
         return frozenset(settings.union(*(request.features() for request in self.requests)))
+
+    def without(self, features: Collection[str]) -> "DecodingScenario":
+        """The same scenario with these switched off."""
+        names = {"abort_after" if name == "abort" else name for name in features}
+        requests = (replace(r, params=with_defaults(r.params, names)) for r in self.requests)
+        return DecodingScenario(
+            with_defaults(self.settings, names), tuple(with_defaults(r, names) for r in requests)
+        )
 
     def size(self) -> tuple[int, ...]:
         tokens = sum(len(request.prompt) + request.max_tokens for request in self.requests)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mtpcheck.scenarios._decoding import DecodingScenario, Request, Settings
 from mtpcheck.scenarios._mixes import Mix, combinations_of, covering_mixes, held_by
-from mtpcheck.scenarios._params import Bias, Params, changed
+from mtpcheck.scenarios._params import Bias, Params
 
 Choices = Mapping[str, Any]
 
@@ -157,16 +157,13 @@ def _ending(choices: Choices) -> Params:
 def fitted(choices: Choices, scenario: DecodingScenario) -> DecodingScenario:
     """Put in the settings that the user fixed, and take out what the engine lacks."""
     lacks = {"chunk" if name == "chunked_prefill" else name for name in choices["lacks"]}
-
-    def stripped(record: Any) -> Any:
-        return replace(record, **{n: getattr(type(record), n) for n in lacks & {*changed(record)}})
-
-    requests = [stripped(replace(r, params=stripped(r.params))) for r in scenario.requests]
+    scenario = scenario.without(lacks)
+    requests = list(scenario.requests)
     if "stop_sequences" in lacks:
         requests = [replace(r, stop="token") if r.stop == "sequence" else r for r in requests]
     if "stop_token_ids" in lacks:
         requests = [replace(r, stop="sequence") if r.stop == "token" else r for r in requests]
-    settings = replace(stripped(scenario.settings), **choices["pinned"])
+    settings = replace(scenario.settings, **choices["pinned"])
     return DecodingScenario(settings, tuple(requests))
 
 

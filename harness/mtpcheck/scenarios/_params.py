@@ -1,7 +1,8 @@
 """Sampling parameters, with the names and meanings that engines have in common."""
 
+from collections.abc import Container
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -51,5 +52,11 @@ def spelled(record: Any) -> list[str]:
 
 def with_one_default(record: T) -> list[T]:
     """The record again, with each changed field in turn back at its default."""
+    return [with_defaults(record, {name}) for name in changed(record)]
+
+
+def with_defaults(record: T, names: Container[str]) -> T:
+    """The record with each field that has one of these names back at its default."""
     plain: Any = record
-    return [replace(plain, **{name: getattr(type(record), name)}) for name in changed(record)]
+    defaults = {name: getattr(type(record), name) for name in changed(record) if name in names}
+    return cast(T, replace(plain, **defaults))

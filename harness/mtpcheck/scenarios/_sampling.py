@@ -1,10 +1,10 @@
 """Many requests that sample from a toy model whose every probability is known."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from mtpcheck.scenarios._decoding import MOST_DRAFTS
-from mtpcheck.scenarios._params import Params, changed, spelled, with_one_default
+from mtpcheck.scenarios._params import Params, changed, spelled, with_defaults, with_one_default
 
 VOCAB_SIZE = 6
 PROMPT = (1, 4)
@@ -40,6 +40,14 @@ class SamplingScenario:
         names = {name for params in self.params for name in changed(params)}
         names |= {self.variant} - {""}
         return frozenset(names | ({"mixed batch"} if len(self.params) > 1 else set()))
+
+    def without(self, features: Collection[str]) -> "SamplingScenario":
+        kinds = self.params[-1:] if "mixed batch" in features else self.params
+        return replace(
+            self,
+            params=tuple(with_defaults(params, features) for params in kinds),
+            variant="" if self.variant in features else self.variant,
+        )
 
     def size(self) -> tuple[int, ...]:
         return len(self.params), len(self.features()), self.drafts, self.contextual

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -92,6 +93,7 @@ class VllmDecoding(DecodingDriver):
         room = longest + 3 * drafts + 1
         blocks, length = -(-room // size), settings.max_len or room
         budget = settings.max_seqs + 2 * settings.chunk if settings.chunk else 0
+        settings = replace(settings, chunk=min(settings.chunk, length))  # vLLM refuses more
         return self._engines.config(
             drafts,
             **{name: getattr(settings, field) for name, field in _SETTINGS.items()},
