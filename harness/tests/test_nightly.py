@@ -178,6 +178,7 @@ def test_without_a_gpu_it_fails_and_writes_nothing(monkeypatch, capsys):
         (lambda text: text[:-40], "cut short"),
         (lambda text: json.dumps({**json.loads(text), "schema": 2}), "format version 2"),
         (lambda text: json.dumps({**json.loads(text), "runs": 1}), "runs cannot be 1"),
+        (lambda text: text.replace('"by_request": [', '"by_request": [NaN, '), "or NaN"),
     ],
 )
 def test_a_damaged_history_is_refused_and_left_as_it_is(night, damage, cause):

@@ -17,13 +17,12 @@ from hypothesis.strategies import SearchStrategy
 from mtpcheck.laws._base import Judgement
 from mtpcheck.laws._behind import clear_of
 from mtpcheck.laws._registry import Featured, S, Scenario
-from mtpcheck.results._model import Finding, Note
+from mtpcheck.results._model import CRASHES, Finding, Note
 
 Key = tuple[str, str]
 
 #: A lost worker. Each try at shrinking one would cost a restart of the engine.
 LOSSES = ("worker-died", "hang")
-_PLACED = ("crash", *LOSSES)  # these name a line of the engine, so they are no mere symptoms
 _NEEDS = " with "
 _MOST_BUGS_BY_FEATURES = 12
 _MOST_TRIES = 200
@@ -54,7 +53,7 @@ class Named:
 
 def key_of(finding: Finding) -> Key:
     """What a finding has in common with the same one from any scenario."""
-    placed = finding.rule in _PLACED
+    placed = finding.rule in CRASHES
     return finding.rule, finding.subject if placed else finding.subject.partition(_NEEDS)[0]
 
 
@@ -215,7 +214,7 @@ class Search:
 
 
 def _is_symptom(finding: Finding, scenario: Scenario) -> bool:
-    return finding.rule not in _PLACED and isinstance(scenario, Featured)
+    return finding.rule not in CRASHES and isinstance(scenario, Featured)
 
 
 def _features(scenario: Any) -> frozenset[str]:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mtpcheck.results._baseline import is_known
-from mtpcheck.results._model import SOURCE_CHECKS, Finding, Run
+from mtpcheck.results._model import CRASHES, SOURCE_CHECKS, Finding, Run
 
 Identity = tuple[str, str, str | None, str]
 
 DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
-_CRASHES = ("crash", "hang", "worker-died")
 _REPORT_ONE_SYMPTOM = ("decoding", "sampling", "compare")
 
 
@@ -83,7 +82,7 @@ def _got_worse(old: Finding, new: Finding) -> bool:
 
 
 def _may_hide_others(finding: Finding) -> bool:
-    return finding.rule in _CRASHES or finding.check in _REPORT_ONE_SYMPTOM
+    return finding.rule in CRASHES or finding.check in _REPORT_ONE_SYMPTOM
 
 
 def _may_be_hidden(old: _Open, depth: int, blockers: frozenset[Identity]) -> bool:

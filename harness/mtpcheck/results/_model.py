@@ -8,6 +8,8 @@ from mtpcheck.results._pictures import Picture
 Severity = Literal["error", "warning"]
 Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
 
+#: The rules of a law that name a line of the engine. Its other findings are symptoms.
+CRASHES = ("crash", "worker-died", "hang")
 SOURCE_CHECKS = ("calls", "aliasing", "init")
 LAWS = ("batch", "metadata", "decoding", "sampling")
 CHECKS = (*SOURCE_CHECKS, *LAWS, "compare")
@@ -95,6 +97,11 @@ class Measurement:
     seconds: tuple[float, ...] = ()
     plain_seconds: tuple[float, ...] = ()
     by_request: tuple[float, ...] = ()  # the share of each request's drafts that were accepted
+
+    def __post_init__(self) -> None:
+        series = (*self.drafted, *self.accepted, *self.seconds, *self.plain_seconds)
+        if not all(0 <= number < 2**53 for number in (self.tokens, *series, *self.by_request)):
+            raise ValueError("a measurement has a number that is negative, too large or NaN")
 
 
 @dataclass(frozen=True)

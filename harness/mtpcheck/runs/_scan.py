@@ -40,6 +40,8 @@ def run_scan(request: ScanRequest) -> int:
     """Print the result, and give the exit status."""
     scanner = Scanner(request.paths, use_cache=request.use_cache)
     if request.callee:
+        if request.since or request.baseline:
+            _say("--callee lists every call, whatever --since and --baseline say")
         return _list_calls(scanner, request.callee, request.format)
     baseline = request.baseline or scanner.settings.baseline
     if request.update_baseline and baseline is None:
@@ -64,7 +66,7 @@ def run_scan(request: ScanRequest) -> int:
         known = load_baseline(baseline)
     if known:
         run = apply_baseline(run, known, () if request.since else covered)
-    _print(_formatted(run, request.format, scanner.root))
+    sys.stdout.write(_formatted(run, request.format, scanner.root))
     return run.exit_status()
 
 
@@ -74,7 +76,7 @@ def _list_calls(scanner: Scanner, name: str, form: str) -> int:
     result = scanner.scan(["calls"], record=lambda title: f".{title}".endswith(f".{name}"))
     if not result.records:
         raise UsageError(f"nothing under {scanner.root} calls {name!r}")
-    _print(callee_text(name, result.records))
+    sys.stdout.write(callee_text(name, result.records))
     return int(any(record.status == "failed" for record in result.records))
 
 
@@ -131,12 +133,6 @@ def _formatted(run: Run, form: str, root: Path) -> str:
     if form == "github":
         return annotations_text(run, prefix)
     return dump_run(run) if form == "json" else scan_text(run)
-
-
-def _print(text: str) -> None:
-    """A terminal that lacks a character shows its number."""
-    encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(text.encode(encoding, errors="backslashreplace").decode(encoding))
 
 
 def _say(text: str) -> None:

@@ -33,7 +33,7 @@ class SamplingScenario:
         return [
             f"take toy model {self.model}, whose {VOCAB_SIZE} logits {kind}",
             *(f"add {each} requests ({', '.join(spelled(p)) or 'greedy'})" for p in self.params),
-            f"run {self.rounds} rounds of {self.drafts} drafts{variant}",
+            f"run {self.rounds} rounds of {self.drafts} draft{'s' * (self.drafts > 1)}{variant}",
         ]
 
     def features(self) -> frozenset[str]:

@@ -105,7 +105,7 @@ class VllmMetadata(MetadataDriver):
             "num_reqs_padded": len(lengths) + scenario.padding,
             "num_tokens": sum(lengths),
             "num_tokens_unpadded": sum(lengths),
-            "num_tokens_padded": sum(lengths) + scenario.padding,
+            "num_tokens_padded": sum(lengths) + _padding_tokens(scenario),
             "max_query_len": max(lengths),
         }
         slots, _ = call_with(runner._get_slot_mappings, **sizes)
@@ -126,12 +126,18 @@ class VllmMetadata(MetadataDriver):
         manager = runner.cudagraph_manager
         padded = sys.modules[type(manager).__module__].BatchExecutionDescriptor(
             cg_mode=CUDAGraphMode.FULL if scenario.padding else CUDAGraphMode.NONE,
-            num_tokens=schedule.total_num_scheduled_tokens + scenario.padding,
+            num_tokens=schedule.total_num_scheduled_tokens + _padding_tokens(scenario),
             num_reqs=len(scenario.requests) + scenario.padding,
         )
         with patch.object(manager, "dispatch", lambda *args, **kwargs: padded):
             given = prepared_step(runner, schedule)
         return runner, lambda: (runner.model_state.prepare_attn(**given), given["input_batch"])
+
+
+def _padding_tokens(scenario: MetadataScenario) -> int:
+    """A graph for decoding has equally many tokens in each row, padded or not."""
+    first, *others = {span.query for span in scenario.requests}
+    return scenario.padding * (first if not others and first <= 1 + DRAFT_TOKENS else 1)
 
 
 def _in_short(error: Exception) -> str:

@@ -18,7 +18,7 @@ def check_acceptance(
     """The drafts that were proposed are verified, and exactly the right ones are accepted."""
 
     def breach(field: str, what: str, wanted: object, got: object) -> BreachError:
-        message = f"With {done} tokens out, request {name}'s '{field}' {what}."
+        message = f"At output {done}, request {name}'s '{field}' {what}."
         return BreachError("wrong-acceptance", field, message, wanted, got, Spot(name, round=done))
 
     done = 0
@@ -65,7 +65,7 @@ def wrong_draft(
 ) -> BreachError:
     """The two lists end at the first draft in which they differ."""
     message = (
-        f"With {done} tokens out, draft {len(got) - 1} in request {name}'s 'draft_token_ids' is "
+        f"At output {done}, draft {len(got) - 1} in request {name}'s 'draft_token_ids' is "
         "not the one that a clean cache gives. The output stays right; acceptance falls."
     )
     spot = Spot(name, done + len(got) - 1, margin, round=done, drafts=got, clean_draft=expected[-1])
@@ -75,7 +75,7 @@ def wrong_draft(
 def wrong_lead(name: str, done: int, drafts: list[int], clean: float, got: float) -> BreachError:
     """The last of `drafts` is the right token, from logits that are not."""
     message = (
-        f"With {done} tokens out, draft {len(drafts) - 1} in request {name}'s 'draft_token_ids' "
+        f"At output {done}, draft {len(drafts) - 1} in request {name}'s 'draft_token_ids' "
         "leads its rival by another margin than with a clean cache, so the drafter's state is "
         "wrong. The output stays right; acceptance falls."
     )

@@ -51,8 +51,8 @@ def check_end(
     spot = Spot(name, min(length, len(output.tokens)))
     if len(output.tokens) != length:
         message = f"Request {name}'s 'token_ids' do not end where its {reason} is."
-        got = f"{len(output.tokens)} tokens: {output.tokens}"
-        raise BreachError("wrong-end", "token_ids", message, f"{length} tokens", got, spot)
+        got = f"length {len(output.tokens)}: {output.tokens}"
+        raise BreachError("wrong-end", "token_ids", message, f"length {length}", got, spot)
     # A stop on the very last token that the length allows is rightly called either.
     # And an abort may come between the last token and the engine's word of the end.
     reasons = [reason, *["length"] * (length == expected.limit), *["abort"] * aborted]

@@ -64,7 +64,7 @@ def _check_rounds(name: str, turns: Sequence[Turn], output: Output) -> None:
         last = done + len(turn.new_tokens) == len(output.tokens)
         if turn.accepted != right and not (last and right >= len(turn.new_tokens)):
             message = (
-                f"With {done} tokens out, request {name}'s 'num_accepted' is wrong for the drafts "
+                f"At output {done}, request {name}'s 'num_accepted' is wrong for the drafts "
                 f"{turn.verified}, where the target has {ahead}."
             )
             raise BreachError("wrong-acceptance", "num_accepted", message, right, turn.accepted)
