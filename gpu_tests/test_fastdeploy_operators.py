@@ -18,11 +18,10 @@ pytestmark = pytest.mark.engine
 
 HARNESS = Path(mtpcheck.__file__).parent
 STAND_INS = json.loads((HARNESS / "backends/fastdeploy/operators/hashes.json").read_text())
+PADDLES = ("fused_rms_norm", "fused_bias_act", "top_p_sampling")
 NOT_SHADOWED = {
     "get_block_shape_and_split_kv_block": "its stand-in has nothing to do",
     "set_data_ipc": "its stand-in has nothing to do",
-    "speculate_get_logits": "only draft logprobs reach it, and they crash",
-    "speculate_insert_first_token": "only draft logprobs reach it, and they crash",
     **{name: "it only writes to a message queue" for name in STAND_INS if "save_output" in name},
 }
 
@@ -53,7 +52,7 @@ def shadow(python, checkpoint, tmp_path_factory):
     return json.loads((scratch / "shadow.json").read_text())
 
 
-@pytest.mark.parametrize("name", STAND_INS)
+@pytest.mark.parametrize("name", [*STAND_INS, *PADDLES])
 def test_a_stand_in_does_what_its_operator_does(shadow, name):
     if name in NOT_SHADOWED:
         pytest.skip(f"not run: {NOT_SHADOWED[name]}")

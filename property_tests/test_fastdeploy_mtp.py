@@ -7,15 +7,19 @@ from pathlib import Path
 import pytest
 
 from mtpcheck.backends._engines import find_engine
+from mtpcheck.checks._scan import scan
 from mtpcheck.laws._search import Search
 from mtpcheck.laws._verdict import verdict_of
-from mtpcheck.results._replay import EngineChoice
+from mtpcheck.results._confirmed import as_bugs
+from mtpcheck.results._replay import EngineChoice, load_replay
 from mtpcheck.runs._law_run import ask_judgement, ask_reach
+from mtpcheck.runs._replay import outcome, scenario_of
 from mtpcheck.runs._worker import Worker
 from mtpcheck.scenarios._sources import SOURCES
 
 pytestmark = pytest.mark.engine
 
+FINDINGS = Path(__file__).parents[1] / "docs/findings/fastdeploy"
 PROPOSER = "spec_decode/mtp_cuda.py"
 
 
@@ -118,12 +122,17 @@ def test_an_old_bug_put_back_and_a_mistake_in_acceptance(
         PROPOSER: after("first_token_logits =", ", forward_meta=self.forward_meta", ""),
         "spec_decode/mtp.py": after("def insert_tasks_v1", "1:length", ": length - 1"),
     }
-    with started(scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
+    with started(root := scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
         put_back = first_finding(worker, "decoding", crash[:1])
         assert first_finding(worker, "decoding", sound(seen, "decoding")).rule == "wrong-draft"
     assert (put_back.path, put_back.line) == (f"fastdeploy/{PROPOSER}", 263)
     assert "TypeError" in put_back.message
     assert "'forward_meta'" in put_back.message
+    run = scan([root / "fastdeploy" / PROPOSER], ["calls"], root=root)
+    assert 263 in {finding.line for finding in run.errors}
+    run.findings.append(put_back)
+    (bug,) = [finding for finding in as_bugs(run).findings if finding.line == 263]
+    assert (bug.check, bug.notes[-1].label) == ("calls", "confirmed")
 
 
 def test_an_operator_refuses_the_next_call_and_sharing_is_seen(
@@ -154,6 +163,10 @@ def test_a_lossy_strategy_is_measured_and_a_changed_kernel_withholds_the_pass(
         search = Search(lambda scenario: ask_judgement(worker, "sampling", scenario))
         assert not search._findings(scenario)
         result = verdict_of("sampling", search, ask_reach(worker, "sampling"), 1, None)
+        stored = load_replay(FINDINGS / "stop-before-min-tokens.json")
+        judgement = ask_judgement(worker, "decoding", scenario_of(stored))
+    assert [finding.severity for finding in judgement.findings] == ["warning"]
+    assert outcome(stored.finding, scenario_of(stored), judgement).run.exit_status() == 3
     assert result.verdict == "inconclusive"
     assert "the C++ of verify_draft_tokens" in result.reason
     (loss,) = [note.text for note in result.notes if note.label == "lossy by design"]
@@ -163,9 +176,9 @@ def test_a_lossy_strategy_is_measured_and_a_changed_kernel_withholds_the_pass(
 def test_the_stored_replays_still_show_their_findings(
     replay_all, fastdeploy_tree, fastdeploy_python
 ):
-    files = sorted(Path(__file__).parents[1].glob("docs/findings/fastdeploy/*.json"))
+    files = sorted(FINDINGS.glob("*.json"))
     verdicts = replay_all(files, fastdeploy_tree, fastdeploy_python)
-    assert len(files) == 16
+    assert len(files) == 19
     assert [
         file.stem for file, verdict in zip(files, verdicts, strict=True) if verdict != "fail"
     ] == []

@@ -138,8 +138,10 @@ def test_the_scripts_of_the_findings_show_them(under_fastdeploy, printed):
     shown = lines_after("script: ", under_fastdeploy("-c", CPU_SCRIPTS, FINDINGS) + printed)
     expected = [
         "sampler_output gets 2 of 3', 'speculate_save_output_topk gets 12 of 13",
+        "the bias of row 1 goes to row 0",
         "the client gets [2]",
         "offsets [1, 0, 2]",
+        "with the seed 7, as its first was; its history is [5, 6, -1, -1, -1]",
         "'min_p is never read', 'logits_processors is never read', 'logprobs are taken from [-2",
         "not swapped: ['logits_processors_args', 'max_reply_lens', 'req_ids']",
         "is fed [2, 3, 9]",
@@ -156,7 +158,7 @@ def test_the_gpu_comparison_reaches_the_stand_ins(under_fastdeploy, tmp_path):
     under_fastdeploy(script, tmp_path, tiny_checkpoint(), "cpu", scratch=tmp_path)
     shadow = json.loads((tmp_path / "shadow.json").read_text())
     assert not shadow["differences"]
-    assert len(shadow["calls"]) == 30
+    assert len(shadow["calls"]) == 35
 
 
 def test_a_hash_follows_code_and_not_comments(fastdeploy_tree, tmp_path):

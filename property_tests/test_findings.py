@@ -86,3 +86,22 @@ def test_settings_that_no_scenario_fits_are_no_finding(checked):
     done = checked("run", "--checks", "decoding", "--engine-arg", "num_blocks=1", *QUICK)
     assert (done.returncode, done.run.findings) == (3, [])
     assert "can never fit" in done.run.checks[0].reason
+
+
+def test_a_replay_that_another_bug_ends_early_is_not_gone(edited, mtpcheck, tmp_path):
+    request = {"prompt": [5, 6, 7], "max_tokens": 6, "params": {"logprobs": 1}, "accept": [2]}
+    finding = {"check": "decoding", "rule": "wrong-logprob", "severity": "error", "message": ""}
+    stored = {
+        "schema": 1,
+        "finding": finding | {"subject": "logprobs"},
+        "scenario": {"settings": {"drafts": 2}, "requests": [request]},
+        "found_on": {"engine": "reference"},
+    }
+    (file := tmp_path / "replay.json").write_text(json.dumps(stored))
+    both = edited(*edits("logprobs-of-first-position", "run-crosses-max-tokens"))
+    assert mtpcheck("replay", file, both).returncode == 3
+    # Nor does a length that the user gives take the place of the scenario's.
+    stored["scenario"]["settings"]["max_len"] = 6
+    stored["found_on"]["args"] = {"max_model_len": 512}
+    file.write_text(json.dumps(stored))
+    assert mtpcheck("replay", file).returncode == 0

@@ -34,6 +34,9 @@ EVERYTHING = DecodingScenario(
 )  # fmt: skip
 CHUNKED = DecodingScenario(Settings(3, chunk=4), (Request((219, 101, 197, 230, 110, 13), 7),))
 SHORTER_THAN_A_CHUNK = DecodingScenario(Settings(1, chunk=8, max_len=6), (Request((219, 101), 4),))
+STOPPED_WITHIN_A_STEP = DecodingScenario(
+    Settings(1), (Request((219,), 4, stop="token", stop_at=2),)
+)
 SAMPLED = SamplingScenario((Params(temperature=1.0),), drafts=2, rounds=8, variant="sampled drafts")
 BANNING = SamplingScenario((Params(temperature=1.0, min_tokens=3, stop_token_ids=(3,)),), rounds=3)
 REUSED_ROW = BatchScenario(
@@ -67,6 +70,7 @@ def test_the_default_runner_is_sound_with_every_feature(vllm_python, tmp_path):
         assert features_not_in_effect(worker, EVERYTHING) == {"draft_logprobs", "reorder"}
         assert rules(worker, "decoding", CHUNKED) == []
         assert rules(worker, "decoding", SHORTER_THAN_A_CHUNK) == []
+        assert rules(worker, "decoding", STOPPED_WITHIN_A_STEP) == []
         assert worker.facts["runner"].startswith("vllm.v1.worker.gpu.model_runner")
 
 

@@ -101,3 +101,11 @@ def test_paddle_tensors(fastdeploy_python):
     assert (
         b":5: <module>() wrote in place into drafter.lens, also held as target.lens" in done.stderr
     )
+
+
+def test_a_nan_that_stays_is_no_write():
+    held = {"lengths": np.arange(3), "scale": float("nan")}
+    with MetadataGuard(group=held):
+        held["lengths"].sum()
+    with pytest.raises(SharedMetadataError, match="scale"), MetadataGuard(group=held):
+        held["scale"] = 1.0

@@ -15,7 +15,7 @@ from mtpcheck.backends.server._client import Client
 from mtpref import LLM, SamplingParams
 
 KEY = "sk-test/0123456789"
-END = 1
+END = 2  # of the tiny checkpoint
 SAMPLING = (
     "temperature", "top_k", "seed", "max_tokens", "logprobs", "stop_token_ids", "min_tokens",
     "repetition_penalty", "presence_penalty", "frequency_penalty",
@@ -48,7 +48,7 @@ class Handler(BaseHTTPRequestHandler):
         params["max_tokens"] -= ends
         with server.lock:
             (output,) = server.llm.generate([body["prompt"]], SamplingParams(**server.bend(params)))
-        if ends:
+        if ends and output.token_ids[-1] != END:
             output.token_ids.append(END)
             output.logprobs.extend(output.logprobs[-1:])
         choices = [self.choice(output, slice(None))]

@@ -1,1 +1,1 @@
-"""What the tests, the GPU tests and the benchmarks of the engine share. Not installed."""
+"""What the tests, the GPU tests and the benchmarks share. Not installed."""

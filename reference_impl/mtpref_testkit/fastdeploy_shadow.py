@@ -11,6 +11,7 @@ import collections
 import importlib
 import json
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -102,6 +103,34 @@ def workload(driver):
     for settings in (Settings(), Settings(2, async_scheduling=True, chunk=size)):
         serve(driver, settings, requests)
     serve(driver, Settings(3), {"A": replace(requests["A"], params=Params())})
+    with suppress(TypeError):  # FastDeploy's own crash, which comes after the operators of interest
+        serve(driver, Settings(2), {"A": Request((5, 6), 8, Params(draft_logprobs=1))})
+
+
+def paddle_kernels():
+    """Whether each stand-in for a kernel of Paddle's does what that does, by name."""
+    import paddle
+
+    from mtpcheck.backends.fastdeploy.operators import _framework
+
+    fused, draws = paddle.incubate.nn.functional, 4096
+    x, residual, weight = paddle.randn([3, 64]), paddle.randn([3, 64]), paddle.randn([64])
+    norm = {"norm_bias": None, "epsilon": 1e-5, "begin_norm_axis": 1, "residual": residual}
+    norms = [m.fused_rms_norm(x, weight, **norm)[:2] for m in (fused, _framework)]
+    acts = [m.fused_bias_act(x, act_method="swiglu") for m in (fused, _framework)]
+    # The two draw with different generators, so only their distributions can agree.
+    probs = paddle.to_tensor([[0.1, 0.4, 0.2, 0.3]] * draws)
+    seeds = paddle.to_tensor(np.random.default_rng(0).integers(1, 2**59, (draws, 1)))
+    shares = [
+        np.bincount(tokens.numpy().ravel(), minlength=4) / draws
+        for sample in (paddle.tensor.top_p_sampling, _framework.top_p_sampling)
+        for _, tokens in [sample(probs, paddle.full([draws, 1], 0.8), topp_seed=seeds)]
+    ]
+    return {
+        "fused_rms_norm": all(map(agree, *norms)),
+        "fused_bias_act": agree(*acts),
+        "top_p_sampling": np.allclose(*shares, atol=TOLERANCE),
+    }
 
 
 def main():
@@ -113,6 +142,10 @@ def main():
     workload(driver)
     driver.arguments.speculation["verify_strategy"] = "topp"
     serve(driver, Settings(2), {"A": Request((5, 6), 8)})
+    for name, agrees in paddle_kernels().items():
+        calls[name] += 1
+        if not agrees:
+            differences[f"{name}: output"] += 1
     (scratch / "shadow.json").write_text(json.dumps({"calls": calls, "differences": differences}))
 
 

@@ -38,7 +38,7 @@ shared = Config(seq_lens=torch.tensor([5]), max_seq_len=5, num_reqs=1, block_tab
 builder.build(0, copy(shared))  # each group gets an object of its own, with the same tensors
 print(f"the request has 5 tokens; the next group and the drafter see {shared.seq_lens.item()}")
 
-# The older runner, up to 0.32.0, keeps for the drafter the very object that the builder is given.
+# The older runner, up to 0.33.0, keeps for the drafter the very object that the builder is given.
 kept = Config(seq_lens=torch.tensor([5]), max_seq_len=5, num_reqs=1, block_table_tensor=table)
 builder.build(0, kept)
 print(f"the drafter then has max_seq_len {kept.max_seq_len}, and the sink's block table:")

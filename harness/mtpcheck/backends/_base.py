@@ -173,6 +173,8 @@ class Backend(ABC):
     speculative_code: Sequence[str] = ()
     #: Whether it only takes whole requests, and cannot be driven step by step.
     whole_requests = False
+    #: Whether the source of its compiled operators is at hand, so that a doubt means a change.
+    has_kernel_source = False
 
     @abstractmethod
     def __init__(self, options: Options) -> None: ...

@@ -17,6 +17,7 @@ _FASTDEPLOY_NEEDS = (
     "crcmod",
     "decord; sys_platform == 'linux' and platform_machine == 'x86_64'",  # its only wheel for 3.10+
     "fastapi",
+    "moviepy",
     "msgspec",
     "nvidia-ml-py",
     "openai",

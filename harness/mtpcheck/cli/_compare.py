@@ -91,7 +91,7 @@ def _pythons(args: argparse.Namespace) -> list[str | None]:
 
 
 def _need_of_python(engine: str) -> int:
-    """The reference and a release of vLLM have their own. A commit of FastDeploy has a default."""
-    if engine == "reference" or engine.startswith("vllm@"):
+    """The reference, a server and a release of vLLM need none. FastDeploy@COMMIT has a default."""
+    if engine == "reference" or engine.startswith("vllm@") or "://" in engine:
         return 0
     return 1 if engine.startswith("fastdeploy@") else 2

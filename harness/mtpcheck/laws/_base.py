@@ -4,7 +4,7 @@ import inspect
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from mtpcheck.backends._base import Backend, OperatorError, UnsupportedError
 from mtpcheck.results._model import Finding, Note
 
 _HARNESS = Path(__file__).parents[1]
+#: A wrong value from a stand-in can raise an IndexError, but hardly one of these.
+_WHATEVER_THE_VALUES = ("TypeError ", "AttributeError ", "NameError ")
 
 
 @dataclass
@@ -20,7 +22,7 @@ class Judgement:
 
     findings: list[Finding] = field(default_factory=list)
     judged: list[str] = field(default_factory=list)
-    cut_short: bool = False  # by a crash, so that later steps did not run
+    cut_short: bool = False  # by a finding, so that later steps did not run or were not judged
     #: The features as the engine had them, read back from it.
     mix: dict[str, int] = field(default_factory=dict)
     #: How sharp the scenario was. A run reports the least value under each name.
@@ -29,6 +31,16 @@ class Judgement:
     losses: dict[str, float] = field(default_factory=dict)
     #: Why the stand-ins that ran may not be true to the engine. With any, there is no pass.
     doubts: list[str] = field(default_factory=list)
+    #: Whether the code that they stand for has changed, so that most findings prove nothing.
+    outdated: bool = False
+
+
+def in_doubt(finding: Finding) -> Finding:
+    """A stand-in may keep a bug that its kernel has lost, or lack what the caller now counts on."""
+    if finding.rule == "crash" and finding.subject.startswith(_WHATEVER_THE_VALUES):
+        return finding
+    note = Note("unsure", "a stand-in ran whose C++ has changed")
+    return replace(finding, severity="warning", notes=(*finding.notes, note))
 
 
 @dataclass

@@ -58,7 +58,7 @@ def _confirmed(finding: Finding, crash: Finding) -> Finding:
     notes = (note for note in finding.notes if note.label != "unsure")
     return replace(
         finding,
-        severity=crash.severity,
+        severity="error" if crash.severity == "error" else finding.severity,
         notes=(*notes, Note("confirmed", f"by {crash.check}: {said}")),
         steps=crash.steps,
         replay=crash.replay,

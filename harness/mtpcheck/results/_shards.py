@@ -49,7 +49,7 @@ def is_superseded(run: Run, others: Iterable[Run]) -> bool:
     repeated: set[str] = set()
     for other in others:
         later = (started_at(other) or start) - start
-        if later > timedelta(0) and same_suite(run, other):
+        if later > _ONE_NIGHT and same_suite(run, other):
             return True
         if later <= timedelta(0) or not same_setup(run, other) or (run.faults and not other.faults):
             continue

@@ -13,6 +13,7 @@ from mtpcheck.compare._noise import Noise, measure_noise
 from mtpcheck.compare._prompts import random_prompts
 from mtpcheck.compare._sampled import judge_samples
 from mtpcheck.compare._side import TOP, Answer, CrashError, Tokens
+from mtpcheck.laws._base import in_doubt
 from mtpcheck.results._model import CheckResult, Finding, Note, Verdict
 from mtpcheck.runs._side import WorkerSide
 from mtpcheck.runs._worker import RefusedError, Worker, WorkerLostError
@@ -52,6 +53,7 @@ class Comparison:
     result: CheckResult = field(default=CheckResult("compare", "not-run", "the run was stopped"))
     findings: list[Finding] = field(default_factory=list)
     _notes: list[Note] = field(default_factory=list)
+    _outdated: bool = False
 
     def run(self, first: Engine, second: Engine, names: tuple[str, str]) -> None:
         started = time.monotonic()
@@ -61,6 +63,8 @@ class Comparison:
             reason = str(error).partition("\n")[0]
             self.result = replace(self.result, verdict="not-run", reason=reason)
         finally:
+            if self._outdated:
+                self.findings = list(map(in_doubt, self.findings))
             failed = any(finding.severity == "error" for finding in self.findings)
             self.result = replace(
                 self.result,
@@ -109,6 +113,7 @@ class Comparison:
             try:
                 yield side
             finally:
+                self._outdated |= side.outdated
                 said = Note("side", name)
                 self.findings += [replace(f, notes=(said, *f.notes)) for f in side.crashes]
                 if side.retreat:

@@ -105,8 +105,9 @@ def _compared(
             done = replay_comparison(engine, scenario, Path(scratch, "log"), timeout, progress)
         finally:
             progress.clear()
-    again = [replace(f, severity="error") for f in done.findings if key_of(f) == key_of(stored)]
-    others = [f for f in done.findings if key_of(f) != key_of(stored)]
+    sure = [f for f in done.findings if all(note.label != "unsure" for note in f.notes)]
+    again = [replace(f, severity="error") for f in sure if key_of(f) == key_of(stored)]
+    others = [f for f in done.findings if key_of(f) != key_of(stored) or not again]
     result = replace(done.result, verdict="fail") if again else done.result
     if result.verdict == "fail" and not again:
         result = replace(result, verdict="inconclusive", reason="another failure may hide this one")
@@ -122,5 +123,8 @@ def outcome(stored: Finding, scenario: Scenario, judgement: Judgement) -> Replay
     if not again and judgement.cut_short:
         reason = "another failure ended the scenario early, and may hide this one"
         result = replace(result, verdict="inconclusive", reason=reason)
+    if judgement.outdated and not any(f.severity == "error" for f in again):
+        result = replace(result, verdict="inconclusive", reason=judgement.doubts[0])
+        again, others = [], again + others
     # The question is whether it came again, so a warning fails a replay as an error does.
     return Replayed(Run([result], [replace(f, severity="error") for f in again[:1]]), others)

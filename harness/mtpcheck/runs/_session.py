@@ -5,7 +5,7 @@ import importlib.abc
 import importlib.util
 import sys
 import traceback
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -91,7 +91,7 @@ class Session:
         return self._reaches[law]
 
     def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
-        from mtpcheck.laws._base import Judgement
+        from mtpcheck.laws._base import Judgement, in_doubt
         from mtpcheck.laws._registry import LAWS
 
         bound, parsed = self._law(law), from_json(LAWS[law].scenario, scenario)
@@ -100,7 +100,9 @@ class Session:
                 judgement = bound.judge(parsed)
         except Exception as error:
             judgement = Judgement([self._tree.crash(law, error)], cut_short=True)
-        judgement.doubts = self._backend.take_doubts()
+        judgement = replace(judgement, **self._doubts())
+        if judgement.outdated:
+            judgement.findings = list(map(in_doubt, judgement.findings))
         return asdict(judgement)
 
     def serve(self, scenario: dict[str, Any]) -> dict[str, Any]:
@@ -112,15 +114,15 @@ class Session:
         try:
             served = serve(driver, parsed.settings, parsed.named())
         except StalledError as error:
-            return {"crash": asdict(error.finding("compare"))}
+            return {"crash": asdict(error.finding("compare")), **self._doubts()}
         except Exception as error:
-            return {"crash": asdict(self._tree.crash("compare", error))}
+            return {"crash": asdict(self._tree.crash("compare", error)), **self._doubts()}
         turns = [asdict(turn) for step in served.steps for turn in step.turns]
         answers = [
             {"output": asdict(output), "turns": [t for t in turns if t["request"] == name]}
             for name, output in served.outputs.items()
         ]
-        return {"answers": answers, "doubts": self._backend.take_doubts()}
+        return {"answers": answers, **self._doubts()}
 
     def draft_lead(
         self, settings: dict[str, Any], tokens: list[int], drafts: list[int]
@@ -137,7 +139,15 @@ class Session:
     def measure(self, repeats: int) -> dict[str, Any]:
         from mtpcheck.laws.decoding._measure import measure
 
-        return asdict(measure(self._decoding(), repeats))
+        try:
+            return asdict(measure(self._decoding(), repeats))
+        finally:
+            self._doubts()  # which are not the next law's
+
+    def _doubts(self) -> dict[str, Any]:
+        """Of the stand-ins that have run since the last call."""
+        doubts = self._backend.take_doubts()
+        return {"doubts": doubts, "outdated": bool(doubts) and self._backend.has_kernel_source}
 
     def _decoding(self) -> "DecodingDriver":
         """The law's own driver, as making one may load the weights."""

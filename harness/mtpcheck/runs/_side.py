@@ -30,6 +30,7 @@ class WorkerSide:
         self.tolerance: float = self.choices["tolerance"]
         self.crashes: list[Finding] = []
         self.doubts: set[str] = set()
+        self.outdated = False  # whether a stand-in ran whose C++ has changed
         self._way = 0
         self._settings = _PLAIN
 
@@ -68,9 +69,10 @@ class WorkerSide:
             served = self._worker.ask("serve", slow=True, scenario=asdict(scenario))
         except WorkerLostError as error:
             served = {"crash": asdict(finding_of_loss("compare", error, self._worker))}
+        self.doubts.update(served.get("doubts", ()))
+        self.outdated |= served.get("outdated", False)
         if "crash" in served:
             crash = from_json(Finding, served["crash"])
             raise CrashError(replace(crash, steps=tuple(scenario.steps()[:1])))
-        self.doubts.update(served["doubts"])
         known = {"has_logprobs": logprobs, "may_stop": self.choices["stops_early"]}
         return [from_json(Answer, answer | known) for answer in served["answers"]]

@@ -38,6 +38,7 @@ def planned_decoding(choices: Choices, strength: int, seed: int) -> list[Decodin
     mixes = covering_mixes(choices["features"], strength, seed, choices["excludes"])
     scenarios = [_busy(choices, mix, seed) for mix in mixes]
     scenarios += [*_sampled(choices, seed), _same_blocks(choices, seed), *_sweep(choices, seed)]
+    scenarios.append(_repeating(choices, seed))
     return [fitted(choices, scenario) for scenario in scenarios]
 
 
@@ -137,6 +138,15 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         requests = [Request(tokens[:2], 2), Request(tokens, 12, abort_after=4)]
         requests += [Request(tokens, 12, params, arrival=n // 2) for n, params in enumerate(some)]
         yield DecodingScenario(settings, tuple(requests))
+
+
+def _repeating(choices: Choices, seed: int) -> DecodingScenario:
+    """A model that seldom repeats itself hardly shows a penalty's history. These requests are
+    drawn to their earlier tokens, and grow until one is preempted."""
+    size = choices["block_size"]
+    params = Params(repetition_penalty=0.3, frequency_penalty=1.0)
+    requests = (Request(prompt(choices, seed + n, 2), 30, params) for n in range(2))
+    return DecodingScenario(Settings(2, preemption=True, block_size=size), tuple(requests))
 
 
 def _same_blocks(choices: Choices, seed: int) -> DecodingScenario:

@@ -150,3 +150,12 @@ def test_a_damaged_result_leaves_no_report(tmp_path, sample, capsys):
 def test_the_sample_names_no_absolute_path(sample):
     for path in sample.rglob("*.*"):
         assert not re.findall(r"[\"' ]/(?:tmp|home|root|usr|opt|work|Users)/\S*", path.read_text())
+
+
+def test_tests_that_pass_on_one_machine_do_not_mend_those_of_another(tmp_path):
+    failed = replace(BUG, check="gpu_tests")
+    for name, findings, at in (("h100", [failed], "01T03:00"), ("a100", [], "01T03:05")):
+        result = run(*findings, check="gpu_tests", engine=None, at=at)
+        (tmp_path / f"{name}.json").write_text(dump_run(result))
+    words = [tmp_path / "h100.json", tmp_path / "a100.json", "--out", tmp_path / "out"]
+    assert main(["report", *map(str, words)]) == 1

@@ -1,6 +1,7 @@
 """FastDeploy, from a checkout or an installed package."""
 
 from functools import cached_property
+from pathlib import Path
 
 from mtpcheck.backends import _tiny
 from mtpcheck.backends._base import Backend, BatchDriver, MetadataDriver, Options, UnsupportedError
@@ -21,6 +22,9 @@ class FastDeployBackend(Backend):
         if self.device not in _IMPORTS:
             raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
         self._host = _IMPORTS[self.device](options.scratch)
+        self.has_kernel_source = (
+            Path(self._host.module.__path__[0]).with_name("custom_ops").is_dir()
+        )
         version = getattr(self._host.module, "__version__", "Unknown")
         self.version = None if version.lower() == "unknown" else version
         self.stand_ins = (

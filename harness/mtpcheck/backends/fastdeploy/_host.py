@@ -154,11 +154,13 @@ class _Refusal:
             self._refuse()
         return self
 
-    def __getitem__(self, grid: object) -> NoReturn:
-        self._refuse()
-
-    def _refuse(self) -> NoReturn:
+    def _refuse(self, *operands: object) -> NoReturn:
         raise UnsupportedError(f"{self.__name__} is compiled, and has no stand-in")
+
+    # To launch it, or to reckon with what it gave, is to run it.
+    __getitem__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refuse
 
 
 class _CompiledModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):

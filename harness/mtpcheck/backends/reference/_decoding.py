@@ -68,10 +68,11 @@ class ReferenceDecoding(DecodingDriver, DraftOracle):
         slots = longest + 3 * settings.drafts
         blocks = -(-slots // settings.block_size)
         arguments = {
-            "max_model_len": settings.max_len or longest + 1,
+            "max_model_len": longest + 1,
             "max_prefill_tokens": settings.chunk or 512,
             "num_blocks": blocks + 2 if settings.preemption else blocks * settings.max_seqs,
             **self._arguments,
+            **({"max_model_len": settings.max_len} if settings.max_len else {}),
             **{name: getattr(settings, field) for name, field in _SETTINGS.items()},
         }
         return _Server(LLM(self._model, **arguments))

@@ -80,6 +80,7 @@ class DecodingLaw(Law):
             retries = (self._play(_reseeded(scenario, n + 1)) for n in range(_SEED_RETRIES))
             if not any(retry.findings for retry in retries):
                 judgement.findings = []
+        judgement.cut_short = bool(judgement.findings)  # nothing is judged after the first
         return judgement
 
     def _play(self, scenario: DecodingScenario) -> Judgement:

@@ -32,7 +32,9 @@ class Prefilled:
         prompt, tokens, proposals = expected.request.prompt, list[int](), []
         for turn in turns:
             tokens += turn.new_tokens
-            if turn.proposed and not turn.filler and 0 < len(tokens) < expected.limit:
+            # Where a stop cut the step short, its drafts follow tokens that were never sent.
+            whole = len(turn.new_tokens) > turn.accepted or not turn.verified
+            if turn.proposed and whole and not turn.filler and 0 < len(tokens) < expected.limit:
                 proposals.append(((*prompt, *tokens[:-1]), tokens[-1], turn))
         new = [before for before, _, _ in proposals if (plain, before) not in self._known]
         for start in range(0, len(new), _AT_ONCE):

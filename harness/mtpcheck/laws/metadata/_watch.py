@@ -28,7 +28,7 @@ class Cell:
         arrays = [isinstance(cell.value, np.ndarray) for cell in (self, other)]
         if any(arrays):
             return all(arrays) and same(self.value, other.value)
-        return bool(self.value == other.value)
+        return self.value is other.value or bool(self.value == other.value)  # NaN stays NaN
 
 
 Snapshot = dict[str, Cell]

@@ -57,6 +57,7 @@ class SamplingLaw(Law):
         if not in_front.all() or not lengths.all() or tokens.max() >= VOCAB_SIZE:
             message = "A round's 'token_ids' are not one or more tokens followed by padding."
             judgement.findings.append(_finding("malformed-round", message))
+            judgement.cut_short = True
             return judgement
         for kind, params in enumerate(scenario.params):
             self._test(model, params, tokens[kind::kinds], _ALPHA / kinds, scenario, judgement)
@@ -92,6 +93,7 @@ class SamplingLaw(Law):
             alike = probs[:, tokens[at]] == 0
             picture = _shares(f"where token {tokens[at]} is ruled out", probs[alike], tokens[alike])
             judgement.findings.append(_finding("impossible-token", message, notes, picture))
+            judgement.cut_short = True
             return
         groups = {"of all tokens": np.ones(len(tokens), dtype=bool)}
         groups |= {f"at place {n} of a round": places == n for n in range(rounds.shape[2])}

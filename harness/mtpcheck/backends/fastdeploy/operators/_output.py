@@ -85,6 +85,7 @@ def speculate_save_output(
 @stands_for(
     "speculate_decoding/speculate_save_output_with_topk.cc",
     "speculate_decoding/speculate_get_output_with_topk.cc",
+    "speculate_decoding/speculate*_msg.h",  # the sizes of a message
     transport=True,
 )
 def speculate_save_output_topk(

@@ -114,6 +114,18 @@ def _quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b  # towards zero, as in C
 
 
+def _periodic(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    """Of integers that rise along a block, two results say nothing of those between them."""
+
+    def checked(a: Array, b: Array) -> Any:
+        if a.dtype.kind in "iu":
+            same_tail(a)
+            same_tail(b)
+        return function(a, b)
+
+    return checked
+
+
 def _binary(function: Callable[[Array, Array], Any]) -> tuple[Any, Any]:
     def forward(self: "Block", other: Any) -> Any:
         if type(other) is Block:
@@ -211,10 +223,10 @@ class Block:
     __mul__, __rmul__ = _binary(operator.mul)
     __truediv__, __rtruediv__ = _binary(_divide)
     __floordiv__, __rfloordiv__ = _binary(_quotient)
-    __mod__, __rmod__ = _binary(np.fmod)
-    __and__, __rand__ = _binary(operator.and_)
-    __or__, __ror__ = _binary(operator.or_)
-    __xor__, __rxor__ = _binary(operator.xor)
+    __mod__, __rmod__ = _binary(_periodic(np.fmod))
+    __and__, __rand__ = _binary(_periodic(operator.and_))
+    __or__, __ror__ = _binary(_periodic(operator.or_))
+    __xor__, __rxor__ = _binary(_periodic(operator.xor))
     __lshift__, __rlshift__ = _binary(operator.lshift)
     __rshift__, __rrshift__ = _binary(operator.rshift)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
