@@ -1,5 +1,5 @@
 """A request that is resumed after a preemption starts its seed again, and loses its output from
-the history that penalties and stop sequences read. Runs on a CPU."""
+the history that penalties read. Runs on a CPU."""
 
 from collections import defaultdict
 from unittest import mock
