@@ -112,7 +112,7 @@ def test_the_first_screen_has_the_verdict_the_changes_and_the_matrix(opened, wri
 
 def test_search_and_filters_narrow_the_list_and_live_in_the_address(opened, report):
     page = opened(report)
-    page.locator("a.cell.fail", has_text="2 errors").click()
+    page.locator("a.cell.fail", has_text="3 errors").click()
     rules = page.locator(".list .where > :first-child")
     page.get_by_label("Filter by status").select_option("new")
     expect(rules).to_have_text(["calls/missing-argument", "decoding/wrong-draft"])  # it crashed too
