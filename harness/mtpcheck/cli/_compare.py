@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mtpcheck._errors import UsageError
+from mtpcheck.backends.server._address import is_url
 from mtpcheck.cli._engine_options import (
     ENGINE_HELP,
     MODEL_HELP,
@@ -92,6 +93,6 @@ def _pythons(args: argparse.Namespace) -> list[str | None]:
 
 def _need_of_python(engine: str) -> int:
     """The reference, a server and a release of vLLM need none. FastDeploy@COMMIT has a default."""
-    if engine == "reference" or engine.startswith("vllm@") or "://" in engine:
+    if engine == "reference" or engine.startswith("vllm@") or is_url(engine):
         return 0
     return 1 if engine.startswith("fastdeploy@") else 2

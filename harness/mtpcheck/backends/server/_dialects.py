@@ -12,12 +12,12 @@ from mtpcheck.backends.fastdeploy._conventions import drawing
 from mtpcheck.scenarios._params import Params, changed
 
 _COMMON = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "logprobs")
-_ENGINES = (*_COMMON, "top_k", "min_p", "repetition_penalty", "stop_token_ids")
+_ENGINES = (*_COMMON, "top_k", "repetition_penalty", "stop_token_ids")
 #: The fields of `Params` that each takes. With speculation, neither engine takes a logit bias.
 #: FastDeploy's min_tokens bars only the model's end token, and not a request's stop tokens.
 TAKES = {
-    "vllm": (*(name for name in _ENGINES if name != "min_p"), "min_tokens"),
-    "fastdeploy": (*_ENGINES, "draft_logprobs"),
+    "vllm": (*_ENGINES, "min_tokens"),
+    "fastdeploy": (*_ENGINES, "min_p", "draft_logprobs"),
     "openai": (*_COMMON, "logit_bias"),
 }
 _COUNTER = re.compile(

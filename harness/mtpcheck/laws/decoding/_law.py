@@ -61,16 +61,15 @@ class DecodingLaw(Law):
             "tolerance": driver.tolerance,
             "seeded": driver.tolerance <= EXACT and not driver.lossy,  # whether a seed fixes tokens
         }
-        notes = [
-            Note("out of reach", f"{name}: {why}") for name, why in driver.out_of_reach.items()
-        ]
-        notes += [Note("out of reach", describe(frozenset(v.items()))) for v in driver.excludes]
+        beyond = self._out_of_reach()
+        beyond += [describe(frozenset(values.items())) for values in driver.excludes]
+        if driver.lossy:
+            beyond.append(f"seeded requests, as it is lossy: {driver.lossy}")
         required = ["an accepted draft", "a rejected draft"] * speculates
-        return Reach(choices, required, notes=notes + self._lossy_note())
+        return Reach(choices, required, notes=[Note("out of reach", text) for text in beyond])
 
-    def _lossy_note(self) -> list[Note]:
-        why = self._driver.lossy
-        return [Note("out of reach", f"seeded requests, as it is lossy: {why}")] if why else []
+    def _out_of_reach(self) -> list[str]:
+        return [f"{name}: {why}" for name, why in self._driver.out_of_reach.items()]
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
         judgement = self._play(scenario)

@@ -5,23 +5,20 @@ from dataclasses import replace
 
 from mtpcheck.backends._base import UnsupportedError
 from mtpcheck.backends._serving import Logprob, Output, Turn
-from mtpcheck.laws._base import Reach
 from mtpcheck.laws.decoding._breach import BreachError
 from mtpcheck.laws.decoding._expected import Expected
 from mtpcheck.laws.decoding._law import DecodingLaw
 from mtpcheck.laws.decoding._outputs import check_end, check_logprobs, check_tokens
 from mtpcheck.laws.decoding._serve import Served
-from mtpcheck.results._model import Note
 from mtpcheck.scenarios._decoding import Settings
 
 
 class WholeDecodingLaw(DecodingLaw):
-    def reach(self) -> Reach:
+    def _out_of_reach(self) -> list[str]:
         by_reason: dict[str, list[str]] = {}
         for name, why in self._driver.out_of_reach.items():
             by_reason.setdefault(why, []).append(name)
-        notes = [Note("out of reach", f"{', '.join(n)}: {why}") for why, n in by_reason.items()]
-        return replace(super().reach(), notes=notes + self._lossy_note())
+        return [f"{', '.join(names)}: {why}" for why, names in by_reason.items()]
 
     def _check_requests(
         self, served: Served, expected: dict[str, Expected], settings: Settings
