@@ -7,22 +7,22 @@ from pathlib import Path
 
 import pytest
 
-from mtpcheck._errors import UsageError
-from mtpcheck.backends import _checkpoints, _environments, _sources
-from mtpcheck.faults._catalogue import Edit, inject
-from mtpcheck.results._json import load_run
+from mtpcheck._internal.commands.faults.definitions import Edit, inject
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install import checkpoints, environments, sources
+from mtpcheck._internal.results.result_file import load_run
 
 
 @pytest.fixture(scope="session")
 def vllm_python():
-    return _environments.vllm_python("0.29.0")
+    return environments.vllm_python("0.29.0")
 
 
 @pytest.fixture(scope="session")
 def fastdeploy_at():
     def export(revision):
         try:
-            return _sources.fastdeploy_source(revision)
+            return sources.fastdeploy_source(revision)
         except UsageError as error:
             pytest.skip(f"not run: {error}")
 
@@ -36,12 +36,12 @@ def fastdeploy_tree(fastdeploy_at):
 
 @pytest.fixture(scope="session")
 def fastdeploy_python(fastdeploy_tree):
-    return _environments.fastdeploy_python()
+    return environments.fastdeploy_python()
 
 
 @pytest.fixture(scope="session")
 def tiny_model():
-    return str(_checkpoints.tiny_checkpoint())
+    return str(checkpoints.tiny_checkpoint())
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -21,9 +21,9 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from mtpcheck.report._text import finding_text
-from mtpcheck.results._json import dump_run, load_run
-from mtpcheck.results._model import Run
+from mtpcheck._internal.report.text import finding_text
+from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.results.result_file import dump_run, load_run
 
 TARGET = 2.0
 SAMPLE = Path(__file__).parents[1] / "reports/sample"

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import mtpcheck
-import mtpref_testkit
 from mtpref.models._tiny import tiny_config, write_checkpoint
 
 pytestmark = pytest.mark.engine
@@ -45,7 +44,7 @@ def checkpoint(python, tmp_path_factory):
 def shadow(python, checkpoint, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("shadow")
     (scratch / "mtpcheck").symlink_to(HARNESS)  # and nothing else of this environment
-    script = Path(mtpref_testkit.__file__).with_name("fastdeploy_shadow.py")
+    script = HARNESS.parent / "tests/engines/scripts/fastdeploy_shadow.py"
     environment = os.environ | {"PYTHONPATH": str(scratch)}
     command = [python, script, scratch, checkpoint, "gpu"]
     subprocess.run(command, cwd=scratch, env=environment, check=True, timeout=1200)

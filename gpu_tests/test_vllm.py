@@ -2,8 +2,8 @@
 
 import pytest
 
-from mtpcheck._errors import UsageError
-from mtpcheck.backends._environments import vllm_python
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.environments import vllm_python
 
 pytestmark = pytest.mark.engine
 

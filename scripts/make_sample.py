@@ -17,7 +17,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from mtpcheck.faults._catalogue import Edit, inject, load_faults
+from mtpcheck._internal.commands.faults.definitions import Edit, inject, load_faults
 
 TOP = Path(__file__).resolve().parents[1]
 SAMPLE, FAULTY = Path("reports/sample"), Path("reports/faulty")

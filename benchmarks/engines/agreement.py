@@ -5,11 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mtpcheck.backends._checkpoints import tiny_checkpoint
-from mtpcheck.backends._engines import find_engine
-from mtpcheck.faults._catalogue import inject
-from mtpcheck.results._replay import EngineChoice
-from mtpref_testkit.scratch import ONE_IN_A_HUNDRED
+from mtpcheck._internal.commands.faults.definitions import inject
+from mtpcheck._internal.install.checkpoints import tiny_checkpoint
+from mtpcheck._internal.install.engines import find_engine
+from mtpcheck._internal.results.replay import EngineChoice
+from mtpcheck_testkit.scratch import ONE_IN_A_HUNDRED
 
 
 def compare(engine, prompts, *options):

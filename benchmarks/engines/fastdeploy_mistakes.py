@@ -11,12 +11,12 @@ import tomllib
 from functools import cache, partial
 from pathlib import Path
 
-from mtpcheck.backends._engines import find_engine
-from mtpcheck.laws._search import StopSearch, key_of
-from mtpcheck.results._replay import EngineChoice
-from mtpcheck.runs._law_run import ask_judgement, run_law
-from mtpcheck.runs._worker import Worker
-from mtpref_testkit.scratch import linked_copy, rewrite
+from mtpcheck._internal.install.engines import find_engine
+from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.results.replay import EngineChoice
+from mtpcheck._internal.search.law_run import ask_judgement, run_law
+from mtpcheck._internal.search.search import StopSearch, key_of
+from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 COMMIT = "fastdeploy@564c78d78"
 LAWS = ("decoding", "sampling", "metadata", "batch")

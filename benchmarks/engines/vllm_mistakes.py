@@ -10,12 +10,12 @@ import time
 import tomllib
 from pathlib import Path
 
-from mtpcheck.backends._engines import find_engine
-from mtpcheck.laws._search import StopSearch
-from mtpcheck.results._replay import EngineChoice
-from mtpcheck.runs._law_run import run_law
-from mtpcheck.runs._worker import Worker
-from mtpref_testkit.scratch import linked_copy, rewrite
+from mtpcheck._internal.install.engines import find_engine
+from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.results.replay import EngineChoice
+from mtpcheck._internal.search.law_run import run_law
+from mtpcheck._internal.search.search import StopSearch
+from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 RELEASE = "vllm@0.29.0"
 LAWS = ("decoding", "sampling", "batch")

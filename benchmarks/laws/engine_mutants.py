@@ -41,11 +41,11 @@ TARGETS = {
 
 
 def main():
-    from mtpcheck.backends._engines import find_engine
-    from mtpcheck.laws._base import Judgement
-    from mtpcheck.laws._search import Search
-    from mtpcheck.results._replay import EngineChoice
-    from mtpcheck.scenarios._sources import SOURCES
+    from mtpcheck._internal.install.engines import find_engine
+    from mtpcheck._internal.results.replay import EngineChoice
+    from mtpcheck._internal.search.plans.sources import SOURCES
+    from mtpcheck._internal.search.search import Search
+    from mtpcheck._internal.worker.laws.base import Judgement
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", help="such as vllm@0.29.0 or fastdeploy@564c78d78")
@@ -66,7 +66,7 @@ def main():
 
 
 def beside_engine(name, backend, package, options, scenarios):
-    from mtpcheck.runs._session import Session
+    from mtpcheck._internal.worker.dispatcher import Session
 
     session = Session()
     session.start(backend, package, options)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mutation import operator_mutants, survivors
 
-from mtpcheck.faults._catalogue import Edit
-from mtpcheck.faults._trial import open_bench
+from mtpcheck._internal.commands.faults.definitions import Edit
+from mtpcheck._internal.commands.faults.trial import open_bench
 
 # The batch, metadata and speculation code, each with the laws in the order that ends soonest.
 FILES = {

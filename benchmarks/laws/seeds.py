@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from mtpcheck.faults._catalogue import Edit, load_faults
-from mtpcheck.faults._trial import open_bench
-from mtpcheck.results._model import LAWS, SOURCE_CHECKS
+from mtpcheck._internal.commands.faults.definitions import Edit, load_faults
+from mtpcheck._internal.commands.faults.trial import open_bench
+from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS
 
 # Moves 0.02 of the mass from odd tokens to even ones, each in proportion. That is a total
 # variation of exactly 0.02, spread as thinly as it can be.

@@ -7,11 +7,11 @@ from typing import Any
 
 import _peers
 
-from mtpcheck.backends._sources import fastdeploy_source
-from mtpcheck.checks._scan import scan
-from mtpcheck.results._model import Finding
+from mtpcheck._internal.install.sources import fastdeploy_source
+from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.static.scan import scan
 
-LISTED = Path(__file__).parents[2] / "harness" / "tests" / "source" / "fastdeploy_bugs.json"
+LISTED = Path(__file__).parents[2] / "harness" / "tests" / "static" / "fastdeploy_bugs.json"
 MINED = Path(__file__).with_name("mined_bugs.json")
 
 

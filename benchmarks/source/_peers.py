@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mtpcheck._files import cache_dir
+from mtpcheck._internal.files import cache_dir
 
 PEERS = ("ty", "pyrefly", "mypy")
 _MOST_SECONDS = 900

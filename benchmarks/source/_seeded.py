@@ -16,7 +16,7 @@ import _peers
 from _plain import Defined, calls, definitions
 from _trees import Tree
 
-from mtpcheck.checks._scan import scan
+from mtpcheck._internal.static.scan import scan
 
 Calls = list[tuple[str, ast.Call]]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpcheck.backends._sources import fastdeploy_source, wheel_source
+from mtpcheck._internal.install.sources import fastdeploy_source, wheel_source
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from _trees import Tree
 
-from mtpcheck.checks._scan import Scanner, scan
-from mtpcheck.source._receivers import Receivers
+from mtpcheck._internal.static.infer.receivers import Receivers
+from mtpcheck._internal.static.scan import Scanner, scan
 
 LABELS = Path(__file__).with_name("labels.tsv")
 

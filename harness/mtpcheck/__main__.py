@@ -1,4 +1,4 @@
-from mtpcheck.cli._main import main
+from mtpcheck._internal.cli.main import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -14,7 +14,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from mtpcheck.backends._base import UnsupportedError
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
 __all__ = ["Backend", "Completion", "Options", "Request", "Round", "UnsupportedError"]
 

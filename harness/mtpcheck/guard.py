@@ -11,8 +11,8 @@ import sysconfig
 from functools import lru_cache
 from pathlib import Path
 
-from mtpcheck.laws._arrays import overlap
-from mtpcheck.laws.metadata._watch import Cell, Watch, Write, snapshot
+from mtpcheck._internal.worker.laws.arrays import overlap
+from mtpcheck._internal.worker.laws.metadata.watch import Cell, Watch, Write, snapshot
 
 __all__ = ["MetadataGuard", "SharedMetadataError"]
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from mtpcheck.cli._main import main
-from mtpcheck.results._json import load_run
+from mtpcheck._internal.cli.main import main
+from mtpcheck._internal.results.result_file import load_run
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "transformers_backend"
 DECODING = ("--checks", "decoding", "--profile", "quick")

@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from mtpcheck.cli._compare import _pythons
-from mtpcheck.cli._main import make_parser
-from mtpcheck.faults._catalogue import load_faults
+from mtpcheck._internal.cli.compare import _pythons
+from mtpcheck._internal.cli.main import make_parser
+from mtpcheck._internal.commands.faults.definitions import load_faults
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())

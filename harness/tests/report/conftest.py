@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mtpcheck.results._json import load_run
-from mtpcheck.runs._folder import RunFolder
+from mtpcheck._internal.commands.run_folder import RunFolder
+from mtpcheck._internal.results.result_file import load_run
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 QUIET = (

@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mtpcheck.cli._main import main
-from mtpcheck.results._json import dump_run
-from mtpcheck.results._model import CheckResult, EngineInfo, Finding, Note, Run, Unreached
-from mtpcheck.results._replay import load_replay
+from mtpcheck._internal.cli.main import main
+from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run, Unreached
+from mtpcheck._internal.results.replay import load_replay
+from mtpcheck._internal.results.result_file import dump_run
 
 VLLM = EngineInfo("vllm", "/ci/vllm", "0.29.0", device="cpu")
 BUG = Finding("batch", "wrong-owner", "error", "A has B's value", "a.py", 10, subject="bias")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from mtpcheck.results._confirmed import as_bugs
-from mtpcheck.results._model import CheckResult, EngineInfo, Finding, Note, Run
-from mtpcheck.results._pictures import Divergence, Picture, Stream
-from mtpcheck.results._replay import load_replay
-from mtpcheck.runs._merge import merge_results
+from mtpcheck._internal.commands.report import merge_results
+from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run
+from mtpcheck._internal.results.pictures import Divergence, Picture, Stream
+from mtpcheck._internal.results.replay import load_replay
 
 expect = pytest.importorskip(
     "playwright.sync_api", reason="not run: playwright is not installed"

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from mtpcheck.faults._catalogue import load_faults
-from mtpcheck.runs._source_pictures import scan_with_pictures
+from mtpcheck._internal.commands.faults.definitions import load_faults
+from mtpcheck._internal.commands.source_pictures import scan_with_pictures
 
 QUICK = ("--profile", "quick")
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from markdown_it import MarkdownIt
 
-from mtpcheck.results._model import CheckResult, EngineInfo, Finding, Run
+from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Run
 
 MARKUP = " ``` @team #1 <img src=x> [a](//b) \\| | *b* `\n\n# head\x1b[2J\ud800"
 PARSER = MarkdownIt("commonmark").enable("table")

@@ -1,0 +1,84 @@
+"""The arguments that name an engine and say how to run it."""
+
+import argparse
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from mtpcheck._internal.results.replay import EngineChoice
+
+PROFILES = ("quick", "ci", "nightly")
+ENGINE_HELP = (
+    "reference; the root of a checkout or unpacked wheel; an installed engine (vllm, fastdeploy); "
+    "vllm@RELEASE or fastdeploy@COMMIT, which are set up in the cache; or a server's URL"
+)
+MODEL_HELP = "a checkpoint's folder or hub name (default: a tiny model)"
+
+
+def add_engine(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("engine", nargs="?", default="reference", metavar="ENGINE", help=ENGINE_HELP)
+    add_python(parser)
+    add("--model", metavar="M", help=MODEL_HELP)
+    add("--device", metavar="D", help="default: cpu")
+    add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
+        help="a setting of the engine; may be repeated")  # fmt: skip
+
+
+def engine_choice(args: argparse.Namespace) -> EngineChoice:
+    return EngineChoice(args.engine, args.python, args.model, args.device, dict(args.engine_arg))
+
+
+def add_python(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", metavar="PY", help="the interpreter that imports the engine")
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", choices=PROFILES, default="ci", help="default: ci")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new one in reports/")
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=60.0,
+        metavar="SECONDS",
+        help="after which a scenario counts as hung; start-up gets ten times that (default: 60)",
+    )
+
+
+def setting(text: str) -> tuple[str, Any]:
+    """The type of `K=V`. The value is JSON where it reads as JSON, and otherwise a string."""
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    try:
+        return name, json.loads(
+            {"True": "true", "False": "false", "None": "null"}.get(value, value)
+        )
+    except ValueError:
+        return name, value
+
+
+def seconds(text: str) -> float:
+    return _positive(text, "seconds")
+
+
+def minutes(text: str) -> float:
+    return _positive(text, "minutes")
+
+
+def _positive(text: str, unit: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not number > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of {unit}")
+    return number

@@ -1,0 +1,51 @@
+"""`mtpcheck faults`."""
+
+import argparse
+
+from mtpcheck._internal.cli.engine_options import add_out, add_search
+from mtpcheck._internal.cli.options import Commands, check_names
+from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS
+
+_EXAMPLES = """examples:
+  mtpcheck faults --first
+  mtpcheck faults --only no-rollback,hash-omits-next-token
+
+exit status: 0 every fault was caught; 1 one was not; 2 bad usage or input"""
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "faults",
+        help="measure the checks on bugs injected into the reference engine",
+        description="Inject each fault of the catalogue, and report which checks catch it.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--only", metavar="A,B", default="", help="these faults, by name")
+    add("--checks", type=check_names((*SOURCE_CHECKS, *LAWS)), metavar="A,B", help="default: all")
+    add("--first", action="store_true", help="leave a fault once one check has caught it")
+    add("--list", action="store_true", help="print the catalogue, and run nothing")
+    add_search(parser)
+    add_out(parser)
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(args: argparse.Namespace) -> int:
+    from mtpcheck._internal.commands.faults.definitions import load_faults
+    from mtpcheck._internal.commands.faults.matrix import run_faults
+    from mtpcheck._internal.commands.run import Plan
+    from mtpcheck._internal.commands.run_folder import RunFolder
+    from mtpcheck._internal.report.progress import Progress
+    from mtpcheck._internal.report.terminal import render_terminal
+
+    faults = load_faults(filter(None, args.only.split(",")))
+    if args.list:
+        for fault in faults:
+            print(f"{fault.name:<34} {fault.mistake} ({fault.modelled_on})")
+        return 0
+    folder = RunFolder(args.out)
+    plan = Plan(args.checks, args.profile, args.seed)
+    run = run_faults(faults, plan, args.first, folder, Progress())
+    print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
+    return run.exit_status()

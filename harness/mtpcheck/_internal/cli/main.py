@@ -1,0 +1,89 @@
+"""The entry point: picks the command, and turns errors into exit statuses."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from mtpcheck import __version__
+from mtpcheck._internal.cli import (
+    bisect,
+    compare,
+    doctor,
+    faults,
+    nightly,
+    replay,
+    report,
+    run,
+    scan,
+    setup,
+)
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.files import cache_dir
+from mtpcheck._internal.report.text import printable
+
+_EXAMPLES = """examples:
+  mtpcheck run
+  mtpcheck scan ./FastDeploy
+  mtpcheck run ./vllm --python ~/envs/vllm/bin/python
+
+Each command has its own --help. In an engine's repository, `pytest --mtpcheck=.` runs the checks
+as tests."""
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mtpcheck",
+        description="Find multi-token prediction bugs in inference engines.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"mtpcheck {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (
+        run,
+        scan,
+        replay,
+        bisect,
+        compare,
+        doctor,
+        nightly,
+        faults,
+        report,
+        setup,
+    ):
+        command.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(argv)
+    # Hypothesis would otherwise leave its files in the user's folder.
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_dir() / "hypothesis"))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack an engine's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # A cancelled job or a closed terminal ends as Ctrl-C does: results are kept.
+    endings = [signal.SIGTERM, signal.SIGHUP] if os.name == "posix" else []
+    before = {
+        number: signal.signal(number, signal.default_int_handler)
+        for number in endings
+        if signal.getsignal(number) is not signal.SIG_IGN  # as under nohup
+    }
+    try:
+        status: int = args.execute(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`. Python flushes once more when it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except UsageError as error:
+        print(printable(f"mtpcheck: error: {error}"), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("mtpcheck: interrupted", file=sys.stderr)
+        return 130
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    return status

@@ -1,0 +1,85 @@
+"""`mtpcheck nightly`."""
+
+import argparse
+import random
+from pathlib import Path
+
+from mtpcheck._internal.cli.engine_options import (
+    MODEL_HELP,
+    PROFILES,
+    add_out,
+    add_timeout,
+    minutes,
+    setting,
+)
+from mtpcheck._internal.cli.options import Commands, check_names
+from mtpcheck._internal.results.model import CHECKS
+
+_EXAMPLES = """examples:
+  mtpcheck nightly
+  mtpcheck nightly --cpu --budget 10
+  mtpcheck nightly ./vllm --python ~/envs/vllm/bin/python --history ~/nights --fail-on new
+
+exit status: 0 no error; 1 an error was found; 2 bad usage or input, or no GPU; 3 a check gave no
+verdict; 130 stopped"""
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "nightly",
+        help="run the GPU tests and a long search, against earlier nights",
+        description="Run gpu_tests/ and the nightly profile on each engine, add the night to a "
+        "history, and flag new failures and drops in acceptance or speed.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add, names = parser.add_argument, check_names(("gpu_tests", *CHECKS))
+    add("engines", nargs="*", metavar="ENGINE",
+        help="as for run (default: reference, and all that are installed)")  # fmt: skip
+    add("--python", action="append", default=[], metavar="PY",
+        help="once for all engines or once for each; with none named, where to look")  # fmt: skip
+    add("--cpu", action="store_true", help="run the CPU paths, and do not ask for a GPU")
+    add("--budget", type=minutes, default=45.0, metavar="MINUTES", help="default: 45")
+    add("--history", type=Path, default=Path("reports/history"), metavar="DIR",
+        help="default: reports/history")  # fmt: skip
+    add("--fail-on", choices=("any", "new"), default="any",
+        help="with new, an error that earlier nights had is a warning (default: any)")  # fmt: skip
+    add("--new-norm", action="store_true", help="hold later nights to tonight's figures")
+    add("--tests", type=Path, metavar="DIR", help="pytest tests to run (default: gpu_tests)")
+    add("--checks", type=names, metavar="A,B", help="default: gpu_tests, and all that apply")
+    add("--allow-skip", type=names, default=(), metavar="A,B",
+        help="checks that may end without a verdict")  # fmt: skip
+    add("--baseline", type=Path, metavar="FILE", help="the engines' findings that are known")
+    add("--model", metavar="M", help=MODEL_HELP)
+    add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
+        help="a setting of every engine; may be repeated")  # fmt: skip
+    add("--profile", choices=PROFILES, default="nightly", help="default: nightly")
+    add("--seed", type=int, metavar="N", help="default: another each night")
+    add_out(parser)
+    add_timeout(parser)
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(args: argparse.Namespace) -> int:
+    from mtpcheck._internal.commands.nightly.night import NightlyRequest, run_nightly
+    from mtpcheck._internal.commands.run import Plan
+    from mtpcheck._internal.report.progress import Progress
+    from mtpcheck._internal.results.replay import EngineChoice
+
+    seed = random.randrange(1_000_000) if args.seed is None else args.seed
+    request = NightlyRequest(
+        choice=EngineChoice(model=args.model, args=dict(args.engine_arg)),
+        engines=args.engines,
+        pythons=args.python,
+        plan=Plan(args.checks, args.profile, seed, args.allow_skip, args.timeout, args.baseline),
+        minutes=args.budget,
+        history=args.history,
+        tests=args.tests,
+        out=args.out,
+        cpu=args.cpu,
+        only_new_fail=args.fail_on == "new",
+        new_norm=args.new_norm,
+    )
+    text, status = run_nightly(request, Progress())
+    print(f"\n{text}")
+    return status

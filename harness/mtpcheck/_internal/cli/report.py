@@ -1,0 +1,41 @@
+"""`mtpcheck report`."""
+
+import argparse
+from pathlib import Path
+
+from mtpcheck._internal.cli.engine_options import add_out
+from mtpcheck._internal.cli.options import Commands
+
+_EXAMPLES = """examples:
+  mtpcheck report vllm/result.json fastdeploy/result.json --out merged
+  mtpcheck report nights/*
+  mtpcheck report pull-request/ --earlier main/ --out report
+
+Results of one engine are joined as shards. One that is 12 hours older than another, or that
+another repeats, is an earlier night.
+
+exit status: the worst of the latest results (1, then 3, then 0); 2 bad usage or input"""
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "report",
+        help="put stored results on one page",
+        description="Write index.html, junit.xml and summary.md for stored results.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("results", nargs="+", type=Path, metavar="RESULT.json", help="or a run's or night's folder")
+    add("--earlier", nargs="+", action="extend", default=[], type=Path, metavar="RESULT.json",
+        help="results against which findings are new, known or fixed")  # fmt: skip
+    add_out(parser)
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(args: argparse.Namespace) -> int:
+    from mtpcheck._internal.commands.report import merge_results
+
+    page, board = merge_results(args.results, args.out, args.earlier)
+    print(f"{board.headline}\nReport: {page}")
+    return board.status

@@ -1,0 +1,66 @@
+"""`mtpcheck run`."""
+
+import argparse
+from pathlib import Path
+
+from mtpcheck._internal.cli.engine_options import (
+    add_engine,
+    add_out,
+    add_search,
+    add_timeout,
+    engine_choice,
+)
+from mtpcheck._internal.cli.options import Commands, check_names
+from mtpcheck._internal.results.model import CHECKS
+
+_EXAMPLES = """examples:
+  mtpcheck run
+  mtpcheck run vllm@0.29.0
+  mtpcheck run ./FastDeploy --python ~/envs/paddle/bin/python --checks calls,batch
+
+exit status: 0 no error; 1 an error was found; 2 bad usage or input; 3 a check gave no verdict;
+130 stopped"""
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="run the source checks and the laws on an engine",
+        description="Run the source checks and the laws on an engine, and write a report.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add, names = parser.add_argument, check_names(CHECKS)
+    add_engine(parser)
+    add("--checks", type=names, metavar="A,B", help="default: all that apply to the engine")
+    add("--allow-skip", type=names, default=(), metavar="A,B",
+        help="checks that may end without a verdict")  # fmt: skip
+    add("--baseline", type=Path, metavar="FILE", help="findings that are known")
+    add("--update-baseline", action="store_true", help="write today's findings to the baseline")
+    add_search(parser)
+    add_out(parser)
+    add_timeout(parser)
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(args: argparse.Namespace) -> int:
+    # Each command imports its own machinery, so that `scan` starts without Hypothesis.
+    from mtpcheck._internal.commands.run import Plan, run_engine
+    from mtpcheck._internal.commands.run_folder import RunFolder
+    from mtpcheck._internal.install.engines import find_engine
+    from mtpcheck._internal.report.progress import Progress
+    from mtpcheck._internal.report.terminal import render_terminal
+
+    plan = Plan(
+        args.checks,
+        args.profile,
+        args.seed,
+        args.allow_skip,
+        args.timeout,
+        args.baseline,
+        args.update_baseline,
+    )
+    engine, folder = find_engine(engine_choice(args)), RunFolder(args.out)
+    run = run_engine(engine, plan, folder, Progress())
+    print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
+    return run.exit_status()

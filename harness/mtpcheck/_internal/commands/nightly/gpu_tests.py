@@ -1,0 +1,121 @@
+"""A folder of pytest tests as one check. Each test that fails is a finding."""
+
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from xml.etree import ElementTree
+
+from mtpcheck._internal.commands.budget import SPENT, Budget
+from mtpcheck._internal.install.worker_process import watchdog
+from mtpcheck._internal.report.text import count
+from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
+
+CHECK = "gpu_tests"
+_GRACE = 10.0  # seconds for pytest to write what it has, once it is interrupted
+_LAST_LINES = 40
+
+
+def default_folder() -> Path:
+    """That of the working folder, or else that of the checkout from which mtpcheck runs."""
+    own = Path(__file__).parents[5] / CHECK
+    return own if own.is_dir() and not Path(CHECK).is_dir() else Path(CHECK)
+
+
+def run_tests(
+    folder: Path, on_gpu: bool, budget: Budget, log: Path, tick: Callable[[], None]
+) -> tuple[CheckResult, list[Finding]]:
+    if not folder.is_dir():
+        cause = f"there is no folder {folder}; name one with --tests, or allow the skip"
+        return CheckResult(CHECK, "not-run", cause), []
+    if importlib.util.find_spec("pytest") is None:
+        return CheckResult(CHECK, "not-run", "pytest is not installed"), []
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="mtpcheck-") as scratch:
+        junit = Path(scratch, "junit.xml")
+        status = _run_pytest(folder.resolve(), on_gpu, junit, budget, log, tick)
+        cases = []
+        with suppress(OSError, ElementTree.ParseError):
+            cases = [case for case in ElementTree.parse(junit).iter("testcase") if case.get("name")]
+    findings = [finding for case in cases if (finding := _failure(case))]
+    skips = Counter(s.get("message", "") for case in cases for s in case.iter("skipped"))
+    ran, reason = len(cases) - skips.total(), None
+    tail = log.read_text(errors="replace").strip().splitlines()[-_LAST_LINES:]
+    if status is None:
+        reason = f"{SPENT} after {count(ran, 'test')}"
+    elif status < 0:
+        message = f"pytest was killed by signal {-status} ({signal.strsignal(-status)})."
+        died = Finding(CHECK, "died", "error", message, subject="pytest", traceback="\n".join(tail))
+        findings, reason = [*findings, died], "the tests after that one did not run"
+    elif status > 1 or bool(status) != bool(findings):
+        reason = f"pytest ended with status {status}: {''.join(tail[-1:])}"
+    elif not cases:
+        reason = "pytest gave no results"
+    elif not ran:
+        reason = f"every test was skipped: {'; '.join(skips)}"
+    verdict: Verdict = "pass" if not reason else "inconclusive" if ran else "not-run"
+    notes = tuple(Note("skipped", f"{count(n, 'test')}: {why}") for why, n in skips.items())
+    notes += (Note("device", "a GPU" if on_gpu else "the CPU, with Triton's interpreter"),)
+    seconds = round(time.monotonic() - started, 2)
+    return CheckResult(
+        CHECK, "fail" if findings else verdict, reason, ran, seconds, notes
+    ), findings
+
+
+def _run_pytest(
+    folder: Path, on_gpu: bool, junit: Path, budget: Budget, log: Path, tick: Callable[[], None]
+) -> int | None:
+    """Its exit status, or None if time ran out."""
+    command = [sys.executable, "-m", "pytest", str(folder), "-v", "-p", "no:cacheprovider"]
+    command += [f"--junitxml={junit}", "-o", "junit_family=xunit1"]  # that family has lines
+    with log.open("wb") as output:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=folder.parent,
+            env={**os.environ, "TRITON_INTERPRET": str(int(not on_gpu)), "PYTHONUNBUFFERED": "1"},
+            start_new_session=True,
+            # A job in the background ignores Ctrl-C, and so would the tests.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    with child, watchdog(child.pid, str(junit.parent)) as guard:
+        try:
+            while budget.left:
+                with suppress(subprocess.TimeoutExpired):
+                    return child.wait(min(budget.left, 0.5))
+                tick()
+            child.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_GRACE)
+            return None
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            guard.kill()
+
+
+def _failure(case: ElementTree.Element) -> Finding | None:
+    problem = next((child for child in case if child.tag in ("failure", "error")), None)
+    if problem is None:
+        return None
+    line = case.get("line", "")
+    return Finding(
+        CHECK,
+        "test-failed",
+        "error",
+        problem.get("message", "").strip()[:500] or "The test failed.",
+        case.get("file"),
+        int(line) + 1 if line.isdigit() else None,
+        subject=".".join(filter(None, (case.get("classname"), case.get("name")))),
+        notes=(Note("test", case.get("name", "")),),
+        traceback=problem.text,
+    )

@@ -1,0 +1,200 @@
+"""One night from start to end. Its report is readable at any moment, and says what is missing."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from hypothesis.database import DirectoryBasedExampleDatabase
+
+from mtpcheck._internal.commands.budget import Budget
+from mtpcheck._internal.commands.nightly import gpu_tests
+from mtpcheck._internal.commands.nightly.drops import with_drops
+from mtpcheck._internal.commands.nightly.machine import cpu_name, gpu_name
+from mtpcheck._internal.commands.run import Plan, checks_of, run_engine, with_known
+from mtpcheck._internal.commands.run_folder import RunFolder
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.engines import Engine, find_engine, installed_engines
+from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.report.terminal import check_line, headline, replay_command
+from mtpcheck._internal.report.text import count, finding_text, printable
+from mtpcheck._internal.results.baseline import Entry, without_gone
+from mtpcheck._internal.results.changes import changes, identity
+from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.history import History, Night
+from mtpcheck._internal.results.model import CheckResult, EngineInfo, Run
+from mtpcheck._internal.results.replay import EngineChoice
+from mtpcheck._internal.results.shards import same_setup, same_suite
+
+_NOT_STARTED = "the night was stopped before this check ended"
+
+
+@dataclass(frozen=True)
+class NightlyRequest:
+    choice: EngineChoice  # the settings that all engines share
+    engines: Sequence[str]  # none for all that are installed
+    pythons: Sequence[str]
+    plan: Plan  # its checks may name `gpu_tests`
+    minutes: float
+    history: Path
+    tests: Path | None = None
+    out: Path | None = None
+    cpu: bool = False
+    only_new_fail: bool = False
+    new_norm: bool = False
+
+
+def run_nightly(request: NightlyRequest, progress: Progress) -> tuple[str, int]:
+    """What to print, and the exit status."""
+    return _Night(request, progress).run()
+
+
+class _Part(RunFolder):
+    """The folder of the tests or of one engine. Whatever it saves, the night's page shows too."""
+
+    def __init__(self, path: Path, first: Run, on_save: Callable[[], None]) -> None:
+        super().__init__(path)
+        self.run, self._on_save = first, on_save
+        super().save(first)
+
+    def save(self, run: Run) -> None:
+        super().save(run)
+        self.run = run
+        self._on_save()
+
+
+class _Night:
+    def __init__(self, request: NightlyRequest, progress: Progress) -> None:
+        """All that can be refused is refused here, before any check runs."""
+        self._request, self._progress = request, progress
+        self._budget = Budget.of(60 * request.minutes)
+        self._started = datetime.now(UTC).isoformat(timespec="seconds")
+        if request.tests and not request.tests.is_dir():
+            raise UsageError(f"--tests {request.tests} is not a folder")
+        self._machine = cpu_name() if request.cpu else gpu_name()
+        chosen = request.plan.checks
+        self._tests = chosen is None or gpu_tests.CHECK in chosen
+        checks = chosen and tuple(check for check in chosen if check != gpu_tests.CHECK)
+        self._engines = _engines(request) if checks != () else []
+        self._history = History(request.history)
+        self._earlier = self._history.nights()
+        # With another seed each night, only this keeps a rare failure from looking mended.
+        database = DirectoryBasedExampleDatabase(request.history / "examples")
+        self._plan = replace(request.plan, checks=checks, database=database)
+        self._folder = RunFolder(request.out)
+        self._parts: dict[str, _Part] = {}
+
+    def run(self) -> tuple[str, int]:
+        if self._tests:
+            self._add_part(gpu_tests.CHECK, [gpu_tests.CHECK], None)
+        for engine in self._engines:
+            info = EngineInfo(engine.kind.name, str(engine.root), device=engine.choice.device)
+            self._add_part(engine.kind.name, checks_of(engine, self._plan), info)
+        self._show()
+        try:
+            if self._tests:
+                self._run_tests(self._budget.share(1 / len(self._parts)))
+            for done, engine in enumerate(self._engines):
+                self._run_engine(engine, self._budget.share(1 / (len(self._engines) - done)))
+        except KeyboardInterrupt:
+            self._progress.clear()
+            return self._text("Stopped. The history is as it was."), 130
+        runs = [part.run for part in self._parts.values()]
+        added = self._history.add(Night(self._started, runs, self._machine, self._request.new_norm))
+        statuses = {run.exit_status() for run in runs}
+        return self._text(f"History: {added}"), 1 if 1 in statuses else max(statuses)
+
+    def _add_part(self, name: str, checks: Sequence[str], engine: EngineInfo | None) -> None:
+        waiting = Run(
+            [CheckResult(check, "not-run", _NOT_STARTED) for check in checks],
+            engine=engine,
+            started=self._started,
+            interrupted=True,
+            allowed_skips=self._plan.allow_skip,
+        )
+        self._parts[name] = _Part(self._folder.path / name, waiting, self._show)
+
+    def _run_tests(self, budget: Budget) -> None:
+        part, request = self._parts[gpu_tests.CHECK], self._request
+        folder, log = request.tests or gpu_tests.default_folder(), part.path / "pytest.log"
+        self._progress.stage(f"running {folder.name}")
+        result, findings = gpu_tests.run_tests(
+            folder, not request.cpu, budget, log, self._progress.tick
+        )
+        self._progress.done(result)
+        self._finish(part, replace(part.run, checks=[result], findings=findings, interrupted=False))
+
+    def _run_engine(self, engine: Engine, budget: Budget) -> None:
+        part, device = self._parts[engine.kind.name], engine.choice.device
+        self._progress.say(f"{engine.kind.name} on {device}, for up to {budget.left:.0f} s")
+        run = run_engine(engine, replace(self._plan, budget=budget), part, self._progress)
+        if run.interrupted:
+            raise KeyboardInterrupt
+        # An engine that was never imported has not told its device, by which nights are matched.
+        run.engine = run.engine and replace(run.engine, device=run.engine.device or device)
+        if len(self._engines) > 1:  # an entry of the baseline may be another engine's
+            run = without_gone(run)
+        norm = [] if self._request.new_norm else self._earlier
+        # A server is not measured, as others may be using it.
+        self._finish(part, run if engine.url else with_drops(run, norm, self._machine))
+
+    def _finish(self, part: _Part, run: Run) -> None:
+        if self._request.only_new_fail:
+            seen = changes(run, self._past(run))
+            known = [
+                Entry(f.check, f.rule, f.subject, f.path, f"since {seen.since.get(identity(f))}")
+                for f in seen.known
+                if f.severity == "error"
+            ]
+            run = with_known(run, known)
+        part.save(run)
+
+    def _past(self, run: Run) -> list[Run]:
+        runs = (old for night in self._earlier for old in night.runs)
+        return [old for old in runs if same_setup(old, run) or same_suite(old, run)]
+
+    def _show(self) -> None:
+        earlier = [run for night in self._earlier for run in night.runs]
+        self._folder.show([(part.run, part.path) for part in self._parts.values()], earlier)
+
+    def _text(self, ending: str) -> str:
+        """Only what is new is told in full."""
+        blocks, summaries = [], []
+        for name, part in self._parts.items():
+            run, seen = part.run, changes(part.run, self._past(part.run))
+            new, known, fixed = (
+                as_bugs(Run(findings=each)).findings for each in (seen.new, seen.known, seen.fixed)
+            )
+            errors = [finding for finding in new if finding.severity == "error"]
+            blocks += [f"new {finding_text(f, replay_command(f, part.path))}" for f in errors]
+            tally = f"{len(new)} new, {len(known)} known, {len(fixed)} fixed."
+            lines = [f"{name}: {headline(as_bugs(run))} {tally}", *map(check_line, run.checks)]
+            summaries.append(printable("\n  ".join(lines)))
+        about = (
+            f"{self._machine}; seed {self._plan.seed}; {count(len(self._earlier), 'earlier night')}"
+        )
+        last = printable(f"Ran on {about}.\n{ending}\nReport: {self._folder.page}")
+        return "\n\n".join([*blocks, *summaries, last])
+
+
+def _engines(request: NightlyRequest) -> list[Engine]:
+    pythons: list[str | None] = [*request.pythons] or [None]
+    if not request.engines:
+        named = [(name, python) for python in pythons for name in installed_engines(python)]
+        if idle := [p for p in request.pythons if all(p != python for _, python in named)]:
+            raise UsageError(f"no engine is installed for --python {idle[0]}; name its checkout")
+        named.insert(0, ("reference", None))
+    elif len(pythons) in (1, len(request.engines)):
+        named = list(zip(request.engines, pythons * len(request.engines), strict=False))
+    else:
+        raise UsageError("--python is given once for all engines, or once for each")
+    engines = []
+    for name, python in named:
+        engine = find_engine(replace(request.choice, engine=name, python=python))
+        device = "cuda" if engine.kind.gpu and not request.cpu else "cpu"
+        engines.append(replace(engine, choice=replace(engine.choice, device=device)))
+    ((name, times),) = Counter(engine.kind.name for engine in engines).most_common(1)
+    if times > 1:
+        raise UsageError(f"{name} is there {times} times; give each a job with its own --history")
+    return engines

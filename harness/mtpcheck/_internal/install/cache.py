@@ -1,0 +1,44 @@
+"""Entries of the engine cache: each is made once, whole, however many runs ask for it."""
+
+import fcntl
+import re
+import shlex
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.files import cache_dir, write_atomically
+from mtpcheck._internal.worker.bytecode import STAMP
+
+
+def entry(kind: str, name: str, fill: Callable[[Path], None], recipe: str = "") -> Path:
+    """The folder `kind/name`, after `fill` has run on it to its end with this `recipe`."""
+    if not re.fullmatch(r"\w[\w.+-]*", name):
+        raise UsageError(f"{name!r} is not a release or a commit")
+    folder = cache_dir() / kind / name
+    stamp = folder / STAMP
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_name(f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not stamp.exists() or stamp.read_text() != recipe:
+                folder.mkdir(exist_ok=True)
+                fill(folder)
+                write_atomically(stamp, recipe)
+    except OSError as error:
+        raise UsageError(f"cannot make {folder}: {error}") from error
+    return folder
+
+
+def output_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> bytes:
+    """Run a tool such as git or pip. If it fails, the error holds what it said."""
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(words, capture_output=True, stdin=subprocess.DEVNULL, env=env)
+    except OSError as error:
+        raise UsageError(f"cannot run {words[0]}: {error.strerror}") from error
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().splitlines()[-15:]
+        raise UsageError("\n".join([f"`{shlex.join(words)}` failed:", *said]))
+    return done.stdout

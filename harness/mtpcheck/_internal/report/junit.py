@@ -1,0 +1,53 @@
+"""Runs as JUnit XML: a suite for each run, and a case for each check and each error."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from mtpcheck._internal.report.text import finding_text, place, printable
+from mtpcheck._internal.results.model import CheckResult, Run
+
+
+def render_junit(runs: Sequence[Run]) -> str:
+    root = Element("testsuites", name="mtpcheck")
+    root.extend(_suite(run) for run in runs)
+    _count(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(run: Run) -> Element:
+    name = printable(f"mtpcheck.{run.engine.name}" if run.engine else "mtpcheck")
+    suite = Element("testsuite", name=name, time=f"{sum(c.seconds for c in run.checks):.2f}")
+    for check in run.checks:
+        suite.extend(_cases(run, check, name))
+    _count(suite)
+    return suite
+
+
+def _cases(run: Run, check: CheckResult, suite: str) -> list[Element]:
+    def case(name: str, seconds: float) -> Element:
+        return Element("testcase", classname=suite, name=printable(name), time=f"{seconds:.2f}")
+
+    errors = [finding for finding in run.errors if finding.check == check.check]
+    cases = []
+    for finding in errors:
+        title = f"{finding.check}/{finding.rule} {place(finding)} {finding.subject}".strip()
+        cases.append(case(title, check.seconds / len(errors)))
+        message = printable(finding.message.partition("\n")[0])
+        failure = SubElement(cases[-1], "failure", type=printable(finding.rule), message=message)
+        failure.text = finding_text(finding, finding.replay)
+    if not errors:
+        cases.append(case(check.check, check.seconds))
+    if check in run.undecided:
+        # Most CI pages show a skip as green, so only a skip that the user allowed is one.
+        tag = "skipped" if check.check in run.allowed_skips else "error"
+        SubElement(cases[0], tag, message=printable(f"{check.verdict}: {check.reason}"))
+    if rest := [f for f in run.findings if f.check == check.check and f.severity != "error"]:
+        SubElement(cases[0], "system-out").text = "\n\n".join(map(finding_text, rest))
+    return cases
+
+
+def _count(element: Element) -> None:
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for attribute, tag in tags.items():
+        element.set(attribute, str(len(element.findall(f".//{tag}"))))

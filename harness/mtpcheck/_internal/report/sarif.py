@@ -1,0 +1,75 @@
+"""A scan as SARIF 2.1.0, for code scanning."""
+
+import hashlib
+import json
+import posixpath
+from typing import Any
+from urllib.parse import quote
+
+from mtpcheck import __version__
+from mtpcheck._internal.report.text import note_lines, printable
+from mtpcheck._internal.results.baseline import is_known
+from mtpcheck._internal.results.model import Finding, Note, Run
+from mtpcheck._internal.static.rules.catalogue import RULES
+
+
+def sarif_text(run: Run, prefix: str = "") -> str:
+    """`prefix` leads from the folder that the reader takes as the top to the scan's root."""
+    rules = [
+        {"id": name, "shortDescription": {"text": text}, "help": {"text": text}}
+        for name, text in RULES.items()
+    ]
+    unread = dict.fromkeys(n for check in run.checks for n in check.notes if n.label == "not read")
+    notifications = [
+        {"level": "warning", "message": _message(note.text), "locations": [_location(note, prefix)]}
+        for note in unread
+    ]
+    log = {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [
+            {
+                "tool": {"driver": {"name": "mtpcheck", "version": __version__, "rules": rules}},
+                "invocations": [
+                    {
+                        "executionSuccessful": not run.undecided,
+                        "toolExecutionNotifications": notifications,
+                    }
+                ],
+                "results": [_result(finding, prefix) for finding in run.findings],
+            }
+        ],
+    }
+    return json.dumps(log, indent=2) + "\n"
+
+
+def _result(finding: Finding, prefix: str) -> dict[str, Any]:
+    rule = f"{finding.check}/{finding.rule}"
+    identity = f"{rule} {finding.path} {finding.subject}".encode(errors="backslashreplace")
+    related = [note for note in finding.notes if note.path]
+    result = {
+        "ruleId": rule,
+        "ruleIndex": list(RULES).index(rule),
+        "level": finding.severity,
+        "message": _message("\n".join([finding.message, *note_lines(finding.notes)])),
+        "locations": [_location(finding, prefix)],
+        "relatedLocations": [
+            {"id": number, "message": _message(note.label), **_location(note, prefix)}
+            for number, note in enumerate(related)
+        ],
+        "partialFingerprints": {"mtpcheck/v1": hashlib.sha256(identity).hexdigest()},
+    }
+    return {**result, "baselineState": "unchanged"} if is_known(finding) else result
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF, square brackets can make a link."""
+    return {"text": printable(text).replace("](", "] (")}
+
+
+def _location(located: Finding | Note, prefix: str) -> dict[str, Any]:
+    path = posixpath.normpath(posixpath.join(prefix, located.path or ""))
+    physical: dict[str, Any] = {"artifactLocation": {"uri": quote(path, errors="surrogateescape")}}
+    if located.line:
+        physical["region"] = {"startLine": located.line}
+    return {"physicalLocation": physical}

@@ -1,0 +1,57 @@
+"""A scan, for the terminal."""
+
+from collections.abc import Sequence
+
+from mtpcheck._internal.report.text import count, finding_text, place, printable
+from mtpcheck._internal.results.baseline import is_known
+from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.static.rules.outcome import CallRecord
+
+
+def scan_text(run: Run) -> str:
+    blocks = [finding_text(finding) for finding in run.findings if not is_known(finding)]
+    return "\n\n".join([*blocks, printable("\n".join(_summary(run)))]) + "\n"
+
+
+def _summary(run: Run) -> list[str]:
+    stats = run.stats
+    known = [finding for finding in run.findings if is_known(finding)]
+    lines = [f"known: {place(f)}  {f.message} ({f.notes[-1].text})" for f in known]
+    notes = dict.fromkeys(note for check in run.checks for note in check.notes)
+    lines += [f"{n.label}: {place(n)}  {n.text}" for n in notes if n.label != "unresolved"]
+    lines += [f"{check.check}: not run: {check.reason}" for check in run.undecided]
+    if stats["call_sites"]:
+        lines.append(
+            f"{count(stats['call_sites'], 'call site')}: {stats['bound']:,} bound, "
+            f"{stats['failed']:,} failed, {stats['outside']:,} outside the tree, "
+            f"{stats['unresolved']:,} unresolved"
+        )
+    warnings = len(run.findings) - len(run.errors) - len(known)
+    totals = f"{count(len(run.errors), 'error')} and {count(warnings, 'warning')}"
+    others = {"known": len(known), "suppressed": stats["suppressed"]}
+    aside = "".join(f"; {number:,} {name}" for name, number in others.items() if number)
+    return [*lines, f"{totals} in {count(stats['files'], 'file')}{aside}"]
+
+
+def raised(record: CallRecord) -> str:
+    """What a failing call raises."""
+    kind = "ValueError" if " are unpacked into " in record.detail else "TypeError"
+    return f"{kind}: {record.detail}"
+
+
+def callee_text(name: str, records: Sequence[CallRecord]) -> str:
+    """The signatures of a callee, and what happens at each call of it."""
+    definitions = sorted({each for record in records for each in record.definitions})
+    lines = [f"{signature}\n  defined at {path}:{line}" for path, line, signature in definitions]
+    lines += [""] if lines else []
+    for record in records:
+        outcome = {
+            "bound": "OK",
+            "failed": raised(record),
+            "outside": "outside the tree",
+            "unresolved": f"unresolved: {record.detail}",
+        }[record.status]
+        lines.append(f"{record.path}:{record.line}  {outcome}")
+    failed = sum(record.status == "failed" for record in records)
+    lines.append(f"{count(len(records), 'call')} of {name}, {failed:,} failing")
+    return printable("\n".join(lines)) + "\n"

@@ -1,0 +1,84 @@
+"""The batch scenarios of a run: those that it always has, and walks of the state machine."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations, product
+from typing import Any
+
+from hypothesis import strategies as st
+
+from mtpcheck._internal.scenarios.batch import (
+    LEAVES,
+    MOST_TOKENS,
+    NAMES,
+    BatchScenario,
+    Kind,
+    Machine,
+    Op,
+)
+
+_WEIGHTS: dict[Kind, int] = {
+    "add": 6, "reorder": 4, "recover": 4, "condense": 2, "swap": 2, "advance": 2, "resume": 2,
+    "finish": 2, "preempt": 1, "abort": 1,
+}  # fmt: skip
+
+
+def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[BatchScenario]:
+    """The smallest reorder and condense, and each way to move rows among unlike requests."""
+    pair = (Op("add", "A"), Op("add", "B", phase="decode"))
+    scenarios = [
+        BatchScenario((*pair, Op("reorder"), Op("recover", counts=counts, logprobs=logprobs)))
+        for counts, logprobs in (((1, 2), False), ((1, 2), True), ((1, 1), False))
+    ]
+    scenarios.append(BatchScenario((*pair, Op("condense"), Op("finish", "A"), Op("condense"))))
+    four = (*pair, Op("add", "C"), Op("add", "D"), Op("condense"))
+    scenarios.append(BatchScenario((*four, Op("finish", "A"), Op("finish", "B"), Op("condense"))))
+    scenarios.append(BatchScenario((*four, Op("finish", "A"), Op("finish", "D"), Op("condense"))))
+    shorter = (*four, Op("finish", "D"), Op("condense"), Op("reorder"))
+    scenarios.append(BatchScenario((*shorter, Op("recover", counts=(1, 2, 1)))))
+    emptied = (*pair, Op("condense"), Op("finish", "A"), Op("finish", "B"), Op("condense"))
+    scenarios.append(BatchScenario((*emptied, Op("add", "C", plain=True), Op("condense"))))
+    for plain, reorder in ((False, True), (True, True), (False, False)):
+        ops = [Op("add", "A"), Op("add", "B", plain=plain), Op("add", "C", phase="decode")]
+        ops += [Op("add", "D", phase="decode", plain=plain), Op("reorder")]
+        ops += [Op("swap", "A", "B"), Op("swap", "A", "C")] * reorder
+        ops += [Op("recover", counts=(1, 3, 1, 2), logprobs=on) for on in (False, True)]
+        ops += [Op("finish", "B"), Op("preempt", "D"), Op("condense"), Op("add", "E", plain=True)]
+        ops += [Op("resume", "D"), Op("condense"), Op("abort", "C"), Op("condense")]
+        scenarios.append(BatchScenario(tuple(ops), reorder))
+    variants = choices["variants"]
+    return scenarios + [replace(s, variant=v) for v in variants for s in scenarios if s.reorder]
+
+
+@st.composite
+def batch_scenarios(draw: st.DrawFn, choices: Mapping[str, Any]) -> BatchScenario:
+    machine = Machine(reorder=draw(st.integers(0, 7)) < 7)
+    ops = []
+    for _ in range(draw(st.integers(4, 24))):
+        kinds = [kind for kind in _WEIGHTS if kind != "recover" or choices["recovery"]]
+        allowed = {
+            kind: [op for op in _options(machine, kind) if machine.allows(op)] for kind in kinds
+        }
+        kind = draw(st.sampled_from([k for k in kinds if allowed[k] for _ in range(_WEIGHTS[k])]))
+        op = draw(st.sampled_from(allowed[kind]))
+        if kind == "recover":
+            counts = draw(st.tuples(*[st.integers(0, MOST_TOKENS)] * len(machine.live)))
+            op = Op(kind, counts=counts if any(counts) else op.counts, logprobs=op.logprobs)
+        machine.apply(op)
+        ops.append(op)
+    variant = draw(st.sampled_from(["", *choices["peers"]])) if choices.get("peers") else ""
+    return BatchScenario(tuple(ops), machine.reorder, variant)
+
+
+def _options(machine: Machine, kind: Kind) -> list[Op]:
+    if kind in ("add", "resume"):
+        names = machine.preempted if kind == "resume" else NAMES[machine.added :][:1]
+        looks: Any = product(names, ("prefill", "decode"), (False, True))
+        return [Op(kind, name, phase=phase, plain=plain) for name, phase, plain in looks]
+    if kind in (*LEAVES, "advance"):
+        return [Op(kind, name) for name in machine.live]
+    if kind == "swap":
+        return [Op(kind, *names) for names in combinations(machine.live, 2)]
+    if kind == "recover":
+        return [Op(kind, counts=(1,) * len(machine.live), logprobs=on) for on in (False, True)]
+    return [Op(kind)]

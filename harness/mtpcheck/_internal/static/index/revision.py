@@ -1,0 +1,73 @@
+"""The files of a scan as they were at a git revision. The work tree is not touched."""
+
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.static.index.discover import NATIVE, Layout
+
+
+@dataclass(frozen=True)
+class Past:
+    layout: Layout
+    contents: dict[str, bytes]  # of the files that differ from those on disk
+    renamed: dict[str, str]  # old path to new
+
+
+def at_revision(layout: Layout, inside: Path, revision: str) -> Past:
+    """`inside` is a folder of the work tree."""
+    top = inside.joinpath(_git(inside, "rev-parse", "--show-cdup").decode().strip())
+    top = Path(os.path.normpath(top))
+    try:
+        commit = (
+            _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^0").decode().strip()
+        )
+    except UsageError:
+        raise UsageError(f"--since: {top} has no revision {revision!r}") from None
+    listed = _names(_git(top, "ls-tree", "-r", "-z", "--name-only", commit))
+    existed = {str(top / name): name for name in listed if name.endswith((".py", *NATIVE))}
+    differences = iter(
+        _names(_git(top, "diff", "-z", "-M", "--name-status", "--no-ext-diff", commit, "--"))
+    )
+    changed, renamed = set(), {}
+    for status in differences:
+        old = str(top / next(differences))
+        changed.add(old)
+        if status[0] in "RC":
+            renamed[old] = str(top / next(differences))
+    now = {*layout.python, *layout.native}
+    folders = {str(Path(path).parent) for path in now}
+    deleted = [
+        path
+        for path in changed & existed.keys() - now
+        if not Path(path).exists() and folders & {str(folder) for folder in Path(path).parents[:3]}
+    ]
+    files = sorted({*(now & existed.keys()), *deleted})
+    contents = {
+        path: _git(top, "cat-file", "blob", f"{commit}:{existed[path]}")
+        for path in files
+        if path in changed
+    }
+    past = replace(
+        layout,
+        python=[path for path in files if path.endswith(".py")],
+        native=[path for path in files if not path.endswith(".py")],
+        selected=frozenset(path for path in files if renamed.get(path, path) in layout.selected),
+    )
+    return Past(past, contents, renamed)
+
+
+def _names(output: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in output.split(b"\0") if name]
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    try:
+        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=False)
+    except OSError as error:
+        raise UsageError(f"--since needs git: {error.strerror}") from error
+    if done.returncode:
+        raise UsageError(f"--since, in {folder}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout

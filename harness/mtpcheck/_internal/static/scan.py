@@ -1,0 +1,83 @@
+"""Runs the source checks over a tree, on every core."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.static.assemble import Scan, assemble
+from mtpcheck._internal.static.incremental.batches import Batches
+from mtpcheck._internal.static.index.cache import Cache
+from mtpcheck._internal.static.index.discover import absolute, discover
+from mtpcheck._internal.static.index.pool import bulk_work
+from mtpcheck._internal.static.index.revision import Past
+from mtpcheck._internal.static.infer.program import read_program
+from mtpcheck._internal.static.settings import find_settings
+
+
+def scan(
+    paths: Sequence[Path],
+    checks: Sequence[str],
+    *,
+    root: Path | None = None,
+    use_cache: bool = True,
+    progress: Callable[[str], None] | None = None,
+) -> Run:
+    """Check the Python under `paths`. The paths of findings are relative to `root`."""
+    return Scanner(paths, root=root, use_cache=use_cache, progress=progress).scan(checks).run
+
+
+class Scanner:
+    """Some paths, with the settings of their project. Raises UsageError if they hold no Python."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        *,
+        root: Path | None = None,
+        use_cache: bool = True,
+        progress: Callable[[str], None] | None = None,
+    ) -> None:
+        layout = discover(paths)
+        self.root = absolute(root) if root else _default_root(paths)
+        self.settings = find_settings(absolute(paths[0]))
+        selected = frozenset(path for path in layout.selected if not self.settings.excludes(path))
+        self.layout = replace(layout, selected=selected)
+        self._use_cache = use_cache
+        self._progress = progress or (lambda text: None)
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self.root).replace(os.sep, "/")
+
+    def covered(self) -> list[str] | None:
+        """The files that are checked, or None if that is all that are in view."""
+        everything = all(
+            p in self.layout.selected or self.settings.excludes(p) for p in self.layout.python
+        )
+        return None if everything else [self.relative(path) for path in self.layout.selected]
+
+    def scan(
+        self,
+        checks: Sequence[str],
+        *,
+        record: Callable[[str], bool] | None = None,
+        past: Past | None = None,
+    ) -> Scan:
+        """`record` picks the callees whose calls are listed. `past` stands in for the disk."""
+        layout, contents = (past.layout, past.contents) if past else (self.layout, {})
+        with bulk_work():
+            cache = Cache(self._use_cache)
+            program = read_program(layout, self.root, cache, self._progress, contents)
+            total = Batches(program, checks, cache, record).check(self._progress)
+            return assemble(program.index, total, checks, self.settings)
+
+
+def _default_root(paths: Sequence[Path]) -> Path:
+    """A single folder itself; else the working folder, or failing that the one that holds all."""
+    given = [absolute(path) for path in paths]
+    if len(given) == 1 and given[0].is_dir():
+        return given[0]
+    if all(path.is_relative_to(Path.cwd()) for path in given):
+        return Path.cwd()
+    return Path(os.path.commonpath([path if path.is_dir() else path.parent for path in given]))

@@ -1,0 +1,88 @@
+"""FastDeploy, from a checkout or an installed package."""
+
+from functools import cached_property
+from pathlib import Path
+
+from mtpcheck._internal.scenarios.batch import CAPACITY
+from mtpcheck._internal.worker.engines import tiny_config
+from mtpcheck._internal.worker.engines.fastdeploy import host
+from mtpcheck._internal.worker.engines.fastdeploy.config import Arguments
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
+from mtpcheck._internal.worker.engines.protocol import (
+    Backend,
+    BatchDriver,
+    MetadataDriver,
+    Options,
+    UnsupportedError,
+)
+
+_IMPORTS = {"cpu": host.import_on_host, "gpu": host.import_on_gpu, "cuda": host.import_on_gpu}
+
+
+class FastDeployBackend(Backend):
+    runner = "fastdeploy.worker.gpu_model_runner"
+    speculative_code = ("spec_decode/mtp.py", "spec_decode/mtp_cuda.py", "worker/input_batch.py")
+
+    def __init__(self, options: Options) -> None:
+        self._options, self.device = options, options.device or "cpu"
+        if self.device not in _IMPORTS:
+            raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
+        self._host = _IMPORTS[self.device](options.scratch)
+        self.has_kernel_source = (
+            Path(self._host.module.__path__[0]).with_name("custom_ops").is_dir()
+        )
+        version = getattr(self._host.module, "__version__", "Unknown")
+        self.version = None if version.lower() == "unknown" else version
+        self.stand_ins = (
+            *self._host.stand_ins,
+            "the end token: a spare column that is added to the logits",
+            "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
+            "the networks: not made in batch, and tables of logits in metadata and sampling",
+        )
+
+    def take_doubts(self) -> list[str]:
+        doubts = sorted(self._host.doubts)
+        self._host.doubts.clear()
+        return doubts
+
+    def batch(self) -> BatchDriver:
+        from mtpcheck._internal.worker.engines.fastdeploy.batch import FastDeployBatch
+
+        config = self._weightless.config(
+            tiny_config.DRAFT_TOKENS,
+            enable_logprob=True,
+            max_num_seqs=CAPACITY,
+            max_model_len=tiny_config.MAX_LEN,
+            max_num_batched_tokens=tiny_config.MAX_LEN,
+        )
+        return FastDeployBatch(config)
+
+    def metadata(self) -> MetadataDriver:
+        from mtpcheck._internal.worker.engines.fastdeploy.metadata import FastDeployMetadata
+
+        return FastDeployMetadata(self._weightless, self._host.on_gpu)
+
+    def decoding(self) -> DecodingDriver:
+        return self._decoding
+
+    def sampling(self) -> SamplingDriver:
+        from mtpcheck._internal.worker.engines.fastdeploy.sampling import FastDeploySampling
+
+        return FastDeploySampling(self._weightless, self._host.on_gpu)
+
+    @cached_property
+    def _decoding(self) -> DecodingDriver:
+        """There is one, as it holds the weights."""
+        from mtpcheck._internal.worker.engines.fastdeploy.decoding import FastDeployDecoding
+
+        if self._options.checkpoint is None:
+            raise UnsupportedError("FastDeploy needs a checkpoint to generate tokens")
+        return FastDeployDecoding(self._arguments(self._options.checkpoint), self._host.on_gpu)
+
+    @cached_property
+    def _weightless(self) -> Arguments:
+        options = self._options
+        return self._arguments(options.model or tiny_config.write_config(options.scratch / "model"))
+
+    def _arguments(self, model: str) -> Arguments:
+        return Arguments(model, self._options.engine_args, self._host.on_gpu)

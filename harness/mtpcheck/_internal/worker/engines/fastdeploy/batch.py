@@ -1,0 +1,225 @@
+"""FastDeploy's batches, the target's and the drafter's, under its own runner and proposer."""
+
+import dataclasses
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+from unittest import mock
+
+import paddle
+from fastdeploy.engine import request as requests
+from fastdeploy.engine.sampling_params import SamplingParams
+from fastdeploy.spec_decode.mtp import MTPProposer
+from fastdeploy.worker import gpu_model_runner, input_batch
+from fastdeploy.worker.output import LogprobsTensors, SamplerOutput
+
+from mtpcheck._internal.scenarios.batch import CAPACITY, Op
+from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, Recovered
+from mtpcheck._internal.worker.engines.request_values import Values
+
+_OUTPUTS = {
+    "sampled_token_ids": "tokens",
+    "token_num_per_batch": "counts",
+    "cu_batch_token_offset": "offsets",
+}
+_LOGPROBS = ("logprob_ids", "logprobs", "ranks")  # in the order of LogprobsTensors
+
+# Compiled operators decide these, so they are read from the source and not observed.
+_SCRATCH = {
+    "the drafter's kernels write it in each step before it is read": (
+        "stop_flags",
+        "draft_tokens",
+        "first_token_hidden_states",
+        "batch_token_num",
+        "next_token_num",
+    ),
+    "it holds one value for all requests": (
+        "token_ids_all",
+        "fake_prompt_lens",
+        "is_block_step",
+        "last_seq_lens_this_time",
+    ),
+    "only the older scheduler reads it": ("batch_drop", "used_list_len"),
+}
+
+
+class FastDeployBatch(BatchDriver):
+    scratch = {f"drafter.{name}": why for why, names in _SCRATCH.items() for name in names}  # noqa: RUF012
+    scratch["image_features_list"] = "each insertion makes it anew, and no request has an image"
+    books = "index_to_batch_id"
+    condenses_by_swapping = True
+    variants = ("multimodal",)
+    recovery = staticmethod(input_batch.recover_batch_index_for_sampler_output)
+
+    def __init__(self, config: Any) -> None:
+        with (
+            mock.patch.object(gpu_model_runner, "IPCSignal"),
+            mock.patch.object(MTPProposer, "_load_model"),
+        ):
+            runner = gpu_model_runner.GPUModelRunner(config, "cpu", 0, 0, 0)
+            runner.model = runner.encoder_cache = None
+            runner._init_speculative_proposer()
+        self._runner, self._proposer = runner, runner.proposer
+
+    def reset(self, reorder: bool, capacity: int) -> None:
+        runner, proposer = self._runner, self._proposer
+        runner.scheduler_config.max_num_seqs = proposer.scheduler_config.max_num_seqs = capacity
+        for part in (runner, runner.model_config, proposer, proposer.model_config):
+            part.enable_mm = proposer.use_attn_mask_offset = self.variant == "multimodal"
+        runner.model_config.freq_allocation = runner.model_config.head_dim // 4  # of 3D positions
+        self._target = type(runner.share_inputs)(runner.fd_config)
+        self._target.init_share_inputs()
+        self._drafter = type(proposer.model_inputs)(proposer.fd_config, self._target)
+        self._drafter.init_share_inputs()
+        self._drafter["caches"] = None
+        runner.share_inputs = proposer.target_model_inputs = self._target
+        proposer.model_inputs = self._drafter
+        runner.attn_backends[0].enable_ids_reorder = self._reorders = reorder
+        self._requests: dict[str, Any] = {}
+        self._rows = 0
+        self._added_to_outputs: list[str] = []
+
+    def holders(self) -> Mapping[str, object]:
+        return {"": self._target, "drafter": self._drafter}
+
+    def positions(self) -> Mapping[str, int]:
+        return {name: request.idx for name, request in self._requests.items()}
+
+    def slots(self) -> Mapping[str, int]:
+        rows = {position: row for row, position in self._target.index_to_batch_id.items()}
+        return {name: rows[at] for name, at in self.positions().items() if at in rows}
+
+    def rows(self) -> int:
+        return self._rows
+
+    def enter(self, op: Op, number: int) -> None:
+        request = _request(op, Values(number))
+        request.idx = min(set(range(CAPACITY)) - set(self.positions().values()))
+        if self.variant == "multimodal":
+            places = list(range(number, number + request.prefill_end_index))
+            positions = [[place] * 3 for place in places]
+            request.with_image = False
+            request.multimodal_inputs = {"position_ids": positions, "attention_mask_offset": places}
+        self._requests[op.request] = request
+        self._insert([request])
+        if op.phase == "decode":
+            self.advance(op.request)
+
+    def advance(self, request: str) -> None:
+        length = self._requests[request].prefill_end_index
+        self._write(request, seq_lens_encoder=0, seq_lens_decoder=length)
+
+    def leave(self, op: Op) -> None:
+        request = self._requests[op.request]
+        if op.kind == "finish":
+            self._write(op.request, seq_lens_encoder=0, seq_lens_decoder=0, stop_flags=True)
+        else:
+            kinds = requests.RequestType
+            aborts = op.kind == "abort" and hasattr(kinds, "ABORT")
+            request.task_type = kinds.ABORT if aborts else kinds.PREEMPTED
+            self._insert([request])
+        del self._requests[op.request]
+
+    def condense(self) -> None:
+        self._begin_step()
+        if self._reorders:
+            self._target.condense()
+            self._proposer.reorder_inputs(self._target.index_to_batch_id)
+
+    def reorder(self) -> None:
+        self._begin_step()
+        self._runner._process_reorder()
+
+    def swap(self, first: int, second: int) -> None:
+        self.condense()
+        self._target.swap_states(first, second)
+        self._proposer.reorder_inputs(self._target.index_to_batch_id)
+
+    def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
+        tensors = {name: paddle.to_tensor(array) for name, array in outputs.items()}
+        declared = {field.name for field in dataclasses.fields(SamplerOutput)}
+        sources = {name: source for name, source in _OUTPUTS.items() if name in declared}
+        # Logits have a row for each request or for each token, by the sampler. Here both agree.
+        if "logits" in declared and (outputs["counts"] == 1).all():
+            sources["logits"] = "tokens"
+        logprobs = None
+        if "logprobs" in tensors:
+            logprobs = LogprobsTensors(*(tensors[name] for name in _LOGPROBS))
+        sampled = SamplerOutput(
+            logprobs_tensors=logprobs, **{name: tensors[source] for name, source in sources.items()}
+        )
+        for name in self._added_to_outputs:
+            setattr(sampled, name, None)
+        order = self._target.index_to_batch_id, self._target.enable_pd_reorder
+        input_batch.recover_batch_index_for_sampler_output(sampled, *order)
+        found = [
+            Recovered(name, source, getattr(sampled, name)) for name, source in sources.items()
+        ]
+        if logprobs is not None:
+            for name, source in zip(
+                inspect.signature(LogprobsTensors).parameters, _LOGPROBS, strict=False
+            ):
+                value = getattr(sampled.logprobs_tensors, name)
+                found.append(Recovered(f"logprobs_tensors.{name}", source, value))
+        rows = {"accept_tokens": paddle.to_tensor(outputs["tokens"])}
+        back = input_batch.recover_batch_index_for_output(rows, *order, list(rows))
+        return found + [Recovered(name, "tokens", back.get(name)) for name in rows]
+
+    def step_past(self, error: Exception) -> str | None:
+        if not isinstance(error, AttributeError) or not isinstance(error.obj, SamplerOutput):
+            return None
+        if not error.name or error.name in self._added_to_outputs:
+            return None
+        self._added_to_outputs.append(error.name)
+        return f"the other outputs were judged on a second call, with '{error.name}' set to None"
+
+    def _begin_step(self) -> None:
+        """The scheduler tells the worker how many rows are in use with every list of tasks."""
+        self._insert([])
+        self._target.enable_pd_reorder = self._reorders
+
+    def _insert(self, tasks: list[Any]) -> None:
+        self._rows = max(self.positions().values(), default=self._rows - 1) + 1
+        batch: Any = tasks
+        if hasattr(requests, "BatchRequest"):
+            batch = requests.BatchRequest()
+            for task in tasks:
+                batch.add_request(task)
+        self._runner.insert_tasks_v1(batch, self._rows)
+
+    def _write(self, request: str, **values: int) -> None:
+        row = self.slots()[request]
+        for batch in (self._target, self._drafter):
+            for name, value in values.items():
+                batch[name][row] = value
+
+
+def _request(op: Op, values: Values) -> Any:
+    params = SamplingParams(temperature=0.0, top_p=0.0, max_tokens=values.max_tokens)
+    request = requests.Request(op.request, prompt_token_ids=values.prompt, sampling_params=params)
+    request.task_type = requests.RequestType.PREFILL
+    request.eos_token_ids = [1]
+    request.output_token_ids = values.output if op.kind == "resume" else []
+    request.prefill_end_index = len(values.prompt) + len(request.output_token_ids)
+    request.block_tables = values.blocks
+    settings: dict[str, Any] = {
+        "repetition_penalty": 1.0,
+        "frequency_penalty": 0.0,
+        "presence_penalty": 0.0,
+    }
+    if not op.plain:
+        settings = dict.fromkeys([*settings, "temperature", "top_p", "min_p"], values.fraction)
+        settings |= dict.fromkeys(["top_k", "min_tokens", "response_max_tokens"], values.count)
+        settings |= {
+            "seed": values.seed,
+            "temp_scaled_logprobs": True,
+            "top_p_normalized_logprobs": True,
+            "bad_words_token_ids": values.drafts,
+            "stop_token_ids": [values.output],
+            "stop_seqs_len": [len(values.output)],
+            "logits_processors_args": {"logit_bias": {values.token: 1.0}},
+        }
+        request.enable_thinking = True
+        request.reasoning_max_tokens = request.generated_modality = values.count
+    vars(params).update(settings)
+    return request

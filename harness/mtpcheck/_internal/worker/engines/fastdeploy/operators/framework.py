@@ -1,0 +1,73 @@
+"""Kernels that are not FastDeploy's C++: those that Paddle lacks on a CPU, and one in Triton."""
+
+from typing import Any
+
+import numpy as np
+
+from mtpcheck._internal.worker.engines.fastdeploy.operators.layers import swiglu
+from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import copied, to_tensor
+from mtpcheck._internal.worker.engines.protocol import Array, OperatorError, UnsupportedError
+
+
+def fused_rms_norm(
+    x: Any, norm_weight: Any, epsilon: float, bias: Any = None, residual: Any = None, **rest: Any
+) -> tuple[Any, Any]:
+    if bias is not None or rest.get("quant_scale", -1) > 0:
+        raise UnsupportedError("the stand-in for fused_rms_norm has no bias or quantisation")
+    total = copied(x) if residual is None else copied(x) + copied(residual)
+    size = np.sqrt((total * total).mean(axis=-1, keepdims=True) + epsilon)
+    return to_tensor(total / size * copied(norm_weight), x), to_tensor(total, x)
+
+
+def fused_bias_act(x: Any, act_method: str, bias: Any = None, **rest: Any) -> Any:
+    if bias is not None or act_method != "swiglu" or rest.get("quant_scale", -1) > 0:
+        raise UnsupportedError("the stand-in for fused_bias_act does plain SwiGLU only")
+    return to_tensor(swiglu(copied(x)), x)
+
+
+def top_p_sampling(x: Any, ps: Any, topp_seed: Any = None, **rest: Any) -> tuple[Any, Any]:
+    """Nucleus sampling by its definition. A row's draw depends on that row's seed alone."""
+    probs = copied(x).astype(np.float64)
+    rows = np.arange(len(probs))
+    order = np.argsort(-probs, axis=1, kind="stable")
+    ranked = probs[rows[:, None], order]
+    nucleus = ranked.cumsum(axis=1) - ranked < copied(ps).ravel()[rows, None]
+    nucleus[:, 0] = True
+    mass = (ranked * nucleus).cumsum(axis=1)
+    seeds = np.random.randint(0, 2**62, len(rows)) if topp_seed is None else copied(topp_seed)
+    chances = _uniform(seeds.ravel()[rows]) * mass[:, -1]
+    tokens = order[rows, (mass > chances[:, None]).argmax(axis=1)]
+    return to_tensor(probs[rows, tokens, None].astype(np.float32)), to_tensor(tokens[:, None])
+
+
+def _uniform(seeds: Array) -> Array:
+    """A number in [0, 1) for each seed, by the mixing function of SplitMix64."""
+    bits = (seeds.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    result: Array = (bits >> np.uint64(11)) / 2.0**53
+    return result
+
+
+def allowing_nothing(assign: Any) -> Any:
+    """Paddle's CPU kernel fails to assign an empty tensor, as after a prompt of one token."""
+
+    def __setitem__(tensor: Any, index: Any, value: Any) -> None:
+        try:
+            assign(tensor, index, value)
+        except (IndexError, ValueError) as error:
+            if 0 not in getattr(value, "shape", ()) or value.shape != tensor[index].shape:
+                raise OperatorError(error) from None
+
+    return __setitem__
+
+
+class RankKernel:
+    """Counts the logprobs in each row that are at least the token's. It is launched by index."""
+
+    def __getitem__(self, grid: object) -> Any:
+        return self._launch
+
+    @staticmethod
+    def _launch(x_ptr: Any, y_ptr: Any, out_ptr: Any, **sizes: int) -> None:
+        out_ptr.copy_(to_tensor((copied(x_ptr) >= copied(y_ptr)).sum(axis=1)), True)

@@ -1,0 +1,191 @@
+"""Attention over a paged cache, and a mixture of experts. Neither is quantised."""
+
+import math
+
+import numpy as np
+
+from mtpcheck._internal.worker.engines.fastdeploy.operators.ragged import edges
+from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
+    FloatRows,
+    IntRows,
+    Ints,
+    Longs,
+    Unused,
+    Values,
+    stands_for,
+)
+from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
+
+# Of append_attention's arguments after the rotary table: masks, scales, norms and sinks come
+# first, and these two among the settings.
+_EXTRAS, _NEOX, _WINDOW = 16, 19, 32
+
+
+def softmax(values: Array) -> Array:
+    weights = np.exp(values - values.max(axis=-1, keepdims=True))
+    result: Array = weights / weights.sum(axis=-1, keepdims=True)
+    return result
+
+
+def swiglu(values: Array) -> Array:
+    half = values.shape[-1] // 2
+    gate = values[..., :half]
+    result: Array = gate * (1 + np.tanh(gate / 2)) / 2 * values[..., half:]
+    return result
+
+
+@stands_for("append_attn/get_block_shape_and_split_kv_block.cu", arity=19)
+def get_block_shape_and_split_kv_block(*plan: Unused) -> None:
+    """It divides attention among thread blocks, which the stand-in has no use for."""
+
+
+@stands_for(
+    "append_attention.cu",
+    "append_attn/*_write_cache_with_rope_impl.cuh",
+    "append_attn/multiquery_attention_c16_impl.cuh",
+    arity=54,
+)
+def append_attention(
+    qkv: Values, keys: Values, values: Values, prefill: Ints, cached: Ints, lengths: Ints,
+    owners: Ints, starts: Ints, tables: IntRows,
+    _1: Unused, _2: Unused, _3: Unused, _4: Unused, _5: Unused,
+    _6: Unused, _7: Unused, _8: Unused, _9: Unused, _10: Unused,
+    rotary: FloatRows, *rest: Unused,
+) -> Array:  # fmt: skip
+    """Rotate, write keys and values, then attend. The ten unused tensors plan thread blocks."""
+    if any(extra is not None for extra in rest[:_EXTRAS]) or rest[_WINDOW]:
+        raise UnsupportedError("the stand-in for append_attention does plain attention only")
+    _, groups, block_size, width = keys.shape
+    heads = qkv.reshape(len(qkv), -1, width).copy()
+    tokens = np.flatnonzero(owners[: len(qkv)] >= 0)
+    rows = owners[tokens]
+    positions = cached[rows] + tokens - starts[rows]
+    heads[tokens, :-groups] = _rotated(
+        heads[tokens, :-groups], rotary[:, 0, positions], rest[_NEOX]
+    )
+    blocks = tables[rows, positions // block_size]
+    # A token with no block, and a decode at position 0, are passed over in silence.
+    kept = (blocks >= 0) & ((positions > 0) | (prefill[rows] > 0))
+    slots = blocks[kept], slice(None), positions[kept] % block_size
+    keys[slots] = heads[tokens[kept], -2 * groups : -groups]
+    values[slots] = heads[tokens[kept], -groups:]
+
+    result = np.zeros((len(qkv), qkv.shape[1] - 2 * groups * width), qkv.dtype)
+    for row in np.flatnonzero(lengths):
+        span, seen = slice(starts[row], starts[row] + lengths[row]), cached[row] + lengths[row]
+        earlier = np.arange(seen)
+        slots = np.maximum(tables[row, earlier // block_size], 0), slice(None), earlier % block_size
+        result[span] = _attended(heads[span, : -2 * groups], keys[slots], values[slots])
+    return result
+
+
+def _rotated(heads: Array, table: Array, neox: bool) -> Array:
+    """Columns of NaN are those by which the adapter widened a tiny model's table."""
+    pairs = min(int(np.isfinite(table[0, :1]).sum()), heads.shape[-1] // 2)
+    cos, sin = table[..., :pairs]
+    first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
+    if neox:
+        first, second = slice(0, pairs), slice(pairs, 2 * pairs)
+    x, y = heads[..., first], heads[..., second]
+    heads[..., first], heads[..., second] = x * cos - y * sin, y * cos + x * sin
+    return heads
+
+
+def _attended(queries: Array, keys: Array, values: Array) -> Array:
+    """Each is [tokens, heads, width], and the queries are the last tokens."""
+    count, (seen, groups, width) = len(queries), keys.shape
+    grouped = queries.reshape(count, groups, -1, width).transpose(1, 2, 0, 3)
+    scores = grouped @ keys.transpose(1, 2, 0)[:, None] / math.sqrt(width)
+    visible = np.arange(seen) <= np.arange(seen - count, seen)[:, None]
+    mixed = softmax(np.where(visible, scores, -np.inf)) @ values.transpose(1, 0, 2)[:, None]
+    result: Array = mixed.transpose(2, 0, 1, 3).reshape(count, -1)
+    return result
+
+
+def _best(scores: Array, count: int) -> Array:
+    return np.argsort(-scores, axis=-1, kind="stable")[..., :count]
+
+
+@stands_for("noaux_tc.cu", "noauxtc_kernel.h")
+def noaux_tc(
+    scores: FloatRows,
+    biased: FloatRows,
+    groups: int,
+    kept_groups: int,
+    count: int,
+    normalise: bool,
+    scale: float,
+) -> tuple[Array, ...]:
+    """Biased scores choose experts among the best groups; plain scores weigh them."""
+    tokens = np.arange(len(scores))[:, None]
+    grouped = biased.reshape(len(scores), groups, scores.shape[1] // groups)
+    best_groups = _best(np.sort(grouped)[..., -2:].sum(axis=-1), kept_groups)
+    eligible = np.full_like(grouped, -np.inf)
+    eligible[tokens, best_groups] = grouped[tokens, best_groups]
+    experts = _best(eligible.reshape(scores.shape), count)
+    weights = scores[tokens, experts]
+    total = weights.sum(axis=-1, keepdims=True) + 1e-20 if normalise else 1
+    weights = weights * scale / total
+    scores[:] = 0
+    scores[tokens, experts] = weights
+    return scores, weights, experts
+
+
+@stands_for("moe/moe_dispatch.cu")
+def moe_expert_dispatch(
+    hidden: Values,
+    gates: FloatRows,
+    bias: FloatRows | None,
+    input_scale: Unused,
+    count: int,
+    grouped: bool,
+    quantisation: str,
+    weighed: bool,
+) -> tuple[Array, ...]:
+    """A copy of each token for each of its experts, sorted by expert."""
+    if grouped or quantisation != "w16a16":
+        raise UnsupportedError(f"the stand-in for moe_expert_dispatch has no {quantisation}")
+    scores = gates if weighed else softmax(gates)
+    experts = _best(scores if bias is None else scores + bias, count)
+    order = np.argsort(experts.ravel(), kind="stable")
+    ends = edges(np.bincount(experts.ravel(), minlength=gates.shape[1]))[1:].astype(np.int64)
+    places = np.argsort(order).reshape(experts.shape).T.astype(np.int32)
+    weights = np.take_along_axis(scores, experts, axis=1)
+    chosen, nothing = experts.astype(np.int32), np.zeros(0, np.float32)
+    return (
+        hidden[order // count],
+        ends,
+        places,
+        weights,
+        chosen,
+        chosen.ravel()[order],
+        nothing,
+        nothing,
+    )
+
+
+@stands_for("moe/moe_ffn.cu", arity=16)
+def moe_expert_ffn(hidden: Values, ends: Longs, up: Values, down: Values, *rest: Unused) -> Array:
+    if any(extra is not None for extra in rest[1:5]) or rest[-1] != "swiglu":
+        raise UnsupportedError("the stand-in for moe_expert_ffn has no biases or scales")
+    result = np.empty_like(hidden)
+    for expert, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+        if start < end:
+            result[start:end] = swiglu(hidden[start:end] @ up[expert]) @ down[expert]
+    return result
+
+
+@stands_for("moe/moe_reduce.cu")
+def moe_expert_reduce(
+    hidden: Values,
+    weights: FloatRows,
+    places: IntRows,
+    experts: IntRows,
+    bias: Values | None,
+    normalise: bool,
+    scale: float,
+) -> Array:
+    parts = hidden[places.T] if bias is None else hidden[places.T] + bias[experts]
+    total = weights.sum(axis=-1, keepdims=True) if normalise else 1
+    result: Array = (parts * (weights * scale / total)[..., None]).sum(axis=1)
+    return result

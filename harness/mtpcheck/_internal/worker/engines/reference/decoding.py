@@ -1,0 +1,203 @@
+"""The whole reference engine, with its float64 oracle as the clean cache."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import mtpref
+from mtpcheck._internal.scenarios.decoding import Settings
+from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.generation import (
+    DecodingDriver,
+    DraftOracle,
+    Logprob,
+    Output,
+    Server,
+    Slots,
+    Step,
+    Turn,
+)
+from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
+from mtpcheck._internal.worker.engines.reference.params import sampling_params
+from mtpref import LLM, RequestError, RequestOutput, StepOutput
+from mtpref._oracle import Oracle
+from mtpref.models._builtin import builtin_weights
+from mtpref.models._checkpoint import Checkpoint
+from mtpref.models._config import NULL_BLOCK
+
+# The engine's arguments that are a field of Settings under another name.
+_SETTINGS = {
+    "num_speculative_tokens": "drafts",
+    "num_mtp_layers": "mtp_layers",
+    "async_scheduling": "async_scheduling",
+    "graphs": "graph_padding",
+    "enable_prefix_caching": "prefix_cache",
+    "reorder": "reorder",
+    "block_size": "block_size",
+    "max_num_seqs": "max_seqs",
+}
+
+
+class ReferenceDecoding(DecodingDriver, DraftOracle):
+    adjusts_drafts = True
+
+    def __init__(self, llm: LLM, model: str | None, arguments: Mapping[str, Any]) -> None:
+        self._model, self._arguments = model, arguments
+        config, network = llm._config, llm._model_config
+        self.vocab_size, self.eos = network.vocab_size, network.eos_token_ids
+        self.tolerance = 2e-4 if config.dtype == torch.float32 else 0.5
+        self.mtp_layers = range(1, min(len(network.mtp_layers), 3) + 1)
+        self.pinned = {
+            field: arguments[name] for name, field in _SETTINGS.items() if name in arguments
+        }
+        self.out_of_reach = {"tensor parallelism": "the engine has none"}
+        if not config.device.startswith("cuda"):
+            self.out_of_reach["graph capture"] = "it needs a GPU; the padding for graphs runs"
+        weights = Checkpoint(Path(model)) if model else builtin_weights()
+        self._oracles = {
+            layers: Oracle(network, weights, layers, config.mask_first_embedding)
+            for layers in {*self.mtp_layers, config.num_mtp_layers}
+        }
+        self._clean = lru_cache(maxsize=4096)(self._compute_clean)
+
+    def start(self, settings: Settings, longest: int) -> Server:
+        # The least pool in which a request can end, and room to start two more beside it.
+        slots = longest + 3 * settings.drafts
+        blocks = -(-slots // settings.block_size)
+        arguments = {
+            "max_model_len": longest + 1,
+            "max_prefill_tokens": settings.chunk or 512,
+            "num_blocks": blocks + 2 if settings.preemption else blocks * settings.max_seqs,
+            **self._arguments,
+            **({"max_model_len": settings.max_len} if settings.max_len else {}),
+            **{name: getattr(settings, field) for name, field in _SETTINGS.items()},
+        }
+        return _Server(LLM(self._model, **arguments))
+
+    def clean_draft_logits(
+        self, settings: Settings, tokens: Sequence[int], drafts: Sequence[int]
+    ) -> Array:
+        return self._clean(settings.mtp_layers, tuple(tokens), tuple(drafts))
+
+    @torch.inference_mode()
+    def _compute_clean(
+        self, layers: int, tokens: tuple[int, ...], drafts: tuple[int, ...]
+    ) -> Array:
+        return self._oracles[layers].draft_logits(tokens, drafts).numpy()
+
+
+class _Server(Server):
+    def __init__(self, llm: LLM) -> None:
+        self._llm = llm
+        self._outputs: dict[str, RequestOutput] = {}
+        self._padded = self._chunked = False
+
+    def add(
+        self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
+    ) -> None:
+        chosen = sampling_params(params, max_tokens)
+        try:
+            self._outputs[name] = self._llm.add_request(name, prompt, chosen, draft_script=script)
+        except RequestError as error:
+            raise UnsupportedError(f"the engine's settings do not fit the law: {error}") from error
+
+    def abort(self, name: str) -> None:
+        self._llm.abort(name)
+
+    def busy(self) -> bool:
+        return self._llm.has_unfinished_requests()
+
+    def step(self) -> Step:
+        step = self._llm.step()
+        self._padded |= bool(step.metadata and step.metadata.num_padded_rows)
+        for r in step.requests:
+            started = self._outputs[r.request_id].token_ids
+            self._chunked |= not (r.is_decode or r.new_token_ids or started)
+        turns = [
+            Turn(
+                r.request_id,
+                r.draft_token_ids,
+                r.num_accepted,
+                r.new_token_ids,
+                r.next_draft_token_ids,
+            )
+            for r in step.requests
+        ]
+        return Step(turns, self._slots(step))
+
+    def output(self, name: str) -> Output:
+        out = self._outputs[name]
+        return Output(
+            list(out.token_ids),
+            out.finish_reason,
+            [_logprob(entry) for entry in out.logprobs],
+            [_logprob(entry) for entry in out.draft_logprobs],
+            out.num_drafted,
+            out.num_accepted,
+        )
+
+    @torch.inference_mode()
+    def poison(self) -> None:
+        runner, size = self._llm._runner, self._llm._config.block_size
+        batch, network = runner.batch, runner.model.config
+        running = [r for r in self._llm._scheduler.running if r.request_id in batch.request_ids]
+        dead: list[list[int]] = [[] for _ in network.groups]
+        for request in running:
+            # With async scheduling, only the device knows how many tokens are computed.
+            computed = int(batch.num_computed[batch.request_ids.index(request.request_id)])
+            for slots, blocks in zip(dead, request.block_ids, strict=True):
+                positions = range(computed, len(blocks) * size)
+                slots += [blocks[p // size] * size + p % size for p in positions]
+        layers = (*network.layers, *network.mtp_layers)
+        for layer, keys, values in zip(
+            layers, runner.cache.keys, runner.cache.values, strict=False
+        ):
+            slots = dead[network.groups.index(layer.group)]
+            keys[slots] = values[slots] = torch.nan
+        # An unused row that looks like a live one does the most harm if it is run as it is.
+        for field in vars(batch).values():
+            if isinstance(field, torch.Tensor) and 0 < batch.num_reqs < len(field):
+                field[batch.num_reqs :] = field[0].clone()
+        batch.num_computed[batch.num_reqs :] = 0
+
+    def held_blocks(self) -> int:
+        pools = self._llm._scheduler.blocks.pools
+        return sum(self._llm._config.num_blocks - len(pool.free) for pool in pools)
+
+    def effective(self) -> dict[str, int]:
+        config, outputs = self._llm._config, self._outputs.values()
+        return {
+            "drafts": config.num_speculative_tokens,
+            "async_scheduling": int(config.async_scheduling),
+            "reorder": int(config.reorder),
+            "graph_padding": int(self._padded),
+            "chunked_prefill": int(self._chunked),
+            "prefix_cache": int(any(output.num_cached_tokens for output in outputs)),
+            "preemption": int(any(output.num_preemptions for output in outputs)),
+        }
+
+    def _slots(self, step: StepOutput) -> list[Slots]:
+        if step.metadata is None:
+            return []
+        size, starts = self._llm._config.block_size, step.metadata.query_start_loc
+        groups = []
+        for group in step.metadata.groups:
+            written, held = {}, {}
+            for row, name in enumerate(step.metadata.request_ids):
+                written[name] = group.slot_mapping[starts[row] : starts[row + 1]]
+                blocks = group.block_table[row]
+                earlier = range(min(group.seq_lens[row] - len(written[name]), len(blocks) * size))
+                held[name] = [
+                    blocks[k // size] * size + k % size
+                    for k in earlier
+                    if blocks[k // size] != NULL_BLOCK
+                ]
+            groups.append(Slots(written, held))
+        return groups
+
+
+def _logprob(entry: "mtpref._outputs.Logprob") -> Logprob:
+    return Logprob(entry.token_id, entry.logprob, entry.rank, (*entry.top,), (*entry.top.values(),))

@@ -1,0 +1,73 @@
+"""The reference engine's batch, drafter and verifier, around a toy model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
+from mtpcheck._internal.worker.engines.protocol import Array
+from mtpcheck._internal.worker.engines.reference.params import sampling_params
+from mtpref import LLM
+from mtpref.engine._batch import PersistentBatch
+from mtpref.engine._drafter import Drafter
+from mtpref.engine._request import Request
+from mtpref.engine._shape import Features, StepShape
+from mtpref.engine._verifier import commit, verify
+
+
+class _Table:
+    """A drafter's model whose hidden state is the token before."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self._logits = logits
+
+    def compute_logits(self, hidden: Tensor, step: int) -> Tensor:
+        return self._logits[hidden]
+
+
+class ReferenceSampling(SamplingDriver):
+    def __init__(self, llm: LLM) -> None:
+        self._config, self._kernels = llm._config, llm._runner.kernels
+
+    @torch.inference_mode()
+    def sample(
+        self,
+        model: ToyModel,
+        prompt: Sequence[int],
+        rows: Sequence[Params],
+        drafts: int,
+        rounds: int,
+    ) -> Array:
+        width, device = drafts + 1, self._config.device
+        length = len(prompt) + rounds * width
+        config = replace(
+            self._config,
+            num_speculative_tokens=drafts,
+            max_num_seqs=len(rows),
+            max_model_len=length,
+        )
+        batch = PersistentBatch(config, len(model.target), num_groups=1)
+        params = [sampling_params(row, rounds * width) for row in rows]
+        for number, one in enumerate(params):
+            batch.add(Request(str(number), prompt, one, seed=one.seed or 0, max_model_len=length))
+        shape = StepShape(
+            len(rows), len(rows) * width, len(rows), width, length, Features.of(params)
+        )
+        target = torch.from_numpy(model.target).to(device)
+        parts: list[Any] = [_Table(torch.from_numpy(model.drafter).to(device)), None, None]
+        drafter = Drafter(*parts, num_drafts=drafts)  # type: ignore[misc]
+        batch.num_computed.copy_(batch.num_tokens - 1)
+        batch.query_lens.fill_(width)
+        sampled = []
+        for _ in range(rounds):
+            tokens = [batch.token_ids.gather(1, batch.num_tokens[:, None] - 1)[:, 0]]
+            for step in range(drafts):
+                tokens.append(drafter._sample(tokens[-1], step, batch, shape))
+            verdict = verify(target[torch.stack(tokens, dim=1)], batch, shape, self._kernels)
+            commit(verdict, batch)
+            sampled.append(verdict.output.token_ids)
+        return torch.stack(sampled, dim=1).numpy(force=True)

@@ -1,0 +1,66 @@
+"""A server's URL, and where its key comes from."""
+
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.results.replay import EngineChoice
+
+#: The key is read from here alone, so that no command line, result or replay file holds it.
+KEY_VARIABLE = "MTPCHECK_API_KEY"
+SETTINGS = ("name", "dtype", "lossy", "timeout", "retries", "concurrency", "stream", "key")
+DTYPES = ("float32", "bfloat16", "float16")
+
+
+def is_url(engine: str) -> bool:
+    return "://" in engine
+
+
+def key_variable(settings: Mapping[str, object]) -> str:
+    return f"{KEY_VARIABLE}_{settings['key']}" if "key" in settings else KEY_VARIABLE
+
+
+def check_keys(left: EngineChoice, right: EngineChoice) -> None:
+    """One host's key is not sent to another unasked."""
+    hosts = {urlsplit(side.engine).hostname for side in (left, right)}
+    unnamed = "key" not in left.args and "key" not in right.args
+    if len(hosts) > 1 and unnamed and os.environ.get(KEY_VARIABLE):
+        raise UsageError(
+            f"{KEY_VARIABLE} would go to two hosts. With --right-arg key=OTHER, the right one "
+            f"gets {KEY_VARIABLE}_OTHER"
+        )
+
+
+def base_url(given: str, settings: Mapping[str, object]) -> str:
+    """The URL up to its `/v1`. No message repeats it, as it may hold a secret."""
+    try:
+        parts = urlsplit(given.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise UsageError("a server's URL is http://HOST[:PORT][/PATH], or the same with https")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise UsageError(
+            f"a server's URL takes no user, password or query; put its key in {KEY_VARIABLE}"
+        )
+    if unknown := sorted(set(settings) - set(SETTINGS)):
+        raise UsageError(
+            f"a server has no setting {', '.join(unknown)}. It has {', '.join(SETTINGS)}; "
+            f"its key goes in {KEY_VARIABLE}"
+        )
+    for name, least in (("timeout", 0.001), ("retries", 0), ("concurrency", 1)):
+        value, kinds = settings.get(name, least), (int, float) if name == "timeout" else (int,)
+        if type(value) not in kinds or not value >= least:  # type: ignore[operator]
+            raise UsageError(f"a server's {name} must be a number of at least {least}")
+    for name in ("lossy", "stream"):
+        if type(settings.get(name, True)) is not bool:
+            raise UsageError(f"a server's {name} must be true or false")
+    if settings.get("dtype", DTYPES[0]) not in DTYPES:
+        raise UsageError(f"a server's dtype must be one of {', '.join(DTYPES)}")
+    if not re.fullmatch(r"[A-Z]\w{0,15}", str(settings.get("key", "A"))):
+        raise UsageError(f"key=NAME is no key itself: it picks the variable {KEY_VARIABLE}_NAME")
+    path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
+    return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}/v1"

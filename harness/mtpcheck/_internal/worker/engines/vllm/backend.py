@@ -1,0 +1,85 @@
+"""vLLM, from a wheel or a checkout."""
+
+from functools import cached_property
+from typing import Any
+
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
+from mtpcheck._internal.worker.engines.protocol import (
+    Backend,
+    BatchDriver,
+    MetadataDriver,
+    Options,
+    UnsupportedError,
+)
+from mtpcheck._internal.worker.engines.vllm import host, runners
+from mtpcheck._internal.worker.engines.vllm.engine import Engines, default_runner
+
+_SPECULATIVE_CODE = {
+    "v1": (
+        "v1/spec_decode/eagle.py",
+        "v1/spec_decode/llm_base_proposer.py",
+        "v1/sample/rejection_sampler.py",
+        "v1/worker/gpu_input_batch.py",
+    ),
+    "v2": (
+        "v1/worker/gpu/spec_decode/speculator.py",
+        "v1/worker/gpu/spec_decode/autoregressive/speculator.py",
+        "v1/worker/gpu/spec_decode/target_dependent_ar/speculator.py",
+        "v1/worker/gpu/spec_decode/mtp/speculator.py",
+        "v1/worker/gpu/spec_decode/rejection_sampler*.py",
+        "v1/worker/gpu/states.py",
+    ),
+}
+
+
+class VllmBackend(Backend):
+    def __init__(self, options: Options) -> None:
+        if options.device not in (None, "cpu", "cuda"):
+            raise UnsupportedError(f"the vLLM adapter runs on cpu or cuda, not on {options.device}")
+        self._options, self.device = options, options.device or "cpu"
+        if self.device == "cpu":
+            self.version = host.import_on_host(options.scratch).__version__
+            self.stand_ins = host.STAND_INS
+        else:
+            self.version = host.import_on_gpu(options.scratch).__version__
+        present, wanted = runners.present(), options.engine_args.get("runner")
+        if wanted is not None and wanted not in present:
+            has = " and ".join(present) or "none that the adapter knows"
+            raise UnsupportedError(f"runner={wanted} is no runner of this vLLM, which has {has}")
+        #: `batch` and `metadata` need no weights, so they cover every runner unless one is named.
+        self._runners = [wanted] if wanted else present
+        self._generates = wanted or default_runner(options)
+        others = [runners.MODULES[name] for name in self._runners if name != self._generates]
+        self.runner = ", and for batch and metadata ".join(
+            [runners.MODULES[self._generates], *others]
+        )
+        self.speculative_code = [p for name in self._runners for p in _SPECULATIVE_CODE[name]]
+
+    def batch(self) -> BatchDriver:
+        from mtpcheck._internal.worker.engines.vllm.batch import batch_driver
+
+        return batch_driver(self._bare())
+
+    def metadata(self) -> MetadataDriver:
+        from mtpcheck._internal.worker.engines.vllm.metadata import VllmMetadata
+
+        return VllmMetadata(self._bare())
+
+    def decoding(self) -> DecodingDriver:
+        return self._decoding
+
+    def sampling(self) -> SamplingDriver:
+        from mtpcheck._internal.worker.engines.vllm.sampling import VllmSampling
+
+        return VllmSampling(self._options, self._generates)
+
+    @cached_property
+    def _decoding(self) -> DecodingDriver:
+        from mtpcheck._internal.worker.engines.vllm.decoding import VllmDecoding
+
+        return VllmDecoding(Engines(self._options, self._generates))
+
+    def _bare(self) -> list[Any]:
+        from mtpcheck._internal.worker.engines.vllm.standalone_runner import BareRunners
+
+        return [BareRunners(self._options, design) for design in self._runners]

@@ -1,0 +1,124 @@
+"""Imports vLLM: kept to this machine, and on a CPU with a platform that stands in for the GPU."""
+
+import importlib
+import os
+import re
+import socket
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+
+STAND_INS = (
+    "the device: an out-of-tree platform whose tensors live on the host, with no warm-up",
+    "CUDA streams, events and pinned memory: vLLM's own, from vllm.v1.worker.cpu.shm",
+    "the GPU for Triton kernels: their source is interpreted on NumPy",
+    "CUDA graphs: the operators of a capture are recorded, and replayed on the same memory",
+    "attention over the KV cache (unified_attention): torch",
+    "the experts' matrix products (fused_experts): torch",
+    "norms, activations, rotary embedding, routing, penalties: vLLM's own torch forms",
+    "CUDA generators: torch's CPU generator, which is rewound only to its seed",
+)
+
+_PRIVATE = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_DO_NOT_TRACK": "1",
+    # Without these two, making a FlashInfer builder asks NVIDIA's servers for kernels.
+    "VLLM_HAS_FLASHINFER_CUBIN": "1",
+    "FLASHINFER_NO_DOWNLOAD": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+_ON_HOST = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "TRITON_INTERPRET": "1",
+    "TORCHDYNAMO_DISABLE": "1",
+    "TQDM_DISABLE": "1",
+    "VLLM_PLUGINS": "mtpcheck",
+}
+_OF_A_GPU = re.compile(
+    r"(?i)\b(cuda|nvidia|accelerator|triton)\b|_OpNamespace|'CPU' backend|pin_memory"
+    r"|vllm[./](v1[./]worker[./]cpu|platforms)\b"
+)
+
+
+def platform_plugin() -> str:
+    return "mtpcheck._internal.worker.engines.vllm.platform.HostPlatform"
+
+
+def _on_loopback_only(resolve: Callable[..., Any], host: Any, *args: Any, **kwargs: Any) -> Any:
+    """Python's HTTP clients all come by here, so this holds for a switch that we do not know."""
+    if host not in (None, "localhost", "127.0.0.1", "::1"):
+        print(refusal := f"mtpcheck keeps vLLM from reaching {host}", file=sys.stderr)
+        raise socket.gaierror(refusal)
+    return resolve(host, *args, **kwargs)
+
+
+def _import(scratch: Path) -> Any:
+    os.environ.update(_PRIVATE, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    socket.getaddrinfo = partial(_on_loopback_only, socket.getaddrinfo)
+    return importlib.import_module("vllm")
+
+
+def import_on_gpu(scratch: Path) -> Any:
+    if not importlib.import_module("torch").cuda.is_available():
+        raise UnsupportedError("--device cuda needs a GPU, and vLLM's torch finds none")
+    return _import(scratch)
+
+
+def import_on_host(scratch: Path) -> Any:
+    """vLLM picks its platform from entry points as it loads, so one is laid first."""
+    os.environ.update(_ON_HOST, FLASHINFER_WORKSPACE_BASE=str(scratch))
+    info = scratch / "plugins" / "mtpcheck_host-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mtpcheck-host\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        f"[vllm.platform_plugins]\nmtpcheck = {__name__}:{platform_plugin.__name__}\n"
+    )
+    sys.path.append(str(info.parent))
+    vllm = _import(scratch)
+    importlib.import_module("vllm.v1.worker.cpu.shm")
+    importlib.import_module("mtpcheck._internal.worker.kernels.triton.launch").install()
+    # vLLM inspects each model class in a new interpreter, to keep CUDA out of this one. Here that
+    # would cost a whole second import, without the platform above.
+    registry: Any = importlib.import_module("vllm.model_executor.models.registry")
+    registry._run_in_subprocess = lambda inspect: inspect()
+    return vllm
+
+
+def stand_in_for_operators() -> None:
+    for module in ("operators", "graphs"):
+        importlib.import_module(f"mtpcheck._internal.worker.engines.vllm.{module}").install()
+
+
+@contextmanager
+def no_gpu_is_no_bug() -> Iterator[None]:
+    """A release may ask for something of a GPU's that has no stand-in yet. That is no finding."""
+    try:
+        yield
+    except Exception as error:
+        innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+        innermost = re.sub(r".*/(site-packages/|(?=vllm/))", "", innermost)
+        lacking = type(getattr(error, "obj", None)).__module__
+        signs = f"{error}\n{innermost}\n{lacking}"
+        if os.environ.get("VLLM_PLUGINS") != "mtpcheck" or not _OF_A_GPU.search(signs):
+            raise
+        message = f"this vLLM needs more of a GPU than the stand-ins give: {error!r:.300}"
+        raise UnsupportedError(message) from error
+
+
+def join_world_of_one(scratch: Path) -> None:
+    """Make the process groups that vLLM's runner asks for. It needs a current config."""
+    from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment
+    from vllm.platforms import current_platform
+
+    address = (scratch / "rendezvous").as_uri()
+    init_distributed_environment(1, 0, address, 0, current_platform.dist_backend)
+    ensure_model_parallel_initialized(1, 1)

@@ -1,0 +1,58 @@
+"""The out-of-tree platform under which vLLM's GPU code runs on the host."""
+
+from typing import Any
+
+import torch
+from vllm.platforms.interface import Platform, PlatformEnum
+
+
+class HostPlatform(Platform):  # type: ignore[misc]
+    _enum = PlatformEnum.OOT
+    device_name = device_type = "cpu"
+    dispatch_key = "CPU"
+    dist_backend = "gloo"
+
+    @classmethod
+    def check_and_update_config(cls, vllm_config: Any) -> None:
+        vllm_config.parallel_config.worker_cls = (
+            "mtpcheck._internal.worker.engines.vllm.worker.HostWorker"
+        )
+        vllm_config.compilation_config.custom_ops = ["none"]
+
+    @classmethod
+    def get_attn_backend_cls(cls, *args: Any, **kwargs: Any) -> str:
+        if any(getattr(given, "use_mla", False) for given in (*args, *kwargs.values())):
+            return "vllm.v1.attention.backends.mla.triton_mla.TritonMLABackend"
+        return "vllm.v1.attention.backends.triton_attn.TritonAttentionBackend"
+
+    @classmethod
+    def support_static_graph_mode(cls) -> bool:
+        return True
+
+    @classmethod
+    def graph_pool_handle(cls) -> None:
+        return None
+
+    @classmethod
+    def get_static_graph_wrapper_cls(cls) -> str:
+        return "vllm.compilation.cuda_graph.CUDAGraphWrapper"
+
+    @classmethod
+    def is_pin_memory_available(cls) -> bool:
+        return False
+
+    @classmethod
+    def num_compute_units(cls, device_id: int = 0) -> int:
+        return 2048  # a kernel that shares rows among the units then has a program for each row
+
+    @classmethod
+    def manual_seed_all(cls, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    @classmethod
+    def get_current_memory_usage(cls, device: Any = None) -> float:
+        return 0.0
+
+    @classmethod
+    def import_kernels(cls) -> None:
+        """The wheel's compiled operators need a GPU."""

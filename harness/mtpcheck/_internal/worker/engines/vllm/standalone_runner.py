@@ -1,0 +1,159 @@
+"""A model runner with no engine around it, no weights worth the name, and no KV cache."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from vllm.config import set_current_vllm_config
+from vllm.v1 import kv_cache_interface as caches
+from vllm.v1.attention.backends import utils as attention_utils
+from vllm.v1.core.sched.output import NewRequestData
+from vllm.v1.worker.utils import prepare_kernel_block_sizes
+from vllm.v1.worker.workspace import init_workspace_manager
+
+from mtpcheck._internal.scenarios.batch import CAPACITY
+from mtpcheck._internal.worker.engines import tiny_config
+from mtpcheck._internal.worker.engines.protocol import Options
+from mtpcheck._internal.worker.engines.reflection import call_with, parameters_of
+from mtpcheck._internal.worker.engines.vllm import host, runners
+from mtpcheck._internal.worker.engines.vllm.engine import Engines, weightless
+
+#: The variant of a scenario that is meant for the newer runner.
+NEWER = "run by the v2 runner"
+_BLOCKS = 256
+MakeLayer = Callable[[Any, str], Any]  # from the config and the layer's name
+
+
+def layer_name(number: int) -> str:
+    return f"model.layers.{number}.self_attn.attn"
+
+
+class BareRunners:
+    def __init__(self, options: Options, design: str) -> None:
+        self._options, self.design = options, design
+        self.device = torch.device("cuda:0" if options.device == "cuda" else "cpu")
+        self.config = self.configure(CAPACITY)
+        with self.current():
+            host.join_world_of_one(options.scratch)
+            init_workspace_manager(self.device)
+        if self.device.type == "cpu":
+            host.stand_in_for_operators()
+
+    def configure(self, capacity: int) -> Any:
+        options = self._options
+        config = Engines(options, self.design).config(
+            tiny_config.DRAFT_TOKENS,
+            model=options.model
+            or weightless(options.scratch / "model", tiny_config.VOCAB_SIZE, tiny_config.MAX_LEN),
+            load_format="dummy",
+            enable_prefix_caching=False,
+            # Scenarios are made for these sizes.
+            block_size=16,
+            max_model_len=tiny_config.MAX_LEN,
+            max_num_batched_tokens=256,
+            max_num_seqs=capacity,
+        )
+        config.cache_config.mamba_block_size = tiny_config.MAX_LEN
+        config.cache_config.num_gpu_blocks = _BLOCKS
+        if record := getattr(attention_utils, "record_kv_cache_layout", None):
+            record(config.cache_config, "LBHNC")
+        return config
+
+    def current(self, config: Any = None) -> Any:
+        runners.select(self.design)
+        return set_current_vllm_config(config or self.config)
+
+    def runner(self, config: Any = None) -> Any:
+        """The newer design makes its samplers only as it loads a model."""
+        config = config or self.config
+        config.compilation_config.static_forward_context.clear()
+        with self.current(config), patch("gc.collect", lambda *args: 0):
+            runner = runners.runner_class(self.design)(config, self.device)
+            if self.design == "v2":
+                runner.load_model()
+        return runner
+
+    def regroup(self, runner: Any, layers: Sequence[MakeLayer], drafter: int) -> None:
+        """Give a runner these layers, each in a KV cache group, and make their builders."""
+        config = runner.vllm_config
+        config.compilation_config.static_forward_context.clear()
+        with self.current(config), self.device:
+            made = [make(config, layer_name(n)) for n, make in enumerate(layers)]
+        runner.made_layers = made
+        with self.current(config), described(runner):
+            groups = [_group(layer_name(n), layer, config) for n, layer in enumerate(made)]
+            cache = caches.KVCacheConfig(_BLOCKS, kv_cache_tensors=[], kv_cache_groups=groups)
+            if self.design == "v2":
+                runner.speculator.draft_attn_layer_names = {layer_name(drafter)}
+                module = sys.modules[type(runner).__module__]
+                recurrent = any(hasattr(layer, "mamba_type") for layer in made)
+                with patch.object(type(config.model_config), "is_hybrid", recurrent):
+                    runner.model_state = module.init_model_state(
+                        config, runner.model, None, self.device
+                    )
+                with patch.object(module, "init_kv_cache", lambda *args, **kwargs: {}):
+                    runner.initialize_kv_cache(cache)
+                return
+            runner.drafter._draft_attn_layer_names = {layer_name(drafter)}
+            runner.kv_cache_config = cache
+            runner.initialize_attn_backend(cache)
+            block_sizes = prepare_kernel_block_sizes(cache, runner.attn_groups)
+            runner.initialize_metadata_builders(cache, block_sizes)
+            given = {"kv_cache_config": cache, "kernel_block_sizes": block_sizes}
+            call_with(runner.may_reinitialize_input_batch, **given)
+
+
+@contextmanager
+def described(runner: Any) -> Iterator[None]:
+    """Builders for latent attention look up their layer's sizes in the model's config."""
+    model, layers = runner.vllm_config.model_config, runner.made_layers
+    with ExitStack() as stack:
+        for layer in (layer for layer in layers if hasattr(layer, "kv_lora_rank")):
+            for name in ("kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"):
+                setattr(model.hf_text_config, name, getattr(layer, name))
+            model.hf_text_config.index_topk = 128
+            size = layer.head_size
+            stack.enter_context(patch.object(type(model), "get_head_size", return_value=size))
+        yield
+
+
+def _group(name: str, layer: Any, config: Any) -> Any:
+    with patch.object(config.cache_config, "block_size", getattr(layer, "least_block_size", 16)):
+        if hasattr(layer, "get_kv_cache_config"):
+            return caches.KVCacheGroup.from_layers({name: layer.get_kv_cache_config(config)})
+        return caches.KVCacheGroupSpec([name], layer.get_kv_cache_spec(config))
+
+
+def new_request(name: str, prompt: list[int], params: Any, blocks: Any, **rest: Any) -> Any:
+    usual = {"prefill_token_ids": prompt, "num_computed_tokens": 0, "lora_request": None}
+    return call_with(
+        NewRequestData,
+        req_id=name,
+        prompt_token_ids=prompt,
+        mm_features=[],
+        sampling_params=params,
+        pooling_params=None,
+        block_ids=blocks,
+        **usual | rest,
+    )
+
+
+class _Prepared(BaseException):
+    """Ends a step whose inputs are ready."""
+
+
+def prepared_step(runner: Any, schedule: Any) -> Mapping[str, Any]:
+    """Have the newer runner begin a step. Gives what it would build attention metadata from."""
+    state, given = runner.model_state, dict[str, Any]()
+    names = parameters_of(state.prepare_attn)
+
+    def stop(*args: Any, **kwargs: Any) -> None:
+        given.update(zip(names, args, strict=False), **kwargs)
+        raise _Prepared
+
+    with patch.object(state, "prepare_attn", stop), suppress(_Prepared):
+        runner.execute_model(schedule)
+    return given

@@ -1,0 +1,40 @@
+"""vLLM's GPU worker, less the steps that set up, measure and warm a GPU."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from vllm.utils.torch_utils import set_random_seed
+from vllm.v1.worker import gpu_worker, worker_base
+from vllm.v1.worker.workspace import init_workspace_manager
+
+from mtpcheck._internal.worker.engines.vllm import host, runners
+
+_KV_CACHE_BYTES = 2**26  # unless the engine is told its number of blocks
+
+
+class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
+    def init_device(self) -> None:
+        host.stand_in_for_operators()
+        self.device = torch.device("cpu")
+        gpu_worker.init_worker_distributed_environment(
+            self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
+        )
+        set_random_seed(self.model_config.seed)
+        init_workspace_manager(self.device)
+        runner = runners.runner_class(runners.chosen_by(self.vllm_config))
+        self.model_runner = runner(self.vllm_config, self.device)
+
+    def determine_available_memory(self) -> int:
+        return int(self.cache_config.kv_cache_memory_bytes or _KV_CACHE_BYTES)
+
+    def compile_or_warm_up_model(self) -> Any:
+        if not self.model_config.enforce_eager:
+            self.model_runner.capture_model()
+        return worker_base.CompilationTimes(0.0, 0.0)
+
+    def _maybe_get_memory_pool_context(self, tag: str) -> Any:
+        return nullcontext()
+
+    def shutdown(self) -> None:
+        """There is no device memory to give back."""

@@ -1,0 +1,264 @@
+"""What a kernel finds under the name `tl`. One that needs more runs in Triton's interpreter."""
+
+import builtins
+import operator
+from collections.abc import Callable, Iterator
+from functools import reduce
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+
+from mtpcheck._internal.worker.engines.protocol import Array
+from mtpcheck._internal.worker.kernels.triton.memory import Pointer, atomic, load, store
+from mtpcheck._internal.worker.kernels.triton.programs import running
+from mtpcheck._internal.worker.kernels.triton.values import (
+    FLOAT,
+    Block,
+    TooNarrow,
+    aligned,
+    array_of,
+    is_narrowed,
+    numpy_type,
+    operands,
+    same_tail,
+    sizes_of,
+)
+
+_NUMBERS = (bool, int, float)
+_WORD = 0xFFFFFFFF
+
+
+def assigned(value: Any) -> Any:
+    """A number that is given a name is a scalar of the kernel from then on."""
+    return Block(array_of(value)) if isinstance(value, _NUMBERS) else value
+
+
+def _truth(value: Any) -> Any:
+    return Block(value.data.astype(bool)) if type(value) is Block else bool(value)
+
+
+def negation(value: Any) -> Any:
+    return ~_truth(value) if type(value) is Block else not value
+
+
+def junction(is_and: bool, *parts: Callable[[], Any]) -> Any:
+    """`and` and `or` work lane by lane, and only a constant cuts them short."""
+    blocks, value = [], None
+    for part in parts:
+        if type(value := part()) is Block:
+            blocks.append(_truth(value))
+        elif bool(value) != is_and:
+            return value
+    return reduce(operator.and_ if is_and else operator.or_, blocks) if blocks else value
+
+
+def _range(start: Any, end: Any = None, step: Any = 1, *tuning: Any, **hints: Any) -> Iterator[Any]:
+    start, end = (0, start) if end is None else (start, end)
+    first = Block(operands(assigned(start), assigned(end))[0])
+    span, stride = aligned(array_of(end).astype(np.int64) - first.data, array_of(step))
+    for turn in range(Block(np.maximum(-(-span // stride), 0))):
+        yield first + turn * step
+
+
+def _lanes(size: int) -> Array:
+    if size <= 2 * running.lanes:
+        return np.arange(size, dtype=np.int32)
+    lanes = np.arange(running.lanes + 2, dtype=np.int32)
+    lanes[-1] = size - 1
+    return lanes
+
+
+def _arange(start: int, end: int) -> Block:
+    return Block(_lanes(int(end) - int(start))[None] + np.int32(int(start)))
+
+
+def _full(shape: Any, value: Any, dtype: Any) -> Block:
+    sizes = [len(_lanes(int(shape[0])))] if len(shape) == 1 else [int(size) for size in shape]
+    data = value.data if type(value) is Block else np.array([value])
+    ones, data = aligned(np.ones((1, *sizes), bool), data.astype(numpy_type(dtype)))
+    return Block(np.where(ones, data, data))
+
+
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    if type(x) is Pointer:
+        return x if condition else y
+    a, b = operands(x, y)
+    on, a = aligned(array_of(condition), a)
+    return Block(np.where(on, a, aligned(on, b)[1]))
+
+
+def _axes(block: Block, axis: int | None) -> tuple[Array, int]:
+    if axis is None:
+        return block.data.reshape(len(block.data), -1), 1
+    return block.data, axis + 1 if axis >= 0 else axis
+
+
+def _summands(block: Block, dtype: Any) -> Block:
+    data = block.data
+    if is_narrowed(data) and data[:, -2:].any():
+        raise TooNarrow
+    if dtype is not None:
+        return Block(data.astype(numpy_type(dtype)))
+    small = data.dtype.kind != "f" and data.dtype.itemsize < 4
+    return Block(data.astype("i4" if data.dtype.kind == "i" else "u4")) if small else block
+
+
+def _sum(
+    input: Block, axis: int | None = None, keep_dims: bool = False, dtype: Any = None
+) -> Block:
+    data, along = _axes(_summands(input, dtype), axis)
+    return Block(data.sum(along, data.dtype, keepdims=keep_dims))
+
+
+def _cumsum(input: Block, axis: int = 0, reverse: bool = False, dtype: Any = None) -> Block:
+    data, along = _axes(_summands(input, dtype), axis)
+    if reverse:
+        return Block(np.flip(np.flip(data, along).cumsum(along, data.dtype), along))
+    return Block(data.cumsum(along, data.dtype))
+
+
+def _extreme(pick: Any) -> Callable[..., Any]:
+    def extreme(
+        input: Block,
+        axis: int | None = None,
+        return_indices: bool = False,
+        return_indices_tie_break_left: bool = True,
+        keep_dims: bool = False,
+    ) -> Any:
+        data, along = _axes(input, axis)
+        same_tail(data)
+        data = data.astype(np.int32) if data.dtype.kind == "b" else data
+        best = pick.reduce(data, along, keepdims=True)
+        value = Block(best if keep_dims else best.squeeze(along))
+        if not return_indices:
+            return value
+        return value, Block((data == best).argmax(along, keepdims=keep_dims).astype(np.int32))
+
+    return extreme
+
+
+def _place_of(extreme: Callable[..., Any]) -> Callable[..., Any]:
+    def place(input: Block, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> Any:
+        return extreme(input, axis, True, keep_dims=keep_dims)[1]
+
+    return place
+
+
+def _each(function: Callable[[Array], Any]) -> Callable[..., Block]:
+    return lambda x: Block(function(array_of(x)))
+
+
+def _pairwise(function: Callable[[Array, Array], Any]) -> Callable[..., Block]:
+    return lambda x, y: Block(function(*operands(x, y)))
+
+
+def _builtin(plain: Callable[..., Any], pairwise: Callable[..., Block]) -> Callable[..., Any]:
+    return lambda *all: reduce(pairwise, all) if Block in map(type, all) else plain(*all)
+
+
+def _broadcast_to(input: Block, *shape: Any) -> Block:
+    return Block(np.broadcast_arrays(*aligned(input.data, np.empty((1, *sizes_of(shape)))))[0])
+
+
+def _interleave(a: Block, b: Block) -> Block:
+    *front, last = a.shape
+    pairs = np.stack(np.broadcast_arrays(*operands(a, b)), axis=-1)
+    return Block(pairs.reshape(len(pairs), *front, 2 * last))
+
+
+def _dot(a: Block, b: Block, acc: Any = None, **hints: Any) -> Any:
+    product = Block(a.data.astype(FLOAT) @ b.data.astype(FLOAT))
+    return product if acc is None else acc + product
+
+
+def _randint4x(seed: Any, offset: Any, n_rounds: int = 10) -> tuple[Block, ...]:
+    """Philox 4x32, with the counter and the key laid out as Triton's."""
+    key, counter = aligned(array_of(seed).astype(np.uint64), array_of(offset))
+    wide = counter.astype(np.uint64)
+    k0, k1, zero = key & _WORD, key >> 32, wide & 0
+    c0, c1, c2, c3 = wide & _WORD, wide >> 32 if counter.itemsize > 4 else zero, zero, zero
+    for _ in range(n_rounds):
+        a, b = c0 * 0xD2511F53, c2 * 0xCD9E8D57
+        c0, c1, c2, c3 = (b >> 32) ^ c1 ^ k0, b & _WORD, (a >> 32) ^ c3 ^ k1, a & _WORD
+        k0, k1 = (k0 + 0x9E3779B9) & _WORD, (k1 + 0xBB67AE85) & _WORD
+    return tuple(Block(word.astype(np.uint32)) for word in (c0, c1, c2, c3))
+
+
+def _rand(seed: Any, offset: Any, n_rounds: int = 10) -> Block:
+    bits = _randint4x(seed, offset, n_rounds)[0].data.view(np.int32)
+    return Block(np.where(bits < 0, ~bits, bits).astype(FLOAT) * FLOAT.type(4.6566127342e-10))
+
+
+def _static_assert(cond: Any, msg: str = "") -> None:
+    if not cond:
+        raise AssertionError(msg)
+
+
+def _first(value: Any = None, *rest: Any, **hints: Any) -> Any:
+    return value
+
+
+_max, _min = _extreme(np.fmax), _extreme(np.fmin)
+_maximum, _minimum = _pairwise(np.fmax), _pairwise(np.fmin)
+_MATH = {
+    **{
+        name: _each(getattr(np, name))
+        for name in ("abs", "ceil", "exp", "exp2", "floor", "log", "log1p", "log2", "sqrt", "tanh")
+    },
+    "sigmoid": _each(lambda x: 1 / (1 + np.exp(-x))),
+    "div_rn": _pairwise(np.divide),
+}
+#: What `triton.language.extra.libdevice` and `tl.math` stand for.
+MATH = SimpleNamespace(**_MATH)
+BUILTINS = {
+    "range": _range,
+    "max": _builtin(builtins.max, _maximum),
+    "min": _builtin(builtins.min, _minimum),
+}
+LANGUAGE = SimpleNamespace(
+    **{name: kind for name, kind in vars(tl).items() if isinstance(kind, tl.dtype)},
+    **_MATH,
+    **dict.fromkeys(
+        ("assume", "constexpr", "debug_barrier", "max_contiguous", "multiple_of"), _first
+    ),
+    math=MATH,
+    pointer_type=tl.pointer_type,
+    program_id=lambda axis: Block(running.ids[axis]),
+    num_programs=lambda axis: assigned(running.grid[axis]),
+    range=_range,
+    static_range=range,
+    static_assert=_static_assert,
+    load=load,
+    store=store,
+    atomic_add=atomic(operator.add),
+    atomic_or=atomic(operator.or_),
+    atomic_max=atomic(builtins.max),
+    atomic_min=atomic(builtins.min),
+    arange=_arange,
+    full=_full,
+    zeros=lambda shape, dtype: _full(shape, 0, dtype),
+    zeros_like=_each(np.zeros_like),
+    cast=lambda input, dtype, **how: assigned(input).to(dtype, **how),
+    where=_where,
+    maximum=_maximum,
+    minimum=_minimum,
+    clamp=lambda x, min, max: _minimum(_maximum(x, min), max),
+    cdiv=lambda x, div: (x + div - 1) // div,
+    add=lambda x, y, **hints: assigned(x) + y,
+    mul=lambda x, y, **hints: assigned(x) * y,
+    sum=_sum,
+    cumsum=_cumsum,
+    max=_max,
+    min=_min,
+    argmax=_place_of(_max),
+    argmin=_place_of(_min),
+    reshape=Block.reshape,
+    broadcast_to=_broadcast_to,
+    interleave=_interleave,
+    dot=_dot,
+    rand=_rand,
+    randint=lambda *words: _randint4x(*words)[0],
+    randint4x=_randint4x,
+)

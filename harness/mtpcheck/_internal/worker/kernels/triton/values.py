@@ -1,0 +1,235 @@
+"""A kernel's scalars and blocks, with Triton's rules for types."""
+
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+
+from mtpcheck._internal.worker.engines.protocol import Array
+from mtpcheck._internal.worker.kernels.triton.programs import running
+
+_NAMES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+TRITON_TYPES = {
+    np.dtype(name): getattr(tl, name) for name in (*_NAMES, "float16", "float32", "float64")
+} | {np.dtype(bool): tl.int1}
+_NUMPY_TYPES = {kind.name: dtype for dtype, kind in TRITON_TYPES.items()}
+_NUMPY_TYPES["bf16"] = FLOAT = np.dtype("float32")  # rounded where it is cast or stored
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2}
+
+
+class Diverged(BaseException):
+    """Programs disagree on a branch or a loop's length. `keys` has each program's answer."""
+
+    def __init__(self, keys: Array) -> None:
+        self.keys = keys
+
+
+class TooNarrow(BaseException):
+    """The lanes that were left out of a block matter."""
+
+
+def is_narrowed(data: Array) -> bool:
+    """A narrowed block has its first 2^k + 1 lanes and its last. Any other has 2^k lanes."""
+    return data.ndim == 2 and data.shape[1] & (data.shape[1] - 1) != 0
+
+
+def same_tail(data: Array) -> None:
+    """The lanes that are left out lie between the last two, and must be like both."""
+    if is_narrowed(data) and data[:, -1].tobytes() != data[:, -2].tobytes():
+        raise TooNarrow
+
+
+def sizes_of(shape: tuple[Any, ...]) -> tuple[int, ...]:
+    """A shape that is given as several arguments or as one."""
+    return tuple(map(int, shape[0] if isinstance(shape[0], tuple | list) else shape))
+
+
+def numpy_type(kind: Any) -> np.dtype[Any]:
+    return _NUMPY_TYPES[kind.name]
+
+
+def to_bfloat16(data: Array) -> Array:
+    bits = data.astype(FLOAT).view(np.uint32)
+    rounded: Array = ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16)
+    return rounded
+
+
+def from_bfloat16(bits: Array) -> Array:
+    return (bits.astype(np.uint32) << 16).view(FLOAT)
+
+
+def array_of(value: Any) -> Array:
+    """A block's data, or that of a Python number with the type that Triton gives it."""
+    if type(value) is Block:
+        return value.data
+    if isinstance(value, bool):
+        return np.array([value])
+    if isinstance(value, float):
+        return np.array([value], FLOAT if abs(value) < 3.4e38 or np.isinf(value) else np.float64)
+    value = operator.index(value)
+    if value < 2**32:
+        return np.array([value], "i8" if value < -(2**31) else "i4" if value < 2**31 else "u4")
+    return np.array([value], "i8" if value < 2**63 else "u8")
+
+
+def aligned(first: Array, second: Array) -> tuple[Array, Array]:
+    """With as many axes each, so that they broadcast. Axis 0 is the program."""
+    missing = first.ndim - second.ndim
+    if missing > 0:
+        return first, second[(slice(None), *(None,) * missing)]
+    return first[(slice(None), *(None,) * -missing)], second
+
+
+@cache
+def _common_type(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
+    return max(first, second, key=lambda t: (_KINDS[t.kind], t.itemsize, t.kind == "u"))
+
+
+def operands(left: Any, right: Any) -> tuple[Array, Array]:
+    """Both in their common type. A Python number takes a block's type, if that is of its kind."""
+    a = left.data if type(left) is Block else array_of(left)
+    b = right.data if type(right) is Block else array_of(right)
+    if a.dtype != b.dtype:
+        common = _common_type(a.dtype, b.dtype)
+        if (type(left) is Block) != (type(right) is Block):
+            own = a.dtype if type(left) is Block else b.dtype
+            common = own if _KINDS[own.kind] == _KINDS[common.kind] else common
+        if common.kind == "f":  # a number is rounded once, to the type that it ends in
+            a = a if type(left) is Block else np.array([left], common)
+            b = b if type(right) is Block else np.array([right], common)
+        a, b = a.astype(common, copy=False), b.astype(common, copy=False)
+    return (a, b) if a.ndim == b.ndim else aligned(a, b)
+
+
+def _divide(a: Array, b: Array) -> Any:
+    return (
+        a / b if a.dtype.itemsize > 2 and a.dtype.kind == "f" else a.astype(FLOAT) / b.astype(FLOAT)
+    )
+
+
+def _quotient(a: Array, b: Array) -> Any:
+    return (a - np.fmod(a, b)) // b  # towards zero, as in C
+
+
+def _periodic(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    """Of integers that rise along a block, two results say nothing of those between them."""
+
+    def checked(a: Array, b: Array) -> Any:
+        if a.dtype.kind in "iu":
+            same_tail(a)
+            same_tail(b)
+        return function(a, b)
+
+    return checked
+
+
+def _binary(function: Callable[[Array, Array], Any]) -> tuple[Any, Any]:
+    def forward(self: "Block", other: Any) -> Any:
+        if type(other) is Block:
+            a, b = self.data, other.data
+            if a.dtype is b.dtype and a.ndim == b.ndim:
+                return Block(function(a, b))
+        elif not isinstance(other, int | float | np.integer):
+            return NotImplemented  # a pointer
+        return Block(function(*operands(self, other)))
+
+    return forward, lambda self, other: Block(function(*operands(other, self)))
+
+
+def _comparison(function: Callable[[Array, Array], Any]) -> Any:
+    def compare(self: "Block", other: Any) -> Any:
+        if other is None:
+            return NotImplemented
+        a, b = operands(self, other)
+        result = function(a, b)
+        if is_narrowed(result):
+            same_tail(result)
+            if function in (operator.eq, operator.ne):  # the match may lie among the missing lanes
+                same_tail(a < b)
+        return Block(result)
+
+    return compare
+
+
+class Block:
+    """`data` is [programs, *shape], or [1, *shape] if all programs have the same."""
+
+    __slots__ = ("data",)
+    __array_ufunc__ = None
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+
+    @property
+    def dtype(self) -> Any:
+        return TRITON_TYPES[self.data.dtype]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if is_narrowed(self.data):
+            raise TooNarrow
+        return self.data.shape[1:]
+
+    def to(self, dtype: Any, fp_downcast_rounding: None = None, bitcast: bool = False) -> Any:
+        if dtype.is_ptr():
+            from mtpcheck._internal.worker.kernels.triton.memory import pointer_at
+
+            return pointer_at(int(self), dtype.element_ty)
+        if bitcast:
+            return Block(self.data.view(numpy_type(dtype)))
+        if dtype.name == "bf16":
+            return Block(from_bfloat16(to_bfloat16(self.data)))
+        return Block(self.data.astype(numpy_type(dtype), copy=False))
+
+    def reshape(self, *shape: Any, can_reorder: bool = False) -> "Block":
+        if is_narrowed(self.data):
+            raise TooNarrow
+        data, lanes = self.data.reshape(len(self.data), *sizes_of(shape)), running.lanes
+        wide = data.ndim == 2 and data.shape[1] > 2 * lanes
+        return Block(
+            data[:, : lanes + 2] if wide and (data[:, lanes:] == data[:, -1:]).all() else data
+        )
+
+    def _uniform(self) -> Any:
+        if self.data.ndim > 1:
+            raise TypeError("a block cannot decide a branch")
+        values = self.data.tolist()
+        if values.count(values[0]) != len(values):
+            raise Diverged(self.data)
+        return values[0]
+
+    def __index__(self) -> int:
+        return int(self._uniform())
+
+    def __bool__(self) -> bool:
+        return bool((self if self.data.dtype.kind == "b" else Block(self.data != 0))._uniform())
+
+    def __getitem__(self, index: Any) -> "Block":
+        if is_narrowed(self.data):
+            raise TooNarrow
+        return Block(self.data[(slice(None), *(index if isinstance(index, tuple) else [index]))])
+
+    def __neg__(self) -> "Block":
+        return Block(-self.data)
+
+    def __invert__(self) -> "Block":
+        return Block(~self.data)
+
+    __add__, __radd__ = _binary(operator.add)
+    __sub__, __rsub__ = _binary(operator.sub)
+    __mul__, __rmul__ = _binary(operator.mul)
+    __truediv__, __rtruediv__ = _binary(_divide)
+    __floordiv__, __rfloordiv__ = _binary(_quotient)
+    __mod__, __rmod__ = _binary(_periodic(np.fmod))
+    __and__, __rand__ = _binary(_periodic(operator.and_))
+    __or__, __ror__ = _binary(_periodic(operator.or_))
+    __xor__, __rxor__ = _binary(_periodic(operator.xor))
+    __lshift__, __rlshift__ = _binary(operator.lshift)
+    __rshift__, __rrshift__ = _binary(operator.rshift)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __hash__ = None  # type: ignore[assignment]

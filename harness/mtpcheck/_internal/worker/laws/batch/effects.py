@@ -1,0 +1,61 @@
+"""Where rows stay, a row that is used again may keep what its last request left, unread. So what
+counts is what the next step makes of each request, which must be what it makes of it alone."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.scenarios.batch import CAPACITY, NAMES, Op
+from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver
+from mtpcheck._internal.worker.laws.arrays import show
+from mtpcheck._internal.worker.laws.base import Judgement
+
+
+class Effects:
+    def __init__(self, driver: BatchDriver) -> None:
+        self._driver = driver
+        self._alone = cache(self._run_alone)
+
+    def judge(self, entries: Mapping[str, Op], reused: set[str], judgement: Judgement) -> None:
+        """`entries` has, for each live request, the step that would admit it as it is now.
+        `reused` are those in a row that another had before. The batch is lost afterwards."""
+        rows, together = self._driver.slots(), self._driver.effects()
+        if [rows[request] for request in together] != sorted(rows.values()):
+            judgement.judged.append("mapped rows")
+        judgement.judged += ["reused rows"] * bool(reused)
+        for request, entry in entries.items():
+            alone = self._alone(self._driver.variant, entry)
+            for name, expected in alone.items():
+                got = together.get(request, {}).get(name)
+                if not _agree(expected, got):
+                    judgement.findings.append(_finding(request, name, expected, got))
+                    return
+
+    def _run_alone(self, variant: str, entry: Op) -> Mapping[str, Array]:
+        self._driver.reset(True, CAPACITY)
+        self._driver.enter(replace(entry, phase="prefill"), NAMES.index(entry.request))
+        if entry.phase == "decode":
+            self._driver.advance(entry.request)
+        return self._driver.effects()[entry.request]
+
+
+def _agree(expected: Array, got: Array | None) -> bool:
+    return got is not None and got.shape == expected.shape and np.allclose(got, expected, atol=1e-4)
+
+
+def _finding(request: str, name: str, expected: Array, got: Array | None) -> Finding:
+    message = f"In the next step, request {request}'s '{name}' is not what it gets alone."
+    cells = ""
+    if got is not None and got.shape == expected.shape and got.size > 8:
+        wrong = np.flatnonzero(~np.isclose(got, expected, atol=1e-4))[:4]
+        expected, got, cells = expected.flat[wrong], got.flat[wrong], f" in cells {wrong.tolist()}"
+    fix = "write every field of a row for each new request, and read rows through the step's map"
+    notes = (
+        Note("expected", show(expected) + cells),
+        Note("got", show(got) + cells),
+        Note("fix", fix),
+    )
+    return Finding("batch", "wrong-input", "error", message, subject=name, notes=notes)

@@ -1,0 +1,93 @@
+"""Recovery must give each request's outputs back in the row where the scheduler expects them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.scenarios.batch import MOST_TOKENS, NAMES, Op
+from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, Recovered
+from mtpcheck._internal.worker.laws.arrays import show, to_numpy
+from mtpcheck._internal.worker.laws.base import Judgement, Tree
+from mtpcheck._internal.worker.laws.batch.picture import recovery_picture
+
+_RAGGED = ("logprob_ids", "logprobs", "ranks")
+#: A buffer of fixed size has unused entries at its end, and no fewer entries than rows.
+_SPARE = 2
+
+
+def judge_recovery(
+    driver: BatchDriver, tree: Tree, op: Op, live: list[str], judgement: Judgement
+) -> None:
+    counts = dict(zip(live, op.counts, strict=True))
+    slots, positions = driver.slots(), driver.positions()
+    given = _outputs(slots, driver.rows(), counts, op.logprobs)
+    expected = _outputs(positions, driver.rows(), counts, op.logprobs)
+    moved = any(slots[name] != positions[name] for name in live)
+    while True:
+        try:
+            recovered = driver.recover({name: array.copy() for name, array in given.items()})
+            break
+        except Exception as error:
+            way = driver.step_past(error)
+            notes = [Note("behind it", way)] if way else []
+            judgement.findings.append(tree.crash("batch", error, notes))
+            if way is None:
+                judgement.cut_short = True
+                return
+    judgement.judged += ["recovery"] * moved
+    for output in recovered:
+        judgement.judged.append(output.name)
+        wanted = expected[output.source]
+        actual = np.zeros(0) if output.value is None else to_numpy(output.value)
+        if output.source in _RAGGED and actual.ndim:
+            wanted, actual = wanted[: sum(op.counts)], actual[: sum(op.counts)]
+        if actual.shape != wanted.shape or (actual != wanted).any():
+            judgement.findings.append(_finding(output, wanted, actual, expected, driver, tree))
+
+
+def _outputs(
+    rows: Mapping[str, int], size: int, counts: Mapping[str, int], logprobs: bool
+) -> dict[str, Array]:
+    """A sampler's outputs with each request in the given row. No two values are alike."""
+    tokens = np.full((size, MOST_TOKENS), -1, dtype=np.int64)
+    lengths = np.zeros(size, dtype=np.int32)
+    for name, count in counts.items():
+        first = 10 * (NAMES.index(name) + 1)
+        tokens[rows[name], :count] = first + np.arange(count)
+        lengths[rows[name]] = count
+    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    outputs: dict[str, Array] = {"tokens": tokens, "counts": lengths, "offsets": offsets}
+    if logprobs:
+        flat = np.concatenate([tokens[tokens >= 0], np.arange(max(_SPARE, size - offsets[-1]))])
+        outputs["logprob_ids"] = np.stack([flat, flat + 5], axis=1)
+        outputs["logprobs"] = (-outputs["logprob_ids"] / 8).astype(np.float32)
+        outputs["ranks"] = flat + 1
+    return outputs
+
+
+def _finding(
+    output: Recovered,
+    wanted: Array,
+    actual: Array,
+    expected: Mapping[str, Array],
+    driver: BatchDriver,
+    tree: Tree,
+) -> Finding:
+    rule, fix = "wrong-output", "move its rows by the same order as the other outputs"
+    message = f"After recovery, '{output.name}' is not in the scheduler's order of requests."
+    if output.source == "offsets":
+        rule, fix = "broken-offsets", "compute it again from the recovered counts"
+        message = (
+            f"After recovery, '{output.name}' is not the prefix sum of the token counts "
+            f"{show(expected['counts'])}."
+        )
+    elif output.source in _RAGGED:
+        fix = "it has a row for each token, so move each request's run of rows as one"
+    notes = (Note("expected", show(wanted)), Note("got", show(actual)), Note("fix", fix))
+    path, line = tree.place(driver.recovery)
+    name, counts = output.name, expected["counts"]
+    picture = recovery_picture(name, output.source, wanted, actual, counts, driver.positions())
+    return Finding(
+        "batch", rule, "error", message, path, line, subject=name, notes=notes, picture=picture
+    )

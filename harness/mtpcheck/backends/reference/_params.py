@@ -1,9 +1,0 @@
-"""A scenario's sampling parameters as the reference engine's."""
-
-from mtpcheck.scenarios._params import Params
-from mtpref import SamplingParams
-
-
-def sampling_params(params: Params, max_tokens: int) -> SamplingParams:
-    bias = {entry.token: entry.amount for entry in params.logit_bias}
-    return SamplingParams(**{**vars(params), "logit_bias": bias}, max_tokens=max_tokens)

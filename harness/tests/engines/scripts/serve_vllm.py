@@ -1,0 +1,20 @@
+"""`vllm serve` on the CPU, with mtpcheck's stand-ins. Runs under vLLM's own Python.
+
+Usage: python serve_vllm.py SCRATCH MODEL [ARGUMENT...]
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from mtpcheck._internal.worker.bytecode import keep_within_cache
+from mtpcheck._internal.worker.engines.vllm import host
+
+if __name__ == "__main__":
+    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"  # so that the engine has the stand-ins too
+    keep_within_cache()
+    host.import_on_host(Path(sys.argv[1]))
+    from vllm.entrypoints.cli.main import main
+
+    sys.argv = ["vllm", "serve", *sys.argv[2:]]
+    main()

@@ -1,0 +1,21 @@
+"""A source finding and the crash that it predicts are shown as one bug."""
+
+from dataclasses import replace
+
+from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.model import Finding, Note, Run
+
+CALL = Finding("calls", "missing-argument", "warning", "f() needs 'x'", "b.py", 3, subject="f")
+CRASH = replace(CALL, check="decoding", rule="crash", severity="error", subject="TypeError in g")
+
+
+def test_a_crash_ends_the_doubt_of_a_warning():
+    unsure = replace(CALL, notes=(Note("unsure", "that class may never be the receiver here"),))
+    (bug,) = as_bugs(Run(findings=[unsure, CRASH])).findings
+    assert (bug.check, bug.severity) == ("calls", "error")
+    assert [note.label for note in bug.notes] == ["confirmed"]
+
+
+def test_a_known_call_does_not_swallow_a_new_crash():
+    both = [replace(CALL, notes=(Note("known", "reported"),)), CRASH]
+    assert as_bugs(Run(findings=both)).findings == both
