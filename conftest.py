@@ -15,14 +15,14 @@ from mtpcheck._internal.results.result_file import load_run
 
 @pytest.fixture(scope="session")
 def vllm_python():
-    return environments.vllm_python("0.29.0")
+    return environments.python_for("vllm@0.29.0")
 
 
 @pytest.fixture(scope="session")
 def fastdeploy_at():
     def export(revision):
         try:
-            return sources.fastdeploy_source(revision)
+            return sources.git_source("fastdeploy", revision)
         except UsageError as error:
             pytest.skip(f"not run: {error}")
 
@@ -36,7 +36,7 @@ def fastdeploy_tree(fastdeploy_at):
 
 @pytest.fixture(scope="session")
 def fastdeploy_python(fastdeploy_tree):
-    return environments.fastdeploy_python()
+    return environments.python_for("fastdeploy")
 
 
 @pytest.fixture(scope="session")

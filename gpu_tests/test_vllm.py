@@ -3,7 +3,7 @@
 import pytest
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.environments import vllm_python
+from mtpcheck._internal.install.environments import python_for
 
 pytestmark = pytest.mark.engine
 
@@ -16,7 +16,7 @@ WHOLE_PROMPTS = ("--engine-arg", "long_prefill_token_threshold=0")
 )
 def test_decoding_and_sampling_hold(gpu, checked, release, runner, more):
     try:
-        python = vllm_python(release)
+        python = python_for(f"vllm@{release}")
     except UsageError as error:
         pytest.skip(f"not run: vLLM {release} cannot be installed here: {error}")
     done = checked(

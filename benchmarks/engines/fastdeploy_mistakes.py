@@ -12,10 +12,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from mtpcheck._internal.install.engines import find_engine
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.replay import EngineChoice
-from mtpcheck._internal.search.law_run import ask_judgement, run_law
-from mtpcheck._internal.search.search import StopSearch, key_of
+from mtpcheck._internal.search.judge import Judge
+from mtpcheck._internal.search.law_run import run_law
+from mtpcheck._internal.search.search import StopSearch
+from mtpcheck._internal.search.witnesses import key_of
 from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 COMMIT = "fastdeploy@564c78d78"
@@ -39,7 +41,7 @@ def telling_scenarios(law, log):
             raise StopSearch("explored")
         explored.update(search.judgements)
 
-    with Worker(find_engine(EngineChoice(COMMIT)), log, timeout=600) as worker:
+    with WorkerPool(find_engine(EngineChoice(COMMIT)), log, timeout=600) as worker:
         run_law(worker, law, "ci", 0, stop_before_shrinking)
     known = {scenario: {*map(key_of, j.findings)} for scenario, j in explored.items()}
     return {scenario: keys for scenario, keys in known.items() if law == "batch" or not keys}
@@ -48,9 +50,9 @@ def telling_scenarios(law, log):
 def first_finding(engine, laws, log):
     for law in laws:
         scenarios = telling_scenarios(law, log)
-        with Worker(engine, log, timeout=600) as worker:
+        with WorkerPool(engine, log, timeout=600) as worker:
             for number, scenario in enumerate(scenarios, 1):
-                findings = ask_judgement(worker, law, scenario).findings
+                findings = Judge(worker, law).judge(scenario).findings
                 for finding in (f for f in findings if key_of(f) not in scenarios[scenario]):
                     return finding, f"{law}/{finding.rule} in case {number} of {len(scenarios)}"
     return None, "MISSED"

@@ -11,7 +11,7 @@ import tomllib
 from pathlib import Path
 
 from mtpcheck._internal.install.engines import find_engine
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.search.law_run import run_law
 from mtpcheck._internal.search.search import StopSearch
@@ -38,7 +38,7 @@ def first_finding(engine, laws, log):
                     found.append((finding, len(search.judgements)))
                     raise StopSearch("found")
 
-    with Worker(engine, log, timeout=600) as worker:
+    with WorkerPool(engine, log, timeout=600) as worker:
         for law in laws:
             result, _ = run_law(worker, law, "ci", 0, stop_at_a_finding)
             if found:

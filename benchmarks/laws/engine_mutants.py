@@ -41,11 +41,12 @@ TARGETS = {
 
 
 def main():
-    from mtpcheck._internal.install.engines import find_engine
-    from mtpcheck._internal.results.replay import EngineChoice
     from mtpcheck._internal.search.plans.sources import SOURCES
+
+    from mtpcheck._internal.install.engines import find_engine
+    from mtpcheck._internal.results.judgement import Judgement
+    from mtpcheck._internal.results.replay import EngineChoice
     from mtpcheck._internal.search.search import Search
-    from mtpcheck._internal.worker.laws.base import Judgement
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", help="such as vllm@0.29.0 or fastdeploy@564c78d78")

@@ -27,7 +27,7 @@ def main():
     parser.add_argument("--only", type=int, nargs="+", help="the mutants with these numbers")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, open_bench(Path(scratch, "log")) as bench:
-        sources = {name: (bench.worker.engine.package / name).read_text() for name in FILES}
+        sources = {name: (bench.pool.engine.package / name).read_text() for name in FILES}
         mutants = [(name, one) for name in FILES for one in operator_mutants(sources[name])]
         order = random.Random(0).sample(range(len(mutants)), len(mutants))
         numbers, caught, excused = args.only or order[: args.sample], 0, 0

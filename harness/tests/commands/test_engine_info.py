@@ -5,9 +5,10 @@ import subprocess
 import pytest
 
 from mtpcheck._internal.commands.engine_info import describe, web_address
-from mtpcheck._internal.install.engines import KINDS, Engine
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.engines import Engine
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.replay import EngineChoice
+from mtpcheck._internal.worker.engines.registry import ENGINES
 
 
 @pytest.mark.parametrize(
@@ -31,8 +32,8 @@ def test_only_a_tracked_package_has_the_commit_of_the_checkout_around_it(tmp_pat
         return subprocess.check_output([*command, *words], text=True).strip()
 
     def origin(folder):
-        engine = Engine(KINDS["vllm"], tmp_path / folder / "vllm", "python", EngineChoice(folder))
-        return describe(Worker(engine, tmp_path / "worker.log"))
+        engine = Engine(ENGINES["vllm"], tmp_path / folder / "vllm", "python", EngineChoice(folder))
+        return describe(WorkerPool(engine, tmp_path / "worker.log"))
 
     for name in ("src/vllm/__init__.py", "src/vllm/a.py", "env/vllm/__init__.py"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

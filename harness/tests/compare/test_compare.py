@@ -11,7 +11,7 @@ from mtpcheck._internal.compare.greedy import Tally
 from mtpcheck._internal.compare.judge import judge
 from mtpcheck._internal.compare.noise import Noise
 from mtpcheck._internal.compare.side import Answer
-from mtpcheck._internal.worker.engines.generation import Logprob, Output, Turn
+from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep
 from mtpcheck_testkit.scratch import ONE_IN_A_HUNDRED
 
 FLOAT32, BFLOAT16 = Noise(1e-6, 1e-3, 1e-3), Noise(0.03, 0.12, 0.5)
@@ -69,7 +69,7 @@ def test_a_logprob_that_is_not_a_number_is_a_difference():
 
 @pytest.mark.parametrize(("lead", "expected"), [(1e-5, []), (0.5, ["other-draft"])])
 def test_drafts_may_part_at_a_near_tie_only(lead, expected):
-    sides = [answer(1, 0.5, [Turn("A", [], 0, [7], [draft])]) for draft in (4, 9)]
+    sides = [answer(1, 0.5, [RequestStep("A", [], 0, [7], [draft])]) for draft in (4, 9)]
     walk = walk_tokens(pair := paired(*sides))
     walk_drafts(pair, walk, lambda tokens, drafts: lead)
     assert rules(walk) == expected

@@ -2,9 +2,9 @@ import pytest
 
 from mtpcheck._internal.commands.replay import outcome, scenario_of
 from mtpcheck._internal.install.engines import find_engine
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.replay import EngineChoice, load_replay
-from mtpcheck._internal.search.law_run import ask_judgement
+from mtpcheck._internal.search.judge import Judge
 from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 
@@ -28,10 +28,10 @@ def replay_all(tmp_path_factory):
     def replay(files, root, python):
         engine = find_engine(EngineChoice(str(root), str(python)))
         verdicts = []
-        with Worker(engine, tmp_path_factory.mktemp("log") / "worker.log") as worker:
+        with WorkerPool(engine, tmp_path_factory.mktemp("log") / "worker.log") as worker:
             for stored in map(load_replay, files):
                 scenario = scenario_of(stored)
-                judgement = ask_judgement(worker, stored.finding.check, scenario)
+                judgement = Judge(worker, stored.finding.check).judge(scenario)
                 verdicts.append(outcome(stored.finding, scenario, judgement).run.checks[0].verdict)
         return verdicts
 

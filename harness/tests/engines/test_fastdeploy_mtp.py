@@ -8,11 +8,11 @@ import pytest
 
 from mtpcheck._internal.commands.replay import outcome, scenario_of
 from mtpcheck._internal.install.engines import find_engine
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.confirmed import as_bugs
 from mtpcheck._internal.results.replay import EngineChoice, load_replay
-from mtpcheck._internal.search.law_run import ask_judgement, ask_reach
-from mtpcheck._internal.search.plans.sources import SOURCES
+from mtpcheck._internal.search.judge import Judge
+from mtpcheck._internal.search.plans.registry import plan_law
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.verdict import verdict_of
 from mtpcheck._internal.static.scan import scan
@@ -32,7 +32,7 @@ def after(word, old, new):
 
 
 def planned(worker, law):
-    return SOURCES[law].planned(ask_reach(worker, law).choices, 1, 0)
+    return plan_law(law, worker.describe(law).capabilities, 1, 0).planned
 
 
 def with_only(scenarios, *features):
@@ -44,7 +44,9 @@ def started(fastdeploy_python, tmp_path_factory):
     @contextmanager
     def start(root, **args):
         engine = find_engine(EngineChoice(str(root), str(fastdeploy_python), args=args))
-        with Worker(engine, tmp_path_factory.mktemp("log") / "worker.log", timeout=300) as worker:
+        with WorkerPool(
+            engine, tmp_path_factory.mktemp("log") / "worker.log", timeout=300
+        ) as worker:
             yield worker
 
     return start
@@ -61,9 +63,11 @@ def seen(started, fastdeploy_tree):
             "sampling": [with_only(sampling, name) for name in ("top_p", "min_p")],
         }
         seen = {
-            law: {s: ask_judgement(worker, law, s) for s in some} for law, some in scenarios.items()
+            law: {s: Judge(worker, law).judge(s) for s in some} for law, some in scenarios.items()
         }
-        seen["notes"] = ask_reach(worker, "sampling").notes + ask_reach(worker, "decoding").notes
+        seen["notes"] = (
+            worker.describe("sampling").coverage.notes + worker.describe("decoding").coverage.notes
+        )
         descriptors = Path(f"/proc/{worker.start()._child.pid}/fd")
         seen["open"] = [str(path.readlink()) for path in descriptors.glob("*")]
     return seen
@@ -81,7 +85,7 @@ def sound(seen, law):
 
 
 def first_finding(worker, law, scenarios):
-    return next(f for s in scenarios for f in ask_judgement(worker, law, s).findings)
+    return next(f for s in scenarios for f in Judge(worker, law).judge(s).findings)
 
 
 def test_the_call_that_lacks_an_argument_is_a_real_type_error(crash):
@@ -160,11 +164,11 @@ def test_a_lossy_strategy_is_measured_and_a_changed_kernel_withholds_the_pass(
         file.write("int changed;\n")
     (scenario,) = sound(seen, "sampling")
     with started(root, verify_strategy="topp") as worker:
-        search = Search(lambda scenario: ask_judgement(worker, "sampling", scenario))
+        search = Search(lambda scenario: Judge(worker, "sampling").judge(scenario))
         assert not search._findings(scenario)
-        result = verdict_of("sampling", search, ask_reach(worker, "sampling"), 1, None)
+        result = verdict_of("sampling", search, worker.describe("sampling").coverage, None, None)
         stored = load_replay(FINDINGS / "stop-before-min-tokens.json")
-        judgement = ask_judgement(worker, "decoding", scenario_of(stored))
+        judgement = Judge(worker, "decoding").judge(scenario_of(stored))
     assert [finding.severity for finding in judgement.findings] == ["warning"]
     assert outcome(stored.finding, scenario_of(stored), judgement).run.exit_status() == 3
     assert result.verdict == "inconclusive"

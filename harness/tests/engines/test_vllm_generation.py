@@ -10,13 +10,14 @@ import pytest
 
 from mtpcheck._internal.install.checkpoints import tiny_checkpoint
 from mtpcheck._internal.install.engines import find_engine
-from mtpcheck._internal.install.worker_process import RefusedError, Worker
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.scenarios.batch import BatchScenario, Op
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.scenarios.sampling import SamplingScenario
-from mtpcheck._internal.search.law_run import ask_judgement
+from mtpcheck._internal.search.judge import Judge
 
 pytestmark = pytest.mark.engine
 
@@ -47,16 +48,16 @@ REUSED_ROW = BatchScenario(
 
 def worker_for(engine, python, folder, **args):
     choice = EngineChoice(str(engine), str(python), args=args)
-    return Worker(find_engine(choice), folder / "worker.log", timeout=300)
+    return WorkerPool(find_engine(choice), folder / "worker.log", timeout=300)
 
 
 def rules(worker, law, scenario):
-    return [finding.rule for finding in ask_judgement(worker, law, scenario).findings]
+    return [finding.rule for finding in Judge(worker, law).judge(scenario).findings]
 
 
 def features_not_in_effect(worker, scenario):
     """Of a scenario that must pass, as must one of sampling."""
-    judgement = ask_judgement(worker, "decoding", scenario)
+    judgement = Judge(worker, "decoding").judge(scenario)
     assert judgement.findings == []
     assert {"an accepted draft", "a rejected draft"} <= set(judgement.judged)
     assert rules(worker, "sampling", SAMPLED) == []
@@ -106,7 +107,7 @@ def test_mistakes_are_caught_and_a_want_of_a_gpu_is_none(scratch_copy, vllm_pyth
         assert rules(worker, "sampling", SAMPLED) == ["biased"]
         assert rules(worker, "batch", REUSED_ROW) == ["wrong-input"]
         with pytest.raises(RefusedError, match="needs more of a GPU"):
-            ask_judgement(worker, "sampling", replace(SAMPLED, variant="block verification"))
+            Judge(worker, "sampling").judge(replace(SAMPLED, variant="block verification"))
 
 
 def test_the_stand_ins_agree_with_the_kernels_in_tritons_interpreter(vllm_python, tmp_path):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from mtpcheck._internal.search.laws import LAWS
 
 from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest, threshold
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.search.laws import LAWS, MOST_SAMPLING_CASES
+from mtpcheck._internal.scenarios.sampling import MOST_SAMPLING_CASES
 from mtpcheck._internal.search.plans.sampling import planned_sampling
 from mtpcheck._internal.worker.laws.distribution import adjust, probabilities
 

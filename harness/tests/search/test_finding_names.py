@@ -6,11 +6,12 @@ from dataclasses import asdict
 import pytest
 from hypothesis.database import InMemoryExampleDatabase
 
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.scenarios.capabilities import Capabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
-from mtpcheck._internal.search.example_database import Memory
+from mtpcheck._internal.search.example_database import ExampleStore
 from mtpcheck._internal.search.search import Search
-from mtpcheck._internal.worker.laws.base import Judgement
 
 
 def case(length, **settings):
@@ -36,7 +37,7 @@ def database():
 @pytest.fixture
 def night(database):
     def run(judge, *scenarios, shrink=True):
-        search, memory = Search(judge), Memory(database, "decoding", "engine")
+        search, memory = Search(judge), ExampleStore(database, "decoding", "engine", Capabilities())
         memory.recall(search)
         search.play(scenarios)
         if shrink:

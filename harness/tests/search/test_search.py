@@ -2,11 +2,11 @@
 
 import pytest
 
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.search.search import Search
-from mtpcheck._internal.worker.laws.base import Judgement
 
 BUSY = DecodingScenario(
     Settings(drafts=2, preemption=True, reorder=True),

@@ -2,10 +2,10 @@
 
 import pytest
 
+from mtpcheck._internal.results.judgement import downgrade
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.worker.engines.fastdeploy.host import _Refusal
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
-from mtpcheck._internal.worker.laws.base import in_doubt
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from mtpcheck._internal.worker.laws.base import in_doubt
     ],
 )
 def test_after_a_kernel_has_changed_only_a_broken_call_is_sure(rule, subject, severity):
-    assert in_doubt(Finding("decoding", rule, "error", "", subject=subject)).severity == severity
+    assert downgrade(Finding("decoding", rule, "error", "", subject=subject)).severity == severity
 
 
 def test_a_number_from_an_absent_triton_is_refused_and_no_type_error():

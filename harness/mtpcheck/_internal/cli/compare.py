@@ -13,7 +13,7 @@ from mtpcheck._internal.cli.engine_options import (
 )
 from mtpcheck._internal.cli.options import Commands
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.worker.engines.server.address import is_url
+from mtpcheck._internal.install.names import need_of_python
 
 _EXAMPLES = """examples:
   mtpcheck compare reference vllm@0.29.0
@@ -87,12 +87,5 @@ def _pythons(args: argparse.Namespace) -> list[str | None]:
     if len(args.python) == 2:
         return list(args.python)
     python = args.python[0] if args.python else None
-    needs = [_need_of_python(name) for name in args.engines]
+    needs = [need_of_python(name) for name in args.engines]
     return [python if need == max(needs) else None for need in needs]
-
-
-def _need_of_python(engine: str) -> int:
-    """The reference, a server and a release of vLLM need none. FastDeploy@COMMIT has a default."""
-    if engine == "reference" or engine.startswith("vllm@") or is_url(engine):
-        return 0
-    return 1 if engine.startswith("fastdeploy@") else 2

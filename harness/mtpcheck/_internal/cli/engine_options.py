@@ -53,6 +53,22 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs",
+        type=job_count,
+        metavar="N",
+        help="scenarios to run at once on a CPU, at most one on each core; it does not change the "
+        "result (default: up to 4, or 1 with --model)",
+    )
+
+
+def job_count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of jobs, such as 1 or 4")
+    return int(text)
+
+
 def setting(text: str) -> tuple[str, Any]:
     """The type of `K=V`. The value is JSON where it reads as JSON, and otherwise a string."""
     name, equals, value = text.partition("=")

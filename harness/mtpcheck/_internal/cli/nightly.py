@@ -7,6 +7,7 @@ from pathlib import Path
 from mtpcheck._internal.cli.engine_options import (
     MODEL_HELP,
     PROFILES,
+    add_jobs,
     add_out,
     add_timeout,
     minutes,
@@ -57,6 +58,7 @@ def register(commands: Commands) -> None:
     add("--seed", type=int, metavar="N", help="default: another each night")
     add_out(parser)
     add_timeout(parser)
+    add_jobs(parser)
     parser.set_defaults(execute=_execute)
 
 
@@ -71,7 +73,15 @@ def _execute(args: argparse.Namespace) -> int:
         choice=EngineChoice(model=args.model, args=dict(args.engine_arg)),
         engines=args.engines,
         pythons=args.python,
-        plan=Plan(args.checks, args.profile, seed, args.allow_skip, args.timeout, args.baseline),
+        plan=Plan(
+            args.checks,
+            args.profile,
+            seed,
+            args.allow_skip,
+            args.timeout,
+            args.baseline,
+            jobs=args.jobs,
+        ),
         minutes=args.budget,
         history=args.history,
         tests=args.tests,

@@ -37,6 +37,7 @@ def register(commands: Commands) -> None:
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck._internal.commands.replay import replay_on, with_other_side
     from mtpcheck._internal.install.engines import find_engine
+    from mtpcheck._internal.install.names import on_other_engine
     from mtpcheck._internal.report.progress import Progress
     from mtpcheck._internal.report.terminal import render_replay
     from mtpcheck._internal.results.replay import load_replay
@@ -46,7 +47,7 @@ def _execute(args: argparse.Namespace) -> int:
     replay = with_other_side(replay, args.against)  # it refuses a bad file before any set-up
     if is_url(replay.found_on.engine) and not args.engine:
         raise UsageError("the file is about a server; give its URL, as it will be sent your key")
-    choice = replay.found_on.elsewhere(args.engine, args.python)
+    choice = on_other_engine(replay.found_on, args.engine, args.python)
     replayed = replay_on(find_engine(choice), replay, args.timeout, Progress())
     print(render_replay(replay.finding, replayed.run, replayed.others))
     return replayed.run.exit_status()

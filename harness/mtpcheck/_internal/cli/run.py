@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mtpcheck._internal.cli.engine_options import (
     add_engine,
+    add_jobs,
     add_out,
     add_search,
     add_timeout,
@@ -40,6 +41,7 @@ def register(commands: Commands) -> None:
     add_search(parser)
     add_out(parser)
     add_timeout(parser)
+    add_jobs(parser)
     parser.set_defaults(execute=_execute)
 
 
@@ -59,6 +61,7 @@ def _execute(args: argparse.Namespace) -> int:
         args.timeout,
         args.baseline,
         args.update_baseline,
+        jobs=args.jobs,
     )
     engine, folder = find_engine(engine_choice(args)), RunFolder(args.out)
     run = run_engine(engine, plan, folder, Progress())

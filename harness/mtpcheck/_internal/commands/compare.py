@@ -10,10 +10,11 @@ from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.compare.comparison import Comparison, Workload
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.model import Finding, Run
 from mtpcheck._internal.results.replay import EngineChoice, Replay, dump_replay
+from mtpcheck._internal.worker.engines.reference.spec import DRAFTING_ARGUMENTS, REFERENCE
 from mtpcheck._internal.worker.engines.server.address import check_keys
 
 
@@ -32,19 +33,18 @@ class CompareScenario:
 
 def compares_with_reference(engine: Engine) -> bool:
     """Whether the reference engine can be given this engine's weights."""
-    own = engine.kind.name == "reference" or engine.kind.needs_checkpoint
-    return "decoding" in engine.kind.laws and (own or engine.choice.model is not None)
+    own = engine.is_reference or engine.spec.needs_checkpoint
+    return "decoding" in engine.spec.laws and (own or engine.choice.model is not None)
 
 
 def reference_for(engine: Engine) -> Engine:
     """The reference on the same weights. For the reference itself, with speculation off."""
     if not compares_with_reference(engine):
-        raise UsageError(f"to compare {engine.kind.name} with the reference, give its --model")
+        raise UsageError(f"to compare {engine.spec.name} with the reference, give its --model")
     choice = EngineChoice(model=engine.checkpoint)
-    if engine.kind.name != "reference":
+    if not engine.is_reference:
         return find_engine(choice)
-    drafting = ("num_mtp_layers", "mask_first_embedding", "feed_normed_state")
-    args = {name: value for name, value in engine.choice.args.items() if name in drafting}
+    args = {name: value for name, value in engine.choice.args.items() if name in DRAFTING_ARGUMENTS}
     reference = find_engine(replace(choice, args=args))
     if reference.package != engine.package:
         return reference
@@ -53,10 +53,9 @@ def reference_for(engine: Engine) -> Engine:
 
 def on_one_model(left: Engine, right: Engine) -> tuple[Engine, Engine]:
     """With no --model, an engine that has a model of its own gets the other one's."""
-    kinds = {left.kind.name, right.kind.name}
-    if left.choice.model or len(kinds) == 1:
+    if left.choice.model or left.spec.name == right.spec.name:
         return left, right
-    if "server" in kinds or left.kind.plugin or right.kind.plugin:
+    if left.url or right.url or left.spec.plugin or right.spec.plugin:
         raise UsageError("give --model, so that both engines have the same weights")
     model = left.checkpoint or right.checkpoint
 
@@ -82,13 +81,11 @@ def compare_engines(
     if left.url and right.url:
         check_keys(left.choice, right.choice)
     # The engine in question goes first. That is the right one, unless it is the reference.
-    by_kind = right.kind.name == "reference" != left.kind.name
-    if not by_kind and right.choice.engine != "reference":
+    by_kind = right.is_reference and not left.is_reference
+    if not by_kind and right.choice.engine != REFERENCE.name:
         left, right, names = right, left, ("right", "left")
-    workers: list[Worker] = []
-    comparison = Comparison(
-        workload, _opener(folder.log, timeout, progress, workers), progress.stage
-    )
+    pools: list[WorkerPool] = []
+    comparison = Comparison(workload, _opener(folder.log, timeout, progress, pools), progress.stage)
     run = Run([comparison.result], seed=workload.seed, interrupted=True)
     run.started = datetime.now(UTC).isoformat(timespec="seconds")
     folder.save(run)
@@ -100,8 +97,8 @@ def compare_engines(
     finally:
         progress.clear()
         run.checks = [comparison.result]
-        if workers:  # two comparisons of one engine are the same only with the same other side
-            info = describe(workers[0])
+        if pools:  # two comparisons of one engine are the same only with the same other side
+            info = describe(pools[0])
             settings = (f"{name}={value}" for name, value in sorted(right.choice.args.items()))
             against = " ".join([f"against={right.choice.engine}", *settings])
             run.engine = replace(info, args=(*info.args, against))
@@ -142,10 +139,10 @@ def replay_comparison(
 
 
 def _opener(
-    log: Path, timeout: float, progress: Progress, opened: list[Worker]
-) -> Callable[[Engine], Worker]:
-    def open_worker(engine: Engine) -> Worker:
-        opened.append(Worker(engine, log, timeout, progress.tick))
+    log: Path, timeout: float, progress: Progress, opened: list[WorkerPool]
+) -> Callable[[Engine], WorkerPool]:
+    def open_pool(engine: Engine) -> WorkerPool:
+        opened.append(WorkerPool(engine, log, timeout, progress.tick))
         return opened[-1]
 
-    return open_worker
+    return open_pool

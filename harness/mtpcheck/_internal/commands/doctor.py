@@ -10,10 +10,11 @@ from mtpcheck._internal.commands.compare import reference_for
 from mtpcheck._internal.commands.engine_info import describe
 from mtpcheck._internal.commands.run import Plan, checks_of
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_process import RefusedError, Worker
+from mtpcheck._internal.install.environments import setup_name
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, EngineInfo, Note
-from mtpcheck._internal.search.law_run import ask_reach
 
 _MISSING = re.compile(r"No module named '(\w+)")
 
@@ -33,25 +34,26 @@ def examine(
     applies, found = checks_of(engine, Plan()), {}
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "worker.log")
-        with Worker(engine, log, timeout, progress.tick) as worker:
-            for law in engine.kind.laws:
+        with WorkerPool(engine, log, timeout, progress.tick, preload=engine.spec.laws) as pool:
+            for law in engine.spec.laws:
                 progress.stage(f"setting up {law}")
-                found[law] = _ready(worker, law, law)
+                found[law] = _ready(pool, law, law)
+                pool.release(law)
         if "compare" in applies and found["decoding"].problem:
             found["compare"] = Readiness("compare", True, "it needs what decoding needs")
         elif "compare" in applies:
-            with Worker(reference_for(engine), log, timeout, progress.tick) as reference:
+            with WorkerPool(reference_for(engine), log, timeout, progress.tick) as reference:
                 problem = _ready(reference, "decoding", "compare").problem
             found["compare"] = Readiness("compare", True, problem and f"the reference: {problem}")
     progress.clear()
-    return describe(worker), [found.get(c) or _plain(c, c in applies, engine) for c in CHECKS]
+    return describe(pool), [found.get(c) or _plain(c, c in applies, engine) for c in CHECKS]
 
 
-def _ready(worker: Worker, law: str, check: str) -> Readiness:
+def _ready(pool: WorkerPool, law: str, check: str) -> Readiness:
     try:
-        notes = ask_reach(worker, law).notes
+        notes = pool.describe(law).coverage.notes
     except RefusedError as error:
-        return Readiness(check, True, str(error), list(_advice(str(error), worker.engine)))
+        return Readiness(check, True, str(error), list(_advice(str(error), pool.engine)))
     return Readiness(check, True, notes=[note for note in notes if note.label == "out of reach"])
 
 
@@ -67,6 +69,6 @@ def _plain(check: str, applies: bool, engine: Engine) -> Readiness:
 def _advice(problem: str, engine: Engine) -> Iterator[Note]:
     if missing := _MISSING.search(problem):
         yield Note("install", f"the package that has '{missing[1]}', for {engine.python}")
-        name = {"vllm": "vllm@RELEASE", "fastdeploy": "fastdeploy"}.get(engine.kind.name)
-        if name:
+        if engine.spec.installation:
+            name = setup_name(engine.spec)
             yield Note("or", f'use a ready environment: --python "$(mtpcheck setup {name})"')

@@ -7,13 +7,11 @@ from pathlib import Path
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.cache import output_of
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.names import pinned
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.model import EngineInfo
+from mtpcheck._internal.worker.engines.spec import FromWheel
 
-_UPSTREAM = {
-    "vllm": "https://github.com/vllm-project/vllm",
-    "fastdeploy": "https://github.com/PaddlePaddle/FastDeploy",
-}
 _REMOTE = re.compile(
     r"(?:https?://(?:[^/]*@)?(?P<web>[\w.-]+(?::\d+)?)/"
     r"|(?:ssh|git)://(?:[^/]*@)?(?P<ssh>[\w.-]+)(?::\d+)?/"
@@ -22,24 +20,25 @@ _REMOTE = re.compile(
 )
 
 
-def describe(worker: Worker) -> EngineInfo:
-    engine, facts = worker.engine, dict(worker.facts)
+def describe(pool: WorkerPool) -> EngineInfo:
+    engine, facts = pool.engine, dict(pool.facts)
     facts["stand_ins"] = tuple(facts.get("stand_ins", ()))
     facts["args"] = tuple(f"{name}={value}" for name, value in sorted(engine.choice.args.items()))
-    facts |= {"model": engine.choice.model, "imported": worker.imported}
+    facts |= {"model": engine.choice.model, "imported": pool.imported}
     if engine.url:
-        return EngineInfo(engine.kind.name, engine.url, **facts)
-    info = EngineInfo(engine.kind.name, str(engine.root), python=engine.python, **facts)
+        return EngineInfo(engine.spec.name, engine.url, **facts)
+    info = EngineInfo(engine.spec.name, str(engine.root), python=engine.python, **facts)
     return _with_origin(info, engine)
 
 
 def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
     """Add the commit and the remote, as far as they can be known."""
-    name, pinned, revision = engine.choice.engine.partition("@")
-    if pinned and name == "fastdeploy":  # exported into a folder that is named for the commit
-        return replace(info, commit=engine.root.name.rpartition("-")[2], remote=_UPSTREAM[name])
-    if pinned and name == "vllm":
-        return replace(info, commit=f"v{revision}", remote=_UPSTREAM[name])
+    if pin := pinned(engine.choice.engine):
+        if isinstance(pin.spec.installation, FromWheel):
+            commit = pin.spec.installation.tag_prefix + pin.version
+        else:  # It was exported into a folder whose name ends with the commit.
+            commit = engine.root.name.rpartition("-")[2]
+        return replace(info, commit=commit, remote=pin.spec.repository)
     # An installed package may lie inside some other project's checkout.
     if not _git(engine.package, "ls-files", "__init__.py"):
         return info

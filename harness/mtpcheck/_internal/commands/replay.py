@@ -10,16 +10,18 @@ from mtpcheck._internal.commands.compare import CompareScenario, replay_comparis
 from mtpcheck._internal.commands.engine_info import describe
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_process import RefusedError, Worker
+from mtpcheck._internal.install.names import on_other_engine
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import CheckResult, Finding, Run
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.results.replay import Replay
-from mtpcheck._internal.search.law_run import ask_judgement
-from mtpcheck._internal.search.laws import LAWS, Scenario
-from mtpcheck._internal.search.search import key_of
+from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, Scenario
+from mtpcheck._internal.search.judge import Judge
+from mtpcheck._internal.search.witnesses import key_of
 from mtpcheck._internal.worker.engines.server.address import is_url
-from mtpcheck._internal.worker.laws.base import Judgement
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,11 @@ class Replayed:
 
 def scenario_of(replay: Replay) -> Any:
     law = replay.finding.check
-    if law not in (*LAWS, "compare"):
+    if law not in (*SCENARIO_TYPES, "compare"):
         raise UsageError(f"the replay file is for {law!r}, which is no law of this mtpcheck")
     try:
         json.dumps(replay.scenario, allow_nan=False)  # an engine is not to blame for a NaN
-        kind = LAWS[law].scenario if law in LAWS else CompareScenario
+        kind = SCENARIO_TYPES.get(law, CompareScenario)
         return from_json(kind, replay.scenario, "scenario")
     except ValueError as error:
         raise UsageError(f"the replay file's scenario is not valid: {error}") from None
@@ -49,7 +51,7 @@ def with_other_side(replay: Replay, against: str | None) -> Replay:
         return replay
     if is_url(scenario.against.engine) and not against:
         raise UsageError("the file compares with a server; give its URL as --against")
-    other = scenario.against.elsewhere(against, None)
+    other = on_other_engine(scenario.against, against, None)
     return replace(replay, scenario={**replay.scenario, "against": asdict(other)})
 
 
@@ -81,19 +83,23 @@ def _judged(
     law = stored.check
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Worker(engine, Path(scratch, "worker.log"), timeout, progress.tick) as worker,
+        WorkerPool(
+            engine, Path(scratch, "worker.log"), timeout, progress.tick, preload=[law]
+        ) as pool,
     ):
         try:
-            progress.stage(f"importing {engine.kind.package} under {engine.python}")
-            worker.start()
-            progress.say(f"imported {worker.imported}")
-            judgement = ask_judgement(worker, law, scenario)
+            progress.stage(f"importing {engine.spec.package} under {engine.python}")
+            if law not in engine.spec.laws:
+                raise RefusedError(f"the {engine.spec.name} adapter does not run {law}")
+            pool.start()
+            progress.say(f"imported {pool.imported}")
+            judgement = Judge(pool, law).judge(scenario)
         except RefusedError as error:
             return Replayed(Run([CheckResult(law, "not-run", str(error))]), [])
         finally:
             progress.clear()
     replayed = outcome(stored, scenario, judgement)
-    replayed.run.engine = describe(worker)
+    replayed.run.engine = describe(pool)
     return replayed
 
 

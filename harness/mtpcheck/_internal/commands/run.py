@@ -1,11 +1,18 @@
-"""`mtpcheck run`: every selected check on one engine."""
+"""`mtpcheck run`: every selected check on one engine.
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+With several jobs the checks overlap. The engine is imported while its source is scanned, and then
+each law searches in a thread of its own, while the pool's scheduler shares the jobs among them.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hypothesis.database import ExampleDatabase
 
@@ -14,15 +21,12 @@ from mtpcheck._internal.commands.compare import compares_with_reference, referen
 from mtpcheck._internal.commands.engine_info import describe
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.source_pictures import Sources, scan_with_pictures
+from mtpcheck._internal.commands.unreached import unreached_lines
 from mtpcheck._internal.compare.comparison import SIZES, Comparison, Workload
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_process import (
-    DEFAULT_TIMEOUT,
-    RefusedError,
-    Worker,
-    WorkerLostError,
-)
+from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT, WorkerPool
+from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.baseline import Entry, apply_baseline, load_baseline, save_baseline
@@ -33,55 +37,91 @@ from mtpcheck._internal.results.model import (
     Measurement,
     Note,
     Run,
-    Unreached,
     Verdict,
 )
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.results.replay import Replay, dump_replay
+from mtpcheck._internal.search.judge import PRIORITIES
 from mtpcheck._internal.search.law_run import run_law
-from mtpcheck._internal.search.search import LOSSES, Search, Witness
-from mtpcheck._internal.worker.line_coverage import unreached
+from mtpcheck._internal.search.search import Search
+from mtpcheck._internal.search.witnesses import LOSSES, Witness
+
+T = TypeVar("T")
 
 _UNFINISHED = "the run was stopped before this check ended"
-_REPEATS = {"quick": 1, "ci": 1, "nightly": 7}  # of the workload that is timed
+#: How often each profile repeats the workload whose speed is measured.
+_REPEATS = {"quick": 1, "ci": 1, "nightly": 7}
+#: The part of a law's time in which scenarios are drawn. The rest is left for shrinking.
+_SHARE_FOR_DRAWING = 0.7
 
 
 @dataclass(frozen=True)
 class Plan:
-    checks: Sequence[str] | None = None  # by default, all that apply to the engine
+    """What a run does, whichever engine it checks."""
+
+    #: By default, all checks that apply to the engine.
+    checks: Sequence[str] | None = None
     profile: str = "ci"
     seed: int = 0
     allow_skip: tuple[str, ...] = ()
     timeout: float = DEFAULT_TIMEOUT
     baseline: Path | None = None
     update_baseline: bool = False
-    database: ExampleDatabase | None = None  # of scenarios that failed before
+    #: Holds the scenarios that failed in earlier runs.
+    database: ExampleDatabase | None = None
     budget: Budget = Budget()  # noqa: RUF009
+    #: How many scenarios may run at once. By default, it depends on the engine and the cores.
+    jobs: int | None = None
 
     def __post_init__(self) -> None:
         if self.update_baseline and self.baseline is None:
             raise UsageError("--update-baseline needs --baseline FILE")
         if self.baseline and (self.baseline.exists() or not self.update_baseline):
-            load_baseline(self.baseline)  # a bad file is refused before any work
+            load_baseline(self.baseline)  # A bad file is refused before any work is done.
 
 
 def run_engine(
-    engine: Engine, plan: Plan, folder: RunFolder, progress: Progress, worker: Worker | None = None
+    engine: Engine,
+    plan: Plan,
+    folder: RunFolder,
+    progress: Progress,
+    pool: WorkerPool | None = None,
 ) -> Run:
-    """Run the checks. The folder holds all that is known so far, whenever the run is stopped.
+    """Run the checks. Whenever the run is stopped, the folder holds all that is known so far.
 
-    A `worker` that is given is left running.
+    If the caller gives a `pool`, it stays open, so that the next run need not import the engine.
     """
-    return _Runner(engine, plan, folder, progress, worker).run()
+    return _Runner(engine, plan, folder, progress, pool).run()
 
 
 def checks_of(engine: Engine, plan: Plan) -> Sequence[str]:
-    source = () if engine.url else SOURCE_CHECKS
-    return plan.checks or (
-        *source,
-        *engine.kind.laws,
-        *["compare"] * compares_with_reference(engine),
-    )
+    """Return the checks that the plan names, or else all that apply to the engine."""
+    if plan.checks:
+        return plan.checks
+    checks = [] if engine.url else list(SOURCE_CHECKS)
+    checks += engine.spec.laws
+    if compares_with_reference(engine):
+        checks.append("compare")
+    return checks
+
+
+def laws_for(checks: Sequence[str]) -> list[str]:
+    """Return the laws whose drivers these checks use. `compare` uses that of `decoding`."""
+    laws = ("decoding" if check == "compare" else check for check in checks)
+    return [law for law in dict.fromkeys(laws) if law not in SOURCE_CHECKS]
+
+
+def with_known(run: Run, known: Sequence[Entry]) -> Run:
+    """Return the run with the known findings turned into warnings."""
+    run = apply_baseline(run, known)
+    # A known failure may have kept a law from covering all that a pass needs. It has a reason then.
+    checks = [
+        replace(check, verdict="inconclusive")
+        if check.verdict == "pass" and check.reason
+        else check
+        for check in run.checks
+    ]
+    return replace(run, checks=checks)
 
 
 def _with_baseline(run: Run, plan: Plan) -> Run:
@@ -92,59 +132,40 @@ def _with_baseline(run: Run, plan: Plan) -> Run:
     return with_known(run, load_baseline(plan.baseline))
 
 
-def with_known(run: Run, known: Sequence[Entry]) -> Run:
-    """The run with these findings as warnings."""
-    run = apply_baseline(run, known)
-    # A known failure may have kept a law from all that a pass needs. Its reason then says so.
-    checks = [
-        replace(check, verdict="inconclusive")
-        if check.verdict == "pass" and check.reason
-        else check
-        for check in run.checks
-    ]
-    return replace(run, checks=checks)
-
-
-def _unreached(worker: Worker) -> list[Unreached]:
-    found = []
-    for name, lines in worker.reached.items():
-        path = Path(name)
-        with suppress(SyntaxError, ValueError, OSError):  # the source checks name such a file
-            found.append(unreached(path, path.relative_to(worker.engine.root).as_posix(), lines))
-    return [file for file in found if file.total]
-
-
 class _Runner:
     def __init__(
-        self, engine: Engine, plan: Plan, folder: RunFolder, progress: Progress, lent: Worker | None
+        self,
+        engine: Engine,
+        plan: Plan,
+        folder: RunFolder,
+        progress: Progress,
+        borrowed_pool: WorkerPool | None,
     ) -> None:
         self._engine, self._plan, self._folder, self._progress = engine, plan, folder, progress
         self._sources = Sources(engine.root)
         self._checks = checks_of(engine, plan)
-        self._worker = lent or Worker(engine, folder.log, plan.timeout, self._tick)
-        self._lifetime = nullcontext() if lent else self._worker
+        self._pool = borrowed_pool or WorkerPool(
+            engine, folder.log, plan.timeout, self._tick, plan.jobs, laws_for(self._checks)
+        )
+        self._pool_lifetime = nullcontext() if borrowed_pool else self._pool
+        self._recording = threading.RLock()
+        self._stopping = False
         self._run = Run(
             checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
-            engine=describe(self._worker),
+            engine=describe(self._pool),
             seed=plan.seed,
             profile=plan.profile,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
-            interrupted=True,  # until the end, so that the file of a killed run says so
+            interrupted=True,  # It stays so until the end, so that a killed run's file says so.
             allowed_skips=plan.allow_skip,
         )
 
     def run(self) -> Run:
         try:
             self._folder.save(self._run)
-            if source_checks := [check for check in self._checks if check in SOURCE_CHECKS]:
-                self._source(source_checks)
-            with self._lifetime:
-                for check in self._checks:
-                    if check == "compare":
-                        self._compare()
-                    elif check not in SOURCE_CHECKS:
-                        self._law(check)
-            self._run.unreached = _unreached(self._worker)
+            with self._pool_lifetime:
+                self._run_checks()
+            self._run.unreached = unreached_lines(self._pool.reached, self._engine.root)
             self._run.interrupted = False
             self._run = _with_baseline(self._run, self._plan)
         except KeyboardInterrupt:
@@ -154,20 +175,57 @@ class _Runner:
             self._folder.save(self._run)
         return self._run
 
+    def _run_checks(self) -> None:
+        source_checks = [check for check in self._checks if check in SOURCE_CHECKS]
+        engine_checks = [check for check in self._checks if check not in SOURCE_CHECKS]
+        has_spare_job = self._pool.scheduler.jobs > 1
+        if engine_checks and has_spare_job:
+            self._pool.begin_import()
+        # The scan forks processes of its own, so it must end before any thread starts.
+        if source_checks:
+            self._scan(source_checks)
+        # A time budget is shared out law by law, and repeated timings need a quiet machine.
+        needs_turns = self._plan.budget.end < inf or _REPEATS[self._plan.profile] > 1
+        if has_spare_job and len(engine_checks) > 1 and not needs_turns:
+            self._run_side_by_side(engine_checks)
+        else:
+            for check in engine_checks:
+                self._run_check(check)
+
+    def _run_side_by_side(self, checks: Sequence[str]) -> None:
+        with ThreadPoolExecutor(len(checks)) as threads:
+            try:
+                for done in as_completed([threads.submit(self._run_check, c) for c in checks]):
+                    done.result()
+            except BaseException:
+                self._stopping = True
+                self._pool.close()  # Each thread then ends with CancelledError.
+                raise
+
+    def _run_check(self, check: str) -> None:
+        if check == "compare":
+            self._compare()
+            return
+        self._law(check)
+        if not (check == "decoding" and "compare" in self._checks):
+            self._pool.release(check)
+
     def _tick(self) -> None:
-        """The worker calls it while it waits, so the budget also ends an import or a hang."""
+        """Pools call this while they wait, so the budget also ends an import or a hang."""
+        if self._stopping:
+            raise CancelledError
         self._progress.tick()
         if not self._plan.budget.left:
             raise RefusedError(SPENT)
 
-    def _source(self, checks: list[str]) -> None:
-        if self._engine.url or not self._plan.budget.left:
-            reason = "a server shows no source" if self._engine.url else SPENT
+    def _scan(self, checks: list[str]) -> None:
+        engine = self._engine
+        if engine.url or not self._plan.budget.left:
+            reason = "a server shows no source" if engine.url else SPENT
             for check in checks:
                 self._record(CheckResult(check, "not-run", reason), [])
             return
-        self._progress.stage(f"reading {self._engine.package}")
-        engine = self._engine
+        self._progress.stage(f"reading {engine.package}")
         scanned = scan_with_pictures(engine.package, engine.root, checks, self._progress.stage)
         self._run.stats = scanned.stats
         for result in scanned.checks:
@@ -175,32 +233,36 @@ class _Runner:
             self._progress.done(result)
 
     def _law(self, law: str) -> None:
-        kind = self._engine.kind
+        spec = self._engine.spec
         findings: list[Finding] = []
         try:
-            if law not in kind.laws:
-                raise RefusedError(f"the {kind.name} adapter does not run {law}")
-            self._tick()
-            self._import()
+            if law not in spec.laws:
+                raise RefusedError(f"the {spec.name} adapter does not run {law}")
+            self._import_engine()
         except RefusedError as error:
             result = CheckResult(law, "not-run", str(error))
         else:
             result, findings = self._search(law)
         self._record(result, findings)
-        lost = any(finding.rule in LOSSES for finding in findings)
-        if law == "decoding" and result.cases and not lost and not self._engine.url:
+        lost_a_worker = any(finding.rule in LOSSES for finding in findings)
+        if law == "decoding" and result.cases and not lost_a_worker and not self._engine.url:
             self._record(self._measure(result), findings)
         self._progress.done(result)
 
     def _compare(self) -> None:
         engine, plan = self._engine, self._plan
 
-        def open_worker(which: Engine) -> AbstractContextManager[Worker]:
-            if which is not engine:
-                return Worker(which, self._folder.log, plan.timeout, self._tick)
-            self._tick()
-            self._import()
-            return nullcontext(self._worker)
+        def open_pool(side: Engine) -> AbstractContextManager[WorkerPool]:
+            if side is not engine:
+                return WorkerPool(side, self._folder.log, plan.timeout, self._tick)
+            self._import_engine()
+            return nullcontext(self._pool)
+
+        def as_a_job(request: Callable[[], T]) -> T:
+            return self._pool.scheduler.run(request, PRIORITIES["compare"].needed)
+
+        def show_stage(text: str) -> None:
+            self._progress.stage(text, check="compare")
 
         try:
             reference = reference_for(engine)
@@ -208,11 +270,11 @@ class _Runner:
             self._record(CheckResult("compare", "not-run", str(error)), [])
             return
         prompts, samples = SIZES[plan.profile]
-        if "sampling" in engine.kind.laws:  # which sees far smaller biases
+        if "sampling" in engine.spec.laws:  # That law sees far smaller biases.
             samples //= 4
         workload = Workload(count=prompts, samples=samples, seed=plan.seed)
-        comparison = Comparison(workload, open_worker, self._progress.stage)
-        names = (engine.kind.name, "baseline" if engine.kind is reference.kind else "reference")
+        comparison = Comparison(workload, open_pool, show_stage, as_a_job)
+        names = (engine.spec.name, "baseline" if engine.is_reference else "reference")
         try:
             comparison.run(engine, reference, names)
         finally:
@@ -221,24 +283,29 @@ class _Runner:
         self._progress.done(comparison.result)
 
     def _measure(self, result: CheckResult) -> CheckResult:
-        """It decides no verdict. If it cannot be done, the check's notes say why."""
-        self._progress.stage("measuring acceptance and speed")
+        """Measure acceptance and speed. This decides no verdict, and a failure is only a note."""
+        self._progress.stage("measuring acceptance and speed", check="decoding")
+        arguments = {"repeats": _REPEATS[self._plan.profile]}
         try:
-            answer = self._worker.ask("measure", slow=True, repeats=_REPEATS[self._plan.profile])
+            reply = self._pool.scheduler.run(
+                lambda: self._pool.ask("decoding", "measure", arguments, slow=True),
+                PRIORITIES["decoding"].needed,
+            )
         except (RefusedError, WorkerLostError) as error:
             return replace(result, notes=(*result.notes, Note("not measured", str(error))))
-        self._run.measurements.append(from_json(Measurement, answer))
+        self._run.measurements.append(from_json(Measurement, reply.value))
         return result
 
-    def _import(self) -> None:
-        if not self._worker.facts:
-            self._progress.stage(f"importing {self._engine.kind.package}")
-            self._worker.start()
-            self._run.engine = describe(self._worker)
-            self._progress.say(
-                f"{'reached' if self._engine.url else 'imported'} {self._worker.imported}"
-            )
-        self._worker.start()
+    def _import_engine(self) -> None:
+        self._tick()
+        if not self._pool.facts:
+            self._progress.stage(f"importing {self._engine.spec.package}")
+        self._pool.start()
+        with self._recording:
+            if self._run.engine and self._run.engine.device is None:
+                self._run.engine = describe(self._pool)
+                verb = "reached" if self._engine.url else "imported"
+                self._progress.say(f"{verb} {self._pool.imported}")
 
     def _search(self, law: str) -> tuple[CheckResult, list[Finding]]:
         saved: list[Witness] = []
@@ -246,22 +313,21 @@ class _Runner:
         def on_change(search: Search) -> None:
             found = count(len(search.witnesses), "finding")
             words = filter(None, (count(len(search.judgements), "case"), found, search.stage))
-            self._progress.stage(f"{law}: {', '.join(words)}")
+            self._progress.stage(f"{law}: {', '.join(words)}", check=law)
             if search.witnesses != saved:
                 saved[:] = search.witnesses
                 findings = self._write_replays(law, search)
                 failed = any(finding.severity == "error" for finding in findings)
                 verdict: Verdict = "fail" if failed else "not-run"
-                self._record(
-                    CheckResult(law, verdict, _UNFINISHED, len(search.judgements)), findings
-                )
+                cases = len(search.judgements)
+                self._record(CheckResult(law, verdict, _UNFINISHED, cases), findings)
 
-        self._progress.stage(f"{law}: setting up")
+        self._progress.stage(f"{law}: setting up", check=law)
         plan = self._plan
-        # Drawing stops early enough to leave time for shrinking, and for the laws to come.
-        drawing = plan.budget.share(0.7 / (len(self._checks) - self._checks.index(law)))
+        checks_left = len(self._checks) - self._checks.index(law)
+        drawing = plan.budget.share(_SHARE_FOR_DRAWING / checks_left)
         result, search = run_law(
-            self._worker, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
+            self._pool, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
         )
         return result, self._write_replays(law, search)
 
@@ -273,11 +339,15 @@ class _Runner:
             scenario: Any = witness.scenario
             replay = Replay(replace(finding, picture=None), asdict(scenario), self._engine.choice)
             self._folder.write(name, dump_replay(replay))
-            findings.append(self._sources.illustrate(replace(finding, replay=name)))
+            with self._recording:
+                findings.append(self._sources.illustrate(replace(finding, replay=name)))
         return findings
 
     def _record(self, result: CheckResult, findings: list[Finding]) -> None:
-        run = self._run
-        run.checks = [result if old.check == result.check else old for old in run.checks]
-        run.findings = [f for f in run.findings if f.check != result.check] + findings
-        self._folder.save(run)
+        """Replace what is known of one check. Findings stay in the order of the checks."""
+        with self._recording:
+            run = self._run
+            run.checks = [result if old.check == result.check else old for old in run.checks]
+            others = [finding for finding in run.findings if finding.check != result.check]
+            run.findings = sorted(others + findings, key=lambda f: self._checks.index(f.check))
+            self._folder.save(run)

@@ -11,19 +11,20 @@ from mtpcheck._internal.compare.noise import Noise, measure_noise
 from mtpcheck._internal.compare.prompts import random_prompts
 from mtpcheck._internal.compare.sampled import judge_samples
 from mtpcheck._internal.compare.side import TOP, Answer, CrashError, Tokens
-from mtpcheck._internal.compare.worker_side import WorkerSide
+from mtpcheck._internal.compare.worker_side import JobRunner, WorkerSide
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_process import RefusedError, Worker, WorkerLostError
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostError
+from mtpcheck._internal.results.judgement import downgrade
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
 from mtpcheck._internal.scenarios.decoding import MOST_NEW_TOKENS, Request
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.laws.base import in_doubt
 
 #: By profile: greedy prompts, and sampled ones.
 SIZES = {"quick": (12, 12), "ci": (24, 96), "nightly": (200, 200)}
 
-Opener = Callable[[Engine], AbstractContextManager[Worker]]
+Opener = Callable[[Engine], AbstractContextManager[WorkerPool]]
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ class Comparison:
     """`result` and `findings` hold what is known so far, however `run` ends."""
 
     workload: Workload
-    open_worker: Opener
+    open_pool: Opener
     stage: Callable[[str], None]
+    as_a_job: JobRunner = lambda request: request()
     result: CheckResult = field(default=CheckResult("compare", "not-run", "the run was stopped"))
     findings: list[Finding] = field(default_factory=list)
     _notes: list[Note] = field(default_factory=list)
@@ -64,7 +66,7 @@ class Comparison:
             self.result = replace(self.result, verdict="not-run", reason=reason)
         finally:
             if self._outdated:
-                self.findings = list(map(in_doubt, self.findings))
+                self.findings = list(map(downgrade, self.findings))
             failed = any(finding.severity == "error" for finding in self.findings)
             self.result = replace(
                 self.result,
@@ -79,8 +81,8 @@ class Comparison:
             requests = self._requests(Params(logprobs=TOP), self.workload.prompts)
             firsts, noise = self._generate(mine, names[0], requests)
             self._sample(mine, names[0])
-        drafting = mine.choices["reference_settings"]
-        if second.kind.name == "reference":  # it can draft as either engine does
+        drafting = mine.capabilities.reference_settings
+        if second.is_reference:  # it can draft as either engine does
             choice = replace(second.choice, args=drafting | second.choice.args)
             second = replace(second, choice=choice)
         with self._side(second, names[1]) as theirs:
@@ -101,14 +103,14 @@ class Comparison:
 
     @contextmanager
     def _side(self, engine: Engine, name: str) -> Iterator[WorkerSide]:
-        if "decoding" not in engine.kind.laws:
-            raise RefusedError(f"the {engine.kind.name} adapter does not generate tokens")
+        if "decoding" not in engine.spec.laws:
+            raise RefusedError(f"the {engine.spec.name} adapter does not generate tokens")
         self.stage(f"compare: starting {name}")
-        with self.open_worker(engine) as worker:
-            side = WorkerSide(worker)
-            facts = worker.facts
-            about = filter(None, (engine.kind.name, facts["version"], f"on {facts['device']}"))
-            self._notes.append(Note(name, f"{' '.join(about)}, at {worker.imported}"))
+        with self.open_pool(engine) as pool:
+            side = WorkerSide(pool, self.as_a_job)
+            facts = pool.facts
+            about = filter(None, (engine.spec.name, facts["version"], f"on {facts['device']}"))
+            self._notes.append(Note(name, f"{' '.join(about)}, at {pool.imported}"))
             self._notes += [Note("stand-in", f"{name}: {text}") for text in facts["stand_ins"]]
             try:
                 yield side
@@ -132,7 +134,7 @@ class Comparison:
 
     def _sample(self, side: WorkerSide, name: str) -> None:
         work = self.workload
-        if "temperature" in side.choices["lacks"]:
+        if "temperature" in side.capabilities.unsupported:
             self._notes.append(Note("sampled", f"{name}: not tested, as it runs greedy only"))
         elif work.samples:
             self.stage(f"compare: {name} samples")
@@ -141,12 +143,12 @@ class Comparison:
             for n, request in enumerate(requests):
                 seed = (work.seed * work.samples + n + 1) % 2**31
                 requests[n] = replace(request, params=replace(request.params, seed=seed))
-            sampled = judge_samples(name, side.generate(requests), side.choices["lossy"])
+            sampled = judge_samples(name, side.generate(requests), side.capabilities.lossy)
             self._notes.append(sampled.note)
             self.findings += filter(None, [sampled.finding])
 
     def _fit_prompts(self, engine: Engine, side: WorkerSide) -> None:
-        work, size = self.workload, side.choices["vocab_size"]
+        work, size = self.workload, side.capabilities.vocab_size
         if not work.prompts:
             self.workload = replace(
                 work, prompts=tuple(random_prompts(work.count, size, work.seed))
@@ -155,7 +157,7 @@ class Comparison:
             if max(prompt) >= size and not engine.url:
                 raise UsageError(
                     f"prompt {number} has the token {max(prompt)}, "
-                    f"and {engine.kind.name}'s model has only {size} tokens"
+                    f"and {engine.spec.name}'s model has only {size} tokens"
                 )
 
     def _requests(self, params: Params, prompts: Sequence[Tokens]) -> list[Request]:
@@ -164,8 +166,8 @@ class Comparison:
 
 def _unlike_drafters(drafting: dict[str, object], second: Engine, theirs: WorkerSide) -> str:
     """The known differences between two drafters, unless one is the reference and takes them on."""
-    others = theirs.choices["reference_settings"]
-    if second.kind.name == "reference" or drafting == others:
+    others = theirs.capabilities.reference_settings
+    if second.is_reference or drafting == others:
         return ""
     return ", ".join(sorted(n for n in drafting | others if drafting.get(n) != others.get(n)))
 

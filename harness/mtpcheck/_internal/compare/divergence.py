@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mtpcheck._internal.compare.noise import distance
 from mtpcheck._internal.compare.side import Answer, Tokens
-from mtpcheck._internal.worker.engines.generation import Logprob, Output
+from mtpcheck._internal.results.outputs import Logprob, Output
 
 FIELDS = {
     "other-token": "token_ids",
@@ -76,8 +76,10 @@ def walk_tokens(pair: Pair) -> Walk:
         if behind := max((_behind_own_best(*each) for each in own), default=0):
             found.append(("not-the-best", behind, tokens))
         if tokens[0] != tokens[1]:
-            leads = [e.lead_over(t)[0] for e, t in zip(entries, tokens[::-1], strict=True) if e]
-            found.append(("other-token", max(map(abs, leads), default=None), tokens))
+            logit_margins = [
+                e.margin_over(t)[0] for e, t in zip(entries, tokens[::-1], strict=True) if e
+            ]
+            found.append(("other-token", max(map(abs, logit_margins), default=None), tokens))
             walk.parted = at
         walk.differences += [Difference(rule, pair, at, size, both) for rule, size, both in found]
         if walk.parted is not None:
@@ -97,7 +99,11 @@ def walk_drafts(pair: Pair, walk: Walk, lead: Callable[[Tokens, Tokens], float |
         for place, drafts in enumerate(both):
             walk.drafts += 1
             if drafts[0] != drafts[1]:
-                known = [turn.leads[place] for turn in (mine, theirs[at]) if turn.leads[place:]]
+                known = [
+                    request_step.logit_margins[place]
+                    for request_step in (mine, theirs[at])
+                    if request_step.logit_margins[place:]
+                ]
                 before = (*pair.prompt, *tokens[:at]), tuple(mine.proposed[:place])
                 size = max(known) if known else lead(*before)
                 walk.differences.append(

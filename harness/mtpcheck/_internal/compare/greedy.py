@@ -37,7 +37,7 @@ def compare_greedy(
         for request, pair in open_:
             walk = walk_tokens(pair)
             if with_drafts:
-                walk_drafts(pair, walk, second.draft_lead)
+                walk_drafts(pair, walk, second.draft_logit_margin)
             tally.differences += walk.differences
             tally.positions += walk.positions
             tally.drafts += walk.drafts

@@ -8,7 +8,7 @@ from mtpcheck._internal.compare.noise import Noise
 from mtpcheck._internal.compare.side import Answer
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.pictures import Divergence, Picture, Stream, finite
-from mtpcheck._internal.worker.laws.arrays import show
+from mtpcheck._internal.results.values import show
 
 # In 16 bits, rounding now and then sends a token to another expert, which moves its logprobs far
 # more than rounding does. So there the share of differences decides, and not the largest.

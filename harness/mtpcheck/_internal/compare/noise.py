@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mtpcheck._internal.compare.side import TOP, Answer, Side
+from mtpcheck._internal.results.outputs import Logprob
+from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE
 from mtpcheck._internal.scenarios.decoding import Request
-from mtpcheck._internal.worker.engines.generation import Logprob
-from mtpcheck._internal.worker.laws.decoding.outputs import EXACT
 
 _SAFETY = 4  # times the 99th percentile
 _LEAST_OF_CEILING = 0.2  # an engine may agree with itself to the bit, and still round to 16 bits
@@ -24,7 +24,7 @@ class Noise:
 
     @property
     def exact(self) -> bool:
-        return self.ceiling <= EXACT
+        return self.ceiling <= EXACT_TOLERANCE
 
     def with_other(self, other: "Noise") -> "Noise":
         return Noise(*map(max, vars(self).values(), vars(other).values()))
@@ -36,8 +36,8 @@ def measure_noise(side: Side, requests: Sequence[Request], answers: Sequence[Ans
     That changes the batch, and turns decoded positions into prefilled ones. A bug may inflate
     what is measured, so the dtype's ceiling bounds it.
     """
-    ceiling = max(side.tolerance, EXACT)
-    pairs = list(zip(requests, answers, strict=True))[: 4 if ceiling <= EXACT else 24]
+    ceiling = max(side.tolerance, EXACT_TOLERANCE)
+    pairs = list(zip(requests, answers, strict=True))[: 4 if ceiling <= EXACT_TOLERANCE else 24]
     halves = [
         (r, a.output, min(len(a.output.tokens), r.max_tokens) // 2)
         for r, a in pairs
@@ -56,7 +56,7 @@ def measure_noise(side: Side, requests: Sequence[Request], answers: Sequence[Ans
             if mine.token != theirs.token:
                 break
     measured = float(np.quantile(np.minimum(moves, 1e3), 0.99))
-    least = ceiling if ceiling <= EXACT else _LEAST_OF_CEILING * ceiling
+    least = ceiling if ceiling <= EXACT_TOLERANCE else _LEAST_OF_CEILING * ceiling
     return Noise(measured, min(max(_SAFETY * measured, least), ceiling), ceiling)
 
 

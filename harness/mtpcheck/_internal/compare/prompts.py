@@ -11,7 +11,7 @@ from typing import Any
 
 from mtpcheck._internal.compare.side import Tokens
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.checkpoints import load_tokenizer
+from mtpcheck._internal.tokenizer import load_tokenizer
 
 _KEYS = (
     "prompt_token_ids", "input_ids", "token_ids", "tokens", "prompt", "text", "input", "question",

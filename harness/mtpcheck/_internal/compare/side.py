@@ -6,10 +6,9 @@ from itertools import accumulate
 from typing import Protocol
 
 from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.outputs import Output, RequestStep, rounds_of
 from mtpcheck._internal.results.pictures import Round
 from mtpcheck._internal.scenarios.decoding import Request
-from mtpcheck._internal.worker.engines.generation import Output, Turn
-from mtpcheck._internal.worker.laws.decoding.picture import rounds_of
 
 Tokens = tuple[int, ...]
 #: How many of the likeliest tokens each side reports.
@@ -21,7 +20,7 @@ class Answer:
     """What an engine gave for one prompt, and the steps that it took."""
 
     output: Output
-    turns: list[Turn] = field(default_factory=list)
+    request_steps: list[RequestStep] = field(default_factory=list)
     has_logprobs: bool = True  # by what was asked, whatever came
     may_stop: bool = False  # at the model's end token, which a server may be unable to ignore
 
@@ -31,13 +30,21 @@ class Answer:
         return count == max_tokens or (stopped and count < max_tokens)
 
     def rounds(self, offset: int = 0) -> tuple[Round, ...]:
-        return rounds_of(self.turns, offset)
+        return rounds_of(self.request_steps, offset)
 
-    def proposals(self, offset: int = 0) -> dict[int, Turn]:
+    def proposals(self, offset: int = 0) -> dict[int, RequestStep]:
         """The steps that proposed drafts, by the index of the token that the first one guesses."""
-        ends = zip(accumulate(len(t.new_tokens) for t in self.turns), self.turns, strict=True)
+        ends = zip(
+            accumulate(len(t.new_tokens) for t in self.request_steps),
+            self.request_steps,
+            strict=True,
+        )
         last = len(self.output.tokens)
-        return {offset + end: turn for end, turn in ends if turn.proposed and 0 < end < last}
+        return {
+            offset + end: request_step
+            for end, request_step in ends
+            if request_step.proposed and 0 < end < last
+        }
 
 
 class CrashError(Exception):
@@ -53,5 +60,5 @@ class Side(Protocol):
     def generate(self, requests: Sequence[Request]) -> list[Answer]:
         """Serve the requests together. An exception in the engine is a CrashError."""
 
-    def draft_lead(self, tokens: Tokens, drafts: Tokens) -> float | None:
+    def draft_logit_margin(self, tokens: Tokens, drafts: Tokens) -> float | None:
         """How far its best draft after `tokens + drafts` leads the second, if it can tell."""

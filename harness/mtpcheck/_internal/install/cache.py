@@ -1,4 +1,4 @@
-"""Entries of the engine cache: each is made once, whole, however many runs ask for it."""
+"""Makes the entries of the engine cache, each once and completely, however many runs ask for it."""
 
 import fcntl
 import re
@@ -9,15 +9,17 @@ from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import cache_dir, write_atomically
-from mtpcheck._internal.worker.bytecode import STAMP
+
+#: This file marks an entry as complete, and holds its recipe.
+_STAMP = ".mtpcheck-ready"
 
 
-def entry(kind: str, name: str, fill: Callable[[Path], None], recipe: str = "") -> Path:
-    """The folder `kind/name`, after `fill` has run on it to its end with this `recipe`."""
+def cache_entry(section: str, name: str, fill: Callable[[Path], None], recipe: str = "") -> Path:
+    """Return the folder `section/name`. `fill` makes it, unless it has done so for this recipe."""
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise UsageError(f"{name!r} is not a release or a commit")
-    folder = cache_dir() / kind / name
-    stamp = folder / STAMP
+    folder = cache_dir() / section / name
+    stamp = folder / _STAMP
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with folder.with_name(f"{name}.lock").open("w") as lock:
@@ -32,13 +34,13 @@ def entry(kind: str, name: str, fill: Callable[[Path], None], recipe: str = "") 
 
 
 def output_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> bytes:
-    """Run a tool such as git or pip. If it fails, the error holds what it said."""
+    """Run a tool such as git or pip, and return its output. A failure is a UsageError."""
     words = [str(word) for word in command]
     try:
         done = subprocess.run(words, capture_output=True, stdin=subprocess.DEVNULL, env=env)
     except OSError as error:
         raise UsageError(f"cannot run {words[0]}: {error.strerror}") from error
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().splitlines()[-15:]
-        raise UsageError("\n".join([f"`{shlex.join(words)}` failed:", *said]))
+        last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-15:]
+        raise UsageError("\n".join([f"`{shlex.join(words)}` failed:", *last_lines]))
     return done.stdout

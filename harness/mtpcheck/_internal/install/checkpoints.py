@@ -1,4 +1,4 @@
-"""The checkpoint that engines generate with: the user's, or a tiny one."""
+"""Finds the checkpoint that an engine generates with: the user's, or a tiny one."""
 
 import hashlib
 import importlib.util
@@ -8,17 +8,16 @@ import shutil
 import sys
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.cache import entry, output_of
+from mtpcheck._internal.install.cache import cache_entry, output_of
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_HUB_FILES = ("*.json", "*.safetensors", "*.model", "*.txt")  # data, and no code
+_HUB_FILES = ("*.json", "*.safetensors", "*.model", "*.txt")  # These are data, and no code.
 
 
 def find_model(given: str | None) -> str | None:
-    """The folder of a checkpoint. One that is named as on the hub is downloaded, if need be."""
+    """Return the folder of `--model`. A name on the Hugging Face hub is downloaded if need be."""
     if given is None:
         return None
     path = Path(given).expanduser()
@@ -31,29 +30,14 @@ def find_model(given: str | None) -> str | None:
 
     try:
         return str(snapshot_download(given, allow_patterns=list(_HUB_FILES)))
-    except Exception as error:  # the hub's errors and its HTTP library's have no common base
-        said = " ".join(str(error).split())[:300]
-        raise UsageError(f"--model {given} is not a folder, and the hub says: {said}") from None
-
-
-def load_tokenizer(model: str | None) -> Any:
-    """A checkpoint's tokenizer, which neither pads nor cuts. None if it has no tokenizer.json."""
-    from tokenizers import Tokenizer
-
-    if model is None or not (path := Path(model, "tokenizer.json")).is_file():
-        return None
-    try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises no narrower one
-        raise UsageError(f"cannot read the tokenizer of {model}: {error}") from None
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
+    except Exception as error:  # The hub's errors have no base class in common with HTTP errors.
+        cause = " ".join(str(error).split())[:300]
+        raise UsageError(f"--model {given} is not a folder, and the hub says: {cause}") from None
 
 
 @cache
 def tiny_checkpoint() -> Path:
-    """A tiny GLM-4.5 with one MTP layer. It is named by the code that writes it."""
+    """Return a tiny GLM-4.5 with one MTP layer, cached by a hash of the code that writes it."""
     spec = importlib.util.find_spec("mtpref")
     assert spec is not None
     assert spec.origin is not None
@@ -65,4 +49,4 @@ def tiny_checkpoint() -> Path:
         shutil.rmtree(folder / "model", ignore_errors=True)
         output_of([sys.executable, "-m", "mtpref.tiny", "glm4_moe", folder / "model"])
 
-    return entry("models", f"glm4_moe-{digest.hexdigest()[:12]}", write) / "model"
+    return cache_entry("models", f"glm4_moe-{digest.hexdigest()[:12]}", write) / "model"

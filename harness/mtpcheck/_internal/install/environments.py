@@ -1,4 +1,4 @@
-"""A virtual environment for each engine, made from PyPI and kept in the cache."""
+"""Makes a virtual environment for each engine from PyPI, and keeps it in the cache."""
 
 import os
 import sys
@@ -7,50 +7,39 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.cache import entry, output_of
+from mtpcheck._internal.files import cache_dir
+from mtpcheck._internal.install.cache import cache_entry, output_of
+from mtpcheck._internal.worker.engines.registry import ENGINES
+from mtpcheck._internal.worker.engines.spec import EngineSpec, FromGit, FromWheel
 
-# What FastDeploy's Python imports on a CPU. FastDeploy itself is not on PyPI.
-_FASTDEPLOY_NEEDS = (
-    "paddlepaddle==3.3.1",
-    "paddleformers==1.2.0",
-    "aiohttp",
-    "crcmod",
-    "decord; sys_platform == 'linux' and platform_machine == 'x86_64'",  # its only wheel for 3.10+
-    "fastapi",
-    "moviepy",
-    "msgspec",
-    "nvidia-ml-py",
-    "openai",
-    "opentelemetry-api",
-    "opentelemetry-sdk",
-    "partial-json-parser",
-    "pip",
-    "prometheus-client",
-    "pyzmq",
-    "redis",
-    "setuptools",
-    "uvicorn",
-)
+_SECTION = "envs"
+
+
+def environments_folder() -> Path:
+    return cache_dir() / _SECTION
 
 
 def python_for(engine: str) -> Path:
-    """The interpreter for `vllm@RELEASE` or for `fastdeploy`, at whatever commit."""
-    name, _, release = engine.partition("@")
-    if name == "fastdeploy":
-        return fastdeploy_python()
-    if name == "vllm" and release:
-        return vllm_python(release)
-    raise UsageError(f"cannot set up {engine!r}: name vllm@RELEASE (vllm@0.29.0) or fastdeploy")
+    """Return the interpreter for `NAME` or `NAME@VERSION`, and install it if need be."""
+    name, _, version = engine.partition("@")
+    installation = ENGINES[name].installation if name in ENGINES else None
+    if isinstance(installation, FromGit):
+        return _environment(name, installation.requirements)
+    if isinstance(installation, FromWheel) and version:
+        return _environment(f"{name}-{version}", [f"{installation.distribution}=={version}"])
+    forms = [
+        f"{setup_name(spec)} ({spec.name}@{spec.installation.example_release})"
+        if isinstance(spec.installation, FromWheel)
+        else setup_name(spec)
+        for spec in ENGINES.values()
+        if spec.installation
+    ]
+    raise UsageError(f"cannot set up {engine!r}: name {' or '.join(forms)}")
 
 
-def vllm_python(version: str) -> Path:
-    """The interpreter of an environment that holds this release of vLLM."""
-    return _environment(f"vllm-{version}", [f"vllm=={version}"])
-
-
-def fastdeploy_python() -> Path:
-    """The interpreter of an environment in which a FastDeploy checkout imports."""
-    return _environment("fastdeploy", _FASTDEPLOY_NEEDS)
+def setup_name(spec: EngineSpec) -> str:
+    """Return the argument that `mtpcheck setup` takes for an engine that it can install."""
+    return f"{spec.name}@RELEASE" if isinstance(spec.installation, FromWheel) else spec.name
 
 
 def _environment(name: str, requirements: Sequence[str]) -> Path:
@@ -60,9 +49,9 @@ def _environment(name: str, requirements: Sequence[str]) -> Path:
         if not python.exists():
             venv.create(folder, symlinks=True)
         env = dict(os.environ)
-        if index := env.get("PIP_INDEX_URL"):  # uv does not read pip's settings
+        if index := env.get("PIP_INDEX_URL"):  # uv does not read pip's settings.
             env.setdefault("UV_DEFAULT_INDEX", index)
         uv = [sys.executable, "-m", "uv", "--no-config", "pip", "install"]
         output_of([*uv, "--python", python, *requirements], env)
 
-    return entry("envs", name, install, "\n".join(requirements)) / "bin" / "python"
+    return cache_entry(_SECTION, name, install, "\n".join(requirements)) / "bin" / "python"

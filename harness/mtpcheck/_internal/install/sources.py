@@ -1,4 +1,4 @@
-"""Engines' source trees, kept in the cache."""
+"""Exports an engine's source tree from git or from a wheel, and keeps it in the cache."""
 
 import io
 import sys
@@ -9,15 +9,21 @@ from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import cache_dir
-from mtpcheck._internal.install.cache import entry, output_of
+from mtpcheck._internal.install.cache import cache_entry, output_of
+from mtpcheck._internal.worker.engines.registry import ENGINES
+from mtpcheck._internal.worker.engines.spec import FromGit
 
 
-def fastdeploy_source(revision: str) -> Path:
-    """FastDeploy's package and operator declarations at a commit of the cached git directory."""
-    git_dir = cache_dir() / "git" / "fastdeploy.git"
+def git_source(engine: str, revision: str) -> Path:
+    """Export an engine at a commit of its git directory in the cache. The folder's name ends with
+    the commit's short hash."""
+    spec = ENGINES[engine]
+    assert isinstance(spec.installation, FromGit)
+    folders = spec.installation.folders
+    git_dir = cache_dir() / "git" / f"{engine}.git"
     if not git_dir.is_dir():
         raise UsageError(
-            f"FastDeploy is not on PyPI, and there is no git directory at {git_dir}. "
+            f"{spec.title} is not on PyPI, and there is no git directory at {git_dir}. "
             "Clone or link one there, or name a checkout."
         )
     git = ["git", f"--git-dir={git_dir}"]
@@ -28,16 +34,16 @@ def fastdeploy_source(revision: str) -> Path:
     commit = found.decode().strip()
 
     def export(folder: Path) -> None:
-        archive = output_of([*git, "archive", commit, "fastdeploy", "custom_ops"])
+        archive = output_of([*git, "archive", commit, *folders])
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
             tar.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
             tar.extractall(folder)
 
-    return entry("sources", f"fastdeploy-{commit[:9]}", export, commit)
+    return cache_entry("sources", f"{engine}-{commit[:9]}", export, commit)
 
 
 def wheel_source(distribution: str, version: str) -> Path:
-    """A release's wheel, unpacked and not installed."""
+    """Unpack a release's wheel without installing it."""
 
     def unpack(folder: Path) -> None:
         download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
@@ -48,4 +54,4 @@ def wheel_source(distribution: str, version: str) -> Path:
                 wanted = [n for n in wheel.namelist() if not n.endswith((".so", ".cubin"))]
                 wheel.extractall(folder, wanted)
 
-    return entry("sources", f"{distribution}-{version}", unpack)
+    return cache_entry("sources", f"{distribution}-{version}", unpack)

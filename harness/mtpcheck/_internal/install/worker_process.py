@@ -1,133 +1,48 @@
-"""A worker process as its parent sees it: ask, and get an answer, a refusal or a death."""
+"""One worker process as the main process sees it: send a request, and get a reply or a loss.
+
+Each worker leads a process group, so that whatever the engine starts ends with it. A watchdog ends
+that group if the main process is killed before it can do so itself.
+"""
 
 import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.install.engines import Engine
+Message = dict[str, Any]
 
-DEFAULT_TIMEOUT = 60.0
-_START_FACTOR = 10  # importing an engine for the first time takes minutes
-_LAST_LINES = 40
-# Its input ends when the parent does, even if that is killed outright. It then clears up.
-_WATCHDOG = 'read -r line; kill -s KILL -- "-$1"; rm -rf -- "$2"'
+_WORKER_SCRIPT = Path(__file__).parents[1] / "worker" / "main.py"
+_OUTPUT_LINES_KEPT = 40
+_POLL_SECONDS = 0.5
+_FORK_SECONDS = 60.0
+# `read` returns when the main process ends, even if that process is killed outright.
+_WATCHDOG = 'read -r line; kill -s KILL -- "-$1"; [ -z "$2" ] || rm -rf -- "$2"'
 
 
 class RefusedError(Exception):
-    """The worker could not do it. That says nothing about the engine's code."""
+    """The worker could not do what it was asked. That says nothing about the engine's code."""
 
 
 class WorkerLostError(Exception):
-    """The worker died or hung. `output` is what it wrote since the request, stack included."""
+    """The worker died or hung. `output` is what it wrote since the request, with its stack."""
 
     def __init__(self, what: str, output: str, hung: bool) -> None:
         super().__init__(what)
         self.output, self.hung = output, hung
 
 
-class Worker:
-    """One engine in one configuration. It starts when first asked, and again after a loss."""
-
-    def __init__(
-        self,
-        engine: Engine,
-        log: Path,
-        timeout: float = DEFAULT_TIMEOUT,
-        tick: Callable[[], None] = lambda: None,
-    ) -> None:
-        self.engine, self.log = engine, log
-        self.facts: dict[str, Any] = {}
-        #: The lines that were reached in each file of speculative code, by all processes so far.
-        self.reached: dict[str, set[int]] = {}
-        self._timeout, self._tick = timeout, tick
-        self._process: _Process | None = None
-        self._imported = False
-        self._unusable: str | None = None
-
-    @property
-    def imported(self) -> str | None:
-        """Where the engine is, once it has started."""
-        return self.engine.url or self.facts.get("imported")
-
-    def __enter__(self) -> "Worker":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
-
-    def ask(self, do: str, slow: bool = False, **arguments: Any) -> Any:
-        """`slow` allows for imports and set-up, and so for far more time than a scenario."""
-        process = self.start()
-        limit = self._timeout * (_START_FACTOR if slow else 1)
-        try:
-            answer = process.exchange({"do": do, **arguments}, limit, self._tick)
-        except BaseException:
-            self.stop()
-            raise
-        if "refused" in answer:
-            raise RefusedError(answer["refused"])
-        for filename, line in answer["lines"]:
-            self.reached[filename].add(line)
-        return answer["value"]
-
-    def start(self) -> "_Process":
-        if self._unusable:
-            raise RefusedError(self._unusable)
-        if self._process and self._imported:
-            return self._process
-        engine, choice = self.engine, self.engine.choice
-        process = self._process or _Process(engine.python, self.log, tiny=choice.model is None)
-        self._process, self._imported = process, True
-        options = {"model": choice.model, "device": choice.device, "engine_args": choice.args}
-        options |= {"checkpoint": engine.checkpoint, "url": engine.url}
-        try:
-            started = self.ask(
-                "start",
-                slow=True,
-                backend=engine.kind.backend,
-                package=str(engine.package),
-                plugin=engine.kind.plugin,
-                options={"scratch": process.scratch.name, **options},
-            )
-        except (RefusedError, WorkerLostError) as error:
-            self._unusable = f"{engine.kind.name} did not start under {engine.python}: {error}"
-            if engine.url:
-                self._unusable = str(error)
-            if "ModuleNotFoundError" in str(error):
-                self._unusable += ". Give --python its interpreter; `mtpcheck setup` makes one."
-        else:
-            self.facts = started["facts"]
-            self.reached = {name: self.reached.get(name, set()) for name in started["files"]}
-            if self.facts["imported"] == str(engine.package):
-                return process
-            self._unusable = f"it imported {self.facts['imported']}, not {engine.package}"
-        self.stop()
-        raise RefusedError(self._unusable)
-
-    def switch(self, engine: Engine) -> None:
-        """Go on with another copy of the engine, in the same process. It must be pure Python."""
-        self.engine, self._imported, self._unusable = engine, False, None
-
-    def has_died(self) -> bool:
-        """Whether the process ended while it had no request, as when someone kills it."""
-        return self._process is not None and self._process.ended()
-
-    def stop(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            process.end()
-
-
-def watchdog(group: int, scratch: str) -> subprocess.Popen[bytes]:
-    """Ends a process group and deletes its folder, once this process ends or closes its input."""
+def watchdog(group: int, scratch: str = "") -> subprocess.Popen[bytes]:
+    """Start a process that ends a process group and deletes a folder when this process ends."""
     return subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG, "mtpcheck-watchdog", str(group), scratch],
         stdin=subprocess.PIPE,
@@ -137,79 +52,205 @@ def watchdog(group: int, scratch: str) -> subprocess.Popen[bytes]:
     )
 
 
-class _Process:
-    """It leads a process group, so that whatever the engine starts ends with it."""
+class WorkerProcess(ABC):
+    """One thread at a time may talk to a worker. Any thread may `kill` it."""
 
-    def __init__(self, python: str, log: Path, tiny: bool) -> None:
-        self.scratch = tempfile.TemporaryDirectory(prefix="mtpcheck-", ignore_cleanup_errors=True)
+    pid: int
+    _watchdog: subprocess.Popen[bytes]
+
+    def __init__(self, log: Path) -> None:
+        #: The laws that have been set up in this process.
+        self.laws: set[str] = set()
+        #: Whether it was killed, as it is after any request that ends without a reply.
+        self.killed = False
         self._log = log
-        env = {**os.environ, "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-        env |= {"TMPDIR": self.scratch.name, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
-        if tiny:
-            env.setdefault("OMP_NUM_THREADS", "1")  # threads only slow a tiny model
-        their_requests, self._requests = os.pipe()
-        self._answers, their_answers = os.pipe()
-        theirs = (their_requests, their_answers)
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("ab") as output:
-            self._child = subprocess.Popen(
-                [python, str(Path(__file__).parents[1] / "worker/main.py"), *map(str, theirs)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=self.scratch.name,
-                env=env,
-                pass_fds=theirs,
-                start_new_session=True,
-            )
-        for descriptor in theirs:
-            os.close(descriptor)
-        self._watchdog = watchdog(self._child.pid, self.scratch.name)
+        self._channel, self._worker_channel = socket.socketpair()
+        # Each worker writes to a file of its own, so that a loss shows only this worker's stack.
+        self._output, name = tempfile.mkstemp(prefix="mtpcheck-")
+        self._worker_output = os.open(name, os.O_WRONLY | os.O_APPEND)
+        Path(name).unlink()
+        self._recent_output = b""
+        self._ending = threading.RLock()
+        self._ended = False
 
-    def ended(self) -> bool:
-        return self._child.poll() is not None
+    @abstractmethod
+    def exit_status(self) -> int | None:
+        """Return None while the process runs, and a signal's negated number if one ended it."""
 
-    def exchange(self, request: dict[str, Any], limit: float, tick: Callable[[], None]) -> Any:
-        since = self._log.stat().st_size
-        deadline = time.monotonic() + limit
-        with suppress(BrokenPipeError), os.fdopen(self._requests, "w", closefd=False) as pipe:
-            print(json.dumps(request), file=pipe)
-        answer = b""
-        while not answer.endswith(b"\n"):
-            readable = select.select([self._answers], [], [], 0.5)[0]
-            chunk = os.read(self._answers, 1 << 20) if readable else b""
-            answer += chunk
-            if not chunk and (readable or self.ended()):
-                raise WorkerLostError(self._cause_of_death(), self._output(since), hung=False)
-            if not chunk and time.monotonic() > deadline:
-                self._child.send_signal(signal.SIGUSR1)  # it writes its stack
-                time.sleep(0.5)
+    @abstractmethod
+    def _reap(self) -> None:
+        """Wait for the killed process, so that it does not stay behind as a zombie."""
+
+    def send(self, request: Message, descriptors: Sequence[int] = ()) -> None:
+        self._copy_output()
+        self._recent_output = b""
+        line = json.dumps(request).encode() + b"\n"
+        with suppress(ConnectionError):  # `receive` then reports the death.
+            sent = socket.send_fds(self._channel, [line], descriptors) if descriptors else 0
+            self._channel.sendall(line[sent:])
+
+    def receive(self, limit: float, tick: Callable[[], None] = lambda: None) -> Message:
+        """Wait up to `limit` seconds for the reply, and call `tick` now and then meanwhile."""
+        try:
+            return self._read_reply(limit, tick)
+        except BaseException:
+            self.kill()  # A late reply would be taken for that of the next request.
+            raise
+
+    def has_hung_up(self) -> bool:
+        """Say whether an idle worker has ended. Its socket then has an end of file to read."""
+        return self._is_readable(0)
+
+    def _is_readable(self, seconds: float) -> bool:
+        waiting = select.poll()
+        waiting.register(self._channel, select.POLLIN)
+        return bool(waiting.poll(1000 * seconds))
+
+    def _read_reply(self, limit: float, tick: Callable[[], None]) -> Message:
+        deadline, line = time.monotonic() + limit, b""
+        while not line.endswith(b"\n"):
+            readable, data = self._is_readable(_POLL_SECONDS), b""
+            if readable:
+                with suppress(ConnectionError):
+                    data = self._channel.recv(1 << 20)
+            line += data
+            self._copy_output()
+            if not data and (readable or self.exit_status() is not None):
+                raise WorkerLostError(self._cause_of_death(), self._last_lines(), hung=False)
+            if not data and time.monotonic() > deadline:
+                with suppress(ProcessLookupError):
+                    os.kill(self.pid, signal.SIGUSR1)  # The worker then writes its stack.
+                time.sleep(_POLL_SECONDS)
                 what = f"the worker gave no answer in {limit:g} s"
-                raise WorkerLostError(what, self._output(since), hung=True)
+                raise WorkerLostError(what, self._last_lines(), hung=True)
             tick()
-        return json.loads(answer)
+        reply: Message = json.loads(line)
+        return reply
+
+    def kill(self) -> None:
+        with self._ending, suppress(ProcessLookupError, PermissionError):
+            self.killed = True
+            if not self._ended:  # Afterwards the id may be another process's.
+                os.killpg(self.pid, signal.SIGKILL)
 
     def end(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.pid, signal.SIGKILL)
+        """Kill the process group, and free all that belongs to it."""
+        with self._ending:
+            if self._ended:
+                return
+            self.kill()
+            self._ended = True
         self._watchdog.kill()
         self._watchdog.communicate()
-        self._child.wait()
-        for descriptor in (self._requests, self._answers):
-            os.close(descriptor)
-        self.scratch.cleanup()
+        self._reap()
+        self._copy_output()
+        self._close_own_ends()
+
+    def _close_worker_ends(self) -> None:
+        self._worker_channel.close()
+        os.close(self._worker_output)
+
+    def _close_own_ends(self) -> None:
+        self._channel.close()
+        os.close(self._output)
 
     def _cause_of_death(self) -> str:
-        try:
-            status = self._child.wait(timeout=5)
-        except subprocess.TimeoutExpired:
-            return "the worker closed its pipe"
+        deadline = time.monotonic() + 5
+        while (status := self.exit_status()) is None:
+            if time.monotonic() > deadline:
+                return "the worker closed its pipe"
+            time.sleep(0.01)
         if status < 0:
             return f"the worker was killed by signal {-status} ({signal.strsignal(-status)})"
         return f"the worker exited with status {status}"
 
-    def _output(self, since: int) -> str:
-        with self._log.open("rb") as log:
-            log.seek(since)
-            lines = log.read().decode(errors="replace").splitlines()
-        return "\n".join(lines[-_LAST_LINES:])
+    def _copy_output(self) -> None:
+        """Append what the worker has written since the last call to the run's log."""
+        while data := os.read(self._output, 1 << 20):
+            self._recent_output = (self._recent_output + data)[-(1 << 20) :]
+            with self._log.open("ab") as log:
+                log.write(data)
+
+    def _last_lines(self) -> str:
+        self._copy_output()
+        lines = self._recent_output.decode(errors="replace").splitlines()
+        return "\n".join(lines[-_OUTPUT_LINES_KEPT:])
+
+
+class SpawnedWorker(WorkerProcess):
+    """A new process of the engine's interpreter. It owns the scratch folder."""
+
+    def __init__(self, python: str, log: Path, tiny_model: bool) -> None:
+        super().__init__(log)
+        self.scratch = tempfile.TemporaryDirectory(prefix="mtpcheck-", ignore_cleanup_errors=True)
+        self._manages_forks = threading.RLock()
+        env = {**os.environ, "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        env |= {"TMPDIR": self.scratch.name, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
+        if tiny_model:
+            env.setdefault("OMP_NUM_THREADS", "1")  # More threads only slow a tiny model down.
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.touch()
+        self._child = subprocess.Popen(
+            [python, _WORKER_SCRIPT, str(self._worker_channel.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=self._worker_output,
+            stderr=self._worker_output,
+            cwd=self.scratch.name,
+            env=env,
+            pass_fds=[self._worker_channel.fileno()],
+            start_new_session=True,
+        )
+        self._close_worker_ends()
+        self.pid = self._child.pid
+        self._watchdog = watchdog(self.pid, self.scratch.name)
+
+    def exit_status(self) -> int | None:
+        return self._child.poll()
+
+    def manage_fork(self, request: Message, descriptors: Sequence[int] = ()) -> Any:
+        """Ask this process to fork, or about one of its forks. Any thread may call this."""
+        with self._manages_forks:
+            if self.killed:
+                raise RefusedError("the process that forks the workers has ended")
+            try:
+                self.send(request, descriptors)
+                reply = self.receive(_FORK_SECONDS)
+            except WorkerLostError as error:
+                raise RefusedError(f"while workers were forked, {error}") from error
+        if "refused" in reply:
+            raise RefusedError(reply["refused"])
+        return reply["value"]
+
+    def end(self) -> None:
+        with self._manages_forks:
+            super().end()
+        self.scratch.cleanup()
+
+    def _reap(self) -> None:
+        self._child.wait()
+
+
+class ForkedWorker(WorkerProcess):
+    """A copy of a spawned worker that has imported the engine."""
+
+    def __init__(self, parent: SpawnedWorker, log: Path) -> None:
+        super().__init__(log)
+        self.parent = parent
+        try:
+            descriptors = [self._worker_channel.fileno(), self._worker_output]
+            self.pid = parent.manage_fork({"command": "fork"}, descriptors)
+        except BaseException:
+            self._close_own_ends()
+            raise
+        finally:
+            self._close_worker_ends()
+        # Until the watchdog runs, the fork only waits for a request, and ends when its socket does.
+        self._watchdog = watchdog(self.pid)
+
+    def exit_status(self) -> int | None:
+        status: int | None = self.parent.manage_fork({"command": "poll", "pid": self.pid})
+        return status
+
+    def _reap(self) -> None:
+        with suppress(RefusedError):  # Without its parent, the system reaps it.
+            self.parent.manage_fork({"command": "reap", "pid": self.pid})

@@ -22,6 +22,7 @@ _OPTIONS = {
     "baseline": ("FILE", "findings that are known"),
     "out": ("DIR", "for the report and the replay files (default: in pytest's cache)"),
     "timeout": ("SECONDS", "after which a scenario counts as hung (default: 60)"),
+    "jobs": ("N", "scenarios to run at once (default: by the cores, or 1 under xdist)"),
 }
 _MARKERS = (
     "mtpcheck: a check of mtpcheck",

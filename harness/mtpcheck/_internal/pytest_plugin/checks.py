@@ -10,10 +10,10 @@ from typing import Any
 import pytest
 
 from mtpcheck._internal.commands.report import merge_results
-from mtpcheck._internal.commands.run import checks_of, run_engine
+from mtpcheck._internal.commands.run import checks_of, laws_for, run_engine
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.worker_process import Worker
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.pytest_plugin import NAME
 from mtpcheck._internal.pytest_plugin.settings import Settings
 from mtpcheck._internal.report.progress import Progress
@@ -33,21 +33,23 @@ class Checks:
         process = self._from_xdist.get("workerid")
         log = self._out / (f"worker-{process}.log" if process else "worker.log")
         # All laws share it, as importing an engine takes longer than most of them.
-        self._worker = Worker(settings.engine, log, settings.plan.timeout)
+        plan, laws = settings.plan, laws_for(self.names)
+        jobs = plan.jobs or (1 if process else None)  # xdist's processes already use the cores.
+        self._pool = WorkerPool(settings.engine, log, plan.timeout, jobs=jobs, preload=laws)
         self._results: list[Path] = []
         self._summary: str | None = None
 
     def run(self, check: str) -> tuple[Run, Path]:
         engine, plan = self._settings.engine, replace(self._settings.plan, checks=(check,))
-        if not self._worker.facts:
-            self._worker.log.unlink(missing_ok=True)
+        if not self._pool.facts:
+            self._pool.log.unlink(missing_ok=True)
         folder = RunFolder(self._out / check)
-        return run_engine(engine, plan, folder, Progress(io.StringIO()), self._worker), folder.path
+        return run_engine(engine, plan, folder, Progress(io.StringIO()), self._pool), folder.path
 
     def pytest_report_header(self) -> str:
         engine, plan = self._settings.engine, self._settings.plan
         where = engine.url or engine.package
-        about = f"{engine.kind.name} at {where}, profile {plan.profile}, seed {plan.seed}"
+        about = f"{engine.spec.name} at {where}, profile {plan.profile}, seed {plan.seed}"
         return printable(f"mtpcheck: {about}")
 
     @pytest.hookimpl(optionalhook=True)
@@ -78,7 +80,7 @@ class Checks:
             self._results += [result] * (result not in self._results)
 
     def pytest_sessionfinish(self) -> None:
-        self._worker.stop()
+        self._pool.close()
         if self._from_xdist or not self._results:
             return
         try:

@@ -10,12 +10,12 @@ from typing import TypeVar
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from mtpcheck._internal.cli.engine_options import PROFILES, seconds, setting
+from mtpcheck._internal.cli.engine_options import PROFILES, job_count, seconds, setting
 from mtpcheck._internal.cli.options import check_names
 from mtpcheck._internal.commands.run import Plan
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine, is_name
-from mtpcheck._internal.install.worker_process import DEFAULT_TIMEOUT
+from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT
 from mtpcheck._internal.report.text import printable
 from mtpcheck._internal.results.model import CHECKS
 from mtpcheck._internal.results.replay import EngineChoice
@@ -89,6 +89,7 @@ def _read(given: _Given, named: Sequence[str]) -> Settings:
         given.value("mtpcheck_timeout", seconds) or DEFAULT_TIMEOUT,
         Path(baseline).expanduser() if baseline else None,
         database=hypothesis_settings().database,
+        jobs=given.value("mtpcheck_jobs", job_count),
     )
     return Settings(find_engine(choice), plan, Path(out).expanduser() if out else None)
 

@@ -1,7 +1,8 @@
-"""What a run is doing: one live line on a terminal, and a line now and then in a log."""
+"""Shows what a run is doing: one live line on a terminal, and a line now and then in a log."""
 
 import shutil
 import sys
+import threading
 import time
 from typing import TextIO
 
@@ -9,42 +10,59 @@ from mtpcheck._internal.report.terminal import check_line
 from mtpcheck._internal.report.text import printable
 from mtpcheck._internal.results.model import CheckResult
 
-_LOG_EVERY = 15.0
-_DRAW_EVERY = 0.1
+_SECONDS_BETWEEN_LOG_LINES = 15.0
+_SECONDS_BETWEEN_REDRAWS = 0.1
 
 
 class Progress:
+    """Checks that run side by side may call it from their threads."""
+
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream or sys.stderr
         self._live = self._stream.isatty()
         self._started = self._shown = time.monotonic()
-        self._stage = ""
+        self._stages: dict[str, str] = {}
+        self._lock = threading.RLock()
 
-    def stage(self, text: str) -> None:
-        self._stage = printable(text)
-        self.tick()
+    def stage(self, text: str, check: str = "") -> None:
+        """Say what one check is doing, or without `check`, what the whole command is doing."""
+        with self._lock:
+            self._stages.pop("", None)
+            self._stages[check] = printable(text)
+            self.tick()
 
     def tick(self) -> None:
-        now = time.monotonic()
-        if not self._stage or now - self._shown < (_DRAW_EVERY if self._live else _LOG_EVERY):
-            return
-        self._shown = now
-        line = f"[{now - self._started:4.0f} s] {self._stage}"
-        if self._live:
-            self._write(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}")
-        else:
-            self._write(f"{line}\n")
+        """Show the stages again, if it is time to."""
+        with self._lock:
+            now = time.monotonic()
+            pause = _SECONDS_BETWEEN_REDRAWS if self._live else _SECONDS_BETWEEN_LOG_LINES
+            if not self._stages or now - self._shown < pause:
+                return
+            self._shown = now
+            line = f"[{now - self._started:4.0f} s] {'; '.join(self._stages.values())}"
+            if self._live:
+                self._write(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}")
+            else:
+                self._write(f"{line}\n")
 
     def say(self, text: str) -> None:
-        """A line that stays."""
-        self.clear()
-        self._write(f"{printable(text)}\n")
+        """Write a line that stays on the screen."""
+        with self._lock:
+            self._stages.pop("", None)
+            self._erase_live_line()
+            self._write(f"{printable(text)}\n")
 
     def done(self, result: CheckResult) -> None:
-        self.say(check_line(result))
+        with self._lock:
+            self._stages.pop(result.check, None)
+            self.say(check_line(result))
 
     def clear(self) -> None:
-        self._stage = ""
+        with self._lock:
+            self._stages.clear()
+            self._erase_live_line()
+
+    def _erase_live_line(self) -> None:
         if self._live:
             self._write("\r\x1b[K")
 

@@ -1,7 +1,7 @@
 """A replay file: one scenario, the finding that it showed, and the engine that showed it."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,6 @@ class EngineChoice:
     model: str | None = None
     device: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
-
-    def elsewhere(self, engine: str | None, python: str | None) -> "EngineChoice":
-        """The same settings on another copy of the engine, by default in the same environment."""
-        engine = engine or self.engine
-        brings_own = engine.startswith(("vllm@", "fastdeploy@"))
-        return replace(self, engine=engine, python=python or (None if brings_own else self.python))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,10 @@ from mtpcheck._internal.scenarios.params import (
 VOCAB_SIZE = 6
 PROMPT = (1, 4)
 ROWS = 256
+#: The chance of a false alarm in a whole run. Only this law tests by chance, and it shares the rate
+#: among as many scenarios as a run can have.
+FALSE_ALARM_RATE = 1e-3
+MOST_SAMPLING_CASES = 250
 
 
 @dataclass(frozen=True)

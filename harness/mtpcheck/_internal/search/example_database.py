@@ -1,61 +1,111 @@
-"""Failing scenarios in a Hypothesis database, so that the next run tries them first.
+"""Stores a law's failing scenarios between runs, so that the next run plays them first.
 
-Hypothesis stores only what it drew and saw fail. Here a witness may be planned or shrunk, so the
-scenario itself is stored. That of a symptom has the symptoms that it stood for too.
+They are kept in a Hypothesis example database. Hypothesis itself stores only what it has drawn and
+seen fail. Here a witness may be planned or shrunk, so the scenario itself is stored, as JSON.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 from hypothesis.database import ExampleDatabase
 
 from mtpcheck._internal.results.records import from_json
-from mtpcheck._internal.search.laws import LAWS, Featured
-from mtpcheck._internal.search.search import Named, Search
+from mtpcheck._internal.scenarios.capabilities import Capabilities
+from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, FeatureScenario
+from mtpcheck._internal.search.search import Search
+from mtpcheck._internal.search.witnesses import Key, NamedBug
 
 
-class Memory:
-    """That of one law. `about` is all that decides which scenarios fit the engine."""
+class ExampleStore:
+    """The stored scenarios of one law, for engines of one name and with the same capabilities."""
 
-    def __init__(self, database: ExampleDatabase | None, law: str, about: object) -> None:
-        self._database, self._kind = database, LAWS[law].scenario
-        self._key = json.dumps(["mtpcheck", law, about], sort_keys=True).encode()
+    def __init__(
+        self, database: ExampleDatabase | None, law: str, engine: str, capabilities: Capabilities
+    ) -> None:
+        self._database, self._scenario_type = database, SCENARIO_TYPES[law]
+        key = ["mtpcheck", law, [engine, _capabilities_in_key(law, capabilities)]]
+        self._key = json.dumps(key, sort_keys=True).encode()
 
     def recall(self, search: Search) -> None:
-        stored = [old for _, old in self._stored() if old]
-        search.keep(old for old in stored if old.symptoms and isinstance(old.scenario, Featured))
-        search.play(old.scenario for old in stored)
+        """Have the search play every stored scenario."""
+        stored = [bug for _, bug in self._entries() if bug]
+        search.recall([b for b in stored if b.symptoms and isinstance(b.scenario, FeatureScenario)])
+        search.play(bug.scenario for bug in stored)
 
     def update(self, search: Search) -> None:
-        """Keep the witnesses. What was stored stays if this search did not get to it.
+        """Store the search's witnesses, and delete the entries that they replace.
 
-        So does a name whose scenario fails in another way: its bug may be behind that failure.
+        An entry stays if the search did not play it. A named bug also stays if its scenario now
+        fails in another way, because that failure may mask it.
         """
         if self._database is None:
             return
-        named = search.named
-        rest = {witness.scenario for witness in search.witnesses} - {n.scenario for n in named}
-        values = set(map(_encoded, [*named, *(Named(scenario, ()) for scenario in rest)]))
-        for value, old in self._stored():
-            judged = old and search.judgements.get(old.scenario)
-            stays = old and (not judged or (old.symptoms and judged.findings))
+        named = search.named_bugs
+        unnamed = {witness.scenario for witness in search.witnesses} - {b.scenario for b in named}
+        values = set(map(_encode, [*named, *(NamedBug(scenario, ()) for scenario in unnamed)]))
+        for value, bug in self._entries():
+            judgement = bug and search.judgements.get(bug.scenario)
+            stays = bug and (not judgement or (bug.symptoms and judgement.findings))
             if value not in values and not stays:
                 self._database.delete(self._key, value)
         for value in values:
             self._database.save(self._key, value)
 
-    def _stored(self) -> Iterable[tuple[bytes, Named | None]]:
+    def _entries(self) -> Iterator[tuple[bytes, NamedBug | None]]:
         for value in sorted(self._database.fetch(self._key)) if self._database else ():
             try:
                 data = json.loads(value)
-                scenario = from_json(self._kind, data)
+                scenario = from_json(self._scenario_type, data)
                 pairs = from_json(list[list[str]], data.get("symptoms", []))
-                yield value, Named(scenario, tuple((rule, field) for rule, field in pairs))
-            except ValueError:  # damaged, or from a release with other scenarios
+                yield value, NamedBug(scenario, tuple(Key(rule, field) for rule, field in pairs))
+            except ValueError:  # It is damaged, or from a release with other scenarios.
                 yield value, None
 
 
-def _encoded(named: Named) -> bytes:
-    more = {"symptoms": named.symptoms} if named.symptoms else {}
-    return json.dumps(asdict(named.scenario) | more).encode()
+def _encode(bug: NamedBug) -> bytes:
+    symptoms = {"symptoms": bug.symptoms} if bug.symptoms else {}
+    return json.dumps(asdict(bug.scenario) | symptoms).encode()
+
+
+def _capabilities_in_key(law: str, capabilities: Capabilities) -> dict[str, Any]:
+    """Return the capabilities that decide which scenarios fit an engine.
+
+    These names are part of format version 1. With any other key, users' entries would be lost.
+    """
+    if law == "batch":
+        batch = capabilities.batch
+        peers = batch.variants if batch.variants_are_peers else ()
+        return {"recovery": batch.has_recovery, "variants": batch.variants, "peers": peers}
+    if law == "metadata":
+        metadata = capabilities.metadata
+        return {
+            "kinds": metadata.kinds,
+            "most_groups": metadata.max_groups,
+            "variants": metadata.variants,
+        }
+    if law == "sampling":
+        sampling = capabilities.sampling
+        return {
+            "lacks": list(sampling.unsupported),
+            "variants": sampling.variants,
+            "effort": sampling.effort,
+        }
+    decoding = capabilities.decoding
+    return {
+        "features": decoding.features,
+        "pinned": decoding.pinned,
+        "lacks": list(decoding.unsupported),
+        "excludes": decoding.incompatible,
+        "block_size": decoding.block_size,
+        "effort": decoding.effort,
+        "lossy": decoding.lossy,
+        "stops_early": decoding.cannot_ignore_eos,
+        "reference_settings": decoding.reference_settings,
+        "vocab_size": decoding.vocab_size,
+        "eos": decoding.eos_token_ids,
+        "mtp_layers": decoding.mtp_layers,
+        "tolerance": decoding.tolerance,
+        "seeded": decoding.seed_fixes_tokens,
+    }

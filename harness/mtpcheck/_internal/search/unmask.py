@@ -1,23 +1,28 @@
-"""A bug ends its scenario, and so hides any other that the scenario would show."""
+"""Looks for bugs that other bugs mask. A bug ends its scenario, and so hides any later one."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
-from mtpcheck._internal.search.laws import Featured
+from mtpcheck._internal.scenarios.protocols import FeatureScenario
 
 
-def clear_of(needs: Collection[frozenset[str]], failing: Iterable[Featured]) -> Iterator[Featured]:
-    """Each failing scenario again, with a feature off for every bug whose needs it meets.
+def without_known_bugs(
+    bugs: Collection[frozenset[str]], failing: Iterable[FeatureScenario]
+) -> Iterator[FeatureScenario]:
+    """Yield each failing scenario again, with one feature off for every bug that it could show.
 
-    Once those go that the most bugs need, and once those that the fewest do. So where ten bugs
-    need drafts and one parameter each, it runs without drafts, and without those parameters.
+    Each of `bugs` is the set of features that one bug needs. A scenario is yielded twice: without
+    the features that the most bugs need, and without those that the fewest need. So if ten bugs
+    each need drafts and one parameter, it runs once without drafts, and once without the ten.
     """
-    shared = Counter(feature for needed in needs for feature in needed)
+    bugs_needing = Counter(feature for needed in bugs for feature in needed)
     for scenario in failing:
-        met = sorted((n for n in needs if n and n <= scenario.features()), key=sorted)
-        for pick in (max, min) if met else ():
+        possible = sorted((bug for bug in bugs if bug and bug <= scenario.features()), key=sorted)
+        if not possible:
+            continue
+        for pick in (max, min):
             off: set[str] = set()
-            for needed in met:
+            for needed in possible:
                 if off.isdisjoint(needed):
-                    off.add(pick(needed, key=lambda feature: (shared[feature], feature)))
+                    off.add(pick(needed, key=lambda feature: (bugs_needing[feature], feature)))
             yield scenario.without(off)

@@ -1,57 +1,74 @@
-"""From a search to a verdict. A pass is earned: by enough cases, which reach enough."""
+"""Decides a law's verdict. A pass must be earned, by enough scenarios that reached enough."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.model import CheckResult, Mixes, Note, Verdict
-from mtpcheck._internal.search.laws import LAWS
-from mtpcheck._internal.search.plans.mixes import Mix, combinations_of, describe, held_by
+from mtpcheck._internal.search.plans.mixes import FeatureSpace, Mix, describe
+from mtpcheck._internal.search.profiles import MIN_CASES
 from mtpcheck._internal.search.search import Search
-from mtpcheck._internal.worker.laws.base import Reach
 
-_MOST_NAMED = 5
-_SIZES = {1: "values", 2: "pairs", 3: "triples"}
+_MAX_NAMED_IN_A_REASON = 5
+_COMBINATIONS_BY_STRENGTH = {1: "values", 2: "pairs", 3: "triples"}
 
 
 def verdict_of(
-    law: str, search: Search, reach: Reach, strength: int, stopped: str | None
+    law: str, search: Search, coverage: Coverage, features: FeatureSpace | None, stopped: str | None
 ) -> CheckResult:
-    judgements, least = list(search.judgements.values()), LAWS[law].least
+    """`stopped` is the reason why the search ended early, if it did."""
+    judgements = list(search.judgements.values())
     judged = {name for judgement in judgements for name in judgement.judged}
-    missing = [name for name in reach.required if name not in judged]
-    notes = list(reach.notes)
-    if unseen := [name for name in reach.expected if name not in judged]:
+    missing = [name for name in coverage.required if name not in judged]
+    notes, table = list(coverage.notes), None
+    if unseen := [name for name in coverage.expected if name not in judged]:
         notes.append(Note("not reached", ", ".join(unseen)))
-    if features := reach.choices.get("features"):
-        wanted = combinations_of(features, strength, reach.choices.get("excludes", ()))
-        absent = wanted - held_by((judgement.mix for judgement in judgements), strength)
-        covered = f"{len(wanted) - len(absent)} of {len(wanted)} {_SIZES[strength]}"
-        notes.append(Note("mixes", f"{covered} of {', '.join(features)}"))
+    if features:
+        mixes = [judgement.mix for judgement in judgements]
+        wanted, absent = len(features.combinations()), features.missing_from(mixes)
+        covered = (
+            f"{wanted - len(absent)} of {wanted} {_COMBINATIONS_BY_STRENGTH[features.strength]}"
+        )
+        notes.append(Note("mixes", f"{covered} of {', '.join(features.values)}"))
         missing += sorted(map(describe, absent))
-    limits = sorted((value, name) for j in judgements for name, value in j.limits.items())
-    best = {name: value for value, name in reversed(limits)}
-    notes += [Note("sensitivity", f"{name}: {best[name]:.3f}") for name in sorted(best, key=len)]
-    losses = sorted((value, name) for j in judgements for name, value in j.losses.items())
-    worst = {name: value for value, name in losses}
-    notes += [Note("lossy by design", f"{n}: {worst[n]:.3f}") for n in sorted(worst, key=len)]
+        table = _cases_by_pair(features.values, mixes)
+    notes += _extremes("sensitivity", min, (j.sensitivity for j in judgements))
+    notes += _extremes("lossy by design", max, (j.lossy_by_design for j in judgements))
     doubts = sorted({doubt for judgement in judgements for doubt in judgement.doubts})
     notes += [Note("in doubt", doubt) for doubt in doubts]
 
-    reason = stopped
-    if not reason and doubts:
-        reason = doubts[0] + f", and {len(doubts) - 1} more such" * (len(doubts) > 1)
-    if not reason and len(judgements) < least:
-        reason = f"{len(judgements)} cases; a pass needs {least}"
-    elif not reason and missing:
-        more = f", and {len(missing) - _MOST_NAMED} more" * (len(missing) > _MOST_NAMED)
-        reason = f"no scenario reached {'; '.join(missing[:_MOST_NAMED])}{more}"
+    reason = stopped or _why_no_pass(law, judgements, doubts, missing)
     verdict: Verdict = "not-run" if stopped else "inconclusive" if reason else "pass"
     if any(witness.finding.severity == "error" for witness in search.witnesses):
         verdict = "fail"
-    mixes = _pairs(features, [judgement.mix for judgement in judgements]) if features else None
-    return CheckResult(law, verdict, reason, len(judgements), notes=tuple(notes), mixes=mixes)
+    return CheckResult(law, verdict, reason, len(judgements), notes=tuple(notes), mixes=table)
 
 
-def _pairs(features: Mapping[str, Sequence[int]], mixes: Sequence[Mix]) -> Mixes:
+def _why_no_pass(
+    law: str, judgements: Sequence[Judgement], doubts: Sequence[str], missing: Sequence[str]
+) -> str | None:
+    if doubts:
+        return doubts[0] if len(doubts) == 1 else f"{doubts[0]}, and {len(doubts) - 1} more such"
+    if len(judgements) < MIN_CASES[law]:
+        return f"{len(judgements)} cases; a pass needs {MIN_CASES[law]}"
+    if not missing:
+        return None
+    reason = f"no scenario reached {'; '.join(missing[:_MAX_NAMED_IN_A_REASON])}"
+    unnamed = len(missing) - _MAX_NAMED_IN_A_REASON
+    return f"{reason}, and {unnamed} more" if unnamed > 0 else reason
+
+
+def _extremes(
+    label: str, pick: Callable[[list[float]], float], figures: Iterable[Mapping[str, float]]
+) -> list[Note]:
+    """Make a note of the least or greatest value of each figure, the shortest name first."""
+    pairs = [(value, name) for of_scenario in figures for name, value in of_scenario.items()]
+    values: dict[str, list[float]] = {}
+    for value, name in sorted(pairs, reverse=pick is min):
+        values.setdefault(name, []).append(value)
+    return [Note(label, f"{name}: {pick(values[name]):.3f}") for name in sorted(values, key=len)]
+
+
+def _cases_by_pair(features: Mapping[str, Sequence[int]], mixes: Sequence[Mix]) -> Mixes:
     values = [(name, value) for name in features for value in features[name]]
     having = [{n for n, mix in enumerate(mixes) if mix.get(name) == v} for name, v in values]
     cases = tuple(tuple(len(first & second) for second in having) for first in having)

@@ -1,7 +1,8 @@
-"""The worker: runs laws beside the engine, under the engine's interpreter.
+"""The worker's entry point: a script that answers the main process's requests over a socket.
 
-It is started as a script, and needs only the standard library and what the engine brings. It
-reads one JSON request a line from the first descriptor that it is given, and answers on the second.
+It runs under the engine's interpreter, where mtpcheck need not be installed. Requests and replies
+are JSON objects, one on each line. The first process imports the engine. On a CPU it then only
+forks workers, each of which gets a socket and a log of its own, and judges scenarios.
 """
 
 import faulthandler
@@ -9,12 +10,29 @@ import importlib.util
 import json
 import os
 import signal
+import socket
 import sys
+import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, NoReturn
+
+Message = dict[str, Any]
+
+
+def main() -> None:
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1, all_threads=False)
+    sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent)]
+    _import_own_package()
+    from mtpcheck._internal.worker.dispatcher import Dispatcher
+
+    _serve(channel, Dispatcher().answer)
 
 
 def _import_own_package() -> None:
-    """Import mtpcheck alone. The folder that holds it may hold another torch, too."""
+    """Import mtpcheck by its path. The folder that holds it may also hold another torch."""
     location = Path(__file__).parents[2] / "__init__.py"
     spec = importlib.util.spec_from_file_location("mtpcheck", location)
     assert spec is not None
@@ -23,22 +41,75 @@ def _import_own_package() -> None:
     spec.loader.exec_module(sys.modules["mtpcheck"])
 
 
-def main() -> None:
-    requests, answers = descriptors = [int(word) for word in sys.argv[1:3]]
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1, all_threads=False)
-    sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent)]
-    _import_own_package()
-    from mtpcheck._internal.worker.bytecode import keep_within_cache
-    from mtpcheck._internal.worker.dispatcher import Session
+def _serve(channel: socket.socket, answer: Callable[[Message], Message]) -> None:
+    channel.set_inheritable(False)
+    for request, descriptors in _requests(channel):
+        reply: Message
+        if request["command"] == "fork":
+            reply = _fork(channel, descriptors, answer)
+        elif request["command"] == "poll":
+            reply = {"value": _exit_status(request["pid"])}
+        elif request["command"] == "reap":
+            reply = {"value": os.waitpid(request["pid"], 0)[1]}
+        else:
+            reply = answer(request)
+        channel.sendall(json.dumps(reply).encode() + b"\n")
 
-    keep_within_cache()
-    session = Session()
-    with os.fdopen(requests) as reader, os.fdopen(answers, "w") as writer:
-        for line in reader:
-            print(json.dumps(session.answer(json.loads(line))), file=writer, flush=True)
+
+def _requests(channel: socket.socket) -> Iterator[tuple[Message, list[int]]]:
+    """Yield each request with the file descriptors that came with it, until the socket closes."""
+    while True:
+        line, descriptors = b"", list[int]()
+        while not line.endswith(b"\n"):
+            data, received, _, _ = socket.recv_fds(channel, 1 << 16, 2)
+            if not data:
+                return
+            line, descriptors = line + data, descriptors + received
+        yield json.loads(line), descriptors
+
+
+def _fork(
+    channel: socket.socket, descriptors: list[int], answer: Callable[[Message], Message]
+) -> Message:
+    """Start a worker that leads a process group of its own, and reply with its process id."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    try:
+        pid = os.fork()
+        if pid == 0:
+            channel.close()
+            _run_forked(descriptors, answer)
+        os.setpgid(pid, pid)
+    except OSError as error:
+        return {"refused": f"cannot fork a worker: {error.strerror}"}
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+    return {"value": pid}
+
+
+def _run_forked(descriptors: list[int], answer: Callable[[Message], Message]) -> NoReturn:
+    """A fork must never return into its parent's loop, or run its parent's exit handlers."""
+    status = 1
+    try:
+        channel, log = descriptors
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+        _serve(socket.socket(fileno=channel), answer)
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _exit_status(pid: int) -> int | None:
+    """Return a fork's status as `Popen.poll` would. Its id stays taken until it is reaped."""
+    ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    if ended is None:
+        return None
+    return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
 
 
 if __name__ == "__main__":

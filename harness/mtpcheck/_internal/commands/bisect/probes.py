@@ -10,6 +10,7 @@ from mtpcheck._internal.commands.bisect.git import Export, Repository
 from mtpcheck._internal.commands.replay import replay_on
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import find_engine, package_in
+from mtpcheck._internal.install.names import on_other_engine
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding, Run
 from mtpcheck._internal.results.replay import Replay
@@ -99,7 +100,7 @@ class LawProbe(Probe):
         if package is None:
             raise UsageError(f"{bad[:9]} holds no engine that mtpcheck can run; is --repo right?")
         self._export = Export(repository, scratch, borrowed=repository.built_files(package))
-        self._choice = replay.found_on.elsewhere(str(scratch), python)
+        self._choice = on_other_engine(replay.found_on, str(scratch), python)
         self._replay, self._timeout, self._repository = replay, timeout, repository
 
     def at(self, commit: str, finding: Finding) -> Seen:

@@ -29,7 +29,7 @@ def run_faults(
     With `first`, a fault is left as soon as one check has caught it.
     """
     with open_bench(folder.log, plan.profile, plan.seed) as bench:
-        run = run_engine(bench.worker.engine, plan, folder, progress)
+        run = run_engine(bench.pool.engine, plan, folder, progress)
         if run.exit_status():
             progress.say("No fault was injected, as the sound engine did not pass.")
             return run
@@ -64,7 +64,7 @@ def try_fault(bench: Bench, fault: Fault, checks: Sequence[str], first: bool) ->
                 messages[check] = attempt.finding.message
                 if first:
                     break
-        usual = usual_test_fails(bench.worker)
+        usual = usual_test_fails(bench.pool)
     caught_by = tuple(check for check in checks if check in messages)
     return FaultResult(
         fault.name,

@@ -3,14 +3,15 @@
 from dataclasses import asdict
 from random import Random
 
-from mtpcheck._internal.install.worker_process import RefusedError, Worker, WorkerLostError
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostError
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 
 _PROMPTS = 10
 _MUST_MATCH = 0.8
 
 
-def usual_test_fails(worker: Worker) -> bool:
+def usual_test_fails(pool: WorkerPool) -> bool:
     """Fixed prompts under the engine's default features. A crash fails it too."""
     random = Random(0)
     prompts = [
@@ -21,7 +22,9 @@ def usual_test_fails(worker: Worker) -> bool:
     for drafts in (0, 2):
         settings = Settings(drafts, prefix_cache=True, reorder=True, max_seqs=_PROMPTS)
         try:
-            served = worker.ask("serve", scenario=asdict(DecodingScenario(settings, requests)))
+            served = pool.ask(
+                "decoding", "generate", {"scenario": asdict(DecodingScenario(settings, requests))}
+            ).value
         except (RefusedError, WorkerLostError):
             return True
         if "crash" in served:

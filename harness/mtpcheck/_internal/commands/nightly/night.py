@@ -89,8 +89,8 @@ class _Night:
         if self._tests:
             self._add_part(gpu_tests.CHECK, [gpu_tests.CHECK], None)
         for engine in self._engines:
-            info = EngineInfo(engine.kind.name, str(engine.root), device=engine.choice.device)
-            self._add_part(engine.kind.name, checks_of(engine, self._plan), info)
+            info = EngineInfo(engine.spec.name, str(engine.root), device=engine.choice.device)
+            self._add_part(engine.spec.name, checks_of(engine, self._plan), info)
         self._show()
         try:
             if self._tests:
@@ -126,8 +126,8 @@ class _Night:
         self._finish(part, replace(part.run, checks=[result], findings=findings, interrupted=False))
 
     def _run_engine(self, engine: Engine, budget: Budget) -> None:
-        part, device = self._parts[engine.kind.name], engine.choice.device
-        self._progress.say(f"{engine.kind.name} on {device}, for up to {budget.left:.0f} s")
+        part, device = self._parts[engine.spec.name], engine.choice.device
+        self._progress.say(f"{engine.spec.name} on {device}, for up to {budget.left:.0f} s")
         run = run_engine(engine, replace(self._plan, budget=budget), part, self._progress)
         if run.interrupted:
             raise KeyboardInterrupt
@@ -192,9 +192,9 @@ def _engines(request: NightlyRequest) -> list[Engine]:
     engines = []
     for name, python in named:
         engine = find_engine(replace(request.choice, engine=name, python=python))
-        device = "cuda" if engine.kind.gpu and not request.cpu else "cpu"
+        device = "cuda" if engine.spec.gpu and not request.cpu else "cpu"
         engines.append(replace(engine, choice=replace(engine.choice, device=device)))
-    ((name, times),) = Counter(engine.kind.name for engine in engines).most_common(1)
+    ((name, times),) = Counter(engine.spec.name for engine in engines).most_common(1)
     if times > 1:
         raise UsageError(f"{name} is there {times} times; give each a job with its own --history")
     return engines

@@ -1,6 +1,5 @@
 """The batch scenarios of a run: those that it always has, and walks of the state machine."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations, product
 from typing import Any
@@ -16,6 +15,7 @@ from mtpcheck._internal.scenarios.batch import (
     Machine,
     Op,
 )
+from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
 
 _WEIGHTS: dict[Kind, int] = {
     "add": 6, "reorder": 4, "recover": 4, "condense": 2, "swap": 2, "advance": 2, "resume": 2,
@@ -23,7 +23,7 @@ _WEIGHTS: dict[Kind, int] = {
 }  # fmt: skip
 
 
-def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[BatchScenario]:
+def planned_batch(capabilities: BatchCapabilities) -> list[BatchScenario]:
     """The smallest reorder and condense, and each way to move rows among unlike requests."""
     pair = (Op("add", "A"), Op("add", "B", phase="decode"))
     scenarios = [
@@ -46,16 +46,16 @@ def planned_batch(choices: Mapping[str, Any], strength: int, seed: int) -> list[
         ops += [Op("finish", "B"), Op("preempt", "D"), Op("condense"), Op("add", "E", plain=True)]
         ops += [Op("resume", "D"), Op("condense"), Op("abort", "C"), Op("condense")]
         scenarios.append(BatchScenario(tuple(ops), reorder))
-    variants = choices["variants"]
+    variants = capabilities.variants
     return scenarios + [replace(s, variant=v) for v in variants for s in scenarios if s.reorder]
 
 
 @st.composite
-def batch_scenarios(draw: st.DrawFn, choices: Mapping[str, Any]) -> BatchScenario:
+def batch_scenarios(draw: st.DrawFn, capabilities: BatchCapabilities) -> BatchScenario:
     machine = Machine(reorder=draw(st.integers(0, 7)) < 7)
     ops = []
     for _ in range(draw(st.integers(4, 24))):
-        kinds = [kind for kind in _WEIGHTS if kind != "recover" or choices["recovery"]]
+        kinds = [kind for kind in _WEIGHTS if kind != "recover" or capabilities.has_recovery]
         allowed = {
             kind: [op for op in _options(machine, kind) if machine.allows(op)] for kind in kinds
         }
@@ -66,7 +66,9 @@ def batch_scenarios(draw: st.DrawFn, choices: Mapping[str, Any]) -> BatchScenari
             op = Op(kind, counts=counts if any(counts) else op.counts, logprobs=op.logprobs)
         machine.apply(op)
         ops.append(op)
-    variant = draw(st.sampled_from(["", *choices["peers"]])) if choices.get("peers") else ""
+    variant = ""
+    if capabilities.variants and capabilities.variants_are_peers:
+        variant = draw(st.sampled_from(["", *capabilities.variants]))
     return BatchScenario(tuple(ops), machine.reorder, variant)
 
 

@@ -1,7 +1,7 @@
 """The decoding scenarios of a run: those that it always has, and those that Hypothesis draws."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from random import Random
@@ -9,11 +9,10 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Bias, Params
-from mtpcheck._internal.search.plans.mixes import Mix, combinations_of, covering_mixes, held_by
-
-Choices = Mapping[str, Any]
+from mtpcheck._internal.search.plans.mixes import FeatureSpace, Mix
 
 _LONGEST_PROMPT = 14
 _MOST_SECOND_TRIES = 8
@@ -25,41 +24,49 @@ _PENALTIES = (
 
 
 def prompt(
-    choices: Choices, stem: int, length: int, shared: int = _LONGEST_PROMPT
+    capabilities: DecodingCapabilities, stem: int, length: int, shared: int = _LONGEST_PROMPT
 ) -> tuple[int, ...]:
     """Prompts of one stem have their first `shared` tokens in common."""
     random = Random(stem)
-    tokens = [random.randrange(3, choices["vocab_size"] - 1) for _ in range(length)]
+    tokens = [random.randrange(3, capabilities.vocab_size - 1) for _ in range(length)]
     return tuple(token + (i >= shared) for i, token in enumerate(tokens))
 
 
-def planned_decoding(choices: Choices, strength: int, seed: int) -> list[DecodingScenario]:
+def planned_decoding(
+    capabilities: DecodingCapabilities, strength: int, seed: int
+) -> list[DecodingScenario]:
     """Chance covers a rare mix only now and then, so mixes and boundaries are laid out."""
-    mixes = covering_mixes(choices["features"], strength, seed, choices["excludes"])
-    scenarios = [_busy(choices, mix, seed) for mix in mixes]
-    scenarios += [*_sampled(choices, seed), _same_blocks(choices, seed), *_sweep(choices, seed)]
-    scenarios.append(_repeating(choices, seed))
-    return [fitted(choices, scenario) for scenario in scenarios]
+    mixes = FeatureSpace(capabilities.features, strength, capabilities.incompatible).covering_mixes(
+        seed
+    )
+    scenarios = [_busy(capabilities, mix, seed) for mix in mixes]
+    scenarios += [
+        *_sampled(capabilities, seed),
+        _same_blocks(capabilities, seed),
+        *_sweep(capabilities, seed),
+    ]
+    scenarios.append(_repeating(capabilities, seed))
+    return [capabilities.fit(scenario) for scenario in scenarios]
 
 
 def second_tries(
-    choices: Choices, strength: int, seed: int, had: Iterable[Mix]
+    capabilities: DecodingCapabilities, strength: int, seed: int, had: Iterable[Mix]
 ) -> Iterator[DecodingScenario]:
     """One feature can keep another from taking effect. What was missed is tried alone."""
-    features = choices["features"]
-    absent = combinations_of(features, strength, choices["excludes"]) - held_by(had, strength)
+    features = capabilities.features
+    absent = FeatureSpace(features, strength, capabilities.incompatible).missing_from(had)
     for some in sorted(absent, key=sorted)[:_MOST_SECOND_TRIES]:
         mix = {name: values[0] for name, values in features.items()} | dict(some)
-        yield fitted(choices, _busy(choices, mix, seed + 1))
+        yield capabilities.fit(_busy(capabilities, mix, seed + 1))
 
 
-def _busy(choices: Choices, mix: Mix, seed: int) -> DecodingScenario:
+def _busy(capabilities: DecodingCapabilities, mix: Mix, seed: int) -> DecodingScenario:
     """Requests that make every feature of the mix take effect.
 
     Three decode together, which is padded. The late ones share prefixes with the first that end
     at a block's edge and just past it. One leaves early, and its gap puts a prefill in front.
     """
-    block, mix = choices["block_size"], defaultdict(int, mix)
+    block, mix = capabilities.block_size, defaultdict(int, mix)
     settings = Settings(
         drafts=mix["drafts"],
         async_scheduling=bool(mix["async_scheduling"]),
@@ -76,19 +83,21 @@ def _busy(choices: Choices, mix: Mix, seed: int) -> DecodingScenario:
     )
     edge = 2 * block
     requests = (
-        Request(prompt(choices, seed + 1, 2), 3, params),
-        Request(prompt(choices, seed, edge + 2, edge + 2), 20, params),
-        Request(prompt(choices, seed + 2, 1), 16, params),
-        Request(prompt(choices, seed + 3, 3), 14, replace(params, logprobs=params.logprobs and 1)),
-        Request(prompt(choices, seed, edge + 3, shared=edge), 8, params, arrival=2),
-        Request(prompt(choices, seed, edge + 3, shared=edge + 1), 6, params, arrival=4),
+        Request(prompt(capabilities, seed + 1, 2), 3, params),
+        Request(prompt(capabilities, seed, edge + 2, edge + 2), 20, params),
+        Request(prompt(capabilities, seed + 2, 1), 16, params),
+        Request(
+            prompt(capabilities, seed + 3, 3), 14, replace(params, logprobs=params.logprobs and 1)
+        ),
+        Request(prompt(capabilities, seed, edge + 3, shared=edge), 8, params, arrival=2),
+        Request(prompt(capabilities, seed, edge + 3, shared=edge + 1), 6, params, arrival=4),
     )
     return DecodingScenario(settings, requests)
 
 
-def _sweep(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
+def _sweep(capabilities: DecodingCapabilities, seed: int) -> Iterator[DecodingScenario]:
     """Every count of accepted drafts, from every offset in a block, and into every kind of end."""
-    block = choices["block_size"]
+    block = capabilities.block_size
     for drafts, fast in product((2, 3), (False, True)):
         settings = Settings(
             drafts, async_scheduling=fast, graph_padding=fast, block_size=block, max_seqs=12,
@@ -96,11 +105,13 @@ def _sweep(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         )  # fmt: skip
         counts = range(drafts + 1)
         across_pages = [
-            Request(prompt(choices, seed, length), 9, accept=(*counts[first:], *counts[:first]))
+            Request(
+                prompt(capabilities, seed, length), 9, accept=(*counts[first:], *counts[:first])
+            )
             for length, first in product(range(max(block - 3, 1), block + 1), counts)
         ]
         yield DecodingScenario(settings, tuple(across_pages[fast::2]))
-        whole = Request(prompt(choices, seed, 3), 9, Params(logprobs=1), accept=(drafts,))
+        whole = Request(prompt(capabilities, seed, 3), 9, Params(logprobs=1), accept=(drafts,))
         ends = [replace(whole, max_tokens=2 + at) for at in counts]
         ends += [
             replace(whole, stop="sequence" if fast else "token", stop_at=1 + at) for at in counts
@@ -112,15 +123,15 @@ def _sweep(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         ends.append(replace(whole, stop="sequence", stop_at=1, max_tokens=3))  # both in one run
         yield DecodingScenario(settings, tuple(ends))
         yield DecodingScenario(settings, tuple(early))  # apart, so that neither hides the other
-        to_limit = [replace(whole, prompt=prompt(choices, seed, 1 + at)) for at in counts]
+        to_limit = [replace(whole, prompt=prompt(capabilities, seed, 1 + at)) for at in counts]
         yield DecodingScenario(replace(settings, max_len=8), tuple(to_limit))
 
 
-def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
+def _sampled(capabilities: DecodingCapabilities, seed: int) -> Iterator[DecodingScenario]:
     """Each sampling parameter beside a request that lacks it, while rows move and are preempted."""
-    tokens = prompt(choices, seed, 6)
+    tokens = prompt(capabilities, seed, 6)
     penalised = [Params(**penalty) for penalty in _PENALTIES]  # type: ignore[arg-type]
-    eos = _ending(choices)
+    eos = _ending(capabilities)
     greedy = [
         *penalised,
         Params(logit_bias=(Bias(tokens[0], 4.0),), draft_logprobs=1),
@@ -128,62 +139,53 @@ def _sampled(choices: Choices, seed: int) -> Iterator[DecodingScenario]:
         replace(eos, min_tokens=4),
     ]
     seeded = [Params(temperature=1.0, top_k=k, seed=seed + n) for n, k in enumerate((4, 0, 4, 0))]
-    seeded *= choices["seeded"]
+    seeded *= capabilities.seed_fixes_tokens
     for some, busy in product((greedy, seeded), (False, True)):
         settings = Settings(
-            drafts=2 + busy, mtp_layers=max(choices["mtp_layers"]) if busy else 1,
+            drafts=2 + busy, mtp_layers=max(capabilities.mtp_layers) if busy else 1,
             async_scheduling=busy, graph_padding=busy, chunk=4 * busy, prefix_cache=busy,
-            preemption=busy, reorder=True, block_size=choices["block_size"],
+            preemption=busy, reorder=True, block_size=capabilities.block_size,
         )  # fmt: skip
         requests = [Request(tokens[:2], 2), Request(tokens, 12, abort_after=4)]
         requests += [Request(tokens, 12, params, arrival=n // 2) for n, params in enumerate(some)]
         yield DecodingScenario(settings, tuple(requests))
 
 
-def _repeating(choices: Choices, seed: int) -> DecodingScenario:
+def _repeating(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
     """A model that seldom repeats itself hardly shows a penalty's history. These requests are
     drawn to their earlier tokens, and grow until one is preempted."""
-    size = choices["block_size"]
+    size = capabilities.block_size
     params = Params(repetition_penalty=0.3, frequency_penalty=1.0)
-    requests = (Request(prompt(choices, seed + n, 2), 30, params) for n in range(2))
+    requests = (Request(prompt(capabilities, seed + n, 2), 30, params) for n in range(2))
     return DecodingScenario(Settings(2, preemption=True, block_size=size), tuple(requests))
 
 
-def _same_blocks(choices: Choices, seed: int) -> DecodingScenario:
+def _same_blocks(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
     """Equal blocks behind other beginnings, and at other positions, are not the same prefix."""
-    size = choices["block_size"]
-    block, other = prompt(choices, seed, size), prompt(choices, seed + 1, size)
+    size = capabilities.block_size
+    block, other = prompt(capabilities, seed, size), prompt(capabilities, seed + 1, size)
     params = Params(logprobs=1, draft_logprobs=1)
     prompts = (other + block * 2 + block[:2], block * 3 + block[:2], block * 3 + other[:2])
     requests = (Request(tokens, 3, params, arrival=2 * n) for n, tokens in enumerate(prompts))
     return DecodingScenario(Settings(2, prefix_cache=True, block_size=size), tuple(requests))
 
 
-def _ending(choices: Choices) -> Params:
+def _ending(capabilities: DecodingCapabilities) -> Params:
     """Parameters under which the end token comes soon."""
-    return Params(ignore_eos=False, logit_bias=tuple(Bias(t, 9.0) for t in choices["eos"][:1]))
-
-
-def fitted(choices: Choices, scenario: DecodingScenario) -> DecodingScenario:
-    """Put in the settings that the user fixed, and take out what the engine lacks."""
-    lacks = {"chunk" if name == "chunked_prefill" else name for name in choices["lacks"]}
-    scenario = scenario.without(lacks)
-    requests = list(scenario.requests)
-    if "stop_sequences" in lacks:
-        requests = [replace(r, stop="token") if r.stop == "sequence" else r for r in requests]
-    if "stop_token_ids" in lacks:
-        requests = [replace(r, stop="sequence") if r.stop == "token" else r for r in requests]
-    settings = replace(scenario.settings, **choices["pinned"])
-    return DecodingScenario(settings, tuple(requests))
+    return Params(
+        ignore_eos=False, logit_bias=tuple(Bias(t, 9.0) for t in capabilities.eos_token_ids[:1])
+    )
 
 
 @st.composite
-def _requests(draw: st.DrawFn, choices: Choices, drafts: int) -> Request:
+def _requests(draw: st.DrawFn, capabilities: DecodingCapabilities, drafts: int) -> Request:
     def now_and_then(*values: Any) -> Any:
         return draw(st.sampled_from([values[0]] * (2 * len(values)) + list(values[1:])))
 
-    seeded = [Params(temperature=0.8, top_k=5, seed=n) for n in (1, 2)] * choices["seeded"]
-    params = now_and_then(Params(), _ending(choices), *seeded)
+    seeded = [
+        Params(temperature=0.8, top_k=5, seed=n) for n in (1, 2)
+    ] * capabilities.seed_fixes_tokens
+    params = now_and_then(Params(), _ending(capabilities), *seeded)
     params = replace(
         params,
         **now_and_then({}, *_PENALTIES),
@@ -196,7 +198,10 @@ def _requests(draw: st.DrawFn, choices: Choices, drafts: int) -> Request:
     stop = now_and_then("none", "token", "sequence")
     return Request(
         prompt(
-            choices, draw(st.integers(0, 1)), draw(lengths), now_and_then(_LONGEST_PROMPT, 4, 5)
+            capabilities,
+            draw(st.integers(0, 1)),
+            draw(lengths),
+            now_and_then(_LONGEST_PROMPT, 4, 5),
         ),
         max(draw(st.integers(1, 12)), params.min_tokens),
         params,
@@ -209,23 +214,23 @@ def _requests(draw: st.DrawFn, choices: Choices, drafts: int) -> Request:
 
 
 @st.composite
-def decoding_scenarios(draw: st.DrawFn, choices: Choices) -> DecodingScenario:
+def decoding_scenarios(draw: st.DrawFn, capabilities: DecodingCapabilities) -> DecodingScenario:
     drafts, flags = draw(st.sampled_from([1, 2, 3, 4, 0])), st.booleans()
-    requests = tuple(draw(st.lists(_requests(choices, drafts), min_size=1, max_size=4)))
-    small = [2] * (choices["block_size"] == 4 and choices["effort"] == 1)
+    requests = tuple(draw(st.lists(_requests(capabilities, drafts), min_size=1, max_size=4)))
+    small = [2] * (capabilities.block_size == 4 and capabilities.effort == 1)
     room = draw(st.sampled_from([0, 0, 0, 2, 5]))
     settings = Settings(
         drafts=drafts,
-        mtp_layers=draw(st.sampled_from(choices["mtp_layers"])),
+        mtp_layers=draw(st.sampled_from(capabilities.mtp_layers)),
         async_scheduling=draw(flags),
         graph_padding=draw(flags),
         chunk=draw(st.sampled_from([0, 3, 8])),
         prefix_cache=draw(flags),
         preemption=draw(flags),
         reorder=draw(flags),
-        block_size=draw(st.sampled_from([choices["block_size"], *small, 16])),
+        block_size=draw(st.sampled_from([capabilities.block_size, *small, 16])),
         max_len=room and room + max(len(request.prompt) for request in requests),
         max_seqs=draw(st.sampled_from([8, 3, 2])),
         poison=draw(flags),
     )
-    return fitted(choices, DecodingScenario(settings, requests))
+    return capabilities.fit(DecodingScenario(settings, requests))

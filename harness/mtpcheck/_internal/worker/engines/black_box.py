@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 
+from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import Output, Server, Step, Turn
+from mtpcheck._internal.worker.engines.generation import EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
 #: A prompt, how many tokens may follow it, and how they are chosen.
@@ -25,7 +26,7 @@ def lacking(offered: Collection[str], taken: Collection[str]) -> list[str]:
     return names + ["stop"] * ("stop_token_ids" in names)
 
 
-class WholeServer(Server):
+class BlackBoxSession(EngineSession):
     """Requests wait until the next step, which serves them all to their end."""
 
     def __init__(self) -> None:
@@ -33,7 +34,7 @@ class WholeServer(Server):
         self._outputs: dict[str, Output] = {}
 
     @abstractmethod
-    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[Turn]]:
+    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[RequestStep]]:
         """An output for each request, in their order, and the rounds if the engine shows them."""
 
     def add(
@@ -49,9 +50,9 @@ class WholeServer(Server):
 
     def step(self) -> Step:
         asked, self._waiting = self._waiting, {}
-        outputs, turns = self._complete(asked)
+        outputs, request_steps = self._complete(asked)
         self._outputs |= zip(asked, outputs, strict=True)
-        return Step(turns)
+        return Step(request_steps)
 
     def output(self, name: str) -> Output:
         return self._outputs[name]

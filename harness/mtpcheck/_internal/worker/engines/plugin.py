@@ -5,16 +5,12 @@ from dataclasses import fields
 from typing import Any
 
 from mtpcheck import api
+from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params, changed
-from mtpcheck._internal.worker.engines.black_box import NEEDS_STEPS, Asked, WholeServer, lacking
-from mtpcheck._internal.worker.engines.generation import (
-    DecodingDriver,
-    Logprob,
-    Output,
-    Server,
-    Turn,
-)
+from mtpcheck._internal.worker.engines.black_box import NEEDS_STEPS, Asked, BlackBoxSession, lacking
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import Backend, Options, UnsupportedError
 
 _ALWAYS = ("prompt", "max_tokens", "logprobs")
@@ -26,9 +22,7 @@ _HIDDEN = (
 )
 
 
-class PluggedBackend(Backend):
-    whole_requests = True
-
+class PluginBackend(Backend):
     def __init__(self, options: Options, theirs: Any = None) -> None:
         if not (isinstance(theirs, type) and issubclass(theirs, api.Backend)):
             raise UnsupportedError(f"{theirs!r} is not a subclass of mtpcheck.api.Backend")
@@ -59,45 +53,47 @@ class PluggedBackend(Backend):
 class WholeRequests(DecodingDriver):
     """All requests arrive at once, and one step serves them to their end."""
 
-    eos = ()
-    adjusts_drafts = False
-
     def __init__(self, backend: api.Backend) -> None:
         self._backend = backend
-        self.vocab_size, self.tolerance = backend.vocab_size, backend.tolerance
         lacks = lacking(_OPTIONAL, backend.supports)
-        self.out_of_reach = dict.fromkeys(_HIDDEN, "the backend takes whole greedy requests")
-        self.out_of_reach |= dict.fromkeys(lacks, "not in the backend's `supports`")
+        unsupported = dict.fromkeys(_HIDDEN, "the backend takes whole greedy requests")
+        unsupported |= dict.fromkeys(lacks, "not in the backend's `supports`")
+        self.capabilities = DecodingCapabilities(
+            vocab_size=backend.vocab_size,
+            tolerance=backend.tolerance,
+            unsupported=unsupported,
+            black_box=True,
+        )
 
-    def start(self, settings: Settings, longest: int) -> Server:
-        return _Server(self._backend, settings.drafts)
+    def start(self, settings: Settings, longest: int) -> EngineSession:
+        return _Session(self._backend, settings.drafts)
 
 
-class _Server(WholeServer):
+class _Session(BlackBoxSession):
     def __init__(self, backend: api.Backend, drafts: int) -> None:
         super().__init__()
         self._backend, self._drafts = backend, drafts
 
-    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[Turn]]:
+    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[RequestStep]]:
         requests = [self._request(*one) for one in asked.values()]
         done = self._backend.generate(list(requests), self._drafts)
         if len(done) != len(requests) or not all(isinstance(c, api.Completion) for c in done):
             raise UnsupportedError("generate() did not return one Completion for each request")
-        outputs, turns = [], []
+        outputs, request_steps = [], []
         for name, request, completion in zip(asked, requests, done, strict=True):
-            own = _turns(name, completion)
+            own = _request_steps(name, completion)
             tokens = [int(token) for token in completion.tokens]
             outputs.append(
                 Output(
                     tokens,
                     completion.finish_reason,
                     _logprobs(request, tokens, completion.logprobs),
-                    drafted=sum(len(turn.verified) for turn in own),
-                    accepted=sum(turn.accepted for turn in own),
+                    drafted=sum(len(request_step.verified) for request_step in own),
+                    accepted=sum(request_step.accepted for request_step in own),
                 )
             )
-            turns += own
-        return outputs, turns
+            request_steps += own
+        return outputs, request_steps
 
     def _request(self, prompt: Sequence[int], max_tokens: int, params: Params) -> api.Request:
         chosen = changed(params)
@@ -107,18 +103,20 @@ class _Server(WholeServer):
             chosen["logit_bias"] = {bias.token: bias.amount for bias in params.logit_bias}
         return api.Request(prompt=tuple(prompt), max_tokens=max_tokens, **chosen)
 
-    def effective(self) -> dict[str, int]:
+    def effective_features(self) -> dict[str, int]:
         return {"drafts": self._drafts * any(output.drafted for output in self._outputs.values())}
 
 
-def _turns(name: str, completion: api.Completion) -> list[Turn]:
-    turns, done = [], 0
+def _request_steps(name: str, completion: api.Completion) -> list[RequestStep]:
+    request_steps, done = [], 0
     for one in completion.rounds:
         accepted = int(one.accepted)
         new = [int(token) for token in completion.tokens[done : done + accepted + 1]]
-        turns.append(Turn(name, [int(draft) for draft in one.drafts], accepted, new, []))
+        request_steps.append(
+            RequestStep(name, [int(draft) for draft in one.drafts], accepted, new, [])
+        )
         done += len(new)
-    return turns
+    return request_steps
 
 
 def _logprobs(

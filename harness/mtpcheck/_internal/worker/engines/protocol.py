@@ -1,5 +1,11 @@
-"""The protocol between laws and engines. A driver does what it is told, and judges nothing."""
+"""The protocol between laws and engines.
 
+A `Backend` imports an engine and has a driver for each law. A driver does what the law tells it,
+with the engine's own code, and judges nothing. The drivers that generate tokens are in
+`generation`.
+"""
+
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +15,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mtpcheck._internal.scenarios.batch import Op
+from mtpcheck._internal.scenarios.capabilities import BatchCapabilities, MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
 
@@ -16,54 +23,69 @@ Array = NDArray[Any]
 
 
 class UnsupportedError(Exception):
-    """The adapter cannot do this with this engine. The law is then not run; nothing is found."""
+    """The adapter cannot do this with this engine. The check is then `not-run`, with no finding."""
 
 
 class OperatorError(TypeError):
-    """A stand-in refuses a call as the compiled operator would. It is the caller's crash."""
+    """A stand-in refuses a call that the compiled operator would refuse. The caller is at fault."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """What the user chose, and a folder that lasts as long as the worker."""
+    """What the user chose for the engine."""
 
-    scratch: Path
+    #: A folder that all workers of this engine share. It is deleted when they end.
+    shared_folder: Path
     model: str | None = None
     device: str | None = None
     engine_args: dict[str, Any] = field(default_factory=dict)
-    #: The user's model, or else a tiny GLM-4.5 with weights. None for an engine with its own.
+    #: The user's model, or else a tiny GLM-4.5 with weights. None if the engine has its own.
     checkpoint: str | None = None
-    url: str | None = None  # of a server
+    #: The address of a server.
+    url: str | None = None
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for the calling process alone. A forked worker gets another than its parent."""
+        folder = self.shared_folder / str(os.getpid())
+        folder.mkdir(exist_ok=True)
+        return folder
 
 
 @dataclass(frozen=True)
 class Recovered:
-    """One output after recovery: its name in the engine, and which of the law's arrays it was."""
+    """One output of the sampler after recovery."""
 
+    #: The engine's name for the output.
     name: str
+    #: Which of the law's arrays went in as this output.
     source: str
     value: Any
 
 
-class BatchDriver(ABC):
-    """An engine's persistent batch."""
+@dataclass(frozen=True, kw_only=True)
+class BatchLayout:
+    """How one variant of a persistent batch keeps its rows."""
 
-    #: Fields that may stay behind when rows move, each with the reason. A name may have a `*`.
-    scratch: Mapping[str, str] = {}
-    #: Whether condensing is made of swaps, so that a fault in both is one fault.
-    condenses_by_swapping = False
     #: The field that says which request is in which row.
-    books = "slots"
-    #: Kinds of model whose batch has further fields, and the one that the next reset makes.
-    variants: Sequence[str] = ()
+    slot_map_field: str
+    #: Fields that need not move with their rows, each with the reason. A name may have a `*`.
+    scratch_fields: Mapping[str, str] = field(default_factory=dict)
+    #: Whether condensing is made of swaps, so that a fault that shows in both is one fault.
+    condenses_by_swapping: bool = False
+    #: Whether a request keeps its row, and each step maps its requests to their rows.
+    rows_stay: bool = False
+
+
+class BatchDriver(ABC):
+    """Drives an engine's persistent batch, for the `batch` law."""
+
+    capabilities = BatchCapabilities()
+    #: The one of `capabilities.variants` that the next `reset` makes. "" is the usual batch.
     variant = ""
-    #: Whether the variants are as usual as the first, so that drawn scenarios are shared among all.
-    variants_are_peers = False
-    #: What other releases call this one's usual batch, as a replay file may.
-    usual_variant = ""
-    #: Whether a request keeps its row, and each step has a map from its requests to their rows.
-    rows_stay = False
-    #: The function that puts outputs back in the scheduler's order, if the engine has one.
+    #: The layout of that variant.
+    layout: BatchLayout
+    #: The engine's function that puts outputs back in the scheduler's order. Findings point to it.
     recovery: Callable[..., Any] | None = None
 
     @abstractmethod
@@ -72,19 +94,19 @@ class BatchDriver(ABC):
 
     @abstractmethod
     def holders(self) -> Mapping[str, object]:
-        """The objects with per-request rows, by the prefix that their fields get in a finding."""
+        """Return the objects with per-request rows, by the prefix of their fields in a finding."""
 
     @abstractmethod
     def slots(self) -> Mapping[str, int]:
-        """The row of each live request, by the engine's own books."""
+        """Return the row of each live request, according to the engine's own slot map."""
 
     @abstractmethod
     def rows(self) -> int:
-        """How many rows the next step would run."""
+        """Count the rows that the next step would run."""
 
     @abstractmethod
     def enter(self, op: Op, number: int) -> None:
-        """Admit a request through the engine's own code, with values made from `number`."""
+        """Admit a request through the engine's own code, with values that `number` determines."""
 
     @abstractmethod
     def advance(self, request: str) -> None:
@@ -104,30 +126,36 @@ class BatchDriver(ABC):
     def swap(self, first: int, second: int) -> None: ...
 
     def settle(self) -> None:  # noqa: B027
-        """Do what the engine does between moving rows and reading them."""
+        """Do what the engine does after it has moved rows, and before it reads them."""
 
     def effects(self) -> Mapping[str, Mapping[str, Array]]:
-        """Where rows stay: for each request in the step's order, the inputs that the next step
-        makes for it, and what it samples from logits that depend on its tokens alone."""
+        """Run the next step of a batch whose rows stay, and return what it does to each request.
+
+        Requests come in the step's order. Each has the inputs that the step makes for it, and what
+        it samples from logits that depend on its own tokens alone.
+        """
         raise UnsupportedError("the engine's rows move")
 
     def positions(self) -> Mapping[str, int]:
-        """The row in which the scheduler expects each live request's output."""
+        """Return the row in which the scheduler expects each live request's output."""
         raise UnsupportedError("the engine has no recovery")
 
     def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
-        """Run recovery on `tokens`, `counts`, `offsets` and, if they are there, the
-        ragged `logprob_ids`, `logprobs` and `ranks`, which have unused entries at their end."""
+        """Run the engine's recovery on a sampler's outputs.
+
+        They are `tokens`, `counts` and `offsets`, and may include the ragged `logprob_ids`,
+        `logprobs` and `ranks`, which have unused entries at their end.
+        """
         raise UnsupportedError("the engine has no recovery")
 
     def step_past(self, error: Exception) -> str | None:
-        """Arrange for `recover` to get past this crash and say how, if there is a way."""
+        """Let the next `recover` get past this crash, and say how. Return None if it cannot."""
         return None
 
 
 @dataclass(frozen=True)
 class Built:
-    """The attention metadata of one step."""
+    """The attention metadata of one step: that of each KV cache group, and the drafter's."""
 
     groups: Sequence[object]
     drafter: object
@@ -135,23 +163,16 @@ class Built:
 
 @dataclass(frozen=True)
 class MetadataStep:
-    """A step whose inputs are ready. `run` is the engine's code that calls each `build`."""
+    """A step whose inputs are ready. `run` is the engine's code that calls each builder."""
 
     builders: Sequence[Any]
     run: Callable[[], Built]
 
 
 class MetadataDriver(ABC):
-    """An engine's attention layers and their metadata builders."""
+    """Drives an engine's attention layers and metadata builders, for the `metadata` law."""
 
-    #: The kinds of attention that a group can have, plainest first.
-    kinds: Sequence[str] = ()
-    #: Further ways in which the engine can run a step.
-    variants: Sequence[str] = ()
-    #: Kinds that cannot be built here, each with the reason.
-    out_of_reach: Mapping[str, str] = {}
-    #: How many groups a step can have.
-    most_groups = 3
+    capabilities: MetadataCapabilities
 
     @abstractmethod
     def construct(self, kind: str) -> object:
@@ -163,25 +184,30 @@ class MetadataDriver(ABC):
 
 
 class Backend(ABC):
-    """One engine in one configuration. Constructing it imports the engine."""
+    """One engine in one configuration. The constructor imports the engine.
+
+    If the engine's spec allows it, workers are forked once the constructor and `preload` have run.
+    These two must then start no thread or process group, and run no tensor operation in parallel.
+    """
 
     version: str | None = None
     device = "cpu"
     runner: str | None = None
+    #: What takes the place of the device and of code that cannot run here, for the report.
     stand_ins: Sequence[str] = ()
-    #: Patterns, within the package, for the files whose lines a run accounts for.
+    #: Glob patterns, within the engine's package, for the files whose line coverage is reported.
     speculative_code: Sequence[str] = ()
-    #: Whether it only takes whole requests, and cannot be driven step by step.
-    whole_requests = False
-    #: Whether the source of its compiled operators is at hand, so that a doubt means a change.
+    #: Whether the source of the compiled operators is at hand, so that a doubt means a change.
     has_kernel_source = False
 
     @abstractmethod
     def __init__(self, options: Options) -> None: ...
 
-    def take_doubts(self) -> list[str]:
-        """Why stand-ins that ran since the last call may not do what the engine's code does."""
-        return []
+    def preload(self, law: str) -> None:  # noqa: B027
+        """Import what the law's driver will need, so that no forked worker imports it again.
+
+        This only saves time. If it fails, setting the law up will fail too, and name the cause.
+        """
 
     def batch(self) -> BatchDriver:
         raise UnsupportedError("this engine's adapter does not drive its batch")

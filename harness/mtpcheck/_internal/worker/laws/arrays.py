@@ -45,11 +45,3 @@ def memory(array: Any) -> range:
 
 def overlap(first: range, second: range) -> bool:
     return max(first.start, second.start) < min(first.stop, second.stop)
-
-
-def show(value: object, limit: int = 90) -> str:
-    """A value in few enough characters for a message."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = (value.astype(float).round(4) if value.dtype.kind == "f" else value).tolist()
-    text = repr(value)
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."

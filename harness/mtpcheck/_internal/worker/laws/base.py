@@ -1,66 +1,26 @@
 """What a law is, and what it says of one scenario. Laws run in the worker."""
 
 import inspect
+import os
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.model import Finding, Note
-from mtpcheck._internal.worker.engines.protocol import Backend, OperatorError, UnsupportedError
+from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
 
 _HARNESS = Path(__file__).parents[3]
-#: A wrong value from a stand-in can raise an IndexError, but hardly one of these.
-_WHATEVER_THE_VALUES = ("TypeError ", "AttributeError ", "NameError ")
-
-
-@dataclass
-class Judgement:
-    """`judged` names all that the scenario put to the test, whether it held or not."""
-
-    findings: list[Finding] = field(default_factory=list)
-    judged: list[str] = field(default_factory=list)
-    cut_short: bool = False  # by a finding, so that later steps did not run or were not judged
-    #: The features as the engine had them, read back from it.
-    mix: dict[str, int] = field(default_factory=dict)
-    #: How sharp the scenario was. A run reports the least value under each name.
-    limits: dict[str, float] = field(default_factory=dict)
-    #: Departures that the engine was configured to make. A run reports the greatest of each.
-    losses: dict[str, float] = field(default_factory=dict)
-    #: Why the stand-ins that ran may not be true to the engine. With any, there is no pass.
-    doubts: list[str] = field(default_factory=list)
-    #: Whether the code that they stand for has changed, so that most findings prove nothing.
-    outdated: bool = False
-
-
-def in_doubt(finding: Finding) -> Finding:
-    """A stand-in may keep a bug that its kernel has lost, or lack what the caller now counts on."""
-    if finding.rule == "crash" and finding.subject.startswith(_WHATEVER_THE_VALUES):
-        return finding
-    note = Note("unsure", "a stand-in ran whose C++ has changed")
-    return replace(finding, severity="warning", notes=(*finding.notes, note))
-
-
-@dataclass
-class Reach:
-    """What a law can do with this engine."""
-
-    #: The choices that scenarios may draw from, such as the kinds of attention.
-    choices: dict[str, Any] = field(default_factory=dict)
-    #: What a run must have judged at least once to earn a pass.
-    required: list[str] = field(default_factory=list)
-    #: What a run lists as "not judged" if no scenario got to it.
-    expected: list[str] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
 
 
 class Tree:
     """The engine's package on disk: it tells the engine's code from all other code."""
 
-    def __init__(self, package: Path) -> None:
-        self._package = package
+    def __init__(self, package: Path | None) -> None:
+        """A server has no package, so no file is its own."""
+        self._package = package or Path(os.devnull)
 
     def relative(self, filename: str) -> str | None:
         path = Path(filename)
@@ -107,13 +67,15 @@ class Tree:
 
 
 class Law(ABC):
-    """One law, bound to one engine."""
+    """One law, set up on one engine. The constructor does all the work that scenarios share."""
+
+    #: The law's section of the engine's `Capabilities`.
+    capabilities: Any
 
     @abstractmethod
-    def __init__(self, backend: Backend, tree: Tree) -> None: ...
+    def coverage(self) -> Coverage:
+        """Say what a run should put to the test on this engine, and what it cannot."""
 
     @abstractmethod
-    def reach(self) -> Reach: ...
-
-    @abstractmethod
-    def judge(self, scenario: Any) -> Judgement: ...
+    def judge(self, scenario: Any) -> Judgement:
+        """Play one scenario. The outcome must not depend on the scenarios before it."""

@@ -40,11 +40,6 @@ class FastDeployBackend(Backend):
             "the networks: not made in batch, and tables of logits in metadata and sampling",
         )
 
-    def take_doubts(self) -> list[str]:
-        doubts = sorted(self._host.doubts)
-        self._host.doubts.clear()
-        return doubts
-
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.batch import FastDeployBatch
 

@@ -14,7 +14,8 @@ from fastdeploy.worker import gpu_model_runner, input_batch
 from fastdeploy.worker.output import LogprobsTensors, SamplerOutput
 
 from mtpcheck._internal.scenarios.batch import CAPACITY, Op
-from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, Recovered
+from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
+from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, BatchLayout, Recovered
 from mtpcheck._internal.worker.engines.request_values import Values
 
 _OUTPUTS = {
@@ -44,11 +45,15 @@ _SCRATCH = {
 
 
 class FastDeployBatch(BatchDriver):
-    scratch = {f"drafter.{name}": why for why, names in _SCRATCH.items() for name in names}  # noqa: RUF012
-    scratch["image_features_list"] = "each insertion makes it anew, and no request has an image"
-    books = "index_to_batch_id"
-    condenses_by_swapping = True
-    variants = ("multimodal",)
+    capabilities = BatchCapabilities(has_recovery=True, variants=("multimodal",))
+    layout = BatchLayout(
+        slot_map_field="index_to_batch_id",
+        scratch_fields={
+            **{f"drafter.{name}": why for why, names in _SCRATCH.items() for name in names},
+            "image_features_list": "each insertion makes it anew, and no request has an image",
+        },
+        condenses_by_swapping=True,
+    )
     recovery = staticmethod(input_batch.recover_batch_index_for_sampler_output)
 
     def __init__(self, config: Any) -> None:

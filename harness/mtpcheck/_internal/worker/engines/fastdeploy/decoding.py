@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep, Step
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy.config import Arguments
@@ -12,14 +14,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.networks import Checkpoint
 from mtpcheck._internal.worker.engines.fastdeploy.observer import Observer, Work
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request
 from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner
-from mtpcheck._internal.worker.engines.generation import (
-    DecodingDriver,
-    Logprob,
-    Output,
-    Server,
-    Step,
-    Turn,
-)
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
 NOT_TESTED = "a stand-in decides acceptance, so the kernel itself was not tested"
@@ -40,32 +35,35 @@ _OUT_OF_REACH = {
 
 
 class FastDeployDecoding(DecodingDriver):
-    adjusts_drafts = False
-    stops_drafting = True
-    steady_leads = True
-    effort = 0.5
-    eos = ()
-    reference_settings = {"mask_first_embedding": False}  # noqa: RUF012
-
     def __init__(self, arguments: Arguments, on_gpu: bool) -> None:
         self.arguments, self.on_gpu = arguments, on_gpu
-        self.vocab_size, self.block_size = arguments.shape["vocab_size"], arguments.block_size
-        self.networks = Checkpoint(self.vocab_size)
-        self.tolerance = 2e-4 if arguments.dtype == "float32" else 0.5
+        vocab_size, self.block_size = arguments.shape["vocab_size"], arguments.block_size
+        self.networks = Checkpoint(vocab_size)
         given = arguments.given
-        self.pinned = {field: given[name] for name, field in _SETTINGS.items() if name in given}
-        self.pinned["block_size"] = self.block_size
+        pinned = {field: given[name] for name, field in _SETTINGS.items() if name in given}
+        pinned["block_size"] = self.block_size
         if "num_speculative_tokens" in arguments.speculation:
-            self.pinned["drafts"] = arguments.speculation["num_speculative_tokens"]
-        self.out_of_reach = dict(_OUT_OF_REACH)
-        self.lossy = arguments.lossy
+            pinned["drafts"] = arguments.speculation["num_speculative_tokens"]
+        unsupported = dict(_OUT_OF_REACH)
         if not on_gpu:
-            self.out_of_reach["verify_draft_tokens"] = NOT_TESTED
+            unsupported["verify_draft_tokens"] = NOT_TESTED
         elif arguments.shape.get("head_dim", 128) not in (64, 128):
             raise UnsupportedError("FastDeploy's kernels need a --model with heads of 64 or 128")
+        self.capabilities = DecodingCapabilities(
+            vocab_size=vocab_size,
+            tolerance=2e-4 if arguments.dtype == "float32" else 0.5,
+            min_block_size=self.block_size,
+            pinned=pinned,
+            unsupported=unsupported,
+            stops_drafting_near_limit=True,
+            stable_logit_margins=True,
+            lossy=arguments.lossy,
+            effort=0.5,
+            reference_settings={"mask_first_embedding": False},
+        )
 
-    def start(self, settings: Settings, longest: int) -> Server:
-        return _Server(self, settings, longest)
+    def start(self, settings: Settings, longest: int) -> EngineSession:
+        return _Session(self, settings, longest)
 
 
 @dataclass
@@ -83,7 +81,7 @@ class _Stream:
     accepted: int = 0
 
 
-class _Server(Server):
+class _Session(EngineSession):
     """Logprobs are a switch of the whole engine, so it is made once the requests are known."""
 
     def __init__(self, driver: FastDeployDecoding, settings: Settings, longest: int) -> None:
@@ -160,14 +158,14 @@ class _Server(Server):
         work, slots = self._observer.take(self._scripts)
         if self._engine.runner.enable_overlap_schedule:  # the output is that of the step before
             work, self._unsent = self._unsent, work
-        turns = []
+        request_steps = []
         for name, stream in self._streams.items():
             if (new := stream.tokens[before[name] :]) or name in work:
                 done = work.get(name, Work())
                 stream.drafted += len(done.verified)
                 stream.accepted += done.accepted
-                turns.append(Turn(name, new_tokens=new, **vars(done)))
-        return Step(turns, slots)
+                request_steps.append(RequestStep(name, new_tokens=new, **vars(done)))
+        return Step(request_steps, slots)
 
     def _receive(self, stream: _Stream, result: Any) -> None:
         """The end token is left out, with its logprobs."""
@@ -193,7 +191,7 @@ class _Server(Server):
     def held_blocks(self) -> int:
         return self._engine.held_blocks()
 
-    def effective(self) -> dict[str, int]:
+    def effective_features(self) -> dict[str, int]:
         runner, streams = self._engine.runner, self._streams.values()
         return {
             "drafts": runner.proposer.num_model_steps if runner.proposer else 0,

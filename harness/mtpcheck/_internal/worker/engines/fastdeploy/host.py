@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from unittest import mock
 
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.trace import TRACE
 
 _EVERYWHERE = (
     "the API server, its tokenizer and its queues: requests go straight to the scheduler",
@@ -36,8 +37,6 @@ class Host:
     module: Any
     on_gpu: bool
     stand_ins: tuple[str, ...]
-    #: Stand-ins that have run, and may not do what this tree's operators do.
-    doubts: set[str]
 
 
 def import_on_host(scratch: Path) -> Host:
@@ -47,10 +46,9 @@ def import_on_host(scratch: Path) -> Host:
     _stand_in_for_device()
     missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
     sys.meta_path.insert(0, _CompiledModules((_OPERATORS, *missing)))
-    doubts: set[str] = set()
-    names = _replace_operators(fastdeploy, doubts, everything=True)
+    names = _replace_operators(fastdeploy, everything=True)
     compiled = f"compiled operators, as NumPy functions (any other refuses to run): {names}"
-    return Host(fastdeploy, False, (*_EVERYWHERE, *_ON_HOST, compiled), doubts)
+    return Host(fastdeploy, False, (*_EVERYWHERE, *_ON_HOST, compiled))
 
 
 def import_on_gpu(scratch: Path) -> Host:
@@ -63,9 +61,8 @@ def import_on_gpu(scratch: Path) -> Host:
     fastdeploy = _import_quietly(scratch)
     if not hasattr(importlib.import_module(_OPERATORS), "draft_model_update"):
         raise UnsupportedError("--device gpu needs a FastDeploy whose operators are compiled")
-    doubts: set[str] = set()
-    _replace_operators(fastdeploy, doubts, everything=False)
-    return Host(fastdeploy, True, _EVERYWHERE, doubts)
+    _replace_operators(fastdeploy, everything=False)
+    return Host(fastdeploy, True, _EVERYWHERE)
 
 
 def _import_quietly(scratch: Path) -> Any:
@@ -83,12 +80,12 @@ def _import_quietly(scratch: Path) -> Any:
     return fastdeploy
 
 
-def _replace_operators(fastdeploy: Any, doubts: set[str], everything: bool) -> str:
+def _replace_operators(fastdeploy: Any, everything: bool) -> str:
     from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import operators
     from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
 
     kernels = Kernels(Path(fastdeploy.__path__[0]))
-    chosen = {o.__name__: o for o in operators(kernels, doubts) if everything or o.transport}
+    chosen = {o.__name__: o for o in operators(kernels, TRACE.doubts) if everything or o.transport}
     vars(importlib.import_module(_OPERATORS)).update(chosen)
     return ", ".join(sorted(chosen))
 

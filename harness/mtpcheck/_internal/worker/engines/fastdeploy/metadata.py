@@ -12,6 +12,7 @@ from fastdeploy.model_executor.layers.attention.attention import Attention
 from fastdeploy.platforms import _Backend
 
 from mtpcheck._internal.scenarios import metadata as limits
+from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario, Span
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy.config import Arguments
@@ -25,8 +26,6 @@ _DRAFTS, _LENGTH, _VOCABULARY = 2, 128, 8
 
 
 class FastDeployMetadata(MetadataDriver):
-    most_groups = 1
-
     def __init__(self, arguments: Arguments, on_gpu: bool) -> None:
         self._on_gpu, self._blocks = on_gpu, _LENGTH // arguments.block_size
         self._config = arguments.config(
@@ -38,8 +37,9 @@ class FastDeployMetadata(MetadataDriver):
         )
         self._toys = Toys(*[np.eye(_VOCABULARY, dtype=np.float32)] * 2)
         others = [name for name in _Backend.__members__ if name != _DEFAULT]
-        self.out_of_reach = {name: why for name in others if (why := self._obstacle(name))}
-        self.kinds = [_DEFAULT, *(name for name in others if name not in self.out_of_reach)]
+        unsupported = {name: why for name in others if (why := self._obstacle(name))}
+        kinds = (_DEFAULT, *(name for name in others if name not in unsupported))
+        self.capabilities = MetadataCapabilities(kinds=kinds, unsupported=unsupported, max_groups=1)
 
     def construct(self, kind: str) -> object:
         with _selected(kind):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import paddle
 
+from mtpcheck._internal.results.outputs import NO_TOKEN, Slots
 from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
 from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import copied
-from mtpcheck._internal.worker.engines.generation import NO_TOKEN, Slots
 
 _GARBAGE = 1e3  # finite, as kernels multiply what they have masked by 0
 
@@ -22,7 +22,7 @@ class Work:
     accepted: int = 0
     prefill: bool = False
     proposed: list[int] = field(default_factory=list)
-    leads: list[float] = field(default_factory=list)
+    logit_margins: list[float] = field(default_factory=list)
 
 
 class Observer:
@@ -102,7 +102,7 @@ class Observer:
         rows = np.flatnonzero(self._vector(batch, "seq_lens_this_time"))
         for row, (second, first) in zip(rows.tolist(), best.tolist(), strict=False):
             if row in self._rows:
-                self._work[self._rows[row].request_id].leads.append(first - second)
+                self._work[self._rows[row].request_id].logit_margins.append(first - second)
         self._slots.append(self._slots_of(batch))
 
     def _slots_of(self, batch: Any) -> Slots:

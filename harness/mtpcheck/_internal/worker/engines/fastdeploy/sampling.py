@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mtpcheck._internal.results.outputs import NO_TOKEN
+from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy.config import Arguments
 from mtpcheck._internal.worker.engines.fastdeploy.decoding import NOT_TESTED
@@ -11,16 +13,17 @@ from mtpcheck._internal.worker.engines.fastdeploy.networks import Toys
 from mtpcheck._internal.worker.engines.fastdeploy.operators.output import MAILBOX
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request, prefill_task
 from mtpcheck._internal.worker.engines.fastdeploy.runner import insert, make_runner
-from mtpcheck._internal.worker.engines.generation import NO_TOKEN, SamplingDriver, ToyModel
+from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.protocol import Array
 
 
 class FastDeploySampling(SamplingDriver):
     def __init__(self, arguments: Arguments, on_gpu: bool) -> None:
-        self._arguments, self._on_gpu, self.lossy = arguments, on_gpu, arguments.lossy
-        self.out_of_reach = {"min_tokens": "it bars only the end tokens, which all requests share"}
+        self._arguments, self._on_gpu = arguments, on_gpu
+        unsupported = {"min_tokens": "it bars only the end tokens, which all requests share"}
         if not on_gpu:
-            self.out_of_reach["verify_draft_tokens"] = NOT_TESTED
+            unsupported["verify_draft_tokens"] = NOT_TESTED
+        self.capabilities = SamplingCapabilities(unsupported=unsupported, lossy=arguments.lossy)
 
     def sample(
         self,

@@ -6,7 +6,8 @@ from dataclasses import replace
 import torch
 
 from mtpcheck._internal.scenarios.batch import Op
-from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, Recovered
+from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
+from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, BatchLayout, Recovered
 from mtpcheck._internal.worker.engines.request_values import Values
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS, VOCAB_SIZE
 from mtpref import LLM, SamplingParams
@@ -25,9 +26,14 @@ _LOGPROBS = {
 
 
 class ReferenceBatch(BatchDriver):
-    scratch = {"batch_index": "each step writes it anew, and recovery is judged in its place"}  # noqa: RUF012
-    books = "request_ids"
-    condenses_by_swapping = True
+    capabilities = BatchCapabilities(has_recovery=True)
+    layout = BatchLayout(
+        slot_map_field="request_ids",
+        scratch_fields={
+            "batch_index": "each step writes it anew, and recovery is judged in its place"
+        },
+        condenses_by_swapping=True,
+    )
     recovery = staticmethod(recover_batch_index)
 
     def __init__(self, llm: LLM) -> None:

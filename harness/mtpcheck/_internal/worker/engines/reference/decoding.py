@@ -8,18 +8,11 @@ from typing import Any
 import torch
 
 import mtpref
+from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep, Slots, Step
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import (
-    DecodingDriver,
-    DraftOracle,
-    Logprob,
-    Output,
-    Server,
-    Slots,
-    Step,
-    Turn,
-)
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle, EngineSession
 from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
 from mtpcheck._internal.worker.engines.reference.params import sampling_params
 from mtpref import LLM, RequestError, RequestOutput, StepOutput
@@ -42,28 +35,31 @@ _SETTINGS = {
 
 
 class ReferenceDecoding(DecodingDriver, DraftOracle):
-    adjusts_drafts = True
-
     def __init__(self, llm: LLM, model: str | None, arguments: Mapping[str, Any]) -> None:
         self._model, self._arguments = model, arguments
         config, network = llm._config, llm._model_config
-        self.vocab_size, self.eos = network.vocab_size, network.eos_token_ids
-        self.tolerance = 2e-4 if config.dtype == torch.float32 else 0.5
-        self.mtp_layers = range(1, min(len(network.mtp_layers), 3) + 1)
-        self.pinned = {
-            field: arguments[name] for name, field in _SETTINGS.items() if name in arguments
-        }
-        self.out_of_reach = {"tensor parallelism": "the engine has none"}
+        unsupported = {"tensor parallelism": "the engine has none"}
         if not config.device.startswith("cuda"):
-            self.out_of_reach["graph capture"] = "it needs a GPU; the padding for graphs runs"
+            unsupported["graph capture"] = "it needs a GPU; the padding for graphs runs"
+        self.capabilities = DecodingCapabilities(
+            vocab_size=network.vocab_size,
+            eos_token_ids=tuple(network.eos_token_ids),
+            tolerance=2e-4 if config.dtype == torch.float32 else 0.5,
+            mtp_layers=tuple(range(1, min(len(network.mtp_layers), 3) + 1)),
+            pinned={
+                field: arguments[name] for name, field in _SETTINGS.items() if name in arguments
+            },
+            unsupported=unsupported,
+            applies_params_to_drafts=True,
+        )
         weights = Checkpoint(Path(model)) if model else builtin_weights()
         self._oracles = {
             layers: Oracle(network, weights, layers, config.mask_first_embedding)
-            for layers in {*self.mtp_layers, config.num_mtp_layers}
+            for layers in {*self.capabilities.mtp_layers, config.num_mtp_layers}
         }
         self._clean = lru_cache(maxsize=4096)(self._compute_clean)
 
-    def start(self, settings: Settings, longest: int) -> Server:
+    def start(self, settings: Settings, longest: int) -> EngineSession:
         # The least pool in which a request can end, and room to start two more beside it.
         slots = longest + 3 * settings.drafts
         blocks = -(-slots // settings.block_size)
@@ -75,7 +71,7 @@ class ReferenceDecoding(DecodingDriver, DraftOracle):
             **({"max_model_len": settings.max_len} if settings.max_len else {}),
             **{name: getattr(settings, field) for name, field in _SETTINGS.items()},
         }
-        return _Server(LLM(self._model, **arguments))
+        return _Session(LLM(self._model, **arguments))
 
     def clean_draft_logits(
         self, settings: Settings, tokens: Sequence[int], drafts: Sequence[int]
@@ -89,7 +85,7 @@ class ReferenceDecoding(DecodingDriver, DraftOracle):
         return self._oracles[layers].draft_logits(tokens, drafts).numpy()
 
 
-class _Server(Server):
+class _Session(EngineSession):
     def __init__(self, llm: LLM) -> None:
         self._llm = llm
         self._outputs: dict[str, RequestOutput] = {}
@@ -116,8 +112,8 @@ class _Server(Server):
         for r in step.requests:
             started = self._outputs[r.request_id].token_ids
             self._chunked |= not (r.is_decode or r.new_token_ids or started)
-        turns = [
-            Turn(
+        request_steps = [
+            RequestStep(
                 r.request_id,
                 r.draft_token_ids,
                 r.num_accepted,
@@ -126,7 +122,7 @@ class _Server(Server):
             )
             for r in step.requests
         ]
-        return Step(turns, self._slots(step))
+        return Step(request_steps, self._slots(step))
 
     def output(self, name: str) -> Output:
         out = self._outputs[name]
@@ -167,7 +163,7 @@ class _Server(Server):
         pools = self._llm._scheduler.blocks.pools
         return sum(self._llm._config.num_blocks - len(pool.free) for pool in pools)
 
-    def effective(self) -> dict[str, int]:
+    def effective_features(self) -> dict[str, int]:
         config, outputs = self._llm._config, self._outputs.values()
         return {
             "drafts": config.num_speculative_tokens,

@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 
+from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario
 from mtpcheck._internal.worker.engines.protocol import Built, MetadataDriver, MetadataStep
 from mtpref import LLM
@@ -25,7 +26,7 @@ _BLOCKS = 4
 
 
 class ReferenceMetadata(MetadataDriver):
-    kinds = ("full", "sliding-window", "static-sink")
+    capabilities = MetadataCapabilities(kinds=("full", "sliding-window", "static-sink"))
 
     def __init__(self, llm: LLM) -> None:
         self._device = llm._config.device

@@ -8,11 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mtpcheck._internal.install.checkpoints import load_tokenizer
+from mtpcheck._internal.results.outputs import Output, RequestStep
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.black_box import NEEDS_STEPS, Asked, WholeServer, lacking
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, Output, Server, Turn
+from mtpcheck._internal.tokenizer import load_tokenizer
+from mtpcheck._internal.worker.engines.black_box import NEEDS_STEPS, Asked, BlackBoxSession, lacking
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import Backend, Options, UnsupportedError
 from mtpcheck._internal.worker.engines.server.address import key_variable
 from mtpcheck._internal.worker.engines.server.client import Client
@@ -29,7 +31,6 @@ _TOPP = "FastDeploy's default verification, topp, is lossy; lossy=false says tha
 
 
 class ServerBackend(Backend):
-    whole_requests = True
     device = "its own device"
 
     def __init__(self, options: Options) -> None:
@@ -42,10 +43,6 @@ class ServerBackend(Backend):
 
 
 class _Driver(DecodingDriver):
-    adjusts_drafts = False
-    drafts_unasked = True
-    effort = 2.0  # many planned scenarios are one and the same without settings
-
     def __init__(self, options: Options) -> None:
         assert options.url is not None
         self._settings = settings = options.engine_args
@@ -53,23 +50,33 @@ class _Driver(DecodingDriver):
         limits = settings.get("timeout", 50), settings.get("retries", 3), self._concurrency
         self.client = Client(options.url, *limits, key_variable(settings))
         self.name, self.dialect = self._identify(settings.get("name"))
-        self._ids, self.vocab_size = _vocabulary(options.model)
-        self.eos: Sequence[int] = ()
-        self.pinned = {"drafts": 0}  # nothing here can switch speculation, or see a draft
-        self.stops_early = self.dialect != "vllm"
-        self.stops_drafting = self.dialect == "fastdeploy"
-        self.out_of_reach = dict.fromkeys(NEEDS_STEPS, "a server's settings and steps are its own")
+        self._ids, self._vocab_size = _vocabulary(options.model)
+        self._unsupported = dict.fromkeys(NEEDS_STEPS, "a server's settings and steps are its own")
         lacks = lacking([f.name for f in fields(Params)], TAKES[self.dialect])
-        self.out_of_reach |= dict.fromkeys(lacks, f"not in the {self.dialect} API")
+        self._unsupported |= dict.fromkeys(lacks, f"not in the {self.dialect} API")
         if "draft_logprobs" not in lacks and not self._sends_draft_logprobs():
-            self.out_of_reach["draft_logprobs"] = "the server was started without them"
-        default = _TOPP if self.dialect == "fastdeploy" else None
-        if "lossy" in settings:
-            default = "the server was declared lossy" if settings["lossy"] else None
-        self.lossy = default
+            self._unsupported["draft_logprobs"] = "the server was started without them"
 
-    def start(self, settings: Settings, longest: int) -> Server:
-        return _Server(self)
+    @cached_property
+    def capabilities(self) -> DecodingCapabilities:  # type: ignore[override]
+        lossy = _TOPP if self.dialect == "fastdeploy" else None
+        if "lossy" in self._settings:
+            lossy = "the server was declared lossy" if self._settings["lossy"] else None
+        return DecodingCapabilities(
+            vocab_size=self._vocab_size,
+            tolerance=self._tolerance(),
+            pinned={"drafts": 0},  # Nothing here can switch speculation, or see a draft.
+            unsupported=self._unsupported,
+            black_box=True,
+            always_speculates=True,
+            stops_drafting_near_limit=self.dialect == "fastdeploy",
+            cannot_ignore_eos=self.dialect != "vllm",
+            lossy=lossy,
+            effort=2.0,  # Without settings, many planned scenarios are one and the same.
+        )
+
+    def start(self, settings: Settings, longest: int) -> EngineSession:
+        return _Session(self)
 
     def complete(self, asked: Sequence[Asked]) -> list[Output]:
         """All at once. Every second request is streamed, unless the user says all or none."""
@@ -88,8 +95,7 @@ class _Driver(DecodingDriver):
         with ThreadPoolExecutor(self._concurrency) as pool:
             return list(pool.map(one, range(len(asked))))
 
-    @cached_property
-    def tolerance(self) -> float:  # type: ignore[override]
+    def _tolerance(self) -> float:
         """A server does not say its dtype. One of 16 bits has logits on a coarse grid, or
         logprobs that change with the batch."""
         if "dtype" in self._settings:
@@ -122,12 +128,12 @@ class _Driver(DecodingDriver):
         return name, owners[name] if owners[name] in TAKES else "openai"
 
 
-class _Server(WholeServer):
+class _Session(BlackBoxSession):
     def __init__(self, driver: _Driver) -> None:
         super().__init__()
         self._driver = driver
 
-    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[Turn]]:
+    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[RequestStep]]:
         client = self._driver.client
         before = acceptance(client.metrics())
         outputs = self._driver.complete(list(asked.values()))
@@ -137,7 +143,7 @@ class _Server(WholeServer):
             outputs[0] = replace(outputs[0], drafted=int(drafted), accepted=int(accepted))
         return outputs, []
 
-    def effective(self) -> dict[str, int]:
+    def effective_features(self) -> dict[str, int]:
         return {"drafts": 0}
 
 

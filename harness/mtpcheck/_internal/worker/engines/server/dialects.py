@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from mtpcheck._internal.results.outputs import Logprob, Output
 from mtpcheck._internal.scenarios.params import Params, changed
 from mtpcheck._internal.worker.engines.fastdeploy.conventions import drawing
-from mtpcheck._internal.worker.engines.generation import Logprob, Output
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
 _COMMON = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "logprobs")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
+from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
 from mtpcheck._internal.worker.engines.protocol import BatchDriver
 from mtpcheck._internal.worker.engines.vllm.standalone_runner import NEWER, BareRunners
 
@@ -10,7 +11,8 @@ from mtpcheck._internal.worker.engines.vllm.standalone_runner import NEWER, Bare
 def batch_driver(designs: Sequence[BareRunners]) -> BatchDriver:
     drivers = [_driver(bare) for bare in designs]
     if len(drivers) == 1:
-        drivers[0].usual_variant = NEWER if designs[0].design == "v2" else ""
+        usual = NEWER if designs[0].design == "v2" else ""
+        drivers[0].capabilities = BatchCapabilities(usual_variant=usual)
         return drivers[0]
     return cast(BatchDriver, _Either(*drivers))
 
@@ -28,7 +30,8 @@ def _driver(bare: BareRunners) -> BatchDriver:
 class _Either:
     """Whichever driver `variant` names."""
 
-    variants, variant, variants_are_peers = (NEWER,), "", True
+    capabilities = BatchCapabilities(variants=(NEWER,), variants_are_peers=True)
+    variant = ""
 
     def __init__(self, older: BatchDriver, newer: BatchDriver) -> None:
         self._older, self._newer = older, newer

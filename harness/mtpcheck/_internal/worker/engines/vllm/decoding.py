@@ -8,21 +8,13 @@ from typing import Any
 import torch
 from vllm.config import CompilationConfig
 
+from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob, Output, RequestStep, Slots, Step
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import (
-    NO_TOKEN,
-    DecodingDriver,
-    Logprob,
-    Output,
-    Server,
-    Slots,
-    Step,
-    Turn,
-)
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.vllm.engine import (
-    LOSSLESS,
     Engines,
     refused_params,
     runner_of,
@@ -43,26 +35,18 @@ _GARBAGE = 100.0  # a GPU's attention may multiply a slot that it skips by 0, so
 
 
 class VllmDecoding(DecodingDriver):
-    adjusts_drafts = False
-    trims_drafts = True
-    steady_leads = True
-    block_size = 16
-    effort = 0.3
-
     def __init__(self, engines: Engines) -> None:
         self._engines, given = engines, engines.arguments
-        self.pinned = {field: given[name] for name, field in _SETTINGS.items() if name in given}
+        pinned = {field: given[name] for name, field in _SETTINGS.items() if name in given}
         if (
             drafts := given.get("speculative_config", {}).get("num_speculative_tokens")
         ) is not None:
-            self.pinned["drafts"] = drafts
-        config = engines.config(self.pinned.get("drafts", 1))
+            pinned["drafts"] = drafts
+        config = engines.config(pinned.get("drafts", 1))
         model = config.model_config
-        self.vocab_size = model.get_vocab_size()
         eos = getattr(model.hf_text_config, "eos_token_id", None)
-        self.eos = () if eos is None else (eos,) if isinstance(eos, int) else tuple(eos)
-        self.tolerance = 2e-4 if model.dtype == torch.float32 else 0.5
-        self.out_of_reach = {
+        eos = () if eos is None else (eos,) if isinstance(eos, int) else tuple(eos)
+        unsupported = {
             "draft_logprobs": "vLLM has none",
             "stop_sequences": "vLLM matches stop strings on text, and no tokenizer is loaded",
             "piecewise graphs": "they need torch.compile; whole steps of decoding are captured",
@@ -70,22 +54,32 @@ class VllmDecoding(DecodingDriver):
             **refused_params(config),
         }
         if engines.runner == "v2":
-            self.out_of_reach["reorder"] = "no switch; this runner sorts its requests in every step"
-        if (
-            method := given.get("speculative_config", {}).get("rejection_sample_method")
-        ) not in LOSSLESS:
-            self.lossy = f"rejection_sample_method={method}"
-        if self.pinned.get("drafts") != 0:
+            unsupported["reorder"] = "no switch; this runner sorts its requests in every step"
+        reference_settings = {}
+        if pinned.get("drafts") != 0:
             engine = engines.start(self._config(Settings(1), longest=1))
             drafter = PROBES[engines.runner](runner_of(engine), lambda *step: None).drafter
-            self.reference_settings = {"feed_normed_state": _feeds_normed_state(drafter, model)}
+            reference_settings = {"feed_normed_state": _feeds_normed_state(drafter, model)}
+        self.capabilities = DecodingCapabilities(
+            vocab_size=model.get_vocab_size(),
+            eos_token_ids=eos,
+            tolerance=2e-4 if model.dtype == torch.float32 else 0.5,
+            min_block_size=16,
+            pinned=pinned,
+            unsupported=unsupported,
+            trims_drafts=True,
+            stable_logit_margins=True,
+            lossy=engines.lossy,
+            effort=0.3,
+            reference_settings=reference_settings,
+        )
 
-    def start(self, settings: Settings, longest: int) -> Server:
+    def start(self, settings: Settings, longest: int) -> EngineSession:
         engine = self._engines.start(self._config(settings, longest))
         if settings.reorder and self._engines.runner == "v1":
             # As the builders of FlashInfer and of latent attention ask.
             runner_of(engine).reorder_batch_threshold = 1 + settings.drafts
-        return _Server(engine, self._engines.runner, tuple(self.eos))
+        return _Session(engine, self._engines.runner, self.capabilities.eos_token_ids)
 
     def _config(self, settings: Settings, longest: int) -> Any:
         drafts, size = settings.drafts, settings.block_size
@@ -124,7 +118,7 @@ def _graphs(settings: Settings) -> dict[str, Any]:
     return {"enforce_eager": False, "compilation_config": graphs}
 
 
-class _Server(Server):
+class _Session(EngineSession):
     def __init__(self, engine: Any, runner: str, eos: tuple[int, ...]) -> None:
         self._engine, self._eos = engine, eos
         engine.renderer.get_eos_token_id = lambda: next(iter(eos), None)  # a tokenizer's part
@@ -135,7 +129,7 @@ class _Server(Server):
         self._names: dict[str, str] = {}  # by the engine's own id
         self._outputs: dict[str, Any] = {}
         self._asked: dict[str, Params] = {}
-        self._turns: dict[str, list[Turn]] = {}
+        self._request_steps: dict[str, list[RequestStep]] = {}
         self._aborted: set[str] = set()
         self._in_flight: deque[tuple[Pass, list[Slots], set[str]]] = deque()
         self._step = Step([])
@@ -149,7 +143,7 @@ class _Server(Server):
             key = self._engine.add_request(name, {"prompt_token_ids": list(prompt)}, chosen)
         except Exception as error:
             raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
-        self._names[key], self._asked[name], self._turns[name] = name, params, []
+        self._names[key], self._asked[name], self._request_steps[name] = name, params, []
         if script:
             self._probe.scripts[key] = [NO_TOKEN] * len(prompt) + script
 
@@ -171,7 +165,7 @@ class _Server(Server):
         return self._step
 
     def output(self, name: str) -> Output:
-        out, turns = self._outputs.get(name), self._turns[name]
+        out, request_steps = self._outputs.get(name), self._request_steps[name]
         reason = (out and out.finish_reason) or ("abort" if name in self._aborted else None)
         if out is None:
             return Output([], reason)
@@ -180,8 +174,8 @@ class _Server(Server):
             list(out.token_ids),
             reason,
             [_logprob(entry, top) for entry in out.logprobs or ()],
-            drafted=sum(len(turn.verified) for turn in turns),
-            accepted=sum(turn.accepted for turn in turns),
+            drafted=sum(len(request_step.verified) for request_step in request_steps),
+            accepted=sum(request_step.accepted for request_step in request_steps),
         )
 
     @torch.inference_mode()
@@ -203,7 +197,7 @@ class _Server(Server):
         pool = self._scheduler.kv_cache_manager.block_pool
         return int(pool.num_gpu_blocks - 1 - pool.get_num_free_blocks())
 
-    def effective(self) -> dict[str, int]:
+    def effective_features(self) -> dict[str, int]:
         config = self._engine.vllm_config
         seen = ("chunked_prefill", "prefix_cache", "preemption", "graph_padding")
         return {
@@ -254,20 +248,22 @@ class _Server(Server):
         new = {
             out.request_id: out.new_token_ids for some in result.values() for out in some.outputs
         }
-        turns = []
+        request_steps = []
         for key, row in ran.rows.items():
             name = self._names[key]
             if not (tokens := list(new.get(key, ()))):  # a part of a prompt, or a late step
-                turns.append(Turn(name, [], 0, [], []))
+                request_steps.append(RequestStep(name, [], 0, [], []))
                 continue
             # The scheduler pads a prompt's last token with places for drafts, which nobody drafted.
             verified = row.tokens[-row.drafts :] if row.drafts and key not in entering else []
             accepted = row.sampled - 1 if verified else 0
-            turns.append(
-                Turn(name, verified, accepted, tokens, row.proposed, row.leads, row.filler)
+            request_steps.append(
+                RequestStep(
+                    name, verified, accepted, tokens, row.proposed, row.logit_margins, row.filler
+                )
             )
-            self._turns[name].append(turns[-1])
-        self._step = Step(turns, slots)
+            self._request_steps[name].append(request_steps[-1])
+        self._step = Step(request_steps, slots)
         return result
 
 

@@ -16,7 +16,7 @@ from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.vllm import runners
 
 #: The values of `rejection_sample_method` that keep the target's distribution.
-LOSSLESS = (None, "standard", "block")
+_LOSSLESS = (None, "standard", "block")
 
 
 class Engines:
@@ -41,6 +41,12 @@ class Engines:
             self.arguments["speculative_config"] = given | {"num_speculative_tokens": drafts}
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
         core.freeze_gc_heap = lambda: None  # a frozen engine would never be freed
+
+    @property
+    def lossy(self) -> str | None:
+        """The user's setting that gives up the target's distribution, if there is one."""
+        method = self.arguments.get("speculative_config", {}).get("rejection_sample_method")
+        return None if method in _LOSSLESS else f"rejection_sample_method={method}"
 
     def config(self, drafts: int, speculation: Mapping[str, Any] = {}, **fixed: Any) -> Any:
         """`fixed` is what a scenario needs. It overrides the user's arguments."""

@@ -85,7 +85,10 @@ def import_on_host(scratch: Path) -> Any:
     sys.path.append(str(info.parent))
     vllm = _import(scratch)
     importlib.import_module("vllm.v1.worker.cpu.shm")
-    importlib.import_module("mtpcheck._internal.worker.kernels.triton.launch").install()
+    from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
+    from mtpcheck._internal.worker.kernels.triton import launch
+
+    launch.install(as_one_kernel)
     # vLLM inspects each model class in a new interpreter, to keep CUDA out of this one. Here that
     # would cost a whole second import, without the platform above.
     registry: Any = importlib.import_module("vllm.model_executor.models.registry")

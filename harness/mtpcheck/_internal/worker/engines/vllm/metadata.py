@@ -13,6 +13,7 @@ from vllm.config import CUDAGraphMode
 from vllm.sampling_params import SamplingParams
 from vllm.v1.core.sched.output import SchedulerOutput
 
+from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MOST_CONTEXT, MOST_QUERY, MetadataScenario, Span
 from mtpcheck._internal.worker.engines.protocol import (
     Built,
@@ -46,13 +47,13 @@ class VllmMetadata(MetadataDriver):
     def __init__(self, designs: Sequence[BareRunners]) -> None:
         self._designs = {NEWER: designs[-1]} if designs[-1].design == "v2" else {}
         self._designs[""] = designs[0]
-        self.variants = [NEWER] * (len(designs) > 1)
+        self._variants = (NEWER,) if len(designs) > 1 else ()
         self._older = lru_cache(maxsize=8)(self._make_older)
         self._newer = cache(BareRunners.runner)
         self._groups: tuple[tuple[str, ...], int] | None = None  # that the newer runner has now
         self._layers = dict(PLAIN)
         self._try("full")  # if this fails, the adapter has fallen behind
-        out_of_reach = {}
+        unsupported = {}
         for kind, make in further_kinds():
             try:
                 if isinstance(make, Exception):
@@ -61,11 +62,13 @@ class VllmMetadata(MetadataDriver):
                 self._try(kind)
             except Exception as error:
                 self._layers.pop(kind, None)
-                out_of_reach[kind] = _in_short(error)
-        self.kinds, self.out_of_reach = list(self._layers), out_of_reach
+                unsupported[kind] = _in_short(error)
+        self.capabilities = MetadataCapabilities(
+            kinds=tuple(self._layers), variants=self._variants, unsupported=unsupported
+        )
 
     def _try(self, kind: str) -> None:
-        for variant in ("", *self.variants):
+        for variant in ("", *self._variants):
             for spans, padding in _TRIALS:
                 self.prepare(MetadataScenario((kind,), 0, spans, padding, variant)).run()
 

@@ -12,7 +12,7 @@ from vllm.v1.sample.logits_processor import build_logitsprocs
 from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
 
 from mtpcheck._internal.scenarios.batch import Op
-from mtpcheck._internal.worker.engines.protocol import BatchDriver
+from mtpcheck._internal.worker.engines.protocol import BatchDriver, BatchLayout
 from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.request_values import Values
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS, MAX_LEN, VOCAB_SIZE
@@ -22,10 +22,10 @@ _BLOCK_SIZES = [16, 32]  # two KV cache groups
 
 
 class MovingRows(BatchDriver):
-    books = "req_id_to_index"
-    scratch = {  # noqa: RUF012
-        "logits_processing_needs_token_ids": "only pooling requests set it",
-    }
+    layout = BatchLayout(
+        slot_map_field="req_id_to_index",
+        scratch_fields={"logits_processing_needs_token_ids": "only pooling requests set it"},
+    )
 
     def __init__(self, bare: BareRunners) -> None:
         self._config, self._device = bare.config, bare.device

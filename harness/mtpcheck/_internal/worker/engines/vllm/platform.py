@@ -14,9 +14,7 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def check_and_update_config(cls, vllm_config: Any) -> None:
-        vllm_config.parallel_config.worker_cls = (
-            "mtpcheck._internal.worker.engines.vllm.worker.HostWorker"
-        )
+        vllm_config.parallel_config.worker_cls = f"{__package__}.worker.HostWorker"
         vllm_config.compilation_config.custom_ops = ["none"]
 
     @classmethod

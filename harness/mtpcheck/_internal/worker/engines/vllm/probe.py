@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from mtpcheck._internal.worker.engines.generation import NO_TOKEN
+from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.worker.engines.reflection import parameters_of
 
 
@@ -21,7 +21,7 @@ class Row:
     drafts: int  # how many of the last tokens are drafts
     sampled: int = 0
     proposed: list[int] = field(default_factory=list)
-    leads: list[float] = field(default_factory=list)
+    logit_margins: list[float] = field(default_factory=list)
     filler: bool = False
 
     @property
@@ -108,7 +108,7 @@ class Probe(ABC):
                 proposals[number][place] = proposals[number][place] if token == NO_TOKEN else token
             row.proposed, row.filler = proposals[number], False
             if len(best) == len(row.proposed):  # a CUDA graph does not show them
-                row.leads = [step[number][0] - step[number][1] for step in best]
+                row.logit_margins = [step[number][0] - step[number][1] for step in best]
         return drafts.new_tensor(proposals) if self.scripts else drafts
 
 

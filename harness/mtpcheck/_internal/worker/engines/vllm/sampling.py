@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from mtpcheck._internal.results.outputs import NO_TOKEN
+from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import NO_TOKEN, SamplingDriver, ToyModel
+from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.protocol import Array, Options, UnsupportedError
 from mtpcheck._internal.worker.engines.vllm.engine import (
-    LOSSLESS,
     Engines,
     refused_params,
     runner_of,
@@ -32,17 +33,18 @@ _VARIANTS = {
 
 
 class VllmSampling(SamplingDriver):
-    effort = 0.3
-
     def __init__(self, options: Options, runner: str) -> None:
         self._engines, self._folder = Engines(options, runner), options.scratch / "toy"
-        self.out_of_reach = refused_params(self._engines.config(1))
+        unsupported = refused_params(self._engines.config(1))
         chosen = self._engines.arguments.get("speculative_config", {})
-        if (method := chosen.get("rejection_sample_method")) not in LOSSLESS:
-            self.lossy = f"rejection_sample_method={method}"
         # The older runner takes the argument for block verification, and has no use for it.
         offered = list(_VARIANTS)[1 : 2 if runner == "v1" else None]
-        self.variants = [name for name in offered if chosen.keys().isdisjoint(_VARIANTS[name])]
+        self.capabilities = SamplingCapabilities(
+            unsupported=unsupported,
+            lossy=self._engines.lossy,
+            variants=tuple(name for name in offered if chosen.keys().isdisjoint(_VARIANTS[name])),
+            effort=0.3,
+        )
 
     def sample(
         self,
@@ -86,14 +88,14 @@ class VllmSampling(SamplingDriver):
                 raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
             numbers[key] = number
         tokens = np.full((len(rows), rounds, width), NO_TOKEN)
-        for turn in range(rounds):
+        for round_number in range(rounds):
             with no_gpu_is_no_bug():
                 outputs = engine.engine_core.get_output().outputs
             for output in outputs:
-                if output.finished and turn + 1 < rounds:
+                if output.finished and round_number + 1 < rounds:
                     raise UnsupportedError(f"vLLM ended a request early: {output.finish_reason}")
                 new = output.new_token_ids
-                tokens[numbers[output.request_id], turn, : len(new)] = new
+                tokens[numbers[output.request_id], round_number, : len(new)] = new
         return tokens
 
 

@@ -11,7 +11,7 @@ from vllm.sampling_params import SamplingParams
 from vllm.v1.core.sched.output import SchedulerOutput
 
 from mtpcheck._internal.scenarios.batch import Op
-from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver
+from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, BatchLayout
 from mtpcheck._internal.worker.engines.request_values import Values
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS
 from mtpcheck._internal.worker.engines.vllm.host import no_gpu_is_no_bug
@@ -33,11 +33,11 @@ class _Request:
 
 
 class StayingRows(BatchDriver):
-    rows_stay = True
-    books = "req_id_to_index"
-    scratch = {  # noqa: RUF012
-        "*._uva_bufs*": "buffers that take turns to carry writes to the device",
-    }
+    layout = BatchLayout(
+        slot_map_field="req_id_to_index",
+        scratch_fields={"*._uva_bufs*": "buffers that take turns to carry writes to the device"},
+        rows_stay=True,
+    )
 
     def __init__(self, bare: BareRunners) -> None:
         self._bare, self._config = bare, cache(bare.configure)

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
-from mtpcheck._internal.worker.engines.protocol import Array
 from mtpcheck._internal.worker.kernels.triton.memory import Pointer, atomic, load, store
-from mtpcheck._internal.worker.kernels.triton.programs import running
+from mtpcheck._internal.worker.kernels.triton.programs import Array, running
 from mtpcheck._internal.worker.kernels.triton.values import (
     FLOAT,
     Block,
@@ -58,8 +57,8 @@ def _range(start: Any, end: Any = None, step: Any = 1, *tuning: Any, **hints: An
     start, end = (0, start) if end is None else (start, end)
     first = Block(operands(assigned(start), assigned(end))[0])
     span, stride = aligned(array_of(end).astype(np.int64) - first.data, array_of(step))
-    for turn in range(Block(np.maximum(-(-span // stride), 0))):
-        yield first + turn * step
+    for request_step in range(Block(np.maximum(-(-span // stride), 0))):
+        yield first + request_step * step
 
 
 def _lanes(size: int) -> Array:

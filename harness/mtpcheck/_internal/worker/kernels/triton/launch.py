@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from triton.runtime.interpreter import InterpretedFunction
 
-from mtpcheck._internal.worker.engines.protocol import Array
-from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
 from mtpcheck._internal.worker.kernels.triton.language import assigned
 from mtpcheck._internal.worker.kernels.triton.memory import StrayStoreError, pointer_into
-from mtpcheck._internal.worker.kernels.triton.programs import running
+from mtpcheck._internal.worker.kernels.triton.programs import Array, running
 from mtpcheck._internal.worker.kernels.triton.rewrite import constant, rewritten
 from mtpcheck._internal.worker.kernels.triton.values import Diverged, TooNarrow
 
@@ -81,7 +79,6 @@ def _argument(value: Any) -> Any:
 kernel_of = cache(Kernel)
 
 
-@as_one_kernel
 def _run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     kernel = kernel_of(self.fn)
     if not (warmup or kernel.is_foreign):
@@ -109,5 +106,6 @@ def _in_the_kernel(error: Exception, function: Any) -> Exception:
     return error
 
 
-def install() -> None:
-    InterpretedFunction.run = _run
+def install(wrap: Callable[[Callable[..., None]], Callable[..., None]]) -> None:
+    """Take over all launches. `wrap` lets the caller see each one, as a CUDA graph must."""
+    InterpretedFunction.run = wrap(_run)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
-from mtpcheck._internal.worker.engines.protocol import Array
-from mtpcheck._internal.worker.kernels.triton.programs import running
+from mtpcheck._internal.worker.kernels.triton.programs import Array, running
 from mtpcheck._internal.worker.kernels.triton.values import (
     TRITON_TYPES,
     Block,

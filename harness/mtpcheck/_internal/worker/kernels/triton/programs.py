@@ -1,10 +1,12 @@
 """What a kernel that is running knows of its launch."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mtpcheck._internal.worker.engines.protocol import Array
+Array = NDArray[Any]
 
 
 @dataclass

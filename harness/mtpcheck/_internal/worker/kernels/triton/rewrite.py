@@ -12,6 +12,7 @@ import triton.language as tl
 from triton.runtime.interpreter import InterpretedFunction
 
 from mtpcheck._internal.worker.kernels.triton import language
+from mtpcheck._internal.worker.line_coverage import add_probes
 
 _HELPERS = {f"_{f.__name__}_": f for f in (language.assigned, language.junction, language.negation)}
 _NO_ARGUMENTS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
@@ -71,6 +72,7 @@ def rewritten(function: Any) -> Callable[..., Any]:
     assert isinstance(definition, ast.FunctionDef)
     definition.decorator_list, definition.returns = [], None
     tree = ast.increment_lineno(ast.fix_missing_locations(_Rewriter().visit(tree)), first - 1)
+    add_probes(tree, function.__code__.co_filename)
     code = compile(tree, function.__code__.co_filename, "exec")
     seen = function.__globals__ | inspect.getclosurevars(function).nonlocals
     scope = {name: constant(seen[name]) for name in _names(code) if name in seen}

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
-from mtpcheck._internal.worker.engines.protocol import Array
-from mtpcheck._internal.worker.kernels.triton.programs import running
+from mtpcheck._internal.worker.kernels.triton.programs import Array, running
 
 _NAMES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 TRITON_TYPES = {

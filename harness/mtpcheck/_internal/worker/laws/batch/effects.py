@@ -7,11 +7,11 @@ from functools import cache
 
 import numpy as np
 
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.values import show
 from mtpcheck._internal.scenarios.batch import CAPACITY, NAMES, Op
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver
-from mtpcheck._internal.worker.laws.arrays import show
-from mtpcheck._internal.worker.laws.base import Judgement
 
 
 class Effects:

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
+from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.model import Finding, Note, Severity
 from mtpcheck._internal.results.pictures import Picture
 from mtpcheck._internal.scenarios.batch import (
@@ -17,8 +18,9 @@ from mtpcheck._internal.scenarios.batch import (
     Machine,
     Op,
 )
-from mtpcheck._internal.worker.engines.protocol import Backend, BatchDriver, UnsupportedError
-from mtpcheck._internal.worker.laws.base import Judgement, Law, Reach, Tree
+from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
+from mtpcheck._internal.worker.engines.protocol import BatchDriver, UnsupportedError
+from mtpcheck._internal.worker.laws.base import Law, Tree
 from mtpcheck._internal.worker.laws.batch.effects import Effects
 from mtpcheck._internal.worker.laws.batch.fields import Field
 from mtpcheck._internal.worker.laws.batch.ledger import Claim, Ledger
@@ -35,11 +37,16 @@ from mtpcheck._internal.worker.laws.batch.survey import (
 
 
 class BatchLaw(Law):
-    def __init__(self, backend: Backend, tree: Tree) -> None:
-        self._driver, self._tree = backend.batch(), tree
+    def __init__(self, driver: BatchDriver, tree: Tree) -> None:
+        self._driver, self._tree = driver, tree
         self._survey = cache(self._make_survey)
         self._judged = cache(self._judged_fields)
         self._effects = Effects(self._driver)
+        variants, self._coverage = self._survey_variants()
+        self.capabilities: BatchCapabilities = replace(driver.capabilities, variants=variants)
+
+    def coverage(self) -> Coverage:
+        return self._coverage
 
     def _make_survey(self, variant: str) -> Survey:
         self._driver.variant = variant
@@ -55,26 +62,29 @@ class BatchLaw(Law):
         found, driver = self._survey(variant).traits, self._driver
         driver.variant = variant
         judged = {f: traits for f, traits in found.items() if not self._excuse(f)}
-        if driver.rows_stay:  # a mark would change the next step, and no row is cleared on release
+        if (
+            driver.layout.rows_stay
+        ):  # a mark would change the next step, and no row is cleared on release
             return {f: replace(t, blank=None) for f, t in judged.items() if t.specific}
         return judged
 
     def _excuse(self, field: Field) -> str | None:
         """The name under which the driver lists a field as scratch."""
-        names = self._driver.scratch
+        names = self._driver.layout.scratch_fields
         return next((n for n in names if n == field.name or fnmatchcase(field.name, n)), None)
 
-    def reach(self) -> Reach:
-        recovers = self._driver.recovery is not None
+    def _survey_variants(self) -> tuple[tuple[str, ...], Coverage]:
+        """Find the fields of every variant, and return the variants for which that worked."""
+        recovers = self._driver.capabilities.has_recovery
         usual, fields, variants = self._survey(""), dict(self._traits("")), []
         notes, required = [], self._required() + ["recovery"] * recovers
-        for variant in self._driver.variants:
+        for variant in self._driver.capabilities.variants:
             try:
                 fields |= self._traits(variant)
                 variants.append(variant)
                 required += self._required()
             except Exception as error:  # the usual model can still be judged
-                if self._driver.variants_are_peers:
+                if self._driver.capabilities.variants_are_peers:
                     raise
                 notes.append(Note("out of reach", f"a {variant} model: {error!r:.200}"))
         notes.append(Note("fields", f"{len(fields)} per-request fields, found by reflection"))
@@ -90,30 +100,28 @@ class BatchLaw(Law):
         for variant in ("", *variants):
             found, self._driver.variant = self._survey(variant).traits, variant
             for name in filter(None, map(self._excuse, found)):
-                excused.setdefault(self._driver.scratch[name], set()).add(name)
+                excused.setdefault(self._driver.layout.scratch_fields[name], set()).add(name)
         for why, some in sorted(excused.items()):
             notes.append(Note("not judged", f"{', '.join(sorted(some))}: {why}"))
         if not recovers:
             notes.append(Note("no recovery", "this engine's outputs carry their request ids"))
-        peers = variants * self._driver.variants_are_peers
-        return Reach(
-            choices={"recovery": recovers, "variants": variants, "peers": peers},
+        return tuple(variants), Coverage(
             required=list(dict.fromkeys(required)),
             expected=[field.name for field in fields],
             notes=notes,
         )
 
     def _required(self) -> list[str]:
-        return ["mapped rows", "reused rows"] if self._driver.rows_stay else ["moved rows"]
+        return ["mapped rows", "reused rows"] if self._driver.layout.rows_stay else ["moved rows"]
 
     def judge(self, scenario: BatchScenario) -> Judgement:
-        if scenario.variant == self._driver.usual_variant:
+        if scenario.variant == self._driver.capabilities.usual_variant:
             scenario = replace(scenario, variant="")
-        if scenario.variant not in ("", *self._driver.variants):
+        if scenario.variant not in ("", *self._driver.capabilities.variants):
             raise UnsupportedError(f"this engine's adapter has no {scenario.variant} model")
         fields = self._traits(scenario.variant)
         play = _Play(self._driver, self._tree, fields, scenario)
-        if self._driver.rows_stay and play.entries and not play.judgement.cut_short:
+        if self._driver.layout.rows_stay and play.entries and not play.judgement.cut_short:
             self._effects.judge(play.entries, play.reused & play.entries.keys(), play.judgement)
         if not play.crashed_in_batch:
             return play.judgement
@@ -150,7 +158,7 @@ class _Play:
 
     def _step(self, op: Op) -> bool:
         if op.kind == "recover":
-            if self._driver.recovery is not None:
+            if self._driver.capabilities.has_recovery:
                 live, found = list(self._machine.live), self.judgement.findings
                 earlier = len(found)
                 judge_recovery(self._driver, self._tree, op, live, self.judgement)
@@ -226,7 +234,11 @@ class _Play:
             self._unsettled.clear()
 
     def _judge_slots(self, op: Op) -> bool:
-        live, slots, books = self._machine.live, self._slots, self._driver.books
+        live, slots, slot_map_field = (
+            self._machine.live,
+            self._slots,
+            self._driver.layout.slot_map_field,
+        )
         self.judgement.judged.append("slots")
         limit = self._driver.rows() if op.kind in MOVES else None
         taken = list(slots.values())
@@ -239,15 +251,17 @@ class _Play:
                 problem = f"is in row {slots[request]}, and the step runs only {limit}"
             else:
                 continue
-            message = f"After the {op.kind}, request {request} {problem} (by '{books}')."
+            message = f"After the {op.kind}, request {request} {problem} (by '{slot_map_field}')."
             picture = self._film.of_slots(op, slots, [request])
             self._report("lost-request", "error", message, "slots", self._mover(op, None), picture)
             return False
-        if op.kind == "reorder" and self._machine.reorder and not self._driver.rows_stay:
+        if op.kind == "reorder" and self._machine.reorder and not self._driver.layout.rows_stay:
             self.judgement.judged.append("order")
             phases = [live[request] for request in sorted(live, key=slots.__getitem__)]
             if phases != sorted(phases):
-                message = f"After the reorder, a prefill comes before a decode in '{books}'."
+                message = (
+                    f"After the reorder, a prefill comes before a decode in '{slot_map_field}'."
+                )
                 pairs = zip(sorted(live, key=slots.__getitem__), sorted(phases), strict=True)
                 picture = self._film.of_slots(op, slots, [r for r, due in pairs if live[r] != due])
                 self._report("not-split", "error", message, "order", None, picture)
@@ -279,7 +293,7 @@ class _Play:
                 # Only a row that had to change shows that the engine moves this field.
                 if old_slots.get(request, slot) != slot and not claim.holds(before[field][slot]):
                     self.judgement.judged += ["moved rows", field.name]
-                elif self._driver.rows_stay and op.request not in ("", request):
+                elif self._driver.layout.rows_stay and op.request not in ("", request):
                     self.judgement.judged.append(field.name)
                 if not claim.holds(self._rows[field][slot]):
                     self._wrong_row(op, field, request, claim, before[field])
@@ -314,7 +328,7 @@ class _Play:
 
     def _deed(self, op: Op) -> str:
         """What the engine does for this step. A reorder is made of swaps."""
-        by_swapping = op.kind == "condense" and self._driver.condenses_by_swapping
+        by_swapping = op.kind == "condense" and self._driver.layout.condenses_by_swapping
         return "swap" if op.kind == "reorder" or by_swapping else op.kind
 
     def _mover(self, op: Op, field: Field | None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mtpcheck._internal.worker.laws.arrays import show
+from mtpcheck._internal.results.values import show
 from mtpcheck._internal.worker.laws.batch.fields import ABSENT, Field
 from mtpcheck._internal.worker.laws.batch.survey import equal
 

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.values import show
 from mtpcheck._internal.scenarios.batch import MOST_TOKENS, NAMES, Op
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, Recovered
-from mtpcheck._internal.worker.laws.arrays import show, to_numpy
-from mtpcheck._internal.worker.laws.base import Judgement, Tree
+from mtpcheck._internal.worker.laws.arrays import to_numpy
+from mtpcheck._internal.worker.laws.base import Tree
 from mtpcheck._internal.worker.laws.batch.picture import recovery_picture
 
 _RAGGED = ("logprob_ids", "logprobs", "ranks")

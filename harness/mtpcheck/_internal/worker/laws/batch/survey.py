@@ -87,7 +87,9 @@ def survey(driver: BatchDriver, tree: Tree) -> Survey:
     quiet = [f for f in rows if f not in specific + late]
     growing = {f.name: size for f, size in longer.items() if f.length(holders) > size}
     # Where rows stay, the list of free rows looks like a field, and a mark in it breaks the batch.
-    overwritten, rebuilt = ([], []) if driver.rows_stay else _overwrites(driver, quiet, slots)
+    overwritten, rebuilt = (
+        ([], []) if driver.layout.rows_stay else _overwrites(driver, quiet, slots)
+    )
 
     traits = {}
     for field in specific + deferred + [f for f in quiet if f not in rebuilt]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep
 from mtpcheck._internal.scenarios.decoding import Settings
-from mtpcheck._internal.worker.engines.generation import Logprob, Output, Turn
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.laws.decoding.breach import BreachError
 from mtpcheck._internal.worker.laws.decoding.expected import Expected
@@ -13,10 +13,10 @@ from mtpcheck._internal.worker.laws.decoding.outputs import check_end, check_log
 from mtpcheck._internal.worker.laws.decoding.serve import Served
 
 
-class WholeDecodingLaw(DecodingLaw):
+class BlackBoxDecodingLaw(DecodingLaw):
     def _out_of_reach(self) -> list[str]:
         by_reason: dict[str, list[str]] = {}
-        for name, why in self._driver.out_of_reach.items():
+        for name, why in self._driver.capabilities.unsupported.items():
             by_reason.setdefault(why, []).append(name)
         return [f"{', '.join(names)}: {why}" for why, names in by_reason.items()]
 
@@ -27,9 +27,15 @@ class WholeDecodingLaw(DecodingLaw):
         agreed = [n for n in outputs if check_tokens(n, outputs[n], expected[n], driver)]
         for name, output in outputs.items():
             as_alone = name not in agreed or output.tokens == expected[name].alone.tokens
-            if driver.stops_early and output.finish_reason == "stop" and as_alone:
+            if (
+                driver.capabilities.cannot_ignore_eos
+                and output.finish_reason == "stop"
+                and as_alone
+            ):
                 continue
-            check_end(name, output, expected[name], driver.eos, aborted=False)
+            check_end(
+                name, output, expected[name], driver.capabilities.eos_token_ids, aborted=False
+            )
         for name in agreed:
             output, params = outputs[name], expected[name].params
             asked = expected[name].alone.logprobs if params.logprobs is not None else []
@@ -38,8 +44,10 @@ class WholeDecodingLaw(DecodingLaw):
                 asked = self._expectations.draft_logprobs(expected[name], settings)
                 self._check_logprobs(name, "draft_logprobs", output, asked, params.draft_logprobs)
             if settings.drafts:
-                turns = [t for step in served.steps for t in step.turns if t.request == name]
-                _check_rounds(name, turns, output)
+                request_steps = [
+                    t for step in served.steps for t in step.request_steps if t.request == name
+                ]
+                _check_rounds(name, request_steps, output)
 
     def _check_logprobs(
         self, name: str, field: str, output: Output, alone: list[Logprob], top: int
@@ -47,22 +55,34 @@ class WholeDecodingLaw(DecodingLaw):
         """Such an engine gives no ranks, so each entry gets the one that is expected."""
         entries, asked = getattr(output, field), alone[: len(output.tokens)]
         got = [replace(a, rank=b.rank) for a, b in zip(entries, asked, strict=False)]
-        check_logprobs(name, field, got + entries[len(asked) :], asked, top, self._driver.tolerance)
+        check_logprobs(
+            name,
+            field,
+            got + entries[len(asked) :],
+            asked,
+            top,
+            self._driver.capabilities.tolerance,
+        )
 
 
-def _check_rounds(name: str, turns: Sequence[Turn], output: Output) -> None:
+def _check_rounds(name: str, request_steps: Sequence[RequestStep], output: Output) -> None:
     """Exactly the drafts that the output bears out are accepted. The end may cut the last round."""
-    if sum(len(turn.new_tokens) for turn in turns) != len(output.tokens):
+    if sum(len(request_step.new_tokens) for request_step in request_steps) != len(output.tokens):
         raise UnsupportedError("the backend's rounds do not add up to its tokens")
     done = 0
-    for turn in turns:
-        ahead = output.tokens[done : done + len(turn.verified)]
-        right = [*(a == b for a, b in zip(turn.verified, ahead, strict=False)), False].index(False)
-        last = done + len(turn.new_tokens) == len(output.tokens)
-        if turn.accepted != right and not (last and right >= len(turn.new_tokens)):
+    for request_step in request_steps:
+        ahead = output.tokens[done : done + len(request_step.verified)]
+        right = [
+            *(a == b for a, b in zip(request_step.verified, ahead, strict=False)),
+            False,
+        ].index(False)
+        last = done + len(request_step.new_tokens) == len(output.tokens)
+        if request_step.accepted != right and not (last and right >= len(request_step.new_tokens)):
             message = (
                 f"At output {done}, request {name}'s 'num_accepted' is wrong for the drafts "
-                f"{turn.verified}, where the target has {ahead}."
+                f"{request_step.verified}, where the target has {ahead}."
             )
-            raise BreachError("wrong-acceptance", "num_accepted", message, right, turn.accepted)
-        done += len(turn.new_tokens)
+            raise BreachError(
+                "wrong-acceptance", "num_accepted", message, right, request_step.accepted
+            )
+        done += len(request_step.new_tokens)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mtpcheck._internal.results.model import Finding, Note
-from mtpcheck._internal.worker.engines.generation import Logprob
-from mtpcheck._internal.worker.laws.arrays import show
+from mtpcheck._internal.results.outputs import Logprob
+from mtpcheck._internal.results.values import show
 
 
 @dataclass(frozen=True)

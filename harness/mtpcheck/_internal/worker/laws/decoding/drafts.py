@@ -4,15 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob, Output, RequestStep
 from mtpcheck._internal.scenarios.decoding import Settings
-from mtpcheck._internal.worker.engines.generation import (
-    NO_TOKEN,
-    DecodingDriver,
-    DraftOracle,
-    Logprob,
-    Output,
-    Turn,
-)
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
 from mtpcheck._internal.worker.engines.protocol import Array
 from mtpcheck._internal.worker.laws.decoding.breach import BreachError, Spot
 from mtpcheck._internal.worker.laws.decoding.expected import TOP, Expected
@@ -20,7 +14,12 @@ from mtpcheck._internal.worker.laws.distribution import adjust, log_softmax
 
 
 def check_acceptance(
-    name: str, turns: Sequence[Turn], output: Output, expected: Expected, drafts: int, trims: bool
+    name: str,
+    request_steps: Sequence[RequestStep],
+    output: Output,
+    expected: Expected,
+    drafts: int,
+    trims: bool,
 ) -> None:
     """The drafts that were proposed are verified, and exactly the right ones are accepted."""
 
@@ -30,40 +29,51 @@ def check_acceptance(
 
     done = 0
     proposed: list[int] = []
-    for turn in turns:
-        due = proposed[: len(turn.verified)] if trims else proposed
-        excused = not turn.verified and (turn.prefill or done > expected.drafts_until)
-        drafts_due = done and turn.new_tokens and not excused
-        if drafts_due and (turn.verified != due or len(proposed) != drafts):
+    for request_step in request_steps:
+        due = proposed[: len(request_step.verified)] if trims else proposed
+        excused = not request_step.verified and (
+            request_step.prefill or done > expected.drafts_until
+        )
+        drafts_due = done and request_step.new_tokens and not excused
+        if drafts_due and (request_step.verified != due or len(proposed) != drafts):
             raise breach(
-                "draft_token_ids", f"are not the {drafts} proposed", proposed, turn.verified
+                "draft_token_ids", f"are not the {drafts} proposed", proposed, request_step.verified
             )
-        ahead = expected.alone.tokens[done : done + len(turn.verified)]
-        same = [a == b for a, b in zip(turn.verified, ahead, strict=False)] + [False]
-        known = len(ahead) == len(turn.verified) or not all(same[:-1])
-        if known and not expected.params.temperature and turn.accepted != same.index(False):
-            what = f"is wrong for the drafts {turn.verified}, where the target has {ahead}"
-            raise breach("num_accepted", what, same.index(False), turn.accepted)
-        ends = done + len(turn.new_tokens) == len(output.tokens)
-        if turn.verified and not ends and len(turn.new_tokens) != turn.accepted + 1:
+        ahead = expected.alone.tokens[done : done + len(request_step.verified)]
+        same = [a == b for a, b in zip(request_step.verified, ahead, strict=False)] + [False]
+        known = len(ahead) == len(request_step.verified) or not all(same[:-1])
+        if known and not expected.params.temperature and request_step.accepted != same.index(False):
+            what = f"is wrong for the drafts {request_step.verified}, where the target has {ahead}"
+            raise breach("num_accepted", what, same.index(False), request_step.accepted)
+        ends = done + len(request_step.new_tokens) == len(output.tokens)
+        if (
+            request_step.verified
+            and not ends
+            and len(request_step.new_tokens) != request_step.accepted + 1
+        ):
             what = "are not the accepted drafts and one more"
-            raise breach("new_token_ids", what, turn.accepted + 1, len(turn.new_tokens))
-        done += len(turn.new_tokens)
-        proposed = turn.proposed or proposed
-    totals = [sum(len(turn.verified) for turn in turns), sum(turn.accepted for turn in turns)]
+            raise breach(
+                "new_token_ids", what, request_step.accepted + 1, len(request_step.new_tokens)
+            )
+        done += len(request_step.new_tokens)
+        proposed = request_step.proposed or proposed
+    totals = [
+        sum(len(request_step.verified) for request_step in request_steps),
+        sum(request_step.accepted for request_step in request_steps),
+    ]
     if totals != [output.drafted, output.accepted]:
         what = "and 'num_drafted' are not the sums over its steps"
         raise breach("num_accepted", what, totals, [output.drafted, output.accepted])
 
 
-def fixed_by_seed(turns: Sequence[Turn], drafts: int) -> int:
+def fixed_by_seed(request_steps: Sequence[RequestStep], drafts: int) -> int:
     """Rejection sampling spends its random numbers by the drafts. So a seed fixes the tokens only
     up to the first step that had fewer of them, or other ones."""
     done, filler = 0, False
-    for turn in turns:
-        if done and turn.new_tokens and (filler or len(turn.verified) < drafts):
+    for request_step in request_steps:
+        if done and request_step.new_tokens and (filler or len(request_step.verified) < drafts):
             break
-        done, filler = done + len(turn.new_tokens), turn.filler
+        done, filler = done + len(request_step.new_tokens), request_step.filler
     return done
 
 
@@ -110,19 +120,21 @@ class CleanDrafts:
             entries.append(Logprob(int(best[0]), row[best[0]], 1, (*best.tolist(),), (*row[best],)))
         return entries
 
-    def check(self, name: str, turns: Sequence[Turn]) -> None:
+    def check(self, name: str, request_steps: Sequence[RequestStep]) -> None:
         """Every step's first draft. Later ones cost a pass each, so every other step's."""
         done, number = 0, 0
-        for turn in turns:
-            done += len(turn.new_tokens)
-            if not (turn.proposed and done):
+        for request_step in request_steps:
+            done += len(request_step.new_tokens)
+            if not (request_step.proposed and done):
                 continue
             logits = self._first[done - 1 : done]
-            if len(turn.proposed) > 1 and (number % 2 == 0 or not turn.new_tokens):
-                logits = self._logits(done, turn.proposed[:-1])[-len(turn.proposed) :]
+            if len(request_step.proposed) > 1 and (number % 2 == 0 or not request_step.new_tokens):
+                logits = self._logits(done, request_step.proposed[:-1])[
+                    -len(request_step.proposed) :
+                ]
             number += 1
-            for place, row in enumerate(self._adjusted(logits, done, turn.proposed)):
-                self._check_one(name, done, place, row, turn.proposed)
+            for place, row in enumerate(self._adjusted(logits, done, request_step.proposed)):
+                self._check_one(name, done, place, row, request_step.proposed)
 
     def _check_one(self, name: str, done: int, place: int, row: Array, drafts: list[int]) -> None:
         scripted = (self._expected.script[done + place :] or [NO_TOKEN])[0]
@@ -133,7 +145,7 @@ class CleanDrafts:
         else:
             wanted, right = (
                 int(row.argmax()),
-                row.max() - row[drafts[place]] < self._driver.tolerance,
+                row.max() - row[drafts[place]] < self._driver.capabilities.tolerance,
             )
         if not right:
             margin = row[wanted] - row[drafts[place]] if scripted == NO_TOKEN else None
@@ -144,8 +156,14 @@ class CleanDrafts:
         return self._clean_logits(self._settings, tokens, drafts)
 
     def _adjusted(self, logits: Array, done: int, drafts: list[int]) -> Array:
-        if not self._driver.adjusts_drafts:
+        if not self._driver.capabilities.applies_params_to_drafts:
             return logits
         histories = [self._tokens[:done] + drafts[:place] for place in range(len(logits))]
         counts = np.stack([np.bincount(h, minlength=logits.shape[1]) for h in histories])
-        return adjust(logits, counts, self._prompt, self._expected.params, self._driver.eos)
+        return adjust(
+            logits,
+            counts,
+            self._prompt,
+            self._expected.params,
+            self._driver.capabilities.eos_token_ids,
+        )

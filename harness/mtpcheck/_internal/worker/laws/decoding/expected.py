@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob, Output
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import NO_TOKEN, DecodingDriver, Logprob, Output
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.laws.decoding.serve import serve_alone
+from mtpcheck._internal.worker.shared_cache import SharedCache
 
 TOP = 4  # one more than any scenario asks for, so that a tie at the last place shows
 
@@ -24,15 +25,14 @@ class Expected:
 
 
 class Expectations:
-    def __init__(self, driver: DecodingDriver) -> None:
-        self._driver = driver
-        self._alone = lru_cache(maxsize=2048)(self._run_alone)
+    def __init__(self, driver: DecodingDriver, cache: SharedCache) -> None:
+        self._driver, self._cache = driver, cache
 
     def of(self, request: Request, settings: Settings) -> Expected:
         limit = request.max_tokens
         if settings.max_len:
             limit = min(limit, settings.max_len - len(request.prompt))
-        drafts = bool(settings.drafts) or self._driver.drafts_unasked
+        drafts = bool(settings.drafts) or self._driver.capabilities.always_speculates
         params = _possible(request, drafts)
         # Rejection sampling spends its random numbers by the drafts, so a seed fixes the output
         # only for one drafter and one draft length.
@@ -50,12 +50,14 @@ class Expectations:
             if params.min_tokens:  # which bans the stop token, and so changes the output
                 endless = replace(endless, stop_token_ids=params.stop_token_ids)
                 alone = self._alone(plain, request.prompt, length, endless)
-        if params.temperature and drafts and self._driver.stops_drafting:
+        if params.temperature and drafts and self._driver.capabilities.stops_drafting_near_limit:
             # The limit then moves the last draws too.
             alone = self._alone(plain, request.prompt, limit, endless)
         accept = () if params.temperature else request.accept
-        script = _script(alone.tokens, accept, settings.drafts, self._driver.vocab_size)
-        until = limit - settings.drafts * self._driver.stops_drafting
+        script = _script(
+            alone.tokens, accept, settings.drafts, self._driver.capabilities.vocab_size
+        )
+        until = limit - settings.drafts * self._driver.capabilities.stops_drafting_near_limit
         return Expected(request, params, limit, alone, script, until)
 
     def draft_logprobs(self, expected: Expected, settings: Settings) -> list[Logprob]:
@@ -64,10 +66,11 @@ class Expectations:
         params = replace(expected.params, logprobs=TOP, draft_logprobs=TOP)
         return self._alone(plain, expected.request.prompt, expected.limit, params).draft_logprobs
 
-    def _run_alone(
+    def _alone(
         self, settings: Settings, prompt: tuple[int, ...], length: int, params: Params
     ) -> Output:
-        return serve_alone(self._driver, settings, prompt, length, params)
+        request = (settings, prompt, length, params)
+        return self._cache.get(("alone", request), lambda: serve_alone(self._driver, *request))
 
 
 def _possible(request: Request, drafts: bool) -> Params:
@@ -96,10 +99,10 @@ def _script(tokens: list[int], accept: Sequence[int], drafts: int, vocab_size: i
     """Drafts that are right for so many places, step after step, and then wrong once."""
     if not accept:
         return []
-    script, at, turn = [NO_TOKEN, *tokens[1:]], 1, 0
+    script, at, round_number = [NO_TOKEN, *tokens[1:]], 1, 0
     while at < len(script):
-        right = min(accept[turn % len(accept)], drafts)
+        right = min(accept[round_number % len(accept)], drafts)
         if right < drafts and at + right < len(script):
             script[at + right] = (script[at + right] + 1) % vocab_size
-        at, turn = at + right + 1, turn + 1
+        at, round_number = at + right + 1, round_number + 1
     return script

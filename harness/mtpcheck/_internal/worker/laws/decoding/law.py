@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.model import Note
+from mtpcheck._internal.results.outputs import Step
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
-from mtpcheck._internal.search.plans.mixes import describe
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle, Step
-from mtpcheck._internal.worker.engines.protocol import Backend
-from mtpcheck._internal.worker.laws.base import Judgement, Law, Reach, Tree
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
+from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.decoding.breach import BreachError
 from mtpcheck._internal.worker.laws.decoding.drafts import (
     CleanDrafts,
@@ -15,70 +16,35 @@ from mtpcheck._internal.worker.laws.decoding.drafts import (
     fixed_by_seed,
 )
 from mtpcheck._internal.worker.laws.decoding.expected import Expectations, Expected
-from mtpcheck._internal.worker.laws.decoding.outputs import (
-    EXACT,
-    check_end,
-    check_logprobs,
-    check_tokens,
-)
+from mtpcheck._internal.worker.laws.decoding.outputs import check_end, check_logprobs, check_tokens
 from mtpcheck._internal.worker.laws.decoding.picture import pictured
 from mtpcheck._internal.worker.laws.decoding.prefilled import Prefilled
 from mtpcheck._internal.worker.laws.decoding.serve import Served, StalledError, serve
+from mtpcheck._internal.worker.shared_cache import SharedCache
 
-_FLAGS = (
-    "async_scheduling", "graph_padding", "chunked_prefill", "prefix_cache", "preemption",
-    "reorder", "logprobs", "draft_logprobs",
-)  # fmt: skip
 _SEED_RETRIES = 2
 
 
 class DecodingLaw(Law):
-    def __init__(self, backend: Backend, tree: Tree) -> None:
-        self._driver = backend.decoding()
-        self._expectations = Expectations(self._driver)
-        self._prefilled = Prefilled(self._driver)
+    def __init__(self, driver: DecodingDriver, cache: SharedCache) -> None:
+        self._driver = driver
+        self.capabilities: DecodingCapabilities = driver.capabilities
+        self._expectations = Expectations(driver, cache)
+        self._prefilled = Prefilled(driver, cache)
 
-    @property
-    def driver(self) -> DecodingDriver:
-        return self._driver
-
-    def reach(self) -> Reach:
-        driver = self._driver
-        features = {flag: [0, 1] for flag in _FLAGS if flag not in driver.out_of_reach}
-        features["drafts"] = [1, 2, 3]
-        for name, value in driver.pinned.items():
-            if name in features:
-                features[name] = [int(value)]
-        if "chunk" in driver.pinned:  # which may be longer than any prompt
-            features.pop("chunked_prefill", None)
-        speculates = features["drafts"] != [0]
-        if not (speculates or driver.drafts_unasked) and "draft_logprobs" in features:
-            features["draft_logprobs"] = [0]
-        choices = {
-            "features": features,
-            "pinned": dict(driver.pinned),
-            "lacks": list(driver.out_of_reach),
-            "excludes": [dict(values) for values in driver.excludes],
-            "block_size": driver.pinned.get("block_size", driver.block_size),
-            "effort": driver.effort,
-            "lossy": driver.lossy,
-            "stops_early": driver.stops_early,
-            "reference_settings": dict(driver.reference_settings),
-            "vocab_size": driver.vocab_size,
-            "eos": list(driver.eos),
-            "mtp_layers": list(driver.mtp_layers),
-            "tolerance": driver.tolerance,
-            "seeded": driver.tolerance <= EXACT and not driver.lossy,  # whether a seed fixes tokens
-        }
+    def coverage(self) -> Coverage:
+        capabilities = self.capabilities
         beyond = self._out_of_reach()
-        beyond += [describe(frozenset(values.items())) for values in driver.excludes]
-        if driver.lossy:
-            beyond.append(f"seeded requests, as it is lossy: {driver.lossy}")
-        required = ["an accepted draft", "a rejected draft"] * speculates
-        return Reach(choices, required, notes=[Note("out of reach", text) for text in beyond])
+        for values in capabilities.incompatible:
+            beyond.append(" with ".join(f"{name}={values[name]}" for name in sorted(values)))
+        if capabilities.lossy:
+            beyond.append(f"seeded requests, as it is lossy: {capabilities.lossy}")
+        speculates = capabilities.features["drafts"] != [0]
+        required = ["an accepted draft", "a rejected draft"] if speculates else []
+        return Coverage(required, notes=[Note("out of reach", text) for text in beyond])
 
     def _out_of_reach(self) -> list[str]:
-        return [f"{name}: {why}" for name, why in self._driver.out_of_reach.items()]
+        return [f"{name}: {why}" for name, why in self.capabilities.unsupported.items()]
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
         judgement = self._play(scenario)
@@ -117,19 +83,28 @@ class DecodingLaw(Law):
     ) -> None:
         """Tokens first, as wrong tokens make everything else wrong too."""
         driver, outputs = self._driver, served.outputs
-        every = [turn for step in served.steps for turn in step.turns]
-        turns_of = {name: [turn for turn in every if turn.request == name] for name in outputs}
+        every = [request_step for step in served.steps for request_step in step.request_steps]
+        steps_of = {
+            name: [request_step for request_step in every if request_step.request == name]
+            for name in outputs
+        }
         short = bool(settings.chunk or settings.preemption or settings.max_len)
-        trims, agreed = driver.trims_drafts and short, []
+        trims, agreed = driver.capabilities.trims_drafts and short, []
         for name, output in outputs.items():
             firm = len(output.tokens)
             if trims and expected[name].params.temperature:
-                firm = fixed_by_seed(turns_of[name], settings.drafts)
+                firm = fixed_by_seed(steps_of[name], settings.drafts)
             start = replace(output, tokens=output.tokens[:firm])
             if check_tokens(name, start, expected[name], driver) and start == output:
                 agreed.append(name)
         for name, output in outputs.items():
-            check_end(name, output, expected[name], driver.eos, name in served.aborted)
+            check_end(
+                name,
+                output,
+                expected[name],
+                driver.capabilities.eos_token_ids,
+                name in served.aborted,
+            )
         for name in agreed:
             output, params = outputs[name], expected[name].params
             wanted = expected[name].alone.logprobs[: len(output.tokens)]
@@ -139,33 +114,43 @@ class DecodingLaw(Law):
                 raise BreachError("wrong-logprob", "logprobs", message, output.tokens, got)
             asked = wanted if params.logprobs is not None else []
             check_logprobs(
-                name, "logprobs", output.logprobs, asked, params.logprobs or 0, driver.tolerance
+                name,
+                "logprobs",
+                output.logprobs,
+                asked,
+                params.logprobs or 0,
+                driver.capabilities.tolerance,
             )
-            turns = turns_of[name]
-            check_acceptance(name, turns, output, expected[name], settings.drafts, trims)
+            request_steps = steps_of[name]
+            check_acceptance(name, request_steps, output, expected[name], settings.drafts, trims)
             if not (settings.drafts and output.tokens):
                 continue
             asked = []
             if isinstance(driver, DraftOracle):
                 clean = CleanDrafts(driver, settings, expected[name], output.tokens)
                 if not params.temperature:
-                    clean.check(name, turns)
+                    clean.check(name, request_steps)
                 if params.draft_logprobs is not None:
                     asked = clean.logprobs()
             else:
-                self._prefilled.check(name, turns, expected[name], settings)
+                self._prefilled.check(name, request_steps, expected[name], settings)
                 if params.draft_logprobs is not None:
                     asked = self._expectations.draft_logprobs(expected[name], settings)
                     asked = asked[: len(output.tokens)]
             top = params.draft_logprobs or 0
             check_logprobs(
-                name, "draft_logprobs", output.draft_logprobs, asked, top, driver.tolerance
+                name,
+                "draft_logprobs",
+                output.draft_logprobs,
+                asked,
+                top,
+                driver.capabilities.tolerance,
             )
 
 
 def _note_reach(served: Served, judgement: Judgement) -> None:
     outputs = served.outputs.values()
-    judgement.mix = served.effective | {
+    judgement.mix = served.effective_features | {
         "logprobs": int(any(output.logprobs for output in outputs)),
         "draft_logprobs": int(any(output.draft_logprobs for output in outputs)),
     }

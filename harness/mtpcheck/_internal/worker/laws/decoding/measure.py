@@ -17,8 +17,10 @@ _PROMPTS, _TOKENS, _DRAFTS = 12, 48, 3
 
 def measure(driver: DecodingDriver, repeats: int) -> Measurement:
     """Runs with and without drafts take turns, so that a busy machine slows both alike."""
-    settings = replace(Settings(_DRAFTS, reorder=True, max_seqs=_PROMPTS), **driver.pinned)
-    random, vocabulary = Random(0), range(driver.vocab_size)
+    settings = replace(
+        Settings(_DRAFTS, reorder=True, max_seqs=_PROMPTS), **driver.capabilities.pinned
+    )
+    random, vocabulary = Random(0), range(driver.capabilities.vocab_size)
     prompts = [tuple(random.choices(vocabulary, k=4 + n)) for n in range(_PROMPTS)]
     requests = tuple(Request(prompt, _TOKENS, Params(ignore_eos=True)) for prompt in prompts)
     named = DecodingScenario(settings, requests).named()
@@ -27,12 +29,17 @@ def measure(driver: DecodingDriver, repeats: int) -> Measurement:
         for _ in range(repeats)
     ]
     served = pairs[0][0]
-    turns = [turn for step in served.steps for turn in step.turns]
+    request_steps = [request_step for step in served.steps for request_step in step.request_steps]
     places = range(settings.drafts)
     return Measurement(
         f"{_PROMPTS} greedy requests of {_TOKENS} tokens, {settings.drafts} drafts a step",
-        drafted=tuple(sum(len(turn.verified) > place for turn in turns) for place in places),
-        accepted=tuple(sum(turn.accepted > place for turn in turns) for place in places),
+        drafted=tuple(
+            sum(len(request_step.verified) > place for request_step in request_steps)
+            for place in places
+        ),
+        accepted=tuple(
+            sum(request_step.accepted > place for request_step in request_steps) for place in places
+        ),
         tokens=sum(len(output.tokens) for output in served.outputs.values()),
         seconds=tuple(round(fast.seconds, 6) for fast, _ in pairs),
         plain_seconds=tuple(round(plain.seconds, 6) for _, plain in pairs),

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mtpcheck._internal.results.outputs import Logprob, Output
+from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, Logprob, Output
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.laws.decoding.breach import BreachError, Spot
 from mtpcheck._internal.worker.laws.decoding.expected import Expected, proper_end
-
-EXACT = 1e-3  # with more noise than this, ties are common, and a seed no longer fixes tokens
 
 
 def check_tokens(name: str, output: Output, expected: Expected, driver: DecodingDriver) -> bool:
@@ -18,11 +18,11 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
     for at, (token, wanted) in enumerate(zip(output.tokens, alone.tokens, strict=False)):
         if token == wanted:
             continue
-        if driver.tolerance > EXACT and adjusts(expected.params):
+        if driver.capabilities.tolerance > EXACT_TOLERANCE and adjusts(expected.params):
             return False  # logprobs come before bias and penalties, so they cannot show this tie
         if at < len(alone.logprobs) and not expected.params.temperature:
-            lead, _ = alone.logprobs[at].lead_over(token)
-            if alone.logprobs[at].top_tokens and abs(lead) < driver.tolerance:
+            lead, _ = alone.logprobs[at].margin_over(token)
+            if alone.logprobs[at].top_tokens and abs(lead) < driver.capabilities.tolerance:
                 return False
         message = f"Request {name}'s 'token_ids' differ at index {at} from those it gets alone."
         span = slice(max(at - 4, 0), at + 1)
@@ -30,7 +30,7 @@ def check_tokens(name: str, output: Output, expected: Expected, driver: Decoding
         if at < len(alone.logprobs) and not (
             expected.params.temperature or adjusts(expected.params)
         ):
-            spot = Spot(name, at, *alone.logprobs[at].lead_over(token))
+            spot = Spot(name, at, *alone.logprobs[at].margin_over(token))
         raise BreachError(
             "wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span], spot
         )

@@ -1,24 +1,15 @@
 """A request's output beside the one that it has alone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.outputs import rounds_of
 from mtpcheck._internal.results.pictures import Divergence, Picture, Round, Stream, finite
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, Turn
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.laws.decoding.breach import BreachError
 from mtpcheck._internal.worker.laws.decoding.expected import Expected, proper_end
 from mtpcheck._internal.worker.laws.decoding.serve import Served
-
-
-def rounds_of(turns: Iterable[Turn], done: int = 0) -> tuple[Round, ...]:
-    """One request's verifications. It had `done` tokens out before the first turn."""
-    rounds = []
-    for turn in turns:
-        if turn.verified:
-            rounds.append(Round(done, tuple(turn.verified), turn.accepted))
-        done += len(turn.new_tokens)
-    return tuple(rounds)
 
 
 def pictured(
@@ -28,8 +19,10 @@ def pictured(
     if (spot := breach.spot) is None:
         return breach.finding
     own, tokens = expected[spot.request], served.outputs[spot.request].tokens
-    end = proper_end(own.alone.tokens, own, driver.eos)[0]
-    rounds = rounds_of(t for step in served.steps for t in step.turns if t.request == spot.request)
+    end = proper_end(own.alone.tokens, own, driver.capabilities.eos_token_ids)[0]
+    rounds = rounds_of(
+        t for step in served.steps for t in step.request_steps if t.request == spot.request
+    )
     if spot.drafts and spot.round is not None and all(r.start != spot.round for r in rounds):
         rounds += (Round(spot.round, tuple(spot.drafts), 0),)  # the request ended before its turn
     wanted, got = (tuple(finite(entry.logprob) for entry in side) for side in spot.logprobs)
@@ -41,7 +34,7 @@ def pictured(
         spot.at,
         finite(spot.margin),
         spot.margin_is_least,
-        driver.tolerance,
+        driver.capabilities.tolerance,
         spot.round,
         spot.clean_draft,
     )

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.outputs import Output, Step
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, Output, Step
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
 
 
 class StalledError(Exception):
@@ -22,7 +23,7 @@ class StalledError(Exception):
 class Served:
     outputs: dict[str, Output]
     steps: list[Step]
-    effective: dict[str, int]
+    effective_features: dict[str, int]
     held_blocks: int
     aborted: set[str] = field(default_factory=set)
     seconds: float = 0.0  # in steps, so without the start of the engine
@@ -59,12 +60,16 @@ def serve(
         steps.append(server.step())
         seconds += time.perf_counter() - started
         # Even at one prompt token a step, some request gains a token within `longest` steps.
-        idle = not server.busy() or any(turn.new_tokens for turn in steps[-1].turns)
+        idle = not server.busy() or any(
+            request_step.new_tokens for request_step in steps[-1].request_steps
+        )
         quiet = 0 if idle else quiet + 1
         if quiet > 4 * longest or now > last_arrival + 8 * longest * len(requests):
             raise StalledError(f"After {now} steps the engine has still not ended its requests.")
     outputs = {name: server.output(name) for name in requests}
-    return Served(outputs, steps, server.effective(), server.held_blocks(), aborted, seconds)
+    return Served(
+        outputs, steps, server.effective_features(), server.held_blocks(), aborted, seconds
+    )
 
 
 def serve_alone(

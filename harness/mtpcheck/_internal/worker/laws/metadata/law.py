@@ -12,12 +12,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.pictures import Alias, Picture
+from mtpcheck._internal.results.values import show
+from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario
-from mtpcheck._internal.worker.engines.protocol import Backend, UnsupportedError
-from mtpcheck._internal.worker.laws.arrays import overlap, show
-from mtpcheck._internal.worker.laws.base import Judgement, Law, Reach, Tree
+from mtpcheck._internal.worker.engines.protocol import MetadataDriver, UnsupportedError
+from mtpcheck._internal.worker.laws.arrays import overlap
+from mtpcheck._internal.worker.laws.base import Law, Tree
 from mtpcheck._internal.worker.laws.metadata.constructors import wiped_members
 from mtpcheck._internal.worker.laws.metadata.watch import (
     Cell,
@@ -50,21 +53,20 @@ class _Harm:
 
 
 class MetadataLaw(Law):
-    def __init__(self, backend: Backend, tree: Tree) -> None:
-        self._driver, self._tree = backend.metadata(), tree
+    def __init__(self, driver: MetadataDriver, tree: Tree) -> None:
+        self._driver, self._tree = driver, tree
+        self.capabilities: MetadataCapabilities = driver.capabilities
 
-    def reach(self) -> Reach:
-        kinds = list(self._driver.kinds)
+    def coverage(self) -> Coverage:
+        kinds, unsupported = self.capabilities.kinds, self.capabilities.unsupported
         notes = [Note("builders", ", ".join(kinds))]
-        notes += [Note("not built", f"{k}: {why}") for k, why in self._driver.out_of_reach.items()]
-        choices = {"kinds": kinds, "most_groups": self._driver.most_groups}
-        choices["variants"] = list(self._driver.variants)
-        return Reach(choices, required=["drafter", *kinds], notes=notes)
+        notes += [Note("not built", f"{kind}: {why}") for kind, why in unsupported.items()]
+        return Coverage(required=["drafter", *kinds], notes=notes)
 
     def judge(self, scenario: MetadataScenario) -> Judgement:
-        if unknown := set(scenario.groups) - set(self._driver.kinds):
+        if unknown := set(scenario.groups) - set(self.capabilities.kinds):
             raise UnsupportedError(f"this engine has no {', '.join(sorted(unknown))} attention")
-        if len(scenario.groups) > self._driver.most_groups:
+        if len(scenario.groups) > self.capabilities.max_groups:
             raise UnsupportedError(f"this engine has no step with {len(scenario.groups)} groups")
         judgement = Judgement()
         for kind in dict.fromkeys(scenario.groups):

@@ -10,37 +10,42 @@ from dataclasses import replace
 import numpy as np
 
 from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest, threshold
+from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.results.pictures import Picture, Shares
+from mtpcheck._internal.results.values import show
+from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Params, spelled
-from mtpcheck._internal.scenarios.sampling import PROMPT, ROWS, VOCAB_SIZE, SamplingScenario
-from mtpcheck._internal.search.laws import FALSE_ALARM_RATE, MOST_SAMPLING_CASES
-from mtpcheck._internal.worker.engines.generation import NO_TOKEN, ToyModel
-from mtpcheck._internal.worker.engines.protocol import Array, Backend, UnsupportedError
-from mtpcheck._internal.worker.laws.arrays import show
-from mtpcheck._internal.worker.laws.base import Judgement, Law, Reach, Tree
+from mtpcheck._internal.scenarios.sampling import (
+    FALSE_ALARM_RATE,
+    MOST_SAMPLING_CASES,
+    PROMPT,
+    ROWS,
+    VOCAB_SIZE,
+    SamplingScenario,
+)
+from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
+from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
+from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.distribution import adjust, probabilities
 
 _ALPHA = FALSE_ALARM_RATE / MOST_SAMPLING_CASES
 
 
 class SamplingLaw(Law):
-    def __init__(self, backend: Backend, tree: Tree) -> None:
-        self._driver = backend.sampling()
+    def __init__(self, driver: SamplingDriver) -> None:
+        self._driver = driver
+        self.capabilities: SamplingCapabilities = driver.capabilities
 
-    def reach(self) -> Reach:
-        note = Note("false alarms", f"at most 1 in {round(1 / FALSE_ALARM_RATE):,} runs")
-        lacks = self._driver.out_of_reach
-        notes = [note, *(Note("out of reach", f"{name}: {why}") for name, why in lacks.items())]
-        choices = {"lacks": list(lacks), "variants": list(self._driver.variants)}
-        return Reach(
-            {**choices, "effort": self._driver.effort},
-            ["an accepted draft", "a rejected draft"],
-            notes=notes,
-        )
+    def coverage(self) -> Coverage:
+        notes = [Note("false alarms", f"at most 1 in {round(1 / FALSE_ALARM_RATE):,} runs")]
+        for name, why in self.capabilities.unsupported.items():
+            notes.append(Note("out of reach", f"{name}: {why}"))
+        return Coverage(required=["an accepted draft", "a rejected draft"], notes=notes)
 
     def judge(self, scenario: SamplingScenario) -> Judgement:
-        if scenario.variant not in ("", *self._driver.variants):
+        if scenario.variant not in ("", *self.capabilities.variants):
             raise UnsupportedError(f"this engine, as it is set up, has no {scenario.variant}")
         self._driver.variant = scenario.variant
         model, kinds = _toy_model(scenario), len(scenario.params)
@@ -79,9 +84,11 @@ class SamplingLaw(Law):
         if not len(tokens):
             return
         under = ", ".join(spelled(params)) or "greedy sampling"
-        if lossy := self._driver.lossy:
+        if lossy := self.capabilities.lossy:
             name = f"{lossy}, total variation from the target under {under}"
-            judgement.losses[name] = _distance(tokens, probs, previous * scenario.contextual)
+            judgement.lossy_by_design[name] = _distance(
+                tokens, probs, previous * scenario.contextual
+            )
             return
         if (never := np.flatnonzero(probs[np.arange(len(tokens)), tokens] == 0)).size:
             at = never[0]
@@ -111,7 +118,7 @@ class SamplingLaw(Law):
             judgement.findings.append(_finding("biased", message, notes_, picture))
         elif params.temperature and np.ptp(probs, axis=0).max() < 1e-12:
             bias = smallest_bias(len(tokens), evidence.tests, alpha)
-            judgement.limits[f"smallest bias seen 95% of the time, under {under}"] = bias
+            judgement.sensitivity[f"smallest bias seen 95% of the time, under {under}"] = bias
 
 
 def _distance(tokens: Array, probs: Array, contexts: Array) -> float:

@@ -1,0 +1,37 @@
+"""Lists the lines of an engine's speculative code that no scenario has reached."""
+
+import ast
+from collections.abc import Mapping
+from contextlib import suppress
+from inspect import CO_OPTIMIZED
+from pathlib import Path
+from types import CodeType
+
+from mtpcheck._internal.results.model import CallSite, Unreached
+
+
+def unreached_lines(reached: Mapping[str, set[int]], root: Path) -> list[Unreached]:
+    """`reached` has the lines that ran in each file. Only lines inside functions count."""
+    files = []
+    for filename, lines in reached.items():
+        # The source checks report a file that cannot be read.
+        with suppress(SyntaxError, ValueError, OSError):
+            files.append(_unreached_in(Path(filename), root, lines))
+    return [file for file in files if file.total]
+
+
+def _unreached_in(path: Path, root: Path, reached: set[int]) -> Unreached:
+    tree = ast.parse(path.read_bytes())
+    lines = _function_lines(compile(tree, str(path), "exec"))
+    left = lines - reached
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.lineno in left]
+    sites = sorted({(call.lineno, ast.unparse(call.func)[-80:]) for call in calls})
+    name = path.relative_to(root).as_posix()
+    return Unreached(name, len(lines), tuple(sorted(left)), tuple(CallSite(*s) for s in sites))
+
+
+def _function_lines(code: CodeType) -> set[int]:
+    lines = set()
+    if code.co_flags & CO_OPTIMIZED:  # It is a function, and not the body of a module or class.
+        lines = {line for _, _, line in code.co_lines() if line and line != code.co_firstlineno}
+    return lines.union(*(_function_lines(c) for c in code.co_consts if isinstance(c, CodeType)))

@@ -1,0 +1,58 @@
+"""A finding together with the scenario that shows it, and what makes two findings the same."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from mtpcheck._internal.results.model import CRASHES, Finding
+from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
+
+#: The rules of a lost worker. Such a scenario is not shrunk, as each try might cost a time-out.
+LOSSES = ("worker-died", "hang")
+#: In a subject, this separates the symptom from the features that the bug needs.
+_WITH = " with "
+
+
+class Key(NamedTuple):
+    """What a finding has in common with the same finding from any other scenario."""
+
+    rule: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Witness:
+    finding: Finding
+    scenario: Scenario
+
+
+@dataclass(frozen=True)
+class NamedBug:
+    """A shrunk scenario and the symptoms that it stands for, its own first.
+
+    It is stored, so that a later search can give the same bug the same name.
+    """
+
+    scenario: Any
+    symptoms: tuple[Key, ...]
+
+
+def key_of(finding: Finding) -> Key:
+    if finding.rule in CRASHES:
+        return Key(finding.rule, finding.subject)
+    return Key(finding.rule, finding.subject.partition(_WITH)[0])
+
+
+def is_symptom(finding: Finding, scenario: Scenario) -> bool:
+    """Say whether many bugs could cause this finding, as they could a wrong token."""
+    return finding.rule not in CRASHES and isinstance(scenario, FeatureScenario)
+
+
+def features_of(scenario: Any) -> frozenset[str]:
+    return frozenset(scenario.features())
+
+
+def named_by_features(finding: Finding, shrunk: Scenario) -> Witness:
+    """Add to a symptom's subject the features that are left in its shrunk scenario."""
+    features = ", ".join(sorted(features_of(shrunk)))
+    subject = _WITH.join(filter(None, (finding.subject, features)))
+    return Witness(replace(finding, subject=subject), shrunk)

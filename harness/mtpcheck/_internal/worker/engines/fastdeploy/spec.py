@@ -1,0 +1,38 @@
+"""FastDeploy's names and installation."""
+
+from mtpcheck._internal.worker.engines.spec import EngineSpec, FromGit
+
+# What FastDeploy's Python code imports on a CPU. FastDeploy itself is not on PyPI.
+_REQUIREMENTS = (
+    "paddlepaddle==3.3.1",
+    "paddleformers==1.2.0",
+    "aiohttp",
+    "crcmod",
+    "decord; sys_platform == 'linux' and platform_machine == 'x86_64'",  # its only wheel for 3.10+
+    "fastapi",
+    "moviepy",
+    "msgspec",
+    "nvidia-ml-py",
+    "openai",
+    "opentelemetry-api",
+    "opentelemetry-sdk",
+    "partial-json-parser",
+    "pip",
+    "prometheus-client",
+    "pyzmq",
+    "redis",
+    "setuptools",
+    "uvicorn",
+)
+
+FASTDEPLOY = EngineSpec(
+    name="fastdeploy",
+    title="FastDeploy",
+    package="fastdeploy",
+    backend=f"{__package__}.backend:FastDeployBackend",
+    installation=FromGit(folders=("fastdeploy", "custom_ops"), requirements=_REQUIREMENTS),
+    repository="https://github.com/PaddlePaddle/FastDeploy",
+    needs_checkpoint=True,
+    gpu=True,
+    forks=True,
+)

@@ -1,0 +1,57 @@
+"""How an engine describes itself: its names, its installation, and where its adapter is.
+
+A spec is plain data. The main process reads it too, so a `spec` module imports no engine.
+"""
+
+from dataclasses import dataclass
+
+from mtpcheck._internal.results.model import LAWS
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromWheel:
+    """`NAME@RELEASE` installs that release from PyPI, into an environment of its own."""
+
+    distribution: str
+    #: A release that messages give as an example.
+    example_release: str
+    #: What precedes a release's number in its git tag.
+    tag_prefix: str = "v"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromGit:
+    """`NAME@COMMIT` exports that commit from a git directory in the cache.
+
+    All commits share one environment, which has the engine's dependencies but not the engine.
+    """
+
+    #: The folders of the repository that checks read.
+    folders: tuple[str, ...]
+    requirements: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineSpec:
+    """Everything that mtpcheck knows of an engine before it imports the engine."""
+
+    #: The name on the command line and in results.
+    name: str
+    #: The name in prose.
+    title: str
+    #: The engine's import package.
+    package: str
+    #: The adapter's `Backend`, as `module:Class`. Only the worker imports it.
+    backend: str
+    laws: tuple[str, ...] = LAWS
+    installation: FromWheel | FromGit | None = None
+    #: The web address of the engine's repository, for links to its source.
+    repository: str | None = None
+    #: Whether the engine has no model of its own, so that it gets a tiny one by default.
+    needs_checkpoint: bool = False
+    #: Whether the adapter can run the engine on a GPU.
+    gpu: bool = False
+    #: Whether, on a CPU, workers can be forked from a process that has constructed the backend.
+    forks: bool = False
+    #: For a backend from an entry point, the path of the package or module that holds it.
+    plugin: str | None = None

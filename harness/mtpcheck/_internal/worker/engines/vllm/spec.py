@@ -1,0 +1,15 @@
+"""vLLM's names and installation."""
+
+from mtpcheck._internal.worker.engines.spec import EngineSpec, FromWheel
+
+VLLM = EngineSpec(
+    name="vllm",
+    title="vLLM",
+    package="vllm",
+    backend=f"{__package__}.backend:VllmBackend",
+    installation=FromWheel(distribution="vllm", example_release="0.29.0"),
+    repository="https://github.com/vllm-project/vllm",
+    needs_checkpoint=True,
+    gpu=True,
+    forks=True,
+)

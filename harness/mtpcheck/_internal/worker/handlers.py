@@ -1,0 +1,146 @@
+"""What a worker does for each command. Arguments and results are plain JSON data."""
+
+import importlib
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mtpcheck._internal.results.judgement import Judgement, downgrade
+from mtpcheck._internal.results.records import from_json
+from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
+from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES
+from mtpcheck._internal.worker import line_coverage
+from mtpcheck._internal.worker.engine_import import load_backend
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
+from mtpcheck._internal.worker.engines.protocol import Options
+from mtpcheck._internal.worker.laws.base import Law, Tree
+from mtpcheck._internal.worker.laws.batch.law import BatchLaw
+from mtpcheck._internal.worker.laws.decoding.black_box import BlackBoxDecodingLaw
+from mtpcheck._internal.worker.laws.decoding.law import DecodingLaw
+from mtpcheck._internal.worker.laws.decoding.measure import measure
+from mtpcheck._internal.worker.laws.decoding.serve import StalledError, serve
+from mtpcheck._internal.worker.laws.metadata.law import MetadataLaw
+from mtpcheck._internal.worker.laws.sampling.law import SamplingLaw
+from mtpcheck._internal.worker.shared_cache import SharedCache
+from mtpcheck._internal.worker.trace import TRACE
+
+
+class Handlers:
+    """One imported engine, and the laws that have been set up on it in this process."""
+
+    def __init__(
+        self,
+        backend: str,
+        package: str | None,
+        plugin: str | None,
+        options: dict[str, Any],
+        preload: list[str],
+    ) -> None:
+        """Import the engine, and also what the laws in `preload` will need of it."""
+        chosen = Options(**{**options, "shared_folder": Path(options["shared_folder"])})
+        folder = Path(package) if package else None
+        self._backend = load_backend(backend, folder, Path(plugin) if plugin else None, chosen)
+        self._package = folder and Path(importlib.import_module(folder.name).__path__[0])
+        self._tree = Tree(self._package)
+        self._covered_files = self._speculative_files()
+        line_coverage.cover(self._covered_files)
+        self._cache = SharedCache(Path(tempfile.mkdtemp(dir=chosen.shared_folder)))
+        self._laws: dict[str, Law] = {}
+        self._setup_doubts: dict[str, set[str]] = {}
+        for law in preload:
+            with suppress(Exception):  # Setting the law up will fail too, and name the cause.
+                self._backend.preload(law)
+
+    def describe_engine(self) -> dict[str, Any]:
+        names = ("version", "device", "runner", "stand_ins")
+        facts = {name: getattr(self._backend, name) for name in names}
+        facts["imported"] = self._package and str(self._package.resolve())
+        return {"facts": facts, "files": self._covered_files}
+
+    def set_up(self, law: str) -> None:
+        """Make a law ready to judge scenarios."""
+        makers: Mapping[str, Callable[[], Law]] = {
+            "batch": lambda: BatchLaw(self._backend.batch(), self._tree),
+            "metadata": lambda: MetadataLaw(self._backend.metadata(), self._tree),
+            "decoding": self._make_decoding_law,
+            "sampling": lambda: SamplingLaw(self._backend.sampling()),
+        }
+        self._laws[law] = makers[law]()
+        self._setup_doubts[law] = set(TRACE.doubts)
+
+    def describe_law(self, law: str) -> dict[str, Any]:
+        """Return the law's section of the engine's capabilities, and the coverage to aim for."""
+        ready = self._laws[law]
+        return {
+            "capabilities": {law: asdict(ready.capabilities)},
+            "coverage": asdict(ready.coverage()),
+        }
+
+    def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
+        parsed = from_json(SCENARIO_TYPES[law], scenario)
+        try:
+            judgement = self._laws[law].judge(parsed)
+        except Exception as error:
+            judgement = Judgement([self._tree.crash(law, error)], cut_short=True)
+        judgement = replace(judgement, **self._doubts(law))
+        if judgement.outdated:
+            judgement.findings = list(map(downgrade, judgement.findings))
+        return asdict(judgement)
+
+    def generate(self, scenario: dict[str, Any]) -> dict[str, Any]:
+        """Return each request's output and steps without judging them, or the engine's crash."""
+        parsed = from_json(DecodingScenario, scenario)
+        try:
+            served = serve(self._decoding, parsed.settings, parsed.named())
+        except StalledError as error:
+            return {"crash": asdict(error.finding("compare")), **self._doubts("decoding")}
+        except Exception as error:
+            crash = self._tree.crash("compare", error)
+            return {"crash": asdict(crash), **self._doubts("decoding")}
+        steps = [request_step for step in served.steps for request_step in step.request_steps]
+        answers = [
+            {
+                "output": asdict(output),
+                "request_steps": [asdict(step) for step in steps if step.request == name],
+            }
+            for name, output in served.outputs.items()
+        ]
+        return {"answers": answers, **self._doubts("decoding")}
+
+    def draft_logit_margin(
+        self, settings: dict[str, Any], tokens: list[int], drafts: list[int]
+    ) -> float | None:
+        """Return the drafter's best logit minus its second best, if the driver can compute them."""
+        if not isinstance(self._decoding, DraftOracle):
+            return None
+        logits = self._decoding.clean_draft_logits(from_json(Settings, settings), tokens, drafts)
+        second, best = sorted(logits[-1].tolist())[-2:]
+        return float(best - second)
+
+    def measure(self, repeats: int) -> dict[str, Any]:
+        return asdict(measure(self._decoding, repeats))
+
+    @cached_property
+    def _decoding(self) -> DecodingDriver:
+        """The law and `compare` share one driver, because making one may load the weights."""
+        return self._backend.decoding()
+
+    def _make_decoding_law(self) -> Law:
+        law = BlackBoxDecodingLaw if self._decoding.capabilities.black_box else DecodingLaw
+        return law(self._decoding, self._cache)
+
+    def _speculative_files(self) -> list[str]:
+        if self._package is None:
+            return []
+        patterns = self._backend.speculative_code
+        paths = sorted(path for pattern in patterns for path in self._package.glob(pattern))
+        return list(map(str, paths))
+
+    def _doubts(self, law: str) -> dict[str, Any]:
+        """Return the doubts about the stand-ins that ran in this request or in the law's set-up."""
+        doubts = sorted(TRACE.doubts | self._setup_doubts[law])
+        return {"doubts": doubts, "outdated": bool(doubts) and self._backend.has_kernel_source}
