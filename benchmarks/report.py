@@ -1,9 +1,9 @@
-"""How soon a report of 5,000 findings is usable in Chromium, beside pytest-html's of the same text.
+"""Times how soon a report of 5,000 findings is usable in Chromium, compared with pytest-html.
 
     pip install -e ".[dev,bench]" && python benchmarks/report.py
 
-The findings are those of reports/sample, with their pictures, over and over. It exits with 1 if
-the median is over 2 seconds.
+The findings are copies of those in reports/sample, with their pictures. pytest-html gets one failed
+test with the same text for each. The exit status is 1 if mtpcheck's median is over 2 seconds.
 """
 
 import argparse
@@ -25,10 +25,10 @@ from mtpcheck._internal.report.text import finding_text
 from mtpcheck._internal.results.model import Run
 from mtpcheck._internal.results.result_file import dump_run, load_run
 
-TARGET = 2.0
+TARGET_SECONDS = 2.0
 SAMPLE = Path(__file__).parents[1] / "reports/sample"
-QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-PEER_TESTS = """
+CHROMIUM_FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+PYTEST_MODULE = """
 import json, pytest
 TEXTS = json.load(open("texts.json"))
 
@@ -36,13 +36,13 @@ TEXTS = json.load(open("texts.json"))
 def test_finding(number):
     pytest.fail(TEXTS[number], pytrace=False)
 """
-# Each ends in the second frame after its work, when that has been painted. Times are from the
-# start of the navigation.
+# The scripts below read the clock two animation frames after their work, when the browser has
+# painted it. Times are counted from the start of the navigation.
 PAINTED = """const painted = async () => {
   await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
   return performance.now() / 1000;
 };"""
-OURS = f"""async (last) => {{ {PAINTED}
+TIME_MTPCHECK = f"""async (last) => {{ {PAINTED}
   if (!document.querySelector(".row")) throw new Error("no list");
   const listed = await painted();
   const search = document.querySelector("input");
@@ -51,7 +51,7 @@ OURS = f"""async (last) => {{ {PAINTED}
   if (!document.querySelector(".detail h2").textContent.includes(last)) throw new Error("no hit");
   return [listed, await painted()];
 }}"""
-THEIRS = f"""async () => {{ {PAINTED}
+TIME_PYTEST_HTML = f"""async () => {{ {PAINTED}
   if (!document.querySelector(".results-table-row")) throw new Error("no list");
   return [await painted()];
 }}"""
@@ -67,7 +67,8 @@ def large_run(size: int) -> Run:
     return run
 
 
-def write_ours(run: Run, folder: Path) -> float:
+def write_mtpcheck_page(run: Run, folder: Path) -> float:
+    """Write the page with `mtpcheck report`, and return how many seconds that took."""
     (folder / "result.json").write_text(dump_run(run))
     started = time.perf_counter()
     command = [sys.executable, "-m", "mtpcheck", "report", str(folder), "--out", str(folder)]
@@ -75,22 +76,22 @@ def write_ours(run: Run, folder: Path) -> float:
     return time.perf_counter() - started
 
 
-def write_theirs(run: Run, folder: Path) -> None:
+def write_pytest_html_page(run: Run, folder: Path) -> None:
     (folder / "texts.json").write_text(json.dumps([finding_text(f) for f in run.findings]))
-    (folder / "test_findings.py").write_text(PEER_TESTS)
+    (folder / "test_findings.py").write_text(PYTEST_MODULE)
     command = [sys.executable, "-m", "pytest", "--html=peer.html", "--self-contained-html", "-rN"]
     subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL)
     if not (folder / "peer.html").exists():
         sys.exit("not run: pytest-html wrote no page; install the `bench` extra")
 
 
-def opening(browser: Browser, address: str, script: str, last: str) -> list[float]:
-    """The script's times with nothing cached, and the CPU time of the page's process."""
+def time_page(browser: Browser, url: str, script: str, last: str) -> list[float]:
+    """Open a page with a cold cache. Return the script's times, then the page's CPU time."""
     with browser.new_context(offline=True) as context:
         page = context.new_page()
         session = context.new_cdp_session(page)
         session.send("Performance.enable")
-        page.goto(address, timeout=0)
+        page.goto(url, timeout=0)
         times = page.evaluate(script, last)
         metrics = {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}
         return [*times, metrics["ProcessTime"]]
@@ -106,21 +107,21 @@ def main() -> int:
         sys.exit("not run: chromium is not on PATH")
     run, last = large_run(args.findings), f"Case {args.findings - 1:05}"
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        ours, theirs = Path(scratch, "index.html"), Path(scratch, "peer.html")
-        writing = write_ours(run, ours.parent)
+        page, peer_page = Path(scratch, "index.html"), Path(scratch, "peer.html")
+        write_seconds = write_mtpcheck_page(run, page.parent)
         if not args.alone:
-            write_theirs(run, ours.parent)
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+            write_pytest_html_page(run, page.parent)
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
         times = [
-            opening(browser, f"{ours.as_uri()}#findings", OURS, last)
-            + ([] if args.alone else opening(browser, theirs.as_uri(), THEIRS, last))
+            time_page(browser, f"{page.as_uri()}#findings", TIME_MTPCHECK, last)
+            + ([] if args.alone else time_page(browser, peer_page.as_uri(), TIME_PYTEST_HTML, last))
             for _ in range(args.repeats)
         ]
-        size = ours.stat().st_size / 1e6
+        size = page.stat().st_size / 1e6
         print(
             f"Chromium {browser.version}, {args.findings:,} findings, load {os.getloadavg()[0]:.1f}"
         )
-    print(f"mtpcheck's page has {size:.1f} MB, and was written in {writing:.1f} s")
+    print(f"mtpcheck's page has {size:.1f} MB, and was written in {write_seconds:.1f} s")
     columns = list(zip(*times, strict=True))
     names = ["mtpcheck, list painted", "mtpcheck, last finding found", "mtpcheck, CPU time"]
     names += ["pytest-html, list painted", "pytest-html, CPU time"]
@@ -130,7 +131,7 @@ def main() -> int:
     listed, usable, _, *peer = map(statistics.median, columns)
     if peer:
         print(f"the list takes {listed / peer[0]:.2f} of pytest-html's time")
-    return int(usable > TARGET)
+    return int(usable > TARGET_SECONDS)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,29 @@
-"""A span of time, and its shares."""
+"""A time budget that can be divided among the stages of a command."""
 
 import math
 import time
 from dataclasses import dataclass
 
+#: The reason given for a check that the budget cut short.
 SPENT = "the time budget ran out"
 
 
 @dataclass(frozen=True)
 class Budget:
-    end: float = math.inf  # by `time.monotonic`
+    """A deadline. By default there is none."""
+
+    end: float = math.inf  # on the clock of `time.monotonic`
 
     @classmethod
     def of(cls, seconds: float) -> "Budget":
+        """A budget that ends this many seconds from now."""
         return cls(time.monotonic() + seconds)
 
     @property
     def left(self) -> float:
+        """The seconds that remain."""
         return max(self.end - time.monotonic(), 0.0)
 
     def share(self, fraction: float) -> "Budget":
-        """That much of what is left. What a share does not use stays for the later ones."""
+        """A budget of this fraction of the remaining time. Unused time stays for later shares."""
         return Budget.of(self.left * fraction)

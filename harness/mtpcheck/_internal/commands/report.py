@@ -1,45 +1,54 @@
-"""`mtpcheck report`: stored results of several engines, shards and nights on one page."""
+"""`mtpcheck report`: puts the stored results of several engines, shards and nights on one page."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from mtpcheck._internal.commands.run_folder import RunFolder
-from mtpcheck._internal.report.board import Board
+from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.results.model import Run
 from mtpcheck._internal.results.result_file import load_run
-from mtpcheck._internal.results.shards import is_superseded, started_at
+from mtpcheck._internal.results.shards import is_superseded, start_time
 
 
 def merge_results(
     paths: Sequence[Path], out: Path | None, earlier: Sequence[Path] = ()
-) -> tuple[Path, Board]:
-    """Returns the page, and what it shows.
+) -> tuple[Path, Dashboard]:
+    """Write one report for all the results. Returns the path of its page, and its dashboard.
 
-    Of `paths`, those that a later one supersedes count as earlier too.
+    A result in `paths` that a later one supersedes is treated as if it were in `earlier`.
     """
-    given = _load(paths)
-    past = list(_load(earlier).values())
+    given = _load_results(paths)
+    past = list(_load_results(earlier).values())
     latest = []
     for file, run in given.items():
         if is_superseded(run, given.values()):
             past.append(run)
         else:
             latest.append((run, file.parent))
-    if all(map(started_at, past)):  # otherwise they are in the order given
-        past.sort(key=lambda run: started_at(run) or 0)
+    if all(map(start_time, past)):  # otherwise they stay in the order given
+        past.sort(key=lambda run: start_time(run) or 0)
     folder = RunFolder(out)
-    return folder.page, folder.show(latest, past)
+    return folder.page, folder.write_reports(latest, past)
 
 
-def _load(paths: Sequence[Path]) -> dict[Path, Run]:
-    """`reports/latest` is about to point at the new folder, so links are followed first."""
-    runs = [(load_run(file), file) for path in paths for file in _results_at(path)]
+def _load_results(paths: Sequence[Path]) -> dict[Path, Run]:
+    """Load the results, keyed by their real paths.
+
+    Symlinks must be resolved now, because `reports/latest` is about to point at the new report.
+    """
+    runs = [(load_run(file), file) for path in paths for file in _result_files(path)]
     return {file.resolve(): run for run, file in runs}
 
 
-def _results_at(path: Path) -> list[Path]:
-    """The folder of a night, or of a pytest session, has its results one level down."""
+def _result_files(path: Path) -> list[Path]:
+    """The result files that a command-line argument stands for.
+
+    A run's folder has one. The folder of a night or of a pytest session has one in each subfolder.
+    """
     if not path.is_dir():
         return [path]
-    own = path / "result.json"
-    return [own] if own.exists() else sorted(path.glob("*/result.json")) or [own]
+    result = path / "result.json"
+    if result.exists():
+        return [result]
+    # If there is none at all, loading the missing file gives the error message.
+    return sorted(path.glob("*/result.json")) or [result]

@@ -1,4 +1,4 @@
-"""The folder of one run: result, page, summary, JUnit file, replay files and the worker's log."""
+"""Writes a run's output folder: its result, reports, replay files and the worker's log."""
 
 import tempfile
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import write_atomically
-from mtpcheck._internal.report.board import Board
+from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.report.html import render_html
 from mtpcheck._internal.report.junit import render_junit
 from mtpcheck._internal.report.markdown import render_markdown
@@ -22,8 +22,10 @@ _REPORTS = Path("reports")
 
 
 class RunFolder:
+    """The output folder of one command: `--out`, or else a new folder under `reports/`."""
+
     def __init__(self, chosen: Path | None) -> None:
-        """Make the folder now, so that one that cannot be written is refused before any work."""
+        """Create the folder at once, so that an unwritable one is refused before any check runs."""
         try:
             self.path = chosen or _new_folder()
             self.path.mkdir(parents=True, exist_ok=True)
@@ -46,44 +48,51 @@ class RunFolder:
             raise UsageError(f"cannot write {self.path / name}: {error.strerror}") from error
 
     def save(self, run: Run) -> None:
+        """Write a run's `result.json` and its reports."""
         self.write("result.json", dump_run(run))
-        self.show([(run, self.path)])
+        self.write_reports([(run, self.path)])
 
-    def show(self, runs: Sequence[tuple[Run, Path]], earlier: Sequence[Run] = ()) -> Board:
-        """Write the page, the JUnit file and the summary. Each run comes with its result's folder.
+    def write_reports(
+        self, runs: Sequence[tuple[Run, Path]], earlier: Sequence[Run] = ()
+    ) -> Dashboard:
+        """Write the HTML page, the JUnit file and the Markdown summary.
 
-        `earlier` are the runs of past nights, of any engine, oldest first.
+        Each of `runs` is paired with the folder that holds its result. `earlier` has the past runs
+        of all the engines, oldest first.
         """
-        here = [self._adopted(run, folder, number) for number, (run, folder) in enumerate(runs, 1)]
-        board = Board(here, earlier)
-        self.write("junit.xml", render_junit(board.runs))
-        self.write("summary.md", render_markdown(board))
-        self.write(self.page.name, render_html(board))
-        return board
+        relocated = [
+            self._relocate_replays(run, folder, number)
+            for number, (run, folder) in enumerate(runs, 1)
+        ]
+        dashboard = Dashboard(relocated, earlier)
+        self.write("junit.xml", render_junit(dashboard.runs))
+        self.write("summary.md", render_markdown(dashboard))
+        self.write(self.page.name, render_html(dashboard))
+        return dashboard
 
-    def _adopted(self, run: Run, folder: Path, number: int) -> Run:
-        """The run with its replay files named from this folder. Those outside it are copied in."""
-        own, theirs = self.path.resolve(), folder.resolve()
-        if own == theirs:
+    def _relocate_replays(self, run: Run, folder: Path, number: int) -> Run:
+        """Make a run's replay paths relative to this folder, copying in the files from outside."""
+        target, source = self.path.resolve(), folder.resolve()
+        if source == target:
             return run
 
-        def adopt(name: str) -> str | None:
-            if theirs.is_relative_to(own):
-                return (theirs.relative_to(own) / name).as_posix()
+        def relocate(name: str) -> str | None:
+            if source.is_relative_to(target):
+                return (source.relative_to(target) / name).as_posix()
             try:
-                content = dump_replay(load_replay(theirs / name))
+                content = dump_replay(load_replay(source / name))
             except UsageError:  # the result came without its replay files
                 return None
             copy = f"replays/result-{number}/{Path(name).name}"
             self.write(copy, content)
             return copy
 
-        findings = [replace(f, replay=f.replay and adopt(f.replay)) for f in run.findings]
+        findings = [replace(f, replay=f.replay and relocate(f.replay)) for f in run.findings]
         return replace(run, findings=findings)
 
 
 def _new_folder() -> Path:
-    """A folder named for the time, with `reports/latest` pointing at it."""
+    """Create a folder named after the current time, and point `reports/latest` at it."""
     _REPORTS.mkdir(exist_ok=True)
     stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
     for number in count(1):
@@ -92,7 +101,7 @@ def _new_folder() -> Path:
             folder.mkdir()
             break
     latest = _REPORTS / "latest"
-    with suppress(OSError):  # the link is a convenience, and some file systems have none
+    with suppress(OSError):  # the link is a convenience, and some file systems have no symlinks
         if latest.is_symlink():
             latest.unlink()
         latest.symlink_to(folder.name)

@@ -1,7 +1,8 @@
-"""A board as one HTML page that needs no other file and no network.
+"""Renders a dashboard as one self-contained HTML page, which needs no network.
 
-The page holds its data as JSON, and its script draws only what is in view. The script puts an
-engine's text into text nodes alone, and the page's policy lets no other script or style run.
+The page embeds its data as JSON, and its script draws only what is in view. Text that comes from
+an engine is untrusted: the script puts it only into text nodes, and the page's Content Security
+Policy allows no script or style but the page's own.
 """
 
 import base64
@@ -14,61 +15,67 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from mtpcheck import __version__
-from mtpcheck._internal.report.board import Board
+from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.report.page_data import page_data
 from mtpcheck._internal.report.terminal import check_line
 from mtpcheck._internal.report.text import count, finding_text, printable
 
 _STYLES = ("base", "findings", "pictures", "charts")
-# One module, in this order: each file may use what those before it define.
+# The scripts are concatenated into one module in this order, so each can use the ones before it.
 _SCRIPTS = (
     "dom", "model", "charts", "source", "pictures", "measures", "finding", "findings",
     "overview", "coverage", "faults", "setup", "app",
 )  # fmt: skip
-_MOST_AS_TEXT = 50
+_MAX_FALLBACK_FINDINGS = 50
 
 
-def render_html(board: Board) -> str:
-    style, script = _joined("styles", _STYLES, "css"), _joined("scripts", _SCRIPTS, "js")
+def render_html(dashboard: Dashboard) -> str:
+    style = _concatenate("styles", _STYLES, "css")
+    script = _concatenate("scripts", _SCRIPTS, "js")
     return _template().render(
-        headline=board.headline,
+        headline=dashboard.headline,
         version=__version__,
-        text=_as_text(board),
-        data=htmlsafe_json_dumps(page_data(board), separators=(",", ":")),
+        text=_fallback_text(dashboard),
+        data=htmlsafe_json_dumps(page_data(dashboard), separators=(",", ":")),
         style=style,
         script=script,
         policy=(
             f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; "
-            f"style-src '{_digest(style)}'; script-src '{_digest(script)}'"
+            f"style-src '{_csp_hash(style)}'; script-src '{_csp_hash(script)}'"
         ),
     )
 
 
-def _as_text(board: Board) -> str:
-    """For a viewer that runs no script, as some CI servers are."""
-    blocks = ["\n".join([c.label, *map(check_line, c.run.checks)]) for c in board.columns]
-    for entry in board.entries[:_MOST_AS_TEXT]:
-        replay = entry.finding.replay if entry.is_present else None
-        text = finding_text(entry.finding, replay and f"mtpcheck replay {replay}")
-        blocks.append(f"{entry.status} in {board.columns[entry.column].label}: {text}")
-    if (more := len(board.entries) - _MOST_AS_TEXT) > 0:
+def _fallback_text(dashboard: Dashboard) -> str:
+    """The report as plain text, for viewers that run no scripts, such as some CI servers."""
+    blocks = [
+        "\n".join([column.label, *map(check_line, column.run.checks)])
+        for column in dashboard.columns
+    ]
+    for listed in dashboard.findings[:_MAX_FALLBACK_FINDINGS]:
+        replay = listed.finding.replay if listed.is_present else None
+        text = finding_text(listed.finding, replay and f"mtpcheck replay {replay}")
+        blocks.append(f"{listed.status} in {dashboard.columns[listed.column].label}: {text}")
+    if (more := len(dashboard.findings) - _MAX_FALLBACK_FINDINGS) > 0:
         blocks.append(f"And {count(more, 'more finding')}.")
     return printable("\n\n".join(blocks))
 
 
-def _read(name: str) -> str:
+def _read_asset(name: str) -> str:
     return (files("mtpcheck._internal.report") / "page" / name).read_text(encoding="utf-8")
 
 
 @cache
-def _joined(folder: str, names: tuple[str, ...], ending: str) -> Markup:
-    return Markup("\n".join(_read(f"{folder}/{name}.{ending}") for name in names))
+def _concatenate(folder: str, names: tuple[str, ...], extension: str) -> Markup:
+    return Markup("\n".join(_read_asset(f"{folder}/{name}.{extension}") for name in names))
 
 
-def _digest(text: str) -> str:
+def _csp_hash(text: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
 
 
 @cache
 def _template() -> Template:
-    return Environment(autoescape=True, undefined=StrictUndefined).from_string(_read("page.html"))
+    return Environment(autoescape=True, undefined=StrictUndefined).from_string(
+        _read_asset("page.html")
+    )

@@ -1,4 +1,4 @@
-"""A board as the plain data from which the page's script draws."""
+"""Converts a dashboard to the JSON data from which the scripts in `page/` draw the HTML report."""
 
 import hashlib
 import math
@@ -6,33 +6,41 @@ from collections import Counter
 from dataclasses import is_dataclass
 from typing import Any
 
-from mtpcheck._internal.report.board import Board, Column, Entry
+from mtpcheck._internal.report.dashboard import Column, Dashboard, ListedFinding
 from mtpcheck._internal.report.text import printable
-from mtpcheck._internal.results.changes import Changes, identity
+from mtpcheck._internal.results.changes import Changes, finding_key
 from mtpcheck._internal.results.confirmed import as_bugs
 from mtpcheck._internal.results.model import Run
 
 
-def page_data(board: Board) -> Any:
-    taken: Counter[str] = Counter()
-    return _plain(
+def page_data(dashboard: Dashboard) -> Any:
+    id_counts: Counter[str] = Counter()
+    findings = [
+        _finding_data(listed, _finding_id(listed, dashboard, id_counts))
+        for listed in dashboard.findings
+    ]
+    engines = [
+        {**_engine_data(column), "is_row": dashboard.is_shown_as_row(column)}
+        for column in dashboard.columns
+    ]
+    return _to_json(
         {
-            "status": board.status,
-            "headline": board.headline,
-            "compared": board.compared,
-            "checks": board.checks,
-            "engines": [{**_engine(c), "is_row": board.is_row(c)} for c in board.columns],
-            "findings": [_finding(entry, board, taken) for entry in board.entries],
+            "status": dashboard.status,
+            "headline": dashboard.headline,
+            "compared": dashboard.has_earlier_runs,
+            "checks": dashboard.checks,
+            "engines": engines,
+            "findings": findings,
         }
     )
 
 
-def _engine(column: Column) -> dict[str, Any]:
+def _engine_data(column: Column) -> dict[str, Any]:
     run, nights = column.run, [*column.earlier, column.run]
     return {
         "label": column.label,
         "info": run.engine,
-        "source": column.source_address,
+        "source": column.source_url,
         "checks": run.checks,
         "allowed": run.allowed_skips,
         "unreached": run.unreached,
@@ -48,49 +56,60 @@ def _engine(column: Column) -> dict[str, Any]:
             }
             for shard in column.shards
         ],
-        "nights": [_night(*pair) for pair in zip(nights, column.timeline, strict=True)],
+        "nights": [
+            _night_data(night, changes)
+            for night, changes in zip(nights, column.changes, strict=True)
+        ],
     }
 
 
-def _night(run: Run, changes: Changes) -> dict[str, Any]:
+def _night_data(run: Run, changes: Changes) -> dict[str, Any]:
+    """One point of the trend charts."""
     bugs = as_bugs(run)
-    shown = {identity(finding) for finding in bugs.findings}
+    bug_keys = {finding_key(finding) for finding in bugs.findings}
     return {
         "started": run.started,
         "commit": run.engine.commit if run.engine else None,
         "verdicts": [(check.check, check.verdict) for check in run.checks],
         "errors": len(bugs.errors),
         "warnings": len(bugs.findings) - len(bugs.errors),
-        "new": sum(identity(finding) in shown for finding in changes.new),
+        "new": sum(finding_key(finding) in bug_keys for finding in changes.new),
         "fixed": len(as_bugs(Run(findings=changes.fixed)).findings),
         "measurements": run.measurements,
     }
 
 
-def _finding(entry: Entry, board: Board, taken: Counter[str]) -> dict[str, Any]:
-    """Its `id` is the same in every report of the engine, so that a link outlives a rerun."""
-    named = ascii((board.columns[entry.column].label, identity(entry.finding)))
-    name = hashlib.sha256(named.encode()).hexdigest()[:10]
-    taken[name] += 1
+def _finding_id(listed: ListedFinding, dashboard: Dashboard, id_counts: Counter[str]) -> str:
+    """An id that is the same in every report of the engine, so that links survive a rerun.
+
+    `id_counts` counts the ids given out so far. A repeated id gets a number appended.
+    """
+    name = ascii((dashboard.columns[listed.column].label, tuple(finding_key(listed.finding))))
+    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
+    id_counts[digest] += 1
+    return digest if id_counts[digest] == 1 else f"{digest}-{id_counts[digest]}"
+
+
+def _finding_data(listed: ListedFinding, finding_id: str) -> dict[str, Any]:
     return {
-        **vars(entry.finding),
-        "id": name if taken[name] == 1 else f"{name}-{taken[name]}",
-        "engine": entry.column,
-        "status": entry.status,
-        "since": entry.since,
-        "checks": entry.checks,
-        "replay": entry.finding.replay if entry.is_present else None,
+        **vars(listed.finding),
+        "id": finding_id,
+        "engine": listed.column,
+        "status": listed.status,
+        "since": listed.first_seen,
+        "checks": listed.checks,
+        "replay": listed.finding.replay if listed.is_present else None,
     }
 
 
-def _plain(value: Any) -> Any:
-    """What JSON can hold and a browser can show. Keys with no value are left out."""
+def _to_json(value: Any) -> Any:
+    """Convert to values that JSON can hold and a browser can show. None values are left out."""
     if isinstance(value, str):
         return printable(value)
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_to_json(item) for item in value]
     if isinstance(value, dict):
-        return {printable(key): _plain(item) for key, item in value.items() if item is not None}
+        return {printable(key): _to_json(item) for key, item in value.items() if item is not None}
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    return _plain(vars(value)) if is_dataclass(value) else value
+    return _to_json(vars(value)) if is_dataclass(value) else value

@@ -1,4 +1,8 @@
-"""Findings that are known, so that a run fails on new ones only. Any check may have them."""
+"""Reads, writes and applies a baseline: a file of known findings that do not fail a run.
+
+A baseline can list the findings of any check. A listed finding is still reported, as a warning.
+An entry that the run looked for and did not find is stale, and is reported in a note.
+"""
 
 import json
 import unicodedata
@@ -13,12 +17,13 @@ from mtpcheck._internal.results.model import Finding, Note, Run
 from mtpcheck._internal.results.records import read_record
 
 SCHEMA = 1
-GONE = "no longer occurs"
+#: The label of the note that a check gets for each stale entry.
+STALE_LABEL = "no longer occurs"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A known finding. It has no line, so it outlives edits around it."""
+    """One known finding. It has no line number, so it still matches after nearby code is edited."""
 
     check: str
     rule: str
@@ -27,50 +32,35 @@ class Entry:
     reason: str | None = None
 
     def matches(self, finding: Finding) -> bool:
-        same = (self.check, self.rule, self.subject) == (
-            finding.check,
-            finding.rule,
-            finding.subject,
+        return (
+            self.check == finding.check
+            and self.rule == finding.rule
+            and self.subject == finding.subject
+            and _same_file(self.path, finding.path)
         )
-        return same and same_file(self.path, finding.path)
 
 
 @dataclass(frozen=True)
-class _Baseline:
+class _BaselineFile:
     known: tuple[Entry, ...]
 
 
-def same_file(first: str | None, second: str | None) -> bool:
-    """Whether two paths may be one file, seen from different roots."""
-    if first is None or second is None:
-        return first == second
-    first, second = _spelling(first), _spelling(second)
-    return f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")
-
-
-def _spelling(path: str) -> str:
-    """One form for a name that macOS has decomposed, or that an ASCII locale could not decode."""
-    with suppress(UnicodeError):
-        path = path.encode(errors="surrogateescape").decode()
-    return unicodedata.normalize("NFC", path)
-
-
 def load_baseline(path: Path) -> tuple[Entry, ...]:
-    """Raises UsageError for a file that is missing, cut short or of a newer format."""
-    return read_record(_Baseline, path, "baseline", SCHEMA).known
+    """Read a baseline. Raises UsageError if it is missing, truncated or of a newer format."""
+    return read_record(_BaselineFile, path, "baseline", SCHEMA).known
 
 
 def save_baseline(path: Path, run: Run, covered: Sequence[str] | None = None) -> int:
-    """Write a run's findings as the known ones, and give their number.
+    """Write a run's findings to the baseline, and return the number of entries in it.
 
-    Reasons are kept, and so are the entries that this run could not have found: those of other
-    checks, and those in files other than the `covered` ones.
+    Existing entries keep their reasons. Entries that this run could not have found are kept too:
+    those of other checks, and those in files other than the `covered` ones.
     """
-    old = load_baseline(path) if path.exists() else ()
-    entries = [entry for entry in old if not _was_looked_for(entry, run, covered)]
+    previous = load_baseline(path) if path.exists() else ()
+    entries = [entry for entry in previous if not _was_looked_for(entry, run, covered)]
     for finding in run.findings:
-        before = next((entry for entry in old if entry.matches(finding)), None)
-        entries.append(before or Entry(finding.check, finding.rule, finding.subject, finding.path))
+        listed = next((entry for entry in previous if entry.matches(finding)), None)
+        entries.append(listed or Entry(finding.check, finding.rule, finding.subject, finding.path))
     entries = sorted(set(entries), key=lambda e: (e.path or "", e.check, e.rule, e.subject))
     document = {"schema": SCHEMA, "known": [asdict(entry) for entry in entries]}
     try:
@@ -81,36 +71,40 @@ def save_baseline(path: Path, run: Run, covered: Sequence[str] | None = None) ->
 
 
 def apply_baseline(run: Run, entries: Sequence[Entry], covered: Sequence[str] | None = None) -> Run:
-    """The run with its known findings turned into warnings that say so.
+    """Return the run with each listed finding downgraded to a warning with a "known" note.
 
-    An entry that no longer occurs becomes a note "no longer occurs" of its check. `covered` names
-    the files that were looked at, where that was not all.
+    Each stale entry becomes a note on its check. If the run looked at only some of the files,
+    `covered` names them, so that entries in the other files do not count as stale.
     """
     by_subject: dict[str, list[Entry]] = {}
     for entry in entries:
         by_subject.setdefault(entry.subject, []).append(entry)
-    findings, met = [], set()
+    findings, matched = [], set()
     for finding in run.findings:
-        fitting = [e for e in by_subject.get(finding.subject, ()) if e.matches(finding)]
-        met.update(fitting)
-        if fitting:
-            note = Note("known", fitting[0].reason or "it is in the baseline")
+        matches = [entry for entry in by_subject.get(finding.subject, ()) if entry.matches(finding)]
+        matched.update(matches)
+        if matches:
+            note = Note("known", matches[0].reason or "it is in the baseline")
             finding = replace(finding, severity="warning", notes=(*finding.notes, note))
         findings.append(finding)
-    gone = [entry for entry in entries if entry not in met and _was_looked_for(entry, run, covered)]
-    checks = [
-        replace(check, notes=check.notes + tuple(_gone(e) for e in gone if e.check == check.check))
-        for check in run.checks
-    ]
+    stale = [e for e in entries if e not in matched and _was_looked_for(e, run, covered)]
+    checks = []
+    for check in run.checks:
+        notes = tuple(_stale_note(entry) for entry in stale if entry.check == check.check)
+        checks.append(replace(check, notes=check.notes + notes))
     return with_findings(replace(run, checks=checks), findings)
 
 
 def is_known(finding: Finding) -> bool:
+    """Whether a baseline has excused the finding."""
     return any(note.label == "known" for note in finding.notes)
 
 
 def with_findings(run: Run, findings: list[Finding]) -> Run:
-    """The run with fewer or milder findings. A check that is left without an error passes."""
+    """Return the run with a filtered or downgraded list of findings.
+
+    A failed check that has no error left becomes a pass.
+    """
     failed = {finding.check for finding in findings if finding.severity == "error"}
     checks = [
         replace(check, verdict="pass")
@@ -121,17 +115,41 @@ def with_findings(run: Run, findings: list[Finding]) -> Run:
     return replace(run, checks=checks, findings=findings)
 
 
-def without_gone(run: Run) -> Run:
-    """The run with no word on the baseline's entries that it did not find."""
-    checks = [replace(c, notes=tuple(n for n in c.notes if n.label != GONE)) for c in run.checks]
+def without_stale_notes(run: Run) -> Run:
+    """Return the run without the notes about stale baseline entries."""
+    checks = [
+        replace(check, notes=tuple(note for note in check.notes if note.label != STALE_LABEL))
+        for check in run.checks
+    ]
     return replace(run, checks=checks)
 
 
-def _gone(entry: Entry) -> Note:
-    return Note(GONE, f"{entry.rule}: {entry.subject}", entry.path)
+def _stale_note(entry: Entry) -> Note:
+    return Note(STALE_LABEL, f"{entry.rule}: {entry.subject}", entry.path)
 
 
 def _was_looked_for(entry: Entry, run: Run, covered: Sequence[str] | None) -> bool:
-    decided = any(c.check == entry.check and c.verdict in ("pass", "fail") for c in run.checks)
-    in_view = covered is None or any(same_file(entry.path, path) for path in covered)
-    return decided and in_view and not run.interrupted
+    """Whether the run would have reported the entry's finding, had the bug still been there."""
+    has_verdict = any(
+        check.check == entry.check and check.verdict in ("pass", "fail") for check in run.checks
+    )
+    is_covered = covered is None or any(_same_file(entry.path, path) for path in covered)
+    return has_verdict and is_covered and not run.interrupted
+
+
+def _same_file(first: str | None, second: str | None) -> bool:
+    """Whether two relative paths can name the same file, starting from different roots."""
+    if first is None or second is None:
+        return first == second
+    first, second = _normalize(first), _normalize(second)
+    return f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")
+
+
+def _normalize(path: str) -> str:
+    """Return one spelling for a non-ASCII path on every system.
+
+    macOS decomposes accented letters, and under an ASCII locale Python decodes them as surrogates.
+    """
+    with suppress(UnicodeError):
+        path = path.encode(errors="surrogateescape").decode()
+    return unicodedata.normalize("NFC", path)

@@ -1,65 +1,80 @@
-"""A call that the source checks say cannot bind, and a crash on its line, are one bug."""
+"""Merges the findings of different checks that are the same bug, for display.
+
+The `calls` check predicts that a call will raise. If a law then crashes on that line with the
+predicted exception, the two findings are shown as one: the call, marked "confirmed".
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding, Note, Run
 
-#: What a rule of `calls` says will be raised, where that is not a TypeError.
-_RAISES = {
+#: The exceptions that a rule of `calls` predicts.
+_EXCEPTIONS_BY_RULE = {
     "frozen-field": ("AttributeError", "FrozenInstanceError"),
     "unpack-count": ("ValueError",),
 }
+_DEFAULT_EXCEPTIONS = ("TypeError", "OperatorError")
+
+
+class _CrashKey(NamedTuple):
+    """Identifies a crash, whether a law observed it or the `calls` check predicted it."""
+
+    path: str | None
+    line: int | None
+    is_known: bool
+    exception: str
 
 
 def as_bugs(run: Run) -> Run:
-    """The run as it is shown. The stored result keeps what each check found.
+    """Return the run with one finding for each bug. The stored result keeps every check's own.
 
-    A crash that several checks met is shown once. A known failure is not merged with a new one.
+    A crash that several checks hit is kept once, and not at all if it confirms a failing call.
+    A finding that the baseline excuses is never merged with one that it does not.
     """
-    crashes: dict[tuple[object, ...], Finding] = {}
-    for finding in filter(_is_crash, run.findings):
-        crashes.setdefault(_key(finding, _raised(finding)), finding)
-    calls = [finding for finding in run.findings if finding.check == "calls"]
-    explained = {key for finding in calls for key in _predicted(finding)}
-    shown = []
+    first_crashes: dict[_CrashKey, Finding] = {}
+    for finding in filter(_is_located_crash, run.findings):
+        first_crashes.setdefault(_observed_crash(finding), finding)
+    predicted = {key for finding in run.findings for key in _predicted_crashes(finding)}
+    bugs = []
     for finding in run.findings:
-        if _is_crash(finding):
-            key = _key(finding, _raised(finding))
-            shown += [finding] * (crashes[key] is finding and key not in explained)
+        if _is_located_crash(finding):
+            key = _observed_crash(finding)
+            if first_crashes[key] is finding and key not in predicted:
+                bugs.append(finding)
         else:
-            keys = _predicted(finding) if finding.check == "calls" else []
-            crash = next((crashes[key] for key in keys if key in crashes), None)
-            shown.append(_confirmed(finding, crash) if crash else finding)
-    return replace(run, findings=shown)
+            keys = _predicted_crashes(finding)
+            crash = next((first_crashes[key] for key in keys if key in first_crashes), None)
+            bugs.append(_confirm(finding, crash) if crash else finding)
+    return replace(run, findings=bugs)
 
 
-def _is_crash(finding: Finding) -> bool:
-    placed = finding.line is not None
-    return finding.rule == "crash" and finding.check not in SOURCE_CHECKS and placed
+def _is_located_crash(finding: Finding) -> bool:
+    has_line = finding.line is not None
+    return finding.rule == "crash" and finding.check not in SOURCE_CHECKS and has_line
 
 
-def _raised(crash: Finding) -> str:
-    return crash.subject.partition(" ")[0]
+def _observed_crash(crash: Finding) -> _CrashKey:
+    exception = crash.subject.partition(" ")[0]  # the subject is like "TypeError in propose"
+    return _CrashKey(crash.path, crash.line, is_known(crash), exception)
 
 
-def _key(finding: Finding, raised: str) -> tuple[object, ...]:
-    return finding.path, finding.line, is_known(finding), raised
+def _predicted_crashes(finding: Finding) -> list[_CrashKey]:
+    if finding.check != "calls":
+        return []
+    exceptions = _EXCEPTIONS_BY_RULE.get(finding.rule, _DEFAULT_EXCEPTIONS)
+    return [_CrashKey(finding.path, finding.line, is_known(finding), name) for name in exceptions]
 
 
-def _predicted(finding: Finding) -> list[tuple[object, ...]]:
-    kinds = _RAISES.get(finding.rule, ("TypeError", "OperatorError"))
-    return [_key(finding, kind) for kind in kinds]
-
-
-def _confirmed(finding: Finding, crash: Finding) -> Finding:
-    """The crash ends any doubt, so a warning becomes an error."""
-    said = crash.message.partition("\n")[0]
-    notes = (note for note in finding.notes if note.label != "unsure")
+def _confirm(call: Finding, crash: Finding) -> Finding:
+    """Add a crash's evidence to a failing call. It removes any doubt, so a warning is promoted."""
+    first_line = crash.message.partition("\n")[0]
+    notes = (note for note in call.notes if note.label != "unsure")
     return replace(
-        finding,
-        severity="error" if crash.severity == "error" else finding.severity,
-        notes=(*notes, Note("confirmed", f"by {crash.check}: {said}")),
+        call,
+        severity="error" if crash.severity == "error" else call.severity,
+        notes=(*notes, Note("confirmed", f"by {crash.check}: {first_line}")),
         steps=crash.steps,
         replay=crash.replay,
         traceback=crash.traceback,

@@ -1,4 +1,7 @@
-"""Earlier nights: a folder with one file for each, which is written once and never changed."""
+"""Stores the results of `mtpcheck nightly`, so that later nights can be compared with them.
+
+A history is a folder with one file for each night. A file is written once and never changed.
+"""
 
 import json
 import secrets
@@ -13,21 +16,26 @@ from mtpcheck._internal.results.model import Run
 from mtpcheck._internal.results.records import read_record
 
 SCHEMA = 1
-_NIGHTS_READ = 60
+_MAX_NIGHTS_READ = 60
 
 
 @dataclass(frozen=True)
 class Night:
+    """One run of the nightly job: a `Run` for the GPU tests, and one for each engine."""
+
     started: str
     runs: list[Run]
-    machine: str = ""  # speed is compared only on a like one
-    #: Whether later nights are held against this one and those after it, and no earlier one.
+    #: The GPU's or CPU's name. Speed is compared only between nights on the same kind of machine.
+    machine: str = ""
+    #: If set, later nights' measurements are not compared with any night before this one.
     new_norm: bool = False
 
 
 class History:
+    """A folder of nights."""
+
     def __init__(self, folder: Path) -> None:
-        """Make the folder now, so that one that cannot be written is refused before any work."""
+        """Create the folder at once, so that an unwritable one is refused before any check runs."""
         self.folder = folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -36,15 +44,18 @@ class History:
             raise UsageError(f"cannot keep a history in {folder}: {error.strerror}") from error
 
     def nights(self) -> list[Night]:
-        """The latest ones, oldest first."""
-        files = sorted(self.folder.glob("night-*.json"))[-_NIGHTS_READ:]
+        """Read the most recent nights, oldest first."""
+        files = sorted(self.folder.glob("night-*.json"))[-_MAX_NIGHTS_READ:]
         return [read_record(Night, file, "night of a history", SCHEMA) for file in files]
 
     def add(self, night: Night) -> Path:
-        """Jobs that share the folder need no lock, as no two write one name."""
+        """Store a night, and return its file.
+
+        The file's name has a random suffix, so jobs that share the folder need no lock.
+        """
         stamp = "".join(filter(str.isdigit, night.started))[:14]
         path = self.folder / f"night-{stamp[:8]}-{stamp[8:]}-{secrets.token_hex(2)}.json"
-        stored = replace(night, runs=[_slim(run) for run in night.runs])
+        stored = replace(night, runs=[_without_details(run) for run in night.runs])
         document = {"schema": SCHEMA, "mtpcheck": __version__, **asdict(stored)}
         try:
             write_atomically(path, json.dumps(document, indent=1) + "\n")
@@ -53,8 +64,8 @@ class History:
         return path
 
 
-def _slim(run: Run) -> Run:
-    """Without what only tonight's report shows. A replay file stays in that report's folder."""
+def _without_details(run: Run) -> Run:
+    """Drop what only the night's own report shows. Replay files stay in that report's folder."""
     findings = [replace(f, picture=None, replay=None, traceback=None) for f in run.findings]
     checks = [replace(check, mixes=None) for check in run.checks]
     return replace(run, checks=checks, findings=findings, unreached=[])

@@ -1,4 +1,8 @@
-"""The one model that every check writes and every report reads."""
+"""Defines the result that every check writes and every report reads.
+
+A `Run` holds one `CheckResult` for each check, and the `Finding`s of all of them. The field names
+are the keys of `result.json`, so they must not change.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,9 +12,12 @@ from mtpcheck._internal.results.pictures import Picture
 Severity = Literal["error", "warning"]
 Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
 
-#: The rules of a law that name a line of the engine. Its other findings are symptoms.
+#: The rules under which a law reports the line of the engine that failed. A law's other findings
+#: describe only a symptom.
 CRASHES = ("crash", "worker-died", "hang")
+#: The checks that read the engine's source without running it.
 SOURCE_CHECKS = ("calls", "aliasing", "init")
+#: The checks that run the engine on generated scenarios.
 LAWS = ("batch", "metadata", "decoding", "sampling")
 CHECKS = (*SOURCE_CHECKS, *LAWS, "compare")
 
@@ -27,7 +34,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Finding:
-    """One bug. `subject` tells it from others of its rule and file, and holds no line number."""
+    """One bug that a check found."""
 
     check: str
     rule: str
@@ -35,17 +42,23 @@ class Finding:
     message: str
     path: str | None = None
     line: int | None = None
-    replay: str | None = None
+    replay: str | None = None  # the replay file, relative to the run's folder
+    #: Distinguishes the finding from others of the same rule in the same file. It has no line
+    #: number in it, so that baselines and earlier runs still match after an edit.
     subject: str = ""
     notes: tuple[Note, ...] = ()
-    steps: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()  # the failing scenario, in words
     traceback: str | None = None
     picture: Picture | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Mixes:
-    """`cases[i][j]` scenarios had both `values[i]` and `values[j]`, such as "reorder=1"."""
+    """The pairwise coverage of a law's scenarios.
+
+    `values` are feature settings, such as "reorder=1". `cases[i][j]` is the number of scenarios
+    that had both `values[i]` and `values[j]`.
+    """
 
     values: tuple[str, ...]
     cases: tuple[tuple[int, ...], ...]
@@ -66,34 +79,34 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class EngineInfo:
-    """What was checked. The fields after `root` are known once the engine has been imported."""
+    """The engine that was checked. The fields after `root` are filled in once it is imported."""
 
     name: str
     root: str
     version: str | None = None
-    imported: str | None = None
+    imported: str | None = None  # where the engine's package was imported from
     python: str | None = None
     device: str | None = None
     runner: str | None = None
-    stand_ins: tuple[str, ...] = ()
+    stand_ins: tuple[str, ...] = ()  # the parts of the engine that mtpcheck replaced
     model: str | None = None
     args: tuple[str, ...] = ()  # each as "name=value"
-    commit: str | None = None  # or a release's tag
+    commit: str | None = None  # a commit hash, or the tag of a release
     remote: str | None = None  # the repository's address on the web
-    folder: str = ""  # from the top of the repository to `root`
+    folder: str = ""  # the path from the top of the repository to `root`
     edited: tuple[str, ...] = ()  # files that differ from the commit
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Acceptance and speed on one fixed workload."""
+    """The draft acceptance and the speed of an engine on one fixed workload."""
 
     workload: str
-    #: By draft position: the steps that verified a draft there, and those that accepted it.
+    #: For each draft position, how many steps verified a draft there, and how many accepted it.
     drafted: tuple[int, ...] = ()
     accepted: tuple[int, ...] = ()
-    tokens: int = 0  # put out in one repeat
-    #: Of each repeat, and of the same requests without speculation right after it.
+    tokens: int = 0  # the number of tokens generated in one repeat
+    #: The time of each repeat, and of the same requests without speculation right after it.
     seconds: tuple[float, ...] = ()
     plain_seconds: tuple[float, ...] = ()
     by_request: tuple[float, ...] = ()  # the share of each request's drafts that were accepted
@@ -106,6 +119,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class CallSite:
+    """A call on a line that no scenario reached."""
+
     line: int
     callee: str
 
@@ -115,20 +130,21 @@ class Unreached:
     """The lines of one file of speculative code that no scenario reached, and the calls on them."""
 
     path: str
-    total: int
+    total: int  # the number of speculative lines in the file, reached or not
     lines: tuple[int, ...] = ()
     calls: tuple[CallSite, ...] = ()
 
 
 @dataclass(frozen=True)
 class FaultResult:
-    """One injected bug. `seconds` has each check that ran: until it caught the bug, or ended."""
+    """Which checks caught one bug that `mtpcheck faults` injected."""
 
     name: str
     family: str
     caught_by: tuple[str, ...]
     mistake: str = ""
     modelled_on: str = ""
+    #: For each check that ran, the time until it caught the bug or finished.
     seconds: dict[str, float] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
     caught_by_usual_test: bool = False
@@ -136,7 +152,7 @@ class FaultResult:
 
 @dataclass
 class Run:
-    """All that one command found."""
+    """Everything that one command found."""
 
     checks: list[CheckResult] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -150,7 +166,7 @@ class Run:
     profile: str | None = None
     started: str | None = None
     interrupted: bool = False
-    allowed_skips: tuple[str, ...] = ()
+    allowed_skips: tuple[str, ...] = ()  # the checks that may end without a verdict
     measurements: list[Measurement] = field(default_factory=list)
 
     @property
@@ -164,7 +180,7 @@ class Run:
         return [check for check in self.checks if check.verdict in ("not-run", "inconclusive")]
 
     def exit_status(self) -> int:
-        """130 if stopped, else 1 for an error, else 3 for a skip that was not allowed, else 0."""
+        """Return 130 if interrupted, else 1 for an error, 3 for a skip not allowed, or 0."""
         if self.interrupted:
             return 130
         if self.errors:

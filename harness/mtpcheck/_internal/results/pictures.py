@@ -1,4 +1,8 @@
-"""What a report draws for a finding. It is stored, so that drawing needs no engine."""
+"""Defines the data from which the HTML report illustrates a finding.
+
+The data is stored with the finding, so a report can be drawn without the engine or its source.
+The field names are keys of `result.json`, so they must not change.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +10,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Lines of the engine's source, from line `first` on. Lines `line` to `last` are the point."""
+    """Source lines, starting at line number `first`. Lines `line` to `last` are highlighted."""
 
     label: str
     path: str
@@ -18,7 +22,7 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class Site:
-    """One call of a function. `error` is what it raises, if its `status` is "failed"."""
+    """One call site. If its `status` is "failed", `error` is the exception that it raises."""
 
     path: str
     line: int
@@ -29,35 +33,42 @@ class Site:
 
 @dataclass(frozen=True)
 class Call:
+    """The callee of a failing call, with its signatures and its call sites."""
+
     callee: str
     signatures: tuple[str, ...] = ()
     sites: tuple[Site, ...] = ()
-    left_out: int = 0  # further sites, after the failing ones and the nearest
-    diff: str | None = None
+    #: How many sites are not listed. The failing sites and the nearest ones are listed first.
+    left_out: int = 0
+    diff: str | None = None  # a patch that fixes the call
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A batch after one step. For each slot: who is there, and whose value the field has there."""
+    """The state of a batch after one step, slot by slot."""
 
     step: str
-    requests: tuple[str, ...]  # "" for an empty slot
-    values: tuple[str, ...] = ()  # "" if there is none to judge, "?" if it is nobody's
-    wrong: tuple[int, ...] = ()
+    requests: tuple[str, ...]  # the request in each slot, or "" for an empty slot
+    #: The request whose value the field has in each slot. It is "" if there is no value to judge,
+    #: and "?" if the value belongs to no request.
+    values: tuple[str, ...] = ()
+    wrong: tuple[int, ...] = ()  # the slots that have a wrong value
 
 
 @dataclass(frozen=True)
 class Slots:
+    """How one per-request field of a batch changed, step by step."""
+
     field: str
     frames: tuple[Frame, ...]
 
 
 @dataclass(frozen=True)
 class Alias:
-    """One field with several holders, and the function that wrote to it."""
+    """A field that several objects share, and the function that wrote to it."""
 
     field: str
-    in_place: bool
+    in_place: bool  # whether the value was mutated, rather than the field reassigned
     writer: str
     holders: tuple[str, ...]
     before: str | None = None
@@ -66,7 +77,7 @@ class Alias:
 
 @dataclass(frozen=True)
 class Round:
-    """One verification. Its first draft is for the output token at index `start`."""
+    """One verification step. Its first draft is for the output token at index `start`."""
 
     start: int
     drafts: tuple[int, ...]
@@ -75,34 +86,37 @@ class Round:
 
 @dataclass(frozen=True)
 class Stream:
+    """One request's output tokens, and the verification steps that produced them."""
+
     name: str
     tokens: tuple[int, ...]
-    logprobs: tuple[float | None, ...] = ()  # None for one that is not finite
+    logprobs: tuple[float | None, ...] = ()  # None stands for a logprob that is not finite
     rounds: tuple[Round, ...] = ()
 
 
 @dataclass(frozen=True)
 class Divergence:
-    """Two outputs for one prompt, and the index `at` which `field` first goes wrong."""
+    """The expected and the actual output for a prompt. `field` first differs at index `at`."""
 
     prompt: tuple[int, ...]
     expected: Stream
     got: Stream
     field: str
     at: int | None = None
-    #: By how much logprob the expected choice leads the one that was made, or two logprobs differ.
+    #: The expected token's logprob minus the chosen token's, or the gap between two logprobs.
     margin: float | None = None
-    margin_is_least: bool = False  # the choice was not among the likeliest tokens that are known
+    #: Whether `margin` is only a lower bound, as the chosen token is not among the top logprobs.
+    margin_is_least: bool = False
     tolerance: float | None = None
     round: int | None = None  # the `start` of the round at fault
-    clean_draft: int | None = None  # the draft that belongs at `at`
+    clean_draft: int | None = None  # the draft that should have been proposed at `at`
 
 
 @dataclass(frozen=True)
 class Shares:
-    """How often each token should be drawn and how often it was, in the draws that show a bias."""
+    """The expected and the observed frequency of each token, in the draws that show a bias."""
 
-    among: str
+    among: str  # describes those draws
     draws: int
     expected: tuple[float, ...]
     got: tuple[float, ...]
@@ -110,6 +124,8 @@ class Shares:
 
 @dataclass(frozen=True)
 class Picture:
+    """All illustrations of one finding. Each check fills in the kinds that apply to it."""
+
     excerpts: tuple[Excerpt, ...] = ()
     call: Call | None = None
     slots: Slots | None = None
@@ -119,5 +135,5 @@ class Picture:
 
 
 def finite(value: float | None) -> float | None:
-    """A number as JSON can hold it."""
+    """Round a number for storage. Infinity and NaN, which JSON cannot hold, become None."""
     return round(float(value), 6) if value is not None and math.isfinite(value) else None

@@ -1,4 +1,4 @@
-"""A run as `result.json`."""
+"""Writes a run as `result.json`, and reads it back."""
 
 import json
 from dataclasses import asdict
@@ -17,6 +17,7 @@ def dump_run(run: Run) -> str:
 
 
 def load_run(path: Path) -> Run:
+    """Read a result. Raises UsageError if it is missing, damaged or of a newer format."""
     data = read_versioned(path, "result", SCHEMA)
     try:
         if "checks" not in data or "findings" not in data:

@@ -1,158 +1,190 @@
-"""Which runs are parts of one, and which are earlier nights of it."""
+"""Decides which stored runs belong together, and merges them.
+
+Runs of the same code in the same night are shards: parts of one run that was split by check or by
+seed. Runs of the same engine from other nights are that run's history. Results do not say which
+they are, so it is inferred from the engine, the commit, the checks and the start times.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from functools import reduce
 from pathlib import PurePath
 
-from mtpcheck._internal.results.changes import DEPTH, identity
+from mtpcheck._internal.results.changes import PROFILE_DEPTH, finding_key
 from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Mixes, Run, Unreached
 
+#: Runs that start further apart than this belong to different nights.
 _ONE_NIGHT = timedelta(hours=12)
-_WORST_FIRST = ("fail", "not-run", "inconclusive", "pass")
+_VERDICTS_WORST_FIRST = ("fail", "not-run", "inconclusive", "pass")
 
 
 def same_setup(first: Run, second: Run) -> bool:
-    """Whether two runs are of one engine on one device and model, at whatever commit."""
+    """Whether two runs have the same engine, arguments, model and device, at any commit."""
     a, b = first.engine, second.engine
     if a is None or b is None:
         return False
-    models = [PurePath(each.model or "").name for each in (a, b)]
-    return (a.name, a.args, models[0]) == (b.name, b.args, models[1]) and _fit(a.device, b.device)
+    return (
+        a.name == b.name
+        and a.args == b.args
+        and PurePath(a.model or "").name == PurePath(b.model or "").name
+        and _equal_or_unknown(a.device, b.device)
+    )
 
 
 def same_suite(first: Run, second: Run) -> bool:
-    """Whether two runs are of the same tests, which belong to no engine."""
-    return first.engine is second.engine is None and _names(first) == _names(second)
+    """Whether two runs have no engine and ran the same checks, as two runs of the GPU tests do."""
+    return first.engine is second.engine is None and _check_names(first) == _check_names(second)
 
 
 def same_code(first: Run, second: Run) -> bool:
+    """Whether two runs have the same setup, and also checked the same source code."""
     a, b = first.engine, second.engine
-    if a is None or b is None or not same_setup(first, second) or not _fit(a.version, b.version):
+    if a is None or b is None:
+        return False
+    if not same_setup(first, second) or not _equal_or_unknown(a.version, b.version):
         return False
     return (a.commit, a.edited) == (b.commit, b.edited) if a.commit else a.root == b.root
 
 
-def started_at(run: Run) -> datetime | None:
+def start_time(run: Run) -> datetime | None:
+    """When the run started, if it says. A time without a zone is taken to be UTC."""
     try:
         time = datetime.fromisoformat(run.started or "")
     except ValueError:
         return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return time if time.tzinfo else time.replace(tzinfo=timezone.utc)  # noqa: UP017 (Python 3.10)
 
 
 def is_superseded(run: Run, others: Iterable[Run]) -> bool:
-    """Whether the engine has run in a later night, or has since repeated all that this run did."""
-    if (start := started_at(run)) is None:
+    """Whether newer runs among `others` make this one history.
+
+    They do if the same engine or suite ran in a later night, or if later runs in the same night
+    repeated all of this run's checks with the same code, seed and profile.
+    """
+    if (start := start_time(run)) is None:
         return False
-    repeated: set[str] = set()
+    repeated_checks: set[str] = set()
     for other in others:
-        later = (started_at(other) or start) - start
-        if later > _ONE_NIGHT and same_suite(run, other):
+        delay = (start_time(other) or start) - start
+        if delay > _ONE_NIGHT and same_suite(run, other):
             return True
-        if later <= timedelta(0) or not same_setup(run, other) or (run.faults and not other.faults):
+        if delay <= timedelta(0) or not same_setup(run, other) or (run.faults and not other.faults):
             continue
-        if later > _ONE_NIGHT:
+        if delay > _ONE_NIGHT:
             return True
         if same_code(run, other) and (run.seed, run.profile) == (other.seed, other.profile):
-            repeated |= _names(other)
-    return bool(repeated) and _names(run) <= repeated
+            repeated_checks |= _check_names(other)
+    return bool(repeated_checks) and _check_names(run) <= repeated_checks
 
 
-def shards_of(runs: Iterable[Run]) -> list[list[Run]]:
-    """The runs in groups, one for each copy of an engine."""
+def group_shards(runs: Iterable[Run]) -> list[list[Run]]:
+    """Group the runs that checked the same code."""
     groups: list[list[Run]] = []
     for run in runs:
-        group = next((g for g in groups if all(same_code(run, each) for each in g)), None)
+        group = next((g for g in groups if all(same_code(run, shard) for shard in g)), None)
         if group is None:
-            groups.append(group := [])
-        group.append(run)
+            groups.append([run])
+        else:
+            group.append(run)
     return groups
 
 
-def nights_of(runs: Iterable[Run]) -> list[Run]:
-    """Past runs of one engine, with neighbours joined that ran other checks in one night."""
+def merge_by_night(runs: Iterable[Run]) -> list[Run]:
+    """Merge consecutive past runs of one engine that ran different checks in the same night."""
     nights: list[Run] = []
     for run in runs:
-        if nights and _continues(nights[-1], run):
-            run = merged([nights.pop(), run])
-        nights.append(run)
+        if nights and _is_shard_of(run, nights[-1]):
+            nights[-1] = merge_shards([nights[-1], run])
+        else:
+            nights.append(run)
     return nights
 
 
-def merged(shards: Sequence[Run]) -> Run:
-    """One run that is no better than any of its shards."""
+def merge_shards(shards: Sequence[Run]) -> Run:
+    """Merge shards into one run, in which each check has the worst verdict that any shard gave."""
     if len(shards) == 1:
         return shards[0]
     checks: dict[str, CheckResult] = {}
     findings: list[Finding] = []
     for shard in shards:
         for check in shard.checks:
-            old = checks.get(check.check)
-            checks[check.check] = _joined(old, check) if old else check
-        seen = {(identity(finding), finding.severity) for finding in findings}
-        findings += [f for f in shard.findings if (identity(f), f.severity) not in seen]
-    refused = {c.check for s in shards for c in s.undecided if c.check not in s.allowed_skips}
+            previous = checks.get(check.check)
+            checks[check.check] = _merge_checks(previous, check) if previous else check
+        seen = {(finding_key(finding), finding.severity) for finding in findings}
+        findings += [f for f in shard.findings if (finding_key(f), f.severity) not in seen]
+    allowed_skips = {name for shard in shards for name in shard.allowed_skips}
+    # One shard's --allow-skip does not excuse the skip of another shard.
+    forbidden_skips = {
+        check.check
+        for shard in shards
+        for check in shard.undecided
+        if check.check not in shard.allowed_skips
+    }
     profiles = [shard.profile for shard in shards if shard.profile]
     return Run(
-        list(checks.values()),
-        findings,
-        max((shard.stats for shard in shards), key=lambda stats: stats.get("call_sites", 0)),
-        reduce(_completed, (shard.engine for shard in shards)),
-        _unreached_by_all(shards),
-        list({fault.name: fault for shard in shards for fault in shard.faults}.values()),
-        profile=min(profiles, key=lambda name: DEPTH.get(name, 0), default=None),
+        checks=list(checks.values()),
+        findings=findings,
+        stats=max((shard.stats for shard in shards), key=lambda stats: stats.get("call_sites", 0)),
+        engine=reduce(_merge_engine_info, (shard.engine for shard in shards)),
+        unreached=_unreached_by_all(shards),
+        faults=list({fault.name: fault for shard in shards for fault in shard.faults}.values()),
+        profile=min(profiles, key=lambda name: PROFILE_DEPTH.get(name, 0), default=None),
         started=min((shard.started for shard in shards if shard.started), default=None),
         interrupted=any(shard.interrupted for shard in shards),
-        allowed_skips=tuple(sorted({n for s in shards for n in s.allowed_skips} - refused)),
-        measurements=list({m.workload: m for s in shards for m in s.measurements}.values()),
+        allowed_skips=tuple(sorted(allowed_skips - forbidden_skips)),
+        measurements=list({m.workload: m for shard in shards for m in shard.measurements}.values()),
     )
 
 
-def _fit(first: str | None, second: str | None) -> bool:
-    """A run of source checks alone never learns the engine's version or device."""
+def _equal_or_unknown(first: str | None, second: str | None) -> bool:
+    """Compare two versions or devices. A run of source checks alone knows neither."""
     return first is None or second is None or first == second
 
 
-def _names(run: Run) -> set[str]:
+def _check_names(run: Run) -> set[str]:
     return {check.check for check in run.checks}
 
 
-def _continues(night: Run, run: Run) -> bool:
-    first, second = started_at(night), started_at(run)
-    near = first is not None and second is not None and abs(second - first) <= _ONE_NIGHT
-    return near and same_code(night, run) and not _names(night) & _names(run)
-
-
-def _joined(first: CheckResult, second: CheckResult) -> CheckResult:
-    mixes = first.mixes or second.mixes
-    if first.mixes and second.mixes and first.mixes.values == second.mixes.values:
-        rows = zip(first.mixes.cases, second.mixes.cases, strict=False)
-        sums = tuple(tuple(map(sum, zip(*pair, strict=False))) for pair in rows)
-        mixes = Mixes(first.mixes.values, sums)
-    return CheckResult(
-        first.check,
-        min(first.verdict, second.verdict, key=_WORST_FIRST.index),
-        "; ".join(dict.fromkeys(filter(None, (first.reason, second.reason)))) or None,
-        first.cases + second.cases,
-        round(first.seconds + second.seconds, 2),
-        tuple(dict.fromkeys((*first.notes, *second.notes))),
-        mixes,
+def _is_shard_of(run: Run, night: Run) -> bool:
+    first, second = start_time(night), start_time(run)
+    same_night = first is not None and second is not None and abs(second - first) <= _ONE_NIGHT
+    return (
+        same_night and same_code(night, run) and _check_names(night).isdisjoint(_check_names(run))
     )
 
 
-def _completed(first: EngineInfo | None, second: EngineInfo | None) -> EngineInfo | None:
+def _merge_checks(first: CheckResult, second: CheckResult) -> CheckResult:
+    mixes = first.mixes or second.mixes
+    if first.mixes and second.mixes and first.mixes.values == second.mixes.values:
+        row_pairs = zip(first.mixes.cases, second.mixes.cases, strict=False)
+        sums = tuple(tuple(map(sum, zip(*rows, strict=False))) for rows in row_pairs)
+        mixes = Mixes(first.mixes.values, sums)
+    return CheckResult(
+        check=first.check,
+        verdict=min(first.verdict, second.verdict, key=_VERDICTS_WORST_FIRST.index),
+        reason="; ".join(dict.fromkeys(filter(None, (first.reason, second.reason)))) or None,
+        cases=first.cases + second.cases,
+        seconds=round(first.seconds + second.seconds, 2),
+        notes=tuple(dict.fromkeys((*first.notes, *second.notes))),
+        mixes=mixes,
+    )
+
+
+def _merge_engine_info(first: EngineInfo | None, second: EngineInfo | None) -> EngineInfo | None:
+    """Fill the empty fields of `first` from `second`."""
     if first is None or second is None:
         return first or second
-    names = [field.name for field in fields(first) if not getattr(first, field.name)]
-    return replace(first, **{name: getattr(second, name) for name in names})
+    empty = [field.name for field in fields(first) if not getattr(first, field.name)]
+    return replace(first, **{name: getattr(second, name) for name in empty})
 
 
 def _unreached_by_all(shards: Sequence[Run]) -> list[Unreached]:
+    """The lines of each file that none of the shards reached."""
     files: dict[str, Unreached] = {}
-    for file in (file for shard in shards for file in shard.unreached):
-        left = set(file.lines) & set(files.get(file.path, file).lines)
-        calls = tuple(call for call in file.calls if call.line in left)
-        files[file.path] = replace(file, lines=tuple(sorted(left)), calls=calls)
+    for shard in shards:
+        for file in shard.unreached:
+            lines = set(file.lines) & set(files.get(file.path, file).lines)
+            calls = tuple(call for call in file.calls if call.line in lines)
+            files[file.path] = replace(file, lines=tuple(sorted(lines)), calls=calls)
     return list(files.values())

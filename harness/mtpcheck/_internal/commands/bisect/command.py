@@ -1,4 +1,4 @@
-"""From the FINDING of a command line to the words that name its commit."""
+"""Runs `mtpcheck bisect`: resolves the FINDING argument, bisects, and describes the outcome."""
 
 import re
 import tempfile
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mtpcheck._internal.commands.bisect.git import Repository
 from mtpcheck._internal.commands.bisect.probes import LawProbe, Probe, SourceProbe
-from mtpcheck._internal.commands.bisect.search import Blame, Search
+from mtpcheck._internal.commands.bisect.search import Bisector, Blame
 from mtpcheck._internal.commands.replay import with_other_side
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.report.progress import Progress
@@ -18,11 +18,13 @@ from mtpcheck._internal.results import result_file
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding
 from mtpcheck._internal.results.records import read_versioned
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 @dataclass(frozen=True)
 class BisectRequest:
+    """The arguments of the command."""
+
     finding: str  # PATH:LINE at the bad commit, a replay file or a result
     good: str
     bad: str
@@ -33,42 +35,44 @@ class BisectRequest:
 
 
 def run_bisect(request: BisectRequest, progress: Progress) -> tuple[str, int]:
-    """What to print, and the exit status."""
+    """Bisect, and return the text to print and the exit status."""
     repository = Repository(request.repository)
-    given, bad = repository.commit(request.good), repository.commit(request.bad)
-    good = repository.merge_base(given, bad)
+    requested_good, bad = repository.resolve(request.good), repository.resolve(request.bad)
+    good = repository.merge_base(requested_good, bad)
     if good == bad:
         raise UsageError(f"BAD, {request.bad}, is not later than GOOD, {request.good}")
-    if good != given:
+    if good != requested_good:
         progress.say(f"{request.good} is on another branch; starting where it forked, {good[:9]}")
     with tempfile.TemporaryDirectory(prefix="mtpcheck-bisect-") as scratch:
         try:
-            probe, finding = _sought(request, repository, bad, Path(scratch).resolve())
-            blame = Search(repository, probe, progress).blame(good, bad, finding)
+            probe, finding = _resolve_finding(request, repository, bad, Path(scratch).resolve())
+            blame = Bisector(repository, probe, progress).blame(good, bad, finding)
         finally:
             progress.clear()
-    return _text(blame, repository), 3 if blame.doubt else 0
+    return _describe_blame(blame, repository), 3 if blame.inconclusive_reason else 0
 
 
-def _sought(
+def _resolve_finding(
     request: BisectRequest, repository: Repository, bad: str, scratch: Path
 ) -> tuple[Probe, Finding]:
+    """Return the finding that the FINDING argument names, and a probe that can test for it."""
     file = Path(request.finding)
-    if located := re.fullmatch(r"(.+\.py):(\d+)", request.finding):
+    if location := re.fullmatch(r"(?P<path>.+\.py):(?P<line>\d+)", request.finding):
         probe = SourceProbe(repository, scratch)
-        found = probe.findings_in(bad, _in_tree(located[1], repository.files(bad), bad))
-        here = [finding for finding in found if finding.line == int(located[2])]
-        if not here:
-            others = _listed(found, "The file has:") if found else ""
+        path = _repository_path(location["path"], repository.files(bad), bad)
+        in_file = probe.findings_in(bad, path)
+        on_line = [finding for finding in in_file if finding.line == int(location["line"])]
+        if not on_line:
+            others = _list_findings(in_file, "The file has:") if in_file else ""
             raise UsageError(f"{bad[:9]} has no source finding at {request.finding}. {others}")
-        return probe, _only(here, request.match)
+        return probe, _select_finding(on_line, request.match)
     file = file / "result.json" if file.is_dir() else file
     newest = max(result_file.SCHEMA, replay_module.SCHEMA)
     if "scenario" not in read_versioned(file, "result or replay file", newest):
-        finding = _only(result_file.load_run(file).findings, request.match)
+        finding = _select_finding(result_file.load_run(file).findings, request.match)
         if finding.check in SOURCE_CHECKS and finding.path:
-            rooted = _rooted(finding, repository.files(bad), bad)
-            return SourceProbe(repository, scratch), rooted
+            finding = _with_repository_paths(finding, repository.files(bad), bad)
+            return SourceProbe(repository, scratch), finding
         if finding.replay is None:
             raise UsageError(f"{_title(finding)} has no replay file, so no commit can be tested")
         file = file.parent / finding.replay
@@ -78,14 +82,16 @@ def _sought(
     return law, replay.finding
 
 
-def _only(findings: list[Finding], match: str) -> Finding:
-    fitting = [finding for finding in findings if match in _title(finding)]
-    if len(fitting) == 1:
-        return fitting[0]
+def _select_finding(findings: list[Finding], match: str) -> Finding:
+    """Return the only finding whose title contains `match`. Otherwise raise a UsageError."""
+    matches = [finding for finding in findings if match in _title(finding)]
+    if len(matches) == 1:
+        return matches[0]
     if not findings:
         raise UsageError("the result has no finding")
-    which = f"{count(len(fitting), 'finding')} with {match!r}" if match else "several findings"
-    raise UsageError(_listed(fitting or findings, f"{which}; give --match a part of one of these:"))
+    problem = f"{count(len(matches), 'finding')} with {match!r}" if match else "several findings"
+    heading = f"{problem}; give --match a part of one of these:"
+    raise UsageError(_list_findings(matches or findings, heading))
 
 
 def _title(finding: Finding) -> str:
@@ -93,39 +99,48 @@ def _title(finding: Finding) -> str:
     return " ".join(filter(None, words))
 
 
-def _listed(findings: list[Finding], heading: str) -> str:
-    return _lines(heading, [_title(finding) for finding in findings[:_MOST_LISTED]], len(findings))
+def _list_findings(findings: list[Finding], heading: str) -> str:
+    titles = [_title(finding) for finding in findings[:_MAX_LISTED]]
+    return _truncated_list(heading, titles, len(findings))
 
 
-def _lines(heading: str, shown: list[str], total: int) -> str:
-    more = [f"and {total - len(shown):,} more"] * (total > len(shown))
-    return "\n  ".join([heading, *shown, *more])
+def _truncated_list(heading: str, shown: list[str], total: int) -> str:
+    lines = [heading, *shown]
+    if total > len(shown):
+        lines.append(f"and {total - len(shown):,} more")
+    return "\n  ".join(lines)
 
 
-def _in_tree(path: str, files: Collection[str], commit: str) -> str:
-    """A finding's path starts at the folder that was checked, which may lie below the top."""
+def _repository_path(path: str, files: Collection[str], commit: str) -> str:
+    """Return the path of a finding's file from the top of the repository.
+
+    A finding's own path is relative to the folder that was checked, which may be a subfolder.
+    """
     path = path.removeprefix("./")
-    fitting = [path] if path in files else [file for file in files if file.endswith(f"/{path}")]
-    if len(fitting) != 1:
-        have = f"several files named {path}: {', '.join(fitting[:5])}" if fitting else f"no {path}"
-        raise UsageError(f"{commit[:9]} has {have}")
-    return fitting[0]
+    matches = [path] if path in files else [file for file in files if file.endswith(f"/{path}")]
+    if not matches:
+        raise UsageError(f"{commit[:9]} has no {path}")
+    if len(matches) > 1:
+        raise UsageError(f"{commit[:9]} has several files named {path}: {', '.join(matches[:5])}")
+    return matches[0]
 
 
-def _rooted(finding: Finding, files: Collection[str], commit: str) -> Finding:
+def _with_repository_paths(finding: Finding, files: Collection[str], commit: str) -> Finding:
+    """Make the paths of a finding and of its notes start at the top of the repository."""
     assert finding.path is not None
-    path = _in_tree(finding.path, files, commit)
+    path = _repository_path(finding.path, files, commit)
     prefix = path.removesuffix(finding.path)
     notes = tuple(replace(note, path=note.path and prefix + note.path) for note in finding.notes)
     return replace(finding, path=path, notes=notes)
 
 
-def _text(blame: Blame, repository: Repository) -> str:
-    commits = [repository.describe(commit) for commit in blame.commits[:_MOST_LISTED]]
+def _describe_blame(blame: Blame, repository: Repository) -> str:
+    commits = [repository.describe(commit) for commit in blame.commits[:_MAX_LISTED]]
     if not commits:
-        return printable(f"No verdict: {blame.doubt}")
+        return printable(f"No verdict: {blame.inconclusive_reason}")
     verdict = f"Brought in by {commits[0]}"
-    if blame.doubt:
-        heading = f"Brought in by one of {len(blame.commits):,} commits, as {blame.doubt}"
-        verdict = _lines(heading, commits, len(blame.commits))
+    if blame.inconclusive_reason:
+        reason = blame.inconclusive_reason
+        heading = f"Brought in by one of {len(blame.commits):,} commits, as {reason}"
+        verdict = _truncated_list(heading, commits, len(blame.commits))
     return f"{finding_text(blame.finding)}\n\n{printable(verdict)}"

@@ -1,6 +1,7 @@
-"""A repository that is only read, and a scratch folder that holds one of its commits at a time.
+"""Reads commits from the user's repository, and checks them out into a scratch folder.
 
-No command here takes a lock, runs a hook or a filter, or writes into the repository.
+Unlike `git bisect`, this never touches the user's checkout: no git command here takes a lock, runs
+a hook or a filter, or writes into the repository.
 """
 
 import os
@@ -13,160 +14,193 @@ from typing import NamedTuple
 
 from mtpcheck._internal.errors import UsageError
 
-_LINK, _EXECUTABLE = "120000", "100755"
-_BLOBS_AT_ONCE = 500
+_SYMLINK_MODE = "120000"
+_EXECUTABLE_MODE = "100755"
+_BLOBS_PER_CALL = 500
 
 
 class Blob(NamedTuple):
+    """A file in a commit."""
+
     mode: str
-    name: str
+    object_id: str
 
 
 class Repository:
+    """Read-only access to the git repository that contains a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder.expanduser()
         try:
-            up = self._text("rev-parse", "--show-cdup")
+            to_top = self._git_text("rev-parse", "--show-cdup")
         except UsageError as error:
             raise UsageError(f"{error}. Name the engine's repository with --repo.") from None
-        self._folder = (self._folder / up).resolve()
+        self._folder = (self._folder / to_top).resolve()
 
-    def commit(self, revision: str) -> str:
+    def resolve(self, revision: str) -> str:
+        """Return the hash of the commit that a revision names."""
         try:
-            return self._text("rev-parse", "--verify", "--end-of-options", f"{revision}^0")
+            return self._git_text("rev-parse", "--verify", "--end-of-options", f"{revision}^0")
         except UsageError:
-            problem = f"{self._folder} has no commit {revision!r}{self._if_shallow()}"
+            problem = f"{self._folder} has no commit {revision!r}{self._shallow_clone_hint()}"
             raise UsageError(problem) from None
 
     def merge_base(self, first: str, second: str) -> str:
         try:
-            return self._text("merge-base", first, second)
+            return self._git_text("merge-base", first, second)
         except UsageError:
-            problem = f"{first[:9]} and {second[:9]} have no common ancestor{self._if_shallow()}"
+            problem = (
+                f"{first[:9]} and {second[:9]} have no common ancestor{self._shallow_clone_hint()}"
+            )
             raise UsageError(problem) from None
 
     def parents(self, commit: str) -> list[str]:
-        return self._text("rev-parse", f"{commit}^@").split()
+        return self._git_text("rev-parse", f"{commit}^@").split()
 
-    def suspects(self, bad: str, good: Iterable[str]) -> list[str]:
-        """What `bad` has and no good commit has. The first one splits the rest most evenly."""
-        lines = self._text("rev-list", "--bisect-all", bad, "--not", *good, "--").splitlines()
+    def candidates(self, bad: str, good: Iterable[str]) -> list[str]:
+        """The commits reachable from `bad` and from no good one, the best midpoint first."""
+        lines = self._git_text("rev-list", "--bisect-all", bad, "--not", *good, "--").splitlines()
         return [line.split()[0] for line in lines]
 
     def describe(self, commit: str) -> str:
-        form = ("--no-show-signature", "--abbrev=9", "--format=%h %as %s")
-        return self._text("log", "-1", *form, commit, "--")
+        """Return a commit's short hash, date and subject."""
+        options = ("--no-show-signature", "--abbrev=9", "--format=%h %as %s")
+        return self._git_text("log", "-1", *options, commit, "--")
 
     def files(self, commit: str) -> dict[str, Blob]:
+        """The files of a commit, by path. Paths that could escape a checkout are left out."""
         files = {}
-        for entry in _names(self._git("ls-tree", "-r", "-z", "--full-tree", commit)):
+        for entry in _split_on_nul(self._git("ls-tree", "-r", "-z", "--full-tree", commit)):
             head, _, path = entry.partition("\t")
-            mode, kind, name = head.split()
+            mode, kind, object_id = head.split()
             if kind == "blob" and not {"", ".", "..", ".git"} & set(path.split("/")):
-                files[path] = Blob(mode, name)
+                files[path] = Blob(mode, object_id)
         return files
 
     def built_files(self, package: str) -> dict[str, Path]:
-        """What a build has left in the work tree's package: compiled libraries, a version file."""
-        if self._text("rev-parse", "--is-inside-work-tree") != "true":
+        """The package's untracked files, such as compiled libraries and a version file."""
+        if self._git_text("rev-parse", "--is-inside-work-tree") != "true":
             return {}
-        names = _names(self._git("ls-files", "--others", "-z", "--", package))
-        return {n: self._folder / n for n in names if "__pycache__" not in n and n[-1] != "/"}
+        names = _split_on_nul(self._git("ls-files", "--others", "-z", "--", package))
+        return {
+            name: self._folder / name
+            for name in names
+            if "__pycache__" not in name and not name.endswith("/")
+        }
 
     def contents(self, blobs: list[Blob]) -> Iterator[bytes]:
-        for start in range(0, len(blobs), _BLOBS_AT_ONCE):
-            some = blobs[start : start + _BLOBS_AT_ONCE]
-            data, at = self._git("cat-file", "--batch", lines=[blob.name for blob in some]), 0
-            for blob in some:
-                body = data.index(b"\n", at) + 1
-                size = data[at:body].split()[-1]
+        """Yield the content of each blob, in order."""
+        for start in range(0, len(blobs), _BLOBS_PER_CALL):
+            batch = blobs[start : start + _BLOBS_PER_CALL]
+            data = self._git("cat-file", "--batch", stdin=[blob.object_id for blob in batch])
+            # For each blob, git prints a header "ID blob SIZE", the content, and a newline.
+            header = 0
+            for blob in batch:
+                body = data.index(b"\n", header) + 1
+                size = data[header:body].split()[-1]
                 if not size.isdigit():
-                    raise UsageError(f"{self._folder} lacks the object {blob.name}")
+                    raise UsageError(f"{self._folder} lacks the object {blob.object_id}")
                 yield data[body : body + int(size)]
-                at = body + int(size) + 1
+                header = body + int(size) + 1
 
-    def _if_shallow(self) -> str:
-        shallow = self._text("rev-parse", "--is-shallow-repository") == "true"
-        return ". It is a shallow clone; run `git fetch --unshallow`." * shallow
+    def _shallow_clone_hint(self) -> str:
+        if self._git_text("rev-parse", "--is-shallow-repository") == "true":
+            return ". It is a shallow clone; run `git fetch --unshallow`."
+        return ""
 
-    def _text(self, *words: str) -> str:
-        return self._git(*words).decode(errors="replace").strip()
+    def _git_text(self, *args: str) -> str:
+        return self._git(*args).decode(errors="replace").strip()
 
-    def _git(self, *words: str, lines: Iterable[str] = ()) -> bytes:
-        command = ["git", "--no-optional-locks", "-C", str(self._folder), *words]
+    def _git(self, *args: str, stdin: Iterable[str] = ()) -> bytes:
+        command = ["git", "--no-optional-locks", "-C", str(self._folder), *args]
         try:
-            done = subprocess.run(command, input="\n".join(lines).encode(), capture_output=True)
+            done = subprocess.run(command, input="\n".join(stdin).encode(), capture_output=True)
         except OSError as error:
             raise UsageError(f"bisect needs git: {error.strerror}") from error
         if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
-            raise UsageError(f"git, in {self._folder}: {said}")
+            message = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
+            raise UsageError(f"git, in {self._folder}: {message}")
         return done.stdout
 
 
-class Export:
-    """Going to another commit writes only the files that differ."""
+class ScratchCheckout:
+    """A folder that holds one commit at a time. A switch writes only the files that differ."""
 
     def __init__(
         self,
         repository: Repository,
         folder: Path,
-        wanted: Callable[[str], bool] = lambda path: True,
-        borrowed: dict[str, Path] | None = None,
+        include: Callable[[str], bool] = lambda path: True,
+        built_files: dict[str, Path] | None = None,
     ) -> None:
-        """`borrowed` files are linked in, wherever a commit has nothing of that name."""
+        """Only the paths that `include` accepts are checked out.
+
+        Each of `built_files` is symlinked into the folder, unless the commit has that path itself.
+        """
         self.folder = folder
-        self._repository, self._wanted, self._borrowed = repository, wanted, borrowed or {}
-        self._held: dict[str, Blob | Path] = {}
-        # It marks the top of a project, so that no settings are looked for above it.
+        self._repository = repository
+        self._include = include
+        self._built_files = built_files or {}
+        #: What is in the folder, by path: a commit's blob, or the target of a built file's link.
+        self._present: dict[str, Blob | Path] = {}
+        # An empty .git marks the project's root, so that no settings are looked for above it.
         (folder / ".git").mkdir(parents=True)
 
-    def go_to(self, commit: str) -> None:
-        files = {p: blob for p, blob in self._repository.files(commit).items() if self._wanted(p)}
+    def switch_to(self, commit: str) -> None:
+        files = {
+            path: blob
+            for path, blob in self._repository.files(commit).items()
+            if self._include(path)
+        }
         try:
-            for path, held in list(self._held.items()):
-                if files.get(path) != held:
+            for path, present in list(self._present.items()):
+                if files.get(path) != present:
                     self._remove(path)
-            new = {path: blob for path, blob in files.items() if path not in self._held}
+            new = {path: blob for path, blob in files.items() if path not in self._present}
             contents = self._repository.contents(list(new.values()))
             for (path, blob), content in zip(new.items(), contents, strict=True):
                 self._write(path, blob, content)
-            for path, source in self._borrowed.items():
-                if place := self._free_place(path):
-                    place.symlink_to(source)
-                    self._held[path] = source
+            for path, source in self._built_files.items():
+                if target := self._prepare_target(path):
+                    target.symlink_to(source)
+                    self._present[path] = source
         except OSError as error:
             raise UsageError(f"cannot export {commit[:9]} into {self.folder}: {error}") from error
 
-    def _free_place(self, path: str) -> Path | None:
-        """Nothing is written through a link, which may lead out of the scratch folder."""
-        place = self.folder / path
-        through = any(str(parent) in self._held for parent in Path(path).parents)
-        if through or os.path.lexists(place):
+    def _prepare_target(self, path: str) -> Path | None:
+        """Create a new file's parent folders, and return where to write the file.
+
+        Returns None if the path is taken, or if it passes through a symlink, which could lead out
+        of the scratch folder.
+        """
+        target = self.folder / path
+        under_symlink = any(str(parent) in self._present for parent in Path(path).parents)
+        if under_symlink or os.path.lexists(target):
             return None
-        place.parent.mkdir(parents=True, exist_ok=True)
-        return place
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
 
     def _write(self, path: str, blob: Blob, content: bytes) -> None:
-        if (place := self._free_place(path)) is None:
+        if (target := self._prepare_target(path)) is None:
             return
-        if blob.mode == _LINK:
-            place.symlink_to(os.fsdecode(content))
+        if blob.mode == _SYMLINK_MODE:
+            target.symlink_to(os.fsdecode(content))
         else:
-            place.write_bytes(content)
-            if blob.mode == _EXECUTABLE:
-                place.chmod(0o755)
-        self._held[path] = blob
+            target.write_bytes(content)
+            if blob.mode == _EXECUTABLE_MODE:
+                target.chmod(0o755)
+        self._present[path] = blob
 
     def _remove(self, path: str) -> None:
-        place = self.folder / path
-        place.unlink()
-        del self._held[path]
-        # Bytecode is judged by size and whole seconds, so another commit's could pass for current.
-        shutil.rmtree(place.parent / "__pycache__", ignore_errors=True)
-        with suppress(OSError):  # an empty folder would import as a package
-            os.removedirs(place.parent)
+        target = self.folder / path
+        target.unlink()
+        del self._present[path]
+        # Python validates bytecode by the source's size and its time in whole seconds, so it could
+        # take another commit's bytecode for current.
+        shutil.rmtree(target.parent / "__pycache__", ignore_errors=True)
+        with suppress(OSError):  # an empty folder would be importable as a namespace package
+            os.removedirs(target.parent)
 
 
-def _names(output: bytes) -> list[str]:
+def _split_on_nul(output: bytes) -> list[str]:
     return [os.fsdecode(name) for name in output.split(b"\0") if name]

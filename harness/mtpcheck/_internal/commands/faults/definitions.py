@@ -1,4 +1,4 @@
-"""The faults: each a small edit to a scratch copy of the reference engine."""
+"""Loads the catalogue of faults, and injects a fault into a scratch copy of an engine."""
 
 import shutil
 import tomllib
@@ -12,6 +12,8 @@ from mtpcheck._internal.results.records import from_json
 
 @dataclass(frozen=True)
 class Edit:
+    """Replaces the only occurrence of `old` in a file, whose path is relative to the package."""
+
     file: str
     old: str
     new: str
@@ -19,20 +21,22 @@ class Edit:
 
 @dataclass(frozen=True)
 class Fault:
+    """A realistic bug, as a few small edits to the reference engine."""
+
     name: str
     family: str
-    mistake: str
+    mistake: str  # what the edits get wrong, in words
     modelled_on: str  # a public report, fix or line of source with a mistake of this kind
-    expected: tuple[str, ...]  # checks that must catch it. No check is told.
+    expected: tuple[str, ...]  # the checks that must catch it; the checks never see this field
     edits: tuple[Edit, ...]
 
 
 def load_faults(only: Iterable[str] = ()) -> list[Fault]:
-    """The whole catalogue, or the faults with these names."""
+    """Load the faults that `only` names, or else the whole catalogue."""
     faults = []
     for path in sorted(Path(__file__).with_name("catalogue").glob("*.toml")):
         data = tomllib.loads(path.read_text(encoding="utf-8"))
-        faults += [from_json(Fault, {**one, "family": data["family"]}) for one in data["faults"]]
+        faults += [from_json(Fault, {**row, "family": data["family"]}) for row in data["faults"]]
     wanted = set(only)
     if unknown := wanted - {fault.name for fault in faults}:
         raise UsageError(f"no fault is named {', '.join(sorted(unknown))}; see --list")
@@ -48,7 +52,7 @@ def inject(edits: Iterable[Edit], package: Path, root: Path) -> Path:
         if text.count(edit.old) != 1:
             raise UsageError(f"{edit.file} has {text.count(edit.old)} of {edit.old!r}, not one")
         path.write_text(text.replace(edit.old, edit.new), encoding="utf-8")
-        # Bytecode is kept for the other files. This one's could pass for current.
+        # Python could take this file's old bytecode for current. The other files keep theirs.
         for stale in path.parent.glob(f"__pycache__/{path.stem}.*"):
             stale.unlink()
     return copy

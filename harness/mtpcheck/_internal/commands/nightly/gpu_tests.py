@@ -1,4 +1,4 @@
-"""A folder of pytest tests as one check. Each test that fails is a finding."""
+"""Runs a folder of pytest tests as one check, with a finding for each test that fails."""
 
 import importlib.util
 import os
@@ -19,19 +19,23 @@ from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
 
 CHECK = "gpu_tests"
-_GRACE = 10.0  # seconds for pytest to write what it has, once it is interrupted
-_LAST_LINES = 40
+_GRACE_SECONDS = 10.0  # how long an interrupted pytest gets to write its results
+_LOG_TAIL_LINES = 40
 
 
 def default_folder() -> Path:
-    """That of the working folder, or else that of the checkout from which mtpcheck runs."""
-    own = Path(__file__).parents[5] / CHECK
-    return own if own.is_dir() and not Path(CHECK).is_dir() else Path(CHECK)
+    """Return `gpu_tests/` in the working directory, or else in mtpcheck's own checkout."""
+    in_checkout = Path(__file__).parents[5] / CHECK
+    return in_checkout if in_checkout.is_dir() and not Path(CHECK).is_dir() else Path(CHECK)
 
 
 def run_tests(
     folder: Path, on_gpu: bool, budget: Budget, log: Path, tick: Callable[[], None]
 ) -> tuple[CheckResult, list[Finding]]:
+    """Run the tests, with pytest's output going to `log`. `tick` is called while they run.
+
+    The check passes only if pytest ended normally, and at least one test ran and none failed.
+    """
     if not folder.is_dir():
         cause = f"there is no folder {folder}; name one with --tests, or allow the skip"
         return CheckResult(CHECK, "not-run", cause), []
@@ -44,12 +48,13 @@ def run_tests(
         cases = []
         with suppress(OSError, ElementTree.ParseError):
             cases = [case for case in ElementTree.parse(junit).iter("testcase") if case.get("name")]
-    findings = [finding for case in cases if (finding := _failure(case))]
+    findings = [finding for case in cases if (finding := _failure_finding(case))]
     skips = Counter(s.get("message", "") for case in cases for s in case.iter("skipped"))
-    ran, reason = len(cases) - skips.total(), None
-    tail = log.read_text(errors="replace").strip().splitlines()[-_LAST_LINES:]
+    num_run = len(cases) - skips.total()
+    reason = None
+    tail = log.read_text(errors="replace").strip().splitlines()[-_LOG_TAIL_LINES:]
     if status is None:
-        reason = f"{SPENT} after {count(ran, 'test')}"
+        reason = f"{SPENT} after {count(num_run, 'test')}"
     elif status < 0:
         message = f"pytest was killed by signal {-status} ({signal.strsignal(-status)})."
         died = Finding(CHECK, "died", "error", message, subject="pytest", traceback="\n".join(tail))
@@ -58,23 +63,22 @@ def run_tests(
         reason = f"pytest ended with status {status}: {''.join(tail[-1:])}"
     elif not cases:
         reason = "pytest gave no results"
-    elif not ran:
+    elif not num_run:
         reason = f"every test was skipped: {'; '.join(skips)}"
-    verdict: Verdict = "pass" if not reason else "inconclusive" if ran else "not-run"
+    verdict: Verdict = "pass" if not reason else "inconclusive" if num_run else "not-run"
     notes = tuple(Note("skipped", f"{count(n, 'test')}: {why}") for why, n in skips.items())
     notes += (Note("device", "a GPU" if on_gpu else "the CPU, with Triton's interpreter"),)
     seconds = round(time.monotonic() - started, 2)
-    return CheckResult(
-        CHECK, "fail" if findings else verdict, reason, ran, seconds, notes
-    ), findings
+    result = CheckResult(CHECK, "fail" if findings else verdict, reason, num_run, seconds, notes)
+    return result, findings
 
 
 def _run_pytest(
     folder: Path, on_gpu: bool, junit: Path, budget: Budget, log: Path, tick: Callable[[], None]
 ) -> int | None:
-    """Its exit status, or None if time ran out."""
+    """Run pytest, and return its exit status, or None if the budget ran out."""
     command = [sys.executable, "-m", "pytest", str(folder), "-v", "-p", "no:cacheprovider"]
-    command += [f"--junitxml={junit}", "-o", "junit_family=xunit1"]  # that family has lines
+    command += [f"--junitxml={junit}", "-o", "junit_family=xunit1"]  # xunit1 has line numbers
     with log.open("wb") as output:
         child = subprocess.Popen(
             command,
@@ -84,7 +88,7 @@ def _run_pytest(
             cwd=folder.parent,
             env={**os.environ, "TRITON_INTERPRET": str(int(not on_gpu)), "PYTHONUNBUFFERED": "1"},
             start_new_session=True,
-            # A job in the background ignores Ctrl-C, and so would the tests.
+            # A background job ignores SIGINT. pytest must not inherit that, as SIGINT stops it.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     with child, watchdog(child.pid, str(junit.parent)) as guard:
@@ -95,7 +99,7 @@ def _run_pytest(
                 tick()
             child.send_signal(signal.SIGINT)
             with suppress(subprocess.TimeoutExpired):
-                child.wait(_GRACE)
+                child.wait(_GRACE_SECONDS)
             return None
         finally:
             with suppress(ProcessLookupError, PermissionError):
@@ -103,7 +107,8 @@ def _run_pytest(
             guard.kill()
 
 
-def _failure(case: ElementTree.Element) -> Finding | None:
+def _failure_finding(case: ElementTree.Element) -> Finding | None:
+    """Return the finding for a JUnit test case, or None if the test did not fail."""
     problem = next((child for child in case if child.tag in ("failure", "error")), None)
     if problem is None:
         return None

@@ -1,4 +1,4 @@
-"""The GPU or the processor of a night."""
+"""Names the GPU or CPU that a night runs on, so that speed is compared only on like machines."""
 
 import os
 import platform
@@ -10,7 +10,8 @@ from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
 
-# In a process of its own, so that this one holds no memory on the GPU. A listed GPU may be broken.
+# This runs in a subprocess, so that the main process holds no GPU memory. It also runs a kernel,
+# because a GPU that torch lists may still be broken.
 _PROBE = """
 import sys, torch
 if not torch.cuda.is_available():
@@ -22,7 +23,10 @@ _PROBE_SECONDS = 300
 
 
 def gpu_name() -> str:
-    """Raises UsageError without a GPU that works, so that a job on a wrong machine is not green."""
+    """Return the name of the GPU.
+
+    Raises UsageError if no GPU works, so that a job that lands on the wrong machine does not pass.
+    """
     try:
         command = [sys.executable, "-P", "-c", _PROBE]
         done = subprocess.run(command, capture_output=True, text=True, timeout=_PROBE_SECONDS)

@@ -1,4 +1,9 @@
-"""One night from start to end. Its report is readable at any moment, and says what is missing."""
+"""Runs the nightly job from start to end.
+
+The job has several parts: the GPU tests, and each engine. A CI system can kill it at any moment, so
+every part first saves a result in which its checks are "not-run", and the night's report is written
+again whenever a part saves. The night is added to the history only after all parts have finished.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,8 +15,8 @@ from hypothesis.database import DirectoryBasedExampleDatabase
 
 from mtpcheck._internal.commands.budget import Budget
 from mtpcheck._internal.commands.nightly import gpu_tests
-from mtpcheck._internal.commands.nightly.drops import with_drops
 from mtpcheck._internal.commands.nightly.machine import cpu_name, gpu_name
+from mtpcheck._internal.commands.nightly.regressions import with_regression_checks
 from mtpcheck._internal.commands.run import Plan, checks_of, run_engine, with_known
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.errors import UsageError
@@ -19,21 +24,23 @@ from mtpcheck._internal.install.engines import Engine, find_engine, installed_en
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import check_line, headline, replay_command
 from mtpcheck._internal.report.text import count, finding_text, printable
-from mtpcheck._internal.results.baseline import Entry, without_gone
-from mtpcheck._internal.results.changes import changes, identity
+from mtpcheck._internal.results.baseline import Entry, without_stale_notes
+from mtpcheck._internal.results.changes import changes_since, finding_key
 from mtpcheck._internal.results.confirmed import as_bugs
 from mtpcheck._internal.results.history import History, Night
 from mtpcheck._internal.results.model import CheckResult, EngineInfo, Run
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.results.shards import same_setup, same_suite
 
-_NOT_STARTED = "the night was stopped before this check ended"
+_UNFINISHED_REASON = "the night was stopped before this check ended"
 
 
 @dataclass(frozen=True)
 class NightlyRequest:
+    """The arguments of the command."""
+
     choice: EngineChoice  # the settings that all engines share
-    engines: Sequence[str]  # none for all that are installed
+    engines: Sequence[str]  # if empty, the reference engine and every installed engine
     pythons: Sequence[str]
     plan: Plan  # its checks may name `gpu_tests`
     minutes: float
@@ -46,17 +53,17 @@ class NightlyRequest:
 
 
 def run_nightly(request: NightlyRequest, progress: Progress) -> tuple[str, int]:
-    """What to print, and the exit status."""
-    return _Night(request, progress).run()
+    """Run the job, and return the text to print and the exit status."""
+    return _NightlyJob(request, progress).run()
 
 
 class _Part(RunFolder):
-    """The folder of the tests or of one engine. Whatever it saves, the night's page shows too."""
+    """The subfolder of the GPU tests or of one engine. A save also updates the night's report."""
 
-    def __init__(self, path: Path, first: Run, on_save: Callable[[], None]) -> None:
+    def __init__(self, path: Path, initial: Run, on_save: Callable[[], None]) -> None:
         super().__init__(path)
-        self.run, self._on_save = first, on_save
-        super().save(first)
+        self.run, self._on_save = initial, on_save
+        super().save(initial)
 
     def save(self, run: Run) -> None:
         super().save(run)
@@ -64,9 +71,9 @@ class _Part(RunFolder):
         self._on_save()
 
 
-class _Night:
+class _NightlyJob:
     def __init__(self, request: NightlyRequest, progress: Progress) -> None:
-        """All that can be refused is refused here, before any check runs."""
+        """Validate the whole request, so that bad input is refused before any check runs."""
         self._request, self._progress = request, progress
         self._budget = Budget.of(60 * request.minutes)
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
@@ -74,46 +81,47 @@ class _Night:
             raise UsageError(f"--tests {request.tests} is not a folder")
         self._machine = cpu_name() if request.cpu else gpu_name()
         chosen = request.plan.checks
-        self._tests = chosen is None or gpu_tests.CHECK in chosen
+        self._runs_gpu_tests = chosen is None or gpu_tests.CHECK in chosen
         checks = chosen and tuple(check for check in chosen if check != gpu_tests.CHECK)
-        self._engines = _engines(request) if checks != () else []
+        self._engines = _find_engines(request) if checks != () else []
         self._history = History(request.history)
         self._earlier = self._history.nights()
-        # With another seed each night, only this keeps a rare failure from looking mended.
+        # Each night has another seed. Without the stored examples, a rare failure would look fixed.
         database = DirectoryBasedExampleDatabase(request.history / "examples")
         self._plan = replace(request.plan, checks=checks, database=database)
         self._folder = RunFolder(request.out)
         self._parts: dict[str, _Part] = {}
 
     def run(self) -> tuple[str, int]:
-        if self._tests:
+        if self._runs_gpu_tests:
             self._add_part(gpu_tests.CHECK, [gpu_tests.CHECK], None)
         for engine in self._engines:
             info = EngineInfo(engine.spec.name, str(engine.root), device=engine.choice.device)
             self._add_part(engine.spec.name, checks_of(engine, self._plan), info)
-        self._show()
+        self._write_report()
         try:
-            if self._tests:
+            if self._runs_gpu_tests:
                 self._run_tests(self._budget.share(1 / len(self._parts)))
             for done, engine in enumerate(self._engines):
                 self._run_engine(engine, self._budget.share(1 / (len(self._engines) - done)))
         except KeyboardInterrupt:
             self._progress.clear()
-            return self._text("Stopped. The history is as it was."), 130
+            return self._summary("Stopped. The history is as it was."), 130
         runs = [part.run for part in self._parts.values()]
         added = self._history.add(Night(self._started, runs, self._machine, self._request.new_norm))
         statuses = {run.exit_status() for run in runs}
-        return self._text(f"History: {added}"), 1 if 1 in statuses else max(statuses)
+        return self._summary(f"History: {added}"), 1 if 1 in statuses else max(statuses)
 
     def _add_part(self, name: str, checks: Sequence[str], engine: EngineInfo | None) -> None:
-        waiting = Run(
-            [CheckResult(check, "not-run", _NOT_STARTED) for check in checks],
+        """Create a part's folder, with a result that says that its checks did not finish."""
+        unfinished = Run(
+            [CheckResult(check, "not-run", _UNFINISHED_REASON) for check in checks],
             engine=engine,
             started=self._started,
             interrupted=True,
             allowed_skips=self._plan.allow_skip,
         )
-        self._parts[name] = _Part(self._folder.path / name, waiting, self._show)
+        self._parts[name] = _Part(self._folder.path / name, unfinished, self._write_report)
 
     def _run_tests(self, budget: Budget) -> None:
         part, request = self._parts[gpu_tests.CHECK], self._request
@@ -131,40 +139,47 @@ class _Night:
         run = run_engine(engine, replace(self._plan, budget=budget), part, self._progress)
         if run.interrupted:
             raise KeyboardInterrupt
-        # An engine that was never imported has not told its device, by which nights are matched.
+        # Nights are matched by device, and an engine that was never imported has not reported one.
         run.engine = run.engine and replace(run.engine, device=run.engine.device or device)
-        if len(self._engines) > 1:  # an entry of the baseline may be another engine's
-            run = without_gone(run)
+        if len(self._engines) > 1:  # a baseline entry that looks stale may be another engine's
+            run = without_stale_notes(run)
         norm = [] if self._request.new_norm else self._earlier
-        # A server is not measured, as others may be using it.
-        self._finish(part, run if engine.url else with_drops(run, norm, self._machine))
+        if not engine.url:  # a server is not measured, as other clients may be using it
+            run = with_regression_checks(run, norm, self._machine)
+        self._finish(part, run)
 
     def _finish(self, part: _Part, run: Run) -> None:
+        """Save a part's final result. With `--fail-on new`, known errors become warnings."""
         if self._request.only_new_fail:
-            seen = changes(run, self._past(run))
-            known = [
-                Entry(f.check, f.rule, f.subject, f.path, f"since {seen.since.get(identity(f))}")
-                for f in seen.known
-                if f.severity == "error"
-            ]
+            changes = changes_since(run, self._earlier_runs(run))
+            known = []
+            for old in changes.known:
+                if old.severity == "error":
+                    reason = f"since {changes.first_seen.get(finding_key(old))}"
+                    known.append(Entry(old.check, old.rule, old.subject, old.path, reason))
             run = with_known(run, known)
         part.save(run)
 
-    def _past(self, run: Run) -> list[Run]:
+    def _earlier_runs(self, run: Run) -> list[Run]:
+        """The runs in the history that are of the same engine or test suite as `run`."""
         runs = (old for night in self._earlier for old in night.runs)
         return [old for old in runs if same_setup(old, run) or same_suite(old, run)]
 
-    def _show(self) -> None:
+    def _write_report(self) -> None:
         earlier = [run for night in self._earlier for run in night.runs]
-        self._folder.show([(part.run, part.path) for part in self._parts.values()], earlier)
+        self._folder.write_reports(
+            [(part.run, part.path) for part in self._parts.values()], earlier
+        )
 
-    def _text(self, ending: str) -> str:
-        """Only what is new is told in full."""
+    def _summary(self, ending: str) -> str:
+        """The text to print: each new error in full, then the verdicts of each part."""
         blocks, summaries = [], []
         for name, part in self._parts.items():
-            run, seen = part.run, changes(part.run, self._past(part.run))
+            run = part.run
+            changes = changes_since(run, self._earlier_runs(run))
             new, known, fixed = (
-                as_bugs(Run(findings=each)).findings for each in (seen.new, seen.known, seen.fixed)
+                as_bugs(Run(findings=findings)).findings
+                for findings in (changes.new, changes.known, changes.fixed)
             )
             errors = [finding for finding in new if finding.severity == "error"]
             blocks += [f"new {finding_text(f, replay_command(f, part.path))}" for f in errors]
@@ -174,16 +189,17 @@ class _Night:
         about = (
             f"{self._machine}; seed {self._plan.seed}; {count(len(self._earlier), 'earlier night')}"
         )
-        last = printable(f"Ran on {about}.\n{ending}\nReport: {self._folder.page}")
-        return "\n\n".join([*blocks, *summaries, last])
+        footer = printable(f"Ran on {about}.\n{ending}\nReport: {self._folder.page}")
+        return "\n\n".join([*blocks, *summaries, footer])
 
 
-def _engines(request: NightlyRequest) -> list[Engine]:
+def _find_engines(request: NightlyRequest) -> list[Engine]:
+    """Find the engines to check, each with its Python interpreter and its device."""
     pythons: list[str | None] = [*request.pythons] or [None]
     if not request.engines:
         named = [(name, python) for python in pythons for name in installed_engines(python)]
-        if idle := [p for p in request.pythons if all(p != python for _, python in named)]:
-            raise UsageError(f"no engine is installed for --python {idle[0]}; name its checkout")
+        if unused := [p for p in request.pythons if all(p != python for _, python in named)]:
+            raise UsageError(f"no engine is installed for --python {unused[0]}; name its checkout")
         named.insert(0, ("reference", None))
     elif len(pythons) in (1, len(request.engines)):
         named = list(zip(request.engines, pythons * len(request.engines), strict=False))

@@ -1,4 +1,4 @@
-// The views, the address that picks one, the theme and the keys.
+// The entry point: routes the URL fragment to a view, and handles the theme and keyboard shortcuts.
 
 const list = new FindingsView();
 const VIEWS = [
@@ -29,7 +29,7 @@ function show() {
   }
   const left = list.chosen;
   if (view.name === "findings") list.update(Object.fromEntries(new URLSearchParams(query)));
-  // Where the link that was followed has gone from view, the keyboard goes on from what replaced it.
+  // If the focused link is no longer visible, move the keyboard focus to the content that replaced it.
   if (hadFocus && !(main.contains(document.activeElement) && document.activeElement.offsetParent)) {
     const opened = view.name === "findings" && list.choices.id;
     (opened ? main.querySelector(".detail") : (view.name === "findings" && list.rowOf(left)) || main)?.focus({ preventScroll: opened });

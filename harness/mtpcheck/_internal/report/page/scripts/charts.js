@@ -1,4 +1,4 @@
-// Bars and lines. Widths are shares, so a chart fits any screen while its text keeps its size.
+// Bar and line charts. Widths are percentages, so a chart fits any screen while its text keeps its size.
 
 /** `groups` are { label, note, bars: [{ value, text, kind }] }, with values from 0 to `top`. */
 function barChart(groups, top) {
@@ -12,7 +12,7 @@ function barChart(groups, top) {
   );
 }
 
-/** The least round step of which four reach `value`. */
+/** The smallest round axis step such that four steps reach `value`. With `whole`, it is an integer. */
 function roundStep(value, whole) {
   const power = 10 ** Math.floor(Math.log10(value / 4 || 1));
   const step = [1, 2, 2.5, 5, 10].map((n) => n * power).find((n) => 4 * n >= value && !(whole && n % 1));

@@ -1,4 +1,4 @@
-// What the scenarios reached: mixes of features, and lines of speculative code.
+// The Coverage view: the feature combinations and the lines of speculative code that scenarios reached.
 
 const hasCoverage = (engine) => engine.unreached.length > 0 || engine.checks.some((check) => check.mixes);
 
@@ -36,7 +36,7 @@ function mixesCard({ check, mixes: { values, cases } }) {
   );
 }
 
-/** Runs of neighbouring numbers, each as its first and last. */
+/** Groups consecutive numbers into [first, last] ranges. */
 function spansOf(lines) {
   const spans = [];
   for (const line of lines) {

@@ -1,8 +1,8 @@
-// Elements and words. A string that is given as a child becomes a text node, never markup.
+// Helpers that build elements and format text. A string child always becomes a text node, never markup.
 
 const SVG = "http://www.w3.org/2000/svg";
 
-/** An element from "tag.class.class", optional attributes, and children. */
+/** Creates an element from "tag.class.class", optional attributes, and children. */
 function h(name, ...rest) {
   const [tag, ...classes] = name.split(".");
   return fill(document.createElement(tag || "div"), classes, rest);
@@ -51,7 +51,7 @@ function icon(name) {
   return svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
 }
 
-/** A name from code, which wraps between its words. */
+/** Lets a long identifier wrap between its words. */
 const breakable = (name) => name.split(/(?<=\w[._])(?=\D)|(?<=[a-z])(?=[A-Z])/).map((part, at) => [at > 0 && h("wbr"), part]);
 
 const number = (value) => value.toLocaleString("en-US");
@@ -66,7 +66,7 @@ function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-/** A stored time in UTC, so that everyone who reads the page sees the same. */
+/** Formats a stored time in UTC, so that all readers of the page see the same time. */
 function when(time, parts = { day: "numeric", month: "short", year: "numeric", timeStyle: true }) {
   const date = new Date(time);
   if (Number.isNaN(date.getTime())) return time ?? "an unknown time";
@@ -80,7 +80,7 @@ function card(title, about, ...content) {
   return h("section.card", h("h2", title), about && h("p.about", about), content);
 }
 
-/** A part that scrolls sideways where it is too wide, by keyboard too. */
+/** A container that scrolls sideways if its content is too wide. The keyboard can scroll it too. */
 function wide(label, ...content) {
   return h(".wide", { tabindex: 0, role: "group", "aria-label": label }, content);
 }
@@ -108,7 +108,7 @@ async function copy(text) {
     await navigator.clipboard.writeText(text);
     return true;
   } catch {
-    // A page that is served over plain HTTP has only the old way.
+    // A page that is served over plain HTTP has no Clipboard API, so fall back to execCommand.
     const write = (event) => {
       event.clipboardData.setData("text/plain", text);
       event.preventDefault();

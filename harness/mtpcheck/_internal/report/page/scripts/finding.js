@@ -1,4 +1,4 @@
-// One finding in full.
+// The detail pane, which shows one finding in full.
 
 const SOURCE_CHECKS = ["calls", "aliasing", "init"];
 const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "workload", "if intended", "behind it", "not shrunk"];
@@ -45,7 +45,7 @@ function notesOf(finding) {
 
 function reproduction(finding) {
   const command = commandOf(finding);
-  const steps = finding.picture?.slots ? [] : finding.steps; // that picture has them
+  const steps = finding.picture?.slots ? [] : finding.steps; // the slots picture already shows the steps
   if (!command && !steps.length) return null;
   return [
     steps.length > 0 && h("ol.steps", steps.map((step) => h("li", step))),

@@ -1,4 +1,4 @@
-// The list of findings, with its search and filters. Only a page of rows exists at a time.
+// The list of findings, with its search and filters. Rows are added to the DOM a page at a time.
 
 const PAGE = 100;
 const FILTERS = ["status", "severity", "engine"];
@@ -54,14 +54,14 @@ class FindingsView {
     return h("select", { name, "aria-label": `Filter by ${name}`, hidden: options.length < 2, onchange }, all);
   }
 
-  /** A change that is not worth a step of the browser's Back button. */
+  /** Changes the filters or the selection without adding an entry to the browser's history. */
   choose(change) {
     const choices = { ...this.choices, ...change };
     this.update(choices);
     try {
       history.replaceState(null, "", address("findings", choices));
     } catch {
-      // Some browsers limit how often the address may change. The view is right all the same.
+      // Some browsers limit how often the URL may change. The view has been updated regardless.
     }
   }
 

@@ -1,4 +1,4 @@
-// Acceptance and speed: of the latest run, and across nights.
+// The Acceptance and Trends views: acceptance and speed in the latest run, and across nights.
 
 const MOST_NIGHTS = 60;
 
@@ -88,7 +88,7 @@ function trendsOf(engine, workload) {
   };
 }
 
-/** For a drop in acceptance or speed: the nights that it is measured against. */
+/** Illustrates a drop in acceptance or speed with a chart of the nights that it was compared with. */
 function dropPicture(finding) {
   const engine = engines[finding.engine];
   const workload = finding.notes.find((note) => note.label === "workload")?.text;
@@ -98,7 +98,7 @@ function dropPicture(finding) {
   return chart && h("figure.picture", chart);
 }
 
-/** Days, unless two runs share one. */
+/** Labels each night with its date, or with its time if two runs have the same date. */
 function nightLabels(nights) {
   const days = nights.map((night) => when(night.started, { day: "numeric", month: "short" }));
   const distinct = new Set(days).size;

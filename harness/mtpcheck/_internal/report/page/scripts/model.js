@@ -1,4 +1,4 @@
-// The report's data, and the words and addresses that every view uses.
+// The report's data, and the labels, links and finding rows that all views share.
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const { engines, findings } = report;
@@ -15,13 +15,13 @@ const isConfirmed = (finding) => finding.notes.some((note) => note.label === "co
 const headOf = (finding) => finding.message.split("\n", 1)[0] || finding.subject || finding.rule;
 const placeOf = ({ path, line }) => (line ? `${path}:${line}` : (path ?? ""));
 
-/** The address of a view. All that a reader has chosen is in it, so it can be shared. */
+/** The URL fragment of a view. It holds the filters and the selection, so that a link restores them. */
 function address(view, choices = {}) {
   const query = new URLSearchParams(Object.entries(choices).filter(([, value]) => value != null && value !== ""));
   return `#${view}${query.size ? "?" : ""}${query}`;
 }
 
-/** A place in the source. It is a link if the file is published as it was checked. */
+/** A source location. It links to the code host, unless the file differs from the checked commit. */
 function sourceLink(engine, place, text = placeOf(place)) {
   if (!engine?.source || engine.info.edited.includes(place.path)) return h("span.place", text);
   const path = place.path.split("/").map(encodeURIComponent).join("/");
@@ -53,7 +53,7 @@ function findingRow(finding, href) {
   );
 }
 
-/** One part of a view for each engine that has something to show in it. */
+/** Draws a section with `draw(engine)` for each engine for which `has(engine)` is true. */
 function perEngine(has, draw) {
   return engines.filter(has).map((engine) => h(".part", manyEngines && h("h2.engine", engine.label), draw(engine)));
 }

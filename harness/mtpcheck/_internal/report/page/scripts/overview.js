@@ -57,7 +57,7 @@ function matrix() {
   return card("Checks", null, wide("Checks by engine", h("table.matrix", { style }, h("tr", h("td"), head), rows)));
 }
 
-/** Only a pass is green. Whatever has no verdict is hatched, and says why. */
+/** A cell of the matrix. Only a pass is green. A check without a verdict is hatched, and shows the reason. */
 function matrixCell(name, engine) {
   const at = engines.indexOf(engine);
   const check = engine.checks.find((each) => each.check === name);

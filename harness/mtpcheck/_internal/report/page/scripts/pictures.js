@@ -1,4 +1,4 @@
-// What went wrong at run time: slots, holders, token streams and shares.
+// Illustrations of run-time findings: batch slots, aliased fields, token streams and token frequencies.
 
 const CELL = { width: 76, gap: 8, link: 34 };
 
@@ -115,7 +115,7 @@ function divergencePicture(divergence) {
   );
 }
 
-/** Rounds of drafts in as few rows as they fit. A rejected one overlaps the next. */
+/** Packs rounds of drafts into as few rows as possible. A round with rejected drafts overlaps the next. */
 function lanesOf(rounds, shown) {
   const lanes = [];
   for (const round of rounds.filter((r) => r.start <= shown.at(-1) && r.start + r.drafts.length > shown[0])) {

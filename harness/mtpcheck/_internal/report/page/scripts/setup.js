@@ -1,4 +1,4 @@
-// What ran: versions, device, seeds and stand-ins, and what each check covered.
+// The Setup view: versions, device, seeds and stand-ins, and what each check covered.
 
 function setupView() {
   return perEngine(Boolean, (engine) => h(".grid", engineCard(engine), coveredCard(engine)));

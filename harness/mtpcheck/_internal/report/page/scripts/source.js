@@ -11,12 +11,12 @@ function coloured(line) {
 }
 
 function codeLine(kind, gutter, text, labels = []) {
-  const style = { "--hang": `${Math.min(text.search(/\S|$/), 16) + 2}ch` }; // for a line that wraps
+  const style = { "--hang": `${Math.min(text.search(/\S|$/), 16) + 2}ch` }; // the hanging indent if the line wraps
   const tags = labels.map((label) => h("span.tag", label));
   return h(`.line.${kind}`, h("span.gutter", gutter), h("code", { style }, coloured(text)), tags);
 }
 
-/** Excerpts of one file that touch are shown as one, with each marked line labelled. */
+/** Draws a finding's excerpts. Adjacent ones of one file are merged, and each marked line is labelled. */
 function excerptBlocks(finding) {
   const excerpts = finding.picture?.excerpts ?? [];
   const blocks = [];
@@ -49,7 +49,7 @@ function codeBlock(finding, { path, first, lines, marks }) {
   return h("figure.code", h("figcaption", caption), wide(path, h(".lines", shown)));
 }
 
-/** A finding of an earlier run was at another commit, so its lines get no link. */
+/** The engine whose source a finding links to. An earlier run's finding has none, as its commit differs. */
 const linkedEngine = (finding) => (isPresent(finding) ? engines[finding.engine] : null);
 
 function callSites(call, engine) {
