@@ -4,22 +4,23 @@ from dataclasses import replace
 
 import pytest
 
-from mtpcheck._internal.results.changes import changes
+from mtpcheck._internal.results.changes import changes_since
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Run
 
 BUG = Finding("batch", "wrong-owner", "error", "A has B's value", "a.py", 10, subject="bias")
 OTHER = replace(BUG, subject="seeds")
+CRASH = replace(OTHER, rule="crash")
 
 
-def night(*findings, verdict=None, reason=None, **facts):
+def night(*findings, verdict=None, reason=None, **fields):
     verdict = verdict or ("fail" if findings else "pass")
-    return Run([CheckResult("batch", verdict, reason)], list(findings), **facts)
+    return Run([CheckResult("batch", verdict, reason)], list(findings), **fields)
 
 
 def test_findings_are_new_known_or_fixed():
     moved, third = replace(BUG, line=99, message="C has D's value"), replace(BUG, path="b.py")
-    split = changes(night(moved, third), [night(BUG, OTHER)])
-    assert (split.new, split.known, split.fixed) == ([third], [moved], [OTHER])
+    changes = changes_since(night(moved, third), [night(BUG, OTHER)])
+    assert (changes.new, changes.known, changes.fixed) == ([third], [moved], [OTHER])
 
 
 @pytest.mark.parametrize(
@@ -33,36 +34,45 @@ def test_findings_are_new_known_or_fixed():
         Run([CheckResult("batch", "pass", notes=(Note("not read", "", "a.py"),))], profile="ci"),
     ],
 )
-def test_a_run_that_did_not_look_has_fixed_nothing(run):
+def test_a_finding_is_not_fixed_by_a_run_that_could_not_have_found_it(run):
     run.profile = run.profile or "ci"
-    split = changes(run, [night(BUG, profile="ci")])
-    assert (split.fixed, split.unchecked) == ([], [BUG])
+    changes = changes_since(run, [night(BUG, profile="ci")])
+    assert (changes.fixed, changes.unchecked) == ([], [BUG])
 
 
 def test_a_finding_stays_known_across_a_night_without_its_check():
     earlier = [night(BUG, started="first"), night(verdict="not-run", reason="no engine")]
-    split = changes(night(BUG), earlier)
-    assert (split.known, list(split.since.values())) == ([BUG], ["first"])
-    assert changes(night(), earlier).fixed == [BUG]
+    changes = changes_since(night(BUG), earlier)
+    assert (changes.known, list(changes.first_seen.values())) == ([BUG], ["first"])
 
 
-def test_a_later_crash_may_hide_a_finding_and_an_earlier_one_did_not():
-    crash = replace(OTHER, rule="crash")
-    assert changes(night(crash), [night(BUG), night(crash)]).unchecked == [BUG]
-    assert changes(night(crash), [night(BUG, crash)]).fixed == [BUG]
+def test_a_finding_can_be_fixed_after_a_night_without_its_check():
+    earlier = [night(BUG), night(verdict="not-run", reason="no engine")]
+    assert changes_since(night(), earlier).fixed == [BUG]
 
 
-def test_a_new_symptom_of_decoding_may_hide_an_old_one():
+def test_a_finding_that_disappears_when_a_crash_appears_may_be_masked():
+    assert changes_since(night(CRASH), [night(BUG), night(CRASH)]).unchecked == [BUG]
+
+
+def test_a_crash_that_occurred_together_with_a_finding_does_not_mask_it():
+    assert changes_since(night(CRASH), [night(BUG, CRASH)]).fixed == [BUG]
+
+
+def test_a_new_symptom_of_decoding_may_mask_an_old_one():
     old, new = (replace(finding, check="decoding") for finding in (BUG, OTHER))
-    first, second = (Run([CheckResult("decoding", "fail")], [each]) for each in (old, new))
-    assert changes(second, [first]).unchecked == [old]
+    first, second = (Run([CheckResult("decoding", "fail")], [bug]) for bug in (old, new))
+    assert changes_since(second, [first]).unchecked == [old]
 
 
-def test_a_finding_that_comes_back_or_becomes_an_error_is_new():
-    assert changes(night(BUG), [night(BUG), night()]).new == [BUG]
-    assert changes(night(BUG), [night(replace(BUG, severity="warning"))]).new == [BUG]
+def test_a_finding_that_comes_back_after_a_fix_is_new():
+    assert changes_since(night(BUG), [night(BUG), night()]).new == [BUG]
+
+
+def test_a_warning_that_becomes_an_error_is_new():
+    assert changes_since(night(BUG), [night(replace(BUG, severity="warning"))]).new == [BUG]
 
 
 def test_a_finding_of_the_baseline_is_known_without_an_earlier_run():
     listed = replace(BUG, severity="warning", notes=(Note("known", "upstream knows"),))
-    assert changes(night(listed, OTHER), []).known == [listed]
+    assert changes_since(night(listed, OTHER), []).known == [listed]

@@ -9,13 +9,13 @@ CALL = Finding("calls", "missing-argument", "warning", "f() needs 'x'", "b.py", 
 CRASH = replace(CALL, check="decoding", rule="crash", severity="error", subject="TypeError in g")
 
 
-def test_a_crash_ends_the_doubt_of_a_warning():
+def test_a_crash_on_its_line_turns_an_unsure_warning_into_a_confirmed_error():
     unsure = replace(CALL, notes=(Note("unsure", "that class may never be the receiver here"),))
     (bug,) = as_bugs(Run(findings=[unsure, CRASH])).findings
     assert (bug.check, bug.severity) == ("calls", "error")
     assert [note.label for note in bug.notes] == ["confirmed"]
 
 
-def test_a_known_call_does_not_swallow_a_new_crash():
+def test_a_call_in_the_baseline_is_not_merged_with_a_new_crash():
     both = [replace(CALL, notes=(Note("known", "reported"),)), CRASH]
     assert as_bugs(Run(findings=both)).findings == both
