@@ -1,15 +1,19 @@
-"""Puts each mistake of fastdeploy_mistakes.toml into a scratch copy of FastDeploy.
+"""Measures how many injected bugs the laws catch in FastDeploy.
 
-The scenarios are those of the `ci` profile with seed 0. FastDeploy has bugs of its own, so a
-mistake counts as caught only by a scenario in which the unchanged commit shows nothing. In
-`batch`, which names each field and where every reorder shows a known bug, another finding counts.
+Each mistake in fastdeploy_mistakes.toml is put into a scratch copy of FastDeploy, which then runs
+the scenarios of the `ci` profile with seed 0. FastDeploy has bugs of its own, so a mistake counts
+as caught only by a scenario that passes on the unchanged commit. `batch` is the exception, because
+every reorder shows a known bug there. Its findings name the field, so any new finding counts.
 """
 
 import argparse
+import sys
 import tempfile
 import tomllib
 from functools import cache, partial
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "harness/tests"))
 
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -22,18 +26,20 @@ from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 COMMIT = "fastdeploy@564c78d78"
 LAWS = ("decoding", "sampling", "metadata", "batch")
-ONLY_ACCEPTANCE = ("wrong-draft", "wrong-acceptance")  # judged once all tokens are right
+# These rules are checked only when all output tokens are right.
+ACCEPTANCE_RULES = ("wrong-draft", "wrong-acceptance")
 
 
-def edited(text, mistake):
+def with_mistake(text, mistake):
+    """Replaces the first `old` that follows the mistake's `after` text with `new`."""
     start = text.index(mistake["after"])
-    at = text.index(mistake["old"], start)
-    return text[:at] + mistake["new"] + text[at + len(mistake["old"]) :]
+    position = text.index(mistake["old"], start)
+    return text[:position] + mistake["new"] + text[position + len(mistake["old"]) :]
 
 
 @cache
-def telling_scenarios(law, log):
-    """Each with what the unchanged commit shows in it."""
+def usable_scenarios(law, log):
+    """Maps each scenario that can reveal a mistake to its findings on the unchanged commit."""
     explored = {}
 
     def stop_before_shrinking(search):
@@ -48,8 +54,9 @@ def telling_scenarios(law, log):
 
 
 def first_finding(engine, laws, log):
+    """Returns the first finding that the unchanged commit lacks, and a line that describes it."""
     for law in laws:
-        scenarios = telling_scenarios(law, log)
+        scenarios = usable_scenarios(law, log)
         with WorkerPool(engine, log, timeout=600) as worker:
             for number, scenario in enumerate(scenarios, 1):
                 findings = Judge(worker, law).judge(scenario).findings
@@ -63,23 +70,28 @@ def main():
     parser.add_argument("only", nargs="*", type=int, help="numbers of mistakes, from 1")
     only = parser.parse_args().only
     mistakes = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["mistake"]
-    sound, findings = find_engine(EngineChoice(COMMIT)), []
+    unchanged, findings = find_engine(EngineChoice(COMMIT)), []
     with tempfile.TemporaryDirectory() as scratch:
-        copy = linked_copy(sound.package, Path(scratch))
-        engine = find_engine(EngineChoice(scratch, sound.python))
+        copy = linked_copy(unchanged.package, Path(scratch))
+        engine = find_engine(EngineChoice(scratch, unchanged.python))
         for number, mistake in enumerate(mistakes, 1):
             if only and number not in only:
                 continue
             path = copy / mistake["file"]
-            before = rewrite(path, partial(edited, mistake=mistake))
+            before = rewrite(path, partial(with_mistake, mistake=mistake))
             laws = dict.fromkeys([mistake.get("law", LAWS[0]), *LAWS])
             finding, outcome = first_finding(engine, laws, Path(scratch, "worker.log"))
             path.write_text(before)
             findings.append((mistake, finding))
             print(f"{number:>2} {mistake['name']} ({mistake['part']}): {outcome}", flush=True)
     caught = [(mistake, finding) for mistake, finding in findings if finding]
-    quiet = sum(m.get("only_acceptance", False) and f.rule in ONLY_ACCEPTANCE for m, f in caught)
-    print(f"caught {len(caught)} of {len(findings)}; {quiet} of them change only acceptance")
+    acceptance_only = sum(
+        mistake.get("only_acceptance", False) and finding.rule in ACCEPTANCE_RULES
+        for mistake, finding in caught
+    )
+    print(
+        f"caught {len(caught)} of {len(findings)}; {acceptance_only} of them change only acceptance"
+    )
 
 
 if __name__ == "__main__":

@@ -1,14 +1,18 @@
-"""Puts each mistake of vllm_mistakes.toml into a scratch copy of vLLM, and runs the laws on it.
+"""Measures how many injected bugs the laws catch in vLLM.
 
-The scenarios are those of the `ci` profile with seed 0, up to the first finding. What the
-unchanged release shows too is not counted.
+Each mistake in vllm_mistakes.toml is put into a scratch copy of vLLM, which then runs the scenarios
+of the `ci` profile with seed 0 until the first finding. A finding that the unchanged release has
+too is not counted.
 """
 
 import argparse
+import sys
 import tempfile
 import time
 import tomllib
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "harness/tests"))
 
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -19,22 +23,24 @@ from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 RELEASE = "vllm@0.29.0"
 LAWS = ("decoding", "sampling", "batch")
-KNOWN = "allowed_token_ids_mask"  # in the older runner's batch; see docs/findings.md
+# The subject of the release's own bug in the older runner's batch; see docs/findings.md.
+KNOWN_BUG = "allowed_token_ids_mask"
 
 
 def apply(edit, package):
+    """Edits one file of the package. Returns its path and its text before the edit."""
     path = package / "v1" / edit["file"]
     return path, rewrite(path, lambda text: text.replace(edit["old"], edit["new"], 1))
 
 
 def first_finding(engine, laws, log):
-    """The finding, and how many scenarios of its law that took."""
+    """Returns the first new finding, and how many scenarios its law ran to reach it."""
     found = []
 
     def stop_at_a_finding(search):
         for judgement in search.judgements.values():
             for finding in judgement.findings:
-                if KNOWN not in finding.subject:
+                if KNOWN_BUG not in finding.subject:
                     found.append((finding, len(search.judgements)))
                     raise StopSearch("found")
 
@@ -49,7 +55,9 @@ def first_finding(engine, laws, log):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", type=int, help="numbers of mistakes; 0 is none")
+    parser.add_argument(
+        "only", nargs="*", type=int, help="numbers of mistakes; 0 runs vLLM without one"
+    )
     only = parser.parse_args().only
     edits = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
     release = find_engine(EngineChoice(RELEASE))
@@ -70,12 +78,13 @@ def main():
         for number, mistake in enumerate(edits["mistake"], 1):
             if only and number not in only:
                 continue
-            path, sound = apply(mistake, copy)
+            path, original_text = apply(mistake, copy)
             kind = f"{mistake['runner']} {mistake['part']}"
-            kind += ", only acceptance" * mistake.get("only_acceptance", False)
+            if mistake.get("only_acceptance"):
+                kind += ", only acceptance"
             found = outcome(mistake["runner"], dict.fromkeys([mistake["law"], *LAWS]))
             print(f"{number:>2} {mistake['name']} ({kind}): {found}", flush=True)
-            path.write_text(sound)
+            path.write_text(original_text)
 
 
 if __name__ == "__main__":

@@ -58,5 +58,5 @@ def test_every_kernel_compiles_for_sm_80_and_sm_90(tmp_path):
 
 
 def test_the_gpu_benchmarks_contenders_compute_the_same():
-    printed = run("benchmarks/engines/gpu.py", TRITON_INTERPRET="1")
+    printed = run("benchmarks/engines/reference_gpu.py", TRITON_INTERPRET="1")
     assert printed.count(": ran mtpref; ") == 7

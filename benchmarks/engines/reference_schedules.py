@@ -1,4 +1,7 @@
-"""Hold the engine against the oracle on many generated schedules. Exits with 1 if one fails."""
+"""Checks the reference engine against its float64 oracle on many generated request schedules.
+
+Exits with 1 if a schedule fails.
+"""
 
 import argparse
 import sys

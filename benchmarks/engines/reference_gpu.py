@@ -1,9 +1,11 @@
-"""Time each Triton kernel beside torch's and vLLM's, and a graphed step beside an eager one.
+"""Times the reference engine's Triton kernels against torch's and vLLM's, on a GPU.
 
-Exits with 1 if a target is missed, and with 3 if there is no GPU. With TRITON_INTERPRET=1 it
-times nothing: it runs small cases on the CPU, and checks that the contenders agree.
+It also times a decode step under CUDA graphs against an eager one. Exits with 1 if a target is
+missed, and with 3 if there is no GPU. With TRITON_INTERPRET=1 it times nothing: it runs small cases
+on the CPU, and checks that the implementations agree.
 """
 
+import argparse
 import os
 import statistics
 import sys
@@ -15,7 +17,7 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "reference_impl"))
 os.environ |= {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 
-import gpu_cases as cases
+import reference_gpu_cases as cases
 
 from mtpref import LLM, SamplingParams
 from mtpref.kernels._base import load_kernels
@@ -25,7 +27,7 @@ GROUPS = [KVGroup(), KVGroup(window=128), KVGroup(num_sinks=128)]
 
 
 def all_cases(device):
-    """Titles and contenders, made one at a time to spare memory."""
+    """Yields the title and the implementations of each case, one at a time to save memory."""
     kernels, full_size = load_kernels("triton", device), device == "cuda"
     dtype = torch.bfloat16 if full_size else torch.float16
     shapes = [(1, 4096, 4), (32, 2048, 4), (1, 2048, 512)] if full_size else [(2, 140, 4)]
@@ -48,26 +50,26 @@ def all_cases(device):
 
 
 def check_agreement(calls):
-    ours = calls["mtpref"]().double().flatten()
+    expected = calls["mtpref"]().double().flatten()
     for name, call in calls.items():
-        theirs = call().double().flatten()
+        actual = call().double().flatten()
         if "own noise" not in name:
-            torch.testing.assert_close(theirs, ours, rtol=0, atol=3e-2, msg=f"{name} disagrees")
+            torch.testing.assert_close(actual, expected, rtol=0, atol=3e-2, msg=f"{name} disagrees")
 
 
 def report_times(calls):
-    """Print each contender's median time, and return the fastest peer's over ours."""
+    """Prints each implementation's median time. Returns the fastest peer's divided by mtpref's."""
     from triton.testing import do_bench
 
     times = {name: 1000 * do_bench(call, return_mode="median") for name, call in calls.items()}
     for name, micros in times.items():
         print(f"  {name:20} {micros:9.1f} us  {micros / times['mtpref']:5.2f}x ours")
-    ours = times.pop("mtpref")
-    return min(times.values()) / ours
+    mtpref_time = times.pop("mtpref")
+    return min(times.values()) / mtpref_time
 
 
 def step_time(graphs):
-    """The median decode step of one request on the built-in model, reading its output included."""
+    """Returns the median time of one request's decode step, including reading its output."""
     llm = LLM(device="cuda", dtype="bfloat16", graphs=graphs, num_speculative_tokens=cases.DRAFTS)
     params = SamplingParams(temperature=0, max_tokens=400, ignore_eos=True)
     llm.generate([[5, 17, 3]], params)  # compiles and captures
@@ -82,6 +84,7 @@ def step_time(graphs):
 
 @torch.inference_mode()
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     device = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
     if device == "cuda" and not torch.cuda.is_available():
         print("not run: torch sees no CUDA GPU")

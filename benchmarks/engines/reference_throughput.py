@@ -1,4 +1,4 @@
-"""Tokens a second of mtpref on a CPU, as ratios to a peer in the same run.
+"""Measures the reference engine's tokens per second on a CPU, relative to a peer in the same run.
 
 Exits with 1 if a target is missed.
 """
@@ -27,7 +27,7 @@ def greedy(max_tokens):
 
 
 def mixed_requests(count=32):
-    """Prompts and outputs of 8 to 256 tokens, log-uniform: most are short and some long."""
+    """Returns (prompt, output length) pairs, with both lengths log-uniform from 8 to 256 tokens."""
     rng = random.Random(0)
 
     def length():
@@ -44,7 +44,7 @@ def with_mtpref(folder, requests, drafts):
 
 
 def with_transformers(folder, requests):
-    """One left-padded batch, which runs until its longest request ends."""
+    """Returns a call that runs the requests as one left-padded batch, until the longest ends."""
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     model.generation_config.eos_token_id = None
     width = max(len(prompt) for prompt, _ in requests)
@@ -58,8 +58,11 @@ def with_transformers(folder, requests):
     return run
 
 
-def race(title, runs, target, repeats):
-    """Time the runs in turns. The first is the peer, and the last is held to the target."""
+def compare_speed(title, runs, target, repeats):
+    """Times the runs in turns, and returns whether the last is `target` times as fast as the first.
+
+    Every run must also give the same tokens as the first.
+    """
     seconds, outputs = {name: [] for name in runs}, {}
     for _ in range(repeats):
         for name, run in runs.items():
@@ -102,14 +105,16 @@ def main():
                 "mtpref, no drafts": with_mtpref(folder, requests, 0),
                 "mtpref, 2 drafts": with_mtpref(folder, requests, 2),
             }
-            met.append(race(f"32 mixed requests, {name} checkpoint", runs, 3, args.repeats))
-        one = [(list(range(10, 42)), 192)]
+            met.append(
+                compare_speed(f"32 mixed requests, {name} checkpoint", runs, 3, args.repeats)
+            )
+        one_request = [(list(range(10, 42)), 192)]
         runs = {
-            "mtpref, no drafts": with_mtpref(folders["deep"], one, 0),
-            "mtpref, 2 drafts": with_mtpref(folders["deep"], one, 2),
-            "mtpref, 3 drafts": with_mtpref(folders["deep"], one, 3),
+            "mtpref, no drafts": with_mtpref(folders["deep"], one_request, 0),
+            "mtpref, 2 drafts": with_mtpref(folders["deep"], one_request, 2),
+            "mtpref, 3 drafts": with_mtpref(folders["deep"], one_request, 3),
         }
-        met.append(race("one request, deep checkpoint", runs, 1.5, args.repeats))
+        met.append(compare_speed("one request, deep checkpoint", runs, 1.5, args.repeats))
     return 0 if all(met) else 1
 
 

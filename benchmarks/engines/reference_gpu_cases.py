@@ -1,4 +1,8 @@
-"""For each kernel, the calls that are timed side by side: ours first, then torch's and vLLM's."""
+"""The cases that reference_gpu.py times.
+
+Each public function builds the inputs for one kernel, and returns a dict from an implementation's
+name to a call of it: mtpref's first, then torch's and, if it is installed, vLLM's.
+"""
 
 from importlib.util import find_spec
 from itertools import accumulate
@@ -17,7 +21,7 @@ BLOCK_SIZE, DRAFTS = 16, 3
 
 
 def attention(kernels, device, dtype, rows, cached, new, group, heads=(32, 8)):
-    m, q, keys, values = attention_inputs(
+    metadata, q, keys, values = attention_inputs(
         [(cached, new)] * rows,
         group,
         heads=heads,
@@ -26,15 +30,15 @@ def attention(kernels, device, dtype, rows, cached, new, group, heads=(32, 8)):
         dtype=dtype,
         device=device,
     )
-    keys, values = keys.nan_to_num(), values.nan_to_num()  # The peers do read masked slots.
-    ours = kernels.plan_attention(m)
-    calls = {"mtpref": lambda: ours(q, keys, values)}
+    keys, values = keys.nan_to_num(), values.nan_to_num()  # The peers read masked slots too.
+    planned_attention = kernels.plan_attention(metadata)
+    calls = {"mtpref": lambda: planned_attention(q, keys, values)}
 
-    # SDPA cannot read pages. It is handed the keys that it needs already gathered, for free.
-    key_index = torch.arange(m.max_seq_len, device=device)
-    mask = _visible(m, key_index, key_index[-new:, None])
+    # SDPA cannot read a paged cache, so its keys are gathered here, outside the timed call.
+    key_index = torch.arange(metadata.max_seq_len, device=device)
+    mask = _visible(metadata, key_index, key_index[-new:, None])
     needed = key_index[mask.any(0)]
-    slots = m.block_table[:, needed // BLOCK_SIZE] * BLOCK_SIZE + needed % BLOCK_SIZE
+    slots = metadata.block_table[:, needed // BLOCK_SIZE] * BLOCK_SIZE + needed % BLOCK_SIZE
     dense = [
         x.transpose(1, 2) for x in (q.view(rows, new, *q.shape[1:]), keys[slots], values[slots])
     ]
@@ -46,24 +50,24 @@ def attention(kernels, device, dtype, rows, cached, new, group, heads=(32, 8)):
             *dense, attn_mask=bias, enable_gqa=True
         ).transpose(1, 2)
     if HAS_VLLM:
-        calls |= _vllm_attention(m, q, _paged(keys), _paged(values))
+        calls |= _vllm_attention(metadata, q, _paged(keys), _paged(values))
     return calls
 
 
-def _vllm_attention(m, q, keys, values):
+def _vllm_attention(metadata, q, keys, values):
     from vllm.v1.attention.ops.triton_unified_attention import unified_attention
 
     out = torch.empty_like(q)
     shared = {
         "out": out,
-        "cu_seqlens_q": m.query_start_loc.int(),
-        "max_seqlen_q": m.max_query_len,
-        "seqused_k": m.seq_lens.int(),
-        "max_seqlen_k": m.max_seq_len,
+        "cu_seqlens_q": metadata.query_start_loc.int(),
+        "max_seqlen_q": metadata.max_query_len,
+        "seqused_k": metadata.seq_lens.int(),
+        "max_seqlen_k": metadata.max_seq_len,
         "softmax_scale": q.shape[-1] ** -0.5,
         "causal": True,
-        "window_size": (m.group.window - 1, 0) if m.group.window else (-1, -1),
-        "block_table": m.block_table.int(),
+        "window_size": (metadata.group.window - 1, 0) if metadata.group.window else (-1, -1),
+        "block_table": metadata.block_table.int(),
         "softcap": 0,
     }
 
@@ -87,7 +91,7 @@ def _paged(cache):
 def write_kv(kernels, device, dtype, tokens):
     k, v = torch.randn(2, tokens, 8, 128, device=device, dtype=dtype)
     slots = torch.randperm(tokens * BLOCK_SIZE, device=device)[:tokens]
-    one = torch.ones((), device=device)
+    scale = torch.ones((), device=device)
 
     def into_own_cache(write):
         cache = k.new_zeros(2, tokens * BLOCK_SIZE, 8, 128)
@@ -99,19 +103,22 @@ def write_kv(kernels, device, dtype, tokens):
         return call
 
     writers = {"mtpref": kernels.write_kv, "torch": TORCH_KERNELS.write_kv}
-    if HAS_VLLM and device == "cuda":  # Its launcher asks the GPU for its generation.
+    if HAS_VLLM and device == "cuda":  # vLLM's launcher queries the GPU's compute capability.
         from vllm.v1.attention.ops.triton_reshape_and_cache_flash import (
             triton_reshape_and_cache_flash,
         )
 
         writers["vLLM Triton"] = lambda k, v, keys, values, slots: triton_reshape_and_cache_flash(
-            k, v, _paged(keys), _paged(values), slots, "auto", one, one
+            k, v, _paged(keys), _paged(values), slots, "auto", scale, scale
         )
     return {name: into_own_cache(write) for name, write in writers.items()}
 
 
 def verification(kernels, device, rows, vocab, greedy):
-    """From logits, as vLLM's starts there. It is handed the token that follows the drafts."""
+    """Verifies drafts starting from logits, because vLLM's rejection sampler starts there.
+
+    vLLM's is given the bonus token, which follows the drafts, outside the timed call.
+    """
     p, q, drafts, _, *noise = verification_inputs(rows, DRAFTS, vocab, device)
     logits, counts = p.log(), torch.full((rows,), DRAFTS, device=device)
 

@@ -1,8 +1,9 @@
-"""Resident memory of one engine as it serves more and more requests. Linux only.
+"""Measures the reference engine's resident memory as it serves more and more requests.
 
-Exits with 1 if the last round ends more than 1% above the first.
+It runs on Linux only. Exits with 1 if memory after the last round is more than 1% above the first.
 """
 
+import argparse
 import os
 import random
 import sys
@@ -15,14 +16,15 @@ from mtpref.models._tiny import tiny_config, write_checkpoint
 ROUNDS, REQUESTS, MIB = 5, 500, 2**20
 
 
-def resident():
+def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_checkpoint(Path(folder), tiny_config("glm4_moe"))
-        before = resident()
+        before = resident_bytes()
         llm = LLM(folder, async_scheduling=True)
         runner = llm._runner
         parts = {
@@ -40,7 +42,7 @@ def main():
         for _ in range(ROUNDS):
             prompts = [rng.choices(range(256), k=rng.randint(1, 40)) for _ in range(REQUESTS)]
             llm.generate(prompts, params)
-            sizes.append(resident())
+            sizes.append(resident_bytes())
             print(f"after {len(sizes) * REQUESTS:5} requests   {sizes[-1] / MIB:6.1f} MiB resident")
     growth = sizes[-1] / sizes[0]
     print(f"last round to first: {growth:.3f}x (target: at most 1.01x)")
