@@ -1,12 +1,15 @@
-"""What a third engine needs to be checked: subclass `Backend`, and name it in an entry point.
+"""The interface for checking an engine that mtpcheck has no built-in support for.
+
+Subclass `Backend`, and register the subclass as an entry point:
 
     [project.entry-points."mtpcheck.backends"]
     my_engine = "my_adapter:MyBackend"      # the name is the engine's import package
 
-The class is imported under the engine's interpreter, where mtpcheck need not be installed.
+mtpcheck imports the class in a worker process that runs the engine's own Python interpreter.
+mtpcheck does not have to be installed for that interpreter.
 
 Later releases only add to this module: fields with defaults, methods that need no override, and
-names for `Backend.supports`. So every record is built by keyword.
+names for `Backend.supports`. The dataclasses are keyword-only so that fields can be added safely.
 """
 
 from abc import ABC, abstractmethod
@@ -21,7 +24,7 @@ __all__ = ["Backend", "Completion", "Options", "Request", "Round", "UnsupportedE
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What the user gave as `--model`, `--device` and `--engine-arg`."""
+    """The values of the user's `--model`, `--device` and `--engine-arg` flags."""
 
     model: str | None = None
     device: str = "cpu"
@@ -30,19 +33,20 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """A request for greedy decoding. The model's own end token does not stop it.
+    """A request for greedy decoding. The engine must ignore the model's EOS token.
 
-    A field after `logprobs` keeps its default unless `Backend.supports` names it.
+    The fields after `logprobs` are optional features. mtpcheck leaves each at its default unless
+    `Backend.supports` names it.
     """
 
     prompt: Sequence[int]
     max_tokens: int
     #: How many of the likeliest tokens to report at each position; None for no logprobs.
     logprobs: int | None = None
-    #: The output ends with the first of these that it has, which is part of it.
+    #: Generation ends at the first stop token or stop sequence, which stays in the output.
     stop_token_ids: Sequence[int] = ()
     stop_sequences: Sequence[Sequence[int]] = ()
-    #: Within the first so many tokens, stop tokens are banned and stop sequences do not count.
+    #: Until the output has this many tokens, stop tokens are banned and stop sequences are ignored.
     min_tokens: int = 0
     repetition_penalty: float = 1.0
     presence_penalty: float = 0.0
@@ -52,40 +56,45 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
-    """One pass of the target. It puts out the accepted drafts and one more token."""
+    """One forward pass of the target model, which yields the accepted drafts and one more token."""
 
+    #: The draft tokens that this pass verified.
     drafts: Sequence[int] = ()
+    #: How many of them it accepted.
     accepted: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Completion:
-    """What the engine gave for one request."""
+    """The engine's output for one request."""
 
     tokens: Sequence[int]
     finish_reason: Literal["stop", "length"]
-    #: For each token, if asked for: its logprob and those of the likeliest tokens, by token.
-    #: They are the model's own, before bias and penalties.
+    #: If the request asked for logprobs, a {token id: logprob} mapping for each output token, with
+    #: that token and the likeliest ones. These are raw logprobs, before logit bias and penalties.
     logprobs: Sequence[Mapping[int, float]] = ()
-    #: Every pass that gave a token, in order. Without speculation it may be left empty.
+    #: Every pass that produced a token, in order. It may be left empty when speculation is off.
     rounds: Sequence[Round] = ()
 
 
 class Backend(ABC):
-    """One engine in one configuration. It does what it is asked, and judges nothing.
+    """An adapter that runs requests on one engine in one configuration.
 
-    An exception from the engine's package is a finding. `UnsupportedError`, or an exception
-    from the backend's own code, makes the check `not-run`.
+    A backend only reports what the engine did; mtpcheck decides whether that is correct. An
+    exception raised in the engine's package is reported as a finding. `UnsupportedError`, or an
+    exception raised in the backend's own code, gives the check the verdict `not-run`.
     """
 
-    #: Prompts are drawn from below this. It must be set once the constructor has run.
+    #: Prompts are made of token ids below this number. It must be set when the constructor returns.
     vocab_size: int
+    #: The version of the engine, which reports show.
     version: str | None = None
-    #: Logprobs of one token from two sound runs differ by less than this. Raise it for 16 bits.
+    #: A token's logprobs in two correct runs differ by less than this. Raise it for 16-bit models.
     tolerance: float = 2e-4
-    #: The optional fields of `Request` that `generate` obeys.
+    #: The names of the optional fields of `Request` that `generate` implements.
     supports: Collection[str] = ()
-    #: Patterns, within the engine's package, for the files whose unreached lines are listed.
+    #: Glob patterns, relative to the engine's package, for the files that implement speculation.
+    #: The report lists the lines of these files that no scenario reached.
     speculative_code: Sequence[str] = ()
 
     @abstractmethod
@@ -94,7 +103,7 @@ class Backend(ABC):
 
     @abstractmethod
     def generate(self, requests: Sequence[Request], drafts: int) -> Sequence[Completion]:
-        """Serve the requests, together if the engine can, with up to `drafts` drafts a round.
+        """Run the requests, batched if possible, with up to `drafts` draft tokens in each round.
 
-        With 0, speculation is off. There is one completion for each request, in their order.
+        `drafts=0` turns speculation off. Return one completion for each request, in the same order.
         """

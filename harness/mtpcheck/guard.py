@@ -1,9 +1,13 @@
-"""A run-time guard on attention metadata, for an engine's own tests.
+"""Detects writes to shared attention metadata at run time, for use in an engine's own tests.
+
+Several attention groups and the drafter often hold the same metadata, or shallow copies that share
+its tensors. A builder that changes the metadata for its own group then corrupts it for the others.
+This block fails, and names the line at fault, if `build` changes `kept` or `common`:
 
     with MetadataGuard(drafter=kept, group=common):
         builder.build(0, common)
 
-It works on any object, dict or tuple that holds torch, Paddle or NumPy arrays.
+The guard works on any object, dict or tuple that holds torch, Paddle or NumPy arrays.
 """
 
 import sys
@@ -20,18 +24,19 @@ _LIBRARIES = ("torch", "paddle", "numpy", "triton", "mtpcheck")
 
 
 class SharedMetadataError(AssertionError):
-    """Metadata changed while someone else held it."""
+    """Raised when metadata was changed while a `MetadataGuard` held it."""
 
 
 class MetadataGuard:
-    """Fails its `with` block if a field of a held object is replaced or written to.
+    """A context manager that fails if a field of a held object is replaced or written to.
 
-    Each keyword names an object that must stay as it is. Sharing that nobody writes to is fine.
-    A write through another view of the same memory is seen too, as is one by a compiled operator.
+    Each keyword argument is an object that must not change; the keyword is its name in the error
+    message. Objects may share memory as long as nothing writes to it. The guard also detects
+    writes through another view of the same memory, and writes by compiled operators.
     """
 
     def __init__(self, **held: object) -> None:
-        self._watch = Watch(_is_users)
+        self._watch = Watch(_is_user_code)
         self._held: dict[str, object] = {}
         self.hold(**held)
 
@@ -53,30 +58,37 @@ class MetadataGuard:
             raise SharedMetadataError("\n".join(lines))
 
     def _describe(self, write: Write) -> str:
-        deed = "wrote in place into" if write.in_place else "replaced"
+        """Say where a write happened, and which other held fields it changed."""
+        verb = "wrote in place into" if write.in_place else "replaced"
         others = [
             f"{name}.{field}".rstrip(".")
             for name, holder in self._held.items()
             for field, cell in snapshot(holder).items()
             if (name, field) != (write.holder, write.field)
-            and self._reaches(write, holder, field, cell)
+            and self._is_changed_by(write, holder, field, cell)
         ]
         also = f", also held as {', '.join(others)}" if others else ""
         field = f"{write.holder}.{write.field}".rstrip(".")
-        return f"{write.filename}:{write.line}: {write.function}() {deed} {field}{also}"
+        return f"{write.filename}:{write.line}: {write.function}() {verb} {field}{also}"
 
-    def _reaches(self, write: Write, holder: object, field: str, cell: Cell) -> bool:
+    def _is_changed_by(self, write: Write, holder: object, field: str, cell: Cell) -> bool:
+        """An in-place write changes every view of the memory; rebinding changes only aliases."""
         if write.in_place:
             return overlap(cell.memory, write.cell.memory)
         return holder is self._held[write.holder] and field == write.field
 
 
 @lru_cache(maxsize=4096)
-def _is_users(filename: str) -> bool:
-    """A write inside an array library or the standard library is its caller's."""
+def _is_user_code(filename: str) -> bool:
+    """Whether a file is the user's own code, and not the standard library or one of `_LIBRARIES`.
+
+    A write inside a library is reported at the user's line that called the library.
+    """
     modules = (sys.modules.get(name) for name in _LIBRARIES)
     folders = [
         str(Path(module.__file__).parent) + "/" for module in modules if module and module.__file__
     ]
-    standard = filename.startswith(sysconfig.get_path("stdlib")) and "site-packages" not in filename
-    return not (standard or filename.startswith(("<frozen", *folders)))
+    in_stdlib = (
+        filename.startswith(sysconfig.get_path("stdlib")) and "site-packages" not in filename
+    )
+    return not (in_stdlib or filename.startswith(("<frozen", *folders)))

@@ -1,4 +1,4 @@
-"""Backends from an entry point: the example in `examples/`, and the ways to get one wrong."""
+"""Third-party backends: the example in `examples/`, and the errors for a backend with a mistake."""
 
 import importlib.util
 import shutil
@@ -52,22 +52,25 @@ class Toy(Backend):
 
 @pytest.fixture
 def checked(tmp_path, capsys):
-    """`mtpcheck run` in this process. The worker does not get its path, and must do without."""
+    """Runs `mtpcheck run` in this process.
+
+    The worker does not inherit this process's `sys.path`, and must find the backend without it.
+    """
 
     def run(*args):
         status = main([*map(str, args), "--out", str(tmp_path / "out")])
-        result, said = load_run(tmp_path / "out/result.json"), capsys.readouterr().out
+        result, stdout = load_run(tmp_path / "out/result.json"), capsys.readouterr().out
         verdicts = {check.check: check.verdict for check in result.checks}
-        return SimpleNamespace(returncode=status, run=result, verdicts=verdicts, stdout=said)
+        return SimpleNamespace(returncode=status, run=result, verdicts=verdicts, stdout=stdout)
 
     return run
 
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
-    """Puts a module and its entry points where the command line finds them, as pip would."""
+    """Returns a function that installs a module and its entry points, as pip would."""
 
-    def put(name, source, entry_points):
+    def install_backend(name, source, entry_points):
         info = tmp_path / "site" / f"{name}-1.dist-info"
         info.mkdir(parents=True)
         (info.parent / f"{name}.py").write_text(source)
@@ -76,12 +79,12 @@ def install(tmp_path, monkeypatch):
         (info / "entry_points.txt").write_text("\n".join(["[mtpcheck.backends]", *lines]))
         monkeypatch.syspath_prepend(info.parent)
 
-    return put
+    return install_backend
 
 
 @pytest.fixture
 def toy(install, tmp_path):
-    """Gives the toy engine's checkout, after an edit to it or to its backend."""
+    """Returns a function that makes a toy checkout, with an edit to the engine or its backend."""
 
     def make(old="", new="", entry_point="toy_backend:Toy"):
         assert old in TOY_ENGINE + TOY_BACKEND
@@ -119,7 +122,7 @@ def test_the_example_catches_rejected_drafts_left_in_the_cache(example, checked,
     assert all("drafts" in finding.subject or finding.path for finding in done.run.errors)
 
 
-def test_a_sound_engine_passes_its_source_checks_and_its_law(toy, checked):
+def test_a_correct_engine_passes_the_source_checks_and_decoding(toy, checked):
     done = checked("run", toy(), "--profile", "quick")
     assert done.verdicts == dict.fromkeys(("calls", "aliasing", "init", "decoding"), "pass"), (
         done.stdout
@@ -151,12 +154,12 @@ def test_a_bug_in_the_engine_is_a_finding(toy, checked, old, new, rule):
         ("accepted in rounds]", "accepted in rounds[:0]]", "rounds do not add up"),
     ],
 )
-def test_a_mistake_in_the_backend_is_no_finding(toy, checked, old, new, cause):
+def test_a_mistake_in_the_backend_gives_no_verdict_and_no_finding(toy, checked, old, new, cause):
     done = checked("run", toy(old, new), *DECODING)
     assert (done.returncode, done.run.findings) == (3, [])
     assert cause in done.run.checks[0].reason
 
 
-def test_an_entry_point_that_leads_nowhere_is_named(toy, capsys):
+def test_an_entry_point_with_a_missing_module_is_a_usage_error(toy, capsys):
     assert main(["run", str(toy(entry_point="absent:Toy"))]) == 2
     assert "the entry point 'toy = absent:Toy'" in capsys.readouterr().err

@@ -1,3 +1,5 @@
+"""`MetadataGuard`, as an engine's own tests use it."""
+
 import subprocess
 import sys
 from copy import copy
@@ -24,39 +26,49 @@ def buffer(request):
     return request.param(6)
 
 
-def failure(action, **held):
+def error_message(action, **held):
+    """Runs an action under a guard, which must fail, and returns the guard's message."""
     with pytest.raises(SharedMetadataError) as caught, MetadataGuard(**held):
         action()
     return str(caught.value)
 
 
-def test_a_write_in_place_gets_through_a_shallow_copy(buffer):
+def test_an_in_place_write_is_reported_for_a_shallow_copy_too(buffer):
     common = Common(buffer)
 
     def build():
         common.seq_lens[:] += 4
 
-    message = failure(build, drafter=copy(common), group=common)
+    message = error_message(build, drafter=copy(common), group=common)
     line = build.__code__.co_firstlineno + 1
     assert f"{__file__}:{line}: build() wrote in place into drafter.seq_lens" in message
     assert "also held as group.seq_lens" in message
 
 
-def test_a_rebound_field_reaches_an_alias_and_not_a_copy(buffer):
+def test_rebinding_a_field_does_not_affect_a_shallow_copy(buffer):
     common = Common(buffer)
     with MetadataGuard(drafter=copy(common)):
         common.max_seq_len = 7
-    message = failure(lambda: setattr(common, "max_seq_len", 9), drafter=common, group=common)
+
+
+def test_rebinding_a_field_is_reported_for_every_alias(buffer):
+    common = Common(buffer)
+    message = error_message(lambda: setattr(common, "max_seq_len", 9), drafter=common, group=common)
     assert "replaced drafter.max_seq_len, also held as group.max_seq_len" in message
 
 
-def test_only_overlapping_storage_counts(buffer):
+def test_a_write_outside_the_held_view_is_allowed(buffer):
     with MetadataGuard(first=Common(buffer[:3])):
         buffer[3:] = 0
-    assert "first.seq_lens" in failure(lambda: buffer.__setitem__(2, 9), first=Common(buffer[:3]))
 
 
-def test_a_persistent_buffer_that_is_reused_while_held(buffer, metadata_guard):
+def test_a_write_inside_the_held_view_is_reported(buffer):
+    assert "first.seq_lens" in error_message(
+        lambda: buffer.__setitem__(2, 9), first=Common(buffer[:3])
+    )
+
+
+def test_reusing_a_persistent_buffer_while_it_is_held_is_reported(buffer, metadata_guard):
     def build(value):
         buffer[:2] = value
         return {"table": buffer[:2]}
@@ -70,10 +82,16 @@ def test_a_persistent_buffer_that_is_reused_while_held(buffer, metadata_guard):
         build_two_groups()
 
 
-def test_reading_and_filling_a_cache_are_fine(buffer):
-    common, tracer = Common(buffer), sys.gettrace()
+def test_reading_a_field_and_filling_a_private_cache_are_allowed(buffer):
+    common = Common(buffer)
     with MetadataGuard(drafter=common):
         common._cache = common.seq_lens + 1
+
+
+def test_the_previous_trace_function_is_restored(buffer):
+    tracer = sys.gettrace()
+    with MetadataGuard(drafter=Common(buffer)):
+        buffer.sum()
     assert sys.gettrace() is tracer
 
 
@@ -88,7 +106,7 @@ def test_another_exception_is_not_masked(buffer):
 
 
 @pytest.mark.engine
-def test_paddle_tensors(fastdeploy_python):
+def test_a_write_into_a_paddle_tensor_is_reported(fastdeploy_python):
     script = (
         "import paddle\n"
         "from mtpcheck.guard import MetadataGuard\n"
@@ -103,9 +121,13 @@ def test_paddle_tensors(fastdeploy_python):
     )
 
 
-def test_a_nan_that_stays_is_no_write():
+def test_an_unchanged_nan_is_not_a_write():
     held = {"lengths": np.arange(3), "scale": float("nan")}
     with MetadataGuard(group=held):
         held["lengths"].sum()
+
+
+def test_replacing_a_nan_is_reported():
+    held = {"lengths": np.arange(3), "scale": float("nan")}
     with pytest.raises(SharedMetadataError, match="scale"), MetadataGuard(group=held):
         held["scale"] = 1.0
