@@ -9,7 +9,7 @@ import pytest
 from mtpcheck._internal.commands.replay import outcome, scenario_of
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
-from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.replay import EngineChoice, load_replay
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.plans.registry import plan_law
@@ -135,7 +135,7 @@ def test_an_old_bug_put_back_and_a_mistake_in_acceptance(
     run = scan([root / "fastdeploy" / PROPOSER], ["calls"], root=root)
     assert 263 in {finding.line for finding in run.errors}
     run.findings.append(put_back)
-    (bug,) = [finding for finding in as_bugs(run).findings if finding.line == 263]
+    (bug,) = [finding for finding in merge_confirmed(run).findings if finding.line == 263]
     assert (bug.check, bug.notes[-1].label) == ("calls", "confirmed")
 
 

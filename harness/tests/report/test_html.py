@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from mtpcheck._internal.commands.report import merge_results
-from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run
 from mtpcheck._internal.results.pictures import Divergence, Picture, Stream
 from mtpcheck._internal.results.replay import load_replay
@@ -214,7 +214,9 @@ def test_the_acceptance_bars_are_proportional_to_the_accepted_drafts(charted):
 
 def test_the_trends_view_has_the_errors_of_each_night(charted):
     charted.page.get_by_role("link", name="Trends").click()
-    errors = ", ".join(str(len(as_bugs(run).errors)) for run in (*charted.earlier, charted.latest))
+    errors = ", ".join(
+        str(len(merge_confirmed(run).errors)) for run in (*charted.earlier, charted.latest)
+    )
     expect(charted.page.get_by_role("img", name=f"errors: {errors}.")).to_be_visible()
 
 

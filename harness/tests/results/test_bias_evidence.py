@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest, threshold
+from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
 from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.sampling import MOST_SAMPLING_CASES
-from mtpcheck._internal.search.profiles import DRAWN_EXAMPLES
 from mtpcheck._internal.search.plans.sampling import planned_sampling
+from mtpcheck._internal.search.profiles import DRAWN_EXAMPLES
 
 STATED = np.array([0.1, 0.15, 0.25, 0.3, 0.2])
 DRAWS, ALPHA = 2000, 0.05
@@ -16,7 +16,9 @@ def simulate(actual, runs=200):
     """The evidence from each of many samples that are drawn from `actual`, and not `STATED`."""
     random, probs = np.random.default_rng(0), np.tile(STATED, (DRAWS, 1))
     groups = np.ones((DRAWS, 1), dtype=bool)
-    return [strongest(probs, random.choice(5, DRAWS, p=actual), groups) for _ in range(runs)]
+    return [
+        strongest_evidence(probs, random.choice(5, DRAWS, p=actual), groups) for _ in range(runs)
+    ]
 
 
 def alarm_rate(actual):
@@ -36,5 +38,7 @@ def test_the_smallest_bias_is_detected_about_95_percent_of_the_time():
 
 
 def test_the_sampling_law_runs_no_more_scenarios_than_alpha_is_divided_among():
-    most = len(planned_sampling(SamplingCapabilities(), 3, 0)) + max(DRAWN_EXAMPLES["sampling"].values())
+    most = len(planned_sampling(SamplingCapabilities(), 3, 0)) + max(
+        DRAWN_EXAMPLES["sampling"].values()
+    )
     assert most <= MOST_SAMPLING_CASES

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import Finding, Note, Run
 
 CALL = Finding("calls", "missing-argument", "warning", "f() needs 'x'", "b.py", 3, subject="f")
@@ -11,11 +11,11 @@ CRASH = replace(CALL, check="decoding", rule="crash", severity="error", subject=
 
 def test_a_crash_on_its_line_turns_an_unsure_warning_into_a_confirmed_error():
     unsure = replace(CALL, notes=(Note("unsure", "that class may never be the receiver here"),))
-    (bug,) = as_bugs(Run(findings=[unsure, CRASH])).findings
+    (bug,) = merge_confirmed(Run(findings=[unsure, CRASH])).findings
     assert (bug.check, bug.severity) == ("calls", "error")
     assert [note.label for note in bug.notes] == ["confirmed"]
 
 
 def test_a_call_in_the_baseline_is_not_merged_with_a_new_crash():
     both = [replace(CALL, notes=(Note("known", "reported"),)), CRASH]
-    assert as_bugs(Run(findings=both)).findings == both
+    assert merge_confirmed(Run(findings=both)).findings == both

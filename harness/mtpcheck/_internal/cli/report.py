@@ -36,6 +36,6 @@ def register(commands: Commands) -> None:
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck._internal.commands.report import merge_results
 
-    page, board = merge_results(args.results, args.out, args.earlier)
-    print(f"{board.headline}\nReport: {page}")
-    return board.status
+    page, dashboard = merge_results(args.results, args.out, args.earlier)
+    print(f"{dashboard.headline}\nReport: {page}")
+    return dashboard.status

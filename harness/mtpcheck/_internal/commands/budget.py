@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 #: The reason given for a check that the budget cut short.
-SPENT = "the time budget ran out"
+OUT_OF_TIME = "the time budget ran out"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from hypothesis.database import ExampleDatabase
 
-from mtpcheck._internal.commands.budget import SPENT, Budget
+from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
 from mtpcheck._internal.commands.compare import compares_with_reference, reference_for, with_replays
 from mtpcheck._internal.commands.engine_info import describe
 from mtpcheck._internal.commands.run_folder import RunFolder
@@ -29,7 +29,12 @@ from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT, WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.text import count
-from mtpcheck._internal.results.baseline import Entry, apply_baseline, load_baseline, save_baseline
+from mtpcheck._internal.results.baseline import (
+    BaselineEntry,
+    apply_baseline,
+    load_baseline,
+    save_baseline,
+)
 from mtpcheck._internal.results.model import (
     SOURCE_CHECKS,
     CheckResult,
@@ -111,7 +116,7 @@ def laws_for(checks: Sequence[str]) -> list[str]:
     return [law for law in dict.fromkeys(laws) if law not in SOURCE_CHECKS]
 
 
-def with_known(run: Run, known: Sequence[Entry]) -> Run:
+def with_known(run: Run, known: Sequence[BaselineEntry]) -> Run:
     """Return the run with the known findings turned into warnings."""
     run = apply_baseline(run, known)
     # A known failure may have kept a law from covering all that a pass needs. It has a reason then.
@@ -216,12 +221,12 @@ class _Runner:
             raise CancelledError
         self._progress.tick()
         if not self._plan.budget.left:
-            raise RefusedError(SPENT)
+            raise RefusedError(OUT_OF_TIME)
 
     def _scan(self, checks: list[str]) -> None:
         engine = self._engine
         if engine.url or not self._plan.budget.left:
-            reason = "a server shows no source" if engine.url else SPENT
+            reason = "a server shows no source" if engine.url else OUT_OF_TIME
             for check in checks:
                 self._record(CheckResult(check, "not-run", reason), [])
             return

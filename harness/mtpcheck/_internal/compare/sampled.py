@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtpcheck._internal.compare.side import TOP, Answer
-from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest, threshold
+from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
 from mtpcheck._internal.results.model import Finding, Note
 
 #: For each side. Over both, that is one false alarm in 1,000 comparisons at most.
@@ -37,7 +37,7 @@ def judge_samples(side: str, answers: Sequence[Answer], lossy: str | None) -> Sa
         return Sampled(Note("sampled", f"{side}: not tested, as it gave no {TOP} top logprobs"))
     probs = np.array(rows) / np.sum(rows, axis=1, keepdims=True)
     groups = np.stack([np.ones(len(rows), dtype=bool), np.array(later)], axis=1)
-    evidence = strongest(probs, np.array(ranks), groups)
+    evidence = strongest_evidence(probs, np.array(ranks), groups)
     seen = smallest_bias(len(rows), evidence.tests, _ALPHA)
     text = f"{side}: {len(rows):,} tokens; a bias of {seen:.2f} shows 95% of the time"
     note = Note("sampled", f"{text}; false alarms at most 1 in {round(0.5 / _ALPHA):,} comparisons")

@@ -84,11 +84,11 @@ class Checks:
         if self._from_xdist or not self._results:
             return
         try:
-            page, board = merge_results(self._results, self._out)
+            page, dashboard = merge_results(self._results, self._out)
         except UsageError as error:
             self._summary = f"no report: {error}"
         else:
-            warnings = sum(f.severity == "warning" for run in board.runs for f in run.findings)
+            warnings = sum(f.severity == "warning" for run in dashboard.runs for f in run.findings)
             self._summary = f"{count(warnings, 'warning')}; " * bool(warnings) + f"report: {page}"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

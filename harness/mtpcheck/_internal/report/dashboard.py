@@ -17,7 +17,7 @@ from urllib.parse import quote
 from mtpcheck._internal.report.terminal import verdict_line
 from mtpcheck._internal.results.baseline import STALE_LABEL
 from mtpcheck._internal.results.changes import Changes, changes_by_run, finding_key
-from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, Finding, Note, Run
 from mtpcheck._internal.results.shards import (
     group_shards,
@@ -115,7 +115,7 @@ class Dashboard:
     @property
     def headline(self) -> str:
         interrupted = any(run.interrupted for run in self.runs)
-        return verdict_line(130 if interrupted else self.status, [*map(as_bugs, self.runs)])
+        return verdict_line(130 if interrupted else self.status, [*map(merge_confirmed, self.runs)])
 
     @property
     def checks(self) -> list[str]:
@@ -173,7 +173,7 @@ def _list_findings(index: int, column: Column) -> list[ListedFinding]:
     }
     listed = []
     for status, findings in by_status.items():
-        bugs = as_bugs(Run(findings=findings)).findings
+        bugs = merge_confirmed(Run(findings=findings)).findings
         merged_checks: dict[object, list[str]] = {}
         for merged in set(findings) - set(bugs):
             location = (merged.path, merged.line, merged.severity)

@@ -9,7 +9,7 @@ from typing import Any
 from mtpcheck._internal.report.dashboard import Column, Dashboard, ListedFinding
 from mtpcheck._internal.report.text import printable
 from mtpcheck._internal.results.changes import Changes, finding_key
-from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import Run
 
 
@@ -65,7 +65,7 @@ def _engine_data(column: Column) -> dict[str, Any]:
 
 def _night_data(run: Run, changes: Changes) -> dict[str, Any]:
     """One point of the trend charts."""
-    bugs = as_bugs(run)
+    bugs = merge_confirmed(run)
     bug_keys = {finding_key(finding) for finding in bugs.findings}
     return {
         "started": run.started,
@@ -74,7 +74,7 @@ def _night_data(run: Run, changes: Changes) -> dict[str, Any]:
         "errors": len(bugs.errors),
         "warnings": len(bugs.findings) - len(bugs.errors),
         "new": sum(finding_key(finding) in bug_keys for finding in changes.new),
-        "fixed": len(as_bugs(Run(findings=changes.fixed)).findings),
+        "fixed": len(merge_confirmed(Run(findings=changes.fixed)).findings),
         "measurements": run.measurements,
     }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mtpcheck._internal.report.text import count, finding_text, note_lines, printable
 from mtpcheck._internal.results.baseline import STALE_LABEL
-from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import (
     CheckResult,
     EngineInfo,
@@ -58,7 +58,7 @@ def engine_lines(engine: EngineInfo) -> list[str]:
 
 def render_terminal(run: Run, folder: Path) -> str:
     """Render a run whose result and replay files are in `folder`."""
-    run = as_bugs(run)
+    run = merge_confirmed(run)
     # Errors come last, so that they are what stays on the screen.
     findings = sorted(run.findings, key=lambda finding: finding.severity == "error")
     blocks = [finding_text(finding, replay_command(finding, folder)) for finding in findings]

@@ -22,7 +22,7 @@ STALE_LABEL = "no longer occurs"
 
 
 @dataclass(frozen=True)
-class Entry:
+class BaselineEntry:
     """One known finding. It has no line number, so it still matches after nearby code is edited."""
 
     check: str
@@ -42,10 +42,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class _BaselineFile:
-    known: tuple[Entry, ...]
+    known: tuple[BaselineEntry, ...]
 
 
-def load_baseline(path: Path) -> tuple[Entry, ...]:
+def load_baseline(path: Path) -> tuple[BaselineEntry, ...]:
     """Read a baseline. Raises UsageError if it is missing, truncated or of a newer format."""
     return read_record(_BaselineFile, path, "baseline", SCHEMA).known
 
@@ -60,7 +60,9 @@ def save_baseline(path: Path, run: Run, covered: Sequence[str] | None = None) ->
     entries = [entry for entry in previous if not _was_looked_for(entry, run, covered)]
     for finding in run.findings:
         listed = next((entry for entry in previous if entry.matches(finding)), None)
-        entries.append(listed or Entry(finding.check, finding.rule, finding.subject, finding.path))
+        entries.append(
+            listed or BaselineEntry(finding.check, finding.rule, finding.subject, finding.path)
+        )
     entries = sorted(set(entries), key=lambda e: (e.path or "", e.check, e.rule, e.subject))
     document = {"schema": SCHEMA, "known": [asdict(entry) for entry in entries]}
     try:
@@ -70,13 +72,15 @@ def save_baseline(path: Path, run: Run, covered: Sequence[str] | None = None) ->
     return len(entries)
 
 
-def apply_baseline(run: Run, entries: Sequence[Entry], covered: Sequence[str] | None = None) -> Run:
+def apply_baseline(
+    run: Run, entries: Sequence[BaselineEntry], covered: Sequence[str] | None = None
+) -> Run:
     """Return the run with each listed finding downgraded to a warning with a "known" note.
 
     Each stale entry becomes a note on its check. If the run looked at only some of the files,
     `covered` names them, so that entries in the other files do not count as stale.
     """
-    by_subject: dict[str, list[Entry]] = {}
+    by_subject: dict[str, list[BaselineEntry]] = {}
     for entry in entries:
         by_subject.setdefault(entry.subject, []).append(entry)
     findings, matched = [], set()
@@ -124,11 +128,11 @@ def without_stale_notes(run: Run) -> Run:
     return replace(run, checks=checks)
 
 
-def _stale_note(entry: Entry) -> Note:
+def _stale_note(entry: BaselineEntry) -> Note:
     return Note(STALE_LABEL, f"{entry.rule}: {entry.subject}", entry.path)
 
 
-def _was_looked_for(entry: Entry, run: Run, covered: Sequence[str] | None) -> bool:
+def _was_looked_for(entry: BaselineEntry, run: Run, covered: Sequence[str] | None) -> bool:
     """Whether the run would have reported the entry's finding, had the bug still been there."""
     has_verdict = any(
         check.check == entry.check and check.verdict in ("pass", "fail") for check in run.checks

@@ -38,7 +38,7 @@ class Evidence:
     expected: float  # the share that should be
 
 
-def strongest(probs: NDArray[Any], tokens: NDArray[Any], groups: NDArray[Any]) -> Evidence:
+def strongest_evidence(probs: NDArray[Any], tokens: NDArray[Any], groups: NDArray[Any]) -> Evidence:
     """Test every set of tokens in every group of draws, and return the strongest evidence of bias.
 
     `probs` [draws, vocabulary] has each draw's correct distribution, and `tokens` [draws] what was

@@ -27,7 +27,7 @@ class _CrashKey(NamedTuple):
     exception: str
 
 
-def as_bugs(run: Run) -> Run:
+def merge_confirmed(run: Run) -> Run:
     """Return the run with one finding for each bug. The stored result keeps every check's own.
 
     A crash that several checks hit is kept once, and not at all if it confirms a failing call.

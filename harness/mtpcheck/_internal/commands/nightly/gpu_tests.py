@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from mtpcheck._internal.commands.budget import SPENT, Budget
+from mtpcheck._internal.commands.budget import Budget
 from mtpcheck._internal.install.worker_process import watchdog
 from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict

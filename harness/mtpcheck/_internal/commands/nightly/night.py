@@ -24,9 +24,9 @@ from mtpcheck._internal.install.engines import Engine, find_engine, installed_en
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import check_line, headline, replay_command
 from mtpcheck._internal.report.text import count, finding_text, printable
-from mtpcheck._internal.results.baseline import Entry, without_stale_notes
+from mtpcheck._internal.results.baseline import BaselineEntry, without_stale_notes
 from mtpcheck._internal.results.changes import changes_since, finding_key
-from mtpcheck._internal.results.confirmed import as_bugs
+from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.history import History, Night
 from mtpcheck._internal.results.model import CheckResult, EngineInfo, Run
 from mtpcheck._internal.results.replay import EngineChoice
@@ -156,7 +156,7 @@ class _NightlyJob:
             for old in changes.known:
                 if old.severity == "error":
                     reason = f"since {changes.first_seen.get(finding_key(old))}"
-                    known.append(Entry(old.check, old.rule, old.subject, old.path, reason))
+                    known.append(BaselineEntry(old.check, old.rule, old.subject, old.path, reason))
             run = with_known(run, known)
         part.save(run)
 
@@ -178,7 +178,7 @@ class _NightlyJob:
             run = part.run
             changes = changes_since(run, self._earlier_runs(run))
             new, known, fixed = (
-                as_bugs(Run(findings=findings)).findings
+                merge_confirmed(Run(findings=findings)).findings
                 for findings in (changes.new, changes.known, changes.fixed)
             )
             errors = [finding for finding in new if finding.severity == "error"]

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest, threshold
+from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
 from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.outputs import NO_TOKEN
@@ -105,7 +105,7 @@ class SamplingLaw(Law):
         groups = {"of all tokens": np.ones(len(tokens), dtype=bool)}
         groups |= {f"at place {n} of a round": places == n for n in range(rounds.shape[2])}
         groups |= {f"after token {token}": previous == token for token in range(VOCAB_SIZE)}
-        evidence = strongest(probs, tokens, np.stack(list(groups.values()), axis=1))
+        evidence = strongest_evidence(probs, tokens, np.stack(list(groups.values()), axis=1))
         if evidence.log_ratio >= threshold(evidence.tests, alpha):
             message = (
                 f"Under {under}, 'token_ids' does not have the target's distribution: "
