@@ -25,6 +25,9 @@ _WORKER_SCRIPT = Path(__file__).parents[1] / "worker" / "main.py"
 _OUTPUT_LINES_KEPT = 40
 _POLL_SECONDS = 0.5
 _FORK_SECONDS = 60.0
+#: By default glibc returns large blocks to the system at once, and each temporary array of a step
+#: then pays for fresh pages. With these, it keeps up to 256 MiB in blocks of up to 32 MiB.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 # `read` returns when the main process ends, even if that process is killed outright.
 _WATCHDOG = 'read -r line; kill -s KILL -- "-$1"; [ -z "$2" ] || rm -rf -- "$2"'
 
@@ -188,6 +191,7 @@ class SpawnedWorker(WorkerProcess):
         env |= {"TMPDIR": self.scratch.name, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
         if tiny_model:
             env.setdefault("OMP_NUM_THREADS", "1")  # More threads only slow a tiny model down.
+        env = _KEEP_FREED_MEMORY | env
         log.parent.mkdir(parents=True, exist_ok=True)
         log.touch()
         self._child = subprocess.Popen(

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from mtpcheck._internal.commands.budget import Budget
+from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
 from mtpcheck._internal.install.worker_process import watchdog
 from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
@@ -54,7 +54,7 @@ def run_tests(
     reason = None
     tail = log.read_text(errors="replace").strip().splitlines()[-_LOG_TAIL_LINES:]
     if status is None:
-        reason = f"{SPENT} after {count(num_run, 'test')}"
+        reason = f"{OUT_OF_TIME} after {count(num_run, 'test')}"
     elif status < 0:
         message = f"pytest was killed by signal {-status} ({signal.strsignal(-status)})."
         died = Finding(CHECK, "died", "error", message, subject="pytest", traceback="\n".join(tail))

@@ -184,7 +184,10 @@ class _NightlyJob:
             errors = [finding for finding in new if finding.severity == "error"]
             blocks += [f"new {finding_text(f, replay_command(f, part.path))}" for f in errors]
             tally = f"{len(new)} new, {len(known)} known, {len(fixed)} fixed."
-            lines = [f"{name}: {headline(as_bugs(run))} {tally}", *map(check_line, run.checks)]
+            lines = [
+                f"{name}: {headline(merge_confirmed(run))} {tally}",
+                *map(check_line, run.checks),
+            ]
             summaries.append(printable("\n  ".join(lines)))
         about = (
             f"{self._machine}; seed {self._plan.seed}; {count(len(self._earlier), 'earlier night')}"

@@ -1,6 +1,7 @@
 """FastDeploy, from a checkout or an installed package."""
 
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 from mtpcheck._internal.scenarios.batch import CAPACITY
@@ -39,6 +40,12 @@ class FastDeployBackend(Backend):
             "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
             "the networks: not made in batch, and tables of logits in metadata and sampling",
         )
+
+    def preload(self, law: str) -> None:
+        import_module(f"{__package__}.{law}")
+        import_module("fastdeploy.worker.worker_process")
+        for operator in self._host.operators:
+            operator.read_source()
 
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.batch import FastDeployBatch

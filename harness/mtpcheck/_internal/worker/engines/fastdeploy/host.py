@@ -7,13 +7,17 @@ import importlib.util
 import os
 import sys
 import types
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 from unittest import mock
 
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.trace import TRACE
+
+if TYPE_CHECKING:
+    from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import Operator
 
 _EVERYWHERE = (
     "the API server, its tokenizer and its queues: requests go straight to the scheduler",
@@ -37,6 +41,8 @@ class Host:
     module: Any
     on_gpu: bool
     stand_ins: tuple[str, ...]
+    #: The stand-ins that have replaced compiled operators.
+    operators: Sequence["Operator"]
 
 
 def import_on_host(scratch: Path) -> Host:
@@ -46,9 +52,10 @@ def import_on_host(scratch: Path) -> Host:
     _stand_in_for_device()
     missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
     sys.meta_path.insert(0, _CompiledModules((_OPERATORS, *missing)))
-    names = _replace_operators(fastdeploy, everything=True)
+    replaced = _replace_operators(fastdeploy, everything=True)
+    names = ", ".join(sorted(operator.__name__ for operator in replaced))
     compiled = f"compiled operators, as NumPy functions (any other refuses to run): {names}"
-    return Host(fastdeploy, False, (*_EVERYWHERE, *_ON_HOST, compiled))
+    return Host(fastdeploy, False, (*_EVERYWHERE, *_ON_HOST, compiled), replaced)
 
 
 def import_on_gpu(scratch: Path) -> Host:
@@ -61,8 +68,7 @@ def import_on_gpu(scratch: Path) -> Host:
     fastdeploy = _import_quietly(scratch)
     if not hasattr(importlib.import_module(_OPERATORS), "draft_model_update"):
         raise UnsupportedError("--device gpu needs a FastDeploy whose operators are compiled")
-    _replace_operators(fastdeploy, everything=False)
-    return Host(fastdeploy, True, _EVERYWHERE)
+    return Host(fastdeploy, True, _EVERYWHERE, _replace_operators(fastdeploy, everything=False))
 
 
 def _import_quietly(scratch: Path) -> Any:
@@ -80,14 +86,14 @@ def _import_quietly(scratch: Path) -> Any:
     return fastdeploy
 
 
-def _replace_operators(fastdeploy: Any, everything: bool) -> str:
+def _replace_operators(fastdeploy: Any, everything: bool) -> list["Operator"]:
     from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import operators
     from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
 
     kernels = Kernels(Path(fastdeploy.__path__[0]))
     chosen = {o.__name__: o for o in operators(kernels, TRACE.doubts) if everything or o.transport}
     vars(importlib.import_module(_OPERATORS)).update(chosen)
-    return ", ".join(sorted(chosen))
+    return list(chosen.values())
 
 
 def _stand_in_for_processes() -> None:

@@ -1,6 +1,8 @@
 """vLLM, from a wheel or a checkout."""
 
+from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
@@ -30,6 +32,13 @@ _SPECULATIVE_CODE = {
         "v1/worker/gpu/states.py",
     ),
 }
+#: What vLLM imports only when it makes a model, and only when it starts a whole engine.
+_MODEL_MODULES = ("vllm.compilation.backends",)
+_ENGINE_MODULES = (
+    "vllm.v1.engine.llm_engine",
+    "vllm.v1.executor.uniproc_executor",
+    "vllm.renderers.hf",
+)
 
 
 class VllmBackend(Backend):
@@ -54,6 +63,17 @@ class VllmBackend(Backend):
             [runners.MODULES[self._generates], *others]
         )
         self.speculative_code = [p for name in self._runners for p in _SPECULATIVE_CODE[name]]
+
+    def preload(self, law: str) -> None:
+        needs_whole_engine = law in ("decoding", "sampling")
+        for module in (f"{__package__}.{law}", f"{__package__}.worker"):
+            import_module(module)
+        for runner in [self._generates] if needs_whole_engine else self._runners:
+            runners.runner_class(runner)
+        for module in (*_MODEL_MODULES, *(_ENGINE_MODULES if needs_whole_engine else ())):
+            with suppress(ImportError):  # Another release may not have it.
+                import_module(module)
+        Engines(self._options, self._generates).import_models()
 
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.vllm.batch import batch_driver

@@ -74,6 +74,12 @@ class Engines:
             said = " ".join(str(error).split())[:400]
             raise UnsupportedError(f"vLLM does not take these arguments: {said}") from error
 
+    def import_models(self) -> None:
+        """Import the classes of the target and of the drafter, without making either."""
+        config = self.config(1)
+        for model in (config.model_config, config.speculative_config.draft_model_config):
+            model.registry.resolve_model_cls(model.architectures, model_config=model)
+
     def start(self, config: Any) -> Any:
         from vllm.v1.engine.llm_engine import LLMEngine
         from vllm.v1.executor.uniproc_executor import UniProcExecutor

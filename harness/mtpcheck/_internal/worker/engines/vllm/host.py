@@ -1,6 +1,7 @@
 """Imports vLLM: kept to this machine, and on a CPU with a platform that stands in for the GPU."""
 
 import importlib
+import importlib.metadata
 import os
 import re
 import socket
@@ -8,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,8 @@ def _on_loopback_only(resolve: Callable[..., Any], host: Any, *args: Any, **kwar
 def _import(scratch: Path) -> Any:
     os.environ.update(_PRIVATE, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    # Every start of an engine would read the metadata of all installed packages again.
+    importlib.metadata.entry_points = cache(importlib.metadata.entry_points)  # type: ignore[assignment]
     socket.getaddrinfo = partial(_on_loopback_only, socket.getaddrinfo)
     return importlib.import_module("vllm")
 

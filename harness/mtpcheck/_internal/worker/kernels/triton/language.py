@@ -3,7 +3,7 @@
 import builtins
 import operator
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cache, reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -55,26 +55,31 @@ def junction(is_and: bool, *parts: Callable[[], Any]) -> Any:
 
 def _range(start: Any, end: Any = None, step: Any = 1, *tuning: Any, **hints: Any) -> Iterator[Any]:
     start, end = (0, start) if end is None else (start, end)
+    if type(start) is type(end) is type(step) is int and 0 <= start <= end < 2**31 and step > 0:
+        yield from map(assigned, range(start, end, step))  # the usual case, quickly
+        return
     first = Block(operands(assigned(start), assigned(end))[0])
     span, stride = aligned(array_of(end).astype(np.int64) - first.data, array_of(step))
-    for request_step in range(Block(np.maximum(-(-span // stride), 0))):
-        yield first + request_step * step
+    for number in range(Block(np.maximum(-(-span // stride), 0))):
+        yield first + number * step
 
 
-def _lanes(size: int) -> Array:
-    if size <= 2 * running.lanes:
-        return np.arange(size, dtype=np.int32)
-    lanes = np.arange(running.lanes + 2, dtype=np.int32)
-    lanes[-1] = size - 1
-    return lanes
+@cache
+def _lanes(start: int, end: int, computed: int) -> Array:
+    """Return the numbers of a block's lanes, as [1, lanes]. A wide block is narrowed."""
+    if end - start <= 2 * computed:
+        return np.arange(start, end, dtype=np.int32)[None]
+    return np.array([[*range(start, start + computed + 1), end - 1]], np.int32)
 
 
 def _arange(start: int, end: int) -> Block:
-    return Block(_lanes(int(end) - int(start))[None] + np.int32(int(start)))
+    return Block(_lanes(int(start), int(end), running.lanes))
 
 
 def _full(shape: Any, value: Any, dtype: Any) -> Block:
-    sizes = [len(_lanes(int(shape[0])))] if len(shape) == 1 else [int(size) for size in shape]
+    sizes = [int(size) for size in shape]
+    if len(sizes) == 1:
+        sizes = [_lanes(0, sizes[0], running.lanes).size]
     data = value.data if type(value) is Block else np.array([value])
     ones, data = aligned(np.ones((1, *sizes), bool), data.astype(numpy_type(dtype)))
     return Block(np.where(ones, data, data))

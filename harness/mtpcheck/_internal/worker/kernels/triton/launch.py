@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -43,9 +43,8 @@ class Kernel:
             name: constant(value) if name in self._constants else _argument(value)
             for name, value in given.items()
         }
-        ids = np.indices(running.grid, np.int32).reshape(3, -1)
         with np.errstate(all="ignore"):
-            self._run(values, ids)
+            self._run(values, _program_ids(running.grid))
 
     def _run(self, values: Mapping[str, Any], every: Array) -> None:
         body = rewritten(self._function)
@@ -68,7 +67,14 @@ class Kernel:
                 waiting.append(running.ids)
 
 
+@lru_cache(maxsize=1024)
+def _program_ids(grid: tuple[int, ...]) -> Array:
+    return np.indices(grid, np.int32).reshape(3, -1)
+
+
 def _argument(value: Any) -> Any:
+    if type(value) is int:
+        return assigned(value)
     if hasattr(value, "data_ptr"):
         return pointer_into(value)
     if isinstance(value, tuple):

@@ -18,9 +18,11 @@ from mtpcheck._internal.worker.kernels.triton.values import (
     from_bfloat16,
     is_narrowed,
     numpy_type,
+    same_tail,
     to_bfloat16,
 )
 
+_INT64 = np.dtype(np.int64)
 _UNKNOWN_SIZE = 2**32  # of what lies behind an address that a kernel has read from a table
 
 
@@ -44,7 +46,9 @@ class Pointer:
         index, step = self.index, array_of(offset)
         if index.ndim != step.ndim:
             index, step = aligned(index, step)
-        return Pointer(self.memory, self.element, index + step.astype(np.int64, copy=False))
+        if step.dtype is not _INT64:
+            step = step.astype(_INT64)
+        return Pointer(self.memory, self.element, index + step)
 
     __radd__ = __add__
 
@@ -69,11 +73,16 @@ def _types(dtype: Any) -> tuple[np.dtype[Any], Any]:
     return np.dtype(name), TRITON_TYPES[np.dtype(name)]
 
 
+@lru_cache(maxsize=1024)
+def _index_of(offset: int) -> Array:
+    return np.array([offset])
+
+
 def pointer_into(tensor: Any) -> Pointer:
     storage, (stored, element) = tensor.untyped_storage(), _types(tensor.dtype)
     size = storage.nbytes()
     memory = _view(storage.data_ptr(), size, stored) if size else np.zeros(0, stored)
-    return Pointer(memory, element, np.array([tensor.storage_offset()]))
+    return Pointer(memory, element, _index_of(tensor.storage_offset()))
 
 
 def pointer_at(address: int, element: Any) -> Pointer:
@@ -89,14 +98,26 @@ def _active(pointer: Pointer, mask: Any) -> tuple[Array, Array | None]:
     index, on = pointer.index, array_of(mask)
     if index.ndim != on.ndim:
         index, on = aligned(index, on)
-    if (is_narrowed(index) or is_narrowed(on)) and on[:, -2:].any():
+    if (is_narrowed(index) or is_narrowed(on)) and np.count_nonzero(on[:, -2:]):
         raise TooNarrow
     return index, on
 
 
+def _check_left_out_loads(index: Array, on: Array | None) -> None:
+    """The lanes that a narrowed block leaves out must load nothing, or all load the same place."""
+    if on is None or np.count_nonzero(on[:, -2:]):
+        same_tail(index)
+        if on is not None:
+            same_tail(on)
+
+
 def load(pointer: Pointer, mask: Any = None, other: Any = None, **hints: Any) -> Block:
     """A load past a tensor's memory gives some value, as it does on a GPU."""
-    index, on = _active(pointer, mask)
+    index, on = pointer.index, None if mask is None else array_of(mask)
+    if on is not None and index.ndim != on.ndim:
+        index, on = aligned(index, on)
+    if is_narrowed(index) or (on is not None and is_narrowed(on)):
+        _check_left_out_loads(index, on)
     memory = pointer.memory if len(pointer.memory) else np.zeros(1, pointer.memory.dtype)
     values = memory.take(index if on is None else index * on, mode="clip")
     if pointer.element is tl.bfloat16:

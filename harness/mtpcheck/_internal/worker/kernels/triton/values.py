@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ TRITON_TYPES = {
 } | {np.dtype(bool): tl.int1}
 _NUMPY_TYPES = {kind.name: dtype for dtype, kind in TRITON_TYPES.items()}
 _NUMPY_TYPES["bf16"] = FLOAT = np.dtype("float32")  # rounded where it is cast or stored
+_NEW_AXES = [(slice(None), *(None,) * count) for count in range(8)]
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 
@@ -32,7 +33,7 @@ class TooNarrow(BaseException):
 
 def is_narrowed(data: Array) -> bool:
     """A narrowed block has its first 2^k + 1 lanes and its last. Any other has 2^k lanes."""
-    return data.ndim == 2 and data.shape[1] & (data.shape[1] - 1) != 0
+    return data.ndim == 2 and (lanes := data.shape[1]) & (lanes - 1) != 0
 
 
 def same_tail(data: Array) -> None:
@@ -64,6 +65,10 @@ def array_of(value: Any) -> Array:
     """A block's data, or that of a Python number with the type that Triton gives it."""
     if type(value) is Block:
         return value.data
+    return _array_of_integer(value) if type(value) is int else _array_of_number(value)
+
+
+def _array_of_number(value: Any) -> Array:
     if isinstance(value, bool):
         return np.array([value])
     if isinstance(value, float):
@@ -74,12 +79,22 @@ def array_of(value: Any) -> Array:
     return np.array([value], "i8" if value < 2**63 else "u8")
 
 
+#: No operation changes a block's data in place, so kernels can share the arrays of integers.
+_array_of_integer = lru_cache(maxsize=4096)(_array_of_number)
+
+
+@lru_cache(maxsize=4096)
+def _integer_beside(value: int, dtype: np.dtype[Any], ndim: int) -> Array:
+    """Return an integer as `operands` would, beside a block of integers of this type and rank."""
+    return _array_of_number(value).astype(dtype).reshape((1,) * ndim)
+
+
 def aligned(first: Array, second: Array) -> tuple[Array, Array]:
     """With as many axes each, so that they broadcast. Axis 0 is the program."""
     missing = first.ndim - second.ndim
     if missing > 0:
-        return first, second[(slice(None), *(None,) * missing)]
-    return first[(slice(None), *(None,) * -missing)], second
+        return first, second[_NEW_AXES[missing]]
+    return first[_NEW_AXES[-missing]], second
 
 
 @cache
@@ -90,6 +105,8 @@ def _common_type(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
 def operands(left: Any, right: Any) -> tuple[Array, Array]:
     """Both in their common type. A Python number takes a block's type, if that is of its kind."""
     a = left.data if type(left) is Block else array_of(left)
+    if type(right) is int and type(left) is Block and a.dtype.kind in "iu":  # the usual case
+        return a, _integer_beside(right, a.dtype, a.ndim)
     b = right.data if type(right) is Block else array_of(right)
     if a.dtype != b.dtype:
         common = _common_type(a.dtype, b.dtype)

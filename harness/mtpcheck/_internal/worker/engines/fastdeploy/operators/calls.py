@@ -3,8 +3,8 @@
 import importlib
 import typing
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,11 @@ class Operator:
                 tensor[:] = to_tensor(array, tensor).to(tensor.place)
         return _returned(result, values, arrays)
 
+    def read_source(self) -> None:
+        """Read the operator's C++ now, and not at its first call."""
+        with suppress(UnsupportedError):  # The first call raises it again.
+            _ = self.doubt, self._layouts
+
     @cached_property
     def doubt(self) -> str | None:
         sources = self._stand_in.sources
@@ -122,13 +127,20 @@ class Operator:
                 self._fail(f"is given {len(values)} arguments, not {self._stand_in.arity}")
             return values
         names = declared.signature.positional
+        if not kwargs and len(args) == len(names):
+            return self._checked(list(args), declared)
         by_name = names[max(len(args), declared.signature.positional_only) :]
         if unknown := sorted(set(kwargs) - set(by_name)):
             raise self._refusal(f"takes no keyword '{unknown[0]}' here")
         if len(args) + len(kwargs) != len(names):
             raise self._refusal(f"takes {len(names)} arguments, not {len(args) + len(kwargs)}")
-        values = [*args, *(kwargs[name] for name in by_name)]
+        return self._checked([*args, *(kwargs[name] for name in by_name)], declared)
+
+    def _checked(self, values: list[Any], declared: Declared) -> list[Any]:
+        names = declared.signature.positional
         for name, kind, value in zip(names, declared.kinds, values, strict=False):
+            if kind == "tensor" and type(value) is paddle.Tensor:  # the usual case, quickly
+                continue
             if kind and not _TAKES[kind](value):
                 raise self._refusal(f"needs '{name}' as {kind}, not {type(value).__name__}")
         return values
@@ -158,7 +170,7 @@ def _returned(result: Any, values: list[Any], arrays: list[Any]) -> Any:
         return [_returned(part, values, arrays) for part in result]
     if not isinstance(result, np.ndarray):
         return result
-    given = (value for value, array in zip_longest(values, arrays) if array is result)
-    like = values[0] if isinstance(values[0], paddle.Tensor) else None
-    same = next(given, None)
-    return to_tensor(result, like) if same is None else same
+    for value, array in zip(values, arrays, strict=True):
+        if array is result:
+            return value
+    return to_tensor(result, values[0] if isinstance(values[0], paddle.Tensor) else None)
