@@ -137,6 +137,10 @@ def _with_baseline(run: Run, plan: Plan) -> Run:
     return with_known(run, load_baseline(plan.baseline))
 
 
+def _names(witnesses: Sequence[Witness]) -> list[tuple[str, str]]:
+    return [(witness.finding.rule, witness.finding.subject) for witness in witnesses]
+
+
 class _Runner:
     def __init__(
         self,
@@ -320,12 +324,14 @@ class _Runner:
             words = filter(None, (count(len(search.judgements), "case"), found, search.stage))
             self._progress.stage(f"{law}: {', '.join(words)}", check=law)
             if search.witnesses != saved:
+                # Writing the report is slow. A smaller scenario for a known bug can wait for it.
+                has_new_bugs = _names(search.witnesses) != _names(saved)
                 saved[:] = search.witnesses
                 findings = self._write_replays(law, search)
                 failed = any(finding.severity == "error" for finding in findings)
                 verdict: Verdict = "fail" if failed else "not-run"
                 cases = len(search.judgements)
-                self._record(CheckResult(law, verdict, _UNFINISHED, cases), findings)
+                self._record(CheckResult(law, verdict, _UNFINISHED, cases), findings, has_new_bugs)
 
         self._progress.stage(f"{law}: setting up", check=law)
         plan = self._plan
@@ -348,11 +354,12 @@ class _Runner:
                 findings.append(self._sources.illustrate(replace(finding, replay=name)))
         return findings
 
-    def _record(self, result: CheckResult, findings: list[Finding]) -> None:
+    def _record(self, result: CheckResult, findings: list[Finding], save: bool = True) -> None:
         """Replace what is known of one check. Findings stay in the order of the checks."""
         with self._recording:
             run = self._run
             run.checks = [result if old.check == result.check else old for old in run.checks]
             others = [finding for finding in run.findings if finding.check != result.check]
             run.findings = sorted(others + findings, key=lambda f: self._checks.index(f.check))
-            self._folder.save(run)
+            if save:
+                self._folder.save(run)

@@ -67,9 +67,10 @@ class Operator:
         for at, layout in self._layouts:
             if (tensor := values[at]) is None:
                 continue
-            if layout.dtype not in (None, name_of(tensor.dtype)):
+            dtype = name_of(tensor.dtype)
+            if layout.dtype not in (None, dtype):
                 self._fail(f"reads argument {at + 1} as {layout.dtype}, and it is {tensor.dtype}")
-            if (array := shared(tensor)) is None:
+            if (array := shared(tensor, dtype)) is None:
                 array = copied(tensor)
                 copies.append((tensor, array, array.copy()))
             arrays[at] = array.reshape(-1) if layout.flat else array

@@ -1,7 +1,8 @@
 """Paddle's tensors as NumPy arrays, and back."""
 
 import ctypes
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mtpcheck._internal.worker.engines.protocol import Array
 
 _HALVES = ("float16", "bfloat16")
 _HOST = paddle.CPUPlace()
+_HAS_GPU = paddle.is_compiled_with_cuda()
 #: One type serves for any tensor's memory, as ctypes is slow to make a type for each size.
 _Memory = ctypes.c_char * 2**40
 
@@ -21,22 +23,37 @@ def name_of(dtype: Any) -> str:
 
 
 @cache
-def _numpy_dtype(dtype: Any) -> np.dtype[Any] | None:
-    return None if name_of(dtype) in _HALVES else np.dtype(name_of(dtype))
-
-
-@cache
 def _paddle_dtype(dtype: np.dtype[Any]) -> Any:
     return paddle.Tensor(np.zeros(1, dtype), _HOST).dtype
 
 
-def shared(tensor: Any) -> Array | None:
-    """Return a view of the tensor's own memory, unless NumPy cannot see it as it is."""
-    dtype, shape = _numpy_dtype(tensor.dtype), tensor.shape
-    if dtype is None or 0 in shape or not (tensor.place.is_cpu_place() and tensor.is_contiguous()):
-        return None
-    memory: Any = _Memory.from_address(tensor.data_ptr())
+@lru_cache(maxsize=8192)
+def _view(address: int, shape: tuple[int, ...], dtype: str) -> Array:
+    memory: Any = _Memory.from_address(address)
     return np.ndarray(shape, dtype, memory)
+
+
+def shared(tensor: Any, dtype: str = "") -> Array | None:
+    """Return a view of the tensor's own memory, unless NumPy cannot see it as it is.
+
+    A caller that has the name of the tensor's `dtype` passes it, as Paddle is slow to give it.
+    """
+    dtype, shape = dtype or name_of(tensor.dtype), tensor.shape
+    if dtype in _HALVES or 0 in shape or (_HAS_GPU and not tensor.place.is_cpu_place()):
+        return None
+    if not (tensor.is_contiguous() or _has_no_gaps(shape, tensor.get_strides())):
+        return None
+    return _view(tensor.data_ptr(), tuple(shape), dtype)
+
+
+def _has_no_gaps(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Paddle does not call the start of one row contiguous, because the row's stride is longer."""
+    expected = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if size != 1 and stride != expected:
+            return False
+        expected *= size
+    return True
 
 
 def copied(tensor: Any) -> Array:
