@@ -4,11 +4,11 @@ from dataclasses import asdict
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from mtpcheck._internal.search.laws import LAWS
+from mtpcheck._internal.search.plans.sources import SOURCES
 
 from mtpcheck._internal.results.records import from_json
-from mtpcheck._internal.search.laws import LAWS
 from mtpcheck._internal.search.plans.mixes import combinations_of, covering_mixes, held_by
-from mtpcheck._internal.search.plans.sources import SOURCES
 
 CHOICES = {
     "recovery": True, "variants": ["multimodal"], "lacks": [], "excludes": [], "block_size": 4,

@@ -100,7 +100,9 @@ def test_a_name_outlasts_a_bug_that_hides_it_and_goes_with_its_own(night, databa
 
 
 def test_a_scenario_that_was_stored_without_symptoms_is_played(night, database):
-    key = json.dumps(["mtpcheck", "decoding", "engine"]).encode()
+    night(engine(tokens=long), case(9, reorder=True))
+    (key,) = database.data
+    database.data[key].clear()
     for value in (asdict(case(9, reorder=True)), [], {**asdict(case(1)), "symptoms": [["a"]]}):
         database.save(key, json.dumps(value).encode())
     assert night(engine(tokens=long)) == ["tokens with reorder"]

@@ -53,7 +53,7 @@ def start_time(run: Run) -> datetime | None:
         time = datetime.fromisoformat(run.started or "")
     except ValueError:
         return None
-    return time if time.tzinfo else time.replace(tzinfo=timezone.utc)  # noqa: UP017 (Python 3.10)
+    return time if time.tzinfo else time.replace(tzinfo=timezone.utc)
 
 
 def is_superseded(run: Run, others: Iterable[Run]) -> bool:

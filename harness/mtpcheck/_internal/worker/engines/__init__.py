@@ -1,1 +1,6 @@
-"""Engines behind one protocol, each in a worker process under its own interpreter."""
+"""The adapters, which let a law drive an engine's own code, and the protocol that they follow.
+
+Start at `protocol.py`. Everything particular to an engine is in that engine's folder: its `spec.py`
+has its names and installation, and its `backend.py` makes its drivers. `registry.py` lists the
+engines. `plugin.py` adapts a backend that is written against the public `mtpcheck.api`.
+"""

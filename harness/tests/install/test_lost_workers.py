@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from mtpcheck._internal.commands.faults.definitions import load_faults
@@ -14,6 +15,8 @@ from mtpcheck._internal.results.result_file import load_run
 BATCH = "engine/_batch.py"
 CONDENSE = '        """Close the gaps with the last rows."""\n'
 UNSWAPPED = load_faults(["logit-bias-not-swapped"])[0].edits
+pytestmark = pytest.mark.xdist_group("lost workers")
+
 LAWS = ("--checks", "batch,metadata", "--profile", "quick")
 
 
@@ -64,15 +67,32 @@ def test_a_death_at_import_is_no_finding(checked, edited):
     assert "exited with status 7" in done.stdout
 
 
-def test_a_death_is_a_finding_and_the_run_goes_on(checked, edited, mtpcheck):
+@pytest.fixture(scope="module", params=[1, 2], ids=["one job", "two jobs"])
+def segfaulted(request, checked, edited):
     root = edited(*UNSWAPPED, at_a_gap("import ctypes; ctypes.string_at(0)"))
-    done = checked("run", root, *LAWS)
-    assert (done.returncode, done.verdicts) == (1, {"batch": "fail", "metadata": "pass"})
-    unswapped, death = done.run.findings
-    assert (unswapped.rule, death.rule) == ("wrong-owner", "worker-died")
+    return checked("run", root, *LAWS, "--jobs", request.param)
+
+
+def test_the_run_goes_on_after_a_death(segfaulted):
+    assert (segfaulted.returncode, segfaulted.verdicts) == (
+        1,
+        {"batch": "fail", "metadata": "pass"},
+    )
+    assert [finding.rule for finding in segfaulted.run.findings] == ["wrong-owner", "worker-died"]
+
+
+def test_a_death_is_a_finding_at_the_engines_function(segfaulted):
+    death = segfaulted.run.findings[1]
     assert (death.path, death.subject) == (f"mtpref/{BATCH}", "condense()")
     assert "Segmentation fault" in death.message
-    assert mtpcheck("replay", done.out / death.replay).returncode == 1
+
+
+def test_a_death_has_the_stack_of_its_own_worker_alone(segfaulted):
+    assert segfaulted.run.findings[1].traceback.count("Fatal Python error") == 1
+
+
+def test_a_death_comes_again_in_its_replay(segfaulted, mtpcheck):
+    assert mtpcheck("replay", segfaulted.out / segfaulted.run.findings[1].replay).returncode == 1
 
 
 def test_a_hang_is_a_finding_with_its_stack(checked, edited, tmp_path):
@@ -86,11 +106,14 @@ def test_a_hang_is_a_finding_with_its_stack(checked, edited, tmp_path):
 @pytest.mark.parametrize(
     ("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
 )
-def test_a_stopped_run_keeps_its_findings_and_leaves_no_process(edited, tmp_path, stop, status):
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_stopped_run_keeps_its_findings_and_leaves_no_process(
+    edited, tmp_path, stop, status, jobs
+):
     pids, out = tmp_path / "pids", tmp_path / "out"
     root = edited(*UNSWAPPED, hang_with_a_child(pids))
     with subprocess.Popen(
-        [sys.executable, "-m", "mtpcheck", "run", root, *LAWS, "--out", out],
+        [sys.executable, "-m", "mtpcheck", "run", root, *LAWS, "--out", out, "--jobs", jobs],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -99,6 +122,8 @@ def test_a_stopped_run_keeps_its_findings_and_leaves_no_process(edited, tmp_path
     ) as process:
         try:
             wait_for(lambda: pids.exists() and pids.read_text())
+            wait_for(lambda: load_run(out / "result.json").findings)
+            started = [str(child.pid) for child in psutil.Process(process.pid).children(True)]
         finally:
             process.send_signal(stop)
         said = process.communicate(timeout=60)[0]
@@ -107,6 +132,10 @@ def test_a_stopped_run_keeps_its_findings_and_leaves_no_process(edited, tmp_path
     assert ("Stopped" in said) == (status == 130)
     run = load_run(out / "result.json")
     assert run.interrupted
-    assert [check.verdict for check in run.checks] == ["fail", "not-run"]
+    # With two jobs `metadata` runs beside `batch`, and may have ended.
+    assert [check.verdict for check in run.checks] in (["fail", "not-run"], ["fail", "pass"])[
+        : int(jobs)
+    ]
     assert (out / run.findings[0].replay).exists()
-    wait_for(lambda: not any(map(alive, pids.read_text().split())))
+    wait_for(lambda: not any(map(alive, [*started, *pids.read_text().split()])))
+    wait_for(lambda: not list(tmp_path.glob("mtpcheck-*")))
