@@ -16,7 +16,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from mtpcheck._internal.worker.laws.arrays import overlap
-from mtpcheck._internal.worker.laws.metadata.watch import Cell, Watch, Write, snapshot
+from mtpcheck._internal.worker.laws.metadata.write_tracer import (
+    FieldValue,
+    Write,
+    WriteTracer,
+    snapshot,
+)
 
 __all__ = ["MetadataGuard", "SharedMetadataError"]
 
@@ -36,7 +41,7 @@ class MetadataGuard:
     """
 
     def __init__(self, **held: object) -> None:
-        self._watch = Watch(_is_user_code)
+        self._tracer = WriteTracer(_is_user_code)
         self._held: dict[str, object] = {}
         self.hold(**held)
 
@@ -44,17 +49,17 @@ class MetadataGuard:
         """Guard more objects from now on, such as metadata that has just been built."""
         self._held.update(held)
         for name, holder in held.items():
-            self._watch.hold(name, holder)
+            self._tracer.hold(name, holder)
 
     def __enter__(self) -> "MetadataGuard":
-        self._watch.__enter__()
-        self._watch.follow(sys._getframe(1))
+        self._tracer.__enter__()
+        self._tracer.follow(sys._getframe(1))
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
-        self._watch.__exit__()
-        if kind is None and self._watch.writes:
-            lines = dict.fromkeys(map(self._describe, self._watch.writes))
+        self._tracer.__exit__()
+        if kind is None and self._tracer.writes:
+            lines = dict.fromkeys(map(self._describe, self._tracer.writes))
             raise SharedMetadataError("\n".join(lines))
 
     def _describe(self, write: Write) -> str:
@@ -63,18 +68,18 @@ class MetadataGuard:
         others = [
             f"{name}.{field}".rstrip(".")
             for name, holder in self._held.items()
-            for field, cell in snapshot(holder).items()
+            for field, value in snapshot(holder).items()
             if (name, field) != (write.holder, write.field)
-            and self._is_changed_by(write, holder, field, cell)
+            and self._is_changed_by(write, holder, field, value)
         ]
         also = f", also held as {', '.join(others)}" if others else ""
         field = f"{write.holder}.{write.field}".rstrip(".")
         return f"{write.filename}:{write.line}: {write.function}() {verb} {field}{also}"
 
-    def _is_changed_by(self, write: Write, holder: object, field: str, cell: Cell) -> bool:
+    def _is_changed_by(self, write: Write, holder: object, field: str, value: FieldValue) -> bool:
         """An in-place write changes every view of the memory; rebinding changes only aliases."""
         if write.in_place:
-            return overlap(cell.memory, write.cell.memory)
+            return overlap(value.memory, write.after.memory)
         return holder is self._held[write.holder] and field == write.field
 
 

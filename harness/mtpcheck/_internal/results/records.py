@@ -1,6 +1,6 @@
-"""Dataclasses from JSON, with an error that names the value at fault.
+"""Builds dataclasses from JSON, with errors that name the invalid value.
 
-This runs in workers too, where no validation library can be counted on.
+Workers use this module too, and an engine's environment may have no validation library.
 """
 
 import dataclasses
@@ -15,16 +15,23 @@ from mtpcheck._internal.errors import UsageError
 
 T = TypeVar("T")
 
-_hints = cache(typing.get_type_hints)
+_type_hints = cache(typing.get_type_hints)
 
 
 def from_json(cls: type[T], data: object, where: str = "") -> T:
-    """Build `cls` from parsed JSON. Unknown keys are ignored; a misfit is a ValueError."""
+    """Build `cls` from parsed JSON.
+
+    Unknown keys are ignored. A value that is missing or has the wrong type raises a `ValueError`
+    with the value's path, which starts with `where`.
+    """
     return typing.cast(T, _convert(cls, data, where))
 
 
 def read_versioned(path: Path, what: str, newest: int) -> dict[str, Any]:
-    """The JSON object in one of mtpcheck's files, if this release can read its format."""
+    """Read the JSON object in one of mtpcheck's files, and check its format version.
+
+    `what` names the kind of file in errors. `newest` is the latest version that this release reads.
+    """
     try:
         data = json.loads(path.read_bytes())
     except OSError as error:
@@ -44,6 +51,7 @@ def read_versioned(path: Path, what: str, newest: int) -> dict[str, Any]:
 
 
 def read_record(cls: type[T], path: Path, what: str, newest: int) -> T:
+    """Read one of mtpcheck's files as a `cls`. Any problem with the file raises a `UsageError`."""
     try:
         return from_json(cls, read_versioned(path, what, newest))
     except ValueError as error:
@@ -51,6 +59,7 @@ def read_record(cls: type[T], path: Path, what: str, newest: int) -> T:
 
 
 def _convert(hint: Any, value: Any, where: str) -> Any:
+    """Convert a JSON value to the type `hint`. The only union that is supported is `X | None`."""
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if hint is Any:
         return value
@@ -63,18 +72,20 @@ def _convert(hint: Any, value: Any, where: str) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _convert(args[1], item, f"{where}.{key}") for key, item in value.items()}
     if dataclasses.is_dataclass(hint) and isinstance(value, dict):
-        return _record(hint, value, where)
+        return _build_dataclass(hint, value, where)
     if type(value) is hint or (hint is float and type(value) is int):
         return value
     raise ValueError(f"{where.lstrip('.') or 'the top level'} cannot be {value!r:.60}")
 
 
-def _record(cls: Any, data: dict[str, Any], where: str) -> Any:
-    given = {}
+def _build_dataclass(cls: Any, data: dict[str, Any], where: str) -> Any:
+    arguments = {}
     for field in dataclasses.fields(cls):
-        inner = f"{where}.{field.name}"
+        field_path = f"{where}.{field.name}"
         if field.name in data:
-            given[field.name] = _convert(_hints(cls)[field.name], data[field.name], inner)
+            arguments[field.name] = _convert(
+                _type_hints(cls)[field.name], data[field.name], field_path
+            )
         elif field.default is field.default_factory is dataclasses.MISSING:
-            raise ValueError(f"{inner.lstrip('.')} is missing")
-    return cls(**given)
+            raise ValueError(f"{field_path.lstrip('.')} is missing")
+    return cls(**arguments)

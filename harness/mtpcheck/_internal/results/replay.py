@@ -1,4 +1,4 @@
-"""A replay file: one scenario, the finding that it showed, and the engine that showed it."""
+"""Reads and writes replay files, from which `mtpcheck replay` reproduces a finding."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -8,12 +8,13 @@ from typing import Any
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.records import read_record
 
+#: The format version that this release writes, and the newest that it reads.
 SCHEMA = 1
 
 
 @dataclass(frozen=True)
 class EngineChoice:
-    """An engine as the command line names it."""
+    """The command-line arguments that select an engine and configure it."""
 
     engine: str = "reference"
     python: str | None = None
@@ -24,7 +25,10 @@ class EngineChoice:
 
 @dataclass(frozen=True)
 class Replay:
+    """A finding, the scenario that produced it, and the engine on which it was found."""
+
     finding: Finding
+    #: The scenario as JSON. Its type is that of the law which `finding.check` names.
     scenario: dict[str, Any]
     found_on: EngineChoice = field(default_factory=EngineChoice)
 

@@ -1,21 +1,25 @@
-"""What happens to a persistent batch, and the state machine that says what may happen next."""
+"""Scenarios of the `batch` law, and the state machine that says which of them are valid."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import permutations
-from typing import Literal
+from typing import Literal, NamedTuple
 
-# A prime that no other dimension of a tiny engine has, so that rows are known by their length.
+#: The number of rows in a batch. No other dimension of a tiny engine has this prime length, so an
+#: array with one row for each request can be recognised by its shape.
 CAPACITY = 7
+#: The names of a scenario's requests, in the order in which they are added.
 NAMES = "ABCDEFGHIJKL"
-MOST_LIVE = 5
-MOST_TOKENS = 3  # that one request gains in one step
+MAX_LIVE_REQUESTS = 5
+#: The most tokens that one request can gain in one step.
+MAX_TOKENS_PER_STEP = 3
 
 Kind = Literal[
     "add", "resume", "advance", "finish", "abort", "preempt", "condense", "reorder", "swap",
     "recover",
 ]  # fmt: skip
 Phase = Literal["prefill", "decode"]
+#: The kinds of operation that admit a request, that remove a request, and that move rows.
 ENTERS = ("add", "resume")
 LEAVES = ("finish", "abort", "preempt")
 MOVES = ("condense", "reorder", "swap")
@@ -23,97 +27,122 @@ MOVES = ("condense", "reorder", "swap")
 
 @dataclass(frozen=True)
 class Op:
-    """One operation. Each kind reads only the fields that `describe` shows for it."""
+    """One operation on the batch. Each kind uses only the fields that `describe` shows for it."""
 
     kind: Kind
     request: str = ""
+    #: The second request of a swap.
     other: str = ""
     phase: Phase = "prefill"
-    plain: bool = False  # without optional settings such as a seed or allowed tokens
-    counts: tuple[int, ...] = ()  # new tokens of each live request, oldest first
+    #: Whether the request has no optional settings, such as a seed or allowed tokens.
+    plain: bool = False
+    #: The number of new tokens of each live request, oldest request first.
+    counts: tuple[int, ...] = ()
     logprobs: bool = False
 
     def describe(self) -> str:
         if self.kind in ENTERS:
-            return f"{self.kind} {self.request} ({self.phase}{', no options' * self.plain})"
+            options = ", no options" if self.plain else ""
+            return f"{self.kind} {self.request} ({self.phase}{options})"
         if self.kind == "advance":
             return f"{self.request} starts to decode"
         if self.kind == "recover":
-            return f"recover (token counts {list(self.counts)}{', logprobs' * self.logprobs})"
+            logprobs = ", logprobs" if self.logprobs else ""
+            return f"recover (token counts {list(self.counts)}{logprobs})"
         return " ".join(filter(None, (self.kind, self.request, self.other)))
 
 
-_Step = tuple[Op, dict[str, int]]  # with its token counts by request
+class _Step(NamedTuple):
+    """An operation with its token counts by request name, so that shrinking can drop a request."""
+
+    op: Op
+    counts: dict[str, int]
 
 
 @dataclass(frozen=True)
 class BatchScenario:
+    """A sequence of operations on an engine's persistent batch, which starts empty."""
+
     ops: tuple[Op, ...]
-    reorder: bool = True  # the engine's own switch for reordering
-    variant: str = ""  # a kind of model whose batch has further fields, such as "multimodal"
+    #: Whether reordering is switched on in the engine's own configuration.
+    reorder: bool = True
+    #: A kind of model whose batch has further fields, such as "multimodal".
+    variant: str = ""
 
     def __post_init__(self) -> None:
-        machine = Machine(self.reorder)
+        machine = BatchStateMachine(self.reorder)
         for number, op in enumerate(self.ops, 1):
             if not machine.allows(op):
                 raise ValueError(f"step {number}, '{op.describe()}', cannot happen at that point")
             machine.apply(op)
 
     def steps(self) -> list[str]:
-        setting = [f"the model is {self.variant}"] * bool(self.variant)
-        setting += ["reordering is off"] * (not self.reorder)
+        setting = []
+        if self.variant:
+            setting.append(f"the model is {self.variant}")
+        if not self.reorder:
+            setting.append("reordering is off")
         return setting + [op.describe() for op in self.ops]
 
     def size(self) -> tuple[int, ...]:
-        """The usual model, then fewer steps, then an engine's own reorder before a bare swap."""
+        """Prefer the usual model, then fewer steps, then the engine's reorder to a bare swap."""
         swaps = sum(op.kind == "swap" for op in self.ops)
-        unusual = sum(abs(n - _usual(i)) for op in self.ops for i, n in enumerate(op.counts))
+        unusual = sum(
+            abs(count - _simplest_count(index))
+            for op in self.ops
+            for index, count in enumerate(op.counts)
+        )
         unusual += sum(op.logprobs + op.plain for op in self.ops)
         return bool(self.variant), len(self.ops), swaps, unusual
 
     def simpler(self) -> Iterator["BatchScenario"]:
-        machine, steps = Machine(self.reorder), []
+        machine, steps = BatchStateMachine(self.reorder), []
         for op in self.ops:
-            steps.append((op, dict(zip(machine.live, op.counts, strict=False))))
+            steps.append(_Step(op, dict(zip(machine.live, op.counts, strict=False))))
             machine.apply(op)
 
-        def changing(i: int, op: Op, counts: dict[str, int]) -> list[_Step]:
-            return [*steps[:i], (op, counts), *steps[i + 1 :]]
+        def with_step(i: int, op: Op, counts: dict[str, int]) -> list[_Step]:
+            return [*steps[:i], _Step(op, counts), *steps[i + 1 :]]
 
         options = [steps[: len(steps) // 2], steps[:-1]]
         options += [steps[:i] + steps[i + n :] for n in (1, 2) for i in range(len(steps))]
         for i, (op, counts) in enumerate(steps):
-            options.append(changing(i, replace(op, plain=False, logprobs=False), counts))
-            options.append(changing(i, Op("reorder") if op.kind == "swap" else op, {}))
-        # With one request fewer, a reorder may move nothing unless another changes its phase.
-        adds = [i for i, (op, _) in enumerate(steps) if op.kind == "add"]
-        for gone, i in permutations(adds, 2):
-            phase: Phase = "decode" if steps[i][0].phase == "prefill" else "prefill"
-            flipped = changing(i, replace(steps[i][0], phase=phase), {})
-            options.append(flipped[:gone] + flipped[gone + 1 :])
+            options.append(with_step(i, replace(op, plain=False, logprobs=False), counts))
+            options.append(with_step(i, Op("reorder") if op.kind == "swap" else op, {}))
+        # Without one of its requests, a reorder may have nothing to move. So also try to drop a
+        # request and change the phase of another.
+        adds = [i for i, step in enumerate(steps) if step.op.kind == "add"]
+        for dropped, i in permutations(adds, 2):
+            phase: Phase = "decode" if steps[i].op.phase == "prefill" else "prefill"
+            flipped = with_step(i, replace(steps[i].op, phase=phase), {})
+            options.append(flipped[:dropped] + flipped[dropped + 1 :])
         candidates = [replace(self, variant="")]
-        candidates += [replace(self, ops=_mended(option, self.reorder)) for option in options]
+        candidates += [replace(self, ops=_make_valid(option, self.reorder)) for option in options]
         return (scenario for scenario in candidates if scenario.size() < self.size())
 
 
 @dataclass
-class Machine:
-    """The order that engines keep in a step: requests leave, enter, and then rows move.
+class BatchStateMachine:
+    """Tracks the live requests, and says which operations may come next.
 
-    Engines rely on that order, so a scenario outside it would give false findings.
+    In each step of an engine, requests first leave, then requests enter, and then rows move.
+    Engines rely on that order, so a scenario that broke it would give false findings.
     """
 
     reorder: bool = True
     live: dict[str, Phase] = field(default_factory=dict)
     preempted: list[str] = field(default_factory=list)
+    #: How many requests have been added so far.
     added: int = 0
-    entered: bool = False  # since rows last moved
+    #: Whether a request has entered since rows last moved.
+    entered: bool = False
+    #: Whether a request has left since rows last moved, so that the batch may have gaps.
     gaps: bool = False
 
     def allows(self, op: Op) -> bool:
         if op.kind in ENTERS:
             waiting = self.preempted if op.kind == "resume" else list(NAMES[self.added :][:1])
-            return op.request in waiting and len(self.live) < MOST_LIVE
+            return op.request in waiting and len(self.live) < MAX_LIVE_REQUESTS
         if op.kind in LEAVES:
             return op.request in self.live and not self.entered
         if op.kind == "advance":
@@ -125,7 +154,7 @@ class Machine:
         if op.kind == "swap":
             return self.reorder and len({op.request, op.other} & self.live.keys()) == 2
         if op.kind == "recover":
-            in_range = any(op.counts) and all(0 <= n <= MOST_TOKENS for n in op.counts)
+            in_range = any(op.counts) and all(0 <= n <= MAX_TOKENS_PER_STEP for n in op.counts)
             return in_range and len(op.counts) == len(self.live) and not self.entered
         return True
 
@@ -148,23 +177,32 @@ class Machine:
             self.entered = self.gaps = False
 
 
-def _usual(index: int) -> int:
-    """The token count to shrink to. Were all alike, offsets would be right in any order."""
+def _simplest_count(index: int) -> int:
+    """Return the token count towards which the request at this index is shrunk.
+
+    The counts alternate, because with equal counts the offsets would be right in any order.
+    """
     return 1 + index % 2
 
 
-def _mended(steps: Iterable[_Step], reorder: bool) -> tuple[Op, ...]:
-    """These steps as far as they can still happen, with requests named from A again."""
-    machine, kept = Machine(reorder), []
-    names = {"": ""}
+def _make_valid(steps: Iterable[_Step], reorder: bool) -> tuple[Op, ...]:
+    """Drop the steps that can no longer happen, and name the remaining requests from A again."""
+    machine, kept = BatchStateMachine(reorder), []
+    new_names = {"": ""}
     for op, counts in steps:
         if op.kind == "add":
-            names[op.request] = NAMES[machine.added]
-        if op.request not in names or op.other not in names:
+            new_names[op.request] = NAMES[machine.added]
+        if op.request not in new_names or op.other not in new_names:
             continue
-        by_new_name = {names.get(name): count for name, count in counts.items()}
-        own = tuple(by_new_name.get(n, _usual(i)) for i, n in enumerate(machine.live) if op.counts)
-        renamed = replace(op, request=names[op.request], other=names[op.other], counts=own)
+        by_new_name = {new_names.get(name): count for name, count in counts.items()}
+        new_counts = tuple(
+            by_new_name.get(name, _simplest_count(index))
+            for index, name in enumerate(machine.live)
+            if op.counts
+        )
+        renamed = replace(
+            op, request=new_names[op.request], other=new_names[op.other], counts=new_counts
+        )
         if machine.allows(renamed):
             machine.apply(renamed)
             kept.append(renamed)

@@ -1,4 +1,4 @@
-"""Requests served by a whole engine, under one mix of its features."""
+"""Scenarios of the `decoding` law: requests that a whole engine serves with some features on."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -8,49 +8,59 @@ from mtpcheck._internal.scenarios.batch import NAMES
 from mtpcheck._internal.scenarios.params import (
     Params,
     changed,
-    spelled,
-    with_defaults,
-    with_one_default,
+    describe_fields,
+    with_each_field_reset,
+    with_fields_reset,
 )
 
-MOST_DRAFTS = 8
+MAX_DRAFTS = 8
 MOST_NEW_TOKENS = 64
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the plainest engine: what a request gets when it runs alone."""
+    """An engine's configuration. The defaults are the plain engine that runs a request alone."""
 
     drafts: int = 0
     mtp_layers: int = 1
     async_scheduling: bool = False
     graph_padding: bool = False
-    chunk: int = 0  # prompt tokens in one step; 0 for no chunked prefill
+    #: The most prompt tokens in one step. 0 switches chunked prefill off.
+    chunk: int = 0
     prefix_cache: bool = False
-    preemption: bool = False  # the KV pool holds the longest request and little more
+    #: Whether the KV pool holds little more than the longest request, which forces preemptions.
+    preemption: bool = False
     reorder: bool = False
     block_size: int = 16
-    max_len: int = 0  # of prompt and output; 0 for no limit that matters
+    #: The most tokens of prompt and output together. 0 means a limit that no request reaches.
+    max_len: int = 0
     max_seqs: int = 8
-    poison: bool = False  # garbage is written wherever nothing may read, before every step
+    #: Whether garbage is written before every step to the memory that nothing should read.
+    poison: bool = False
 
     def __post_init__(self) -> None:
         sizes = (self.mtp_layers, self.block_size, self.max_seqs, self.chunk + 1, self.max_len + 1)
-        if not 0 <= self.drafts <= MOST_DRAFTS or min(sizes) < 1:
+        if not 0 <= self.drafts <= MAX_DRAFTS or min(sizes) < 1:
             raise ValueError("a setting is out of range")
 
 
 @dataclass(frozen=True)
 class Request:
+    """One request, with the steps at which it arrives and is aborted."""
+
     prompt: tuple[int, ...]
     max_tokens: int
     params: Params = Params()  # noqa: RUF009
-    arrival: int = 0  # steps before it is added
-    abort_after: int = 0  # steps; 0 for never
-    #: How many drafts are right in each step, over and over. Empty leaves drafts to the drafter.
+    #: The number of steps that run before the request is added.
+    arrival: int = 0
+    #: The number of steps after its arrival at which the request is aborted. 0 means never.
+    abort_after: int = 0
+    #: How many drafts are right in each step. The pattern repeats, and the drafts are scripted to
+    #: match it. If it is empty, the engine's drafter proposes the drafts.
     accept: tuple[int, ...] = ()
-    #: A stop made of the request's own output, so that it is sure to occur: at this index.
+    #: The kind of stop condition, taken from the request's own output so that it is sure to occur.
     stop: Literal["none", "token", "sequence"] = "none"
+    #: The index of the output token at which the stop token or stop sequence ends.
     stop_at: int = 0
 
     def __post_init__(self) -> None:
@@ -59,32 +69,35 @@ class Request:
             raise ValueError("a request has no prompt, or a number out of range")
 
     def describe(self, name: str) -> str:
-        words = [f"prompt {list(self.prompt)}", f"max_tokens={self.max_tokens}"]
-        words += spelled(self.params)
+        details = [f"prompt {list(self.prompt)}", f"max_tokens={self.max_tokens}"]
+        details += describe_fields(self.params)
         if self.accept:
-            words.append(f"drafts scripted so that {list(self.accept)} are right in turn")
+            details.append(f"drafts scripted so that {list(self.accept)} are right in turn")
         if self.stop != "none":
-            words.append(f"a stop {self.stop} that ends at output {self.stop_at}")
+            details.append(f"a stop {self.stop} that ends at output {self.stop_at}")
         if self.abort_after:
-            words.append(f"aborted {self.abort_after} steps later")
-        return f"{f'at step {self.arrival} ' * bool(self.arrival)}add {name} ({', '.join(words)})"
+            details.append(f"aborted {self.abort_after} steps later")
+        when = f"at step {self.arrival} " if self.arrival else ""
+        return f"{when}add {name} ({', '.join(details)})"
 
     def features(self) -> set[str]:
         others = {"accept": self.accept, "stop": self.stop != "none", "abort": self.abort_after}
         return {*changed(self.params), *(name for name, on in others.items() if on)}
 
     def simpler(self) -> Iterator["Request"]:
-        yield from with_one_default(self)
-        for params in with_one_default(self.params):
+        yield from with_each_field_reset(self)
+        for params in with_each_field_reset(self.params):
             yield replace(self, params=params)
-        for size in _smaller(self.max_tokens):
+        for size in _smaller_sizes(self.max_tokens):
             yield replace(self, max_tokens=size)
-        for size in _smaller(len(self.prompt)):
+        for size in _smaller_sizes(len(self.prompt)):
             yield replace(self, prompt=self.prompt[:size])
 
 
 @dataclass(frozen=True)
 class DecodingScenario:
+    """An engine that is started with `settings`, and serves `requests` until all have ended."""
+
     settings: Settings
     requests: tuple[Request, ...]
 
@@ -98,35 +111,44 @@ class DecodingScenario:
         return dict(zip(NAMES, self.requests, strict=False))
 
     def steps(self) -> list[str]:
-        start = f"start the engine ({', '.join(spelled(self.settings)) or 'no speculation'})"
-        arrivals = sorted(self.named().items(), key=lambda pair: pair[1].arrival)
-        return [start, *(request.describe(name) for name, request in arrivals), "run to the end"]
+        settings = ", ".join(describe_fields(self.settings)) or "no speculation"
+        start = f"start the engine ({settings})"
+        requests = self.named()
+        by_arrival = sorted(requests, key=lambda name: requests[name].arrival)
+        return [start, *(requests[name].describe(name) for name in by_arrival), "run to the end"]
 
     def features(self) -> frozenset[str]:
-        """What is switched on. Sizes are not features: a bug that one shows, others may."""
+        """Return the names of the features that are switched on.
+
+        The block size and the batch size do not count, as a bug seen at one size may occur at
+        others.
+        """
         settings = set(changed(self.settings)) - {"block_size", "max_seqs"}
         return frozenset(settings.union(*(request.features() for request in self.requests)))
 
     def without(self, features: Collection[str]) -> "DecodingScenario":
-        """The same scenario with these switched off."""
+        """Return the same scenario with these features switched off."""
         names = {"abort_after" if name == "abort" else name for name in features}
-        requests = (replace(r, params=with_defaults(r.params, names)) for r in self.requests)
-        return DecodingScenario(
-            with_defaults(self.settings, names), tuple(with_defaults(r, names) for r in requests)
+        requests = tuple(
+            with_fields_reset(
+                replace(request, params=with_fields_reset(request.params, names)), names
+            )
+            for request in self.requests
         )
+        return DecodingScenario(with_fields_reset(self.settings, names), requests)
 
     def size(self) -> tuple[int, ...]:
         tokens = sum(len(request.prompt) + request.max_tokens for request in self.requests)
         return len(self.requests), len(self.features()), tokens
 
     def simpler(self) -> Iterator["DecodingScenario"]:
-        """Scenarios one change simpler, the boldest first."""
+        """Yield the scenarios that are one change simpler, the largest change first."""
         requests = self.requests
         if len(requests) > 1:
             yield from (replace(self, requests=(request,)) for request in requests)
             for i in range(len(requests)):
                 yield replace(self, requests=requests[:i] + requests[i + 1 :])
-        for settings in with_one_default(self.settings):
+        for settings in with_each_field_reset(self.settings):
             yield replace(self, settings=settings)
         for drafts in range(1, self.settings.drafts):
             yield replace(self, settings=replace(self.settings, drafts=drafts))
@@ -135,5 +157,5 @@ class DecodingScenario:
                 yield replace(self, requests=(*requests[:i], simpler, *requests[i + 1 :]))
 
 
-def _smaller(size: int) -> list[int]:
+def _smaller_sizes(size: int) -> list[int]:
     return sorted({1, size // 2, size * 3 // 4} - {0, size})

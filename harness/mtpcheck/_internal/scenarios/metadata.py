@@ -1,8 +1,9 @@
-"""One step of an engine with several KV cache groups."""
+"""Scenarios of the `metadata` law: one step of an engine with several KV cache groups."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+#: The most cached tokens and new tokens of a request, and the most requests and padded rows.
 MOST_CONTEXT = 40
 MOST_QUERY = 6
 MOST_REQUESTS = 4
@@ -11,7 +12,7 @@ MOST_PADDING = 2
 
 @dataclass(frozen=True)
 class Span:
-    """A request in this step: tokens already in the cache, and tokens that it brings."""
+    """One request in the step. It has `context` tokens in the KV cache, and `query` new tokens."""
 
     context: int
     query: int
@@ -23,11 +24,17 @@ class Span:
 
 @dataclass(frozen=True)
 class MetadataScenario:
-    groups: tuple[str, ...]  # the kind of attention in each group, in the order of building
-    drafter: int  # the group that holds the drafter's layer
+    """One step, for which the engine builds the attention metadata of every KV cache group."""
+
+    #: The kind of attention in each KV cache group, in the order in which the groups are built.
+    groups: tuple[str, ...]
+    #: The index of the group that holds the drafter's layer.
+    drafter: int
     requests: tuple[Span, ...]
-    padding: int = 0  # unused rows, as under CUDA graphs
-    variant: str = ""  # another way in which the engine runs a step, such as its second runner
+    #: The number of unused rows at the end of the batch, as there are with CUDA graphs.
+    padding: int = 0
+    #: Another way in which the engine can run a step, such as its second model runner.
+    variant: str = ""
 
     def __post_init__(self) -> None:
         if not 0 <= self.drafter < len(self.groups):
@@ -37,13 +44,13 @@ class MetadataScenario:
 
     def steps(self) -> list[str]:
         spans = ", ".join(f"{span.context} cached + {span.query} new" for span in self.requests)
-        padding = f", and {self.padding} padded rows" * bool(self.padding)
-        builds = [
-            f"build group {number} ({kind}{', the drafter is here' * (number == self.drafter)})"
-            for number, kind in enumerate(self.groups)
-        ]
-        setting = [f"the model is {self.variant}"] * bool(self.variant)
-        return [*setting, f"schedule tokens: {spans}{padding}", *builds]
+        padding = f", and {self.padding} padded rows" if self.padding else ""
+        steps = [f"the model is {self.variant}"] if self.variant else []
+        steps.append(f"schedule tokens: {spans}{padding}")
+        for number, kind in enumerate(self.groups):
+            drafter = ", the drafter is here" if number == self.drafter else ""
+            steps.append(f"build group {number} ({kind}{drafter})")
+        return steps
 
     def size(self) -> tuple[int, ...]:
         tokens = sum(span.context + span.query for span in self.requests)
@@ -59,8 +66,8 @@ class MetadataScenario:
         spans = self.requests
         for i, span in enumerate(spans):
             smaller = [(), (Span(0, 1),), (Span(span.context // 2, span.query),)]
-            for some in [*smaller, (Span(span.context, 1),)]:
-                if (requests := (*spans[:i], *some, *spans[i + 1 :])) not in ((), spans):
+            for replacement in [*smaller, (Span(span.context, 1),)]:
+                if (requests := (*spans[:i], *replacement, *spans[i + 1 :])) not in ((), spans):
                     yield replace(self, requests=requests)
         if self.padding:
             yield replace(self, padding=0)

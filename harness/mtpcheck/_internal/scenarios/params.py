@@ -1,4 +1,4 @@
-"""Sampling parameters, with the names and meanings that engines have in common."""
+"""Sampling parameters, and helpers that describe and reset the fields of any scenario record."""
 
 from collections.abc import Container
 from dataclasses import dataclass, fields, replace
@@ -9,12 +9,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Bias:
+    """An amount that is added to one token's logit."""
+
     token: int
     amount: float
 
 
 @dataclass(frozen=True)
 class Params:
+    """A request's sampling parameters, with the names and meanings that engines have in common."""
+
     temperature: float = 0.0
     top_k: int = 0
     top_p: float = 1.0
@@ -33,30 +37,38 @@ class Params:
 
 
 def changed(record: Any) -> dict[str, Any]:
-    """The fields of a dataclass that have a default, and another value."""
-    values = {f.name: (getattr(record, f.name), f.default) for f in fields(record)}
-    has_default = vars(type(record))
+    """Return the fields of a dataclass that have a default and differ from it."""
+    class_attributes = vars(type(record))  # A field with a default is also a class attribute.
     return {
-        n: value for n, (value, default) in values.items() if n in has_default and value != default
+        field.name: getattr(record, field.name)
+        for field in fields(record)
+        if field.name in class_attributes and getattr(record, field.name) != field.default
     }
 
 
-def spelled(record: Any) -> list[str]:
-    def short(value: Any) -> str:
+def describe_fields(record: Any) -> list[str]:
+    """Format each non-default field as `name=value`, or as `name` alone if the value is True."""
+
+    def format_value(value: Any) -> str:
         if isinstance(value, Bias):
             return f"{value.token}:{value.amount:+g}"
-        return f"[{', '.join(map(short, value))}]" if isinstance(value, tuple) else str(value)
+        return (
+            f"[{', '.join(map(format_value, value))}]" if isinstance(value, tuple) else str(value)
+        )
 
-    return [n if v is True else f"{n}={short(v)}" for n, v in changed(record).items()]
+    return [
+        name if value is True else f"{name}={format_value(value)}"
+        for name, value in changed(record).items()
+    ]
 
 
-def with_one_default(record: T) -> list[T]:
-    """The record again, with each changed field in turn back at its default."""
-    return [with_defaults(record, {name}) for name in changed(record)]
+def with_each_field_reset(record: T) -> list[T]:
+    """Return one copy of the record for each non-default field, with that field at its default."""
+    return [with_fields_reset(record, {name}) for name in changed(record)]
 
 
-def with_defaults(record: T, names: Container[str]) -> T:
-    """The record with each field that has one of these names back at its default."""
-    plain: Any = record
+def with_fields_reset(record: T, names: Container[str]) -> T:
+    """Return a copy of the record in which the named fields have their defaults."""
+    untyped: Any = record
     defaults = {name: getattr(type(record), name) for name in changed(record) if name in names}
-    return cast(T, replace(plain, **defaults))
+    return cast(T, replace(untyped, **defaults))

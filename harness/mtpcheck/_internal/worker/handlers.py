@@ -17,12 +17,13 @@ from mtpcheck._internal.worker import line_coverage
 from mtpcheck._internal.worker.engine_import import load_backend
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
 from mtpcheck._internal.worker.engines.protocol import Options
-from mtpcheck._internal.worker.laws.base import Law, Tree
+from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.batch.law import BatchLaw
 from mtpcheck._internal.worker.laws.decoding.black_box import BlackBoxDecodingLaw
 from mtpcheck._internal.worker.laws.decoding.law import DecodingLaw
 from mtpcheck._internal.worker.laws.decoding.measure import measure
 from mtpcheck._internal.worker.laws.decoding.serve import StalledError, serve
+from mtpcheck._internal.worker.laws.engine_package import EnginePackage
 from mtpcheck._internal.worker.laws.metadata.law import MetadataLaw
 from mtpcheck._internal.worker.laws.sampling.law import SamplingLaw
 from mtpcheck._internal.worker.shared_cache import SharedCache
@@ -45,7 +46,7 @@ class Handlers:
         folder = Path(package) if package else None
         self._backend = load_backend(backend, folder, Path(plugin) if plugin else None, chosen)
         self._package = folder and Path(importlib.import_module(folder.name).__path__[0])
-        self._tree = Tree(self._package)
+        self._engine_package = EnginePackage(self._package)
         self._covered_files = self._speculative_files()
         line_coverage.cover(self._covered_files)
         self._cache = SharedCache(Path(tempfile.mkdtemp(dir=chosen.shared_folder)))
@@ -64,8 +65,8 @@ class Handlers:
     def set_up(self, law: str) -> None:
         """Make a law ready to judge scenarios."""
         makers: Mapping[str, Callable[[], Law]] = {
-            "batch": lambda: BatchLaw(self._backend.batch(), self._tree),
-            "metadata": lambda: MetadataLaw(self._backend.metadata(), self._tree),
+            "batch": lambda: BatchLaw(self._backend.batch(), self._engine_package),
+            "metadata": lambda: MetadataLaw(self._backend.metadata(), self._engine_package),
             "decoding": self._make_decoding_law,
             "sampling": lambda: SamplingLaw(self._backend.sampling()),
         }
@@ -85,7 +86,7 @@ class Handlers:
         try:
             judgement = self._laws[law].judge(parsed)
         except Exception as error:
-            judgement = Judgement([self._tree.crash(law, error)], cut_short=True)
+            judgement = Judgement([self._engine_package.crash_finding(law, error)], cut_short=True)
         judgement = replace(judgement, **self._doubts(law))
         if judgement.outdated:
             judgement.findings = list(map(downgrade, judgement.findings))
@@ -99,7 +100,7 @@ class Handlers:
         except StalledError as error:
             return {"crash": asdict(error.finding("compare")), **self._doubts("decoding")}
         except Exception as error:
-            crash = self._tree.crash("compare", error)
+            crash = self._engine_package.crash_finding("compare", error)
             return {"crash": asdict(crash), **self._doubts("decoding")}
         steps = [request_step for step in served.steps for request_step in step.request_steps]
         answers = [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.laws.distribution import adjust, probabilities
+from mtpcheck._internal.worker.laws.distribution import adjust_logits, probabilities
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_a_token_exactly_at_the_top_p_cutoff_makes_the_distribution_uncertain():
 
 def test_penalties_lower_the_logits_of_tokens_that_have_occurred():
     params = Params(repetition_penalty=2, presence_penalty=1, frequency_penalty=0.5)
-    adjusted = adjust(np.array([[4.0, -4, 4, 4]]), np.array([[0, 1, 2, 0]]), [0], params)
+    adjusted = adjust_logits(np.array([[4.0, -4, 4, 4]]), np.array([[0, 1, 2, 0]]), [0], params)
     assert adjusted.tolist() == [[2, -9.5, 0, 4]]
 
 

@@ -1,4 +1,4 @@
-"""Every check passes on the reference engine, and has earned it."""
+"""A run with no arguments passes on the reference engine, and covers what it should."""
 
 import json
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.xdist_group("reference")
 
 
 @pytest.fixture(scope="module")
-def bare_run(mtpcheck, tmp_path_factory):
+def default_run(mtpcheck, tmp_path_factory):
     cwd = tmp_path_factory.mktemp("user")
     done = mtpcheck("run", cwd=cwd)
     done.cwd, done.result = cwd, json.loads((cwd / "reports/latest/result.json").read_text())
@@ -18,41 +18,54 @@ def bare_run(mtpcheck, tmp_path_factory):
 
 
 def notes(done, check, label):
-    (result,) = [one for one in done.result["checks"] if one["check"] == check]
+    (result,) = [entry for entry in done.result["checks"] if entry["check"] == check]
     return [note["text"] for note in result["notes"] if note["label"] == label]
 
 
-def test_every_check_passes(bare_run):
-    assert bare_run.returncode == 0, bare_run.stdout
-    verdicts = {check["check"]: check["verdict"] for check in bare_run.result["checks"]}
+def report_page(done):
+    return done.cwd / done.stdout.splitlines()[-1].removeprefix("Report: ")
+
+
+def test_every_check_passes(default_run):
+    assert default_run.returncode == 0, default_run.stdout
+    verdicts = {check["check"]: check["verdict"] for check in default_run.result["checks"]}
     assert verdicts == dict.fromkeys(CHECKS, "pass")
-    assert bare_run.result["findings"] == []
+    assert default_run.result["findings"] == []
 
 
-def test_it_says_where_the_report_is(bare_run):
-    page = bare_run.cwd / bare_run.stdout.splitlines()[-1].removeprefix("Report: ")
-    assert "Passed" in page.read_text()
-    assert page.with_name("junit.xml").exists()
-    assert [path.name for path in bare_run.cwd.iterdir()] == ["reports"]
+def test_the_last_line_of_output_names_the_report(default_run):
+    assert "Passed" in report_page(default_run).read_text()
 
 
-def test_every_pair_of_features_took_effect(bare_run):
-    assert notes(bare_run, "decoding", "mixes")[0].startswith("160 of 160 pairs")
+def test_a_junit_file_is_written_beside_the_report(default_run):
+    assert report_page(default_run).with_name("junit.xml").exists()
 
 
-def test_every_field_was_seen_to_move(bare_run):
-    assert notes(bare_run, "batch", "not reached") == []
+def test_the_run_writes_only_to_the_reports_folder(default_run):
+    assert [path.name for path in default_run.cwd.iterdir()] == ["reports"]
 
 
-def test_the_stated_sensitivity_is_within_two_hundredths(bare_run):
-    assert (
-        min(float(text.split()[-1]) for text in notes(bare_run, "sampling", "sensitivity")) < 0.02
-    )
+def test_every_pair_of_features_took_effect(default_run):
+    assert notes(default_run, "decoding", "mixes")[0].startswith("160 of 160 pairs")
 
 
-def test_lines_that_need_a_gpu_are_listed_with_their_calls(bare_run):
-    files = {file["path"]: file for file in bare_run.result["unreached"]}
-    assert "torch.cuda.CUDAGraph" in [
-        c["callee"] for c in files["mtpref/engine/_graphs.py"]["calls"]
-    ]
-    assert files["mtpref/engine/_verifier.py"]["lines"] == []
+def test_every_field_was_seen_to_move(default_run):
+    assert notes(default_run, "batch", "not reached") == []
+
+
+def test_the_sampling_law_can_detect_a_bias_of_two_hundredths(default_run):
+    biases = [float(text.split()[-1]) for text in notes(default_run, "sampling", "sensitivity")]
+    assert min(biases) < 0.02
+
+
+def unreached(done, path):
+    return {file["path"]: file for file in done.result["unreached"]}[path]
+
+
+def test_lines_that_need_a_gpu_are_listed_with_their_calls(default_run):
+    calls = unreached(default_run, "mtpref/engine/_graphs.py")["calls"]
+    assert "torch.cuda.CUDAGraph" in [call["callee"] for call in calls]
+
+
+def test_every_line_of_the_verifier_is_reached(default_run):
+    assert unreached(default_run, "mtpref/engine/_verifier.py")["lines"] == []

@@ -1,4 +1,4 @@
-"""The decoding scenarios of a run: those that it always has, and those that Hypothesis draws."""
+"""Generates the scenarios of the `decoding` law."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,8 +14,8 @@ from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Set
 from mtpcheck._internal.scenarios.params import Bias, Params
 from mtpcheck._internal.search.plans.mixes import FeatureSpace, Mix
 
-_LONGEST_PROMPT = 14
-_MOST_SECOND_TRIES = 8
+_MAX_PROMPT_LENGTH = 14
+_MAX_SECOND_TRIES = 8
 _PENALTIES = (
     {"repetition_penalty": 1.8},
     {"presence_penalty": -2.0},
@@ -23,11 +23,11 @@ _PENALTIES = (
 )
 
 
-def prompt(
-    capabilities: DecodingCapabilities, stem: int, length: int, shared: int = _LONGEST_PROMPT
+def _make_prompt(
+    capabilities: DecodingCapabilities, family: int, length: int, shared: int = _MAX_PROMPT_LENGTH
 ) -> tuple[int, ...]:
-    """Prompts of one stem have their first `shared` tokens in common."""
-    random = Random(stem)
+    """Make a random prompt. Prompts of one `family` have their first `shared` tokens in common."""
+    random = Random(family)
     tokens = [random.randrange(3, capabilities.vocab_size - 1) for _ in range(length)]
     return tuple(token + (i >= shared) for i, token in enumerate(tokens))
 
@@ -35,43 +35,49 @@ def prompt(
 def planned_decoding(
     capabilities: DecodingCapabilities, strength: int, seed: int
 ) -> list[DecodingScenario]:
-    """Chance covers a rare mix only now and then, so mixes and boundaries are laid out."""
-    mixes = FeatureSpace(capabilities.features, strength, capabilities.incompatible).covering_mixes(
-        seed
-    )
-    scenarios = [_busy(capabilities, mix, seed) for mix in mixes]
+    """Return the scenarios that every run plays.
+
+    Random draws seldom hit a rare combination of features or a boundary, so these are planned.
+    """
+    space = FeatureSpace(capabilities.features, strength, capabilities.incompatible)
+    scenarios = [_scenario_for_mix(capabilities, mix, seed) for mix in space.covering_mixes(seed)]
     scenarios += [
-        *_sampled(capabilities, seed),
-        _same_blocks(capabilities, seed),
-        *_sweep(capabilities, seed),
+        *_parameter_scenarios(capabilities, seed),
+        _repeated_blocks_scenario(capabilities, seed),
+        *_boundary_scenarios(capabilities, seed),
+        _penalty_history_scenario(capabilities, seed),
     ]
-    scenarios.append(_repeating(capabilities, seed))
     return [capabilities.fit(scenario) for scenario in scenarios]
 
 
 def second_tries(
-    capabilities: DecodingCapabilities, strength: int, seed: int, had: Iterable[Mix]
+    capabilities: DecodingCapabilities, strength: int, seed: int, mixes_so_far: Iterable[Mix]
 ) -> Iterator[DecodingScenario]:
-    """One feature can keep another from taking effect. What was missed is tried alone."""
+    """Yield a scenario for each combination of features that has not taken effect so far.
+
+    One feature can keep another from taking effect, so the other features are switched off here.
+    """
     features = capabilities.features
-    absent = FeatureSpace(features, strength, capabilities.incompatible).missing_from(had)
-    for some in sorted(absent, key=sorted)[:_MOST_SECOND_TRIES]:
-        mix = {name: values[0] for name, values in features.items()} | dict(some)
-        yield capabilities.fit(_busy(capabilities, mix, seed + 1))
+    missing = FeatureSpace(features, strength, capabilities.incompatible).missing_from(mixes_so_far)
+    for combination in sorted(missing, key=sorted)[:_MAX_SECOND_TRIES]:
+        mix = {name: values[0] for name, values in features.items()} | dict(combination)
+        yield capabilities.fit(_scenario_for_mix(capabilities, mix, seed + 1))
 
 
-def _busy(capabilities: DecodingCapabilities, mix: Mix, seed: int) -> DecodingScenario:
-    """Requests that make every feature of the mix take effect.
+def _scenario_for_mix(capabilities: DecodingCapabilities, mix: Mix, seed: int) -> DecodingScenario:
+    """Build a scenario whose requests make every feature of the mix take effect.
 
-    Three decode together, which is padded. The late ones share prefixes with the first that end
-    at a block's edge and just past it. One leaves early, and its gap puts a prefill in front.
+    Three requests decode together, a batch size that graph padding rounds up. The two late requests
+    share a prefix with an earlier one: one prefix ends at a block boundary, and the other just past
+    it. One request finishes early, and the gap that it leaves puts a prefill in front of the
+    decodes.
     """
     block, mix = capabilities.block_size, defaultdict(int, mix)
     settings = Settings(
         drafts=mix["drafts"],
         async_scheduling=bool(mix["async_scheduling"]),
         graph_padding=bool(mix["graph_padding"]),
-        chunk=(block + 1) * mix["chunked_prefill"],
+        chunk=block + 1 if mix["chunked_prefill"] else 0,
         prefix_cache=bool(mix["prefix_cache"]),
         preemption=bool(mix["preemption"]),
         reorder=bool(mix["reorder"]),
@@ -83,95 +89,139 @@ def _busy(capabilities: DecodingCapabilities, mix: Mix, seed: int) -> DecodingSc
     )
     edge = 2 * block
     requests = (
-        Request(prompt(capabilities, seed + 1, 2), 3, params),
-        Request(prompt(capabilities, seed, edge + 2, edge + 2), 20, params),
-        Request(prompt(capabilities, seed + 2, 1), 16, params),
+        Request(_make_prompt(capabilities, seed + 1, 2), 3, params),
+        Request(_make_prompt(capabilities, seed, edge + 2, edge + 2), 20, params),
+        Request(_make_prompt(capabilities, seed + 2, 1), 16, params),
         Request(
-            prompt(capabilities, seed + 3, 3), 14, replace(params, logprobs=params.logprobs and 1)
+            _make_prompt(capabilities, seed + 3, 3),
+            14,
+            replace(params, logprobs=params.logprobs and 1),
         ),
-        Request(prompt(capabilities, seed, edge + 3, shared=edge), 8, params, arrival=2),
-        Request(prompt(capabilities, seed, edge + 3, shared=edge + 1), 6, params, arrival=4),
+        Request(_make_prompt(capabilities, seed, edge + 3, shared=edge), 8, params, arrival=2),
+        Request(_make_prompt(capabilities, seed, edge + 3, shared=edge + 1), 6, params, arrival=4),
     )
     return DecodingScenario(settings, requests)
 
 
-def _sweep(capabilities: DecodingCapabilities, seed: int) -> Iterator[DecodingScenario]:
-    """Every count of accepted drafts, from every offset in a block, and into every kind of end."""
+def _boundary_scenarios(
+    capabilities: DecodingCapabilities, seed: int
+) -> Iterator[DecodingScenario]:
+    """Yield scenarios with scripted drafts that cross block boundaries and the ends of requests.
+
+    They have every number of accepted drafts, from each of the last offsets in a block, and up to
+    every kind of end: `max_tokens`, a stop token or sequence, `min_tokens` and the model's length.
+    """
     block = capabilities.block_size
-    for drafts, fast in product((2, 3), (False, True)):
+    for drafts, optimised in product((2, 3), (False, True)):
         settings = Settings(
-            drafts, async_scheduling=fast, graph_padding=fast, block_size=block, max_seqs=12,
+            drafts,
+            async_scheduling=optimised,
+            graph_padding=optimised,
+            block_size=block,
+            max_seqs=12,
             poison=True,
-        )  # fmt: skip
+        )
         counts = range(drafts + 1)
-        across_pages = [
+        across_blocks = [
             Request(
-                prompt(capabilities, seed, length), 9, accept=(*counts[first:], *counts[:first])
+                _make_prompt(capabilities, seed, length),
+                9,
+                accept=(*counts[first:], *counts[:first]),
             )
             for length, first in product(range(max(block - 3, 1), block + 1), counts)
         ]
-        yield DecodingScenario(settings, tuple(across_pages[fast::2]))
-        whole = Request(prompt(capabilities, seed, 3), 9, Params(logprobs=1), accept=(drafts,))
-        ends = [replace(whole, max_tokens=2 + at) for at in counts]
+        yield DecodingScenario(
+            settings, tuple(across_blocks[1::2] if optimised else across_blocks[::2])
+        )
+        all_accepted = Request(
+            _make_prompt(capabilities, seed, 3), 9, Params(logprobs=1), accept=(drafts,)
+        )
+        ends = [replace(all_accepted, max_tokens=2 + at) for at in counts]
         ends += [
-            replace(whole, stop="sequence" if fast else "token", stop_at=1 + at) for at in counts
+            replace(all_accepted, stop="sequence" if optimised else "token", stop_at=1 + at)
+            for at in counts
         ]
-        early = [
-            replace(whole, stop="token", stop_at=at, params=Params(min_tokens=at + late))
-            for at, late in ((2, 0), (2, 1), (3, 1))
+        with_min_tokens = [
+            replace(all_accepted, stop="token", stop_at=at, params=Params(min_tokens=at + extra))
+            for at, extra in ((2, 0), (2, 1), (3, 1))
         ]
-        ends.append(replace(whole, stop="sequence", stop_at=1, max_tokens=3))  # both in one run
+        # The stop sequence and max_tokens both fall within one run of accepted drafts.
+        ends.append(replace(all_accepted, stop="sequence", stop_at=1, max_tokens=3))
         yield DecodingScenario(settings, tuple(ends))
-        yield DecodingScenario(settings, tuple(early))  # apart, so that neither hides the other
-        to_limit = [replace(whole, prompt=prompt(capabilities, seed, 1 + at)) for at in counts]
+        # These have their own scenario, so that a bug in one group cannot mask one in the other.
+        yield DecodingScenario(settings, tuple(with_min_tokens))
+        to_limit = [
+            replace(all_accepted, prompt=_make_prompt(capabilities, seed, 1 + at)) for at in counts
+        ]
         yield DecodingScenario(replace(settings, max_len=8), tuple(to_limit))
 
 
-def _sampled(capabilities: DecodingCapabilities, seed: int) -> Iterator[DecodingScenario]:
-    """Each sampling parameter beside a request that lacks it, while rows move and are preempted."""
-    tokens = prompt(capabilities, seed, 6)
+def _parameter_scenarios(
+    capabilities: DecodingCapabilities, seed: int
+) -> Iterator[DecodingScenario]:
+    """Put each sampling parameter beside a request without it, while rows move or are preempted."""
+    tokens = _make_prompt(capabilities, seed, 6)
     penalised = [Params(**penalty) for penalty in _PENALTIES]  # type: ignore[arg-type]
-    eos = _ending(capabilities)
+    eos = _early_eos_params(capabilities)
     greedy = [
         *penalised,
         Params(logit_bias=(Bias(tokens[0], 4.0),), draft_logprobs=1),
         eos,
         replace(eos, min_tokens=4),
     ]
-    seeded = [Params(temperature=1.0, top_k=k, seed=seed + n) for n, k in enumerate((4, 0, 4, 0))]
-    seeded *= capabilities.seed_fixes_tokens
-    for some, busy in product((greedy, seeded), (False, True)):
+    seeded = []
+    if capabilities.seed_fixes_tokens:
+        seeded = [
+            Params(temperature=1.0, top_k=top_k, seed=seed + n)
+            for n, top_k in enumerate((4, 0, 4, 0))
+        ]
+    for group, all_features in product((greedy, seeded), (False, True)):
         settings = Settings(
-            drafts=2 + busy, mtp_layers=max(capabilities.mtp_layers) if busy else 1,
-            async_scheduling=busy, graph_padding=busy, chunk=4 * busy, prefix_cache=busy,
-            preemption=busy, reorder=True, block_size=capabilities.block_size,
-        )  # fmt: skip
+            drafts=3 if all_features else 2,
+            mtp_layers=max(capabilities.mtp_layers) if all_features else 1,
+            async_scheduling=all_features,
+            graph_padding=all_features,
+            chunk=4 if all_features else 0,
+            prefix_cache=all_features,
+            preemption=all_features,
+            reorder=True,
+            block_size=capabilities.block_size,
+        )
         requests = [Request(tokens[:2], 2), Request(tokens, 12, abort_after=4)]
-        requests += [Request(tokens, 12, params, arrival=n // 2) for n, params in enumerate(some)]
+        requests += [Request(tokens, 12, params, arrival=n // 2) for n, params in enumerate(group)]
         yield DecodingScenario(settings, tuple(requests))
 
 
-def _repeating(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
-    """A model that seldom repeats itself hardly shows a penalty's history. These requests are
-    drawn to their earlier tokens, and grow until one is preempted."""
+def _penalty_history_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+    """Build a scenario whose output depends strongly on the token history that penalties use.
+
+    A model that seldom repeats itself hardly shows a wrong history. These requests therefore favour
+    their earlier tokens, and grow until one of them is preempted.
+    """
     size = capabilities.block_size
     params = Params(repetition_penalty=0.3, frequency_penalty=1.0)
-    requests = (Request(prompt(capabilities, seed + n, 2), 30, params) for n in range(2))
+    requests = (Request(_make_prompt(capabilities, seed + n, 2), 30, params) for n in range(2))
     return DecodingScenario(Settings(2, preemption=True, block_size=size), tuple(requests))
 
 
-def _same_blocks(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
-    """Equal blocks behind other beginnings, and at other positions, are not the same prefix."""
+def _repeated_blocks_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+    """Build a scenario whose prompts have equal blocks that the prefix cache must keep apart.
+
+    The blocks follow different tokens or are at different positions, so they are not one prefix.
+    """
     size = capabilities.block_size
-    block, other = prompt(capabilities, seed, size), prompt(capabilities, seed + 1, size)
+    block, other = (
+        _make_prompt(capabilities, seed, size),
+        _make_prompt(capabilities, seed + 1, size),
+    )
     params = Params(logprobs=1, draft_logprobs=1)
     prompts = (other + block * 2 + block[:2], block * 3 + block[:2], block * 3 + other[:2])
     requests = (Request(tokens, 3, params, arrival=2 * n) for n, tokens in enumerate(prompts))
     return DecodingScenario(Settings(2, prefix_cache=True, block_size=size), tuple(requests))
 
 
-def _ending(capabilities: DecodingCapabilities) -> Params:
-    """Parameters under which the end token comes soon."""
+def _early_eos_params(capabilities: DecodingCapabilities) -> Params:
+    """Return parameters under which the model soon generates its end-of-sequence token."""
     return Params(
         ignore_eos=False, logit_bias=tuple(Bias(t, 9.0) for t in capabilities.eos_token_ids[:1])
     )
@@ -179,35 +229,36 @@ def _ending(capabilities: DecodingCapabilities) -> Params:
 
 @st.composite
 def _requests(draw: st.DrawFn, capabilities: DecodingCapabilities, drafts: int) -> Request:
-    def now_and_then(*values: Any) -> Any:
-        return draw(st.sampled_from([values[0]] * (2 * len(values)) + list(values[1:])))
+    def usually(usual: Any, *rare: Any) -> Any:
+        """Draw `usual` more than two times in three, and otherwise one of the `rare` values."""
+        return draw(st.sampled_from([usual] * (2 * (len(rare) + 1)) + list(rare)))
 
-    seeded = [
-        Params(temperature=0.8, top_k=5, seed=n) for n in (1, 2)
-    ] * capabilities.seed_fixes_tokens
-    params = now_and_then(Params(), _ending(capabilities), *seeded)
+    seeded = []
+    if capabilities.seed_fixes_tokens:
+        seeded = [Params(temperature=0.8, top_k=5, seed=seed) for seed in (1, 2)]
+    params = usually(Params(), _early_eos_params(capabilities), *seeded)
     params = replace(
         params,
-        **now_and_then({}, *_PENALTIES),
-        min_tokens=now_and_then(0, 2, 5),
+        **usually({}, *_PENALTIES),
+        min_tokens=usually(0, 2, 5),
         logprobs=draw(st.sampled_from([None, 0, 3])),
         draft_logprobs=draw(st.sampled_from([None, 1])),
     )
-    lengths = st.integers(1, _LONGEST_PROMPT)
+    lengths = st.integers(1, _MAX_PROMPT_LENGTH)
     scripted = st.lists(st.integers(0, drafts), max_size=0 if params.seed else 3)
-    stop = now_and_then("none", "token", "sequence")
+    stop = usually("none", "token", "sequence")
     return Request(
-        prompt(
+        _make_prompt(
             capabilities,
             draw(st.integers(0, 1)),
             draw(lengths),
-            now_and_then(_LONGEST_PROMPT, 4, 5),
+            usually(_MAX_PROMPT_LENGTH, 4, 5),
         ),
         max(draw(st.integers(1, 12)), params.min_tokens),
         params,
         arrival=draw(st.integers(0, 4)),
-        abort_after=now_and_then(0, 1, 3),
-        accept=now_and_then((), tuple(draw(scripted))),
+        abort_after=usually(0, 1, 3),
+        accept=usually((), tuple(draw(scripted))),
         stop=stop,
         stop_at=0 if stop == "none" else draw(st.integers(0, 7)),
     )
@@ -215,10 +266,11 @@ def _requests(draw: st.DrawFn, capabilities: DecodingCapabilities, drafts: int) 
 
 @st.composite
 def decoding_scenarios(draw: st.DrawFn, capabilities: DecodingCapabilities) -> DecodingScenario:
+    """Draw random settings and up to four requests, and fit them to what the engine supports."""
     drafts, flags = draw(st.sampled_from([1, 2, 3, 4, 0])), st.booleans()
     requests = tuple(draw(st.lists(_requests(capabilities, drafts), min_size=1, max_size=4)))
-    small = [2] * (capabilities.block_size == 4 and capabilities.effort == 1)
-    room = draw(st.sampled_from([0, 0, 0, 2, 5]))
+    tiny_block = [2] if capabilities.block_size == 4 and capabilities.effort == 1 else []
+    output_room = draw(st.sampled_from([0, 0, 0, 2, 5]))
     settings = Settings(
         drafts=drafts,
         mtp_layers=draw(st.sampled_from(capabilities.mtp_layers)),
@@ -228,8 +280,10 @@ def decoding_scenarios(draw: st.DrawFn, capabilities: DecodingCapabilities) -> D
         prefix_cache=draw(flags),
         preemption=draw(flags),
         reorder=draw(flags),
-        block_size=draw(st.sampled_from([capabilities.block_size, *small, 16])),
-        max_len=room and room + max(len(request.prompt) for request in requests),
+        block_size=draw(st.sampled_from([capabilities.block_size, *tiny_block, 16])),
+        max_len=output_room + max(len(request.prompt) for request in requests)
+        if output_room
+        else 0,
         max_seqs=draw(st.sampled_from([8, 3, 2])),
         poison=draw(flags),
     )

@@ -1,4 +1,4 @@
-"""The sampling scenarios of a run: those that it always has, and those that Hypothesis draws."""
+"""Generates the scenarios of the `sampling` law."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,9 +9,10 @@ from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Bias, Params
 from mtpcheck._internal.scenarios.sampling import SamplingScenario
 
-_FEWEST_ROUNDS = 6
+_MIN_ROUNDS = 6
 _RANDOM = Params(temperature=1.0)
-_FIXED: tuple[dict[str, Any], ...] = (
+#: Parameters whose effect is the same at every position.
+_STATELESS: tuple[dict[str, Any], ...] = (
     {"temperature": 0.6},
     {"temperature": 1.7},
     {"top_k": 3},
@@ -20,8 +21,9 @@ _FIXED: tuple[dict[str, Any], ...] = (
     {"min_p": 0.4},
     {"logit_bias": (Bias(2, 1.0), Bias(5, -1.0))},
 )
-# These depend on the tokens so far. In so small a vocabulary only the first few tokens tell.
-_HISTORIC: tuple[dict[str, Any], ...] = (
+#: Parameters whose effect depends on the tokens so far. In so small a vocabulary, only the first
+#: few tokens of a request show a mistake in them.
+_HISTORY_DEPENDENT: tuple[dict[str, Any], ...] = (
     {"repetition_penalty": 3.0},
     {"presence_penalty": 2.0},
     {"frequency_penalty": 1.0},
@@ -29,7 +31,7 @@ _HISTORIC: tuple[dict[str, Any], ...] = (
 )
 
 
-def _within_reach(
+def _supported(
     capabilities: SamplingCapabilities, changes: tuple[dict[str, Any], ...]
 ) -> list[dict[str, Any]]:
     return [values for values in changes if values.keys().isdisjoint(capabilities.unsupported)]
@@ -38,13 +40,17 @@ def _within_reach(
 def planned_sampling(
     capabilities: SamplingCapabilities, strength: int, seed: int
 ) -> list[SamplingScenario]:
-    """One long run that sees a small bias, and each parameter alone and beside other requests."""
+    """Return the scenarios that every run plays.
+
+    The first is long enough to detect a small bias. Then come each parameter alone, and batches
+    that mix requests with different parameters. Each variant of the engine repeats some of these.
+    """
     model = seed % 2**32
     scenarios = [SamplingScenario((_RANDOM,), drafts=2, rounds=160, model=model)]
-    for n, values in enumerate(_within_reach(capabilities, _FIXED)):
+    for n, values in enumerate(_supported(capabilities, _STATELESS)):
         params = replace(_RANDOM, **values)
         scenarios.append(SamplingScenario((params,), 1 + n % 3, 32, model + n))
-    for n, values in enumerate(_within_reach(capabilities, _HISTORIC)):
+    for n, values in enumerate(_supported(capabilities, _HISTORY_DEPENDENT)):
         params = replace(_RANDOM, **values)
         scenarios.append(SamplingScenario((params,), 3, 6, model + n))
     mixed = (Params(), _RANDOM, replace(_RANDOM, top_k=4, top_p=0.8, min_p=0.1, temperature=1.4))
@@ -52,19 +58,35 @@ def planned_sampling(
         mixed = (*mixed[:2], replace(mixed[2], min_p=0.0))
     scenarios += [SamplingScenario(mixed, drafts, 24, model, contextual=True) for drafts in (1, 4)]
     for variant in capabilities.variants:
-        some = scenarios[:1] + scenarios[1 : len(_FIXED + _HISTORIC) : 3 if strength < 3 else 1]
-        shorter = [replace(s, rounds=min(s.rounds, 48)) for s in some if not s.variant]
+        subset = (
+            scenarios[:1]
+            + scenarios[1 : len(_STATELESS + _HISTORY_DEPENDENT) : 3 if strength < 3 else 1]
+        )
+        shorter = [
+            replace(scenario, rounds=min(scenario.rounds, 48))
+            for scenario in subset
+            if not scenario.variant
+        ]
         shorter.append(SamplingScenario(mixed, 3, 24, model, contextual=True))
-        scenarios += [replace(s, variant=variant) for s in shorter]
+        scenarios += [replace(scenario, variant=variant) for scenario in shorter]
     effort = capabilities.effort if strength < 3 else 1
-    return [replace(s, rounds=max(round(s.rounds * effort), _FEWEST_ROUNDS)) for s in scenarios]
+    return [
+        replace(scenario, rounds=max(round(scenario.rounds * effort), _MIN_ROUNDS))
+        for scenario in scenarios
+    ]
 
 
 def sampling_scenarios(capabilities: SamplingCapabilities) -> st.SearchStrategy[SamplingScenario]:
-    def combine(base: Params, changes: list[dict[str, Any]]) -> Params:
-        return replace(base, **{name: value for c in changes for name, value in c.items()})
+    """Return a strategy for short scenarios that combine up to four changes of parameters."""
 
-    changes = st.lists(st.sampled_from(_within_reach(capabilities, _FIXED + _HISTORIC)), max_size=4)
+    def combine(base: Params, changes: list[dict[str, Any]]) -> Params:
+        return replace(
+            base, **{name: value for change in changes for name, value in change.items()}
+        )
+
+    changes = st.lists(
+        st.sampled_from(_supported(capabilities, _STATELESS + _HISTORY_DEPENDENT)), max_size=4
+    )
     params = st.builds(combine, st.sampled_from([_RANDOM, _RANDOM, Params()]), changes)
     return st.builds(
         SamplingScenario,

@@ -1,4 +1,4 @@
-"""torch, Paddle and NumPy arrays behind one face, without importing the first two."""
+"""Handles torch, Paddle and NumPy arrays alike, without importing torch or Paddle."""
 
 from typing import Any
 
@@ -12,36 +12,40 @@ def is_array(value: object) -> bool:
 
 
 def to_numpy(array: Any) -> Array:
-    """A copy on the host."""
+    """Copy an array to the host. The float types that NumPy lacks become float32."""
     if isinstance(array, np.ndarray):
         return array.copy()
     if "bfloat16" in str(array.dtype) or "float8" in str(array.dtype):
         array = array.astype("float32") if hasattr(array, "astype") else array.float()
-    if hasattr(array, "place"):
+    if _is_paddle(array):
         return np.array(array.numpy())
     return np.array(array.numpy(force=True))
 
 
-def same(first: Array, second: Array) -> bool:
-    """Equal to the bit, so that NaN in a buffer that nobody has written equals itself."""
+def bitwise_equal(first: Array, second: Array) -> bool:
+    """Compare two arrays bit for bit, so that a NaN in an uninitialised buffer equals itself."""
     return first.shape == second.shape and first.tobytes() == second.tobytes()
 
 
-def memory(array: Any) -> range:
-    """The addresses from an array's first byte to its last."""
+def address_range(array: Any) -> range:
+    """Return the memory addresses from an array's first byte to its last."""
     if 0 in tuple(array.shape):
         return range(0)
     if isinstance(array, np.ndarray):
-        start, item, strides = array.ctypes.data, array.itemsize, list(array.strides)
+        start, item_size, strides = array.ctypes.data, array.itemsize, list(array.strides)
     else:
-        start, item = array.data_ptr(), array.element_size()
-        steps = array.get_strides() if hasattr(array, "place") else array.stride()
-        strides = [step * item for step in steps]
-    reach = [(size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)]
-    return range(
-        start + sum(min(r, 0) for r in reach), start + sum(max(r, 0) for r in reach) + item
-    )
+        start, item_size = array.data_ptr(), array.element_size()
+        steps = array.get_strides() if _is_paddle(array) else array.stride()
+        strides = [step * item_size for step in steps]
+    extents = [(size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)]
+    first = start + sum(min(extent, 0) for extent in extents)  # Strides can be negative.
+    last = start + sum(max(extent, 0) for extent in extents)
+    return range(first, last + item_size)
 
 
 def overlap(first: range, second: range) -> bool:
     return max(first.start, second.start) < min(first.stop, second.stop)
+
+
+def _is_paddle(array: Any) -> bool:
+    return hasattr(array, "place")

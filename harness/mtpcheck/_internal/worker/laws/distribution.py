@@ -1,4 +1,4 @@
-"""What sampling parameters mean, in NumPy and float64, for many positions at once."""
+"""A reference implementation of the sampling parameters, in float64, for many positions at once."""
 
 from collections.abc import Sequence
 
@@ -7,20 +7,24 @@ import numpy as np
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.protocol import Array
 
-_TOO_CLOSE = 1e-4
+#: A probability this close to a cut-off may fall on either side of it in the engine.
+_ROUNDING_MARGIN = 1e-4
 
 
-def adjust(
+def adjust_logits(
     logits: Array, counts: Array, prompt: Sequence[int], params: Params, eos: Sequence[int] = ()
 ) -> Array:
-    """Apply bias, minimum length and penalties. `counts` [positions, vocabulary] says how often
-    each token is in the output before that position."""
+    """Apply the logit bias, `min_tokens` and the penalties to the logits.
+
+    `counts` has the shape [positions, vocabulary], and says how often each token occurs in the
+    output before each position.
+    """
     logits = logits.astype(np.float64)
     for bias in params.logit_bias:
         logits[:, bias.token] += bias.amount
-    early = counts.sum(axis=1) < params.min_tokens
+    below_min_tokens = counts.sum(axis=1) < params.min_tokens
     for token in (*params.stop_token_ids, *eos):
-        logits[early, token] = -np.inf
+        logits[below_min_tokens, token] = -np.inf
     seen = counts > 0
     seen[:, list(prompt)] = True
     scale = np.where(logits > 0, 1 / params.repetition_penalty, params.repetition_penalty)
@@ -38,9 +42,10 @@ def log_softmax(logits: Array) -> Array:
 
 
 def probabilities(logits: Array, params: Params) -> tuple[Array, Array]:
-    """The distribution at each position, and whether it is certain.
+    """Apply temperature, top-k, min-p and top-p, and return the distribution at each position.
 
-    It is not where a token lies so near a cut-off that rounding may keep or drop it.
+    The second array says whether each distribution is certain. It is uncertain if a token lies so
+    near a cut-off that rounding may keep or drop the token.
     """
     probs = np.exp(log_softmax(logits / (params.temperature or 1)))
     order = np.argsort(-probs, axis=1)
@@ -48,17 +53,23 @@ def probabilities(logits: Array, params: Params) -> tuple[Array, Array]:
     top_k = 1 if params.temperature == 0 else params.top_k or ranked.shape[1]
     floor = params.min_p * ranked[:, :1]
     keep = (ranked >= floor) & (np.arange(ranked.shape[1]) < top_k)
-    certain = (np.abs(ranked - floor) > _TOO_CLOSE * floor).all(axis=1) | (params.min_p == 0)
-    certain &= ~_tied_at_edge(ranked, keep)  # top-p takes its share of whatever is kept here
+    certain = (np.abs(ranked - floor) > _ROUNDING_MARGIN * floor).all(axis=1) | (params.min_p == 0)
+    # Top-p renormalises over the tokens kept so far, so a tie here also makes its result uncertain.
+    certain &= ~_tied_at_cutoff(ranked, keep)
     if params.top_p < 1:
-        before = (np.cumsum(ranked * keep, axis=1) - ranked) / (ranked * keep).sum(1, keepdims=True)
-        certain &= ~(keep & (np.abs(before - params.top_p) < _TOO_CLOSE)).any(axis=1)
-        keep &= before < params.top_p
-    certain &= ~_tied_at_edge(ranked, keep)
+        mass_before = (np.cumsum(ranked * keep, axis=1) - ranked) / (ranked * keep).sum(
+            1, keepdims=True
+        )
+        certain &= ~(keep & (np.abs(mass_before - params.top_p) < _ROUNDING_MARGIN)).any(axis=1)
+        keep &= mass_before < params.top_p
+    certain &= ~_tied_at_cutoff(ranked, keep)
     np.put_along_axis(probs, order, ranked * keep, axis=1)
     return probs / probs.sum(axis=1, keepdims=True), certain
 
 
-def _tied_at_edge(ranked: Array, keep: Array) -> Array:
-    at_edge = keep[:, :-1] & ~keep[:, 1:]
-    return np.asarray((at_edge & (ranked[:, 1:] > ranked[:, :-1] * (1 - _TOO_CLOSE))).any(axis=1))
+def _tied_at_cutoff(ranked: Array, keep: Array) -> Array:
+    """Say for each position whether the last kept token ties with the first dropped token."""
+    at_cutoff = keep[:, :-1] & ~keep[:, 1:]
+    return np.asarray(
+        (at_cutoff & (ranked[:, 1:] > ranked[:, :-1] * (1 - _ROUNDING_MARGIN))).any(axis=1)
+    )

@@ -1,7 +1,9 @@
-"""What a request must get: the output that it has alone, on the plainest engine."""
+"""Works out what a request must generate, by running it alone on the plainest engine."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob, Output
 from mtpcheck._internal.scenarios.decoding import Request, Settings
@@ -10,99 +12,126 @@ from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.laws.decoding.serve import serve_alone
 from mtpcheck._internal.worker.shared_cache import SharedCache
 
-TOP = 4  # one more than any scenario asks for, so that a tie at the last place shows
+#: How many top logprobs a request gets when it runs alone. This is one more than any scenario asks
+#: for, so that a tie for the last place can be seen.
+NUM_TOP_LOGPROBS = 4
+
+
+class End(NamedTuple):
+    """The length at which an output must end, and the reason."""
+
+    length: int
+    finish_reason: str
 
 
 @dataclass(frozen=True)
-class Expected:
+class ExpectedOutput:
+    """What one request of a scenario must generate."""
+
     request: Request
-    params: Params  # with the request's stop spelled out
-    limit: int  # of output tokens
-    alone: Output  # as if nothing stopped it, for a few tokens past its limit if it may
+    #: The request's parameters, with the tokens of its stop condition filled in.
+    params: Params
+    #: The most output tokens that `max_tokens` and the model's length allow.
+    limit: int
+    #: The output of the request alone. It ignores stops, and may go a few tokens past `limit`.
+    alone: Output
+    #: The scripted drafts, as `EngineSession.add` takes them.
     script: list[int]
-    #: With more tokens out than this, the engine rightly verifies no drafts.
+    #: Once the request has more output tokens than this, the engine need not verify drafts.
     drafts_until: int
 
 
-class Expectations:
+class SoloRuns:
+    """Runs requests alone, and caches their outputs for all workers."""
+
     def __init__(self, driver: DecodingDriver, cache: SharedCache) -> None:
         self._driver, self._cache = driver, cache
 
-    def of(self, request: Request, settings: Settings) -> Expected:
+    def expected_for(self, request: Request, settings: Settings) -> ExpectedOutput:
+        """Work out what the request must generate in an engine with these settings."""
+        capabilities = self._driver.capabilities
         limit = request.max_tokens
         if settings.max_len:
             limit = min(limit, settings.max_len - len(request.prompt))
-        drafts = bool(settings.drafts) or self._driver.capabilities.always_speculates
-        params = _possible(request, drafts)
-        # Rejection sampling spends its random numbers by the drafts, so a seed fixes the output
-        # only for one drafter and one draft length.
+        speculates = bool(settings.drafts) or capabilities.always_speculates
+        params = _valid_params(request, speculates)
+        # Which random numbers rejection sampling uses depends on the drafts. A seed therefore fixes
+        # the output only for one drafter and one number of drafts.
         plain = Settings()
         if params.temperature:
             plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
-        length = 4 * -(-(max(request.max_tokens, request.stop_at + 1) + 1) // 4)  # shared by many
-        endless = replace(params, ignore_eos=True, logprobs=TOP, draft_logprobs=None)
-        alone = self._alone(plain, request.prompt, length, endless)
+        # Rounding up to a multiple of 4 lets many requests share one cached run.
+        length = 4 * math.ceil((max(request.max_tokens, request.stop_at + 1) + 1) / 4)
+        unstopped = replace(params, ignore_eos=True, logprobs=NUM_TOP_LOGPROBS, draft_logprobs=None)
+        alone = self._run_alone(plain, request.prompt, length, unstopped)
         end = request.stop_at + 1
         if request.stop == "sequence":
             params = replace(params, stop_sequences=(tuple(alone.tokens[max(end - 2, 0) : end]),))
         elif request.stop == "token":
             params = replace(params, stop_token_ids=tuple(alone.tokens[end - 1 : end]))
-            if params.min_tokens:  # which bans the stop token, and so changes the output
-                endless = replace(endless, stop_token_ids=params.stop_token_ids)
-                alone = self._alone(plain, request.prompt, length, endless)
-        if params.temperature and drafts and self._driver.capabilities.stops_drafting_near_limit:
-            # The limit then moves the last draws too.
-            alone = self._alone(plain, request.prompt, limit, endless)
+            if params.min_tokens:  # This bans the stop token at first, and so changes the output.
+                unstopped = replace(unstopped, stop_token_ids=params.stop_token_ids)
+                alone = self._run_alone(plain, request.prompt, length, unstopped)
+        if params.temperature and speculates and capabilities.stops_drafting_near_limit:
+            # Such an engine samples its last tokens without drafts, so they depend on the limit.
+            alone = self._run_alone(plain, request.prompt, limit, unstopped)
         accept = () if params.temperature else request.accept
-        script = _script(
-            alone.tokens, accept, settings.drafts, self._driver.capabilities.vocab_size
-        )
-        until = limit - settings.drafts * self._driver.capabilities.stops_drafting_near_limit
-        return Expected(request, params, limit, alone, script, until)
+        script = _script_drafts(alone.tokens, accept, settings.drafts, capabilities.vocab_size)
+        drafts_until = limit - settings.drafts if capabilities.stops_drafting_near_limit else limit
+        return ExpectedOutput(request, params, limit, alone, script, drafts_until)
 
-    def draft_logprobs(self, expected: Expected, settings: Settings) -> list[Logprob]:
-        """Those that the request gets alone, with as many drafts."""
+    def draft_logprobs(self, expected: ExpectedOutput, settings: Settings) -> list[Logprob]:
+        """Return the draft logprobs that the request gets alone, with the same number of drafts."""
         plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
-        params = replace(expected.params, logprobs=TOP, draft_logprobs=TOP)
-        return self._alone(plain, expected.request.prompt, expected.limit, params).draft_logprobs
+        params = replace(
+            expected.params, logprobs=NUM_TOP_LOGPROBS, draft_logprobs=NUM_TOP_LOGPROBS
+        )
+        return self._run_alone(
+            plain, expected.request.prompt, expected.limit, params
+        ).draft_logprobs
 
-    def _alone(
+    def _run_alone(
         self, settings: Settings, prompt: tuple[int, ...], length: int, params: Params
     ) -> Output:
         request = (settings, prompt, length, params)
         return self._cache.get(("alone", request), lambda: serve_alone(self._driver, *request))
 
 
-def _possible(request: Request, drafts: bool) -> Params:
-    """A request's parameters, less what cannot be. Shrinking drops settings one by one."""
+def _valid_params(request: Request, speculates: bool) -> Params:
+    """Return the request's parameters, made consistent with the rest of the scenario.
+
+    Shrinking resets one setting at a time, which can leave a combination that engines reject.
+    """
     params = request.params
     return replace(
         params,
         min_tokens=min(params.min_tokens, request.max_tokens),
-        draft_logprobs=params.draft_logprobs if drafts else None,
-        seed=params.seed or 0 if params.temperature else None,
+        draft_logprobs=params.draft_logprobs if speculates else None,
+        seed=(params.seed or 0) if params.temperature else None,
     )
 
 
-def proper_end(tokens: Sequence[int], expected: Expected, eos: Sequence[int]) -> tuple[int, str]:
-    """Where an output that begins with these tokens must end, and why."""
+def expected_end(tokens: Sequence[int], expected: ExpectedOutput, eos: Sequence[int]) -> End:
+    """Say where an output that begins with these tokens must end, and why."""
     params = expected.params
-    singles = {*params.stop_token_ids, *(() if params.ignore_eos else eos)}
+    stop_tokens = {*params.stop_token_ids, *(() if params.ignore_eos else eos)}
     for end in range(params.min_tokens + 1, min(len(tokens), expected.limit) + 1):
         sequences = (tuple(tokens[:end][-len(stop) :]) == stop for stop in params.stop_sequences)
-        if tokens[end - 1] in singles or any(sequences):
-            return end, "stop"
-    return expected.limit, "length"
+        if tokens[end - 1] in stop_tokens or any(sequences):
+            return End(end, "stop")
+    return End(expected.limit, "length")
 
 
-def _script(tokens: list[int], accept: Sequence[int], drafts: int, vocab_size: int) -> list[int]:
-    """Drafts that are right for so many places, step after step, and then wrong once."""
+def _script_drafts(
+    tokens: list[int], accept: Sequence[int], drafts: int, vocab_size: int
+) -> list[int]:
+    """Script drafts so that each round has the next count in `accept` right, and then one wrong."""
     if not accept:
         return []
-    script, at, round_number = [NO_TOKEN, *tokens[1:]], 1, 0
-    while at < len(script):
-        right = min(accept[round_number % len(accept)], drafts)
-        if right < drafts and at + right < len(script):
-            script[at + right] = (script[at + right] + 1) % vocab_size
-        at, round_number = at + right + 1, round_number + 1
+    script, index, round_number = [NO_TOKEN, *tokens[1:]], 1, 0
+    while index < len(script):
+        accepted = min(accept[round_number % len(accept)], drafts)
+        if accepted < drafts and index + accepted < len(script):
+            script[index + accepted] = (script[index + accepted] + 1) % vocab_size
+        index, round_number = index + accepted + 1, round_number + 1
     return script

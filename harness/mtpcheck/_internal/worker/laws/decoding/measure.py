@@ -1,6 +1,6 @@
-"""Acceptance and speed on a fixed workload, so that two runs can be compared.
+"""Measures acceptance and speed on a fixed workload, so that two runs can be compared.
 
-The law's own scenarios will not do: they change with the seed, and many script their drafts.
+The law's own scenarios are unsuitable: they change with the seed, and many script their drafts.
 """
 
 from dataclasses import replace
@@ -12,36 +12,36 @@ from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.laws.decoding.serve import serve
 
-_PROMPTS, _TOKENS, _DRAFTS = 12, 48, 3
+_PROMPTS = 12
+_TOKENS = 48
+_DRAFTS = 3
 
 
 def measure(driver: DecodingDriver, repeats: int) -> Measurement:
-    """Runs with and without drafts take turns, so that a busy machine slows both alike."""
-    settings = replace(
-        Settings(_DRAFTS, reorder=True, max_seqs=_PROMPTS), **driver.capabilities.pinned
-    )
-    random, vocabulary = Random(0), range(driver.capabilities.vocab_size)
+    """Serve the workload `repeats` times with drafts, and as often without.
+
+    The two kinds of run alternate, so that a busy machine slows both alike.
+    """
+    capabilities = driver.capabilities
+    settings = replace(Settings(_DRAFTS, reorder=True, max_seqs=_PROMPTS), **capabilities.pinned)
+    random, vocabulary = Random(0), range(capabilities.vocab_size)
     prompts = [tuple(random.choices(vocabulary, k=4 + n)) for n in range(_PROMPTS)]
     requests = tuple(Request(prompt, _TOKENS, Params(ignore_eos=True)) for prompt in prompts)
     named = DecodingScenario(settings, requests).named()
-    pairs = [
-        (serve(driver, settings, named), serve(driver, replace(settings, drafts=0), named))
-        for _ in range(repeats)
-    ]
-    served = pairs[0][0]
-    request_steps = [request_step for step in served.steps for request_step in step.request_steps]
+    speculative_runs, plain_runs = [], []
+    for _ in range(repeats):
+        speculative_runs.append(serve(driver, settings, named))
+        plain_runs.append(serve(driver, replace(settings, drafts=0), named))
+    served = speculative_runs[0]
+    outputs = served.outputs.values()
+    steps = [request_step for step in served.steps for request_step in step.request_steps]
     places = range(settings.drafts)
     return Measurement(
         f"{_PROMPTS} greedy requests of {_TOKENS} tokens, {settings.drafts} drafts a step",
-        drafted=tuple(
-            sum(len(request_step.verified) > place for request_step in request_steps)
-            for place in places
-        ),
-        accepted=tuple(
-            sum(request_step.accepted > place for request_step in request_steps) for place in places
-        ),
-        tokens=sum(len(output.tokens) for output in served.outputs.values()),
-        seconds=tuple(round(fast.seconds, 6) for fast, _ in pairs),
-        plain_seconds=tuple(round(plain.seconds, 6) for _, plain in pairs),
-        by_request=tuple(round(o.accepted / max(o.drafted, 1), 4) for o in served.outputs.values()),
+        drafted=tuple(sum(len(step.verified) > place for step in steps) for place in places),
+        accepted=tuple(sum(step.accepted > place for step in steps) for place in places),
+        tokens=sum(len(output.tokens) for output in outputs),
+        seconds=tuple(round(run.seconds, 6) for run in speculative_runs),
+        plain_seconds=tuple(round(run.seconds, 6) for run in plain_runs),
+        by_request=tuple(round(output.accepted / max(output.drafted, 1), 4) for output in outputs),
     )

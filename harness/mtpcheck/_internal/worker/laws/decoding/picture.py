@@ -1,4 +1,4 @@
-"""A request's output beside the one that it has alone."""
+"""Makes the picture of a `decoding` finding: a request's output beside its output alone."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,36 +6,44 @@ from dataclasses import replace
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.outputs import rounds_of
 from mtpcheck._internal.results.pictures import Divergence, Picture, Round, Stream, finite
-from mtpcheck._internal.worker.engines.generation import DecodingDriver
-from mtpcheck._internal.worker.laws.decoding.breach import BreachError
-from mtpcheck._internal.worker.laws.decoding.expected import Expected, proper_end
-from mtpcheck._internal.worker.laws.decoding.serve import Served
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
+from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, expected_end
+from mtpcheck._internal.worker.laws.decoding.serve import ServeResult
+from mtpcheck._internal.worker.laws.decoding.violation import ViolationError
 
 
-def pictured(
-    breach: BreachError, served: Served, expected: Mapping[str, Expected], driver: DecodingDriver
+def finding_with_picture(
+    violation: ViolationError,
+    served: ServeResult,
+    expected: Mapping[str, ExpectedOutput],
+    capabilities: DecodingCapabilities,
 ) -> Finding:
-    """The finding of a breach, with both streams if it is about one request's output."""
-    if (spot := breach.spot) is None:
-        return breach.finding
-    own, tokens = expected[spot.request], served.outputs[spot.request].tokens
-    end = proper_end(own.alone.tokens, own, driver.capabilities.eos_token_ids)[0]
-    rounds = rounds_of(
-        t for step in served.steps for t in step.request_steps if t.request == spot.request
-    )
-    if spot.drafts and spot.round is not None and all(r.start != spot.round for r in rounds):
-        rounds += (Round(spot.round, tuple(spot.drafts), 0),)  # the request ended before its turn
-    wanted, got = (tuple(finite(entry.logprob) for entry in side) for side in spot.logprobs)
+    """Return a violation's finding, with a picture if it is about one request's output."""
+    if (location := violation.location) is None:
+        return violation.finding
+    expectation, tokens = expected[location.request], served.outputs[location.request].tokens
+    end = expected_end(expectation.alone.tokens, expectation, capabilities.eos_token_ids).length
+    rounds = rounds_of(served.steps_of(location.request))
+    start = location.round_start
+    if (
+        location.drafts
+        and start is not None
+        and all(verified.start != start for verified in rounds)
+    ):
+        # The request ended before these drafts were verified.
+        rounds += (Round(start, tuple(location.drafts), 0),)
+    wanted = tuple(finite(entry.logprob) for entry in location.expected_logprobs)
+    got = tuple(finite(entry.logprob) for entry in location.actual_logprobs)
     divergence = Divergence(
-        own.request.prompt,
-        Stream(f"{spot.request} alone", tuple(own.alone.tokens[:end]), wanted),
-        Stream(f"{spot.request} in the scenario", tuple(tokens), got, rounds),
-        breach.finding.subject,
-        spot.at,
-        finite(spot.margin),
-        spot.margin_is_least,
-        driver.capabilities.tolerance,
-        spot.round,
-        spot.clean_draft,
+        expectation.request.prompt,
+        Stream(f"{location.request} alone", tuple(expectation.alone.tokens[:end]), wanted),
+        Stream(f"{location.request} in the scenario", tuple(tokens), got, rounds),
+        violation.finding.subject,
+        location.index,
+        finite(location.margin),
+        location.margin_is_lower_bound,
+        capabilities.tolerance,
+        location.round_start,
+        location.clean_draft,
     )
-    return replace(breach.finding, picture=Picture(divergence=divergence))
+    return replace(violation.finding, picture=Picture(divergence=divergence))

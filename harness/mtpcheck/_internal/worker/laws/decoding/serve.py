@@ -1,4 +1,4 @@
-"""Runs requests on an engine to their end, and keeps what happened."""
+"""Runs requests on an engine until they end, and records what happened."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -6,27 +6,40 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from mtpcheck._internal.results.model import Finding
-from mtpcheck._internal.results.outputs import Output, Step
+from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
 
 
 class StalledError(Exception):
-    """The engine has work, and has long done none of it."""
+    """The engine has unfinished requests, and has made no progress for many steps."""
 
     def finding(self, check: str) -> Finding:
         return Finding(check, "stalled", "error", str(self), subject="finish_reason")
 
 
 @dataclass
-class Served:
+class ServeResult:
+    """The outputs of some requests, and the steps of the engine that produced them."""
+
     outputs: dict[str, Output]
     steps: list[Step]
     effective_features: dict[str, int]
+    #: The number of KV blocks that are not free at the end.
     held_blocks: int
     aborted: set[str] = field(default_factory=set)
-    seconds: float = 0.0  # in steps, so without the start of the engine
+    #: The time spent in steps, which leaves out the start of the engine.
+    seconds: float = 0.0
+
+    def steps_of(self, request: str) -> list[RequestStep]:
+        """List what each step of the engine did for one request."""
+        return [
+            request_step
+            for step in self.steps
+            for request_step in step.request_steps
+            if request_step.request == request
+        ]
 
 
 def serve(
@@ -34,41 +47,45 @@ def serve(
     settings: Settings,
     requests: Mapping[str, Request],
     scripts: Mapping[str, list[int]] | None = None,
-) -> Served:
-    longest = max(len(r.prompt) + r.max_tokens for r in requests.values())
-    server = driver.start(settings, longest)
-    server.expect([request.params for request in requests.values()])
+) -> ServeResult:
+    """Start an engine, add and abort each request at its step, and run until all have ended.
+
+    `scripts` has the scripted drafts of each request, as `EngineSession.add` takes them.
+    """
+    longest = max(len(request.prompt) + request.max_tokens for request in requests.values())
+    session = driver.start(settings, longest)
+    session.expect([request.params for request in requests.values()])
     last_arrival = max(request.arrival for request in requests.values())
     steps: list[Step] = []
-    aborted, quiet, seconds = set(), 0, 0.0
-    for now in count():
+    aborted, stalled_steps, seconds = set(), 0, 0.0
+    for step_number in count():
         for name, request in requests.items():
-            if now == request.arrival:
+            if step_number == request.arrival:
                 script = (scripts or {}).get(name, [])
-                server.add(name, request.prompt, request.max_tokens, request.params, script)
+                session.add(name, request.prompt, request.max_tokens, request.params, script)
             elif (
-                now == request.arrival + request.abort_after
-                and not server.output(name).finish_reason
+                step_number == request.arrival + request.abort_after
+                and not session.output(name).finish_reason
             ):
-                server.abort(name)
+                session.abort(name)
                 aborted.add(name)
-        if now >= last_arrival and not server.busy():
+        if step_number >= last_arrival and not session.busy():
             break
         if settings.poison:
-            server.poison()
+            session.poison()
         started = time.perf_counter()
-        steps.append(server.step())
+        steps.append(session.step())
         seconds += time.perf_counter() - started
+        gained_tokens = any(request_step.new_tokens for request_step in steps[-1].request_steps)
+        stalled_steps = stalled_steps + 1 if session.busy() and not gained_tokens else 0
         # Even at one prompt token a step, some request gains a token within `longest` steps.
-        idle = not server.busy() or any(
-            request_step.new_tokens for request_step in steps[-1].request_steps
-        )
-        quiet = 0 if idle else quiet + 1
-        if quiet > 4 * longest or now > last_arrival + 8 * longest * len(requests):
-            raise StalledError(f"After {now} steps the engine has still not ended its requests.")
-    outputs = {name: server.output(name) for name in requests}
-    return Served(
-        outputs, steps, server.effective_features(), server.held_blocks(), aborted, seconds
+        if stalled_steps > 4 * longest or step_number > last_arrival + 8 * longest * len(requests):
+            raise StalledError(
+                f"After {step_number} steps the engine has still not ended its requests."
+            )
+    outputs = {name: session.output(name) for name in requests}
+    return ServeResult(
+        outputs, steps, session.effective_features(), session.held_blocks(), aborted, seconds
     )
 
 

@@ -1,26 +1,40 @@
-"""A module keeps what its constructor registered."""
+"""Checks that a layer keeps the members that its constructor registered.
+
+Running the constructor of `torch.nn.Module` or `paddle.nn.Layer` a second time silently drops every
+parameter, buffer and submodule that has been registered so far.
+"""
 
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from mtpcheck._internal.results.model import Finding, Note
-from mtpcheck._internal.worker.laws.base import Tree
+from mtpcheck._internal.worker.laws.engine_package import EnginePackage
 
-# Each framework's base class, whose constructor empties the registries of members.
+#: Each framework's base class for layers. Its constructor empties the registries of members.
 _BASES = (("torch.nn", "Module"), ("paddle.nn", "Layer"))
 _REGISTRIES = ("_parameters", "_buffers", "_modules", "_sub_layers")
 
 
-def wiped_members(construct: Callable[[], object], tree: Tree) -> list[Finding]:
-    """Construct a layer, and report what a repeated base constructor took from it for good."""
-    repeats: list[tuple[Any, set[str], traceback.FrameSummary]] = []
+class _RepeatedInit(NamedTuple):
+    """A call of the base constructor on a module that already had members."""
 
-    def spying(original: Any) -> Any:
+    module: Any
+    members: set[str]
+    call_site: traceback.FrameSummary
+
+
+def find_wiped_members(
+    construct: Callable[[], object], engine_package: EnginePackage
+) -> list[Finding]:
+    """Construct a layer, and report the members that a repeated base constructor left missing."""
+    repeats: list[_RepeatedInit] = []
+
+    def recording(original: Any) -> Any:
         def __init__(module: Any, *args: Any, **kwargs: Any) -> None:
-            if members := _members(module):
-                repeats.append((module, members, _own_constructor_line(module)))
+            if members := _registered_members(module):
+                repeats.append(_RepeatedInit(module, members, _running_constructor_line(module)))
             original(module, *args, **kwargs)
 
         return __init__
@@ -29,40 +43,42 @@ def wiped_members(construct: Callable[[], object], tree: Tree) -> list[Finding]:
     originals = {base: base.__init__ for base in bases}
     try:
         for base, original in originals.items():
-            base.__init__ = spying(original)
+            base.__init__ = recording(original)
         construct()
     finally:
         for base, original in originals.items():
             base.__init__ = original
     return [
-        _finding(type(module).__name__, lost, at, tree)
-        for module, members, at in repeats
+        _finding(type(module).__name__, lost, call_site, engine_package)
+        for module, members, call_site in repeats
         if (lost := sorted(name for name in members if not hasattr(module, name)))
     ]
 
 
-def _members(module: object) -> set[str]:
+def _registered_members(module: object) -> set[str]:
     return {name for registry in _REGISTRIES for name in vars(module).get(registry, ())}
 
 
-def _own_constructor_line(module: object) -> traceback.FrameSummary:
-    """The line of the module's outermost constructor that is running now."""
+def _running_constructor_line(module: object) -> traceback.FrameSummary:
+    """Return the line that the module's outermost constructor is running."""
     stack = list(traceback.walk_stack(sys._getframe(2)))
-    own = [(frame, line) for frame, line in stack if frame.f_locals.get("self") is module]
-    frame, line = own[-1] if own else stack[0]
+    module_frames = [(frame, line) for frame, line in stack if frame.f_locals.get("self") is module]
+    frame, line = module_frames[-1] if module_frames else stack[0]
     return traceback.FrameSummary(frame.f_code.co_filename, line, frame.f_code.co_name)
 
 
-def _finding(layer: str, lost: list[str], at: traceback.FrameSummary, tree: Tree) -> Finding:
+def _finding(
+    layer: str, lost: list[str], call_site: traceback.FrameSummary, engine_package: EnginePackage
+) -> Finding:
     names = ", ".join(f"'{name}'" for name in lost)
     return Finding(
         "metadata",
         "wiped-members",
         "error",
         f"Once constructed, {layer} no longer has {names}: the base constructor ran a second "
-        f"time and emptied what had been registered.\n    {at.line}",
-        tree.relative(at.filename),
-        at.lineno,
+        f"time and emptied what had been registered.\n    {call_site.line}",
+        engine_package.relative_path(call_site.filename),
+        call_site.lineno,
         subject=layer,
         notes=(Note("fix", "run the base constructor once, before any member is registered"),),
     )

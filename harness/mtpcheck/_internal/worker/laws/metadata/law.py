@@ -1,7 +1,8 @@
-"""Builds a step's metadata twice: as the engine does, and with each builder on a private copy.
+"""Checks that no metadata builder writes to an object that another builder or the drafter uses.
 
-Sharing that nobody writes to gives the same result both ways. Where the results differ, a third
-build under a watch finds the line that wrote.
+A step's metadata is built twice: as the engine builds it, and with a deep copy of the arguments for
+each builder. If no builder writes to anything shared, both builds give the same result. If the
+results differ, the step is built again under a tracer, which finds the line that wrote.
 """
 
 import copy
@@ -20,13 +21,14 @@ from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario
 from mtpcheck._internal.worker.engines.protocol import MetadataDriver, UnsupportedError
 from mtpcheck._internal.worker.laws.arrays import overlap
-from mtpcheck._internal.worker.laws.base import Law, Tree
-from mtpcheck._internal.worker.laws.metadata.constructors import wiped_members
-from mtpcheck._internal.worker.laws.metadata.watch import (
-    Cell,
+from mtpcheck._internal.worker.laws.base import Law
+from mtpcheck._internal.worker.laws.engine_package import EnginePackage
+from mtpcheck._internal.worker.laws.metadata.constructors import find_wiped_members
+from mtpcheck._internal.worker.laws.metadata.write_tracer import (
+    FieldValue,
     Snapshot,
-    Watch,
     Write,
+    WriteTracer,
     changed_fields,
     snapshot,
 )
@@ -35,32 +37,37 @@ _DRAFTER = "the drafter's metadata"
 
 
 @dataclass
-class _Seen:
-    """What each holder had: a builder when it was called, and everyone at the end."""
+class _BuildSnapshots:
+    """The inputs and outputs of one build of a step's metadata."""
 
-    given: dict[int, Snapshot] = field(default_factory=dict)
-    made: dict[int, Snapshot] = field(default_factory=dict)
+    #: The arguments of each group's builder, at the time of the call.
+    inputs: dict[int, Snapshot] = field(default_factory=dict)
+    #: Each group's metadata. With shared arguments, it is read after all builders have run.
+    outputs: dict[int, Snapshot] = field(default_factory=dict)
     drafter: Snapshot = field(default_factory=dict)
-    writers: dict[int, str] = field(default_factory=dict)  # the kind of builder, by the write's id
+    #: The kind of attention whose builder made each write, by the `id` of the `Write`.
+    writers: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class _Harm:
+class _Difference:
+    """A field whose value in the shared build differs from its value in the isolated build."""
+
     holder: str
     field: str
-    expected: Cell
-    actual: Cell
+    expected: FieldValue
+    actual: FieldValue
 
 
 class MetadataLaw(Law):
-    def __init__(self, driver: MetadataDriver, tree: Tree) -> None:
-        self._driver, self._tree = driver, tree
+    def __init__(self, driver: MetadataDriver, engine_package: EnginePackage) -> None:
+        self._driver, self._engine_package = driver, engine_package
         self.capabilities: MetadataCapabilities = driver.capabilities
 
     def coverage(self) -> Coverage:
         kinds, unsupported = self.capabilities.kinds, self.capabilities.unsupported
         notes = [Note("builders", ", ".join(kinds))]
-        notes += [Note("not built", f"{kind}: {why}") for kind, why in unsupported.items()]
+        notes += [Note("not built", f"{kind}: {reason}") for kind, reason in unsupported.items()]
         return Coverage(required=["drafter", *kinds], notes=notes)
 
     def judge(self, scenario: MetadataScenario) -> Judgement:
@@ -70,97 +77,114 @@ class MetadataLaw(Law):
             raise UnsupportedError(f"this engine has no step with {len(scenario.groups)} groups")
         judgement = Judgement()
         for kind in dict.fromkeys(scenario.groups):
-            judgement.findings += wiped_members(partial(self._driver.construct, kind), self._tree)
-        alone = self._build(scenario, private=True)
-        if _harms(alone, self._build(scenario)):
-            # What differs between two builds of any kind, such as new scratch, is no harm.
+            judgement.findings += find_wiped_members(
+                partial(self._driver.construct, kind), self._engine_package
+            )
+        isolated = self._build(scenario, isolate=True)
+        if _differences(isolated, self._build(scenario)):
+            # A field that also differs between two isolated builds, such as a new scratch buffer,
+            # was not changed by sharing.
+            rebuilt = self._build(scenario, isolate=True)
             noise = {
-                (h.holder, h.field) for h in _harms(alone, self._build(scenario, private=True))
+                (difference.holder, difference.field)
+                for difference in _differences(isolated, rebuilt)
             }
-            watch = Watch(self._tree.relative)
-            together = self._build(scenario, watch=watch)
-            harms = _harms(alone, together, noise)
-            judgement.findings += self._findings(harms, watch.writes, together.writers)
-        judgement.judged = [scenario.groups[group] for group, made in alone.made.items() if made]
-        judgement.judged += ["drafter"] * bool(judgement.judged and len(alone.drafter) > 1)
+            tracer = WriteTracer(self._engine_package.relative_path)
+            shared_build = self._build(scenario, tracer=tracer)
+            differences = _differences(isolated, shared_build, noise)
+            judgement.findings += self._findings(differences, tracer.writes, shared_build.writers)
+        judgement.judged = [
+            scenario.groups[group] for group, metadata in isolated.outputs.items() if metadata
+        ]
+        if judgement.judged and len(isolated.drafter) > 1:
+            judgement.judged.append("drafter")
         return judgement
 
     def _build(
-        self, scenario: MetadataScenario, private: bool = False, watch: Watch | None = None
-    ) -> _Seen:
-        step, seen = self._driver.prepare(scenario), _Seen()
+        self, scenario: MetadataScenario, isolate: bool = False, tracer: WriteTracer | None = None
+    ) -> _BuildSnapshots:
+        """Build the step's metadata. With `isolate`, each builder gets a copy of its arguments."""
+        step, snapshots = self._driver.prepare(scenario), _BuildSnapshots()
 
-        def observed(group: int, build: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            if private:
+        def recording_build(
+            group: int, build: Callable[..., Any], *args: Any, **kwargs: Any
+        ) -> Any:
+            if isolate:
                 args, kwargs = copy.deepcopy((args, kwargs))
             shared = [arg for arg in (*args, *kwargs.values()) if len(snapshot(arg)) > 1]
-            seen.given[group] = {n: cell for arg in shared for n, cell in snapshot(arg).items()}
-            if watch:
+            snapshots.inputs[group] = {
+                name: value for arg in shared for name, value in snapshot(arg).items()
+            }
+            if tracer:
                 for number, arg in enumerate(shared):
-                    watch.hold(f"argument {number} of group {group}", arg)
-            made = build(*args, **kwargs)
-            seen.made[group] = snapshot(made)
-            if watch:
-                watch.hold(f"group {group}", made)
-                for write in watch.writes:
-                    seen.writers.setdefault(id(write), scenario.groups[group])
-            return made
+                    tracer.hold(f"argument {number} of group {group}", arg)
+            metadata = build(*args, **kwargs)
+            snapshots.outputs[group] = snapshot(metadata)
+            if tracer:
+                tracer.hold(f"group {group}", metadata)
+                for write in tracer.writes:
+                    snapshots.writers.setdefault(id(write), scenario.groups[group])
+            return metadata
 
         for group, builder in enumerate(step.builders):
-            builder.build = partial(observed, group, builder.build)
+            builder.build = partial(recording_build, group, builder.build)
         try:
-            with watch or nullcontext():
+            with tracer or nullcontext():
                 built = step.run()
         finally:
             for builder in step.builders:
                 vars(builder).pop("build", None)
-        if not private:
-            seen.made = {group: snapshot(built.groups[group]) for group in seen.made}
-        seen.drafter = snapshot(built.drafter)
-        return seen
+        if not isolate:
+            snapshots.outputs = {
+                group: snapshot(built.groups[group]) for group in snapshots.outputs
+            }
+        snapshots.drafter = snapshot(built.drafter)
+        return snapshots
 
     def _findings(
-        self, harms: list[_Harm], writes: list[Write], writers: dict[int, str]
+        self, differences: list[_Difference], writes: list[Write], writers: dict[int, str]
     ) -> list[Finding]:
-        """One finding for each write, however many holders it reaches."""
-        by_write: dict[tuple[Any, ...], tuple[Write | None, list[_Harm]]] = {}
-        for harm in harms:
-            write = _culprit(harm, writes)
-            key = (write.field, write.filename, write.line) if write else (harm.field,)
-            by_write.setdefault(key, (write, []))[1].append(harm)
+        """Make one finding for each write, however many objects the write changed."""
+        writes_by_key: dict[tuple[Any, ...], Write | None] = {}
+        differences_by_key: dict[tuple[Any, ...], list[_Difference]] = {}
+        for difference in differences:
+            write = _responsible_write(difference, writes)
+            key = (write.field, write.filename, write.line) if write else (difference.field,)
+            writes_by_key.setdefault(key, write)
+            differences_by_key.setdefault(key, []).append(difference)
         return [
-            self._finding(write, writers.get(id(write), "last"), harmed)
-            for write, harmed in by_write.values()
+            self._finding(write, writers.get(id(write), "last"), differences_by_key[key])
+            for key, write in writes_by_key.items()
         ]
 
-    def _finding(self, write: Write | None, builder: str, harms: list[_Harm]) -> Finding:
-        first = harms[0]
-        holders = " and ".join(dict.fromkeys(harm.holder for harm in harms))
-        notes = [
-            Note("expected", show(first.expected.value)),
-            Note("got", show(first.actual.value)),
-        ]
+    def _finding(
+        self, write: Write | None, builder: str, differences: list[_Difference]
+    ) -> Finding:
+        first = differences[0]
+        affected = tuple(dict.fromkeys(difference.holder for difference in differences))
+        holders = " and ".join(affected)
+        expected, got = show(first.expected.value), show(first.actual.value)
+        notes = (Note("expected", expected), Note("got", got))
         if write is None:
             message = f"'{first.field}' in {holders} depends on the groups built beside it."
             return Finding(
-                "metadata", "not-isolated", "error", message, subject=first.field, notes=(*notes,)
+                "metadata", "not-isolated", "error", message, subject=first.field, notes=notes
             )
         if write.in_place:
-            rule, deed = "shared-write", f"writes into '{write.field}' in place"
+            rule, action = "shared-write", f"writes into '{write.field}' in place"
             fix = "compute a new tensor; a shallow copy of the metadata still shares this one"
         else:
-            rule, deed = "shared-rebind", f"replaces '{write.field}'"
+            rule, action = "shared-rebind", f"replaces '{write.field}'"
             fix = "set it on a shallow copy of the metadata, or keep a copy for the other holder"
         source = linecache.getline(write.filename, write.line).strip()
-        path = self._tree.relative(write.filename)
-        harmed = tuple(dict.fromkeys(harm.holder for harm in harms))
+        path = self._engine_package.relative_path(write.filename)
         writer = f"{write.function}() of the {builder} builder"
-        alias = Alias(write.field, write.in_place, writer, harmed, notes[0].text, notes[1].text)
+        alias = Alias(write.field, write.in_place, writer, affected, expected, got)
         return Finding(
             "metadata",
             rule,
             "error",
-            f"{write.function}() {deed}, which changes {holders}.\n    {source}",
+            f"{write.function}() {action}, which changes {holders}.\n    {source}",
             path,
             write.line if path else None,
             subject=f"{write.field} in the {builder} builder",
@@ -169,27 +193,39 @@ class MetadataLaw(Law):
         )
 
 
-def _harms(alone: _Seen, together: _Seen, noise: Container[tuple[str, str]] = ()) -> list[_Harm]:
-    def between(holder: str, expected: Snapshot, actual: Snapshot) -> list[_Harm]:
+def _differences(
+    isolated: _BuildSnapshots, shared_build: _BuildSnapshots, noise: Container[tuple[str, str]] = ()
+) -> list[_Difference]:
+    """Compare two builds. `noise` has the (holder, field) pairs to ignore."""
+
+    def between(holder: str, expected: Snapshot, actual: Snapshot) -> list[_Difference]:
         return [
-            _Harm(holder, name, expected[name], actual.get(name, Cell(None, None)))
+            _Difference(holder, name, expected[name], actual.get(name, FieldValue(None, None)))
             for name in changed_fields(expected, actual)
             if (holder, name) not in noise
         ]
 
-    harms = between(_DRAFTER, alone.drafter, together.drafter)
-    for group in alone.made.keys() & together.made.keys():
-        # What a builder makes from a wrong input is wrong too, and no second bug.
-        given = between(f"group {group}'s input", alone.given[group], together.given[group])
-        made = between(f"group {group}'s metadata", alone.made[group], together.made[group])
-        harms += given or made
-    return harms
+    differences = between(_DRAFTER, isolated.drafter, shared_build.drafter)
+    for group in isolated.outputs.keys() & shared_build.outputs.keys():
+        # A wrong input makes the builder's output wrong too, which is not a second bug.
+        in_inputs = between(
+            f"group {group}'s input", isolated.inputs[group], shared_build.inputs[group]
+        )
+        in_outputs = between(
+            f"group {group}'s metadata", isolated.outputs[group], shared_build.outputs[group]
+        )
+        differences += in_inputs or in_outputs
+    return differences
 
 
-def _culprit(harm: _Harm, writes: list[Write]) -> Write | None:
-    """The first write to this memory; failing that, to a field of this name."""
-    rebinds = [w for w in writes if not w.in_place and w.field == harm.field]
-    same_object = [w for w in rebinds if w.cell.target is harm.actual.target]
-    into = [w for w in writes if w.in_place and overlap(w.cell.memory, harm.actual.memory)]
-    by_name = [w for w in writes if w.field == harm.field]
-    return next(iter(same_object + into + by_name), None)
+def _responsible_write(difference: _Difference, writes: list[Write]) -> Write | None:
+    """Find the first write to the same object or memory, or else to a field of the same name."""
+    rebinds = [write for write in writes if not write.in_place and write.field == difference.field]
+    same_object = [write for write in rebinds if write.after.target is difference.actual.target]
+    same_memory = [
+        write
+        for write in writes
+        if write.in_place and overlap(write.after.memory, difference.actual.memory)
+    ]
+    same_name = [write for write in writes if write.field == difference.field]
+    return next(iter(same_object + same_memory + same_name), None)

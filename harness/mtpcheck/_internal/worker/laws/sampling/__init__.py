@@ -1,1 +1,4 @@
-"""The `sampling` law: speculative sampling has the target's distribution."""
+"""The `sampling` law: speculative sampling must have the target model's distribution.
+
+The check is in `law`, and its statistical test is in `results.bias_evidence`.
+"""

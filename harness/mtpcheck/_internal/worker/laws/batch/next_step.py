@@ -1,5 +1,9 @@
-"""Where rows stay, a row that is used again may keep what its last request left, unread. So what
-counts is what the next step makes of each request, which must be what it makes of it alone."""
+"""Checks a batch in which requests keep their rows, by running its next step.
+
+In such a batch, a reused row may keep values of its previous request, as long as nothing reads
+them. Comparing rows would report those values. Instead, the next step must do the same for each
+request as it does when that request is alone in a new batch.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,18 +18,22 @@ from mtpcheck._internal.scenarios.batch import CAPACITY, NAMES, Op
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver
 
 
-class Effects:
+class NextStepChecker:
     def __init__(self, driver: BatchDriver) -> None:
         self._driver = driver
         self._alone = cache(self._run_alone)
 
     def judge(self, entries: Mapping[str, Op], reused: set[str], judgement: Judgement) -> None:
-        """`entries` has, for each live request, the step that would admit it as it is now.
-        `reused` are those in a row that another had before. The batch is lost afterwards."""
+        """Compare each request's next step with its step alone. This resets the batch.
+
+        `entries` has, for each live request, the operation that would admit it in its current
+        phase. `reused` has the requests whose row another request had before.
+        """
         rows, together = self._driver.slots(), self._driver.effects()
         if [rows[request] for request in together] != sorted(rows.values()):
             judgement.judged.append("mapped rows")
-        judgement.judged += ["reused rows"] * bool(reused)
+        if reused:
+            judgement.judged.append("reused rows")
         for request, entry in entries.items():
             alone = self._alone(self._driver.variant, entry)
             for name, expected in alone.items():
@@ -35,7 +43,8 @@ class Effects:
                     return
 
     def _run_alone(self, variant: str, entry: Op) -> Mapping[str, Array]:
-        self._driver.reset(True, CAPACITY)
+        # The variant is an argument only because it is part of the cache key.
+        self._driver.reset(reorder=True, capacity=CAPACITY)
         self._driver.enter(replace(entry, phase="prefill"), NAMES.index(entry.request))
         if entry.phase == "decode":
             self._driver.advance(entry.request)

@@ -1,0 +1,75 @@
+"""Tells the engine's code from all other code, so that findings point into the engine."""
+
+import inspect
+import os
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
+
+_HARNESS = Path(__file__).parents[3]
+
+
+class EnginePackage:
+    """The engine's Python package on disk."""
+
+    def __init__(self, package: Path | None) -> None:
+        # A server has no package. No file lies under the null device, so none is the engine's.
+        self._package = package or Path(os.devnull)
+
+    def relative_path(self, filename: str) -> str | None:
+        """Return a file's path as findings show it, or None if the file is not the engine's."""
+        path = Path(filename)
+        if not path.is_relative_to(self._package):
+            return None
+        return path.relative_to(self._package.parent).as_posix()
+
+    def defines(self, value: object) -> bool:
+        """Say whether the value is an instance of one of the engine's classes."""
+        return type(value).__module__.partition(".")[0] == self._package.name
+
+    def locate(self, function: Any) -> tuple[str | None, int | None]:
+        """Return the path and first line of one of the engine's functions, or else two Nones."""
+        code = getattr(inspect.unwrap(function), "__code__", None) if function else None
+        path = self.relative_path(code.co_filename) if code else None
+        return (path, code.co_firstlineno) if code and path else (None, None)
+
+    def crash_finding(self, check: str, error: Exception, notes: Sequence[Note] = ()) -> Finding:
+        """Turn an exception that was raised in the engine's code into a finding.
+
+        An exception that the adapter caused is not a bug in the engine, and is raised again.
+        """
+        frames = traceback.extract_tb(error.__traceback__)
+        # A stand-in that refuses a call blames its caller, so its own frames do not count.
+        while isinstance(error, OperatorError) and _is_in_harness(frames[-1]):
+            if len(frames) == 1:
+                raise error
+            frames.pop()
+        harness_frames = [frame for frame in frames if _is_in_harness(frame)]
+        inner_frames = frames[frames.index(harness_frames[-1]) + 1 :] if harness_frames else frames
+        engine_frames = [frame for frame in inner_frames if self.relative_path(frame.filename)]
+        # An attribute that one of the adapter's stubs lacks is the adapter's mistake.
+        owner = getattr(error, "obj", None)
+        on_stub = type(owner).__module__.startswith(("mtpcheck", "types"))
+        if isinstance(error, UnsupportedError) or not engine_frames or on_stub:
+            raise error
+        frame, kind = engine_frames[-1], type(error).__name__
+        summary = str(error).strip().partition("\n")[0]
+        return Finding(
+            check,
+            "crash",
+            "error",
+            f"{frame.name}() raises {kind}: {summary}\n    {frame.line}",
+            self.relative_path(frame.filename),
+            frame.lineno,
+            subject=f"{kind} in {frame.name}: {frame.line}",
+            notes=tuple(notes),
+            traceback="".join(traceback.format_exception(error)),
+        )
+
+
+def _is_in_harness(frame: traceback.FrameSummary) -> bool:
+    return Path(frame.filename).is_relative_to(_HARNESS)
