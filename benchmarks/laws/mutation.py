@@ -1,4 +1,4 @@
-"""Mechanical changes to Python source, one at a time."""
+"""Makes mutants of Python source, each with one small mechanical change."""
 
 import ast
 import copy
@@ -24,11 +24,12 @@ class Mutant:
 
 
 def survivors(engine):
-    """The groups of mutants that are known to change nothing."""
+    """Load the groups of mutants that are known not to change an engine's behaviour."""
     return tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())[engine]
 
 
 def replaced(source, function, node, text):
+    """Make the mutant that has `text` in place of `node`. All line numbers stay the same."""
     lines = source.encode().splitlines(keepends=True)
     head = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
     tail = lines[node.end_lineno - 1][node.end_col_offset :] + b"".join(lines[node.end_lineno :])
@@ -39,7 +40,7 @@ def replaced(source, function, node, text):
 
 
 def functions(source):
-    """Each function and method, by its qualified name."""
+    """Yield each function and method with its qualified name."""
     for node in ast.parse(source).body:
         prefix = f"{node.name}." if isinstance(node, ast.ClassDef) else ""
         for inner in node.body if prefix else [node]:
@@ -48,7 +49,7 @@ def functions(source):
 
 
 def has_effect(node):
-    """Whether this is a simple statement that does more than name a value."""
+    """Say whether this is a simple statement that does more than assign to a local name."""
     if isinstance(node, ast.Assign):
         return any(not isinstance(target, ast.Name) for target in node.targets)
     is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
@@ -66,8 +67,8 @@ def operator_mutants(source):
             elif isinstance(node, ast.Constant) and type(node.value) is int:
                 yield replaced(source, name, node, str(node.value + 1))
             elif isinstance(node, ast.BinOp) and type(node.op) in _SWAPS:
-                bent = ast.BinOp(node.left, _SWAPS[type(node.op)](), node.right)
-                yield replaced(source, name, node, ast.unparse(bent))
+                mutated = ast.BinOp(node.left, _SWAPS[type(node.op)](), node.right)
+                yield replaced(source, name, node, ast.unparse(mutated))
             elif isinstance(node, ast.Compare) and type(node.ops[0]) in _SWAPS:
                 ops = [_SWAPS[type(node.ops[0])](), *node.ops[1:]]
                 yield replaced(
@@ -76,7 +77,7 @@ def operator_mutants(source):
 
 
 def line_mutants(source, names, rows):
-    """Drop each statement of these functions; and bend it, so that it takes the wrong row once.
+    """Drop each statement of these functions, and also make it use the wrong row index once.
 
     `rows` maps the name of each row index to the other one.
     """
@@ -85,9 +86,9 @@ def line_mutants(source, names, rows):
             if has_effect(node):
                 yield replaced(source, name, node, "pass")
             if has_effect(node) or isinstance(node, ast.Assign):
-                bent = copy.deepcopy(node)
-                uses = [n for n in ast.walk(bent) if isinstance(n, ast.Name) and n.id in rows]
+                mutated = copy.deepcopy(node)
+                uses = [n for n in ast.walk(mutated) if isinstance(n, ast.Name) and n.id in rows]
                 if uses := [use for use in uses if isinstance(use.ctx, ast.Load)]:
                     last = max(uses, key=lambda use: (use.lineno, use.col_offset))
                     last.id = rows[last.id]
-                    yield replaced(source, name, node, ast.unparse(bent))
+                    yield replaced(source, name, node, ast.unparse(mutated))

@@ -1,4 +1,4 @@
-"""How many mechanical mutants of the reference engine the laws alone catch, in the `ci` profile."""
+"""Counts the mutants of the reference engine that the laws alone catch, in the `ci` profile."""
 
 import argparse
 import random
@@ -8,9 +8,9 @@ from pathlib import Path
 from mutation import operator_mutants, survivors
 
 from mtpcheck._internal.commands.faults.definitions import Edit
-from mtpcheck._internal.commands.faults.trial import open_bench
+from mtpcheck._internal.commands.faults.trial import open_injector
 
-# The batch, metadata and speculation code, each with the laws in the order that ends soonest.
+# The files to mutate, each with its laws in the order that tends to catch a mutant soonest.
 FILES = {
     "engine/_batch.py": ("decoding", "batch", "sampling"),
     "engine/_recovery.py": ("batch", "decoding"),
@@ -26,17 +26,17 @@ def main():
     parser.add_argument("--sample", type=int, help="this many, drawn with seed 0 (default: all)")
     parser.add_argument("--only", type=int, nargs="+", help="the mutants with these numbers")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, open_bench(Path(scratch, "log")) as bench:
-        sources = {name: (bench.pool.engine.package / name).read_text() for name in FILES}
-        mutants = [(name, one) for name in FILES for one in operator_mutants(sources[name])]
+    with tempfile.TemporaryDirectory() as scratch, open_injector(Path(scratch, "log")) as injector:
+        sources = {name: (injector.pool.engine.package / name).read_text() for name in FILES}
+        mutants = [(name, mutant) for name in FILES for mutant in operator_mutants(sources[name])]
         order = random.Random(0).sample(range(len(mutants)), len(mutants))
         numbers, caught, excused = args.only or order[: args.sample], 0, 0
         harmless = {text for group in survivors("reference") for text in group["lines"]}
         for number in numbers:
             name, mutant = mutants[number]
-            with bench.injected([Edit(name, sources[name], mutant.source)]):
+            with injector.injected([Edit(name, sources[name], mutant.source)]):
                 found = next(
-                    filter(None, (bench.attempt(law).finding for law in FILES[name])), None
+                    filter(None, (injector.attempt(law).finding for law in FILES[name])), None
                 )
             caught += found is not None
             outcome = f"{found.check}/{found.rule}" if found else "SURVIVED"

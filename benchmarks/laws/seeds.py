@@ -1,11 +1,11 @@
-"""The `ci` profile under many seeds: false alarms, missed faults, and a sampler biased by 0.02."""
+"""Runs the `ci` profile under many seeds, to count false alarms, missed faults and missed bias."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
 from mtpcheck._internal.commands.faults.definitions import Edit, load_faults
-from mtpcheck._internal.commands.faults.trial import open_bench
+from mtpcheck._internal.commands.faults.trial import open_injector
 from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS
 
 # Moves 0.02 of the mass from odd tokens to even ones, each in proportion. That is a total
@@ -26,24 +26,27 @@ BIAS = [
 ]  # fmt: skip
 
 
-def sound(bench):
-    verdicts = {law: bench.attempt(law).verdict for law in LAWS}
+def sound(injector):
+    """List the laws that do not pass on the unchanged engine."""
+    verdicts = {law: injector.attempt(law).verdict for law in LAWS}
     return [f"{law}: {verdict}" for law, verdict in verdicts.items() if verdict != "pass"]
 
 
-def faults(bench):
+def faults(injector):
+    """List the faults of the catalogue that no check catches."""
     missed = []
     for fault in load_faults():
         checks = sorted((*SOURCE_CHECKS, *LAWS), key=lambda check: check not in fault.expected)
-        with bench.injected(fault.edits):
-            if not any(bench.attempt(check).finding for check in checks):
+        with injector.injected(fault.edits):
+            if not any(injector.attempt(check).finding for check in checks):
                 missed.append(fault.name)
     return missed
 
 
-def bias(bench):
-    with bench.injected(BIAS):
-        finding = bench.attempt("sampling").finding
+def bias(injector):
+    """Report a miss unless the `sampling` law catches a sampler that is biased by 0.02."""
+    with injector.injected(BIAS):
+        finding = injector.attempt("sampling").finding
     return [] if finding and finding.rule == "biased" else ["missed"]
 
 
@@ -55,11 +58,12 @@ def main():
     parser.add_argument("last", type=int, help="the last seed")
     args = parser.parse_args()
     seeds, right = range(args.first, args.last + 1), 0
-    with tempfile.TemporaryDirectory() as scratch, open_bench(Path(scratch, "log")) as bench:
-        for bench.seed in seeds:
-            wrong = trials[args.trial](bench)
+    with tempfile.TemporaryDirectory() as scratch, open_injector(Path(scratch, "log")) as injector:
+        for seed in seeds:
+            injector.seed = seed
+            wrong = trials[args.trial](injector)
             right += not wrong
-            print(f"seed {bench.seed}: {', '.join(wrong) or 'right'}", flush=True)
+            print(f"seed {seed}: {', '.join(wrong) or 'right'}", flush=True)
     print(f"{args.trial}: right in {right} of {len(seeds)} seeds")
 
 

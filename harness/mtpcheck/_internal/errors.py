@@ -1,4 +1,4 @@
-"""The error for a user's mistake."""
+"""The exception for a user's mistake, as opposed to a finding or a bug in mtpcheck."""
 
 
 class UsageError(Exception):

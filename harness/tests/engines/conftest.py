@@ -1,6 +1,6 @@
 import pytest
 
-from mtpcheck._internal.commands.replay import outcome, scenario_of
+from mtpcheck._internal.commands.replay import outcome_of_replay, scenario_of
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.replay import EngineChoice, load_replay
@@ -32,7 +32,9 @@ def replay_all(tmp_path_factory):
             for stored in map(load_replay, files):
                 scenario = scenario_of(stored)
                 judgement = Judge(worker, stored.finding.check).judge(scenario)
-                verdicts.append(outcome(stored.finding, scenario, judgement).run.checks[0].verdict)
+                verdicts.append(
+                    outcome_of_replay(stored.finding, scenario, judgement).run.checks[0].verdict
+                )
         return verdicts
 
     return replay

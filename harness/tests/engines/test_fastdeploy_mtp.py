@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mtpcheck._internal.commands.replay import outcome, scenario_of
+from mtpcheck._internal.commands.replay import outcome_of_replay, scenario_of
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.confirmed import merge_confirmed
@@ -170,7 +170,7 @@ def test_a_lossy_strategy_is_measured_and_a_changed_kernel_withholds_the_pass(
         stored = load_replay(FINDINGS / "stop-before-min-tokens.json")
         judgement = Judge(worker, "decoding").judge(scenario_of(stored))
     assert [finding.severity for finding in judgement.findings] == ["warning"]
-    assert outcome(stored.finding, scenario_of(stored), judgement).run.exit_status() == 3
+    assert outcome_of_replay(stored.finding, scenario_of(stored), judgement).run.exit_status() == 3
     assert result.verdict == "inconclusive"
     assert "the C++ of verify_draft_tokens" in result.reason
     (loss,) = [note.text for note in result.notes if note.label == "lossy by design"]

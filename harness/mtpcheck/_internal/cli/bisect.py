@@ -1,10 +1,10 @@
-"""`mtpcheck bisect`."""
+"""The arguments of `mtpcheck bisect`."""
 
 import argparse
 from pathlib import Path
 
 from mtpcheck._internal.cli.engine_options import add_python, add_timeout
-from mtpcheck._internal.cli.options import Commands
+from mtpcheck._internal.cli.options import Subparsers
 
 _EXAMPLES = """examples:
   mtpcheck bisect fastdeploy/spec_decode/mtp_cuda.py:293 v2.4.0 --repo ./FastDeploy
@@ -14,7 +14,7 @@ _EXAMPLES = """examples:
 exit status: 0 one commit is named; 2 bad usage or input; 3 a commit could not be tested"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "bisect",
         help="name the commit that brought a finding in",

@@ -1,4 +1,4 @@
-"""`mtpcheck compare`."""
+"""The arguments of `mtpcheck compare`."""
 
 import argparse
 from pathlib import Path
@@ -7,13 +7,11 @@ from mtpcheck._internal.cli.engine_options import (
     ENGINE_HELP,
     MODEL_HELP,
     add_out,
-    add_search,
+    add_profile_and_seed,
     add_timeout,
-    setting,
+    engine_setting,
 )
-from mtpcheck._internal.cli.options import Commands
-from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.names import need_of_python
+from mtpcheck._internal.cli.options import Subparsers
 
 _EXAMPLES = """examples:
   mtpcheck compare reference vllm@0.29.0
@@ -24,7 +22,7 @@ _EXAMPLES = """examples:
 exit status: 0 they agree; 1 they differ; 2 bad usage or input; 3 no verdict; 130 stopped"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "compare",
         help="compare two engines' tokens, logprobs, drafts and acceptance",
@@ -39,53 +37,45 @@ def register(commands: Commands) -> None:
     add("--model", metavar="M", help=MODEL_HELP)
     add("--device", metavar="D", help="default: cpu")
     for side in ("left", "right"):
-        about = f"a setting of the {side} engine; may be repeated"
-        add(f"--{side}-arg", type=setting, action="append", default=[], metavar="K=V", help=about)
-    prompts = parser.add_mutually_exclusive_group().add_argument
-    prompts("--prompts", type=Path, metavar="FILE", help="text or JSON Lines, a prompt a line")
-    prompts("--num-prompts", type=int, metavar="N", help="random ones (default: by the profile)")
+        text = f"a setting of the {side} engine; may be repeated"
+        add(
+            f"--{side}-arg",
+            type=engine_setting,
+            action="append",
+            default=[],
+            metavar="K=V",
+            help=text,
+        )
+    add_prompts = parser.add_mutually_exclusive_group().add_argument
+    add_prompts("--prompts", type=Path, metavar="FILE", help="text or JSON Lines, a prompt a line")
+    add_prompts(
+        "--num-prompts", type=int, metavar="N", help="random ones (default: by the profile)"
+    )
     add("--max-tokens", type=int, default=32, metavar="N", help="for each prompt (default: 32)")
-    add_search(parser)
+    add_profile_and_seed(parser)
     add_out(parser)
     add_timeout(parser)
     parser.set_defaults(execute=_execute)
 
 
 def _execute(args: argparse.Namespace) -> int:
-    from mtpcheck._internal.commands.compare import compare_engines, on_one_model
-    from mtpcheck._internal.commands.run_folder import RunFolder
-    from mtpcheck._internal.compare.comparison import SIZES, Workload
-    from mtpcheck._internal.compare.prompts import read_prompts
-    from mtpcheck._internal.install.engines import find_engine
+    from mtpcheck._internal.commands.compare import CompareRequest, run_compare
     from mtpcheck._internal.report.progress import Progress
-    from mtpcheck._internal.report.terminal import render_terminal
-    from mtpcheck._internal.results.replay import EngineChoice
 
-    sides = zip(args.engines, _pythons(args), (args.left_arg, args.right_arg), strict=True)
-    left, right = on_one_model(
-        *(
-            find_engine(EngineChoice(name, python, args.model, args.device, dict(settings)))
-            for name, python, settings in sides
-        )
+    request = CompareRequest(
+        engines=args.engines,
+        engine_args=(dict(args.left_arg), dict(args.right_arg)),
+        pythons=args.python,
+        model=args.model,
+        device=args.device,
+        prompts_file=args.prompts,
+        num_prompts=args.num_prompts,
+        max_tokens=args.max_tokens,
+        profile=args.profile,
+        seed=args.seed,
+        timeout=args.timeout,
+        out=args.out,
     )
-    prompts = tuple(read_prompts(args.prompts, left.checkpoint)) if args.prompts else ()
-    count, samples = SIZES[args.profile]
-    count = count if args.num_prompts is None else args.num_prompts
-    try:
-        workload = Workload(prompts, count, samples, args.max_tokens, args.seed)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    folder = RunFolder(args.out)
-    run = compare_engines(left, right, workload, folder, Progress(), args.timeout)
-    print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
-    return run.exit_status()
-
-
-def _pythons(args: argparse.Namespace) -> list[str | None]:
-    if len(args.python) > 2:
-        raise UsageError("--python is given once for both engines, or once for each")
-    if len(args.python) == 2:
-        return list(args.python)
-    python = args.python[0] if args.python else None
-    needs = [need_of_python(name) for name in args.engines]
-    return [python if need == max(needs) else None for need in needs]
+    text, status = run_compare(request, Progress())
+    print(f"\n{text}")
+    return status

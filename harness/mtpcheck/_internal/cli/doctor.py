@@ -1,9 +1,9 @@
-"""`mtpcheck doctor`."""
+"""The arguments of `mtpcheck doctor`."""
 
 import argparse
 
 from mtpcheck._internal.cli.engine_options import add_engine, add_timeout, engine_choice
-from mtpcheck._internal.cli.options import Commands
+from mtpcheck._internal.cli.options import Subparsers
 
 _EXAMPLES = """examples:
   mtpcheck doctor vllm
@@ -12,7 +12,7 @@ _EXAMPLES = """examples:
 exit status: 0 every check that applies can run; 2 bad usage or input; 3 one cannot"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "doctor",
         help="say which checks can run on an engine, and what the rest need",
@@ -26,17 +26,10 @@ def register(commands: Commands) -> None:
 
 
 def _execute(args: argparse.Namespace) -> int:
-    from mtpcheck._internal.commands.doctor import examine
+    from mtpcheck._internal.commands.doctor import run_doctor
     from mtpcheck._internal.install.engines import find_engine
     from mtpcheck._internal.report.progress import Progress
-    from mtpcheck._internal.report.terminal import engine_lines
-    from mtpcheck._internal.report.text import note_lines, printable
 
-    info, checks = examine(find_engine(engine_choice(args)), args.timeout, Progress())
-    lines = [*engine_lines(info), ""]
-    for one in checks:
-        state = "n/a" if not one.applies else "cannot run" if one.problem else "can run"
-        lines.append(f"{one.check:<9} {state:<12} {one.problem or ''}".rstrip())
-        lines += [f"  {line}" for line in note_lines(one.notes)]
-    print(printable("\n".join(lines)))
-    return 3 if any(one.applies and one.problem for one in checks) else 0
+    text, status = run_doctor(find_engine(engine_choice(args)), args.timeout, Progress())
+    print(text)
+    return status

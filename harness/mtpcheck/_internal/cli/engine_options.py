@@ -14,6 +14,7 @@ ENGINE_HELP = (
     "vllm@RELEASE or fastdeploy@COMMIT, which are set up in the cache; or a server's URL"
 )
 MODEL_HELP = "a checkpoint's folder or hub name (default: a tiny model)"
+_PYTHON_LITERALS = {"True": "true", "False": "false", "None": "null"}
 
 
 def add_engine(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def add_engine(parser: argparse.ArgumentParser) -> None:
     add_python(parser)
     add("--model", metavar="M", help=MODEL_HELP)
     add("--device", metavar="D", help="default: cpu")
-    add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
+    add("--engine-arg", type=engine_setting, action="append", default=[], metavar="K=V",
         help="a setting of the engine; may be repeated")  # fmt: skip
 
 
@@ -34,7 +35,7 @@ def add_python(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PY", help="the interpreter that imports the engine")
 
 
-def add_search(parser: argparse.ArgumentParser) -> None:
+def add_profile_and_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", choices=PROFILES, default="ci", help="default: ci")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
 
@@ -69,15 +70,13 @@ def job_count(text: str) -> int:
     return int(text)
 
 
-def setting(text: str) -> tuple[str, Any]:
-    """The type of `K=V`. The value is JSON where it reads as JSON, and otherwise a string."""
+def engine_setting(text: str) -> tuple[str, Any]:
+    """Parse `K=V`. The value is read as JSON if it is valid JSON, and otherwise as a string."""
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
     try:
-        return name, json.loads(
-            {"True": "true", "False": "false", "None": "null"}.get(value, value)
-        )
+        return name, json.loads(_PYTHON_LITERALS.get(value, value))
     except ValueError:
         return name, value
 

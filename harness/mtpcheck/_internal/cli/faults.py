@@ -1,9 +1,9 @@
-"""`mtpcheck faults`."""
+"""The arguments of `mtpcheck faults`."""
 
 import argparse
 
-from mtpcheck._internal.cli.engine_options import add_out, add_search
-from mtpcheck._internal.cli.options import Commands, check_names
+from mtpcheck._internal.cli.engine_options import add_out, add_profile_and_seed
+from mtpcheck._internal.cli.options import Subparsers, check_names
 from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS
 
 _EXAMPLES = """examples:
@@ -13,7 +13,7 @@ _EXAMPLES = """examples:
 exit status: 0 every fault was caught; 1 one was not; 2 bad usage or input"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "faults",
         help="measure the checks on bugs injected into the reference engine",
@@ -26,14 +26,14 @@ def register(commands: Commands) -> None:
     add("--checks", type=check_names((*SOURCE_CHECKS, *LAWS)), metavar="A,B", help="default: all")
     add("--first", action="store_true", help="leave a fault once one check has caught it")
     add("--list", action="store_true", help="print the catalogue, and run nothing")
-    add_search(parser)
+    add_profile_and_seed(parser)
     add_out(parser)
     parser.set_defaults(execute=_execute)
 
 
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck._internal.commands.faults.definitions import load_faults
-    from mtpcheck._internal.commands.faults.matrix import run_faults
+    from mtpcheck._internal.commands.faults.matrix import render_catalogue, run_faults
     from mtpcheck._internal.commands.run import Plan
     from mtpcheck._internal.commands.run_folder import RunFolder
     from mtpcheck._internal.report.progress import Progress
@@ -41,8 +41,7 @@ def _execute(args: argparse.Namespace) -> int:
 
     faults = load_faults(filter(None, args.only.split(",")))
     if args.list:
-        for fault in faults:
-            print(f"{fault.name:<34} {fault.mistake} ({fault.modelled_on})")
+        print(render_catalogue(faults))
         return 0
     folder = RunFolder(args.out)
     plan = Plan(args.checks, args.profile, args.seed)

@@ -1,4 +1,4 @@
-"""The entry point: picks the command, and turns errors into exit statuses."""
+"""The entry point. It runs the chosen command, and turns errors and signals into exit statuses."""
 
 import argparse
 import io
@@ -62,19 +62,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     # Hypothesis would otherwise leave its files in the user's folder.
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_dir() / "hypothesis"))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack an engine's characters
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack some characters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # A cancelled job or a closed terminal ends as Ctrl-C does: results are kept.
-    endings = [signal.SIGTERM, signal.SIGHUP] if os.name == "posix" else []
-    before = {
+    # A cancelled CI job or a closed terminal is handled like Ctrl-C, so that results are kept.
+    stop_signals = [signal.SIGTERM, signal.SIGHUP] if os.name == "posix" else []
+    old_handlers = {
         number: signal.signal(number, signal.default_int_handler)
-        for number in endings
-        if signal.getsignal(number) is not signal.SIG_IGN  # as under nohup
+        for number in stop_signals
+        if signal.getsignal(number) is not signal.SIG_IGN  # nohup ignores SIGHUP on purpose.
     }
     try:
         status: int = args.execute(args)
         sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`. Python flushes once more when it ends.
+    except BrokenPipeError:
+        # The reader has gone, as under `| head`. Python's flush at exit must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except UsageError as error:
@@ -84,6 +85,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("mtpcheck: interrupted", file=sys.stderr)
         return 130
     finally:
-        for number, handler in before.items():
+        for number, handler in old_handlers.items():
             signal.signal(number, handler)
     return status

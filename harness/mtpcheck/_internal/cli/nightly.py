@@ -1,4 +1,4 @@
-"""`mtpcheck nightly`."""
+"""The arguments of `mtpcheck nightly`."""
 
 import argparse
 import random
@@ -10,10 +10,10 @@ from mtpcheck._internal.cli.engine_options import (
     add_jobs,
     add_out,
     add_timeout,
+    engine_setting,
     minutes,
-    setting,
 )
-from mtpcheck._internal.cli.options import Commands, check_names
+from mtpcheck._internal.cli.options import Subparsers, check_names
 from mtpcheck._internal.results.model import CHECKS
 
 _EXAMPLES = """examples:
@@ -25,7 +25,7 @@ exit status: 0 no error; 1 an error was found; 2 bad usage or input, or no GPU; 
 verdict; 130 stopped"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "nightly",
         help="run the GPU tests and a long search, against earlier nights",
@@ -34,7 +34,8 @@ def register(commands: Commands) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add, names = parser.add_argument, check_names(("gpu_tests", *CHECKS))
+    add = parser.add_argument
+    check_list = check_names(("gpu_tests", *CHECKS))
     add("engines", nargs="*", metavar="ENGINE",
         help="as for run (default: reference, and all that are installed)")  # fmt: skip
     add("--python", action="append", default=[], metavar="PY",
@@ -47,12 +48,12 @@ def register(commands: Commands) -> None:
         help="with new, an error that earlier nights had is a warning (default: any)")  # fmt: skip
     add("--new-norm", action="store_true", help="hold later nights to tonight's figures")
     add("--tests", type=Path, metavar="DIR", help="pytest tests to run (default: gpu_tests)")
-    add("--checks", type=names, metavar="A,B", help="default: gpu_tests, and all that apply")
-    add("--allow-skip", type=names, default=(), metavar="A,B",
+    add("--checks", type=check_list, metavar="A,B", help="default: gpu_tests, and all that apply")
+    add("--allow-skip", type=check_list, default=(), metavar="A,B",
         help="checks that may end without a verdict")  # fmt: skip
     add("--baseline", type=Path, metavar="FILE", help="the engines' findings that are known")
     add("--model", metavar="M", help=MODEL_HELP)
-    add("--engine-arg", type=setting, action="append", default=[], metavar="K=V",
+    add("--engine-arg", type=engine_setting, action="append", default=[], metavar="K=V",
         help="a setting of every engine; may be repeated")  # fmt: skip
     add("--profile", choices=PROFILES, default="nightly", help="default: nightly")
     add("--seed", type=int, metavar="N", help="default: another each night")

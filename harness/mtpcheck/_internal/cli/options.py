@@ -1,14 +1,14 @@
-"""What several commands' arguments have in common."""
+"""The types that several commands use to declare their arguments."""
 
 import argparse
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def check_names(known: Sequence[str]) -> Callable[[str], tuple[str, ...]]:
-    """The type of an argument such as `calls,init`. The names come back in the order of `known`."""
+    """Make an argparse type for a list such as `calls,init`. It sorts the names as `known` is."""
 
     def parse(text: str) -> tuple[str, ...]:
         names = {name.strip() for name in text.split(",")} - {""}

@@ -1,11 +1,10 @@
-"""`mtpcheck replay`."""
+"""The arguments of `mtpcheck replay`."""
 
 import argparse
 from pathlib import Path
 
 from mtpcheck._internal.cli.engine_options import add_python, add_timeout
-from mtpcheck._internal.cli.options import Commands
-from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.cli.options import Subparsers
 
 _EXAMPLES = """examples:
   mtpcheck replay reports/latest/replays/batch-1.json
@@ -14,7 +13,7 @@ _EXAMPLES = """examples:
 exit status: 0 the finding is gone; 1 it came again; 2 bad usage or input; 3 no verdict"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "replay",
         help="run one stored scenario again",
@@ -35,19 +34,16 @@ def register(commands: Commands) -> None:
 
 
 def _execute(args: argparse.Namespace) -> int:
-    from mtpcheck._internal.commands.replay import replay_on, with_other_side
-    from mtpcheck._internal.install.engines import find_engine
-    from mtpcheck._internal.install.names import on_other_engine
+    from mtpcheck._internal.commands.replay import ReplayRequest, run_replay
     from mtpcheck._internal.report.progress import Progress
-    from mtpcheck._internal.report.terminal import render_replay
-    from mtpcheck._internal.results.replay import load_replay
-    from mtpcheck._internal.worker.engines.server.address import is_url
 
-    replay = load_replay(args.file)
-    replay = with_other_side(replay, args.against)  # it refuses a bad file before any set-up
-    if is_url(replay.found_on.engine) and not args.engine:
-        raise UsageError("the file is about a server; give its URL, as it will be sent your key")
-    choice = on_other_engine(replay.found_on, args.engine, args.python)
-    replayed = replay_on(find_engine(choice), replay, args.timeout, Progress())
-    print(render_replay(replay.finding, replayed.run, replayed.others))
-    return replayed.run.exit_status()
+    request = ReplayRequest(
+        file=args.file,
+        engine=args.engine,
+        against=args.against,
+        python=args.python,
+        timeout=args.timeout,
+    )
+    text, status = run_replay(request, Progress())
+    print(text)
+    return status

@@ -1,10 +1,10 @@
-"""`mtpcheck report`."""
+"""The arguments of `mtpcheck report`."""
 
 import argparse
 from pathlib import Path
 
 from mtpcheck._internal.cli.engine_options import add_out
-from mtpcheck._internal.cli.options import Commands
+from mtpcheck._internal.cli.options import Subparsers
 
 _EXAMPLES = """examples:
   mtpcheck report vllm/result.json fastdeploy/result.json --out merged
@@ -17,7 +17,7 @@ another repeats, is an earlier night.
 exit status: the worst of the latest results (1, then 3, then 0); 2 bad usage or input"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "report",
         help="put stored results on one page",

@@ -1,4 +1,4 @@
-"""`mtpcheck run`."""
+"""The arguments of `mtpcheck run`."""
 
 import argparse
 from pathlib import Path
@@ -7,11 +7,11 @@ from mtpcheck._internal.cli.engine_options import (
     add_engine,
     add_jobs,
     add_out,
-    add_search,
+    add_profile_and_seed,
     add_timeout,
     engine_choice,
 )
-from mtpcheck._internal.cli.options import Commands, check_names
+from mtpcheck._internal.cli.options import Subparsers, check_names
 from mtpcheck._internal.results.model import CHECKS
 
 _EXAMPLES = """examples:
@@ -23,7 +23,7 @@ exit status: 0 no error; 1 an error was found; 2 bad usage or input; 3 a check g
 130 stopped"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "run",
         help="run the source checks and the laws on an engine",
@@ -31,14 +31,15 @@ def register(commands: Commands) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add, names = parser.add_argument, check_names(CHECKS)
+    add = parser.add_argument
+    check_list = check_names(CHECKS)
     add_engine(parser)
-    add("--checks", type=names, metavar="A,B", help="default: all that apply to the engine")
-    add("--allow-skip", type=names, default=(), metavar="A,B",
+    add("--checks", type=check_list, metavar="A,B", help="default: all that apply to the engine")
+    add("--allow-skip", type=check_list, default=(), metavar="A,B",
         help="checks that may end without a verdict")  # fmt: skip
     add("--baseline", type=Path, metavar="FILE", help="findings that are known")
     add("--update-baseline", action="store_true", help="write today's findings to the baseline")
-    add_search(parser)
+    add_profile_and_seed(parser)
     add_out(parser)
     add_timeout(parser)
     add_jobs(parser)
@@ -46,7 +47,6 @@ def register(commands: Commands) -> None:
 
 
 def _execute(args: argparse.Namespace) -> int:
-    # Each command imports its own machinery, so that `scan` starts without Hypothesis.
     from mtpcheck._internal.commands.run import Plan, run_engine
     from mtpcheck._internal.commands.run_folder import RunFolder
     from mtpcheck._internal.install.engines import find_engine

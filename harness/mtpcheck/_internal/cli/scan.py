@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mtpcheck._internal.cli.options import Commands, check_names
+from mtpcheck._internal.cli.options import Subparsers, check_names
 from mtpcheck._internal.results.model import SOURCE_CHECKS
 
 _EXAMPLES = """examples:
@@ -13,7 +13,7 @@ _EXAMPLES = """examples:
   mtpcheck scan . --callee compute_logits"""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "scan",
         help="check an engine's source, without running it",

@@ -1,15 +1,15 @@
-"""`mtpcheck setup`."""
+"""The arguments of `mtpcheck setup`."""
 
 import argparse
 
-from mtpcheck._internal.cli.options import Commands
+from mtpcheck._internal.cli.options import Subparsers
 
 _EXAMPLES = """examples:
   mtpcheck setup vllm@0.29.0
   mtpcheck run ./FastDeploy --python "$(mtpcheck setup fastdeploy)\""""
 
 
-def register(commands: Commands) -> None:
+def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "setup",
         help="make an engine's environment in the cache",

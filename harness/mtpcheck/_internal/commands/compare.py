@@ -1,29 +1,57 @@
-"""Who is compared with whom: in `mtpcheck compare`, in a run, and in a replay."""
+"""Chooses the two engines of a comparison, runs it, and writes its replay files.
 
-from collections.abc import Callable
+`mtpcheck compare` starts at `run_compare`. `mtpcheck run` compares an engine with the one that
+`reference_for` returns, and `mtpcheck replay` calls `replay_comparison`.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
-from mtpcheck._internal.commands.engine_info import describe
+from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.run_folder import RunFolder
-from mtpcheck._internal.compare.comparison import Comparison, Workload
+from mtpcheck._internal.compare.comparison import REQUEST_COUNTS, Comparison, Workload
+from mtpcheck._internal.compare.prompts import read_prompts
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine
+from mtpcheck._internal.install.names import need_of_python
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.report.terminal import render_terminal
 from mtpcheck._internal.results.model import Finding, Run
 from mtpcheck._internal.results.replay import EngineChoice, Replay, dump_replay
 from mtpcheck._internal.worker.engines.reference.spec import DRAFTING_ARGUMENTS, REFERENCE
-from mtpcheck._internal.worker.engines.server.address import check_keys
+from mtpcheck._internal.worker.engines.server.address import check_key_sharing
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareRequest:
+    """The arguments of `mtpcheck compare`. Pairs have the left engine's value first."""
+
+    engines: Sequence[str]
+    engine_args: tuple[dict[str, Any], dict[str, Any]]
+    pythons: Sequence[str]
+    model: str | None
+    device: str | None
+    prompts_file: Path | None
+    num_prompts: int | None
+    max_tokens: int
+    profile: str
+    seed: int
+    timeout: float
+    out: Path | None
 
 
 @dataclass(frozen=True)
 class CompareScenario:
-    """What a replay file of `compare` holds. The file's own engine goes first."""
+    """The scenario in a replay file of `compare`. The engine that the file names runs first."""
 
     workload: Workload
+    #: The engine that runs second.
     against: EngineChoice
+    #: What findings call the first and the second engine.
     names: tuple[str, ...]
 
     def __post_init__(self) -> None:
@@ -31,14 +59,53 @@ class CompareScenario:
             raise ValueError("a comparison has two names")
 
 
+def run_compare(request: CompareRequest, progress: Progress) -> tuple[str, int]:
+    """Run `mtpcheck compare`, and return the text to print and the exit status."""
+    pythons = assign_pythons(request.engines, request.pythons)
+    left, right = (
+        find_engine(EngineChoice(name, python, request.model, request.device, args))
+        for name, python, args in zip(request.engines, pythons, request.engine_args, strict=True)
+    )
+    left, right = _on_same_model(left, right)
+    workload = _workload(request, left.checkpoint)
+    folder = RunFolder(request.out)
+    run = _compare_engines(left, right, workload, folder, progress, request.timeout)
+    return f"{render_terminal(run, folder.path)}\nReport: {folder.page}", run.exit_status()
+
+
+def assign_pythons(engines: Sequence[str], pythons: Sequence[str]) -> list[str | None]:
+    """Choose each engine's interpreter. A single `--python` goes to those that need it most."""
+    if len(pythons) > 2:
+        raise UsageError("--python is given once for both engines, or once for each")
+    if len(pythons) == 2:
+        return list(pythons)
+    python = pythons[0] if pythons else None
+    needs = [need_of_python(name) for name in engines]
+    return [python if need == max(needs) else None for need in needs]
+
+
+def _workload(request: CompareRequest, model: str | None) -> Workload:
+    prompts = tuple(read_prompts(request.prompts_file, model)) if request.prompts_file else ()
+    counts = REQUEST_COUNTS[request.profile]
+    count = counts.greedy if request.num_prompts is None else request.num_prompts
+    try:
+        return Workload(prompts, count, counts.sampled, request.max_tokens, request.seed)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
 def compares_with_reference(engine: Engine) -> bool:
-    """Whether the reference engine can be given this engine's weights."""
-    own = engine.is_reference or engine.spec.needs_checkpoint
-    return "decoding" in engine.spec.laws and (own or engine.choice.model is not None)
+    """Say whether the reference engine can be given this engine's weights."""
+    has_known_default = engine.is_reference or engine.spec.needs_checkpoint
+    return "decoding" in engine.spec.laws and (has_known_default or engine.choice.model is not None)
 
 
 def reference_for(engine: Engine) -> Engine:
-    """The reference on the same weights. For the reference itself, with speculation off."""
+    """Return the reference engine, on the same weights as `engine`.
+
+    Another copy of the reference is compared with the installed one. The installed one is compared
+    with itself, with speculation off.
+    """
     if not compares_with_reference(engine):
         raise UsageError(f"to compare {engine.spec.name} with the reference, give its --model")
     choice = EngineChoice(model=engine.checkpoint)
@@ -51,25 +118,26 @@ def reference_for(engine: Engine) -> Engine:
     return find_engine(replace(choice, args={"num_speculative_tokens": 0}))
 
 
-def on_one_model(left: Engine, right: Engine) -> tuple[Engine, Engine]:
-    """With no --model, an engine that has a model of its own gets the other one's."""
+def _on_same_model(left: Engine, right: Engine) -> tuple[Engine, Engine]:
+    """Give both engines the same weights.
+
+    Without `--model`, an engine that would use a built-in model gets the other's tiny checkpoint.
+    """
     if left.choice.model or left.spec.name == right.spec.name:
         return left, right
     if left.url or right.url or left.spec.plugin or right.spec.plugin:
         raise UsageError("give --model, so that both engines have the same weights")
     model = left.checkpoint or right.checkpoint
 
-    def given(engine: Engine) -> Engine:
-        return (
-            engine
-            if engine.checkpoint
-            else replace(engine, choice=replace(engine.choice, model=model))
-        )
+    def with_model(engine: Engine) -> Engine:
+        if engine.checkpoint:
+            return engine
+        return replace(engine, choice=replace(engine.choice, model=model))
 
-    return given(left), given(right)
+    return with_model(left), with_model(right)
 
 
-def compare_engines(
+def _compare_engines(
     left: Engine,
     right: Engine,
     workload: Workload,
@@ -77,54 +145,62 @@ def compare_engines(
     progress: Progress,
     timeout: float,
 ) -> Run:
-    names = ("left", "right")
     if left.url and right.url:
-        check_keys(left.choice, right.choice)
-    # The engine in question goes first. That is the right one, unless it is the reference.
-    by_kind = right.is_reference and not left.is_reference
-    if not by_kind and right.choice.engine != REFERENCE.name:
-        left, right, names = right, left, ("right", "left")
+        check_key_sharing(left.choice, right.choice)
+    # The engine under test runs first. That is the one on the right, unless it is the reference.
+    only_right_is_reference = right.is_reference and not left.is_reference
+    if only_right_is_reference or right.choice.engine == REFERENCE.name:
+        first, second, names = left, right, ("left", "right")
+    else:
+        first, second, names = right, left, ("right", "left")
     pools: list[WorkerPool] = []
-    comparison = Comparison(workload, _opener(folder.log, timeout, progress, pools), progress.stage)
+    comparison = Comparison(
+        workload, _pool_opener(folder.log, timeout, progress, pools), progress.stage
+    )
     run = Run([comparison.result], seed=workload.seed, interrupted=True)
     run.started = datetime.now(UTC).isoformat(timespec="seconds")
     folder.save(run)
     try:
-        comparison.run(left, right, names)
+        comparison.run(first, second, names)
         run.interrupted = False
     except KeyboardInterrupt:
         progress.say("Stopped. What was found so far is kept.")
     finally:
         progress.clear()
         run.checks = [comparison.result]
-        if pools:  # two comparisons of one engine are the same only with the same other side
-            info = describe(pools[0])
-            settings = (f"{name}={value}" for name, value in sorted(right.choice.args.items()))
-            against = " ".join([f"against={right.choice.engine}", *settings])
+        if pools:
+            # The second engine is recorded as an argument, so that a report does not take
+            # comparisons with different engines for repeats of one run.
+            info = describe_engine(pools[0])
+            settings = (f"{name}={value}" for name, value in sorted(second.choice.args.items()))
+            against = " ".join([f"against={second.choice.engine}", *settings])
             run.engine = replace(info, args=(*info.args, against))
-        run.findings = with_replays(comparison, left, right, names, folder)
+        run.findings = write_compare_replays(comparison, first, second, names, folder)
         folder.save(run)
     return run
 
 
-def with_replays(
+def write_compare_replays(
     comparison: Comparison, first: Engine, second: Engine, names: tuple[str, str], folder: RunFolder
 ) -> list[Finding]:
-    """A difference may need its neighbours in the batch, so a replay has all the prompts."""
+    """Write a replay file for each finding, and return the findings with their files' names.
+
+    A difference may depend on the other requests in its batch, so each file has all the prompts.
+    """
     findings = []
     for number, finding in enumerate(comparison.findings, 1):
-        name, work = f"replays/compare-{number}.json", comparison.workload
+        name, workload = f"replays/compare-{number}.json", comparison.workload
         if finding.rule not in ("biased", "lossy", "crash"):
-            work = replace(work, samples=0)
-        scenario = asdict(CompareScenario(work, _portable(second, first), names))
-        stored = Replay(replace(finding, picture=None), scenario, _portable(first, second))
+            workload = replace(workload, samples=0)
+        scenario = asdict(CompareScenario(workload, _portable_choice(second, first), names))
+        stored = Replay(replace(finding, picture=None), scenario, _portable_choice(first, second))
         folder.write(name, dump_replay(stored))
         findings.append(replace(finding, replay=name))
     return findings
 
 
-def _portable(engine: Engine, other: Engine) -> EngineChoice:
-    """Without the tiny checkpoint's place in this machine's cache."""
+def _portable_choice(engine: Engine, other: Engine) -> EngineChoice:
+    """Return an engine's choice without the tiny checkpoint, whose path is in a local cache."""
     borrowed = other.choice.model is None and engine.choice.model == other.checkpoint
     return replace(engine.choice, model=None) if borrowed else engine.choice
 
@@ -132,15 +208,21 @@ def _portable(engine: Engine, other: Engine) -> EngineChoice:
 def replay_comparison(
     engine: Engine, scenario: CompareScenario, log: Path, timeout: float, progress: Progress
 ) -> Comparison:
-    comparison = Comparison(scenario.workload, _opener(log, timeout, progress, []), progress.stage)
-    sides = on_one_model(engine, find_engine(scenario.against))
-    comparison.run(*sides, (scenario.names[0], scenario.names[1]))
+    """Run a stored comparison again, with `engine` as its first engine."""
+    comparison = Comparison(
+        scenario.workload, _pool_opener(log, timeout, progress, []), progress.stage
+    )
+    first, second = _on_same_model(engine, find_engine(scenario.against))
+    first_name, second_name = scenario.names
+    comparison.run(first, second, (first_name, second_name))
     return comparison
 
 
-def _opener(
+def _pool_opener(
     log: Path, timeout: float, progress: Progress, opened: list[WorkerPool]
 ) -> Callable[[Engine], WorkerPool]:
+    """Return a function that opens a pool for an engine, and appends the pool to `opened`."""
+
     def open_pool(engine: Engine) -> WorkerPool:
         opened.append(WorkerPool(engine, log, timeout, progress.tick))
         return opened[-1]

@@ -1,4 +1,4 @@
-"""`mtpcheck doctor`: which checks can run on an engine here, and what the others need."""
+"""`mtpcheck doctor`: says which checks can run on an engine here, and what the others need."""
 
 import re
 import tempfile
@@ -7,57 +7,82 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mtpcheck._internal.commands.compare import reference_for
-from mtpcheck._internal.commands.engine_info import describe
+from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.run import Plan, checks_of
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.environments import setup_name
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.report.terminal import engine_lines
+from mtpcheck._internal.report.text import note_lines, printable
 from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, EngineInfo, Note
 
-_MISSING = re.compile(r"No module named '(\w+)")
+_MISSING_MODULE = re.compile(r"No module named '(\w+)")
 
 
 @dataclass(frozen=True)
 class Readiness:
+    """Whether one check can run."""
+
     check: str
     applies: bool
+    #: Why the check cannot run, or why it does not apply.
     problem: str | None = None
     notes: list[Note] = field(default_factory=list)
 
 
-def examine(
+def run_doctor(engine: Engine, timeout: float, progress: Progress) -> tuple[str, int]:
+    """Return the table of checks to print, and the exit status."""
+    info, checks = _examine(engine, timeout, progress)
+    lines = [*engine_lines(info), ""]
+    for readiness in checks:
+        lines += _table_rows(readiness)
+    status = 3 if any(readiness.applies and readiness.problem for readiness in checks) else 0
+    return printable("\n".join(lines)), status
+
+
+def _table_rows(readiness: Readiness) -> list[str]:
+    state = "cannot run" if readiness.problem else "can run"
+    if not readiness.applies:
+        state = "n/a"
+    row = f"{readiness.check:<9} {state:<12} {readiness.problem or ''}".rstrip()
+    return [row, *(f"  {line}" for line in note_lines(readiness.notes))]
+
+
+def _examine(
     engine: Engine, timeout: float, progress: Progress
 ) -> tuple[EngineInfo, list[Readiness]]:
-    """Each law is set up as a run would set it up, and judges nothing."""
-    applies, found = checks_of(engine, Plan()), {}
+    """Set each law up as a run would, without playing any scenario."""
+    applicable, tried = checks_of(engine, Plan()), {}
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "worker.log")
         with WorkerPool(engine, log, timeout, progress.tick, preload=engine.spec.laws) as pool:
             for law in engine.spec.laws:
                 progress.stage(f"setting up {law}")
-                found[law] = _ready(pool, law, law)
+                tried[law] = _try_set_up(pool, law, law)
                 pool.release(law)
-        if "compare" in applies and found["decoding"].problem:
-            found["compare"] = Readiness("compare", True, "it needs what decoding needs")
-        elif "compare" in applies:
+        if "compare" in applicable and tried["decoding"].problem:
+            tried["compare"] = Readiness("compare", True, "it needs what decoding needs")
+        elif "compare" in applicable:
             with WorkerPool(reference_for(engine), log, timeout, progress.tick) as reference:
-                problem = _ready(reference, "decoding", "compare").problem
-            found["compare"] = Readiness("compare", True, problem and f"the reference: {problem}")
+                problem = _try_set_up(reference, "decoding", "compare").problem
+            tried["compare"] = Readiness("compare", True, problem and f"the reference: {problem}")
     progress.clear()
-    return describe(pool), [found.get(c) or _plain(c, c in applies, engine) for c in CHECKS]
+    checks = [tried.get(check) or _untried(check, check in applicable) for check in CHECKS]
+    return describe_engine(pool), checks
 
 
-def _ready(pool: WorkerPool, law: str, check: str) -> Readiness:
+def _try_set_up(pool: WorkerPool, law: str, check: str) -> Readiness:
     try:
         notes = pool.describe(law).coverage.notes
     except RefusedError as error:
-        return Readiness(check, True, str(error), list(_advice(str(error), pool.engine)))
+        return Readiness(check, True, str(error), list(_install_advice(str(error), pool.engine)))
     return Readiness(check, True, notes=[note for note in notes if note.label == "out of reach"])
 
 
-def _plain(check: str, applies: bool, engine: Engine) -> Readiness:
+def _untried(check: str, applies: bool) -> Readiness:
+    """Describe a check that was not set up, because it only reads source or does not apply."""
     if applies:
         return Readiness(check, True)
     if check == "compare":
@@ -66,8 +91,9 @@ def _plain(check: str, applies: bool, engine: Engine) -> Readiness:
     return Readiness(check, False, why)
 
 
-def _advice(problem: str, engine: Engine) -> Iterator[Note]:
-    if missing := _MISSING.search(problem):
+def _install_advice(problem: str, engine: Engine) -> Iterator[Note]:
+    """If a module is missing, say how to get it."""
+    if missing := _MISSING_MODULE.search(problem):
         yield Note("install", f"the package that has '{missing[1]}', for {engine.python}")
         if engine.spec.installation:
             name = setup_name(engine.spec)

@@ -1,4 +1,4 @@
-"""What was checked, and where its source is published, for links to a line at its commit."""
+"""Describes the engine that was checked, with the commit and remote for links to its source."""
 
 import re
 from dataclasses import replace
@@ -20,7 +20,8 @@ _REMOTE = re.compile(
 )
 
 
-def describe(pool: WorkerPool) -> EngineInfo:
+def describe_engine(pool: WorkerPool) -> EngineInfo:
+    """Describe a pool's engine. What only the engine can say is missing until it has started."""
     engine, facts = pool.engine, dict(pool.facts)
     facts["stand_ins"] = tuple(facts.get("stand_ins", ()))
     facts["args"] = tuple(f"{name}={value}" for name, value in sorted(engine.choice.args.items()))
@@ -39,7 +40,7 @@ def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
         else:  # It was exported into a folder whose name ends with the commit.
             commit = engine.root.name.rpartition("-")[2]
         return replace(info, commit=commit, remote=pin.spec.repository)
-    # An installed package may lie inside some other project's checkout.
+    # An installed package may lie inside another project's checkout, whose commit is not its own.
     if not _git(engine.package, "ls-files", "__init__.py"):
         return info
     root = engine.root
@@ -57,17 +58,17 @@ def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
 
 
 def web_address(remote: str) -> str | None:
-    """A git remote as the address of its pages. A user or token in it is left out."""
+    """Convert a git remote to the repository's web address, without any user name or token."""
     found = _REMOTE.fullmatch(remote)
     if found is None:
         return None
     return f"https://{found['web'] or found['ssh'] or found['scp']}/{found['path']}"
 
 
-def _git(folder: Path, *words: str | Path) -> str:
-    """Empty where there is no git or no checkout. It leaves the checkout's index alone."""
+def _git(folder: Path, *arguments: str | Path) -> str:
+    """Run git without touching the index. Return its output, or "" if it fails or is missing."""
     try:
-        said = output_of(["git", "--no-optional-locks", "-C", folder, *words])
+        output = output_of(["git", "--no-optional-locks", "-C", folder, *arguments])
     except UsageError:
         return ""
-    return said.decode(errors="replace")
+    return output.decode(errors="replace")

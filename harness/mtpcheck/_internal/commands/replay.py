@@ -1,4 +1,4 @@
-"""`mtpcheck replay`: does one stored scenario still show its finding?"""
+"""`mtpcheck replay`: runs a stored scenario again, and says whether its finding is still there."""
 
 import json
 import tempfile
@@ -7,43 +7,74 @@ from pathlib import Path
 from typing import Any
 
 from mtpcheck._internal.commands.compare import CompareScenario, replay_comparison
-from mtpcheck._internal.commands.engine_info import describe
+from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.engines import Engine
+from mtpcheck._internal.install.engines import Engine, find_engine
 from mtpcheck._internal.install.names import on_other_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.report.terminal import render_replay
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import CheckResult, Finding, Run
 from mtpcheck._internal.results.records import from_json
-from mtpcheck._internal.results.replay import Replay
+from mtpcheck._internal.results.replay import Replay, load_replay
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, Scenario
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.witnesses import key_of
 from mtpcheck._internal.worker.engines.server.address import is_url
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReplayRequest:
+    """The arguments of `mtpcheck replay`. What is None is taken from the file."""
+
+    file: Path
+    engine: str | None
+    against: str | None
+    python: str | None
+    timeout: float
+
+
 @dataclass(frozen=True)
 class Replayed:
-    run: Run  # has the stored finding if it came again, and no other
+    """The outcome of a replay."""
+
+    #: Its only finding is the stored one, if that was reproduced.
+    run: Run
+    #: The other findings that the scenario showed.
     others: list[Finding]
 
 
+def run_replay(request: ReplayRequest, progress: Progress) -> tuple[str, int]:
+    """Run `mtpcheck replay`, and return the text to print and the exit status."""
+    # This also validates the scenario, so that a bad file is refused before any engine is set up.
+    replay = with_other_side(load_replay(request.file), request.against)
+    if is_url(replay.found_on.engine) and not request.engine:
+        raise UsageError("the file is about a server; give its URL, as it will be sent your key")
+    engine = find_engine(on_other_engine(replay.found_on, request.engine, request.python))
+    replayed = replay_on(engine, replay, request.timeout, progress)
+    return render_replay(replay.finding, replayed.run, replayed.others), replayed.run.exit_status()
+
+
 def scenario_of(replay: Replay) -> Any:
+    """Parse and validate the scenario of a replay file."""
     law = replay.finding.check
     if law not in (*SCENARIO_TYPES, "compare"):
         raise UsageError(f"the replay file is for {law!r}, which is no law of this mtpcheck")
     try:
-        json.dumps(replay.scenario, allow_nan=False)  # an engine is not to blame for a NaN
-        kind = SCENARIO_TYPES.get(law, CompareScenario)
-        return from_json(kind, replay.scenario, "scenario")
+        json.dumps(replay.scenario, allow_nan=False)  # A NaN in the file is not the engine's bug.
+        scenario_type = SCENARIO_TYPES.get(law, CompareScenario)
+        return from_json(scenario_type, replay.scenario, "scenario")
     except ValueError as error:
         raise UsageError(f"the replay file's scenario is not valid: {error}") from None
 
 
 def with_other_side(replay: Replay, against: str | None) -> Replay:
-    """A comparison's second engine. A server gets a key, so the user must name it, not a file."""
+    """Replace the second engine of a stored comparison with `against`, if that is given.
+
+    A server is sent the user's API key, so its URL must come from the user, and never from a file.
+    """
     scenario = scenario_of(replay)
     if not isinstance(scenario, CompareScenario):
         if against:
@@ -56,28 +87,33 @@ def with_other_side(replay: Replay, against: str | None) -> Replay:
 
 
 def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress) -> Replayed:
+    """Play a replay file's scenario on an engine."""
     scenario = scenario_of(replay)
-    play = _compared if isinstance(scenario, CompareScenario) else _judged
+    play = _replay_compare if isinstance(scenario, CompareScenario) else _replay_law
     replayed = play(engine, replay.finding, scenario, timeout, progress)
-    (result,), unknown = replayed.run.checks, _unknown_keys(replay.scenario, asdict(scenario))
+    (result,) = replayed.run.checks
+    unknown = _unknown_keys(replay.scenario, asdict(scenario))
     if result.verdict == "pass" and unknown:
         reason = f"it did not come again, but this mtpcheck does not know {', '.join(unknown)}"
         replayed.run.checks = [replace(result, verdict="inconclusive", reason=reason)]
     return replayed
 
 
-def _unknown_keys(stored: Any, read: Any, where: str = "scenario") -> list[str]:
-    """What a later release, or a slip of the hand, has switched on in a stored scenario."""
-    if isinstance(stored, dict) and isinstance(read, dict):
-        inner = [(f"{where}.{key}", value, read.get(key)) for key, value in stored.items()]
-    elif isinstance(stored, list | tuple) and isinstance(read, list | tuple):
-        inner = [(f"{where}[{n}]", old, read[n]) for n, old in enumerate(stored)]
+def _unknown_keys(stored: Any, parsed: Any, place: str = "scenario") -> list[str]:
+    """List the keys that are switched on in a stored scenario, but that parsing dropped.
+
+    They come from a later release or from a typo. Either way, the scenario was not played in full.
+    """
+    if isinstance(stored, dict) and isinstance(parsed, dict):
+        inner = [(f"{place}.{key}", value, parsed.get(key)) for key, value in stored.items()]
+    elif isinstance(stored, list | tuple) and isinstance(parsed, list | tuple):
+        inner = [(f"{place}[{n}]", old, parsed[n]) for n, old in enumerate(stored)]
     else:
-        return [where] if stored and read is None else []
-    return [key for place, old, new in inner for key in _unknown_keys(old, new, place)]
+        return [place] if stored and parsed is None else []
+    return [key for path, old, new in inner for key in _unknown_keys(old, new, path)]
 
 
-def _judged(
+def _replay_law(
     engine: Engine, stored: Finding, scenario: Any, timeout: float, progress: Progress
 ) -> Replayed:
     law = stored.check
@@ -98,39 +134,47 @@ def _judged(
             return Replayed(Run([CheckResult(law, "not-run", str(error))]), [])
         finally:
             progress.clear()
-    replayed = outcome(stored, scenario, judgement)
-    replayed.run.engine = describe(pool)
+    replayed = outcome_of_replay(stored, scenario, judgement)
+    replayed.run.engine = describe_engine(pool)
     return replayed
 
 
-def _compared(
+def _replay_compare(
     engine: Engine, stored: Finding, scenario: CompareScenario, timeout: float, progress: Progress
 ) -> Replayed:
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            done = replay_comparison(engine, scenario, Path(scratch, "log"), timeout, progress)
+            comparison = replay_comparison(
+                engine, scenario, Path(scratch, "log"), timeout, progress
+            )
         finally:
             progress.clear()
-    sure = [f for f in done.findings if all(note.label != "unsure" for note in f.notes)]
-    again = [replace(f, severity="error") for f in sure if key_of(f) == key_of(stored)]
-    others = [f for f in done.findings if key_of(f) != key_of(stored) or not again]
-    result = replace(done.result, verdict="fail") if again else done.result
-    if result.verdict == "fail" and not again:
+    certain = [f for f in comparison.findings if all(note.label != "unsure" for note in f.notes)]
+    reproduced = [replace(f, severity="error") for f in certain if key_of(f) == key_of(stored)]
+    others = [f for f in comparison.findings if key_of(f) != key_of(stored) or not reproduced]
+    result = replace(comparison.result, verdict="fail") if reproduced else comparison.result
+    if result.verdict == "fail" and not reproduced:
         result = replace(result, verdict="inconclusive", reason="another failure may hide this one")
-    return Replayed(Run([result], again[:1]), others)
+    return Replayed(Run([result], reproduced[:1]), others)
 
 
-def outcome(stored: Finding, scenario: Scenario, judgement: Judgement) -> Replayed:
-    """Another bug in the same scenario does not fail a replay, unless it may hide this one."""
+def outcome_of_replay(stored: Finding, scenario: Scenario, judgement: Judgement) -> Replayed:
+    """Decide whether a law's judgement reproduces the stored finding.
+
+    Another bug in the same scenario does not fail the replay. If that bug may hide the stored one,
+    the replay has no verdict.
+    """
     steps = tuple(scenario.steps())
-    again = [replace(f, steps=steps) for f in judgement.findings if key_of(f) == key_of(stored)]
+    reproduced = [
+        replace(f, steps=steps) for f in judgement.findings if key_of(f) == key_of(stored)
+    ]
     others = [f for f in judgement.findings if key_of(f) != key_of(stored)]
-    result = CheckResult(stored.check, "fail" if again else "pass", cases=1)
-    if not again and judgement.cut_short:
+    result = CheckResult(stored.check, "fail" if reproduced else "pass", cases=1)
+    if not reproduced and judgement.cut_short:
         reason = "another failure ended the scenario early, and may hide this one"
         result = replace(result, verdict="inconclusive", reason=reason)
-    if judgement.outdated and not any(f.severity == "error" for f in again):
+    if judgement.outdated and not any(f.severity == "error" for f in reproduced):
         result = replace(result, verdict="inconclusive", reason=judgement.doubts[0])
-        again, others = [], again + others
-    # The question is whether it came again, so a warning fails a replay as an error does.
-    return Replayed(Run([result], [replace(f, severity="error") for f in again[:1]]), others)
+        reproduced, others = [], reproduced + others
+    # A replay only asks whether the finding is still there, so a warning fails it too.
+    return Replayed(Run([result], [replace(f, severity="error") for f in reproduced[:1]]), others)

@@ -17,12 +17,16 @@ from typing import Any, TypeVar
 from hypothesis.database import ExampleDatabase
 
 from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
-from mtpcheck._internal.commands.compare import compares_with_reference, reference_for, with_replays
-from mtpcheck._internal.commands.engine_info import describe
+from mtpcheck._internal.commands.compare import (
+    compares_with_reference,
+    reference_for,
+    write_compare_replays,
+)
+from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.source_pictures import Sources, scan_with_pictures
 from mtpcheck._internal.commands.unreached import unreached_lines
-from mtpcheck._internal.compare.comparison import SIZES, Comparison, Workload
+from mtpcheck._internal.compare.comparison import REQUEST_COUNTS, Comparison, Workload
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT, WorkerPool
@@ -161,7 +165,7 @@ class _Runner:
         self._stopping = False
         self._run = Run(
             checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
-            engine=describe(self._pool),
+            engine=describe_engine(self._pool),
             seed=plan.seed,
             profile=plan.profile,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -278,7 +282,7 @@ class _Runner:
         except UsageError as error:
             self._record(CheckResult("compare", "not-run", str(error)), [])
             return
-        prompts, samples = SIZES[plan.profile]
+        prompts, samples = REQUEST_COUNTS[plan.profile]
         if "sampling" in engine.spec.laws:  # That law sees far smaller biases.
             samples //= 4
         workload = Workload(count=prompts, samples=samples, seed=plan.seed)
@@ -287,7 +291,7 @@ class _Runner:
         try:
             comparison.run(engine, reference, names)
         finally:
-            findings = with_replays(comparison, engine, reference, names, self._folder)
+            findings = write_compare_replays(comparison, engine, reference, names, self._folder)
             self._record(comparison.result, findings)
         self._progress.done(comparison.result)
 
@@ -312,7 +316,7 @@ class _Runner:
         self._pool.start()
         with self._recording:
             if self._run.engine and self._run.engine.device is None:
-                self._run.engine = describe(self._pool)
+                self._run.engine = describe_engine(self._pool)
                 verb = "reached" if self._engine.url else "imported"
                 self._progress.say(f"{verb} {self._pool.imported}")
 

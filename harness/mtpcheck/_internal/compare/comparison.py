@@ -1,17 +1,23 @@
-"""The `compare` check: two engines on the same prompts, one after the other."""
+"""The `compare` check: runs two engines on the same prompts, one engine after the other.
+
+The first engine generates all its outputs before the second starts. The second stays open while
+the outputs are compared, because it is restarted after each divergence.
+"""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from mtpcheck._internal.compare.greedy import Tally, compare_greedy
-from mtpcheck._internal.compare.judge import Judged, judge
+from mtpcheck._internal.compare.divergence import OutputDiff
+from mtpcheck._internal.compare.generation import TOP_LOGPROBS, CrashError, Generation, Tokens
+from mtpcheck._internal.compare.greedy import compare_greedy
+from mtpcheck._internal.compare.judge import Assessment, assess
 from mtpcheck._internal.compare.noise import Noise, measure_noise
 from mtpcheck._internal.compare.prompts import random_prompts
 from mtpcheck._internal.compare.sampled import judge_samples
-from mtpcheck._internal.compare.side import TOP, Answer, CrashError, Tokens
-from mtpcheck._internal.compare.worker_side import JobRunner, WorkerSide
+from mtpcheck._internal.compare.worker_generator import JobRunner, WorkerGenerator
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -21,19 +27,31 @@ from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
 from mtpcheck._internal.scenarios.decoding import MOST_NEW_TOKENS, Request
 from mtpcheck._internal.scenarios.params import Params
 
-#: By profile: greedy prompts, and sampled ones.
-SIZES = {"quick": (12, 12), "ci": (24, 96), "nightly": (200, 200)}
 
-Opener = Callable[[Engine], AbstractContextManager[WorkerPool]]
+class RequestCounts(NamedTuple):
+    greedy: int
+    sampled: int
+
+
+#: How many requests each profile sends to each engine.
+REQUEST_COUNTS = {
+    "quick": RequestCounts(greedy=12, sampled=12),
+    "ci": RequestCounts(greedy=24, sampled=96),
+    "nightly": RequestCounts(greedy=200, sampled=200),
+}
+
+PoolOpener = Callable[[Engine], AbstractContextManager[WorkerPool]]
 
 
 @dataclass(frozen=True)
 class Workload:
-    """With no `prompts`, `count` random ones are drawn. It is a replay file's scenario too."""
+    """The requests of a comparison. Replay files store it, so its fields keep their names."""
 
     prompts: tuple[Tokens, ...] = ()
-    count: int = SIZES["ci"][0]
-    samples: int = SIZES["ci"][1]
+    #: How many random prompts are drawn if there are no `prompts`.
+    count: int = REQUEST_COUNTS["ci"].greedy
+    #: How many requests are sampled at temperature 1. They use the prompts in rotation.
+    samples: int = REQUEST_COUNTS["ci"].sampled
     max_tokens: int = 32
     seed: int = 0
 
@@ -46,18 +64,19 @@ class Workload:
 
 @dataclass
 class Comparison:
-    """`result` and `findings` hold what is known so far, however `run` ends."""
+    """One comparison. However `run` ends, `result` and `findings` hold what is known so far."""
 
     workload: Workload
-    open_pool: Opener
-    stage: Callable[[str], None]
-    as_a_job: JobRunner = lambda request: request()
+    open_pool: PoolOpener
+    show_stage: Callable[[str], None]
+    run_as_job: JobRunner = lambda request: request()
     result: CheckResult = field(default=CheckResult("compare", "not-run", "the run was stopped"))
     findings: list[Finding] = field(default_factory=list)
     _notes: list[Note] = field(default_factory=list)
     _outdated: bool = False
 
     def run(self, first: Engine, second: Engine, names: tuple[str, str]) -> None:
+        """Compare two engines. `names` are what findings and notes call them."""
         started = time.monotonic()
         try:
             self._compare(first, second, names)
@@ -75,128 +94,134 @@ class Comparison:
                 seconds=round(time.monotonic() - started, 2),
             )
 
-    def _compare(self, first: Engine, second: Engine, names: tuple[str, str]) -> None:
-        with self._side(first, names[0]) as mine:
-            self._fit_prompts(first, mine)
-            requests = self._requests(Params(logprobs=TOP), self.workload.prompts)
-            firsts, noise = self._generate(mine, names[0], requests)
-            self._sample(mine, names[0])
-        drafting = mine.capabilities.reference_settings
-        if second.is_reference:  # it can draft as either engine does
-            choice = replace(second.choice, args=drafting | second.choice.args)
-            second = replace(second, choice=choice)
-        with self._side(second, names[1]) as theirs:
-            self._fit_prompts(second, theirs)
-            seconds, other_noise = self._generate(theirs, names[1], requests)
-            unlike = _unlike_drafters(drafting, second, theirs)
-            self.stage("compare: going on from each divergence")
-            tally = compare_greedy(requests, firsts, seconds, theirs, with_drafts=not unlike)
-            noise = noise.with_other(other_noise)
-            judged = judge(tally, noise, names)
-            judged.doubts += sorted(mine.doubts | theirs.doubts)
-            self.findings += judged.findings
-            self._notes += _account(tally, noise, unlike) + judged.notes
-            result = _result(tally, judged, sum(request.max_tokens for request in requests))
+    def _compare(self, first_engine: Engine, second_engine: Engine, names: tuple[str, str]) -> None:
+        first_name, second_name = names
+        with self._start(first_engine, first_name) as first:
+            self._prepare_prompts(first_engine, first)
+            workload, greedy = self.workload, Params(logprobs=TOP_LOGPROBS)
+            requests = [Request(prompt, workload.max_tokens, greedy) for prompt in workload.prompts]
+            first_outputs, first_noise = self._generate_greedy(first, first_name, requests)
+            self._test_sampling(first, first_name)
+        if second_engine.is_reference:  # The reference can be set to draft as the other one does.
+            args = first.capabilities.reference_settings | second_engine.choice.args
+            second_engine = replace(second_engine, choice=replace(second_engine.choice, args=args))
+        with self._start(second_engine, second_name) as second:
+            self._prepare_prompts(second_engine, second)
+            second_outputs, second_noise = self._generate_greedy(second, second_name, requests)
+            mismatch = "" if second_engine.is_reference else _drafter_mismatch(first, second)
+            self.show_stage("compare: going on from each divergence")
+            diff = compare_greedy(
+                requests, first_outputs, second_outputs, second, with_drafts=not mismatch
+            )
+            noise = first_noise.combined_with(second_noise)
+            assessment = assess(diff, noise, names)
+            assessment.doubts += sorted(first.doubts | second.doubts)
+            self.findings += assessment.findings
+            self._notes += _summary_notes(diff, noise, mismatch) + assessment.notes
+            result = _result(diff, assessment, sum(request.max_tokens for request in requests))
             self.result = replace(self.result, cases=result.cases)
-            self._sample(theirs, names[1])
+            self._test_sampling(second, second_name)
         self.result = result
 
     @contextmanager
-    def _side(self, engine: Engine, name: str) -> Iterator[WorkerSide]:
+    def _start(self, engine: Engine, name: str) -> Iterator[WorkerGenerator]:
+        """Start an engine, and record its crashes however the block ends."""
         if "decoding" not in engine.spec.laws:
             raise RefusedError(f"the {engine.spec.name} adapter does not generate tokens")
-        self.stage(f"compare: starting {name}")
+        self.show_stage(f"compare: starting {name}")
         with self.open_pool(engine) as pool:
-            side = WorkerSide(pool, self.as_a_job)
+            generator = WorkerGenerator(pool, self.run_as_job)
             facts = pool.facts
-            about = filter(None, (engine.spec.name, facts["version"], f"on {facts['device']}"))
-            self._notes.append(Note(name, f"{' '.join(about)}, at {pool.imported}"))
+            words = filter(None, (engine.spec.name, facts["version"], f"on {facts['device']}"))
+            self._notes.append(Note(name, f"{' '.join(words)}, at {pool.imported}"))
             self._notes += [Note("stand-in", f"{name}: {text}") for text in facts["stand_ins"]]
             try:
-                yield side
+                yield generator
             finally:
-                self._outdated |= side.outdated
-                said = Note("side", name)
-                self.findings += [replace(f, notes=(said, *f.notes)) for f in side.crashes]
-                if side.retreat:
-                    self._notes.append(Note("after a crash", f"{name} ran {side.retreat}"))
+                self._outdated |= generator.outdated
+                for crash in generator.crashes:
+                    self.findings.append(replace(crash, notes=(Note("side", name), *crash.notes)))
+                if generator.fallback:
+                    self._notes.append(Note("after a crash", f"{name} ran {generator.fallback}"))
 
-    def _generate(
-        self, side: WorkerSide, name: str, requests: list[Request]
-    ) -> tuple[list[Answer], Noise]:
-        self.stage(f"compare: {name} generates")
-        answers = side.generate(requests)
-        noise = measure_noise(side, requests, answers)
-        if drafted := sum(answer.output.drafted for answer in answers):
-            accepted = sum(answer.output.accepted for answer in answers)
+    def _generate_greedy(
+        self, generator: WorkerGenerator, name: str, requests: list[Request]
+    ) -> tuple[list[Generation], Noise]:
+        self.show_stage(f"compare: {name} generates")
+        generations = generator.generate(requests)
+        noise = measure_noise(generator, requests, generations)
+        if drafted := sum(generation.output.drafted for generation in generations):
+            accepted = sum(generation.output.accepted for generation in generations)
             self._notes.append(Note("acceptance", f"{name}: {accepted} of {drafted} drafts"))
-        return answers, noise
+        return generations, noise
 
-    def _sample(self, side: WorkerSide, name: str) -> None:
-        work = self.workload
-        if "temperature" in side.capabilities.unsupported:
+    def _test_sampling(self, generator: WorkerGenerator, name: str) -> None:
+        workload, capabilities = self.workload, generator.capabilities
+        if "temperature" in capabilities.unsupported:
             self._notes.append(Note("sampled", f"{name}: not tested, as it runs greedy only"))
-        elif work.samples:
-            self.stage(f"compare: {name} samples")
-            prompts = [work.prompts[n % len(work.prompts)] for n in range(work.samples)]
-            requests = self._requests(Params(temperature=1.0, logprobs=TOP), prompts)
-            for n, request in enumerate(requests):
-                seed = (work.seed * work.samples + n + 1) % 2**31
-                requests[n] = replace(request, params=replace(request.params, seed=seed))
-            sampled = judge_samples(name, side.generate(requests), side.capabilities.lossy)
-            self._notes.append(sampled.note)
-            self.findings += filter(None, [sampled.finding])
+        elif workload.samples:
+            self.show_stage(f"compare: {name} samples")
+            requests = []
+            for number in range(workload.samples):
+                prompt = workload.prompts[number % len(workload.prompts)]
+                seed = (workload.seed * workload.samples + number + 1) % 2**31
+                params = Params(temperature=1.0, logprobs=TOP_LOGPROBS, seed=seed)
+                requests.append(Request(prompt, workload.max_tokens, params))
+            outcome = judge_samples(name, generator.generate(requests), capabilities.lossy)
+            self._notes.append(outcome.note)
+            if outcome.finding:
+                self.findings.append(outcome.finding)
 
-    def _fit_prompts(self, engine: Engine, side: WorkerSide) -> None:
-        work, size = self.workload, side.capabilities.vocab_size
-        if not work.prompts:
-            self.workload = replace(
-                work, prompts=tuple(random_prompts(work.count, size, work.seed))
-            )
-        for number, prompt in enumerate(work.prompts, 1):
-            if max(prompt) >= size and not engine.url:
+    def _prepare_prompts(self, engine: Engine, generator: WorkerGenerator) -> None:
+        """Draw prompts if there are none yet, or else check that they fit the vocabulary."""
+        workload, vocab_size = self.workload, generator.capabilities.vocab_size
+        if not workload.prompts:
+            prompts = random_prompts(workload.count, vocab_size, workload.seed)
+            self.workload = replace(workload, prompts=tuple(prompts))
+        for number, prompt in enumerate(workload.prompts, 1):
+            if max(prompt) >= vocab_size and not engine.url:  # A server's size may be a guess.
                 raise UsageError(
                     f"prompt {number} has the token {max(prompt)}, "
-                    f"and {engine.spec.name}'s model has only {size} tokens"
+                    f"and {engine.spec.name}'s model has only {vocab_size} tokens"
                 )
 
-    def _requests(self, params: Params, prompts: Sequence[Tokens]) -> list[Request]:
-        return [Request(prompt, self.workload.max_tokens, params) for prompt in prompts]
+
+def _drafter_mismatch(first: WorkerGenerator, second: WorkerGenerator) -> str:
+    """Name the settings in which two engines' drafters differ by design, or return ""."""
+    left, right = first.capabilities.reference_settings, second.capabilities.reference_settings
+    return ", ".join(sorted(name for name in left | right if left.get(name) != right.get(name)))
 
 
-def _unlike_drafters(drafting: dict[str, object], second: Engine, theirs: WorkerSide) -> str:
-    """The known differences between two drafters, unless one is the reference and takes them on."""
-    others = theirs.capabilities.reference_settings
-    if second.is_reference or drafting == others:
-        return ""
-    return ", ".join(sorted(n for n in drafting | others if drafting.get(n) != others.get(n)))
-
-
-def _account(tally: Tally, noise: Noise, unlike: str) -> list[Note]:
+def _summary_notes(diff: OutputDiff, noise: Noise, drafter_mismatch: str) -> list[Note]:
+    """Say how much was compared, and how much of it differed."""
     sizes = {
-        rule: [d.size or 0.0 for d in tally.differences if d.rule == rule]
+        rule: [d.size or 0.0 for d in diff.differences if d.rule == rule]
         for rule in ("other-token", "other-logprob", "other-draft")
     }
-    ties = {rule: sum(size <= noise.usual for size in some) for rule, some in sizes.items()}
-    tokens = f"{len(sizes['other-token'])} of {tally.positions} differ"
-    drafts = f"{len(sizes['other-draft'])} of {tally.drafts} differ"
-    drafts += f", {ties['other-draft']} at a near tie; acceptance compared in {tally.rounds} rounds"
-    if not tally.drafts:
+    ties = {rule: sum(size <= noise.rounding for size in sizes[rule]) for rule in sizes}
+    tokens = f"{len(sizes['other-token'])} of {diff.positions} differ"
+    if drafter_mismatch:
+        drafts = f"not compared: the drafters differ by design, in {drafter_mismatch}"
+    elif not diff.drafts:
         drafts = "not compared: one side shows none"
-    if unlike:
-        drafts = f"not compared: the drafters differ by design, in {unlike}"
-    most = max(sizes["other-logprob"], default=None)
+    else:
+        drafts = (
+            f"{len(sizes['other-draft'])} of {diff.drafts} differ, "
+            f"{ties['other-draft']} at a near tie; acceptance compared in {diff.rounds} rounds"
+        )
+    largest = max(sizes["other-logprob"], default=None)
     return [
         Note("tokens", f"{tokens}, {ties['other-token']} at a near tie"),
-        Note("logprobs", "not compared" if most is None else f"differ by {most:.2g} at most"),
+        Note("logprobs", "not compared" if largest is None else f"differ by {largest:.2g} at most"),
         Note("drafts", drafts),
-        Note("noise", f"measured {noise.measured:.2g}; up to {noise.usual:.2g} counts as equal"),
+        Note("noise", f"measured {noise.measured:.2g}; up to {noise.rounding:.2g} counts as equal"),
     ]
 
 
-def _result(tally: Tally, judged: Judged, asked: int) -> CheckResult:
-    doubts = list(judged.doubts)
-    if 2 * tally.positions < asked:
-        doubts.append(f"only {tally.positions} of {asked} positions could be compared")
+def _result(diff: OutputDiff, assessment: Assessment, requested_positions: int) -> CheckResult:
+    """Decide between a pass and no verdict. `Comparison.run` fails a check that has an error."""
+    doubts = list(assessment.doubts)
+    if 2 * diff.positions < requested_positions:
+        doubts.append(f"only {diff.positions} of {requested_positions} positions could be compared")
     verdict: Verdict = "inconclusive" if doubts else "pass"
-    return CheckResult("compare", verdict, "; ".join(doubts) or None, tally.positions)
+    return CheckResult("compare", verdict, "; ".join(doubts) or None, diff.positions)

@@ -1,25 +1,31 @@
-"""From differences to findings: a near tie, a doubt or a bug."""
+"""Decides whether the differences between two engines are noise, a bug, or too unclear to tell.
+
+In float32, any difference beyond the noise is a bug. In 16 bits, rounding now and then routes a
+token to another expert, which moves its logprobs far more than the rounding itself. There the
+verdict depends on the share of positions that differ, and not on the largest difference.
+"""
 
 from dataclasses import dataclass, field
 
-from mtpcheck._internal.compare.divergence import FIELDS, Difference
-from mtpcheck._internal.compare.greedy import Tally
+from mtpcheck._internal.compare.divergence import FIELD_OF_RULE, Difference, OutputDiff
+from mtpcheck._internal.compare.generation import Generation
 from mtpcheck._internal.compare.noise import Noise
-from mtpcheck._internal.compare.side import Answer
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.pictures import Divergence, Picture, Stream, finite
 from mtpcheck._internal.results.values import show
 
-# In 16 bits, rounding now and then sends a token to another expert, which moves its logprobs far
-# more than rounding does. So there the share of differences decides, and not the largest.
-_RARE = 0.005
-_SYSTEMATIC = 0.2
-_PAST_CEILING, _LEAST_PAST_CEILING = 0.002, 3
-#: No noise explains these, once they are larger than rounding.
-_BEYOND_DOUBT = ("not-the-best", "other-length", "other-acceptance")
-#: One bug shows as several of these, so only the gravest is reported.
-_CAUSES = ("not-the-best", "other-length", "other-token", "other-logprob")
-_WHAT = {
+#: Up to this share of outliers is normal in 16 bits.
+_NORMAL_SHARE = 0.005
+#: More than this share of outliers is a bug in any dtype.
+_SYSTEMATIC_SHARE = 0.2
+#: Differences above the dtype's ceiling are a bug once they reach both this share and this count.
+_SHARE_ABOVE_CEILING = 0.002
+_MIN_COUNT = 3
+#: A single difference of these kinds is a bug in any dtype, once it is larger than rounding.
+_NEVER_NOISE = ("not-the-best", "other-length", "other-acceptance")
+#: One bug shows under several of these rules, so only the first that applies is reported.
+_RULES_BY_GRAVITY = ("not-the-best", "other-length", "other-token", "other-logprob")
+_DESCRIPTIONS = {
     "other-token": "differ by more than a near tie",
     "not-the-best": "have a greedy token that is not the best by the same engine's logprobs",
     "other-length": "do not have the length that was asked for",
@@ -30,72 +36,87 @@ _WHAT = {
 
 
 @dataclass
-class Judged:
+class Assessment:
+    """What the differences amount to. Any doubt keeps the comparison from passing."""
+
     findings: list[Finding] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
 
-def judge(tally: Tally, noise: Noise, names: tuple[str, str]) -> Judged:
-    judged, bugs = Judged(), {}
-    for rule, name in FIELDS.items():
-        some = [d for d in tally.differences if d.rule == rule]
-        total = tally.drafts if rule == "other-draft" else tally.positions
-        # A logprob that is missing is as wrong as can be, but a margin that is missing is not.
-        unknown = [d for d in some if d.size is None]
-        odd = [d for d in some if d.size is not None and not d.size <= noise.usual]
-        gross = [d for d in odd if not (d.size or 0) <= noise.ceiling]
-        if odd and (noise.exact or rule in _BEYOND_DOUBT or len(odd) > _SYSTEMATIC * total):
-            bugs[rule] = odd, total
-        elif len(gross) >= max(_LEAST_PAST_CEILING, _PAST_CEILING * total):
-            bugs[rule] = gross, total
-        elif noise.exact and len(unknown) >= max(_LEAST_PAST_CEILING, 2 * _RARE * total):
-            bugs[rule] = unknown, total
-        elif gross or len(odd) + len(unknown) > _RARE * total:
-            judged.doubts.append(
-                f"'{name}' differ at {len(odd) + len(unknown)} of {total} places, "
+def assess(diff: OutputDiff, noise: Noise, names: tuple[str, str]) -> Assessment:
+    """Hold the differences of each rule against the noise. At most one becomes a finding."""
+    assessment, bugs = Assessment(), {}
+    for rule, field_name in FIELD_OF_RULE.items():
+        differences = [d for d in diff.differences if d.rule == rule]
+        total = diff.drafts if rule == "other-draft" else diff.positions
+        # A missing logprob has an infinite size, but a missing margin leaves the size unknown.
+        # The comparisons are negated so that a size of NaN counts as too large.
+        unsized = [d for d in differences if d.size is None]
+        outliers = [d for d in differences if d.size is not None and not d.size <= noise.rounding]
+        above_ceiling = [d for d in outliers if not (d.size or 0) <= noise.ceiling]
+        suspect_count = len(outliers) + len(unsized)
+        is_systematic = len(outliers) > _SYSTEMATIC_SHARE * total
+        if outliers and (noise.exact or rule in _NEVER_NOISE or is_systematic):
+            bugs[rule] = outliers, total
+        elif len(above_ceiling) >= max(_MIN_COUNT, _SHARE_ABOVE_CEILING * total):
+            bugs[rule] = above_ceiling, total
+        elif noise.exact and len(unsized) >= max(_MIN_COUNT, 2 * _NORMAL_SHARE * total):
+            bugs[rule] = unsized, total
+        elif above_ceiling or suspect_count > _NORMAL_SHARE * total:
+            assessment.doubts.append(
+                f"'{field_name}' differ at {suspect_count} of {total} places, "
                 "by more than the usual noise but too little or too seldom to be sure"
             )
-        elif odd or unknown:
-            text = f"'{name}' at {len(odd) + len(unknown)} of {total} places, as 16 bits explain"
-            judged.notes.append(Note("outliers", text))
-    cause = next((rule for rule in _CAUSES if rule in bugs), None)
-    for rule in [cause] if cause else list(bugs)[:1]:
-        judged.findings.append(_finding(*bugs.pop(rule), noise, names))
+        elif suspect_count:
+            text = f"'{field_name}' at {suspect_count} of {total} places, as 16 bits explain"
+            assessment.notes.append(Note("outliers", text))
     if bugs:
-        judged.doubts.append(f"{', '.join(bugs)} may be the same bug or another")
-    return judged
+        gravest = next(rule for rule in (*_RULES_BY_GRAVITY, *bugs) if rule in bugs)
+        assessment.findings.append(_finding(*bugs.pop(gravest), noise, names))
+    if bugs:
+        assessment.doubts.append(f"{', '.join(bugs)} may be the same bug or another")
+    return assessment
 
 
-def _finding(some: list[Difference], total: int, noise: Noise, names: tuple[str, str]) -> Finding:
-    """The difference that needs the fewest tokens stands for all of its kind."""
-    one = min(some, key=lambda d: len(d.pair.prompt) + d.at)
-    pair, name = one.pair, FIELDS[one.rule]
+def _finding(
+    differences: list[Difference], total: int, noise: Noise, names: tuple[str, str]
+) -> Finding:
+    """Report differences of one rule. The one that needs the fewest tokens is the example."""
+    example = min(differences, key=lambda d: len(d.pair.prompt) + d.position)
+    pair, field_name = example.pair, FIELD_OF_RULE[example.rule]
     message = (
-        f"The engines' '{name}' {_WHAT[one.rule]}.\n"
-        f"It shows at {len(some)} of {total} places, such as output {one.at} "
+        f"The engines' '{field_name}' {_DESCRIPTIONS[example.rule]}.\n"
+        f"It shows at {len(differences)} of {total} places, such as output {example.position} "
         f"of the prompt {show(list(pair.prompt))}."
     )
-    notes = [Note(side, show(value)) for side, value in zip(names, one.values, strict=True)]
-    if (margin := finite(one.size)) is not None:
-        notes.append(Note("margin", f"{margin:.4g}, where noise explains {noise.usual:.2g}"))
-    prefix = tuple(pair.first.output.tokens[: pair.offset])
-    streams = _stream(names[1], pair.second, prefix), _stream(names[0], pair.first, ())
-    drawn = Divergence(
-        pair.prompt, *streams, name, one.at, margin, tolerance=noise.usual, round=one.round
+    notes = [Note(name, show(value)) for name, value in zip(names, example.values, strict=True)]
+    if (margin := finite(example.size)) is not None:
+        notes.append(Note("margin", f"{margin:.4g}, where noise explains {noise.rounding:.2g}"))
+    first_name, second_name = names
+    divergence = Divergence(
+        pair.prompt,
+        _stream(second_name, pair.second, prefix=tuple(pair.first.output.tokens[: pair.offset])),
+        _stream(first_name, pair.first, prefix=()),
+        field_name,
+        example.position,
+        margin,
+        tolerance=noise.rounding,
+        round=example.round,
     )
     return Finding(
         "compare",
-        one.rule,
+        example.rule,
         "error",
         message,
-        subject=name,
+        subject=field_name,
         notes=tuple(notes),
-        picture=Picture(divergence=drawn),
+        picture=Picture(divergence=divergence),
     )
 
 
-def _stream(name: str, answer: Answer, prefix: tuple[int, ...]) -> Stream:
-    logprobs = [None] * len(prefix) + [finite(entry.logprob) for entry in answer.output.logprobs]
-    tokens = (*prefix, *answer.output.tokens)
-    return Stream(name, tokens, tuple(logprobs), answer.rounds(len(prefix)))
+def _stream(name: str, generation: Generation, prefix: tuple[int, ...]) -> Stream:
+    """Draw one engine's output. `prefix` has the tokens that it was given at a restart."""
+    output = generation.output
+    logprobs = [None] * len(prefix) + [finite(entry.logprob) for entry in output.logprobs]
+    return Stream(name, (*prefix, *output.tokens), tuple(logprobs), generation.rounds(len(prefix)))

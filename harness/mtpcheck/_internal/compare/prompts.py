@@ -1,4 +1,8 @@
-"""The prompts of a comparison: a user's file, or seeded random tokens."""
+"""Reads a comparison's prompts from the user's file, or draws seeded random ones.
+
+The file can be in any of the forms in which prompt sets are commonly saved: plain text with a
+prompt on each line, JSON Lines, or one JSON array, with text, token ids or conversations.
+"""
 
 import codecs
 import json
@@ -7,18 +11,25 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
-from mtpcheck._internal.compare.side import Tokens
+from mtpcheck._internal.compare.generation import Tokens
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.tokenizer import load_tokenizer
 
+_TOKEN_KEYS = ("prompt_token_ids", "input_ids", "token_ids", "tokens")
+#: The keys under which a JSON object may have its prompt. The first that has one is used.
 _KEYS = (
-    "prompt_token_ids", "input_ids", "token_ids", "tokens", "prompt", "text", "input", "question",
-    "instruction", "content", "messages", "conversations", "turns", "value",
+    *_TOKEN_KEYS, "prompt", "text", "input", "question", "instruction", "content", "messages",
+    "conversations", "turns", "value",
 )  # fmt: skip
-_START = re.compile(r"[^\s,]")
-_JSON = (".json", ".jsonl", ".ndjson")
+_VALUE_START = re.compile(r"[^\s,]")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+
+class _Record(NamedTuple):
+    place: str
+    value: Any
 
 
 def random_prompts(count: int, vocab_size: int, seed: int) -> list[Tokens]:
@@ -30,30 +41,30 @@ def random_prompts(count: int, vocab_size: int, seed: int) -> list[Tokens]:
 
 
 def read_prompts(path: Path, model: str | None) -> list[Tokens]:
-    """A prompt on each line, as text or JSON; or one JSON array. `model` has the tokenizer."""
-    text, prompts = _text(path), []
+    """Read a file of prompts. Text is encoded with the tokenizer of `model`."""
+    text, prompts = _read_text(path), []
     encode = cache(lambda: _encoder(model))
-    for where, record in _records(path, text):
-        prompt = _prompt(record)
+    for place, record in _split_records(path, text):
+        prompt = _find_prompt(record)
         if prompt is None:
             raise UsageError(
-                f"{path}, {where}: no prompt in {json.dumps(record):.60}. It takes text, a list of "
+                f"{path}, {place}: no prompt in {json.dumps(record):.60}. It takes text, a list of "
                 f"token ids, or an object with one of: {', '.join(_KEYS)}"
             )
         tokens = encode()(prompt) if isinstance(prompt, str) else prompt
         if not tokens:
-            raise UsageError(f"{path}, {where}: the prompt has no tokens")
+            raise UsageError(f"{path}, {place}: the prompt has no tokens")
         prompts.append(tuple(tokens))
     if not prompts:
         raise UsageError(f"{path} holds no prompts")
     return prompts
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -63,25 +74,30 @@ def _text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def _records(path: Path, text: str) -> list[tuple[str, Any]]:
-    """A file is JSON if its name says so, or if it or its first line is an object or array."""
-    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    structured = _is_structured(text) or (lines and _is_structured(lines[0][1]))
-    if path.suffix.lower() not in _JSON and not structured:
-        return [(f"line {number}", line) for number, line in lines]
-    records, at, counted, line, decoder = [], 0, 0, 1, json.JSONDecoder()
-    while found := _START.search(text, at):
-        line, counted = line + text.count("\n", counted, found.start()), found.start()
+def _split_records(path: Path, text: str) -> list[_Record]:
+    """Split a file into one record for each prompt, each with its place for error messages.
+
+    The file is JSON if its suffix says so, or if it or its first line is an object or an array.
+    """
+    lines = {n: line.strip() for n, line in enumerate(text.split("\n"), 1) if line.strip()}
+    structured = _is_structured(text) or _is_structured(next(iter(lines.values()), ""))
+    if path.suffix.lower() not in _JSON_SUFFIXES and not structured:
+        return [_Record(f"line {number}", line) for number, line in lines.items()]
+    records, decoder = [], json.JSONDecoder()
+    end, counted_until, line = 0, 0, 1
+    while found := _VALUE_START.search(text, end):
+        line += text.count("\n", counted_until, found.start())
+        counted_until = found.start()
         try:
-            value, at = decoder.raw_decode(text, found.start())
+            value, end = decoder.raw_decode(text, found.start())
         except (ValueError, RecursionError) as error:
             raise UsageError(f"{path}, line {line}: not JSON ({error})") from None
-        records.append((f"line {line}", value))
-    whole = records[0][1] if len(records) == 1 else None
-    if isinstance(whole, dict):
-        whole = whole.get("prompts")
-    if isinstance(whole, list) and not _is_tokens(whole):
-        return [(f"item {number}", item) for number, item in enumerate(whole, 1)]
+        records.append(_Record(f"line {line}", value))
+    only_value = records[0].value if len(records) == 1 else None
+    if isinstance(only_value, dict):
+        only_value = only_value.get("prompts")
+    if isinstance(only_value, list) and not _is_tokens(only_value):
+        return [_Record(f"item {number}", item) for number, item in enumerate(only_value, 1)]
     return records
 
 
@@ -96,17 +112,22 @@ def _is_tokens(value: list[Any]) -> bool:
     return bool(value) and all(type(token) is int and token >= 0 for token in value)
 
 
-def _prompt(record: Any) -> str | list[int] | None:
-    """The parts of a conversation are joined by newlines. No chat template is applied."""
+def _find_prompt(record: Any) -> str | list[int] | None:
+    """Find the text or token ids in a record, or return None if it has neither.
+
+    The turns of a conversation are joined by newlines. No chat template is applied.
+    """
     if isinstance(record, dict):
-        found = {str(key).strip().lower(): value for key, value in record.items()}
-        if any(isinstance(found.get(k), list) and not _is_tokens(found[k]) for k in _KEYS[:4]):
+        values = {str(key).strip().lower(): value for key, value in record.items()}
+        if any(isinstance(values.get(k), list) and not _is_tokens(values[k]) for k in _TOKEN_KEYS):
             return None
-        if "instruction" in found and "prompt" not in found:
-            return _prompt([part for key in ("instruction", "input") if (part := found.get(key))])
-        return next((p for key in _KEYS if (p := _prompt(found.get(key)))), None)
+        if "instruction" in values and "prompt" not in values:
+            return _find_prompt(
+                [part for key in ("instruction", "input") if (part := values.get(key))]
+            )
+        return next((p for key in _KEYS if (p := _find_prompt(values.get(key)))), None)
     if isinstance(record, list) and not _is_tokens(record):
-        parts = [_prompt(part) for part in record]
+        parts = [_find_prompt(part) for part in record]
         return "\n".join(map(str, parts)) if all(isinstance(p, str) for p in parts) else None
     return record if isinstance(record, str | list) else None
 

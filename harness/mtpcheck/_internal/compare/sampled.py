@@ -1,7 +1,8 @@
-"""Tests sampled tokens against the logprobs that came with them.
+"""Tests an engine's sampled tokens against the logprobs that came with them.
 
-The greedy comparison holds the two engines' logprobs equal. So if each samples from its own, both
-sample from the same. A token counts by its rank, which gives every position the same few cells.
+The greedy comparison shows that the two engines have equal logprobs. So if each engine samples
+from its own logprobs, both sample from the same distribution. A token is counted by its rank and
+not by its id, so that all positions share the same few bins.
 """
 
 from collections.abc import Sequence
@@ -9,45 +10,58 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtpcheck._internal.compare.side import TOP, Answer
+from mtpcheck._internal.compare.generation import TOP_LOGPROBS, Generation
 from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
 from mtpcheck._internal.results.model import Finding, Note
 
-#: For each side. Over both, that is one false alarm in 1,000 comparisons at most.
+#: The false alarm rate for each engine. Over both, it is at most 1 in 1,000 comparisons.
 _ALPHA = 5e-4
 
 
 @dataclass(frozen=True)
-class Sampled:
+class SamplingOutcome:
+    """A note on how strong the test was, and a finding if the samples are biased."""
+
     note: Note
     finding: Finding | None = None
 
 
-def judge_samples(side: str, answers: Sequence[Answer], lossy: str | None) -> Sampled:
-    """The samples are at temperature 1. `lossy` says why this engine is not meant to be exact."""
-    rows, ranks, later = [], [], []
-    for answer in answers:
-        for at, entry in enumerate(answer.output.logprobs):
-            top = np.exp(entry.top_logprobs[:TOP])
-            if len(top) == TOP and np.isfinite(top).all():
+def judge_samples(
+    name: str, generations: Sequence[Generation], lossy: str | None
+) -> SamplingOutcome:
+    """Test samples that were drawn at temperature 1.
+
+    `lossy` is the reason why the engine is not meant to be exact, if there is one. A bias is then
+    only a warning.
+    """
+    rows, ranks, is_later = [], [], []
+    for generation in generations:
+        for position, entry in enumerate(generation.output.logprobs):
+            top = np.exp(entry.top_logprobs[:TOP_LOGPROBS])
+            if len(top) == TOP_LOGPROBS and np.isfinite(top).all():
                 rows.append([*top, max(1 - top.sum(), 0.0)])
-                ranks.append([*entry.top_tokens[:TOP], entry.token].index(entry.token))
-                later.append(at > 0)
+                ranks.append([*entry.top_tokens[:TOP_LOGPROBS], entry.token].index(entry.token))
+                is_later.append(position > 0)
     if not rows:
-        return Sampled(Note("sampled", f"{side}: not tested, as it gave no {TOP} top logprobs"))
+        text = f"{name}: not tested, as it gave no {TOP_LOGPROBS} top logprobs"
+        return SamplingOutcome(Note("sampled", text))
     probs = np.array(rows) / np.sum(rows, axis=1, keepdims=True)
-    groups = np.stack([np.ones(len(rows), dtype=bool), np.array(later)], axis=1)
+    # The later tokens are also tested alone, because an output's first token is never a draft.
+    groups = np.stack([np.ones(len(rows), dtype=bool), np.array(is_later)], axis=1)
     evidence = strongest_evidence(probs, np.array(ranks), groups)
-    seen = smallest_bias(len(rows), evidence.tests, _ALPHA)
-    text = f"{side}: {len(rows):,} tokens; a bias of {seen:.2f} shows 95% of the time"
+    detectable = smallest_bias(len(rows), evidence.tests, _ALPHA)
+    text = f"{name}: {len(rows):,} tokens; a bias of {detectable:.2f} shows 95% of the time"
     note = Note("sampled", f"{text}; false alarms at most 1 in {round(0.5 / _ALPHA):,} comparisons")
     if evidence.log_ratio < threshold(evidence.tests, _ALPHA):
-        return Sampled(note)
-    cells = ", ".join(str(r + 1) if r < TOP else f"above {TOP}" for r in evidence.tokens)
-    size = evidence.observed - evidence.expected
+        return SamplingOutcome(note)
+    bins = ", ".join(
+        str(rank + 1) if rank < TOP_LOGPROBS else f"above {TOP_LOGPROBS}"
+        for rank in evidence.tokens
+    )
+    bias = evidence.observed - evidence.expected
     message = (
-        f"The sampled 'token_ids' of {side} do not follow its logprobs: too many have the rank "
-        f"{cells}. The total variation is about {size:.2f} or more."
+        f"The sampled 'token_ids' of {name} do not follow its logprobs: too many have the rank "
+        f"{bins}. The total variation is about {bias:.2f} or more."
     )
     notes = [
         Note("expected", f"{evidence.expected:.3f}"),
@@ -55,7 +69,7 @@ def judge_samples(side: str, answers: Sequence[Answer], lossy: str | None) -> Sa
     ]
     if lossy:
         notes.append(Note("by design", lossy))
-        finding = Finding("compare", "lossy", "warning", message, subject=side, notes=tuple(notes))
+        finding = Finding("compare", "lossy", "warning", message, subject=name, notes=tuple(notes))
     else:
-        finding = Finding("compare", "biased", "error", message, subject=side, notes=tuple(notes))
-    return Sampled(note, finding)
+        finding = Finding("compare", "biased", "error", message, subject=name, notes=tuple(notes))
+    return SamplingOutcome(note, finding)

@@ -1,4 +1,8 @@
-"""The pytest plugin. Every pytest run loads this file, so it imports nothing until it is asked."""
+"""The pytest plugin, which adds an engine's checks to a test session as tests.
+
+Every pytest run loads this file, so it only declares options, and imports the rest of mtpcheck once
+a session asks for the checks. `settings` reads the options, and `checks` makes the test items.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -7,10 +11,11 @@ import pytest
 if TYPE_CHECKING:
     from mtpcheck.guard import MetadataGuard
 
-#: What the id of each check starts with, as in `mtpcheck::batch`.
+#: The first part of each check's node id, as in `mtpcheck::batch`.
 NAME = "mtpcheck"
 
-# Each is `--mtpcheck-NAME` and the ini key `mtpcheck_NAME`, and means what it does in `run`.
+#: The metavar and help of each option. It is `--mtpcheck-NAME` on the command line and
+#: `mtpcheck_NAME` in an ini file, and means what it does in `mtpcheck run`.
 _OPTIONS = {
     "python": ("PY", "the interpreter that imports the engine"),
     "checks": ("A,B", "default: all that apply to the engine"),
@@ -33,14 +38,14 @@ _MARKERS = (
 
 def pytest_addoption(parser: "pytest.Parser") -> None:
     group = parser.getgroup(NAME, "multi-token prediction checks")
-    about = "add the checks of this engine as tests; . for the checkout"
-    group.addoption("--mtpcheck", metavar="ENGINE", help=about)
-    parser.addini(NAME, about)
-    for name, (metavar, about) in _OPTIONS.items():
-        group.addoption(f"--mtpcheck-{name}", metavar=metavar, help=about)
-        parser.addini(f"mtpcheck_{name.replace('-', '_')}", about)
-    about = "a setting of the engine; may be repeated"
-    group.addoption("--mtpcheck-engine-arg", metavar="K=V", action="append", help=about)
+    help_text = "add the checks of this engine as tests; . for the checkout"
+    group.addoption("--mtpcheck", metavar="ENGINE", help=help_text)
+    parser.addini(NAME, help_text)
+    for name, (metavar, help_text) in _OPTIONS.items():
+        group.addoption(f"--mtpcheck-{name}", metavar=metavar, help=help_text)
+        parser.addini(f"mtpcheck_{name.replace('-', '_')}", help_text)
+    help_text = "a setting of the engine; may be repeated"
+    group.addoption("--mtpcheck-engine-arg", metavar="K=V", action="append", help=help_text)
     parser.addini("mtpcheck_engine_args", "settings of the engine, a K=V a line", type="linelist")
 
 
@@ -49,26 +54,32 @@ def pytest_configure(config: "pytest.Config") -> None:
         config.addinivalue_line("markers", marker)
 
 
-@pytest.hookimpl(tryfirst=True)  # before xdist starts its workers, so that bad input is said once
+# This runs before xdist starts its workers, so that bad input is reported only once.
+@pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: "pytest.Session") -> None:
     config = session.config
-    named = [arg for arg in config.args if arg.startswith(f"{NAME}::")]
-    if not (config.getoption(NAME) or named or (config.getini(NAME) and _runs_all(config))):
+    node_ids = [arg for arg in config.args if arg.startswith(f"{NAME}::")]
+    if not (
+        config.getoption(NAME) or node_ids or (config.getini(NAME) and _runs_whole_project(config))
+    ):
         return
     if int(pytest.__version__.partition(".")[0]) < 8:
         raise pytest.UsageError(f"mtpcheck needs pytest 8 or later, not {pytest.__version__}")
-    from mtpcheck._internal.pytest_plugin.checks import Checks
+    from mtpcheck._internal.pytest_plugin.checks import ChecksPlugin
     from mtpcheck._internal.pytest_plugin.settings import read_settings
 
-    settings = read_settings(config, [arg.partition("::")[2] for arg in named])
-    config.pluginmanager.register(Checks(config, settings, named), "mtpcheck-checks")
+    settings = read_settings(config, [arg.partition("::")[2] for arg in node_ids])
+    config.pluginmanager.register(ChecksPlugin(config, settings, node_ids), "mtpcheck-checks")
 
 
-def _runs_all(config: "pytest.Config") -> bool:
-    """Someone who runs one file or folder of tests does not wait for the checks."""
-    here = config.invocation_params.dir
+def _runs_whole_project(config: "pytest.Config") -> bool:
+    """Say whether pytest was asked for the whole project.
+
+    The ini key adds the checks only then, so that running one file of tests does not wait for them.
+    """
+    working_folder = config.invocation_params.dir
     paths = config.getoption("file_or_dir") or ["."]
-    return any((here / path).resolve() == config.rootpath.resolve() for path in paths)
+    return any((working_folder / path).resolve() == config.rootpath.resolve() for path in paths)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""From pytest's options and ini keys to an engine and a plan. An option wins over its key."""
+"""Reads the engine and the plan from pytest's options and ini keys. An option overrides its key."""
 
 import argparse
 import zlib
@@ -10,7 +10,7 @@ from typing import TypeVar
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from mtpcheck._internal.cli.engine_options import PROFILES, job_count, seconds, setting
+from mtpcheck._internal.cli.engine_options import PROFILES, engine_setting, job_count, seconds
 from mtpcheck._internal.cli.options import check_names
 from mtpcheck._internal.commands.run import Plan
 from mtpcheck._internal.errors import UsageError
@@ -31,14 +31,16 @@ class Settings:
 
 
 def read_settings(config: pytest.Config, named: Sequence[str]) -> Settings:
-    """`named` are the checks whose ids stand on the command line."""
+    """Read the settings. `named` has the checks whose node ids are on the command line."""
     try:
-        return _read(_Given(config), named)
+        return _read(_OptionReader(config), named)
     except (UsageError, argparse.ArgumentTypeError) as error:
         raise pytest.UsageError(printable(f"mtpcheck: {error}")) from None
 
 
-class _Given:
+class _OptionReader:
+    """Looks a setting up among the options, and then among the ini keys."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
 
@@ -51,60 +53,66 @@ class _Given:
             place = f"--{name.replace('_', '-')}" if as_option else f"the ini key {name}"
             raise UsageError(f"{place}: {error}") from None
 
-    def start(self, name: str) -> Path:
-        """An option's path starts in the working folder, and an ini key's beside its file."""
+    def base_folder(self, name: str) -> Path:
+        """Return the base of a relative path: the ini file's folder, or else the working one."""
         config = self.config
         if config.inipath and not config.getoption(name):
             return config.inipath.parent
         return config.invocation_params.dir
 
     def path(self, name: str, is_name: Callable[[str], bool] = lambda text: False) -> str | None:
-        start = self.start(name)
-        return self.value(name, lambda t: t if is_name(t) or t[0] == "~" else str(start / t))
+        """Read a path, and make it absolute unless it starts with `~` or `is_name` accepts it."""
+        base = self.base_folder(name)
+
+        def resolve(text: str) -> str:
+            return text if is_name(text) or text.startswith("~") else str(base / text)
+
+        return self.value(name, resolve)
 
     def path_or_name(self, name: str) -> str | None:
-        """What is not there as a path may be a command, or a model on the hub."""
-        return self.path(name, lambda text: not (self.start(name) / text).exists())
+        """Read a path. If no such file exists, the text may name a command or a hub model."""
+        return self.path(name, lambda text: not (self.base_folder(name) / text).exists())
 
 
-def _read(given: _Given, named: Sequence[str]) -> Settings:
-    config, names = given.config, check_names(CHECKS)
-    engine = given.path("mtpcheck", is_name)
+def _read(reader: _OptionReader, named: Sequence[str]) -> Settings:
+    config, parse_checks = reader.config, check_names(CHECKS)
+    engine = reader.path("mtpcheck", is_name)
     if engine is None:
         raise UsageError("name the engine, with --mtpcheck=ENGINE or the ini key mtpcheck")
     args = [*config.getini("mtpcheck_engine_args"), *(config.option.mtpcheck_engine_arg or ())]
     choice = EngineChoice(
         engine,
-        given.path_or_name("mtpcheck_python"),
-        given.path_or_name("mtpcheck_model"),
-        given.value("mtpcheck_device", str),
-        dict(map(setting, args)),
+        reader.path_or_name("mtpcheck_python"),
+        reader.path_or_name("mtpcheck_model"),
+        reader.value("mtpcheck_device", str),
+        dict(map(engine_setting, args)),
     )
-    baseline, out = (given.path(name) for name in ("mtpcheck_baseline", "mtpcheck_out"))
+    baseline, out = (reader.path(name) for name in ("mtpcheck_baseline", "mtpcheck_out"))
     plan = Plan(
-        names(",".join(named)) if named else given.value("mtpcheck_checks", names),
-        given.value("mtpcheck_profile", _profile) or "ci",
-        _seed(given),
-        given.value("mtpcheck_allow_skip", names) or (),
-        given.value("mtpcheck_timeout", seconds) or DEFAULT_TIMEOUT,
+        parse_checks(",".join(named)) if named else reader.value("mtpcheck_checks", parse_checks),
+        reader.value("mtpcheck_profile", _parse_profile) or "ci",
+        _seed(reader),
+        reader.value("mtpcheck_allow_skip", parse_checks) or (),
+        reader.value("mtpcheck_timeout", seconds) or DEFAULT_TIMEOUT,
         Path(baseline).expanduser() if baseline else None,
         database=hypothesis_settings().database,
-        jobs=given.value("mtpcheck_jobs", job_count),
+        jobs=reader.value("mtpcheck_jobs", job_count),
     )
     return Settings(find_engine(choice), plan, Path(out).expanduser() if out else None)
 
 
-def _profile(text: str) -> str:
+def _parse_profile(text: str) -> str:
     if text not in PROFILES:
         raise ValueError(f"no profile {text!r}; choose from {', '.join(PROFILES)}")
     return text
 
 
-def _seed(given: _Given) -> int:
-    theirs = given.config.getoption("--hypothesis-seed", None)
-    if theirs is None or given.config.getoption("mtpcheck_seed"):
-        return given.value("mtpcheck_seed", int) or 0
+def _seed(reader: _OptionReader) -> int:
+    """Choose the seed: `--mtpcheck-seed`, then `--hypothesis-seed`, then the ini key, then 0."""
+    hypothesis_seed = reader.config.getoption("--hypothesis-seed", None)
+    if hypothesis_seed is None or reader.config.getoption("mtpcheck_seed"):
+        return reader.value("mtpcheck_seed", int) or 0
     try:
-        return int(theirs)
-    except ValueError:  # Hypothesis takes any text
-        return zlib.crc32(theirs.encode())
+        return int(hypothesis_seed)
+    except ValueError:  # Hypothesis accepts any text as a seed.
+        return zlib.crc32(hypothesis_seed.encode())

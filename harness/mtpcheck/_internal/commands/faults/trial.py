@@ -1,4 +1,4 @@
-"""Runs checks on an edited copy of the reference engine, each until it first finds an error."""
+"""Injects a fault into a copy of the reference engine, and runs checks until they catch it."""
 
 import tempfile
 import time
@@ -19,27 +19,36 @@ from mtpcheck._internal.static.scan import scan
 
 @dataclass(frozen=True)
 class Attempt:
+    """One check's attempt to catch a fault."""
+
     check: str
     seconds: float
-    finding: Finding | None  # the first error
+    #: The first error that the check found.
+    finding: Finding | None
     verdict: str
 
 
-class Bench:
-    """One worker serves every copy, as importing torch takes longer than most faults last."""
+class FaultInjector:
+    """Runs checks on the reference engine, and on faulty copies of it.
+
+    All copies are imported by one process, because importing torch takes longer than catching
+    most faults.
+    """
 
     def __init__(self, pool: WorkerPool, profile: str, seed: int) -> None:
         self.pool, self._profile, self.seed = pool, profile, seed
-        self._sound = pool.engine
+        self._original = pool.engine
 
     @contextmanager
     def injected(self, edits: Iterable[Edit]) -> Iterator[None]:
+        """Switch to a copy of the engine with these edits. The copy is deleted after the block."""
         with tempfile.TemporaryDirectory(prefix="mtpcheck-fault-") as root:
-            copy = inject(edits, self._sound.package, Path(root).resolve())
-            self.pool.switch(replace(self._sound, package=copy))
+            copy = inject(edits, self._original.package, Path(root).resolve())
+            self.pool.switch(replace(self._original, package=copy))
             yield
 
     def attempt(self, check: str) -> Attempt:
+        """Run a check on the current copy. A law stops at its first error, without shrinking."""
         started, engine = time.monotonic(), self.pool.engine
         if check in SOURCE_CHECKS:
             run = scan([engine.package], [check], root=engine.root, use_cache=False)
@@ -52,9 +61,10 @@ class Bench:
 
 
 @contextmanager
-def open_bench(log: Path, profile: str = "ci", seed: int = 0) -> Iterator[Bench]:
-    with WorkerPool(find_engine(EngineChoice()), log) as pool:
-        yield Bench(pool, profile, seed)
+def open_injector(log: Path, profile: str = "ci", seed: int = 0) -> Iterator[FaultInjector]:
+    # With more jobs, a prefetched scenario could still be under way when the engine is switched.
+    with WorkerPool(find_engine(EngineChoice()), log, jobs=1) as pool:
+        yield FaultInjector(pool, profile, seed)
 
 
 def _errors(search: Search) -> list[Finding]:

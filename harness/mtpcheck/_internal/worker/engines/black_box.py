@@ -1,8 +1,9 @@
-"""An engine that takes whole requests, behind the protocol of one that is driven step by step."""
+"""Fits an engine that only takes whole requests to the protocol of one that runs step by step."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
+from typing import NamedTuple
 
 from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Settings
@@ -10,37 +11,47 @@ from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
-#: A prompt, how many tokens may follow it, and how they are chosen.
-Asked = tuple[Sequence[int], int, Params]
-
-#: What a scenario can have only on an engine whose settings and steps the law controls.
-NEEDS_STEPS = (
+#: The features that a scenario can have only if the law controls the engine's settings and steps.
+FEATURES_NEEDING_STEPS = (
     *(field.name for field in fields(Settings)),
     *("chunked_prefill", "arrival", "abort_after", "accept"),
 )
 
 
-def lacking(offered: Collection[str], taken: Collection[str]) -> list[str]:
-    """What scenarios must leave out, if of these fields of `Params` an engine takes only some."""
-    names = [name for name in offered if name not in taken]
-    return names + ["stop"] * ("stop_token_ids" in names)
+class WholeRequest(NamedTuple):
+    """A request that an engine serves to its end in one call."""
+
+    prompt: Sequence[int]
+    max_tokens: int
+    params: Params
+
+
+def unsupported_params(names: Collection[str], accepted: Collection[str]) -> list[str]:
+    """List the features to leave out if an engine accepts only some of these fields of `Params`."""
+    unsupported = [name for name in names if name not in accepted]
+    if "stop_token_ids" in unsupported:
+        unsupported.append("stop")
+    return unsupported
 
 
 class BlackBoxSession(EngineSession):
-    """Requests wait until the next step, which serves them all to their end."""
+    """A session in which requests wait for the next step, which serves them all to their end."""
 
     def __init__(self) -> None:
-        self._waiting: dict[str, Asked] = {}
+        self._waiting: dict[str, WholeRequest] = {}
         self._outputs: dict[str, Output] = {}
 
     @abstractmethod
-    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[RequestStep]]:
-        """An output for each request, in their order, and the rounds if the engine shows them."""
+    def _complete(
+        self, requests: Mapping[str, WholeRequest]
+    ) -> tuple[list[Output], list[RequestStep]]:
+        """Serve the requests. Return their outputs in order, and their steps if those are known."""
 
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
-        self._waiting[name], self._outputs[name] = (prompt, max_tokens, params), Output([], None)
+        self._waiting[name] = WholeRequest(prompt, max_tokens, params)
+        self._outputs[name] = Output([], None)
 
     def abort(self, name: str) -> None:
         raise UnsupportedError("a whole request cannot be aborted at a given step")
@@ -49,9 +60,9 @@ class BlackBoxSession(EngineSession):
         return bool(self._waiting)
 
     def step(self) -> Step:
-        asked, self._waiting = self._waiting, {}
-        outputs, request_steps = self._complete(asked)
-        self._outputs |= zip(asked, outputs, strict=True)
+        requests, self._waiting = self._waiting, {}
+        outputs, request_steps = self._complete(requests)
+        self._outputs |= zip(requests, outputs, strict=True)
         return Step(request_steps)
 
     def output(self, name: str) -> Output:

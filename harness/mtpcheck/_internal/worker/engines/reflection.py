@@ -1,4 +1,4 @@
-"""Calls that survive an engine gaining or losing an argument."""
+"""Calls an engine's functions in a way that survives their gaining or losing an argument."""
 
 import inspect
 from collections.abc import Callable
@@ -12,6 +12,6 @@ def parameters_of(function: Callable[..., Any]) -> list[str]:
 
 
 def call_with(function: Callable[..., T], /, **offered: Any) -> T:
-    """Call `function` with those of the offered arguments that it takes."""
-    taken = parameters_of(function)
-    return function(**{name: value for name, value in offered.items() if name in taken})
+    """Call `function` with only those of the offered arguments that are in its signature."""
+    accepted = parameters_of(function)
+    return function(**{name: value for name, value in offered.items() if name in accepted})

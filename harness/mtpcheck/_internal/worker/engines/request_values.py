@@ -1,19 +1,26 @@
-"""Settings for a made-up request, such that no two requests have one in common."""
+"""Gives each request of the `batch` law its own value for every setting.
+
+No two requests share a value, so a value that turns up in the wrong row names its owner.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Values:
-    number: int  # below 12, which keeps tokens and blocks within a tiny engine
+    """The values of the request with this number."""
+
+    #: It is below 12, so that all tokens and blocks fit in a tiny engine.
+    number: int
 
     @property
     def token(self) -> int:
+        """The first of the nine token ids that only this request uses."""
         return 10 + 9 * self.number
 
     @property
     def prompt(self) -> list[int]:
-        """Lengths differ too, and neither rise nor fall with the order of arrival."""
+        """Prompts also differ in length, and are not sorted by length in order of arrival."""
         return [self.token + i % 5 for i in range(4 + 5 * self.number % 12)]
 
     @property
@@ -30,10 +37,12 @@ class Values:
 
     @property
     def fraction(self) -> float:
+        """A value between 0 and 1, for settings such as `top_p`."""
         return (self.number + 2) / 16
 
     @property
     def count(self) -> int:
+        """A small positive integer, for settings such as `top_k`."""
         return self.number + 2
 
     @property

@@ -43,6 +43,8 @@ class EngineSpec:
     package: str
     #: The adapter's `Backend`, as `module:Class`. Only the worker imports it.
     backend: str
+    #: The `Dialect` of the engine's OpenAI-compatible server, as `module:Class`, if it has one.
+    server_dialect: str | None = None
     laws: tuple[str, ...] = LAWS
     installation: FromWheel | FromGit | None = None
     #: The web address of the engine's repository, for links to its source.

@@ -1,4 +1,4 @@
-"""The shape of a tiny GLM-4.5 with one MTP layer, for laws that need a config and no weights."""
+"""The config of a tiny GLM-4.5 with one MTP layer, for laws that need a config but no weights."""
 
 import json
 from pathlib import Path
@@ -31,6 +31,7 @@ _CONFIG = {
 
 
 def write_config(folder: Path, **changes: int | None) -> str:
+    """Write `config.json` with these changes, and return its folder as the model's path."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(_CONFIG | changes))
     return str(folder)

@@ -30,6 +30,7 @@ FASTDEPLOY = EngineSpec(
     title="FastDeploy",
     package="fastdeploy",
     backend=f"{__package__}.backend:FastDeployBackend",
+    server_dialect=f"{__package__}.dialect:FastDeployDialect",
     installation=FromGit(folders=("fastdeploy", "custom_ops"), requirements=_REQUIREMENTS),
     repository="https://github.com/PaddlePaddle/FastDeploy",
     needs_checkpoint=True,

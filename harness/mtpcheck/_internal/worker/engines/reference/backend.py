@@ -1,4 +1,4 @@
-"""The reference engine, `mtpref`."""
+"""Imports the reference engine, `mtpref`, and makes its drivers."""
 
 from functools import cached_property
 
@@ -36,5 +36,5 @@ class ReferenceBackend(Backend):
 
     @cached_property
     def _llm(self) -> LLM:
-        """The engine as the user set it up. Drivers read its settings and kernels."""
+        """The engine with the user's arguments. Drivers take their settings and kernels from it."""
         return LLM(self._model, **self._arguments)

@@ -1,4 +1,4 @@
-"""The reference engine's persistent batch and its recovery."""
+"""Drives the reference engine's persistent batch, and the recovery of its outputs' order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,8 @@ from mtpref.engine._request import Request
 from mtpref.engine._sampler_output import LogprobsTensors, SamplerOutput
 
 _MAX_LEN = 24
-_LOGPROBS = {
+#: For each field of `LogprobsTensors`, the array of the law that goes into it.
+_LOGPROB_SOURCES = {
     "token_ids": "logprob_ids",
     "logprobs": "logprobs",
     "ranks": "ranks",
@@ -47,7 +48,7 @@ class ReferenceBatch(BatchDriver):
         self._batch = PersistentBatch(config, VOCAB_SIZE, num_groups=2)
         self._reorders = reorder
         self._decoding: set[str] = set()
-        self._order: list[str] = []
+        self._scheduler_order: list[str] = []
 
     def holders(self) -> Mapping[str, object]:
         return {"": self._batch}
@@ -83,7 +84,7 @@ class ReferenceBatch(BatchDriver):
 
     def condense(self) -> None:
         self._batch.condense()
-        self._order = self._batch.mark_order()
+        self._scheduler_order = self._batch.mark_order()
 
     def reorder(self) -> None:
         self.condense()
@@ -91,31 +92,34 @@ class ReferenceBatch(BatchDriver):
             self._batch.reorder(self._decoding)
 
     def swap(self, first: int, second: int) -> None:
-        if set(self._order) != set(self.slots()):
+        if set(self._scheduler_order) != set(self.slots()):
             self.condense()
         self._batch.swap(first, second)
 
     def positions(self) -> Mapping[str, int]:
-        return {name: position for position, name in enumerate(self._order)}
+        return {name: position for position, name in enumerate(self._scheduler_order)}
 
     def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
-        tensors = {n: torch.from_numpy(a).to(self._config.device) for n, a in outputs.items()}
+        device = self._config.device
+        tensors = {name: torch.from_numpy(array).to(device) for name, array in outputs.items()}
         tensors["offsets"] = tensors["offsets"].long()
         logprobs = None
         if "logprobs" in outputs:
-            logprobs = LogprobsTensors(**{name: tensors[of] for name, of in _LOGPROBS.items()})
+            logprobs = LogprobsTensors(
+                **{name: tensors[source] for name, source in _LOGPROB_SOURCES.items()}
+            )
         output = recover_batch_index(
             SamplerOutput(tensors["tokens"], logprobs),
             self._batch.batch_index[: self.rows()],
             self._reorders,
             self._kernels,
         )
-        found = [Recovered("token_ids", "tokens", output.token_ids)]
-        for name, source in _LOGPROBS.items() if logprobs else ():
-            found.append(
-                Recovered(f"logprobs.{name}", source, getattr(output.logprobs, name, None))
-            )
-        return found
+        recovered = [Recovered("token_ids", "tokens", output.token_ids)]
+        if logprobs:
+            for name, source in _LOGPROB_SOURCES.items():
+                value = getattr(output.logprobs, name, None)
+                recovered.append(Recovered(f"logprobs.{name}", source, value))
+        return recovered
 
 
 def _sampling_params(values: Values, plain: bool) -> SamplingParams:

@@ -1,4 +1,7 @@
-"""The whole reference engine, with its float64 oracle as the clean cache."""
+"""Drives the whole reference engine, one step at a time.
+
+The right drafts come from the engine's oracle, which computes them in float64 with no KV cache.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -21,8 +24,8 @@ from mtpref.models._builtin import builtin_weights
 from mtpref.models._checkpoint import Checkpoint
 from mtpref.models._config import NULL_BLOCK
 
-# The engine's arguments that are a field of Settings under another name.
-_SETTINGS = {
+#: The engine's arguments that correspond to a field of `Settings`, each with that field.
+_SETTING_OF_ARGUMENT = {
     "num_speculative_tokens": "drafts",
     "num_mtp_layers": "mtp_layers",
     "async_scheduling": "async_scheduling",
@@ -37,30 +40,33 @@ _SETTINGS = {
 class ReferenceDecoding(DecodingDriver, DraftOracle):
     def __init__(self, llm: LLM, model: str | None, arguments: Mapping[str, Any]) -> None:
         self._model, self._arguments = model, arguments
-        config, network = llm._config, llm._model_config
+        config, model_config = llm._config, llm._model_config
         unsupported = {"tensor parallelism": "the engine has none"}
         if not config.device.startswith("cuda"):
             unsupported["graph capture"] = "it needs a GPU; the padding for graphs runs"
         self.capabilities = DecodingCapabilities(
-            vocab_size=network.vocab_size,
-            eos_token_ids=tuple(network.eos_token_ids),
+            vocab_size=model_config.vocab_size,
+            eos_token_ids=tuple(model_config.eos_token_ids),
             tolerance=2e-4 if config.dtype == torch.float32 else 0.5,
-            mtp_layers=tuple(range(1, min(len(network.mtp_layers), 3) + 1)),
+            mtp_layers=tuple(range(1, min(len(model_config.mtp_layers), 3) + 1)),
             pinned={
-                field: arguments[name] for name, field in _SETTINGS.items() if name in arguments
+                field: arguments[name]
+                for name, field in _SETTING_OF_ARGUMENT.items()
+                if name in arguments
             },
             unsupported=unsupported,
             applies_params_to_drafts=True,
         )
         weights = Checkpoint(Path(model)) if model else builtin_weights()
         self._oracles = {
-            layers: Oracle(network, weights, layers, config.mask_first_embedding)
+            layers: Oracle(model_config, weights, layers, config.mask_first_embedding)
             for layers in {*self.capabilities.mtp_layers, config.num_mtp_layers}
         }
-        self._clean = lru_cache(maxsize=4096)(self._compute_clean)
+        self._cached_draft_logits = lru_cache(maxsize=4096)(self._compute_draft_logits)
 
     def start(self, settings: Settings, longest: int) -> EngineSession:
-        # The least pool in which a request can end, and room to start two more beside it.
+        # To force preemption, the pool has just enough blocks for one request to finish, and two
+        # more so that others can start beside it.
         slots = longest + 3 * settings.drafts
         blocks = -(-slots // settings.block_size)
         arguments = {
@@ -69,17 +75,17 @@ class ReferenceDecoding(DecodingDriver, DraftOracle):
             "num_blocks": blocks + 2 if settings.preemption else blocks * settings.max_seqs,
             **self._arguments,
             **({"max_model_len": settings.max_len} if settings.max_len else {}),
-            **{name: getattr(settings, field) for name, field in _SETTINGS.items()},
+            **{name: getattr(settings, field) for name, field in _SETTING_OF_ARGUMENT.items()},
         }
         return _Session(LLM(self._model, **arguments))
 
     def clean_draft_logits(
         self, settings: Settings, tokens: Sequence[int], drafts: Sequence[int]
     ) -> Array:
-        return self._clean(settings.mtp_layers, tuple(tokens), tuple(drafts))
+        return self._cached_draft_logits(settings.mtp_layers, tuple(tokens), tuple(drafts))
 
     @torch.inference_mode()
-    def _compute_clean(
+    def _compute_draft_logits(
         self, layers: int, tokens: tuple[int, ...], drafts: tuple[int, ...]
     ) -> Array:
         return self._oracles[layers].draft_logits(tokens, drafts).numpy()
@@ -94,9 +100,9 @@ class _Session(EngineSession):
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
-        chosen = sampling_params(params, max_tokens)
+        sampling = sampling_params(params, max_tokens)
         try:
-            self._outputs[name] = self._llm.add_request(name, prompt, chosen, draft_script=script)
+            self._outputs[name] = self._llm.add_request(name, prompt, sampling, draft_script=script)
         except RequestError as error:
             raise UnsupportedError(f"the engine's settings do not fit the law: {error}") from error
 
@@ -109,51 +115,58 @@ class _Session(EngineSession):
     def step(self) -> Step:
         step = self._llm.step()
         self._padded |= bool(step.metadata and step.metadata.num_padded_rows)
-        for r in step.requests:
-            started = self._outputs[r.request_id].token_ids
-            self._chunked |= not (r.is_decode or r.new_token_ids or started)
+        for request in step.requests:
+            started = self._outputs[request.request_id].token_ids
+            self._chunked |= not (request.is_decode or request.new_token_ids or started)
         request_steps = [
             RequestStep(
-                r.request_id,
-                r.draft_token_ids,
-                r.num_accepted,
-                r.new_token_ids,
-                r.next_draft_token_ids,
+                request.request_id,
+                request.draft_token_ids,
+                request.num_accepted,
+                request.new_token_ids,
+                request.next_draft_token_ids,
             )
-            for r in step.requests
+            for request in step.requests
         ]
         return Step(request_steps, self._slots(step))
 
     def output(self, name: str) -> Output:
-        out = self._outputs[name]
+        output = self._outputs[name]
         return Output(
-            list(out.token_ids),
-            out.finish_reason,
-            [_logprob(entry) for entry in out.logprobs],
-            [_logprob(entry) for entry in out.draft_logprobs],
-            out.num_drafted,
-            out.num_accepted,
+            list(output.token_ids),
+            output.finish_reason,
+            [_logprob(entry) for entry in output.logprobs],
+            [_logprob(entry) for entry in output.draft_logprobs],
+            output.num_drafted,
+            output.num_accepted,
         )
 
     @torch.inference_mode()
     def poison(self) -> None:
-        runner, size = self._llm._runner, self._llm._config.block_size
-        batch, network = runner.batch, runner.model.config
-        running = [r for r in self._llm._scheduler.running if r.request_id in batch.request_ids]
-        dead: list[list[int]] = [[] for _ in network.groups]
+        runner, block_size = self._llm._runner, self._llm._config.block_size
+        batch, model_config = runner.batch, runner.model.config
+        running = [
+            request
+            for request in self._llm._scheduler.running
+            if request.request_id in batch.request_ids
+        ]
+        unused_slots: list[list[int]] = [[] for _ in model_config.groups]
         for request in running:
             # With async scheduling, only the device knows how many tokens are computed.
             computed = int(batch.num_computed[batch.request_ids.index(request.request_id)])
-            for slots, blocks in zip(dead, request.block_ids, strict=True):
-                positions = range(computed, len(blocks) * size)
-                slots += [blocks[p // size] * size + p % size for p in positions]
-        layers = (*network.layers, *network.mtp_layers)
+            for slots, blocks in zip(unused_slots, request.block_ids, strict=True):
+                positions = range(computed, len(blocks) * block_size)
+                slots += [
+                    blocks[position // block_size] * block_size + position % block_size
+                    for position in positions
+                ]
+        layers = (*model_config.layers, *model_config.mtp_layers)
         for layer, keys, values in zip(
             layers, runner.cache.keys, runner.cache.values, strict=False
         ):
-            slots = dead[network.groups.index(layer.group)]
+            slots = unused_slots[model_config.groups.index(layer.group)]
             keys[slots] = values[slots] = torch.nan
-        # An unused row that looks like a live one does the most harm if it is run as it is.
+        # Unused rows get a copy of a live row, which does the most harm if they are run by mistake.
         for field in vars(batch).values():
             if isinstance(field, torch.Tensor) and 0 < batch.num_reqs < len(field):
                 field[batch.num_reqs :] = field[0].clone()
@@ -176,20 +189,23 @@ class _Session(EngineSession):
         }
 
     def _slots(self, step: StepOutput) -> list[Slots]:
+        """Read from the step's attention metadata which KV slots each request writes and reads."""
         if step.metadata is None:
             return []
-        size, starts = self._llm._config.block_size, step.metadata.query_start_loc
+        block_size, starts = self._llm._config.block_size, step.metadata.query_start_loc
         groups = []
         for group in step.metadata.groups:
             written, held = {}, {}
             for row, name in enumerate(step.metadata.request_ids):
                 written[name] = group.slot_mapping[starts[row] : starts[row + 1]]
                 blocks = group.block_table[row]
-                earlier = range(min(group.seq_lens[row] - len(written[name]), len(blocks) * size))
+                earlier = range(
+                    min(group.seq_lens[row] - len(written[name]), len(blocks) * block_size)
+                )
                 held[name] = [
-                    blocks[k // size] * size + k % size
-                    for k in earlier
-                    if blocks[k // size] != NULL_BLOCK
+                    blocks[position // block_size] * block_size + position % block_size
+                    for position in earlier
+                    if blocks[position // block_size] != NULL_BLOCK
                 ]
             groups.append(Slots(written, held))
         return groups

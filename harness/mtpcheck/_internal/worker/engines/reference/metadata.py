@@ -1,4 +1,4 @@
-"""The reference engine's attention layers and metadata builders."""
+"""Drives the reference engine's attention layers and metadata builders."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -22,7 +22,7 @@ from mtpref.models._config import KVGroup
 from mtpref.models._weights import Weights
 
 _BLOCK_SIZE = 16
-_BLOCKS = 4
+_BLOCKS_PER_ROW = 4
 
 
 class ReferenceMetadata(MetadataDriver):
@@ -40,7 +40,7 @@ class ReferenceMetadata(MetadataDriver):
         builders = _builders(scenario.groups)
         spans = [(s.context, s.query) for s in scenario.requests] + [(0, 1)] * scenario.padding
         context, query = torch.tensor(spans, device=self._device).unbind(1)
-        size = (len(spans), len(builders), _BLOCKS)
+        size = (len(spans), len(builders), _BLOCKS_PER_ROW)
         tables = 10 + torch.arange(torch.Size(size).numel(), device=self._device).view(size)
         starts = prefix_sums(query)
         rows, offsets = ragged_index(starts, int(query.sum()))
@@ -71,7 +71,7 @@ def _builders(kinds: tuple[str, ...]) -> Sequence[MetadataBuilder]:
 
 
 def _group(kind: str, number: int) -> KVGroup:
-    """The engine knows a group by its value, so each gets a size of its own."""
+    """Make a KV cache group. The engine merges equal groups, so each gets a different size."""
     if kind == "static-sink":
         return KVGroup(num_sinks=4 + number)
     if kind == "sliding-window":

@@ -1,4 +1,4 @@
-"""A scenario's sampling parameters as the reference engine's."""
+"""Converts a scenario's sampling parameters to the reference engine's."""
 
 from mtpcheck._internal.scenarios.params import Params
 from mtpref import SamplingParams

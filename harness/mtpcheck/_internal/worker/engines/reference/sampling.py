@@ -1,4 +1,4 @@
-"""The reference engine's batch, drafter and verifier, around a toy model."""
+"""Drives the reference engine's own batch, drafter and verifier on a toy model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,8 +19,8 @@ from mtpref.engine._shape import Features, StepShape
 from mtpref.engine._verifier import commit, verify
 
 
-class _Table:
-    """A drafter's model whose hidden state is the token before."""
+class _TableModel:
+    """Stands in for the MTP model. Its hidden state is the last token, which picks the logits."""
 
     def __init__(self, logits: Tensor) -> None:
         self._logits = logits
@@ -52,14 +52,16 @@ class ReferenceSampling(SamplingDriver):
         )
         batch = PersistentBatch(config, len(model.target), num_groups=1)
         params = [sampling_params(row, rounds * width) for row in rows]
-        for number, one in enumerate(params):
-            batch.add(Request(str(number), prompt, one, seed=one.seed or 0, max_model_len=length))
+        for number, row_params in enumerate(params):
+            seed = row_params.seed or 0
+            batch.add(Request(str(number), prompt, row_params, seed=seed, max_model_len=length))
         shape = StepShape(
             len(rows), len(rows) * width, len(rows), width, length, Features.of(params)
         )
         target = torch.from_numpy(model.target).to(device)
-        parts: list[Any] = [_Table(torch.from_numpy(model.drafter).to(device)), None, None]
-        drafter = Drafter(*parts, num_drafts=drafts)  # type: ignore[misc]
+        table: Any = _TableModel(torch.from_numpy(model.drafter).to(device))
+        unused: Any = None  # Sampling a draft needs no metadata builder and no KV cache.
+        drafter = Drafter(table, unused, unused, num_drafts=drafts)
         batch.num_computed.copy_(batch.num_tokens - 1)
         batch.query_lens.fill_(width)
         sampled = []

@@ -1,4 +1,4 @@
-"""The reference engine's names. It is installed with mtpcheck."""
+"""The reference engine's names. It needs no installation, as it comes with mtpcheck."""
 
 from mtpcheck._internal.worker.engines.spec import EngineSpec
 

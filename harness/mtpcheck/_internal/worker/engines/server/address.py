@@ -1,4 +1,4 @@
-"""A server's URL, and where its key comes from."""
+"""Validates a server's URL and settings, and names the variable that holds its API key."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.results.replay import EngineChoice
 
-#: The key is read from here alone, so that no command line, result or replay file holds it.
+#: A key is read only from the environment, so that no command line, result or replay file holds it.
 KEY_VARIABLE = "MTPCHECK_API_KEY"
 SETTINGS = ("name", "dtype", "lossy", "timeout", "retries", "concurrency", "stream", "key")
 DTYPES = ("float32", "bfloat16", "float16")
@@ -19,24 +19,28 @@ def is_url(engine: str) -> bool:
 
 
 def key_variable(settings: Mapping[str, object]) -> str:
+    """Name the environment variable that holds this server's API key."""
     return f"{KEY_VARIABLE}_{settings['key']}" if "key" in settings else KEY_VARIABLE
 
 
-def check_keys(left: EngineChoice, right: EngineChoice) -> None:
-    """One host's key is not sent to another unasked."""
+def check_key_sharing(left: EngineChoice, right: EngineChoice) -> None:
+    """Refuse to send one API key to two hosts, unless the user has chosen a key for either."""
     hosts = {urlsplit(side.engine).hostname for side in (left, right)}
-    unnamed = "key" not in left.args and "key" not in right.args
-    if len(hosts) > 1 and unnamed and os.environ.get(KEY_VARIABLE):
+    share_default_key = "key" not in left.args and "key" not in right.args
+    if len(hosts) > 1 and share_default_key and os.environ.get(KEY_VARIABLE):
         raise UsageError(
             f"{KEY_VARIABLE} would go to two hosts. With --right-arg key=OTHER, the right one "
             f"gets {KEY_VARIABLE}_OTHER"
         )
 
 
-def base_url(given: str, settings: Mapping[str, object]) -> str:
-    """The URL up to its `/v1`. No message repeats it, as it may hold a secret."""
+def base_url(url: str, settings: Mapping[str, object]) -> str:
+    """Validate a URL and its settings, and return the URL up to its `/v1`.
+
+    No error message repeats the URL or the value of a setting, because either may hold a secret.
+    """
     try:
-        parts = urlsplit(given.strip())
+        parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
@@ -46,15 +50,22 @@ def base_url(given: str, settings: Mapping[str, object]) -> str:
         raise UsageError(
             f"a server's URL takes no user, password or query; put its key in {KEY_VARIABLE}"
         )
+    _check_settings(settings)
+    path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
+    return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}/v1"
+
+
+def _check_settings(settings: Mapping[str, object]) -> None:
     if unknown := sorted(set(settings) - set(SETTINGS)):
         raise UsageError(
             f"a server has no setting {', '.join(unknown)}. It has {', '.join(SETTINGS)}; "
             f"its key goes in {KEY_VARIABLE}"
         )
-    for name, least in (("timeout", 0.001), ("retries", 0), ("concurrency", 1)):
-        value, kinds = settings.get(name, least), (int, float) if name == "timeout" else (int,)
-        if type(value) not in kinds or not value >= least:  # type: ignore[operator]
-            raise UsageError(f"a server's {name} must be a number of at least {least}")
+    for name, minimum in (("timeout", 0.001), ("retries", 0), ("concurrency", 1)):
+        value = settings.get(name, minimum)
+        types = (int, float) if name == "timeout" else (int,)
+        if type(value) not in types or not value >= minimum:  # type: ignore[operator]
+            raise UsageError(f"a server's {name} must be a number of at least {minimum}")
     for name in ("lossy", "stream"):
         if type(settings.get(name, True)) is not bool:
             raise UsageError(f"a server's {name} must be true or false")
@@ -62,5 +73,3 @@ def base_url(given: str, settings: Mapping[str, object]) -> str:
         raise UsageError(f"a server's dtype must be one of {', '.join(DTYPES)}")
     if not re.fullmatch(r"[A-Z]\w{0,15}", str(settings.get("key", "A"))):
         raise UsageError(f"key=NAME is no key itself: it picks the variable {KEY_VARIABLE}_NAME")
-    path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
-    return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}/v1"

@@ -1,10 +1,16 @@
-"""A running server. Its settings are fixed, and it shows whole requests but no steps."""
+"""Presents a running server as an engine that takes whole requests.
 
+A server's settings are fixed, and it shows no steps. What it can do is found out by asking: its
+list of models gives its dialect, and a few requests show its precision and whether it sends the
+drafter's logprobs.
+"""
+
+import pkgutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,145 +19,191 @@ from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.tokenizer import load_tokenizer
-from mtpcheck._internal.worker.engines.black_box import NEEDS_STEPS, Asked, BlackBoxSession, lacking
+from mtpcheck._internal.worker.engines.black_box import (
+    FEATURES_NEEDING_STEPS,
+    BlackBoxSession,
+    WholeRequest,
+    unsupported_params,
+)
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import Backend, Options, UnsupportedError
+from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.server.address import key_variable
 from mtpcheck._internal.worker.engines.server.client import Client
-from mtpcheck._internal.worker.engines.server.dialects import (
-    TAKES,
-    acceptance,
-    less_end_token,
-    read_output,
-    request_body,
-)
+from mtpcheck._internal.worker.engines.server.dialect import Dialect, DraftCounts
+from mtpcheck._internal.worker.engines.server.replies import read_draft_counters, read_output
 
-_LEAST_VOCABULARY = 100  # every model has these ids
-_TOPP = "FastDeploy's default verification, topp, is lossy; lossy=false says that this one is not"
+_SMALLEST_VOCABULARY = 100  # Every model has the ids below this.
+_FLOAT32_TOLERANCE = 2e-4
+_16_BIT_TOLERANCE = 0.5
 
 
 class ServerBackend(Backend):
     device = "its own device"
 
     def __init__(self, options: Options) -> None:
-        self._driver = _Driver(options)
-        name = self._driver.client.quoted(self._driver.name)
-        self.runner = f"{self._driver.dialect} API, model {name}"
+        self._server = server = _Server(options)
+        self.runner = f"{server.dialect.name} API, model {server.client.quote(server.model)}"
 
     def decoding(self) -> DecodingDriver:
-        return self._driver
+        return _Driver(self._server)
 
 
-class _Driver(DecodingDriver):
+def known_dialects() -> list[Dialect]:
+    """Load the dialect of every engine that has one."""
+    names = filter(None, (spec.server_dialect for spec in ENGINES.values()))
+    return [pkgutil.resolve_name(name)() for name in names]
+
+
+class _Server:
+    """A server that has answered, with its model and dialect."""
+
     def __init__(self, options: Options) -> None:
         assert options.url is not None
-        self._settings = settings = options.engine_args
+        self.settings = settings = options.engine_args
         self._concurrency = settings.get("concurrency", 8)
-        limits = settings.get("timeout", 50), settings.get("retries", 3), self._concurrency
-        self.client = Client(options.url, *limits, key_variable(settings))
-        self.name, self.dialect = self._identify(settings.get("name"))
-        self._ids, self._vocab_size = _vocabulary(options.model)
-        self._unsupported = dict.fromkeys(NEEDS_STEPS, "a server's settings and steps are its own")
-        lacks = lacking([f.name for f in fields(Params)], TAKES[self.dialect])
-        self._unsupported |= dict.fromkeys(lacks, f"not in the {self.dialect} API")
-        if "draft_logprobs" not in lacks and not self._sends_draft_logprobs():
-            self._unsupported["draft_logprobs"] = "the server was started without them"
-
-    @cached_property
-    def capabilities(self) -> DecodingCapabilities:  # type: ignore[override]
-        lossy = _TOPP if self.dialect == "fastdeploy" else None
-        if "lossy" in self._settings:
-            lossy = "the server was declared lossy" if self._settings["lossy"] else None
-        return DecodingCapabilities(
-            vocab_size=self._vocab_size,
-            tolerance=self._tolerance(),
-            pinned={"drafts": 0},  # Nothing here can switch speculation, or see a draft.
-            unsupported=self._unsupported,
-            black_box=True,
-            always_speculates=True,
-            stops_drafting_near_limit=self.dialect == "fastdeploy",
-            cannot_ignore_eos=self.dialect != "vllm",
-            lossy=lossy,
-            effort=2.0,  # Without settings, many planned scenarios are one and the same.
+        self.client = Client(
+            options.url,
+            timeout=settings.get("timeout", 50),
+            retries=settings.get("retries", 3),
+            connections=self._concurrency,
+            key_variable=key_variable(settings),
         )
+        self.model, owner = self._choose_model(settings.get("name"))
+        self._dialects = known_dialects()
+        self.dialect = next((d for d in self._dialects if d.name == owner), Dialect())
+        self.vocabulary = _read_vocabulary(options.model)
+        self.unsupported = self._find_unsupported()
 
-    def start(self, settings: Settings, longest: int) -> EngineSession:
-        return _Session(self)
+    def complete(self, requests: Sequence[WholeRequest]) -> list[Output]:
+        """Send the requests concurrently.
 
-    def complete(self, asked: Sequence[Asked]) -> list[Output]:
-        """All at once. Every second request is streamed, unless the user says all or none."""
+        Every second one is streamed, unless the user's `stream` setting says all or none.
+        """
+        streamed = [bool(self.settings.get("stream", n % 2)) for n in range(len(requests))]
+        with ThreadPoolExecutor(self._concurrency) as threads:
+            return list(threads.map(self._complete_one, requests, streamed))
 
-        def one(number: int) -> Output:
-            prompt, max_tokens, params = asked[number]
-            if self.dialect == "openai":  # its tokens show only in its logprobs
-                params = replace(params, logprobs=params.logprobs or 0)
-            body = request_body(self.dialect, prompt, max_tokens, params)
-            body |= {"model": self.name, "stream": bool(self._settings.get("stream", number % 2))}
-            output = read_output(self.client.complete(body), params, self._ids)
-            if self.dialect == "fastdeploy":
-                output = less_end_token(output, max_tokens, params)
-            return output if asked[number][2].logprobs is not None else replace(output, logprobs=[])
+    def draft_counts(self) -> DraftCounts:
+        return read_draft_counters(self.client.metrics(), self._dialects)
 
-        with ThreadPoolExecutor(self._concurrency) as pool:
-            return list(pool.map(one, range(len(asked))))
+    def _complete_one(self, request: WholeRequest, stream: bool) -> Output:
+        prompt, max_tokens, params = request
+        if self.dialect.token_ids_field is None:  # The tokens must be read from the logprobs.
+            params = replace(params, logprobs=params.logprobs or 0)
+        body = self.dialect.request_body(prompt, max_tokens, params)
+        body = {name: value for name, value in body.items() if value is not None}
+        chunks = self.client.complete(body | {"model": self.model, "stream": stream})
+        output = read_output(chunks, params, self.vocabulary.ids_by_text, self._dialects)
+        output = self.dialect.normalize_output(output, max_tokens, params)
+        return output if request.params.logprobs is not None else replace(output, logprobs=[])
 
-    def _tolerance(self) -> float:
-        """A server does not say its dtype. One of 16 bits has logits on a coarse grid, or
-        logprobs that change with the batch."""
-        if "dtype" in self._settings:
-            return 2e-4 if self._settings["dtype"] == "float32" else 0.5
-        asked = [(range(3, 5 + 3 * n), 4, Params(logprobs=5)) for n in range(4)]
-        together, alone = self.complete(asked), self.complete(asked[-1:])
-        tops = [entry.top_logprobs for output in together for entry in output.logprobs]
-        if not any(top[1:] for top in tops):
-            raise UnsupportedError("the server gives no top logprobs, and near ties need them")
-        steps = np.concatenate([np.diff(top) for top in tops]) * 4096
-        on_grid = (np.abs(steps - np.round(steps)) < 0.02).mean() > 0.5
-        pairs = zip(together[-1].logprobs, alone[0].logprobs, strict=False)
-        moves = any(abs(first.logprob - second.logprob) > 1e-4 for first, second in pairs)
-        return 0.5 if on_grid or moves else 2e-4
-
-    def _sends_draft_logprobs(self) -> bool:
-        asked = [(range(3, 5 + n), 8, Params(draft_logprobs=1)) for n in range(2)]
-        return any(output.draft_logprobs for output in self.complete(asked))
-
-    def _identify(self, wanted: object) -> tuple[str, str]:
+    def _choose_model(self, wanted: object) -> tuple[str, str]:
+        """Return the name of the model to use, and its `owned_by` in lower case."""
         listed = self.client.get("/models").get("data")
         models = [m for m in listed if isinstance(m, dict)] if isinstance(listed, list) else []
-        owners = {str(m.get("id")): str(m.get("owned_by")).lower() for m in models}
+        owners = {str(model.get("id")): str(model.get("owned_by")).lower() for model in models}
         name = str(wanted or next(iter(owners), ""))
         if name not in owners or (len(owners) > 1 and not wanted):
             raise UnsupportedError(
-                f"the server has the models [{self.client.quoted(', '.join(owners))}]; "
+                f"the server has the models [{self.client.quote(', '.join(owners))}]; "
                 "choose one with name=MODEL"
             )
-        return name, owners[name] if owners[name] in TAKES else "openai"
+        return name, owners[name]
+
+    def _find_unsupported(self) -> dict[str, str]:
+        """The order of these features is part of a key in users' example databases."""
+        reason = "a server's settings and steps are its own"
+        unsupported = dict.fromkeys(FEATURES_NEEDING_STEPS, reason)
+        all_params = [field.name for field in fields(Params)]
+        missing = unsupported_params(all_params, self.dialect.accepted_params)
+        unsupported |= dict.fromkeys(missing, f"not in the {self.dialect.name} API")
+        if "draft_logprobs" not in missing and not self._sends_draft_logprobs():
+            unsupported["draft_logprobs"] = "the server was started without them"
+        return unsupported
+
+    def _sends_draft_logprobs(self) -> bool:
+        probes = [WholeRequest(range(3, 5 + n), 8, Params(draft_logprobs=1)) for n in range(2)]
+        return any(output.draft_logprobs for output in self.complete(probes))
+
+
+class _Driver(DecodingDriver):
+    def __init__(self, server: _Server) -> None:
+        self._server = server
+        lossy = server.dialect.lossy
+        if "lossy" in server.settings:
+            lossy = "the server was declared lossy" if server.settings["lossy"] else None
+        self.capabilities = DecodingCapabilities(
+            vocab_size=server.vocabulary.size,
+            tolerance=_find_tolerance(server),
+            pinned={"drafts": 0},  # A client can neither switch speculation nor see a draft.
+            unsupported=server.unsupported,
+            black_box=True,
+            always_speculates=True,
+            stops_drafting_near_limit=server.dialect.stops_drafting_near_limit,
+            cannot_ignore_eos=server.dialect.cannot_ignore_eos,
+            lossy=lossy,
+            effort=2.0,  # With the settings left out, many planned scenarios are identical.
+        )
+
+    def start(self, settings: Settings, longest: int) -> EngineSession:
+        return _Session(self._server)
 
 
 class _Session(BlackBoxSession):
-    def __init__(self, driver: _Driver) -> None:
+    def __init__(self, server: _Server) -> None:
         super().__init__()
-        self._driver = driver
+        self._server = server
 
-    def _complete(self, asked: Mapping[str, Asked]) -> tuple[list[Output], list[RequestStep]]:
-        client = self._driver.client
-        before = acceptance(client.metrics())
-        outputs = self._driver.complete(list(asked.values()))
+    def _complete(
+        self, requests: Mapping[str, WholeRequest]
+    ) -> tuple[list[Output], list[RequestStep]]:
+        before = self._server.draft_counts()
+        outputs = self._server.complete(list(requests.values()))
         if not any(output.drafted for output in outputs):
-            # The counters are the whole server's, so one request carries them for all.
-            drafted, accepted = np.maximum(np.subtract(acceptance(client.metrics()), before), 0)
-            outputs[0] = replace(outputs[0], drafted=int(drafted), accepted=int(accepted))
+            # The counters cover the whole server, so the first request gets the counts of all.
+            after = self._server.draft_counts()
+            outputs[0] = replace(
+                outputs[0],
+                drafted=max(after.drafted - before.drafted, 0),
+                accepted=max(after.accepted - before.accepted, 0),
+            )
         return outputs, []
 
     def effective_features(self) -> dict[str, int]:
         return {"drafts": 0}
 
 
-def _vocabulary(model: str | None) -> tuple[dict[str, int], int]:
-    """The token of each text that only one token has, and how many tokens there are."""
+def _find_tolerance(server: _Server) -> float:
+    """Choose the logprob tolerance for the server's dtype, which the server does not report.
+
+    Unless the user gives the dtype, it counts as 16 bits if the logits lie on a coarse grid, or if
+    a request's logprobs change with the batch that it is in.
+    """
+    if "dtype" in server.settings:
+        return _FLOAT32_TOLERANCE if server.settings["dtype"] == "float32" else _16_BIT_TOLERANCE
+    probes = [WholeRequest(range(3, 5 + 3 * n), 4, Params(logprobs=5)) for n in range(4)]
+    together, alone = server.complete(probes), server.complete(probes[-1:])
+    tops = [entry.top_logprobs for output in together for entry in output.logprobs]
+    if not any(top[1:] for top in tops):
+        raise UnsupportedError("the server gives no top logprobs, and near ties need them")
+    gaps = np.concatenate([np.diff(top) for top in tops]) * 4096
+    on_grid = (np.abs(gaps - np.round(gaps)) < 0.02).mean() > 0.5
+    pairs = zip(together[-1].logprobs, alone[0].logprobs, strict=False)
+    depends_on_batch = any(abs(first.logprob - second.logprob) > 1e-4 for first, second in pairs)
+    return _16_BIT_TOLERANCE if on_grid or depends_on_batch else _FLOAT32_TOLERANCE
+
+
+class _Vocabulary(NamedTuple):
+    #: A text that several tokens share is left out.
+    ids_by_text: dict[str, int]
+    size: int
+
+
+def _read_vocabulary(model: str | None) -> _Vocabulary:
     if (tokenizer := load_tokenizer(model)) is None:
-        return {}, _LEAST_VOCABULARY
+        return _Vocabulary({}, _SMALLEST_VOCABULARY)
     size = tokenizer.get_vocab_size()
     texts = tokenizer.decode_batch([[token] for token in range(size)], skip_special_tokens=False)
     counts = Counter(texts)
-    return {text: token for token, text in enumerate(texts) if counts[text] == 1}, size
+    return _Vocabulary({text: token for token, text in enumerate(texts) if counts[text] == 1}, size)

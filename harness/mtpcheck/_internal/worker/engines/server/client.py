@@ -1,4 +1,4 @@
-"""HTTP to one server: time-outs, bounded retries, and a key that no message repeats."""
+"""An HTTP client for one server, with time-outs and bounded retries. It never shows its API key."""
 
 import json
 import os
@@ -9,24 +9,27 @@ import urllib3
 
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
-_BUSY = (408, 429, 502, 503, 504)
-_MOST_BYTES = 64 << 20
+_RETRIED_STATUSES = (408, 429, 502, 503, 504)
+_MAX_REPLY_BYTES = 64 << 20
 
 
 class Client:
-    """It follows no redirect and uses no proxy, so the key goes to the named host alone."""
+    """Sends requests to one server. Every failure is an UnsupportedError.
+
+    The client follows no redirect and uses no proxy, so the key goes only to the named host.
+    """
 
     def __init__(
-        self, url: str, timeout: float, retries: int, connections: int, variable: str
+        self, url: str, timeout: float, retries: int, connections: int, key_variable: str
     ) -> None:
-        self._url, self._timeout, self._variable = url, timeout, variable
-        self._key = os.environ.get(variable, "").strip()
+        self._url, self._timeout, self._key_variable = url, timeout, key_variable
+        self._key = os.environ.get(key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise UnsupportedError(f"{self._variable} has a character that no header can hold")
+            raise UnsupportedError(f"{self._key_variable} has a character that no header can hold")
         retry = urllib3.Retry(
             retries,
             allowed_methods=None,
-            status_forcelist=_BUSY,
+            status_forcelist=_RETRIED_STATUSES,
             backoff_factor=0.25,
             backoff_max=4,
             raise_on_status=False,
@@ -38,24 +41,24 @@ class Client:
         )
 
     def get(self, path: str) -> Any:
-        return self._parsed(self._exchange("GET", self._url + path), path)
+        return self._parse(self._exchange("GET", self._url + path), path)
 
     def metrics(self) -> str:
-        """Prometheus text, or nothing where the server shows none."""
+        """Fetch the server's Prometheus text, or return "" if it has none."""
         try:
             return self._exchange("GET", self._url.removesuffix("/v1") + "/metrics")
         except UnsupportedError:
             return ""
 
     def complete(self, body: dict[str, Any]) -> list[Any]:
-        """The reply in pieces: one for each event of a stream, or else one."""
+        """Request a completion, and return its chunks. Without streaming, there is one chunk."""
         text = self._exchange("POST", f"{self._url}/completions", body)
         if not body.get("stream"):
-            return [self._parsed(text, "/completions")]
+            return [self._parse(text, "/completions")]
         events = [line[5:].strip() for line in text.split("\n") if line.startswith("data:")]
         if "[DONE]" not in events:
-            raise UnsupportedError(f"the server's stream broke off: {self.quoted(text)}")
-        return [self._parsed(e, "/completions") for e in events[: events.index("[DONE]")]]
+            raise UnsupportedError(f"the server's stream broke off: {self.quote(text)}")
+        return [self._parse(event, "/completions") for event in events[: events.index("[DONE]")]]
 
     def _exchange(self, method: str, url: str, body: dict[str, Any] | None = None) -> str:
         try:
@@ -63,34 +66,34 @@ class Client:
                 method, url, json=body, redirect=False, preload_content=False
             )
             data, deadline = bytearray(), time.monotonic() + self._timeout
-            while piece := reply.read1(1 << 16):
-                data += piece
-                if time.monotonic() > deadline or len(data) > _MOST_BYTES:
+            while block := reply.read1(1 << 16):
+                data += block
+                if time.monotonic() > deadline or len(data) > _MAX_REPLY_BYTES:
                     reply.close()
                     raise UnsupportedError(f"the reply from {url} did not end in time")
             reply.release_conn()
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            cause = self.quoted(str(getattr(error, "reason", None) or error))
+            cause = self.quote(str(getattr(error, "reason", None) or error))
             raise UnsupportedError(f"no answer from {url}: {cause}") from None
         text = data.decode(errors="replace")
         if reply.status == 200:
             return text
-        problem = f"{url} answered {reply.status}: {self.quoted(text)}"
+        problem = f"{url} answered {reply.status}: {self.quote(text)}"
         if reply.status in (401, 403):
-            problem += f". Put its key in {self._variable}"
+            problem += f". Put its key in {self._key_variable}"
         raise UnsupportedError(problem)
 
-    def _parsed(self, text: str, path: str) -> Any:
+    def _parse(self, text: str, path: str) -> Any:
         try:
             value = json.loads(text)
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict) or value.get("error"):
-            raise UnsupportedError(f"{self._url}{path} answered {self.quoted(text)}")
+            raise UnsupportedError(f"{self._url}{path} answered {self.quote(text)}")
         return value
 
-    def quoted(self, text: str) -> str:
-        """A server's words, fit for a message."""
+    def quote(self, text: str) -> str:
+        """Make a server's text safe for a message: one short line, with the API key masked."""
         escaped = json.dumps(self._key)[1:-1]
         for form in (self._key, escaped, escaped.replace("/", "\\/")) if self._key else ():
             text = text.replace(form, "<key>")

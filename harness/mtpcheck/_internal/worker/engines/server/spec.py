@@ -1,4 +1,4 @@
-"""A running server, which the command line names by its URL. It has no source to import."""
+"""The spec of a running server. The user names it by its URL, and it has no source to import."""
 
 from mtpcheck._internal.worker.engines.spec import EngineSpec
 

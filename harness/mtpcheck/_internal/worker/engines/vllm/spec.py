@@ -7,6 +7,7 @@ VLLM = EngineSpec(
     title="vLLM",
     package="vllm",
     backend=f"{__package__}.backend:VllmBackend",
+    server_dialect=f"{__package__}.dialect:VllmDialect",
     installation=FromWheel(distribution="vllm", example_release="0.29.0"),
     repository="https://github.com/vllm-project/vllm",
     needs_checkpoint=True,
