@@ -1,4 +1,4 @@
-"""Prompt files, as people save them."""
+"""Prompt files are read in all the forms in which people save them."""
 
 import pytest
 from tokenizers import Tokenizer
@@ -30,7 +30,7 @@ def test_every_form_gives_the_same_prompts(tmp_path, tiny_model, name, content):
     assert read_prompts(tmp_path / name, tiny_model) == [(5, 6), (7,)]
 
 
-def test_a_tokenizer_neither_pads_nor_cuts(tmp_path, tiny_model):
+def test_a_tokenizers_padding_and_truncation_are_ignored(tmp_path, tiny_model):
     tokenizer = Tokenizer.from_file(f"{tiny_model}/tokenizer.json")
     tokenizer.enable_padding(length=2)
     tokenizer.enable_truncation(2)

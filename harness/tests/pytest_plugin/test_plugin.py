@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -25,7 +26,7 @@ def project(root, ini=INI):
 
 
 def run_pytest(cwd, *args):
-    """Gives the process, with the `outcomes` of its JUnit file by test."""
+    """Run pytest in a new process. Return the process, with each test's result in `outcomes`."""
     junit = cwd / "junit.xml"
     junit.unlink(missing_ok=True)
     # Hypothesis has no database where it finds itself in CI, unless a profile gives it one.
@@ -40,7 +41,7 @@ def run_pytest(cwd, *args):
 
 @pytest.fixture
 def collect(tmp_path, monkeypatch, capsys):
-    """Collects in this process, which is quick. Gives the status and all that was printed."""
+    """A function that collects tests in this process, and returns the status and the output."""
 
     def run(args):
         monkeypatch.chdir(tmp_path)
@@ -50,12 +51,12 @@ def collect(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_unasked_it_adds_no_test_and_imports_nothing(tmp_path):
+def test_by_default_the_plugin_adds_no_test_and_imports_nothing(tmp_path):
     (tmp_path / "test_own.py").write_text(
         "import sys\n"
         "def test_own():\n"
         "    ours = {name for name in sys.modules if name.startswith(('mtpcheck', 'mtpref'))}\n"
-        "    assert ours == {'mtpcheck', 'mtpcheck._internal.pytest_plugin'}\n"
+        "    assert ours == {'mtpcheck', 'mtpcheck._internal', 'mtpcheck._internal.pytest_plugin'}\n"
         "    assert not {'torch', 'numpy', 'jinja2', 'libcst'} & set(sys.modules)\n"
     )
     done = run_pytest(tmp_path, "--strict-markers")
@@ -64,7 +65,7 @@ def test_unasked_it_adds_no_test_and_imports_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("args", "checks", "own"),
+    ("args", "checks", "with_own_test"),
     [
         ("", (*SOURCE_CHECKS, *LAWS), True),
         (". -m mtpcheck_source", SOURCE_CHECKS, False),
@@ -76,11 +77,13 @@ def test_unasked_it_adds_no_test_and_imports_nothing(tmp_path):
         ("--mtpcheck-checks=calls,init --deselect=mtpcheck::calls", ["init"], True),
     ],
 )
-def test_selection(collect, tmp_path, args, checks, own):
+def test_checks_are_selected_like_other_tests(collect, tmp_path, args, checks, with_own_test):
     ini = f"[pytest]\nmtpcheck = reference\nmtpcheck_checks = {','.join(SOURCE_CHECKS + LAWS)}"
     project(tmp_path, ini)
-    expected = ["tests/test_own.py::test_own"] * own + [f"mtpcheck::{check}" for check in checks]
-    assert [line for line in collect(args)[1].splitlines() if "::" in line] == expected
+    expected = ["tests/test_own.py::test_own"] if with_own_test else []
+    expected += [f"mtpcheck::{check}" for check in checks]
+    _, output = collect(args)
+    assert [line for line in output.splitlines() if "::" in line] == expected
 
 
 @pytest.mark.parametrize(
@@ -95,33 +98,54 @@ def test_selection(collect, tmp_path, args, checks, own):
     ],
 )
 def test_bad_settings_are_usage_errors(collect, args, cause):
-    status, said = collect(args)
+    status, output = collect(args)
     assert status == pytest.ExitCode.USAGE_ERROR
-    assert cause in said
+    assert cause in output
 
 
-def test_a_failure_is_reported_remembered_and_run_again(edited):
+@pytest.fixture(scope="module")
+def failed(edited):
+    """A finished xdist session in a project with a bug that `batch` finds."""
     root = project(edited(*UNSWAPPED), INI + "mtpcheck_checks = init,batch\n")
-    first = run_pytest(root, "-n2", "--hypothesis-seed=7")
-    assert first.outcomes == {"test_own": "passed", "init": "passed", "batch": "failure"}
-    assert "error[batch/wrong-owner] mtpref/engine/_batch.py" in first.stdout
-    out = root / ".pytest_cache/d/mtpcheck"
-    assert f"mtpcheck replay {out}/batch/replays/batch-1.json" in first.stdout
-    assert f"report: {out}/index.html" in first.stdout
-    assert json.loads((out / "batch/result.json").read_text())["seed"] == 7
-    assert not (root / "reports").exists()
+    done = run_pytest(root, "-n2", "--hypothesis-seed=7")
+    done.root, done.out = root, root / ".pytest_cache/d/mtpcheck"
+    return done
 
-    def remembered():
-        files = (root / ".hypothesis/examples").glob("*/*")
-        return [json.loads(text) for file in files if b'"ops"' in (text := file.read_bytes())[:9]]
 
-    witness = json.loads((out / "batch/replays/batch-1.json").read_text())["scenario"]
-    assert remembered() == [witness]
+def stored_scenarios(root):
+    files = (root / ".hypothesis/examples").glob("*/*")
+    return [json.loads(text) for file in files if b'"ops"' in (text := file.read_bytes())[:9]]
+
+
+def test_only_the_check_that_finds_the_bug_fails(failed):
+    assert failed.outcomes == {"test_own": "passed", "init": "passed", "batch": "failure"}
+
+
+def test_a_failure_shows_its_finding_its_replay_command_and_the_report(failed):
+    assert "error[batch/wrong-owner] mtpref/engine/_batch.py" in failed.stdout
+    assert f"mtpcheck replay {failed.out}/batch/replays/batch-1.json" in failed.stdout
+    assert f"report: {failed.out}/index.html" in failed.stdout
+
+
+def test_the_hypothesis_seed_is_used(failed):
+    assert json.loads((failed.out / "batch/result.json").read_text())["seed"] == 7
+
+
+def test_no_reports_folder_is_left_in_the_project(failed):
+    assert not (failed.root / "reports").exists()
+
+
+def test_the_failing_scenario_is_kept_in_the_hypothesis_database(failed):
+    replay = json.loads((failed.out / "batch/replays/batch-1.json").read_text())
+    assert stored_scenarios(failed.root) == [replay["scenario"]]
+
+
+def test_after_a_fix_the_failed_check_passes_and_its_scenario_is_dropped(failed, edited, tmp_path):
+    root = shutil.copytree(failed.root, tmp_path / "fixed")
     for edit in UNSWAPPED:
-        mended = edited() / "mtpref" / edit.file
-        (root / "mtpref" / edit.file).write_text(mended.read_text())
+        (root / "mtpref" / edit.file).write_text((edited() / "mtpref" / edit.file).read_text())
     assert run_pytest(root, "--lf").outcomes == {"batch": "passed"}
-    assert remembered() == []
+    assert stored_scenarios(root) == []
 
 
 def test_a_check_without_a_verdict_fails_unless_that_is_allowed(edited):
@@ -132,7 +156,7 @@ def test_a_check_without_a_verdict_fails_unless_that_is_allowed(edited):
     assert "No module named 'not_installed'" in done.stdout
 
 
-def test_a_known_finding_passes_and_ini_paths_start_at_their_file(edited):
+def test_a_baseline_beside_the_ini_file_turns_a_failure_into_a_warning(edited):
     root = project(edited(*BAD_CALL), INI + "mtpcheck_baseline = known.json\n")
     (root / "known.json").write_text('{"schema": 1, "known": []}')
     assert run_pytest(root / "tests", "mtpcheck::calls").outcomes == {"calls": "failure"}

@@ -2,10 +2,7 @@
 
 import pytest
 
-from mtpcheck._internal.cli.compare import _pythons
-from mtpcheck._internal.cli.main import make_parser
-
-PARSER = make_parser()
+from mtpcheck._internal.commands.compare import assign_pythons
 
 
 @pytest.mark.parametrize(
@@ -16,5 +13,5 @@ PARSER = make_parser()
         ("./before ./after", ["py", "py"]),
     ],
 )
-def test_one_python_of_compare_goes_to_the_engines_that_bring_none(engines, pythons):
-    assert _pythons(PARSER.parse_args(["compare", *engines.split(), "--python", "py"])) == pythons
+def test_a_single_python_goes_to_the_engines_that_need_it_most(engines, pythons):
+    assert assign_pythons(engines.split(), ["py"]) == pythons

@@ -1,0 +1,91 @@
+"""The entry point gives the cause of each mistake with exit status 2, and never a traceback."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mtpcheck._internal.cli.main import main
+
+STORED_RESULT = Path(__file__).parents[1] / "stored" / "1"
+REPORT_COMMAND = [sys.executable, "-m", "mtpcheck", "report", STORED_RESULT, "--out", "caf\xe9"]
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MTPCHECK_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/code.py").write_text("x = 1\n")
+    (tmp_path / "not-python").write_text("#!/bin/sh\necho hello\n")
+    (tmp_path / "not-python").chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        ("run nowhere", "nowhere does not exist"),
+        ("run other/code.py", "is a file, not a folder"),
+        ("run ~nobody-at-all/vllm", "cannot look for"),
+        ("run empty", "empty holds no Python files"),
+        ("run other", "holds no engine"),
+        ("run vllm", f"vllm is not installed for {sys.executable}"),
+        ("run --python nowhere/python", "--python nowhere/python does not exist"),
+        ("run --python other/code.py", "is not an executable file"),
+        ("run --python ./not-python", "is not a working Python interpreter"),
+        ("run --model nowhere", "--model nowhere is not a folder"),
+        ("run --out other/code.py", "cannot write to other/code.py"),
+        ("run --baseline nowhere.json", "cannot read baseline nowhere.json"),
+        ("run --update-baseline", "needs --baseline"),
+        ("run fastdeploy@564c78d78", "there is no git directory at"),
+        ("run vllm@../x", "is not a release"),
+        ("setup sglang", "cannot set up 'sglang'"),
+        ("faults --only nothing", "no fault is named nothing"),
+        ("report nowhere.json", "cannot read result nowhere.json"),
+        ("replay nowhere.json", "cannot read replay file nowhere.json"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(args, cause, capsys, tmp_path):
+    assert main(args.split()) == 2
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "reports").exists()
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        ("run --checks batch,speed", "no check 'speed'"),
+        ("run --engine-arg reorder", "NAME=VALUE"),
+        ("run --timeout 0", "positive number"),
+    ],
+)
+def test_a_malformed_option_is_refused(args, cause, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(args.split())
+    assert cause in capsys.readouterr().err
+
+
+def test_a_locale_that_lacks_a_character_gets_an_escape():
+    env = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(REPORT_COMMAND, env=env, capture_output=True)
+    assert (b"Report: caf\\xe9" in done.stdout, done.stderr) == (True, b"")
+
+
+def test_a_closed_pipe_ends_the_command_silently():
+    with subprocess.Popen(REPORT_COMMAND, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 141)
+
+
+def test_scan_imports_no_heavy_library():
+    script = (
+        "import sys\n"
+        "from mtpcheck._internal.cli.main import main\n"
+        "assert main(['scan', 'other']) == 0\n"
+        "assert not {'hypothesis', 'numpy', 'torch'} & set(sys.modules)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,58 @@
+"""The client reports a server's failures, and keeps its API key out of every message."""
+
+import time
+
+import pytest
+
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.server.client import Client
+
+
+def complete(server, **body):
+    client = Client(
+        f"{server.url}/v1", timeout=0.5, retries=2, connections=1, key_variable="MTPCHECK_API_KEY"
+    )
+    return client.complete({"prompt": [5], "max_tokens": 2, "stream": False, **body})
+
+
+def test_a_busy_server_is_retried_a_limited_number_of_times(server):
+    server.faulty_replies = [lambda handler: handler.send(503, "busy")] * 5
+    with pytest.raises(UnsupportedError, match="answered 503: busy"):
+        complete(server)
+    assert server.posts == 3
+    assert complete(server)[0]["choices"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (lambda handler: time.sleep(0.7), "timed out"),
+        (lambda handler: handler.send(200, "<html>"), "answered <html>"),
+        (lambda handler: handler.send(307, "", Location="/elsewhere"), "answered 307"),
+        (
+            lambda handler: handler.send(401, {"error": handler.headers["Authorization"]}),
+            "Bearer <key>",
+        ),
+    ],
+)
+def test_a_failed_request_is_reported_with_its_cause(server, reply, cause):
+    server.faulty_replies = [reply] * 3
+    with pytest.raises(UnsupportedError, match=cause):
+        complete(server)
+
+
+def test_a_stream_that_breaks_off_is_refused(server):
+    server.faulty_replies = [lambda handler: handler.send(200, 'data: {"choices": []}\n\n')]
+    with pytest.raises(UnsupportedError, match="broke off"):
+        complete(server, stream=True)
+
+
+def test_the_key_appears_in_no_output_or_file(server, checked):
+    server.faulty_replies = [
+        lambda handler: handler.send(500, f"bad {handler.headers['Authorization']}")
+    ] * 99
+    done = checked("run", server.url)
+    assert (done.returncode, done.verdicts) == (3, {"decoding": "not-run"})
+    assert "bad Bearer <key>" in done.stdout
+    written = [path.read_text() for path in done.out.rglob("*") if path.is_file()]
+    assert not any(server.key in text for text in (done.stdout, done.stderr, *written))
