@@ -56,7 +56,8 @@ def test_by_default_the_plugin_adds_no_test_and_imports_nothing(tmp_path):
         "import sys\n"
         "def test_own():\n"
         "    ours = {name for name in sys.modules if name.startswith(('mtpcheck', 'mtpref'))}\n"
-        "    assert ours == {'mtpcheck', 'mtpcheck._internal', 'mtpcheck._internal.pytest_plugin'}\n"
+        "    assert ours == {'mtpcheck', 'mtpcheck._internal',\n"
+        "                    'mtpcheck._internal.pytest_plugin'}\n"
         "    assert not {'torch', 'numpy', 'jinja2', 'libcst'} & set(sys.modules)\n"
     )
     done = run_pytest(tmp_path, "--strict-markers")
