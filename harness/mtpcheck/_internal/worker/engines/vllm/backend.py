@@ -1,4 +1,4 @@
-"""vLLM, from a wheel or a checkout."""
+"""The backend that imports vLLM, from a wheel or a checkout, and makes each law's driver."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -14,8 +14,9 @@ from mtpcheck._internal.worker.engines.protocol import (
     UnsupportedError,
 )
 from mtpcheck._internal.worker.engines.vllm import host, runners
-from mtpcheck._internal.worker.engines.vllm.engine import Engines, default_runner
+from mtpcheck._internal.worker.engines.vllm.engine import EngineFactory, default_runner
 
+#: For each model runner, the files whose line coverage is reported.
 _SPECULATIVE_CODE = {
     "v1": (
         "v1/spec_decode/eagle.py",
@@ -32,8 +33,9 @@ _SPECULATIVE_CODE = {
         "v1/worker/gpu/states.py",
     ),
 }
-#: What vLLM imports only when it makes a model, and only when it starts a whole engine.
+#: Modules that vLLM imports only when it makes a model.
 _MODEL_MODULES = ("vllm.compilation.backends",)
+#: Modules that vLLM imports only when it starts a whole engine.
 _ENGINE_MODULES = (
     "vllm.v1.engine.llm_engine",
     "vllm.v1.executor.uniproc_executor",
@@ -53,37 +55,40 @@ class VllmBackend(Backend):
             self.version = host.import_on_gpu(options.scratch).__version__
         present, wanted = runners.present(), options.engine_args.get("runner")
         if wanted is not None and wanted not in present:
-            has = " and ".join(present) or "none that the adapter knows"
-            raise UnsupportedError(f"runner={wanted} is no runner of this vLLM, which has {has}")
+            known = " and ".join(present) or "none that the adapter knows"
+            raise UnsupportedError(f"runner={wanted} is no runner of this vLLM, which has {known}")
         #: `batch` and `metadata` need no weights, so they cover every runner unless one is named.
         self._runners = [wanted] if wanted else present
-        self._generates = wanted or default_runner(options)
-        others = [runners.MODULES[name] for name in self._runners if name != self._generates]
+        #: The runner for the laws that generate tokens.
+        self._generating_runner = wanted or default_runner(options)
+        other_modules = [
+            runners.MODULES[name] for name in self._runners if name != self._generating_runner
+        ]
         self.runner = ", and for batch and metadata ".join(
-            [runners.MODULES[self._generates], *others]
+            [runners.MODULES[self._generating_runner], *other_modules]
         )
-        self.speculative_code = [p for name in self._runners for p in _SPECULATIVE_CODE[name]]
+        self.speculative_code = [glob for name in self._runners for glob in _SPECULATIVE_CODE[name]]
 
     def preload(self, law: str) -> None:
         needs_whole_engine = law in ("decoding", "sampling")
         for module in (f"{__package__}.{law}", f"{__package__}.worker"):
             import_module(module)
-        for runner in [self._generates] if needs_whole_engine else self._runners:
+        for runner in [self._generating_runner] if needs_whole_engine else self._runners:
             runners.runner_class(runner)
         for module in (*_MODEL_MODULES, *(_ENGINE_MODULES if needs_whole_engine else ())):
             with suppress(ImportError):  # Another release may not have it.
                 import_module(module)
-        Engines(self._options, self._generates).import_models()
+        EngineFactory(self._options, self._generating_runner).import_models()
 
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.vllm.batch import batch_driver
 
-        return batch_driver(self._bare())
+        return batch_driver(self._standalone_runners())
 
     def metadata(self) -> MetadataDriver:
         from mtpcheck._internal.worker.engines.vllm.metadata import VllmMetadata
 
-        return VllmMetadata(self._bare())
+        return VllmMetadata(self._standalone_runners())
 
     def decoding(self) -> DecodingDriver:
         return self._decoding
@@ -91,15 +96,15 @@ class VllmBackend(Backend):
     def sampling(self) -> SamplingDriver:
         from mtpcheck._internal.worker.engines.vllm.sampling import VllmSampling
 
-        return VllmSampling(self._options, self._generates)
+        return VllmSampling(self._options, self._generating_runner)
 
     @cached_property
     def _decoding(self) -> DecodingDriver:
         from mtpcheck._internal.worker.engines.vllm.decoding import VllmDecoding
 
-        return VllmDecoding(Engines(self._options, self._generates))
+        return VllmDecoding(EngineFactory(self._options, self._generating_runner))
 
-    def _bare(self) -> list[Any]:
-        from mtpcheck._internal.worker.engines.vllm.standalone_runner import BareRunners
+    def _standalone_runners(self) -> list[Any]:
+        from mtpcheck._internal.worker.engines.vllm.standalone_runner import StandaloneRunners
 
-        return [BareRunners(self._options, design) for design in self._runners]
+        return [StandaloneRunners(self._options, runner) for runner in self._runners]

@@ -1,8 +1,14 @@
-"""The whole of vLLM: its front end, scheduler, model runner, drafter and rejection sampler."""
+"""The `decoding` law's driver, which runs a whole vLLM engine one step at a time.
+
+The front end, scheduler, model runner, drafter and rejection sampler are all vLLM's own. Under
+async scheduling, the model runs a step before the scheduler has taken the previous step's output. A
+session therefore queues what it saw in each forward pass, and reports a step only when the
+scheduler has taken that step's output.
+"""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -15,34 +21,38 @@ from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.vllm.engine import (
-    Engines,
+    EngineFactory,
     refused_params,
     runner_of,
     sampling_params,
 )
-from mtpcheck._internal.worker.engines.vllm.host import no_gpu_is_no_bug
-from mtpcheck._internal.worker.engines.vllm.probe import PROBES, Pass, around
+from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
+from mtpcheck._internal.worker.engines.vllm.probe import PROBES, ForwardPass, hook_after
 
-# The engine's arguments that are a field of Settings under another name.
-_SETTINGS = {
+#: The field of `Settings` that corresponds to each of these engine arguments.
+_SETTINGS_FIELDS = {
     "async_scheduling": "async_scheduling",
     "enable_prefix_caching": "prefix_cache",
     "long_prefill_token_threshold": "chunk",
     "block_size": "block_size",
     "max_num_seqs": "max_seqs",
 }
-_GARBAGE = 100.0  # a GPU's attention may multiply a slot that it skips by 0, so this is finite
+#: What `poison` writes. It is finite, as a GPU's attention may multiply a skipped slot by 0.
+_GARBAGE = 100.0
 
 
 class VllmDecoding(DecodingDriver):
-    def __init__(self, engines: Engines) -> None:
-        self._engines, given = engines, engines.arguments
-        pinned = {field: given[name] for name, field in _SETTINGS.items() if name in given}
-        if (
-            drafts := given.get("speculative_config", {}).get("num_speculative_tokens")
-        ) is not None:
+    def __init__(self, factory: EngineFactory) -> None:
+        self._engine_factory, user_arguments = factory, factory.arguments
+        pinned = {
+            field: user_arguments[name]
+            for name, field in _SETTINGS_FIELDS.items()
+            if name in user_arguments
+        }
+        drafts = user_arguments.get("speculative_config", {}).get("num_speculative_tokens")
+        if drafts is not None:
             pinned["drafts"] = drafts
-        config = engines.config(pinned.get("drafts", 1))
+        config = factory.config(pinned.get("drafts", 1))
         model = config.model_config
         eos = getattr(model.hf_text_config, "eos_token_id", None)
         eos = () if eos is None else (eos,) if isinstance(eos, int) else tuple(eos)
@@ -53,12 +63,12 @@ class VllmDecoding(DecodingDriver):
             "tensor parallelism": "the adapter runs one worker",
             **refused_params(config),
         }
-        if engines.runner == "v2":
+        if factory.runner == "v2":
             unsupported["reorder"] = "no switch; this runner sorts its requests in every step"
         reference_settings = {}
         if pinned.get("drafts") != 0:
-            engine = engines.start(self._config(Settings(1), longest=1))
-            drafter = PROBES[engines.runner](runner_of(engine), lambda *step: None).drafter
+            engine = factory.start(self._config(Settings(1), longest=1))
+            drafter = PROBES[factory.runner](runner_of(engine), lambda *step: None).drafter
             reference_settings = {"feed_normed_state": _feeds_normed_state(drafter, model)}
         self.capabilities = DecodingCapabilities(
             vocab_size=model.get_vocab_size(),
@@ -69,127 +79,159 @@ class VllmDecoding(DecodingDriver):
             unsupported=unsupported,
             trims_drafts=True,
             stable_logit_margins=True,
-            lossy=engines.lossy,
+            lossy=factory.lossy,
             effort=0.3,
             reference_settings=reference_settings,
         )
 
     def start(self, settings: Settings, longest: int) -> EngineSession:
-        engine = self._engines.start(self._config(settings, longest))
-        if settings.reorder and self._engines.runner == "v1":
-            # As the builders of FlashInfer and of latent attention ask.
+        engine = self._engine_factory.start(self._config(settings, longest))
+        if settings.reorder and self._engine_factory.runner == "v1":
+            # The metadata builders of FlashInfer and of MLA ask for this threshold.
             runner_of(engine).reorder_batch_threshold = 1 + settings.drafts
-        return _Session(engine, self._engines.runner, self.capabilities.eos_token_ids)
+        return _Session(engine, self._engine_factory.runner, self.capabilities.eos_token_ids)
 
     def _config(self, settings: Settings, longest: int) -> Any:
-        drafts, size = settings.drafts, settings.block_size
-        # Async scheduling counts on two steps' drafts, and the drafter looks ahead of them.
-        room = longest + 3 * drafts + 1
-        blocks, length = -(-room // size), settings.max_len or room
-        budget = settings.max_seqs + 2 * settings.chunk if settings.chunk else 0
-        settings = replace(settings, chunk=min(settings.chunk, length))  # vLLM refuses more
-        return self._engines.config(
+        """Make the engine's config, with KV blocks for requests of up to `longest` tokens."""
+        drafts, block_size = settings.drafts, settings.block_size
+        # Async scheduling reserves room for two steps' drafts, and the drafter looks beyond them.
+        most_tokens = longest + 3 * drafts + 1
+        blocks, length = -(-most_tokens // block_size), settings.max_len or most_tokens
+        token_budget = settings.max_seqs + 2 * settings.chunk if settings.chunk else 0
+        # vLLM refuses a chunk that is longer than the model's length.
+        settings = replace(settings, chunk=min(settings.chunk, length))
+        usable_blocks = blocks + 1 if settings.preemption else blocks * settings.max_seqs
+        return self._engine_factory.config(
             drafts,
-            **{name: getattr(settings, field) for name, field in _SETTINGS.items()},
-            **(_graphs(settings) if settings.graph_padding else {}),
+            **{name: getattr(settings, field) for name, field in _SETTINGS_FIELDS.items()},
+            **(_cuda_graph_arguments(settings) if settings.graph_padding else {}),
             max_model_len=length,
-            max_num_batched_tokens=budget or length * settings.max_seqs,
-            # One block is never used.
-            num_gpu_blocks_override=1
-            + (blocks + 1 if settings.preemption else blocks * settings.max_seqs),
+            max_num_batched_tokens=token_budget or length * settings.max_seqs,
+            num_gpu_blocks_override=usable_blocks + 1,  # vLLM never allocates its null block.
         )
 
 
 @torch.inference_mode()
 def _feeds_normed_state(drafter: Any, model: Any) -> bool:
-    """If a head's logits ignore the scale of its state, it norms that only after passing it on."""
+    """Say whether the MTP head passes a normalised hidden state to its next draft step.
+
+    If the logits ignore the scale of the state, the head applies its norm in `compute_logits`,
+    which is after the state has been passed on.
+    """
     state = torch.linspace(-1, 1, model.get_hidden_size(), dtype=model.dtype, device=drafter.device)
     once, twice = drafter.model.compute_logits(torch.stack([state, 2 * state])).float()
     return bool(twice.norm() > 1.5 * once.norm())
 
 
-def _graphs(settings: Settings) -> dict[str, Any]:
-    """Few sizes, so that capturing is quick and most steps are padded."""
+def _cuda_graph_arguments(settings: Settings) -> dict[str, Any]:
+    """Return the engine arguments that turn on CUDA graphs.
+
+    Few batch sizes are captured, so that capturing is quick and most steps are padded.
+    """
     rows = sorted({min(4, settings.max_seqs), settings.max_seqs})
     sizes = {"cudagraph_capture_sizes": [count * (1 + settings.drafts) for count in rows]}
-    if hasattr(CompilationConfig, by_rows := "decode_cudagraph_capture_request_sizes"):
-        sizes = {by_rows: rows}
+    if hasattr(CompilationConfig, option := "decode_cudagraph_capture_request_sizes"):
+        sizes = {option: rows}
     graphs = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY", **sizes}
     return {"enforce_eager": False, "compilation_config": graphs}
 
 
+@dataclass
+class _PendingStep:
+    """A forward pass whose output the scheduler has not taken yet."""
+
+    forward_pass: ForwardPass
+    #: The KV slots of each KV cache group.
+    slots: list[Slots]
+    #: The requests that are new or resumed in this step.
+    entering: set[str]
+
+
 class _Session(EngineSession):
+    """One running engine, with hooks in its model runner and its scheduler."""
+
     def __init__(self, engine: Any, runner: str, eos: tuple[int, ...]) -> None:
         self._engine, self._eos = engine, eos
-        engine.renderer.get_eos_token_id = lambda: next(iter(eos), None)  # a tokenizer's part
+        # No tokenizer is loaded to supply the end token.
+        engine.renderer.get_eos_token_id = lambda: next(iter(eos), None)
         self._core = engine.engine_core.engine_core
         self._scheduler = self._core.scheduler
-        self._probe = PROBES[runner](runner_of(engine), self._ran)
-        around(self._scheduler, "update_from_output", self._settled)
-        self._names: dict[str, str] = {}  # by the engine's own id
+        self._probe = PROBES[runner](runner_of(engine), self._on_forward_pass)
+        hook_after(self._scheduler, "update_from_output", self._on_scheduler_update)
+        #: The law's name for each request, by vLLM's request id.
+        self._names: dict[str, str] = {}
         self._outputs: dict[str, Any] = {}
-        self._asked: dict[str, Params] = {}
-        self._request_steps: dict[str, list[RequestStep]] = {}
+        self._params: dict[str, Params] = {}
+        self._steps_by_request: dict[str, list[RequestStep]] = {}
         self._aborted: set[str] = set()
-        self._in_flight: deque[tuple[Pass, list[Slots], set[str]]] = deque()
+        self._pending: deque[_PendingStep] = deque()
         self._step = Step([])
-        self._seen: set[str] = set()  # features that took effect
+        self._features_seen: set[str] = set()
 
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
         try:
-            chosen = sampling_params(params, max_tokens, self._eos)
-            key = self._engine.add_request(name, {"prompt_token_ids": list(prompt)}, chosen)
+            vllm_params = sampling_params(params, max_tokens, self._eos)
+            request_id = self._engine.add_request(
+                name, {"prompt_token_ids": list(prompt)}, vllm_params
+            )
         except Exception as error:
             raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
-        self._names[key], self._asked[name], self._request_steps[name] = name, params, []
+        self._names[request_id], self._params[name], self._steps_by_request[name] = name, params, []
         if script:
-            self._probe.scripts[key] = [NO_TOKEN] * len(prompt) + script
+            self._probe.scripts[request_id] = [NO_TOKEN] * len(prompt) + script
 
     def abort(self, name: str) -> None:
         self._engine.abort_request([name])
         self._aborted.add(name)
 
     def busy(self) -> bool:
-        return bool(self._engine.has_unfinished_requests() or self._in_flight)
+        return bool(self._engine.has_unfinished_requests() or self._pending)
 
     def step(self) -> Step:
         self._step = Step([])
-        with no_gpu_is_no_bug():
+        with gpu_errors_as_unsupported():
             outputs = self._engine.step()
         for output in outputs:
             self._outputs[output.request_id] = output.outputs[0]
             if output.num_cached_tokens:
-                self._seen.add("prefix_cache")
+                self._features_seen.add("prefix_cache")
         return self._step
 
     def output(self, name: str) -> Output:
-        out, request_steps = self._outputs.get(name), self._request_steps[name]
-        reason = (out and out.finish_reason) or ("abort" if name in self._aborted else None)
-        if out is None:
+        output, steps = self._outputs.get(name), self._steps_by_request[name]
+        reason = (output and output.finish_reason) or ("abort" if name in self._aborted else None)
+        if output is None:
             return Output([], reason)
-        top = self._asked[name].logprobs or 0
+        top = self._params[name].logprobs or 0
         return Output(
-            list(out.token_ids),
+            list(output.token_ids),
             reason,
-            [_logprob(entry, top) for entry in out.logprobs or ()],
-            drafted=sum(len(request_step.verified) for request_step in request_steps),
-            accepted=sum(request_step.accepted for request_step in request_steps),
+            [_logprob(entry, top) for entry in output.logprobs or ()],
+            drafted=sum(len(step.verified) for step in steps),
+            accepted=sum(step.accepted for step in steps),
         )
 
     @torch.inference_mode()
     def poison(self) -> None:
-        runner, running = self._probe.runner, {r.request_id for r in self._scheduler.running}
+        runner = self._probe.runner
+        running = {request.request_id for request in self._scheduler.running}
         layers = runner.compilation_config.static_forward_context
-        rows = {key: row for key, row in self._probe.last.rows.items() if key in running}
+        rows = {
+            request_id: row
+            for request_id, row in self._probe.last.rows.items()
+            if request_id in running
+        }
         for number, group in enumerate(runner.kv_cache_config.kv_cache_groups):
-            dead = [
-                s for key, row in rows.items() for s in self._slots(key, number)[row.computed :]
+            dead_slots = [
+                slot
+                for request_id, row in rows.items()
+                for slot in self._slots(request_id, number)[row.computed :]
             ]
-            slots = torch.tensor(dead, dtype=torch.int64, device=runner.device)
-            for layer in (layers[name] for name in group.layer_names if dead):
-                shape = (len(dead), layer.num_kv_heads, layer.head_size)
+            slots = torch.tensor(dead_slots, dtype=torch.int64, device=runner.device)
+            for layer in (layers[name] for name in group.layer_names if dead_slots):
+                shape = (len(dead_slots), layer.num_kv_heads, layer.head_size)
                 garbage = torch.full(shape, _GARBAGE, dtype=runner.dtype, device=runner.device)
                 layer.impl.do_kv_cache_update(layer, garbage, garbage, layer.kv_cache, slots)
 
@@ -199,76 +241,91 @@ class _Session(EngineSession):
 
     def effective_features(self) -> dict[str, int]:
         config = self._engine.vllm_config
-        seen = ("chunked_prefill", "prefix_cache", "preemption", "graph_padding")
+        observed = ("chunked_prefill", "prefix_cache", "preemption", "graph_padding")
         return {
             "drafts": config.num_speculative_tokens,
             "async_scheduling": int(config.scheduler_config.async_scheduling),
             "reorder": int(bool(getattr(self._probe.runner, "reorder_batch_threshold", 0))),
-            **{feature: int(feature in self._seen) for feature in seen},
+            **{feature: int(feature in self._features_seen) for feature in observed},
         }
 
-    def _slots(self, key: str, group: int) -> list[int]:
-        """The slot of each position, in the blocks that the scheduler has given a request."""
-        blocks = self._scheduler.kv_cache_manager.get_block_ids(key)[group]
+    def _slots(self, request_id: str, group: int) -> list[int]:
+        """Return the KV slot of each position in the blocks that a request holds in this group."""
+        blocks = self._scheduler.kv_cache_manager.get_block_ids(request_id)[group]
         size = self._engine.vllm_config.cache_config.block_size
         return [block * size + offset for block in blocks for offset in range(size)]
 
-    def _ran(self, schedule: Any, ran: Pass) -> None:
+    def _on_forward_pass(self, schedule: Any, forward_pass: ForwardPass) -> None:
+        """Record the KV slots of a forward pass and the features that took effect in it."""
         requests, groups = self._scheduler.requests, []
         for group in range(len(self._probe.runner.kv_cache_config.kv_cache_groups)):
-            written = {self._names[key]: row.slots[group] for key, row in ran.rows.items()}
+            written = {
+                self._names[request_id]: row.slots[group]
+                for request_id, row in forward_pass.rows.items()
+            }
             # A request may find a prefix in blocks that another is filling in this very step.
             filled = set[tuple[int, int]]()
-            for row in (
-                ran.rows.values()
-                if self._engine.vllm_config.cache_config.enable_prefix_caching
-                else ()
-            ):
-                filled.update(zip(row.positions, row.slots[group], strict=True))
+            if self._engine.vllm_config.cache_config.enable_prefix_caching:
+                for row in forward_pass.rows.values():
+                    filled.update(zip(row.positions, row.slots[group], strict=True))
             held = {}
-            for key, row in ran.rows.items():
-                earlier = enumerate(self._slots(key, group)[: row.positions[0]])
-                held[self._names[key]] = [slot for at, slot in earlier if (at, slot) not in filled]
+            for request_id, row in forward_pass.rows.items():
+                earlier = enumerate(self._slots(request_id, group)[: row.positions[0]])
+                held[self._names[request_id]] = [
+                    slot for position, slot in earlier if (position, slot) not in filled
+                ]
             groups.append(Slots(written, held))
-        took = {
-            "graph_padding": ran.padded,
+        effects = {
+            "graph_padding": forward_pass.padded,
             "preemption": schedule.preempted_req_ids,
-            "chunked_prefill": any(requests[key].is_prefill_chunk for key in ran.rows),
+            "chunked_prefill": any(
+                requests[request_id].is_prefill_chunk for request_id in forward_pass.rows
+            ),
         }
-        self._seen |= {feature for feature, effect in took.items() if effect}
+        self._features_seen |= {feature for feature, effect in effects.items() if effect}
         entering = {request.req_id for request in schedule.scheduled_new_reqs}
         entering |= getattr(schedule.scheduled_cached_reqs, "resumed_req_ids", set())
-        self._in_flight.append((ran, groups, entering))
+        self._pending.append(_PendingStep(forward_pass, groups, entering))
 
-    def _settled(self, result: Any, arguments: Mapping[str, Any]) -> Any:
-        """The scheduler has taken a step's output. Under async scheduling the next has run."""
+    def _on_scheduler_update(self, result: Any, arguments: Mapping[str, Any]) -> Any:
+        """Build the `Step` of the oldest pending pass, whose output the scheduler has just taken.
+
+        Under async scheduling, the next forward pass has already run by then.
+        """
         if not arguments["scheduler_output"].total_num_scheduled_tokens:
             return result
-        ran, slots, entering = self._in_flight.popleft()
-        new = {
-            out.request_id: out.new_token_ids for some in result.values() for out in some.outputs
+        pending = self._pending.popleft()
+        new_tokens = {
+            output.request_id: output.new_token_ids
+            for client_outputs in result.values()
+            for output in client_outputs.outputs
         }
         request_steps = []
-        for key, row in ran.rows.items():
-            name = self._names[key]
-            if not (tokens := list(new.get(key, ()))):  # a part of a prompt, or a late step
+        for request_id, row in pending.forward_pass.rows.items():
+            name = self._names[request_id]
+            if not (tokens := list(new_tokens.get(request_id, ()))):
+                # This was a chunk of a prompt, or a step that ran after the request had ended.
                 request_steps.append(RequestStep(name, [], 0, [], []))
                 continue
-            # The scheduler pads a prompt's last token with places for drafts, which nobody drafted.
-            verified = row.tokens[-row.drafts :] if row.drafts and key not in entering else []
+            # The scheduler pads a prompt's last token with placeholders, which are not real drafts.
+            has_drafts = row.drafts and request_id not in pending.entering
+            verified = row.tokens[-row.drafts :] if has_drafts else []
             accepted = row.sampled - 1 if verified else 0
-            request_steps.append(
-                RequestStep(
-                    name, verified, accepted, tokens, row.proposed, row.logit_margins, row.filler
-                )
+            step = RequestStep(
+                name, verified, accepted, tokens, row.proposed, row.logit_margins, row.filler
             )
-            self._request_steps[name].append(request_steps[-1])
-        self._step = Step(request_steps, slots)
+            request_steps.append(step)
+            self._steps_by_request[name].append(step)
+        self._step = Step(request_steps, pending.slots)
         return result
 
 
 def _logprob(entry: Mapping[int, Any], top: int) -> Logprob:
-    """vLLM lists the sampled token first, and once, even if it is among the likeliest."""
-    token, own = next(iter(entry.items()))
+    """Convert vLLM's logprobs for one position.
+
+    vLLM lists the sampled token first, and only once even if that token is among the `top`.
+    """
+    token, sampled = next(iter(entry.items()))
     best = sorted(entry, key=lambda other: (entry[other].rank, other == token))[:top]
-    return Logprob(token, own.logprob, own.rank, (*best,), (*(entry[t].logprob for t in best),))
+    top_logprobs = tuple(entry[other].logprob for other in best)
+    return Logprob(token, sampled.logprob, sampled.rank, tuple(best), top_logprobs)

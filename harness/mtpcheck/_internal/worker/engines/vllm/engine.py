@@ -1,4 +1,4 @@
-"""Starts vLLM's engine in this process, so that its scheduler and its runner can be watched."""
+"""Starts vLLM's engine in this process, so that its scheduler and model runner can be observed."""
 
 import gc
 import os
@@ -19,11 +19,12 @@ from mtpcheck._internal.worker.engines.vllm import runners
 _LOSSLESS = (None, "standard", "block")
 
 
-class Engines:
-    """Makes one engine after another, each with nothing left of the last."""
+class EngineFactory:
+    """Makes configs and starts engines. Starting an engine ends the previous one."""
 
-    _last: ClassVar[Any] = None
-    _modules: ClassVar[int] = 0
+    _current: ClassVar[Any] = None
+    #: How many modules had been imported at the last `gc.freeze`.
+    _frozen_module_count: ClassVar[int] = 0
 
     def __init__(self, options: Options, runner: str) -> None:
         from vllm.v1.engine import core
@@ -31,16 +32,18 @@ class Engines:
         self.runner, self.on_host = runner, options.device != "cuda"
         self.model = options.checkpoint
         # vLLM refuses to start unless its share of the GPU is free, and the tiny model needs none.
-        self._share = {} if options.model else {"gpu_memory_utilization": 0.2}
+        self._memory_arguments = {} if options.model else {"gpu_memory_utilization": 0.2}
         #: What the user passes to `EngineArgs`.
-        self.arguments = {k: v for k, v in options.engine_args.items() if k != "runner"}
-        given = self.arguments.get("speculative_config", {})
-        if not isinstance(given, dict):
-            raise UnsupportedError(f"speculative_config={given} is not a JSON object")
+        self.arguments = {
+            name: value for name, value in options.engine_args.items() if name != "runner"
+        }
+        speculative = self.arguments.get("speculative_config", {})
+        if not isinstance(speculative, dict):
+            raise UnsupportedError(f"speculative_config={speculative} is not a JSON object")
         if (drafts := self.arguments.pop("num_speculative_tokens", None)) is not None:
-            self.arguments["speculative_config"] = given | {"num_speculative_tokens": drafts}
+            self.arguments["speculative_config"] = speculative | {"num_speculative_tokens": drafts}
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
-        core.freeze_gc_heap = lambda: None  # a frozen engine would never be freed
+        core.freeze_gc_heap = lambda: None  # A frozen engine would never be freed.
 
     @property
     def lossy(self) -> str | None:
@@ -49,7 +52,11 @@ class Engines:
         return None if method in _LOSSLESS else f"rejection_sample_method={method}"
 
     def config(self, drafts: int, speculation: Mapping[str, Any] = {}, **fixed: Any) -> Any:
-        """`fixed` is what a scenario needs. It overrides the user's arguments."""
+        """Make a `VllmConfig`. With no drafts, speculative decoding is off.
+
+        `speculation` has defaults for the speculative config, which the user's arguments override.
+        `fixed` has the arguments that a scenario needs, which override the user's.
+        """
         from vllm.engine.arg_utils import EngineArgs
 
         if self.runner:
@@ -61,7 +68,7 @@ class Engines:
             "use_tqdm_on_load": False,
             "enforce_eager": True,
             "dtype": "float32",
-            **self._share,
+            **self._memory_arguments,
             **self.arguments,
             **fixed,
         }
@@ -71,8 +78,8 @@ class Engines:
         try:
             return EngineArgs(**arguments).create_engine_config()
         except Exception as error:
-            said = " ".join(str(error).split())[:400]
-            raise UnsupportedError(f"vLLM does not take these arguments: {said}") from error
+            message = " ".join(str(error).split())[:400]
+            raise UnsupportedError(f"vLLM does not take these arguments: {message}") from error
 
     def import_models(self) -> None:
         """Import the classes of the target and of the drafter, without making either."""
@@ -86,41 +93,45 @@ class Engines:
 
         if config.parallel_config.world_size_across_dp > 1:
             raise UnsupportedError("the adapter watches one runner, so it cannot run in parallel")
-        self._end_last()
+        self._end_current()
         try:
-            # vLLM collects garbage again and again to measure a GPU's memory, at 0.3 s a time.
+            # To measure a GPU's memory, vLLM collects garbage many times, at 0.3 s each.
             with patch("gc.collect", lambda *args: 0) if self.on_host else nullcontext():
-                Engines._last = LLMEngine(config, UniProcExecutor, log_stats=False)
+                EngineFactory._current = LLMEngine(config, UniProcExecutor, log_stats=False)
         except Exception as error:
             if not self.on_host:
                 raise
             # Setting up is where vLLM most often asks for a GPU, so a failure proves nothing.
             raise UnsupportedError(f"vLLM does not start on the CPU: {error!r:.400}") from error
-        if len(sys.modules) != Engines._modules:
-            Engines._modules = len(sys.modules)
-            gc.freeze()  # all that was imported, which would slow every collection
-        return Engines._last
+        if len(sys.modules) != EngineFactory._frozen_module_count:
+            EngineFactory._frozen_module_count = len(sys.modules)
+            gc.freeze()  # Otherwise every collection would scan all that was imported.
+        return EngineFactory._current
 
-    def _end_last(self) -> None:
-        last, Engines._last = Engines._last, None
-        if last and not self.on_host:
-            last.engine_core.shutdown()
-        elif last and (at_exit := getattr(last.engine_core, "_finalizer", None)):
-            at_exit.detach()  # it would keep the engine alive, and then end the process groups
+    def _end_current(self) -> None:
+        engine, EngineFactory._current = EngineFactory._current, None
+        if engine and not self.on_host:
+            engine.engine_core.shutdown()
+        elif engine and (finalizer := getattr(engine.engine_core, "_finalizer", None)):
+            # The finalizer would keep the engine alive, and destroy the process groups at exit.
+            finalizer.detach()
 
 
-def weightless(folder: Path, vocab_size: int, length: int) -> str:
-    """A tiny model that is only a config. vLLM wants a layer of experts in it, and would have
-    min_tokens ban its end token."""
+def write_weightless_model(folder: Path, vocab_size: int, length: int) -> str:
+    """Write a tiny model that has a config and no weights, and return its path.
+
+    vLLM requires the model to have a layer of experts. The model has no end token, because
+    `min_tokens` would ban that token.
+    """
     sizes = {"vocab_size": vocab_size, "max_position_embeddings": length}
     return tiny_config.write_config(folder, **sizes, first_k_dense_replace=0, eos_token_id=None)
 
 
 def default_runner(options: Options) -> str:
-    """The runner that vLLM itself picks for this model with MTP."""
+    """Return the runner that vLLM itself picks for this model with MTP."""
     if len(present := runners.present()) < 2:
         return present[0] if present else "v2"
-    return runners.chosen_by(Engines(options, "").config(1))
+    return runners.chosen_by(EngineFactory(options, "").config(1))
 
 
 def runner_of(engine: Any) -> Any:
@@ -128,11 +139,12 @@ def runner_of(engine: Any) -> Any:
 
 
 def sampling_params(params: Params, max_tokens: int, eos: tuple[int, ...] = ()) -> Any:
+    """Convert a law's parameters to vLLM's `SamplingParams`."""
     from vllm.sampling_params import SamplingParams
 
     if params.stop_sequences or params.draft_logprobs is not None:
         raise UnsupportedError("vLLM has no stop sequences of tokens, and no draft logprobs")
-    chosen = SamplingParams(
+    vllm_params = SamplingParams(
         max_tokens=max_tokens,
         temperature=params.temperature,
         top_k=params.top_k,
@@ -149,13 +161,13 @@ def sampling_params(params: Params, max_tokens: int, eos: tuple[int, ...] = ()) 
         logprobs=params.logprobs,
         detokenize=False,
     )
-    if eos:  # as the engine does with those of a generation config
-        chosen.update_from_generation_config({"eos_token_id": list(eos)}, eos[0])
-    return chosen
+    if eos:  # The engine does the same with the end tokens of a generation config.
+        vllm_params.update_from_generation_config({"eos_token_id": list(eos)}, eos[0])
+    return vllm_params
 
 
 def refused_params(config: Any) -> dict[str, str]:
-    """The sampling parameters that this release refuses under speculation, with its words."""
+    """Return the sampling parameters that vLLM refuses with speculation, each with its message."""
     from vllm.sampling_params import SamplingParams
 
     refused = {}

@@ -1,5 +1,8 @@
-"""CUDA graphs on the host. As on a GPU, a replay runs no Python of the engine's: it repeats the
-captured operators on the same memory, with every number as it was at the capture."""
+"""A stand-in for CUDA graphs on the CPU.
+
+As on a GPU, a replay runs none of the engine's Python. It repeats the captured operators on the
+same memory, and every Python number keeps the value that it had during the capture.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,28 +22,35 @@ def _tensors(value: Any) -> list[torch.Tensor]:
 
 
 def _refill(outputs: list[torch.Tensor], compute: Callable[[], Any]) -> None:
+    """Run an operator again, and copy its results into the tensors that it first returned."""
     fresh = compute()
     for old, new in zip(outputs, [fresh] if torch.is_tensor(fresh) else fresh, strict=True):
         old.copy_(new)
 
 
 class Graph(TorchDispatchMode):
+    """Replaces `torch.cuda.CUDAGraph`. It records every ATen call but those that make views."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[Callable[[], Any]] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func.namespace != "aten":  # vLLM's own, whose Python reads the step's context
+        if func.namespace != "aten":
+            # vLLM's custom operators read the forward context in Python, which a replay must not
+            # do. So the ATen calls within them are recorded instead.
             with self:
                 return func.redispatch(_ON_CPU, *args, **kwargs)
         call = partial(func, *args, **kwargs)
         result = call()
-        given = {tensor.untyped_storage().data_ptr() for tensor in _tensors((args, kwargs))}
+        input_storages = {
+            tensor.untyped_storage().data_ptr() for tensor in _tensors((args, kwargs))
+        }
         outputs = _tensors(result)
         if func._schema.is_mutable:
             self.calls.append(call)
-        elif any(out.untyped_storage().data_ptr() not in given for out in outputs):  # no view
+        elif any(out.untyped_storage().data_ptr() not in input_storages for out in outputs):
             self.calls.append(partial(_refill, outputs, call))
         return result
 
@@ -55,6 +65,7 @@ class Graph(TorchDispatchMode):
 
 @contextmanager
 def capture(graph: Graph, *args: Any, **kwargs: Any) -> Iterator[None]:
+    """Record operators into `graph`, as `torch.cuda.graph` does."""
     _capturing.append(graph)
     try:
         with graph:
@@ -64,7 +75,10 @@ def capture(graph: Graph, *args: Any, **kwargs: Any) -> Iterator[None]:
 
 
 def as_one_kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """A graph holds the function itself, which must leave its results in its arguments."""
+    """Wrap a function so that a graph records the call itself, and not the operators within.
+
+    The function must write its results into its arguments.
+    """
 
     @wraps(function)
     def launch(*args: Any, **kwargs: Any) -> None:
@@ -78,8 +92,10 @@ def as_one_kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def install() -> None:
+    """Make vLLM capture and replay with this module's graphs."""
     from vllm.compilation import cuda_graph
 
     patched: Any = torch.cuda
     patched.CUDAGraph, patched.graph = Graph, capture
-    cuda_graph.weak_ref_tensors = lambda tensors: tensors  # compiled, and only saves memory
+    # This function needs a compiled operator, and only saves memory.
+    cuda_graph.weak_ref_tensors = lambda tensors: tensors

@@ -1,4 +1,4 @@
-"""Imports vLLM: kept to this machine, and on a CPU with a platform that stands in for the GPU."""
+"""Imports vLLM without network access, and on a CPU with a platform that stands in for the GPU."""
 
 import importlib
 import importlib.metadata
@@ -15,6 +15,7 @@ from typing import Any
 
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
+#: What replaces the GPU, as the report lists it.
 STAND_INS = (
     "the device: an out-of-tree platform whose tensors live on the host, with no warm-up",
     "CUDA streams, events and pinned memory: vLLM's own, from vllm.v1.worker.cpu.shm",
@@ -26,7 +27,7 @@ STAND_INS = (
     "CUDA generators: torch's CPU generator, which is rewound only to its seed",
 )
 
-_PRIVATE = {
+_OFFLINE_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_DO_NOT_TRACK": "1",
     # Without these two, making a FlashInfer builder asks NVIDIA's servers for kernels.
@@ -36,25 +37,32 @@ _PRIVATE = {
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
-_ON_HOST = {
+_CPU_ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
     "TRITON_INTERPRET": "1",
     "TORCHDYNAMO_DISABLE": "1",
     "TQDM_DISABLE": "1",
     "VLLM_PLUGINS": "mtpcheck",
 }
-_OF_A_GPU = re.compile(
+_MENTIONS_GPU = re.compile(
     r"(?i)\b(cuda|nvidia|accelerator|triton)\b|_OpNamespace|'CPU' backend|pin_memory"
     r"|vllm[./](v1[./]worker[./]cpu|platforms)\b"
 )
 
 
 def platform_plugin() -> str:
+    """Name the platform class. vLLM calls this function through an entry point."""
     return "mtpcheck._internal.worker.engines.vllm.platform.HostPlatform"
 
 
-def _on_loopback_only(resolve: Callable[..., Any], host: Any, *args: Any, **kwargs: Any) -> Any:
-    """Python's HTTP clients all come by here, so this holds for a switch that we do not know."""
+def _resolve_loopback_only(
+    resolve: Callable[..., Any], host: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Resolve loopback names, and refuse all others.
+
+    Every Python HTTP client calls `socket.getaddrinfo`, so this also stops downloads and telemetry
+    that no variable in `_OFFLINE_ENVIRONMENT` turns off.
+    """
     if host not in (None, "localhost", "127.0.0.1", "::1"):
         print(refusal := f"mtpcheck keeps vLLM from reaching {host}", file=sys.stderr)
         raise socket.gaierror(refusal)
@@ -62,11 +70,11 @@ def _on_loopback_only(resolve: Callable[..., Any], host: Any, *args: Any, **kwar
 
 
 def _import(scratch: Path) -> Any:
-    os.environ.update(_PRIVATE, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
+    os.environ.update(_OFFLINE_ENVIRONMENT, VLLM_CACHE_ROOT=str(scratch / "vllm-cache"))
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
     # Every start of an engine would read the metadata of all installed packages again.
     importlib.metadata.entry_points = cache(importlib.metadata.entry_points)  # type: ignore[assignment]
-    socket.getaddrinfo = partial(_on_loopback_only, socket.getaddrinfo)
+    socket.getaddrinfo = partial(_resolve_loopback_only, socket.getaddrinfo)
     return importlib.import_module("vllm")
 
 
@@ -77,15 +85,19 @@ def import_on_gpu(scratch: Path) -> Any:
 
 
 def import_on_host(scratch: Path) -> Any:
-    """vLLM picks its platform from entry points as it loads, so one is laid first."""
-    os.environ.update(_ON_HOST, FLASHINFER_WORKSPACE_BASE=str(scratch))
-    info = scratch / "plugins" / "mtpcheck_host-1.dist-info"
-    info.mkdir(parents=True)
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mtpcheck-host\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(
+    """Import vLLM so that its GPU code runs on the CPU.
+
+    vLLM picks its platform from entry points during its import, so a distribution with such an
+    entry point is written into `scratch` first.
+    """
+    os.environ.update(_CPU_ENVIRONMENT, FLASHINFER_WORKSPACE_BASE=str(scratch))
+    dist_info = scratch / "plugins" / "mtpcheck_host-1.dist-info"
+    dist_info.mkdir(parents=True)
+    (dist_info / "METADATA").write_text("Metadata-Version: 2.1\nName: mtpcheck-host\nVersion: 1\n")
+    (dist_info / "entry_points.txt").write_text(
         f"[vllm.platform_plugins]\nmtpcheck = {__name__}:{platform_plugin.__name__}\n"
     )
-    sys.path.append(str(info.parent))
+    sys.path.append(str(dist_info.parent))
     vllm = _import(scratch)
     importlib.import_module("vllm.v1.worker.cpu.shm")
     from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
@@ -100,28 +112,34 @@ def import_on_host(scratch: Path) -> Any:
 
 
 def stand_in_for_operators() -> None:
+    """Replace the GPU's arithmetic kernels and CUDA graphs with their stand-ins."""
     for module in ("operators", "graphs"):
         importlib.import_module(f"mtpcheck._internal.worker.engines.vllm.{module}").install()
 
 
 @contextmanager
-def no_gpu_is_no_bug() -> Iterator[None]:
-    """A release may ask for something of a GPU's that has no stand-in yet. That is no finding."""
+def gpu_errors_as_unsupported() -> Iterator[None]:
+    """Turn an error that comes from the lack of a GPU into `UnsupportedError`.
+
+    A release may use a GPU feature that has no stand-in yet, and that must not become a finding.
+    The evidence is the error's message, the file that raised it, and the module of the object that
+    lacked an attribute.
+    """
     try:
         yield
     except Exception as error:
         innermost = traceback.extract_tb(error.__traceback__)[-1].filename
         innermost = re.sub(r".*/(site-packages/|(?=vllm/))", "", innermost)
-        lacking = type(getattr(error, "obj", None)).__module__
-        signs = f"{error}\n{innermost}\n{lacking}"
-        if os.environ.get("VLLM_PLUGINS") != "mtpcheck" or not _OF_A_GPU.search(signs):
+        owner_module = type(getattr(error, "obj", None)).__module__
+        evidence = f"{error}\n{innermost}\n{owner_module}"
+        if os.environ.get("VLLM_PLUGINS") != "mtpcheck" or not _MENTIONS_GPU.search(evidence):
             raise
         message = f"this vLLM needs more of a GPU than the stand-ins give: {error!r:.300}"
         raise UnsupportedError(message) from error
 
 
-def join_world_of_one(scratch: Path) -> None:
-    """Make the process groups that vLLM's runner asks for. It needs a current config."""
+def init_single_process_groups(scratch: Path) -> None:
+    """Make the process groups that a model runner needs. A vLLM config must be current."""
     from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment
     from vllm.platforms import current_platform
 

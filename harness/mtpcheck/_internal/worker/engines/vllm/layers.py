@@ -1,4 +1,4 @@
-"""The kinds of attention layer that a KV cache group can have: one for each metadata builder."""
+"""Makes an attention layer for each of vLLM's metadata builders, for the `metadata` law."""
 
 import importlib
 import math
@@ -23,20 +23,27 @@ def _layer(cls: Any, config: Any, name: str, **extra: Any) -> Any:
     return cls(**sizes, cache_config=config.cache_config, prefix=name, **extra)
 
 
-def _special(module: str, cls: str, size: str, config: Any, name: str) -> Any:
-    layer = getattr(importlib.import_module(f"{_LAYERS}.attention.{module}"), cls)
-    tokens = config.cache_config.block_size if size == "sink_len" else _WINDOW
-    return _layer(layer, config, name, **({size: tokens} if size else {}))
+def _subclass_layer(
+    module: str, class_name: str, size_argument: str, config: Any, name: str
+) -> Any:
+    """Make a layer of a subclass of `Attention`. `size_argument` is empty if it takes no size."""
+    layer_class = getattr(importlib.import_module(f"{_LAYERS}.attention.{module}"), class_name)
+    tokens = config.cache_config.block_size if size_argument == "sink_len" else _WINDOW
+    return _layer(layer_class, config, name, **({size_argument: tokens} if size_argument else {}))
 
 
-def _on_backend(backend: Any, config: Any, name: str) -> Any:
-    """Only the backend's builder is made. Its kernels would need their device."""
-    if backend.is_mla():  # on Triton's backend, as others compile their kernels when constructed
-        layer = _latent(config, name)
+def _layer_on_backend(backend: Any, config: Any, name: str) -> Any:
+    """Make a layer that uses this backend's metadata builder.
+
+    The backend's kernels are never run, as they would need their device.
+    """
+    if backend.is_mla():
+        # The layer is made on Triton's backend, as the others compile kernels when constructed.
+        layer = _mla_layer(config, name)
     else:
         try:
             layer = _layer(Attention, config, name, attn_backend=backend)
-        except Exception:  # some builders ask for the backend's own layer, and most do not
+        except Exception:  # Only some builders need a layer on their own backend.
             config.compilation_config.static_forward_context.pop(name, None)
             layer = _layer(Attention, config, name)
     layer.attn_backend = backend
@@ -45,8 +52,11 @@ def _on_backend(backend: Any, config: Any, name: str) -> Any:
     return layer
 
 
-def _latent(config: Any, name: str) -> Any:
-    """Its prefill has a backend of its own, of which a builder needs only the base class."""
+def _mla_layer(config: Any, name: str) -> Any:
+    """Make an MLA layer.
+
+    Its prefill has a separate backend, of which a metadata builder needs only the base class.
+    """
     linear = importlib.import_module(f"{_LAYERS}.linear").ColumnParallelLinear
     base = importlib.import_module("vllm.v1.attention.backends.mla.prefill.base").MLAPrefillBackend
     prefill = type("Prefill", (base,), dict.fromkeys(base.__abstractmethods__, staticmethod(str)))
@@ -59,7 +69,8 @@ def _latent(config: Any, name: str) -> Any:
         )  # fmt: skip
 
 
-def _recurrent(kind: Any, config: Any, name: str) -> Any:
+def _recurrent_layer(kind: Any, config: Any, name: str) -> Any:
+    """Make a minimal Mamba-style layer of this kind."""
     base = importlib.import_module(f"{_LAYERS}.mamba.abstract").MambaBase
     members = {
         "mamba_type": kind,
@@ -71,12 +82,13 @@ def _recurrent(kind: Any, config: Any, name: str) -> Any:
     return layer
 
 
-#: These must work, or the adapter has fallen behind.
-PLAIN: dict[str, MakeLayer] = {
+#: The kinds of layer that must work. If one does not, the adapter is out of date.
+BASIC_LAYERS: dict[str, MakeLayer] = {
     "full": partial(_layer, Attention),
     "sliding-window": partial(_layer, Attention, per_layer_sliding_window=_WINDOW),
 }
-_SPECIAL = {
+#: For each subclass of `Attention`: its module, its name, and the name of its size argument.
+_SUBCLASSES = {
     "static-sink": ("static_sink_attention", "StaticSinkAttention", "sink_len"),
     "chunked-local": ("chunked_local_attention", "ChunkedLocalAttention", "attention_chunk_size"),
     "prefix-lm": ("prefill_prefix_lm_attention", "PrefillPrefixLMAttention", ""),
@@ -84,12 +96,18 @@ _SPECIAL = {
 }
 
 
-def further_kinds() -> Iterator[tuple[str, MakeLayer | Exception]]:
-    """Layers with a builder of their own, then each builder in vLLM's registry of backends."""
-    yield from ((kind, partial(_special, *where)) for kind, where in _SPECIAL.items())
-    seen = {registry.AttentionBackendEnum.TRITON_ATTN.get_class().get_builder_cls()}
+def other_layers() -> Iterator[tuple[str, MakeLayer | Exception]]:
+    """Yield the kinds beyond the basic ones, each with its factory or the error of its import.
+
+    Layers that have a builder of their own come first, and then each distinct builder in vLLM's
+    registry of attention backends.
+    """
+    yield from (
+        (kind, partial(_subclass_layer, *subclass)) for kind, subclass in _SUBCLASSES.items()
+    )
+    seen_builders = {registry.AttentionBackendEnum.TRITON_ATTN.get_class().get_builder_cls()}
     for member in (*registry.AttentionBackendEnum, *registry.MambaAttentionBackendEnum):
-        if not member.value:  # a place for a plugin's, or one for encoders
+        if not member.value:  # It is a placeholder for a plugin's backend or an encoder's.
             continue
         kind = member.name.lower()
         try:
@@ -98,7 +116,12 @@ def further_kinds() -> Iterator[tuple[str, MakeLayer | Exception]]:
         except Exception as error:
             yield kind, error
             continue
-        if builder not in seen:
-            seen.add(builder)
+        if builder not in seen_builders:
+            seen_builders.add(builder)
             recurrent = isinstance(member, registry.MambaAttentionBackendEnum)
-            yield kind, partial(_recurrent, member) if recurrent else partial(_on_backend, backend)
+            yield (
+                kind,
+                partial(_recurrent_layer, member)
+                if recurrent
+                else partial(_layer_on_backend, backend),
+            )

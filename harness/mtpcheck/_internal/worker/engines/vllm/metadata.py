@@ -1,11 +1,11 @@
-"""vLLM's attention layers and builders, under each of its model runners."""
+"""The `metadata` law's driver: vLLM's attention layers and builders, under each model runner."""
 
 import re
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -23,87 +23,103 @@ from mtpcheck._internal.worker.engines.protocol import (
 )
 from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS
-from mtpcheck._internal.worker.engines.vllm.host import no_gpu_is_no_bug
-from mtpcheck._internal.worker.engines.vllm.layers import PLAIN, further_kinds
+from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
+from mtpcheck._internal.worker.engines.vllm.layers import BASIC_LAYERS, other_layers
 from mtpcheck._internal.worker.engines.vllm.standalone_runner import (
-    NEWER,
-    BareRunners,
-    described,
+    V2_VARIANT,
+    StandaloneRunners,
     layer_name,
+    mla_sizes_in_config,
     new_request,
-    prepared_step,
+    run_until_attention,
 )
 
 _LONGEST = MOST_CONTEXT + MOST_QUERY
-# A kind of layer is within reach if it gets through these: a prompt, decoding, and a mix.
-_TRIALS = (
+#: A kind of layer is supported if it gets through these steps: a prefill, a decode, and a mix.
+#: Each has its requests and its number of padding rows.
+_TRIAL_STEPS = (
     ((Span(0, 5),), 0),
     ((Span(20, 1), Span(7, 1)), 1),
     ((Span(20, 3), Span(0, 1), Span(33, 6)), 0),
 )
 
 
+class _PreparedRunner(NamedTuple):
+    runner: Any
+    #: Builds the step's metadata. It returns the metadata by layer name, and the drafter's.
+    build: Callable[[], Any]
+
+
 class VllmMetadata(MetadataDriver):
-    def __init__(self, designs: Sequence[BareRunners]) -> None:
-        self._designs = {NEWER: designs[-1]} if designs[-1].design == "v2" else {}
-        self._designs[""] = designs[0]
-        self._variants = (NEWER,) if len(designs) > 1 else ()
-        self._older = lru_cache(maxsize=8)(self._make_older)
-        self._newer = cache(BareRunners.runner)
-        self._groups: tuple[tuple[str, ...], int] | None = None  # that the newer runner has now
-        self._layers = dict(PLAIN)
-        self._try("full")  # if this fails, the adapter has fallen behind
+    def __init__(self, factories: Sequence[StandaloneRunners]) -> None:
+        self._factories = {V2_VARIANT: factories[-1]} if factories[-1].version == "v2" else {}
+        self._factories[""] = factories[0]
+        self._variants = (V2_VARIANT,) if len(factories) > 1 else ()
+        self._v1_runner = lru_cache(maxsize=8)(self._make_v1_runner)
+        self._v2_runner = cache(StandaloneRunners.runner)
+        #: The kinds of layer that the v2 runner has at present, and the drafter's group.
+        self._v2_groups: tuple[tuple[str, ...], int] | None = None
+        self._layers = dict(BASIC_LAYERS)
+        self._try_kind("full")  # If this fails, the adapter is out of date.
         unsupported = {}
-        for kind, make in further_kinds():
+        for kind, make in other_layers():
             try:
                 if isinstance(make, Exception):
                     raise make
                 self._layers[kind] = make
-                self._try(kind)
+                self._try_kind(kind)
             except Exception as error:
                 self._layers.pop(kind, None)
-                unsupported[kind] = _in_short(error)
+                unsupported[kind] = _summarise(error)
         self.capabilities = MetadataCapabilities(
             kinds=tuple(self._layers), variants=self._variants, unsupported=unsupported
         )
 
-    def _try(self, kind: str) -> None:
+    def _try_kind(self, kind: str) -> None:
+        """Build metadata for a kind of layer in each trial step. Raise if that fails."""
         for variant in ("", *self._variants):
-            for spans, padding in _TRIALS:
+            for spans, padding in _TRIAL_STEPS:
                 self.prepare(MetadataScenario((kind,), 0, spans, padding, variant)).run()
 
     def construct(self, kind: str) -> object:
-        bare = self._designs[""]
-        bare.config.compilation_config.static_forward_context.pop(name := layer_name(9), None)
-        with bare.current():
-            layer = self._layers[kind](bare.config, name)
-        bare.config.compilation_config.static_forward_context.pop(name, None)
+        factory = self._factories[""]
+        factory.config.compilation_config.static_forward_context.pop(name := layer_name(9), None)
+        with factory.current():
+            layer = self._layers[kind](factory.config, name)
+        factory.config.compilation_config.static_forward_context.pop(name, None)
         return layer
 
     def prepare(self, scenario: MetadataScenario) -> MetadataStep:
-        if (bare := self._designs.get(scenario.variant)) is None:
+        if (factory := self._factories.get(scenario.variant)) is None:
             raise UnsupportedError(f"this vLLM has no model that is {scenario.variant}")
         try:
-            with bare.current():
-                begin = self._in_newer if bare.design == "v2" else self._in_older
-                runner, run = begin(bare, scenario)
-        except Exception as error:  # no builder has built yet, and the groups are made up
+            with factory.current():
+                prepare_inputs = self._prepare_v2 if factory.version == "v2" else self._prepare_v1
+                runner, run = prepare_inputs(factory, scenario)
+        except Exception as error:
+            # This is no finding: no builder has run yet, and no real model has these groups.
             raise UnsupportedError(f"{type(error).__name__}: {error}") from error
 
         def build() -> Built:
-            with bare.current(), described(runner), no_gpu_is_no_bug():
+            with factory.current(), mla_sizes_in_config(runner), gpu_errors_as_unsupported():
                 by_layer, drafter = run()
             return Built([by_layer[layer_name(n)] for n in range(len(scenario.groups))], drafter)
 
-        return MetadataStep([g[0].get_metadata_builder() for g in runner.attn_groups], build)
+        builders = [groups[0].get_metadata_builder() for groups in runner.attn_groups]
+        return MetadataStep(builders, build)
 
-    def _make_older(self, bare: BareRunners, kinds: tuple[str, ...], drafter: int) -> Any:
-        runner = bare.runner()
-        bare.regroup(runner, [self._layers[kind] for kind in kinds], drafter)
+    def _make_v1_runner(
+        self, factory: StandaloneRunners, kinds: tuple[str, ...], drafter: int
+    ) -> Any:
+        runner = factory.runner()
+        factory.set_layers(runner, [self._layers[kind] for kind in kinds], drafter)
         return runner
 
-    def _in_older(self, bare: BareRunners, scenario: MetadataScenario) -> tuple[Any, Any]:
-        runner = self._older(bare, scenario.groups, scenario.drafter)
+    def _prepare_v1(
+        self, factory: StandaloneRunners, scenario: MetadataScenario
+    ) -> _PreparedRunner:
+        """Prepare a step's inputs on the v1 runner."""
+        runner = self._v1_runner(factory, scenario.groups, scenario.drafter)
         schedule = _schedule(scenario, runner, finished=set(runner.requests))
         runner._update_states(schedule)
         lengths = [schedule.num_scheduled_tokens[name] for name in runner.input_batch.req_ids]
@@ -118,18 +134,26 @@ class VllmMetadata(MetadataDriver):
         }
         slots, _ = call_with(runner._get_slot_mappings, **sizes)
         build = runner._build_attention_metadata
-        return runner, lambda: call_with(build, **sizes, slot_mappings=slots)
+        return _PreparedRunner(runner, lambda: call_with(build, **sizes, slot_mappings=slots))
 
-    def _in_newer(self, bare: BareRunners, scenario: MetadataScenario) -> tuple[Any, Any]:
-        """Its drafter is handed the step's batch itself, beside the metadata of its own group."""
-        runner = self._newer(bare)
-        if self._groups != (groups := (scenario.groups, scenario.drafter)):
-            self._groups = None
-            bare.regroup(runner, [self._layers[kind] for kind in scenario.groups], scenario.drafter)
-            self._groups = groups
+    def _prepare_v2(
+        self, factory: StandaloneRunners, scenario: MetadataScenario
+    ) -> _PreparedRunner:
+        """Prepare a step's inputs on the v2 runner.
+
+        Besides the metadata of its own group, v2's drafter receives the step's input batch. That
+        batch is therefore what the law sees as the drafter's metadata.
+        """
+        runner = self._v2_runner(factory)
+        if self._v2_groups != (groups := (scenario.groups, scenario.drafter)):
+            self._v2_groups = None
+            factory.set_layers(
+                runner, [self._layers[kind] for kind in scenario.groups], scenario.drafter
+            )
+            self._v2_groups = groups
         for name in list(runner.req_states.req_id_to_index):
             runner._remove_request(name)
-        runner.req_states.free_indices.sort()  # so that a request has the same row every time
+        runner.req_states.free_indices.sort()  # A request then gets the same row every time.
         schedule = _schedule(scenario, runner, finished=set())
         manager = runner.cudagraph_manager
         padded = sys.modules[type(manager).__module__].BatchExecutionDescriptor(
@@ -138,37 +162,47 @@ class VllmMetadata(MetadataDriver):
             num_reqs=len(scenario.requests) + scenario.padding,
         )
         with patch.object(manager, "dispatch", lambda *args, **kwargs: padded):
-            given = prepared_step(runner, schedule)
-        return runner, lambda: (runner.model_state.prepare_attn(**given), given["input_batch"])
+            arguments = run_until_attention(runner, schedule)
+        return _PreparedRunner(
+            runner, lambda: (runner.model_state.prepare_attn(**arguments), arguments["input_batch"])
+        )
 
 
 def _padding_tokens(scenario: MetadataScenario) -> int:
-    """A graph for decoding has equally many tokens in each row, padded or not."""
+    """Count the tokens in the padding rows.
+
+    In a CUDA graph for decoding, every row has the same number of tokens, even a padding row.
+    """
     first, *others = {span.query for span in scenario.requests}
     return scenario.padding * (first if not others and first <= 1 + DRAFT_TOKENS else 1)
 
 
-def _in_short(error: Exception) -> str:
+def _summarise(error: Exception) -> str:
+    """Summarise an error in one short line, without the path of any module."""
     kind = "" if isinstance(error, UnsupportedError) else f"{type(error).__name__}: "
-    said = re.sub(r" ?\(/[^)]*\)?", "", " ".join(str(error).split()))  # less a module's path
-    return kind + textwrap.shorten(said, 110, placeholder="...")
+    message = re.sub(r" ?\(/[^)]*\)?", "", " ".join(str(error).split()))
+    return kind + textwrap.shorten(message, 110, placeholder="...")
 
 
 def _schedule(scenario: MetadataScenario, runner: Any, finished: set[str]) -> Any:
+    """Make a scheduler output that admits the scenario's requests, each with its own blocks."""
     schedule = SchedulerOutput.make_empty()
     schedule.finished_req_ids = finished
     specs = [groups[0].kv_cache_spec for groups in runner.attn_groups]
-    counts = [
+    block_counts = [
         1 + DRAFT_TOKENS if hasattr(spec, "mamba_type") else -(-_LONGEST // spec.block_size)
         for spec in specs
     ]
     for number, span in enumerate(scenario.requests):
-        firsts = [10 + 64 * group + 4 * number for group in range(len(counts))]
+        first_blocks = [10 + 64 * group + 4 * number for group in range(len(block_counts))]
         request = new_request(
             str(number),
             [2] * (span.context + span.query),
             SamplingParams(temperature=0),
-            tuple([*range(at, at + count)] for at, count in zip(firsts, counts, strict=True)),
+            tuple(
+                [*range(first, first + count)]
+                for first, count in zip(first_blocks, block_counts, strict=True)
+            ),
             num_computed_tokens=span.context,
         )
         schedule.scheduled_new_reqs.append(request)

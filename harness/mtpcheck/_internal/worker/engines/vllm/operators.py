@@ -1,4 +1,4 @@
-"""Torch in place of the kernels that only do a model's arithmetic."""
+"""Torch stand-ins for the GPU kernels that do only a model's arithmetic."""
 
 from typing import Any
 
@@ -8,7 +8,13 @@ import torch.nn.functional as F
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
 
-_BEYOND_ATTENTION = ("alibi_slopes", "sinks", "output_scale", "mm_prefix_range", "rswa_window")
+_UNSUPPORTED_ATTENTION_ARGUMENTS = (
+    "alibi_slopes",
+    "sinks",
+    "output_scale",
+    "mm_prefix_range",
+    "rswa_window",
+)
 
 
 def attention(
@@ -25,41 +31,56 @@ def attention(
     causal: bool = True,
     **rest: Any,
 ) -> None:
-    """It reads the cache as the kernel does: by the block table, the lengths and the offsets."""
-    beyond = [name for name in _BEYOND_ATTENTION if rest.get(name) is not None]
-    if beyond or softcap or causal is not True or k.dtype != q.dtype:
-        what = ", ".join(beyond) or "a soft cap, a quantised cache or attention that is not causal"
-        raise UnsupportedError(f"the stand-in for attention does not have {what}")
-    ends = cu_seqlens_q[1 : len(seqused_k) + 1].long()
-    tokens = torch.arange(min(int(ends[-1]), len(q)))
-    row = torch.bucketize(tokens, ends, right=True)
-    last = (seqused_k[row] - ends[row] + tokens)[:, None]
+    """Compute paged attention, in place of vLLM's `unified_attention`.
+
+    It reads the KV cache as the kernel does, through the block table, the sequence lengths and the
+    query offsets, so wrong metadata gives wrong results here too.
+    """
+    unsupported = [name for name in _UNSUPPORTED_ATTENTION_ARGUMENTS if rest.get(name) is not None]
+    if unsupported or softcap or causal is not True or k.dtype != q.dtype:
+        missing = (
+            ", ".join(unsupported)
+            or "a soft cap, a quantised cache or attention that is not causal"
+        )
+        raise UnsupportedError(f"the stand-in for attention does not have {missing}")
+    query_ends = cu_seqlens_q[1 : len(seqused_k) + 1].long()
+    tokens = torch.arange(min(int(query_ends[-1]), len(q)))
+    row = torch.bucketize(tokens, query_ends, right=True)
+    query_positions = (seqused_k[row] - query_ends[row] + tokens)[:, None]
     blocks = block_table[:, : max(int(seqused_k.max()) - 1, 0) // k.shape[1] + 1]
-    blocks = blocks.clamp(0, len(k) - 1)[row]  # past its end a GPU would read something too
+    blocks = blocks.clamp(0, len(k) - 1)[row]  # A GPU does not fail on a block out of range either.
     keys, values = k[blocks].flatten(1, 2), v[blocks].flatten(1, 2)
-    places = torch.arange(keys.shape[1])
-    unseen = places > last
+    key_positions = torch.arange(keys.shape[1])
+    masked = key_positions > query_positions
     if window_size[0] >= 0:
-        unseen |= places < last - window_size[0]
+        masked |= key_positions < query_positions - window_size[0]
     queries = torch.unflatten(q[: len(tokens)], 1, (k.shape[2], -1))
     scores = (queries @ keys.permute(0, 2, 3, 1)).float() * softmax_scale
-    weights = scores.masked_fill_(unseen[:, None, None], -torch.inf).softmax(-1).nan_to_num_(0.0)
+    weights = scores.masked_fill_(masked[:, None, None], -torch.inf).softmax(-1).nan_to_num_(0.0)
     out[: len(tokens)] = (weights.to(v.dtype) @ values.transpose(1, 2)).flatten(1, 2)
 
 
 def experts(
     x: torch.Tensor, w13: torch.Tensor, w2: torch.Tensor, weights: torch.Tensor, ids: torch.Tensor
 ) -> torch.Tensor:
-    """Every expert on every token. For a small model that is faster than picking them."""
+    """Compute a mixture of experts, in place of vLLM's `fused_experts`.
+
+    Every expert runs on every token. For a small model, that is faster than selecting experts.
+    """
     gate, up = (x @ w13.mT).chunk(2, dim=-1)
-    shares = torch.zeros(len(x), len(w13)).scatter_add_(
-        1, ids.long().clamp(0), weights * (ids >= 0)
+    is_routed = ids >= 0  # A negative id selects no expert.
+    expert_weights = torch.zeros(len(x), len(w13)).scatter_add_(
+        1, ids.long().clamp(0), weights * is_routed
     )
-    return (((F.silu(gate) * up) @ w2.mT) * shares.T[..., None].to(x.dtype)).sum(0)
+    return (((F.silu(gate) * up) @ w2.mT) * expert_weights.T[..., None].to(x.dtype)).sum(0)
 
 
 class _Generator(torch.Generator):
-    """The older runner takes back the draw of a prompt that is not yet whole, as only CUDA can."""
+    """A CPU generator with the offset methods of a CUDA generator.
+
+    The v1 runner rewinds a generator to take back the draw for an unfinished prefill. Only CUDA
+    generators can do that, so this one rewinds to its seed.
+    """
 
     def get_offset(self) -> int:
         return 0
@@ -78,14 +99,15 @@ def _apply_experts(
 
 
 def install() -> None:
+    """Patch vLLM and torch to use the stand-ins."""
     from vllm.model_executor.layers.fused_moe import UnquantizedFusedMoEMethod
     from vllm.v1.attention.backends import triton_attn
     from vllm.v1.worker.cpu import buffer_utils as host_buffers
     from vllm.v1.worker.gpu import buffer_utils
 
     buffer_utils.is_uva_available = host_buffers.is_uva_available = lambda: True
-    torch.cuda.get_device_capability = lambda device=None: (9, 0)  # asked for a tile's size
+    torch.cuda.get_device_capability = lambda device=None: (9, 0)  # for choosing tile sizes
     triton_attn.unified_attention = as_one_kernel(attention)
     UnquantizedFusedMoEMethod.apply = _apply_experts
-    UnquantizedFusedMoEMethod.is_monolithic = False  # so that vLLM's own router runs
+    UnquantizedFusedMoEMethod.is_monolithic = False  # vLLM's own router then runs.
     torch.Generator = _Generator  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""The out-of-tree platform under which vLLM's GPU code runs on the host."""
+"""The out-of-tree platform under which vLLM's GPU code runs on the CPU."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def get_attn_backend_cls(cls, *args: Any, **kwargs: Any) -> str:
-        if any(getattr(given, "use_mla", False) for given in (*args, *kwargs.values())):
+        if any(getattr(argument, "use_mla", False) for argument in (*args, *kwargs.values())):
             return "vllm.v1.attention.backends.mla.triton_mla.TritonMLABackend"
         return "vllm.v1.attention.backends.triton_attn.TritonAttentionBackend"
 
@@ -41,7 +41,8 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def num_compute_units(cls, device_id: int = 0) -> int:
-        return 2048  # a kernel that shares rows among the units then has a program for each row
+        # With this many, a kernel that divides rows among the units has one program for each row.
+        return 2048
 
     @classmethod
     def manual_seed_all(cls, seed: int) -> None:
@@ -53,4 +54,4 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def import_kernels(cls) -> None:
-        """The wheel's compiled operators need a GPU."""
+        """Import nothing, as the wheel's compiled operators need a GPU."""

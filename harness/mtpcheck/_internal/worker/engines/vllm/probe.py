@@ -1,9 +1,9 @@
-"""Watches a model runner at work: what it ran, and what it drafted. It can replace drafts."""
+"""Hooks into a model runner to record what it runs and drafts, and to replace its drafts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,50 +13,71 @@ from mtpcheck._internal.worker.engines.reflection import parameters_of
 
 @dataclass
 class Row:
-    """One request in one run of the model."""
+    """One request's part of a forward pass."""
 
     tokens: list[int]
     positions: list[int]
-    slots: list[list[int]]  # by KV group
-    drafts: int  # how many of the last tokens are drafts
+    #: The KV slot of each token, for each KV cache group.
+    slots: list[list[int]]
+    #: How many of the last tokens are drafts.
+    drafts: int
+    #: How many tokens were sampled: the accepted drafts and one more, or 0 within a prompt.
     sampled: int = 0
+    #: The drafts for the next step.
     proposed: list[int] = field(default_factory=list)
+    #: For each of those drafts, the gap between the drafter's two highest logits.
     logit_margins: list[float] = field(default_factory=list)
+    #: Whether the runner made those drafts up without running the drafter.
     filler: bool = False
 
     @property
     def computed(self) -> int:
-        """How many of the request's tokens are in the KV cache for good."""
+        """The number of the request's tokens whose KV is final, which excludes rejected drafts."""
         return self.positions[-1] - self.drafts + max(self.sampled, 1)
 
 
 @dataclass
-class Pass:
+class ForwardPass:
+    """One forward pass of the target, with a row for each request id."""
+
     rows: dict[str, Row]
     padded: bool
 
 
-def around(owner: Any, name: str, after: Callable[..., Any]) -> None:
-    """Have `after(result, arguments)` see each call of a method. It gives the call's result."""
+class _Inputs(NamedTuple):
+    #: In the order of their rows.
+    request_ids: list[str]
+    token_ids: torch.Tensor
+    positions: torch.Tensor
+    slots_by_layer: Mapping[str, torch.Tensor]
+
+
+def hook_after(owner: Any, name: str, after: Callable[..., Any]) -> None:
+    """Wrap a method so that `after(result, arguments)` runs after each call.
+
+    The caller of the method receives what `after` returns.
+    """
     method = getattr(owner, name)
     names = parameters_of(method)
 
-    def watched(*args: Any, **kwargs: Any) -> Any:
+    def hooked(*args: Any, **kwargs: Any) -> Any:
         return after(method(*args, **kwargs), dict(zip(names, args, strict=False)) | kwargs)
 
-    setattr(owner, name, watched)
+    setattr(owner, name, hooked)
 
 
 class Probe(ABC):
-    def __init__(self, runner: Any, on_pass: Callable[[Any, Pass], None]) -> None:
-        self.runner, self._on_pass = runner, on_pass
-        self.last = Pass({}, padded=False)
-        #: By request, what replaces the draft at each position. NO_TOKEN leaves it.
+    """Records each step of a runner. Subclasses know where v1 and v2 keep their state."""
+
+    def __init__(self, runner: Any, on_forward_pass: Callable[[Any, ForwardPass], None]) -> None:
+        self.runner, self._on_forward_pass = runner, on_forward_pass
+        self.last = ForwardPass({}, padded=False)
+        #: For each request, the token that replaces the draft at each position, unless NO_TOKEN.
         self.scripts: dict[str, list[int]] = {}
-        self._logits: list[torch.Tensor] = []
-        around(runner, "execute_model", self._ran)
+        self._draft_logits: list[torch.Tensor] = []
+        hook_after(runner, "execute_model", self._after_execute_model)
         if runner.speculative_config:
-            around(self.drafter.model, "compute_logits", self._scored)
+            hook_after(self.drafter.model, "compute_logits", self._after_compute_logits)
         self._attach()
 
     @property
@@ -65,95 +86,106 @@ class Probe(ABC):
 
     @abstractmethod
     def _attach(self) -> None:
-        """See to it that `_sampled` and `_proposed` are called."""
+        """Hook the runner so that each step calls `_record_sampled` and `_after_propose`."""
 
     @abstractmethod
-    def _inputs(self) -> tuple[list[str], torch.Tensor, torch.Tensor, Mapping[str, torch.Tensor]]:
-        """The requests in the order of their rows; tokens; positions; and each layer's slots."""
+    def _inputs(self) -> _Inputs:
+        """Return the inputs of the forward pass that has just run."""
 
-    def _ran(self, result: Any, arguments: Mapping[str, Any]) -> Any:
+    def _after_execute_model(self, result: Any, arguments: Mapping[str, Any]) -> Any:
         schedule = arguments["scheduler_output"]
         if not schedule.total_num_scheduled_tokens:
             return result
-        names, token_ids, position_ids, by_layer = self._inputs()
-        tokens, positions = token_ids.tolist(), position_ids.tolist()
+        inputs = self._inputs()
+        tokens, positions = inputs.token_ids.tolist(), inputs.positions.tolist()
         groups = self.runner.kv_cache_config.kv_cache_groups
-        slots = [by_layer[group.layer_names[0]].tolist() for group in groups]
+        slots = [inputs.slots_by_layer[group.layer_names[0]].tolist() for group in groups]
         rows, start = {}, 0
-        for name in names:
+        for name in inputs.request_ids:
             span = slice(start, start := start + schedule.num_scheduled_tokens[name])
             drafts = len(schedule.scheduled_spec_decode_tokens.get(name, ()))
-            rows[name] = Row(tokens[span], positions[span], [s[span] for s in slots], drafts)
-        self.last = Pass(rows, padded=len(slots[0]) > start)
-        self._logits.clear()
-        self._on_pass(schedule, self.last)
+            rows[name] = Row(
+                tokens[span], positions[span], [group[span] for group in slots], drafts
+            )
+        self.last = ForwardPass(rows, padded=len(slots[0]) > start)
+        self._draft_logits.clear()
+        self._on_forward_pass(schedule, self.last)
         return result
 
-    def _scored(self, logits: torch.Tensor, arguments: Mapping[str, Any]) -> torch.Tensor:
-        self._logits.append(logits)
+    def _after_compute_logits(
+        self, logits: torch.Tensor, arguments: Mapping[str, Any]
+    ) -> torch.Tensor:
+        self._draft_logits.append(logits)
         return logits
 
-    def _sampled(self, counts: torch.Tensor) -> None:
+    def _record_sampled(self, counts: torch.Tensor) -> None:
         for row, count in zip(self.last.rows.values(), counts.tolist(), strict=False):
             row.sampled = count
 
-    def _proposed(self, drafts: torch.Tensor, arguments: Mapping[str, Any]) -> torch.Tensor:
+    def _after_propose(self, drafts: torch.Tensor, arguments: Mapping[str, Any]) -> torch.Tensor:
+        """Record the drafter's proposals, after replacing those that a script overrides."""
         proposals = drafts.tolist()
-        best = [logits.topk(2).values.tolist() for logits in self._logits]
+        top_two = [logits.topk(2).values.tolist() for logits in self._draft_logits]
         for number, (name, row) in enumerate(self.last.rows.items()):
             if not row.sampled:
                 continue
             script = self.scripts.get(name, [])[row.computed + 1 :]
             for place, token in enumerate(script[: len(proposals[number])]):
-                proposals[number][place] = proposals[number][place] if token == NO_TOKEN else token
+                if token != NO_TOKEN:
+                    proposals[number][place] = token
             row.proposed, row.filler = proposals[number], False
-            if len(best) == len(row.proposed):  # a CUDA graph does not show them
-                row.logit_margins = [step[number][0] - step[number][1] for step in best]
+            if len(top_two) == len(row.proposed):  # The replay of a CUDA graph hides the logits.
+                row.logit_margins = [step[number][0] - step[number][1] for step in top_two]
         return drafts.new_tensor(proposals) if self.scripts else drafts
 
 
-class _Older(Probe):
+class _V1Probe(Probe):
     @property
     def drafter(self) -> Any:
         return self.runner.drafter
 
     def _attach(self) -> None:
-        around(self.runner, "_sample", self._after_sample)
-        around(self.runner, "propose_draft_token_ids", self._proposed)
+        hook_after(self.runner, "_sample", self._after_sample)
+        hook_after(self.runner, "propose_draft_token_ids", self._after_propose)
 
-    def _inputs(self) -> tuple[list[str], torch.Tensor, torch.Tensor, Mapping[str, torch.Tensor]]:
+    def _inputs(self) -> _Inputs:
         runner = self.runner
         slots = runner.execute_model_state.slot_mappings
-        return runner.input_batch.req_ids, runner.input_ids.gpu, runner.positions, slots
+        return _Inputs(runner.input_batch.req_ids, runner.input_ids.gpu, runner.positions, slots)
 
     def _after_sample(self, output: Any, arguments: Mapping[str, Any]) -> Any:
         counts = (output.sampled_token_ids >= 0).sum(1)
-        self._sampled(counts * ~self.runner.discard_request_mask.gpu[: len(counts)])
+        discarded = self.runner.discard_request_mask.gpu[: len(counts)]
+        self._record_sampled(counts.masked_fill(discarded, 0))
         for row in self.last.rows.values():
-            # If one request is too near the model's length, no request gets real drafts.
+            # If any request is too near the model's length, the drafter is skipped and all drafts
+            # are zeros. If the drafter does run, `_after_propose` overwrites these values.
             if row.sampled:
                 row.proposed, row.filler = [0] * self.runner.num_spec_tokens, True
         return output
 
 
-class _Newer(Probe):
+class _V2Probe(Probe):
     @property
     def drafter(self) -> Any:
         return self.runner.speculator
 
     def _attach(self) -> None:
-        around(self.runner, "sample", self._after_sample)
+        hook_after(self.runner, "sample", self._after_sample)
         if self.runner.speculative_config:
-            around(self.drafter, "propose", self._proposed)
+            hook_after(self.drafter, "propose", self._after_propose)
 
-    def _inputs(self) -> tuple[list[str], torch.Tensor, torch.Tensor, Mapping[str, torch.Tensor]]:
+    def _inputs(self) -> _Inputs:
         state = self.runner.execute_model_state
         batch = state.input_batch
-        return batch.req_ids, batch.input_ids, batch.positions, state.slot_mappings_by_layer
+        return _Inputs(
+            batch.req_ids, batch.input_ids, batch.positions, state.slot_mappings_by_layer
+        )
 
     def _after_sample(self, result: Any, arguments: Mapping[str, Any]) -> Any:
-        self._sampled(result[0].num_sampled)
+        sampler_output = result[0]
+        self._record_sampled(sampler_output.num_sampled)
         return result
 
 
-PROBES: Mapping[str, type[Probe]] = {"v1": _Older, "v2": _Newer}
+PROBES: Mapping[str, type[Probe]] = {"v1": _V1Probe, "v2": _V2Probe}

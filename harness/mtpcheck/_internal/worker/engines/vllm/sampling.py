@@ -1,4 +1,4 @@
-"""vLLM's drafter and rejection sampler in a whole engine, whose two models are tables."""
+"""The `sampling` law's driver: a whole vLLM engine whose target and drafter are lookup tables."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +13,15 @@ from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.protocol import Array, Options, UnsupportedError
 from mtpcheck._internal.worker.engines.vllm.engine import (
-    Engines,
+    EngineFactory,
     refused_params,
     runner_of,
     sampling_params,
-    weightless,
+    write_weightless_model,
 )
-from mtpcheck._internal.worker.engines.vllm.host import no_gpu_is_no_bug
+from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
 
-#: By default a draft is the drafter's best token, and drafts are verified one by one.
+#: Each variant's speculative config. By default, drafts are greedy and are verified one by one.
 _VARIANTS = {
     "": {},
     "sampled drafts": {"draft_sample_method": "probabilistic"},
@@ -34,15 +34,18 @@ _VARIANTS = {
 
 class VllmSampling(SamplingDriver):
     def __init__(self, options: Options, runner: str) -> None:
-        self._engines, self._folder = Engines(options, runner), options.scratch / "toy"
-        unsupported = refused_params(self._engines.config(1))
-        chosen = self._engines.arguments.get("speculative_config", {})
-        # The older runner takes the argument for block verification, and has no use for it.
-        offered = list(_VARIANTS)[1 : 2 if runner == "v1" else None]
+        self._engine_factory, self._folder = EngineFactory(options, runner), options.scratch / "toy"
+        unsupported = refused_params(self._engine_factory.config(1))
+        user_config = self._engine_factory.arguments.get("speculative_config", {})
+        offered = ["sampled drafts"]
+        if runner != "v1":  # The v1 runner accepts the argument for this variant, but ignores it.
+            offered.append("block verification")
         self.capabilities = SamplingCapabilities(
             unsupported=unsupported,
-            lossy=self._engines.lossy,
-            variants=tuple(name for name in offered if chosen.keys().isdisjoint(_VARIANTS[name])),
+            lossy=self._engine_factory.lossy,
+            variants=tuple(
+                name for name in offered if user_config.keys().isdisjoint(_VARIANTS[name])
+            ),
             effort=0.3,
         )
 
@@ -54,13 +57,13 @@ class VllmSampling(SamplingDriver):
         drafts: int,
         rounds: int,
     ) -> Array:
-        """A request's first round is its prompt's, and has no drafts."""
-        width, engines = drafts + 1, self._engines
+        """Run the engine for `rounds` steps. The first step is the prefill, and has no drafts."""
+        width, factory = drafts + 1, self._engine_factory
         length = len(prompt) + (rounds + 2) * width
-        config = engines.config(
+        config = factory.config(
             drafts,
             _VARIANTS[self.variant],
-            model=weightless(self._folder / str(length), len(model.target), length),
+            model=write_weightless_model(self._folder / str(length), len(model.target), length),
             load_format="dummy",
             dtype="float32",
             enforce_eager=True,
@@ -72,35 +75,42 @@ class VllmSampling(SamplingDriver):
             block_size=16,
             num_gpu_blocks_override=1 + len(rows) * (length // 16 + 1),
         )
-        engine = engines.start(config)
+        engine = factory.start(config)
         runner = runner_of(engine)
-        drafter = runner.drafter if engines.runner == "v1" else runner.speculator
-        _make_a_table(runner.get_model(), model.target, runner.device)
-        _make_a_table(drafter.model, model.drafter, runner.device)
-        numbers = {}
+        drafter = runner.drafter if factory.runner == "v1" else runner.speculator
+        _replace_with_table(runner.get_model(), model.target, runner.device)
+        _replace_with_table(drafter.model, model.drafter, runner.device)
+        row_by_request = {}
         for number, params in enumerate(rows):
             try:
-                chosen = sampling_params(replace(params, stop_token_ids=()), rounds * width)
-                # min_tokens bans these, and they end nothing, as with an ignored end token.
-                chosen.all_stop_token_ids.update(params.stop_token_ids)
-                key = engine.add_request(str(number), {"prompt_token_ids": list(prompt)}, chosen)
+                vllm_params = sampling_params(replace(params, stop_token_ids=()), rounds * width)
+                # Like an ignored end token, these are banned by min_tokens but stop nothing.
+                vllm_params.all_stop_token_ids.update(params.stop_token_ids)
+                request_id = engine.add_request(
+                    str(number), {"prompt_token_ids": list(prompt)}, vllm_params
+                )
             except Exception as error:
                 raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
-            numbers[key] = number
+            row_by_request[request_id] = number
         tokens = np.full((len(rows), rounds, width), NO_TOKEN)
         for round_number in range(rounds):
-            with no_gpu_is_no_bug():
+            with gpu_errors_as_unsupported():
                 outputs = engine.engine_core.get_output().outputs
             for output in outputs:
                 if output.finished and round_number + 1 < rounds:
                     raise UnsupportedError(f"vLLM ended a request early: {output.finish_reason}")
-                new = output.new_token_ids
-                tokens[numbers[output.request_id], round_number, : len(new)] = new
+                new_tokens = output.new_token_ids
+                tokens[row_by_request[output.request_id], round_number, : len(new_tokens)] = (
+                    new_tokens
+                )
         return tokens
 
 
-def _make_a_table(network: Any, logits: Array, device: torch.device) -> None:
-    """Its hidden state becomes the token that it is given, and its logits that token's row."""
+def _replace_with_table(network: Any, logits: Array, device: torch.device) -> None:
+    """Turn a model into a lookup table.
+
+    Its hidden state becomes the input token's id, and its logits become that token's row.
+    """
     table, size = torch.from_numpy(logits).to(device), network.config.hidden_size
     network.forward = lambda input_ids, *args, **kwargs: input_ids.float()[:, None].repeat(1, size)
     network.compute_logits = lambda hidden, *args, **kwargs: table[hidden[:, 0].long()]

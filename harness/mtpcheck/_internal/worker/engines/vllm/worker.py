@@ -1,4 +1,4 @@
-"""vLLM's GPU worker, less the steps that set up, measure and warm a GPU."""
+"""vLLM's GPU worker, without the steps that set up, profile and warm up a GPU."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -10,7 +10,8 @@ from vllm.v1.worker.workspace import init_workspace_manager
 
 from mtpcheck._internal.worker.engines.vllm import host, runners
 
-_KV_CACHE_BYTES = 2**26  # unless the engine is told its number of blocks
+#: The size of the KV cache, unless the engine's arguments give a size or a number of blocks.
+_KV_CACHE_BYTES = 2**26
 
 
 class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
@@ -37,4 +38,4 @@ class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
         return nullcontext()
 
     def shutdown(self) -> None:
-        """There is no device memory to give back."""
+        """Do nothing, as there is no device memory to free."""

@@ -1,4 +1,4 @@
-"""What a kernel that is running knows of its launch."""
+"""The state of the launch that is running."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,15 +14,18 @@ class Programs:
     """The programs that are running together."""
 
     grid: tuple[int, ...] = ()
-    ids: Array = field(default_factory=lambda: np.zeros((3, 1), np.int32))  # [axis, program]
-    lanes: int = 0  # that are computed of a wide block
-    #: Memory, places in it, and what they held, for each store so far.
+    #: The program ids, with the shape [axis, program].
+    ids: Array = field(default_factory=lambda: np.zeros((3, 1), np.int32))
+    #: How many lanes of a wide block are computed.
+    lanes: int = 0
+    #: The undo log. For each store it has the memory, the indices written, and their old values.
     stores: list[tuple[Array, Array, Array]] = field(default_factory=list)
 
     def undo(self, keep: int = 0) -> None:
+        """Revert all stores but the first `keep`, the latest first."""
         while len(self.stores) > keep:
-            memory, places, before = self.stores.pop()
-            memory[places] = before
+            memory, indices, old_values = self.stores.pop()
+            memory[indices] = old_values
 
 
 running = Programs()

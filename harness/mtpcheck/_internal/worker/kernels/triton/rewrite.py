@@ -1,4 +1,7 @@
-"""From a Triton function to a Python one, with the same file and lines, that works on blocks."""
+"""Rewrites a Triton function into a Python function that works on blocks.
+
+The new function keeps the kernel's file name and line numbers, for tracebacks and coverage.
+"""
 
 import ast
 import inspect
@@ -14,7 +17,10 @@ from triton.runtime.interpreter import InterpretedFunction
 from mtpcheck._internal.worker.kernels.triton import language
 from mtpcheck._internal.worker.line_coverage import add_probes
 
-_HELPERS = {f"_{f.__name__}_": f for f in (language.assigned, language.junction, language.negation)}
+_HELPERS = {
+    f"_{f.__name__}_": f
+    for f in (language.as_scalar, language.boolean_operation, language.logical_not)
+}
 _NO_ARGUMENTS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
 
 
@@ -23,24 +29,29 @@ def _call(helper: str, place: ast.AST, *arguments: ast.expr) -> ast.expr:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Covers what Python does not let a class define, and drops annotations."""
+    """Replaces the syntax that a class cannot overload with calls, and drops annotations.
+
+    That syntax is assignment, `and`, `or` and `not`.
+    """
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.value, ast.Tuple):
-            node.value.elts = [_call("_assigned_", part, part) for part in node.value.elts]
+            node.value.elts = [_call("_as_scalar_", part, part) for part in node.value.elts]
         else:
-            node.value = _call("_assigned_", node.value, node.value)
+            node.value = _call("_as_scalar_", node.value, node.value)
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
         parts = (ast.Lambda(_NO_ARGUMENTS, value) for value in node.values)
-        return _call("_junction_", node, ast.Constant(isinstance(node.op, ast.And)), *parts)
+        return _call(
+            "_boolean_operation_", node, ast.Constant(isinstance(node.op, ast.And)), *parts
+        )
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
-        return _call("_negation_", node, node.operand) if isinstance(node.op, ast.Not) else node
+        return _call("_logical_not_", node, node.operand) if isinstance(node.op, ast.Not) else node
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         node.annotation = None
@@ -48,7 +59,7 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def constant(value: Any) -> Any:
-    """A global or a `constexpr` argument, as a rewritten function must see it."""
+    """Convert a global or a `constexpr` argument to what a rewritten function must see."""
     if isinstance(value, tl.constexpr):
         return constant(value.value)
     if isinstance(value, InterpretedFunction):
@@ -61,21 +72,23 @@ def constant(value: Any) -> Any:
 
 
 def _names(code: CodeType) -> set[str]:
+    """Return the global and attribute names that this code and its nested code use."""
     return set(code.co_names).union(*(_names(c) for c in code.co_consts if isinstance(c, CodeType)))
 
 
 @cache
 def rewritten(function: Any) -> Callable[..., Any]:
-    lines, first = inspect.getsourcelines(function)
+    """Compile a kernel's source with this package's `tl` in place of Triton's."""
+    lines, first_line = inspect.getsourcelines(function)
     tree = ast.parse(textwrap.dedent("".join(lines)))
     [definition] = tree.body
     assert isinstance(definition, ast.FunctionDef)
     definition.decorator_list, definition.returns = [], None
-    tree = ast.increment_lineno(ast.fix_missing_locations(_Rewriter().visit(tree)), first - 1)
+    tree = ast.increment_lineno(ast.fix_missing_locations(_Rewriter().visit(tree)), first_line - 1)
     add_probes(tree, function.__code__.co_filename)
     code = compile(tree, function.__code__.co_filename, "exec")
-    seen = function.__globals__ | inspect.getclosurevars(function).nonlocals
-    scope = {name: constant(seen[name]) for name in _names(code) if name in seen}
+    visible = function.__globals__ | inspect.getclosurevars(function).nonlocals
+    scope = {name: constant(visible[name]) for name in _names(code) if name in visible}
     scope = language.BUILTINS | _HELPERS | scope
     exec(code, scope)
     result: Callable[..., Any] = scope[definition.name]

@@ -1,4 +1,8 @@
-"""The newer runner's request state, whose rows stay. Each step maps its requests to their rows."""
+"""The `batch` law's driver for the v2 runner, in which a request keeps its row.
+
+Each step maps its requests to their rows. The driver sends the runner the outputs that a scheduler
+would send, and observes the inputs and the samples of the next step.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,37 +18,39 @@ from mtpcheck._internal.scenarios.batch import Op
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, BatchLayout
 from mtpcheck._internal.worker.engines.request_values import Values
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS
-from mtpcheck._internal.worker.engines.vllm.host import no_gpu_is_no_bug
-from mtpcheck._internal.worker.engines.vllm.layers import PLAIN
+from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
+from mtpcheck._internal.worker.engines.vllm.layers import BASIC_LAYERS
 from mtpcheck._internal.worker.engines.vllm.standalone_runner import (
-    BareRunners,
+    StandaloneRunners,
     new_request,
-    prepared_step,
+    run_until_attention,
 )
 
+#: The runner's attributes that keep state for each row.
 _HOLDERS = ("req_states", "sampler", "block_tables", "lora_state", "prompt_logprobs_worker")
 
 
 @dataclass
 class _Request:
     values: Values
-    tokens: int  # before its first step
+    #: How many tokens the request has before its first step.
+    tokens: int
     decodes: bool = False
 
 
-class StayingRows(BatchDriver):
+class V2BatchDriver(BatchDriver):
     layout = BatchLayout(
         slot_map_field="req_id_to_index",
         scratch_fields={"*._uva_bufs*": "buffers that take turns to carry writes to the device"},
         rows_stay=True,
     )
 
-    def __init__(self, bare: BareRunners) -> None:
-        self._bare, self._config = bare, cache(bare.configure)
+    def __init__(self, factory: StandaloneRunners) -> None:
+        self._factory, self._config = factory, cache(factory.configure)
 
     def reset(self, reorder: bool, capacity: int) -> None:
-        self._runner = self._bare.runner(self._config(capacity))
-        self._bare.regroup(self._runner, [PLAIN["full"]] * 2, drafter=1)
+        self._runner = self._factory.runner(self._config(capacity))
+        self._factory.set_layers(self._runner, [BASIC_LAYERS["full"]] * 2, drafter=1)
         #: In the scheduler's order.
         self._requests: dict[str, _Request] = {}
 
@@ -59,7 +65,7 @@ class StayingRows(BatchDriver):
 
     def enter(self, op: Op, number: int) -> None:
         values, schedule = Values(number), SchedulerOutput.make_empty()
-        tokens = values.prompt + values.output * (op.kind == "resume")
+        tokens = [*values.prompt, *values.output] if op.kind == "resume" else list(values.prompt)
         lora = None if op.plain else LoRARequest(op.request, values.seed, f"lora-{op.request}")
         params, blocks = _sampling_params(values, op.plain), (values.blocks, values.blocks[::-1])
         schedule.scheduled_new_reqs.append(
@@ -73,13 +79,13 @@ class StayingRows(BatchDriver):
             )
         )
         self._requests[op.request] = _Request(values, len(tokens))
-        self._tell(schedule)
+        self._update_runner(schedule)
         if op.phase == "decode":
             self.advance(op.request)
 
     @torch.inference_mode()
     def advance(self, request: str) -> None:
-        """What the runner does after a prefill, and what the scheduler then tells it."""
+        """Do what the runner does after a prefill, and send the scheduler's next update."""
         runner, state = self._runner, self._requests[request]
 
         def tensor(*values: Any, dtype: torch.dtype = torch.int32) -> torch.Tensor:
@@ -93,7 +99,7 @@ class StayingRows(BatchDriver):
         cached = schedule.scheduled_cached_reqs
         cached.req_ids, cached.num_computed_tokens = [request], [state.tokens]
         cached.new_block_ids, cached.num_output_tokens = [None], [1]
-        self._tell(schedule)
+        self._update_runner(schedule)
 
     def leave(self, op: Op) -> None:
         schedule = SchedulerOutput.make_empty()
@@ -102,23 +108,24 @@ class StayingRows(BatchDriver):
         else:
             schedule.finished_req_ids = {op.request}
         del self._requests[op.request]
-        self._tell(schedule)
+        self._update_runner(schedule)
 
     def condense(self) -> None:
-        """A vacated row waits for the next request."""
+        """Do nothing, as a free row stays where it is until a request takes it."""
 
     def reorder(self) -> None:
-        """The runner sorts each step's requests itself. Here the scheduler changes its order."""
+        """Reverse the scheduler's order. The runner itself sorts the requests in each step."""
         self._requests = dict(reversed(self._requests.items()))
 
     def swap(self, first: int, second: int) -> None:
+        """Swap two requests in the scheduler's order. Their rows do not change."""
         names = {row: name for name, row in self.slots().items()}
-        other = {names[first]: names[second], names[second]: names[first]}
-        order = [other.get(name, name) for name in self._requests]
+        swapped = {names[first]: names[second], names[second]: names[first]}
+        order = [swapped.get(name, name) for name in self._requests]
         self._requests = {name: self._requests[name] for name in order}
 
     @torch.inference_mode()
-    @no_gpu_is_no_bug()
+    @gpu_errors_as_unsupported()
     def effects(self) -> Mapping[str, Mapping[str, Array]]:
         runner, schedule = self._runner, SchedulerOutput.make_empty()
         for name, state in self._requests.items():
@@ -128,15 +135,24 @@ class StayingRows(BatchDriver):
             if state.decodes:
                 schedule.scheduled_spec_decode_tokens[name] = [-1] * DRAFT_TOKENS
         schedule.total_num_scheduled_tokens = sum(schedule.num_scheduled_tokens.values())
-        with self._bare.current(runner.vllm_config):
-            given = prepared_step(runner, schedule)
-        batch = given["input_batch"]
-        # Logits that depend on the token alone, and differ enough for no rounding to matter.
-        last = batch.input_ids[batch.logits_indices, None]
-        logits = (last * 7 + torch.arange(runner.vocab_size, device=runner.device) * 37) % 131 / 16
-        verifier, verified = runner.rejection_sampler, list[torch.Tensor]()
+        with self._factory.current(runner.vllm_config):
+            arguments = run_until_attention(runner, schedule)
+        batch = arguments["input_batch"]
+        # These logits depend on the token alone, and differ by too much for rounding to matter.
+        input_tokens = batch.input_ids[batch.logits_indices, None]
+        logits = (
+            (input_tokens * 7 + torch.arange(runner.vocab_size, device=runner.device) * 37)
+            % 131
+            / 16
+        )
+        verifier, processed_logits = runner.rejection_sampler, list[torch.Tensor]()
         apply = runner.sampler.apply_sampling_params
-        runner.sampler.apply_sampling_params = lambda *a, **k: _kept(verified, apply(*a, **k))
+
+        def apply_and_record(*args: Any, **kwargs: Any) -> torch.Tensor:
+            processed_logits.append(apply(*args, **kwargs))
+            return processed_logits[-1]
+
+        runner.sampler.apply_sampling_params = apply_and_record
         try:
             output = verifier(logits, batch, None)
         finally:
@@ -145,30 +161,25 @@ class StayingRows(BatchDriver):
         for row, name in enumerate(batch.req_ids):
             tokens = slice(*batch.query_start_loc[row : row + 2].tolist())
             blocks = len(self._requests[name].values.blocks)
-            found = {
+            tensors = {
                 "input_ids": batch.input_ids[tokens],
                 "positions": batch.positions[tokens],
                 "seq_lens": batch.seq_lens[row],
                 "block_tables": torch.stack(
-                    [table[row, :blocks] for table in given["block_tables"]]
+                    [table[row, :blocks] for table in arguments["block_tables"]]
                 ),
-                "slot_mappings": given["slot_mappings"][:, tokens],
-                "logits": verified[0][slice(*batch.cu_num_logits[row : row + 2].tolist())],
+                "slot_mappings": arguments["slot_mappings"][:, tokens],
+                "logits": processed_logits[0][slice(*batch.cu_num_logits[row : row + 2].tolist())],
                 "sampled_token_ids": output.sampled_token_ids[row, : output.num_sampled[row]],
             }
-            effects[name] = {key: value.numpy(force=True).copy() for key, value in found.items()}
+            effects[name] = {key: value.numpy(force=True).copy() for key, value in tensors.items()}
         return effects
 
-    @no_gpu_is_no_bug()
-    def _tell(self, schedule: Any) -> None:
-        """A step with no tokens only brings the runner's state up to date."""
-        with self._bare.current(self._runner.vllm_config):
+    @gpu_errors_as_unsupported()
+    def _update_runner(self, schedule: Any) -> None:
+        """Run a step with no tokens, which only updates the runner's request state."""
+        with self._factory.current(self._runner.vllm_config):
             self._runner.execute_model(schedule)
-
-
-def _kept(results: list[torch.Tensor], result: torch.Tensor) -> torch.Tensor:
-    results.append(result)
-    return result
 
 
 def _sampling_params(values: Values, plain: bool) -> Any:
@@ -191,5 +202,5 @@ def _sampling_params(values: Values, plain: bool) -> Any:
         stop_token_ids=[values.token + 2],
         allowed_token_ids=list(range(values.token, values.token + 14)),
     )
-    params._bad_words_token_ids = [[values.token + 3]]  # otherwise filled in by a tokenizer
+    params._bad_words_token_ids = [[values.token + 3]]  # A tokenizer would normally fill this in.
     return params

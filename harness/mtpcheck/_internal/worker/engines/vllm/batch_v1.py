@@ -1,4 +1,4 @@
-"""vLLM's `InputBatch`, whose rows move, under its own reordering function."""
+"""The `batch` law's driver for the v1 runner, whose `InputBatch` moves requests between rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,19 +16,21 @@ from mtpcheck._internal.worker.engines.protocol import BatchDriver, BatchLayout
 from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.request_values import Values
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS, MAX_LEN, VOCAB_SIZE
-from mtpcheck._internal.worker.engines.vllm.standalone_runner import BareRunners
+from mtpcheck._internal.worker.engines.vllm.standalone_runner import StandaloneRunners
 
-_BLOCK_SIZES = [16, 32]  # two KV cache groups
+_BLOCK_SIZES = [16, 32]  # one for each of two KV cache groups
 
 
-class MovingRows(BatchDriver):
+class V1BatchDriver(BatchDriver):
+    """Drives an `InputBatch` directly, and reorders it with vLLM's own function."""
+
     layout = BatchLayout(
         slot_map_field="req_id_to_index",
         scratch_fields={"logits_processing_needs_token_ids": "only pooling requests set it"},
     )
 
-    def __init__(self, bare: BareRunners) -> None:
-        self._config, self._device = bare.config, bare.device
+    def __init__(self, factory: StandaloneRunners) -> None:
+        self._config, self._device = factory.config, factory.device
 
     def reset(self, reorder: bool, capacity: int) -> None:
         self._reorders = reorder
@@ -88,7 +90,7 @@ class MovingRows(BatchDriver):
             self.advance(op.request)
 
     def advance(self, request: str) -> None:
-        """What the runner's state update does once a request's prefill is done."""
+        """Update the batch as the runner does when a request's prefill is done."""
         state, values = self._requests[request]
         state.num_computed_tokens = state.num_tokens
         self._batch.num_computed_tokens_cpu[self.slots()[request]] = state.num_computed_tokens
@@ -137,5 +139,5 @@ def _sampling_params(values: Values, plain: bool) -> Any:
         stop_token_ids=[values.token],
         allowed_token_ids=[values.token],
     )
-    params._bad_words_token_ids = [[values.token]]  # otherwise filled in by a tokenizer
+    params._bad_words_token_ids = [[values.token]]  # A tokenizer would normally fill this in.
     return params
