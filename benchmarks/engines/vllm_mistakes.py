@@ -23,18 +23,18 @@ from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 RELEASE = "vllm@0.29.0"
 LAWS = ("decoding", "sampling", "batch")
-# The subject of the release's own bug in the older runner's batch; see docs/findings.md.
+# The subject of the release's own bug in the v1 runner's batch; see docs/findings.md.
 KNOWN_BUG = "allowed_token_ids_mask"
 
 
 def apply(edit, package):
-    """Edits one file of the package. Returns its path and its text before the edit."""
+    """Edit one file of the package. Return the file's path and its text before the edit."""
     path = package / "v1" / edit["file"]
     return path, rewrite(path, lambda text: text.replace(edit["old"], edit["new"], 1))
 
 
 def first_finding(engine, laws, log):
-    """Returns the first new finding, and how many scenarios its law ran to reach it."""
+    """Return the first new finding, and how many scenarios its law ran to reach it."""
     found = []
 
     def stop_at_a_finding(search):
@@ -44,9 +44,9 @@ def first_finding(engine, laws, log):
                     found.append((finding, len(search.judgements)))
                     raise StopSearch("found")
 
-    with WorkerPool(engine, log, timeout=600) as worker:
+    with WorkerPool(engine, log, timeout=600, preload=list(laws)) as pool:
         for law in laws:
-            result, _ = run_law(worker, law, "ci", 0, stop_at_a_finding)
+            result, _ = run_law(pool, law, "ci", 0, stop_at_a_finding)
             if found:
                 return found[0]
             assert result.verdict != "not-run", result.reason

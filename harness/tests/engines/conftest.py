@@ -1,3 +1,5 @@
+"""Fixtures for the tests on real engines."""
+
 import pytest
 
 from mtpcheck._internal.commands.replay import outcome_of_replay, scenario_of
@@ -10,7 +12,10 @@ from mtpcheck_testkit.scratch import linked_copy, rewrite
 
 @pytest.fixture(scope="session")
 def scratch_copy(tmp_path_factory):
-    """Copies a real engine's package, and passes each named file's text through a function."""
+    """Give a function that copies an engine's package, edits files, and returns the copy's root.
+
+    `changes` maps each file's name to a function from its old text to its new text.
+    """
 
     def make(package, changes):
         copy = linked_copy(package, tmp_path_factory.mktemp("scratch"))
@@ -23,18 +28,19 @@ def scratch_copy(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def replay_all(tmp_path_factory):
-    """The verdicts of several replay files, from one start of the engine."""
+    """Give a function that returns the verdicts of replay files, importing the engine only once."""
 
     def replay(files, root, python):
         engine = find_engine(EngineChoice(str(root), str(python)))
-        verdicts = []
-        with WorkerPool(engine, tmp_path_factory.mktemp("log") / "worker.log") as worker:
-            for stored in map(load_replay, files):
+        replays, verdicts = [load_replay(file) for file in files], []
+        laws = sorted({stored.finding.check for stored in replays})
+        log = tmp_path_factory.mktemp("log") / "worker.log"
+        with WorkerPool(engine, log, preload=laws) as pool:
+            for stored in replays:
                 scenario = scenario_of(stored)
-                judgement = Judge(worker, stored.finding.check).judge(scenario)
-                verdicts.append(
-                    outcome_of_replay(stored.finding, scenario, judgement).run.checks[0].verdict
-                )
+                judgement = Judge(pool, stored.finding.check).judge(scenario)
+                outcome = outcome_of_replay(stored.finding, scenario, judgement)
+                verdicts.append(outcome.run.checks[0].verdict)
         return verdicts
 
     return replay

@@ -1,4 +1,4 @@
-"""The real engines give the reference's tokens, logprobs and drafts."""
+"""The real engines give the same tokens, logprobs and drafts as the reference engine."""
 
 import re
 
@@ -6,15 +6,27 @@ import pytest
 
 pytestmark = pytest.mark.engine
 
+#: For each engine, the fixture that installs it.
+INSTALLERS = {"vllm@0.29.0": "vllm_python", "fastdeploy@564c78d78": "fastdeploy_tree"}
 
-@pytest.mark.parametrize(
-    ("engine", "needs"),
-    [("vllm@0.29.0", "vllm_python"), ("fastdeploy@564c78d78", "fastdeploy_tree")],
-)
-def test_on_a_few_prompts(engine, needs, checked, request):
-    request.getfixturevalue(needs)
-    done = checked("compare", engine, "reference", "--num-prompts", 6, "--profile", "quick")
-    notes = {note.label: note.text for note in done.run.checks[0].notes}
-    assert done.verdicts == {"compare": "pass"}, done.stdout
-    assert notes["tokens"].startswith("0 of 192 differ")
-    assert re.match(r"0 of \d{3} differ", notes["drafts"])
+
+@pytest.fixture(scope="module", params=INSTALLERS)
+def comparison(checked, request):
+    request.getfixturevalue(INSTALLERS[request.param])
+    return checked("compare", request.param, "reference", "--num-prompts", 6, "--profile", "quick")
+
+
+def note(comparison, label):
+    return {note.label: note.text for note in comparison.run.checks[0].notes}[label]
+
+
+def test_the_comparison_passes(comparison):
+    assert comparison.verdicts == {"compare": "pass"}, comparison.stdout
+
+
+def test_no_token_differs(comparison):
+    assert note(comparison, "tokens").startswith("0 of 192 differ")
+
+
+def test_no_draft_differs(comparison):
+    assert re.match(r"0 of \d{3} differ", note(comparison, "drafts"))

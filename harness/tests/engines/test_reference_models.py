@@ -1,4 +1,4 @@
-"""The tiny checkpoints in vLLM's and FastDeploy's own loaders and modules."""
+"""Loads the tiny checkpoints with vLLM's and FastDeploy's own loaders and modules."""
 
 import json
 import os
@@ -39,21 +39,32 @@ def run_script(python, script, scratch, *arguments, paths=()):
     assert done.returncode == 0, done.stderr[-4000:]
 
 
-def test_targets_and_heads_match_vllm(vllm_python, checkpoints, tmp_path):
+@pytest.fixture(scope="module")
+def vllm_errors(vllm_python, checkpoints, tmp_path_factory):
+    """Give the largest difference between vLLM's logits and ours, by family and by module."""
+    scratch = tmp_path_factory.mktemp("logits")
     folders = [subject.folder for subject in checkpoints.values()]
-    run_script(vllm_python, "vllm_logits.py", tmp_path, json.dumps(TOKENS), *folders)
-    theirs = torch.load(tmp_path / "logits.pt")
+    run_script(vllm_python, "vllm_logits.py", scratch, json.dumps(TOKENS), *folders)
+    vllm_logits, errors = torch.load(scratch / "logits.pt"), {}
     for family, subject in checkpoints.items():
-        ours = dict(zip(("target", "head"), engine_logits(subject), strict=True))
-        errors = {
-            name: (logits - ours[name.split()[0]]).abs().max().item()
-            for name, logits in theirs[family].items()
+        reference = dict(zip(("target", "head"), engine_logits(subject), strict=True))
+        errors[family] = {
+            name: (logits - reference[name.split()[0]]).abs().max().item()
+            for name, logits in vllm_logits[family].items()
         }
-        print(family, errors)
-        assert errors["target"] < 1e-4
-        assert errors["head"] < 1e-4
-        if family == "ernie4_5_moe":
-            assert errors["head as shipped"] > 0.1, "vLLM's ERNIE head needs no mending any more"
+        print(family, errors[family])
+    return errors
+
+
+@pytest.mark.parametrize("module", ["target", "head"])
+@pytest.mark.parametrize("family", TINY_FAMILIES)
+def test_the_logits_match_vllms(vllm_errors, family, module):
+    assert vllm_errors[family][module] < 1e-4
+
+
+def test_vllms_ernie_head_differs_unless_it_is_corrected(vllm_errors):
+    error = vllm_errors["ernie4_5_moe"]["head as shipped"]
+    assert error > 0.1, "vLLM's ERNIE head needs no correction any more"
 
 
 @pytest.mark.parametrize("family", ["glm4_moe", "ernie4_5_moe"])
@@ -65,9 +76,9 @@ def test_fastdeploy_loads_every_weight(
         fastdeploy_python, "fastdeploy_weights.py", tmp_path, folder, paths=[fastdeploy_tree]
     )
     stored = load_file(folder / "model.safetensors")
-    # Its MTP model shares these two with the target. The rest it fuses and transposes,
-    # so the values are compared whatever their order.
-    copies = ("model.layers.2.embed_tokens.weight", "model.layers.2.shared_head.head.weight")
-    values = torch.cat([tensor.flatten() for name, tensor in stored.items() if name not in copies])
+    # FastDeploy's MTP model shares these two weights with the target. Its loader fuses and
+    # transposes the others, so the values are compared in sorted order.
+    shared = ("model.layers.2.embed_tokens.weight", "model.layers.2.shared_head.head.weight")
+    values = torch.cat([tensor.flatten() for name, tensor in stored.items() if name not in shared])
     loaded = np.load(tmp_path / "values.npy")
     np.testing.assert_array_equal(np.sort(loaded), np.sort(values.numpy()))

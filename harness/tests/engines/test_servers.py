@@ -1,4 +1,4 @@
-"""The engines' own API servers, with the stand-ins, on loopback."""
+"""Runs mtpcheck against the engines' own API servers, started on loopback with the stand-ins."""
 
 import json
 import os
@@ -19,18 +19,20 @@ from mtpref import LLM, SamplingParams
 
 pytestmark = pytest.mark.engine
 
-HERE = Path(__file__).with_name("scripts")
+SCRIPTS = Path(__file__).with_name("scripts")
+PROMPT = [5, 17, 3]
+GREEDY = {"temperature": 0, "max_tokens": 16, "ignore_eos": True}
 
 
 @contextmanager
 def serving(command_for, key_variable, scratch):
-    """Starts the command for a free port. Gives the server's `url`, `api_key` and `pid`."""
+    """Run `command_for(port)` on a free port. Yield the server's `url`, `api_key` and `pid`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     server = SimpleNamespace(url=f"http://127.0.0.1:{port}", api_key=secrets.token_hex(16))
     env = {**os.environ, "PYTHONPATH": str(scratch), key_variable: server.api_key}
     env |= {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1", "OMP_NUM_THREADS": "1"}
-    (scratch / "mtpcheck").symlink_to(HERE.parents[2] / "mtpcheck")
+    (scratch / "mtpcheck").symlink_to(SCRIPTS.parents[2] / "mtpcheck")
     command, log = list(map(str, command_for(port))), scratch / "serve.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -38,7 +40,7 @@ def serving(command_for, key_variable, scratch):
         )
     server.pid, deadline = process.pid, time.monotonic() + 600
     try:
-        while not answers(server):
+        while not is_ready(server):
             assert process.poll() is None, log.read_text()[-4000:]
             assert time.monotonic() < deadline, log.read_text()[-4000:]
             time.sleep(0.5)
@@ -49,13 +51,13 @@ def serving(command_for, key_variable, scratch):
         process.wait()
 
 
-def answers(server):
+def is_ready(server):
     with suppress(OSError):
-        return "tiny" in ask(server, "/v1/models")
+        return "tiny" in http_request(server, "/v1/models")
     return False
 
 
-def ask(server, path, body=None):
+def http_request(server, path, body=None):
     headers = {"Authorization": f"Bearer {server.api_key}", "Content-Type": "application/json"}
     with closing(HTTPConnection(server.url.removeprefix("http://"), timeout=120)) as connection:
         connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
@@ -63,9 +65,16 @@ def ask(server, path, body=None):
 
 
 def addresses(server):
+    """Return the IP addresses at both ends of every socket of the server's processes."""
     parent = psutil.Process(server.pid)
     sockets = [s for p in (parent, *parent.children(recursive=True)) for s in p.net_connections()]
     return {end.ip for s in sockets for end in (s.laddr, s.raddr) if end}
+
+
+def run_on(server, checked, *options):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("MTPCHECK_API_KEY", server.api_key)
+        return checked("run", server.url, "--profile", "quick", *options)
 
 
 class TestVllm:
@@ -73,7 +82,7 @@ class TestVllm:
     @staticmethod
     def server(vllm_python, tiny_model, tmp_path_factory):
         scratch = tmp_path_factory.mktemp("serve")
-        command = [vllm_python, HERE / "serve_vllm.py", scratch, tiny_model]
+        command = [vllm_python, SCRIPTS / "serve_vllm.py", scratch, tiny_model]
         command += ["--host", "127.0.0.1", "--served-model-name", "tiny"]
         command += ["--dtype", "float32", "--enforce-eager", "--max-model-len", 256]
         command += ["--max-num-seqs", 16, "--max-num-batched-tokens", 512]
@@ -81,40 +90,69 @@ class TestVllm:
         with serving(lambda port: [*command, "--port", port], "VLLM_API_KEY", scratch) as started:
             yield started
 
-    def test_it_speculates_and_gives_the_tokens_of_the_reference(self, server, tiny_model):
-        prompt, options = [5, 17, 3], {"temperature": 0, "max_tokens": 16, "ignore_eos": True}
-        body = {"model": "tiny", "prompt": prompt, "return_token_ids": True, **options}
-        [choice] = json.loads(ask(server, "/v1/completions", body))["choices"]
-        [wanted] = LLM(tiny_model).generate([prompt], SamplingParams(**options))
-        assert choice["token_ids"] == wanted.token_ids
-        metrics = ask(server, "/metrics").splitlines()
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def completion(server):
+        body = {"model": "tiny", "prompt": PROMPT, "return_token_ids": True, **GREEDY}
+        [choice] = json.loads(http_request(server, "/v1/completions", body))["choices"]
+        return choice
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def result(server, tiny_model, checked):
+        return run_on(server, checked, "--model", tiny_model)
+
+    def test_the_server_gives_the_tokens_of_the_reference(self, completion, tiny_model):
+        [expected] = LLM(tiny_model).generate([PROMPT], SamplingParams(**GREEDY))
+        assert completion["token_ids"] == expected.token_ids
+
+    @pytest.mark.usefixtures("completion")
+    def test_the_server_accepts_drafts(self, server):
+        metrics = http_request(server, "/metrics").splitlines()
         [line] = [m for m in metrics if m.startswith("vllm:spec_decode_num_accepted_tokens_total")]
         assert float(line.split()[-1]) > 0
 
-    def test_it_listens_and_connects_only_on_loopback(self, server):
+    @pytest.mark.usefixtures("completion")
+    def test_the_server_listens_and_connects_only_on_loopback(self, server):
         assert addresses(server) == {"127.0.0.1"}
 
-    def test_a_run_on_its_url_passes_and_keeps_the_key(
-        self, server, tiny_model, checked, monkeypatch
-    ):
-        monkeypatch.setenv("MTPCHECK_API_KEY", server.api_key)
-        done = checked("run", server.url, "--model", tiny_model, "--profile", "quick")
-        assert done.verdicts == {"decoding": "pass", "compare": "pass"}, done.stdout
-        assert "acceptance   server: " in done.stdout
-        assert not any(server.api_key in path.read_text() for path in done.out.iterdir())
+    def test_a_run_on_its_url_passes(self, result):
+        assert result.verdicts == {"decoding": "pass", "compare": "pass"}, result.stdout
+
+    def test_a_run_reports_the_servers_acceptance(self, result):
+        assert "acceptance   server: " in result.stdout
+
+    def test_no_result_file_holds_the_api_key(self, server, result):
+        assert not any(server.api_key in path.read_text() for path in result.out.iterdir())
+
+    def test_a_wrong_api_key_is_reported(self, server, checked, monkeypatch):
         monkeypatch.setenv("MTPCHECK_API_KEY", "another")
         assert "answered 401" in checked("run", server.url).run.checks[0].reason
 
 
-def test_fastdeploys_end_tokens_and_seeds_raise_no_alarm(
-    fastdeploy_python, fastdeploy_tree, tiny_model, checked, monkeypatch, tmp_path
-):
-    (tmp_path / "fastdeploy").symlink_to(fastdeploy_tree / "fastdeploy")
-    command = [fastdeploy_python, HERE / "serve_fastdeploy.py", tmp_path, tiny_model]
-    with serving(lambda port: [*command, port, "target_match"], "FD_API_KEY", tmp_path) as server:
-        monkeypatch.setenv("MTPCHECK_API_KEY", server.api_key)
-        options = ("--model", tiny_model, "--profile", "quick", "--engine-arg", "lossy=false")
-        done = checked("run", server.url, *options)
+class TestFastDeploy:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def server(fastdeploy_python, fastdeploy_tree, tiny_model, tmp_path_factory):
+        scratch = tmp_path_factory.mktemp("serve")
+        (scratch / "fastdeploy").symlink_to(fastdeploy_tree / "fastdeploy")
+        command = [fastdeploy_python, SCRIPTS / "serve_fastdeploy.py", scratch, tiny_model]
+        with serving(
+            lambda port: [*command, port, "target_match"], "FD_API_KEY", scratch
+        ) as started:
+            yield started
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def result(server, tiny_model, checked):
+        return run_on(server, checked, "--model", tiny_model, "--engine-arg", "lossy=false")
+
+    def test_its_handling_of_end_tokens_and_seeds_causes_no_finding(self, result):
+        assert result.verdicts == {"decoding": "pass", "compare": "pass"}, result.stdout
+
+    def test_a_run_reports_the_servers_acceptance(self, result):
+        assert "acceptance   server: " in result.stdout
+
+    @pytest.mark.usefixtures("result")
+    def test_the_server_listens_and_connects_only_on_loopback(self, server):
         assert addresses(server) == {"127.0.0.1"}
-    assert done.verdicts == {"decoding": "pass", "compare": "pass"}, done.stdout
-    assert "acceptance   server: " in done.stdout

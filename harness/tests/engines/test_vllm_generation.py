@@ -1,13 +1,15 @@
-"""The whole of vLLM 0.29.0 with MTP: sound as it is, caught when changed, with true stand-ins."""
+"""The laws that generate tokens pass on vLLM 0.29.0 with MTP, and catch bugs injected into it."""
 
 import json
 import os
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 
+import mtpcheck
 from mtpcheck._internal.install.checkpoints import tiny_checkpoint
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -21,16 +23,16 @@ from mtpcheck._internal.search.judge import Judge
 
 pytestmark = pytest.mark.engine
 
-STEM = tuple(range(40, 74))
-EVERYTHING = DecodingScenario(
+SHARED_PREFIX = tuple(range(40, 74))
+ALL_FEATURES = DecodingScenario(
     Settings(
         drafts=3, async_scheduling=True, graph_padding=True, chunk=17, prefix_cache=True,
         preemption=True, reorder=True, poison=True,
     ),
     (
-        Request(STEM, 15, Params(logprobs=2)),
-        Request(STEM[:14], 11, accept=(3, 0, 1)),
-        Request((*STEM[:33], 9), 7, arrival=3),
+        Request(SHARED_PREFIX, 15, Params(logprobs=2)),
+        Request(SHARED_PREFIX[:14], 11, accept=(3, 0, 1)),
+        Request((*SHARED_PREFIX[:33], 9), 7, arrival=3),
     ),
 )  # fmt: skip
 CHUNKED = DecodingScenario(Settings(3, chunk=4), (Request((219, 101, 197, 230, 110, 13), 7),))
@@ -38,93 +40,172 @@ SHORTER_THAN_A_CHUNK = DecodingScenario(Settings(1, chunk=8, max_len=6), (Reques
 STOPPED_WITHIN_A_STEP = DecodingScenario(
     Settings(1), (Request((219,), 4, stop="token", stop_at=2),)
 )
-SAMPLED = SamplingScenario((Params(temperature=1.0),), drafts=2, rounds=8, variant="sampled drafts")
-BANNING = SamplingScenario((Params(temperature=1.0, min_tokens=3, stop_token_ids=(3,)),), rounds=3)
+SAMPLED_DRAFTS = SamplingScenario(
+    (Params(temperature=1.0),), drafts=2, rounds=8, variant="sampled drafts"
+)
+MIN_TOKENS = SamplingScenario(
+    (Params(temperature=1.0, min_tokens=3, stop_token_ids=(3,)),), rounds=3
+)
 REUSED_ROW = BatchScenario(
     (Op("add", "A"), Op("condense"), Op("finish", "A"), Op("add", "B", plain=True)),
     variant="run by the v2 runner",
 )
 
 
-def worker_for(engine, python, folder, **args):
-    choice = EngineChoice(str(engine), str(python), args=args)
-    return WorkerPool(find_engine(choice), folder / "worker.log", timeout=300)
+def pool_for(engine, python, folder, laws, **engine_args):
+    choice = EngineChoice(str(engine), str(python), args=engine_args)
+    return WorkerPool(find_engine(choice), folder / "worker.log", timeout=300, preload=laws)
 
 
-def rules(worker, law, scenario):
-    return [finding.rule for finding in Judge(worker, law).judge(scenario).findings]
+def broken_rules(pool, law, scenario):
+    return [finding.rule for finding in Judge(pool, law).judge(scenario).findings]
 
 
-def features_not_in_effect(worker, scenario):
-    """Of a scenario that must pass, as must one of sampling."""
-    judgement = Judge(worker, "decoding").judge(scenario)
-    assert judgement.findings == []
-    assert {"an accepted draft", "a rejected draft"} <= set(judgement.judged)
-    assert rules(worker, "sampling", SAMPLED) == []
-    assert rules(worker, "sampling", BANNING) == []
-    assert "left to Triton's interpreter" not in worker.log.read_text()
-    return {name for name, value in judgement.mix.items() if not value}
+def replacing(old, new):
+    return lambda text: text.replace(old, new, 1)
 
 
-def test_the_default_runner_is_sound_with_every_feature(vllm_python, tmp_path):
-    with worker_for("vllm", vllm_python, tmp_path) as worker:
-        assert features_not_in_effect(worker, EVERYTHING) == {"draft_logprobs", "reorder"}
-        assert rules(worker, "decoding", CHUNKED) == []
-        assert rules(worker, "decoding", SHORTER_THAN_A_CHUNK) == []
-        assert rules(worker, "decoding", STOPPED_WITHIN_A_STEP) == []
-        assert worker.facts["runner"].startswith("vllm.v1.worker.gpu.model_runner")
+class RunnerTests:
+    """The tests that both model runners must pass. A subclass describes one runner."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def pool(cls, vllm_python, tmp_path_factory):
+        folder, laws = tmp_path_factory.mktemp("runner"), ["decoding", "sampling"]
+        with pool_for("vllm", vllm_python, folder, laws, **cls.engine_args) as pool:
+            yield pool
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def decoding(cls, pool):
+        return Judge(pool, "decoding").judge(cls.scenario)
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def sampling_rules(pool):
+        scenarios = {"sampled drafts": SAMPLED_DRAFTS, "min_tokens": MIN_TOKENS}
+        return {name: broken_rules(pool, "sampling", case) for name, case in scenarios.items()}
+
+    def test_decoding_with_many_features_has_no_finding(self, decoding):
+        assert decoding.findings == []
+
+    def test_drafts_are_both_accepted_and_rejected(self, decoding):
+        assert {"an accepted draft", "a rejected draft"} <= set(decoding.judged)
+
+    def test_the_features_of_the_scenario_take_effect(self, decoding):
+        inactive = {name for name, value in decoding.mix.items() if not value}
+        assert inactive == self.inactive_features
+
+    @pytest.mark.parametrize("name", ["sampled drafts", "min_tokens"])
+    def test_sampling_has_no_finding(self, sampling_rules, name):
+        assert sampling_rules[name] == []
+
+    @pytest.mark.usefixtures("decoding", "sampling_rules")
+    def test_no_kernel_falls_back_to_tritons_interpreter(self, pool):
+        assert "left to Triton's interpreter" not in pool.log.read_text()
 
 
-def test_the_older_runner_is_sound_but_for_its_drafts_after_a_chunk(vllm_python, tmp_path):
-    whole = replace(EVERYTHING, settings=replace(EVERYTHING.settings, chunk=0))
-    with worker_for("vllm", vllm_python, tmp_path, runner="v1") as worker:
-        assert features_not_in_effect(worker, whole) == {"draft_logprobs", "chunked_prefill"}
-        assert rules(worker, "decoding", CHUNKED) == ["wrong-draft"]
-        assert worker.facts["runner"] == "vllm.v1.worker.gpu_model_runner"
+class TestDefaultRunner(RunnerTests):
+    engine_args: ClassVar = {}
+    scenario = ALL_FEATURES
+    inactive_features: ClassVar = {"draft_logprobs", "reorder"}
 
-
-def test_mistakes_are_caught_and_a_want_of_a_gpu_is_none(scratch_copy, vllm_python, tmp_path):
-    def swap(old, new):
-        return lambda text: text.replace(old, new, 1)
-
-    folder = "v1/worker/gpu"
-    biased = "self.logit_bias_state.add_request("
-    blocks = "    if use_block_verification:\n        assert synthetic"
-    draws_again = swap("tl.log(u) + draft_logprob", "tl.log(u)")
-    wants_a_gpu = swap(
-        blocks, f"    if use_block_verification:\n        torch.cuda.init()\n{blocks}"
+    @pytest.mark.parametrize(
+        "scenario",
+        [CHUNKED, SHORTER_THAN_A_CHUNK, STOPPED_WITHIN_A_STEP],
+        ids=["chunked prefill", "model shorter than a chunk", "stop within a step"],
     )
-    changes = {
-        f"{folder}/spec_decode/autoregressive/speculator.py": swap(
-            "target_seq_len - num_rejected", "target_seq_len"
-        ),
-        f"{folder}/spec_decode/rejection_sampler_utils.py": lambda t: wants_a_gpu(draws_again(t)),
-        f"{folder}/sample/sampler.py": swap(biased, f"sampling_params.logit_bias and {biased}"),
-    }
-    root = scratch_copy(find_engine(EngineChoice("vllm", str(vllm_python))).package, changes)
-    with worker_for(root, vllm_python, tmp_path) as worker:
-        assert rules(worker, "decoding", EVERYTHING) == ["wrong-draft"]
-        assert rules(worker, "sampling", SAMPLED) == ["biased"]
-        assert rules(worker, "batch", REUSED_ROW) == ["wrong-input"]
+    def test_an_edge_case_has_no_finding(self, pool, scenario):
+        assert broken_rules(pool, "decoding", scenario) == []
+
+    def test_the_runner_is_v2(self, pool):
+        pool.start()
+        assert pool.facts["runner"].startswith("vllm.v1.worker.gpu.model_runner")
+
+
+class TestV1Runner(RunnerTests):
+    engine_args: ClassVar = {"runner": "v1"}
+    scenario = replace(ALL_FEATURES, settings=replace(ALL_FEATURES.settings, chunk=0))
+    inactive_features: ClassVar = {"draft_logprobs", "chunked_prefill"}
+
+    def test_its_wrong_drafts_after_a_chunk_are_found(self, pool):
+        assert broken_rules(pool, "decoding", CHUNKED) == ["wrong-draft"]
+
+    def test_the_runner_is_v1(self, pool):
+        pool.start()
+        assert pool.facts["runner"] == "vllm.v1.worker.gpu_model_runner"
+
+
+class TestInjectedBugs:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def pool(scratch_copy, vllm_python, tmp_path_factory):
+        """Run one copy of vLLM that has the edits of all tests in this class."""
+        add_bias = "self.logit_bias_state.add_request("
+        block_branch = "    if use_block_verification:\n        assert synthetic"
+        keep_rejected_drafts = replacing("target_seq_len - num_rejected", "target_seq_len")
+        ignore_draft_probability = replacing("tl.log(u) + draft_logprob", "tl.log(u)")
+        keep_old_bias = replacing(add_bias, f"sampling_params.logit_bias and {add_bias}")
+        need_a_gpu = replacing(
+            block_branch,
+            f"    if use_block_verification:\n        torch.cuda.init()\n{block_branch}",
+        )
+        changes = {
+            "v1/worker/gpu/spec_decode/autoregressive/speculator.py": keep_rejected_drafts,
+            "v1/worker/gpu/spec_decode/rejection_sampler_utils.py": lambda text: need_a_gpu(
+                ignore_draft_probability(text)
+            ),
+            "v1/worker/gpu/sample/sampler.py": keep_old_bias,
+        }
+        root = scratch_copy(find_engine(EngineChoice("vllm", str(vllm_python))).package, changes)
+        folder, laws = tmp_path_factory.mktemp("injected"), ["decoding", "sampling", "batch"]
+        with pool_for(root, vllm_python, folder, laws) as pool:
+            yield pool
+
+    def test_a_drafter_that_attends_to_rejected_drafts_is_caught(self, pool):
+        assert broken_rules(pool, "decoding", ALL_FEATURES) == ["wrong-draft"]
+
+    def test_a_verifier_that_ignores_the_drafts_probability_is_caught(self, pool):
+        assert broken_rules(pool, "sampling", SAMPLED_DRAFTS) == ["biased"]
+
+    def test_a_logit_bias_left_in_a_reused_row_is_caught(self, pool):
+        assert broken_rules(pool, "batch", REUSED_ROW) == ["wrong-input"]
+
+    def test_code_that_needs_a_gpu_is_refused_and_is_no_finding(self, pool):
         with pytest.raises(RefusedError, match="needs more of a GPU"):
-            Judge(worker, "sampling").judge(replace(SAMPLED, variant="block verification"))
+            Judge(pool, "sampling").judge(replace(SAMPLED_DRAFTS, variant="block verification"))
 
 
-def test_the_stand_ins_agree_with_the_kernels_in_tritons_interpreter(vllm_python, tmp_path):
-    here = Path(__file__).with_name("scripts")
-    env = {**os.environ, "PYTHONPATH": str(here.parent / "harness"), "OMP_NUM_THREADS": "1"}
-    env |= {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1"}
-    command = [vllm_python, here / "audit_vllm.py", tmp_path, tiny_checkpoint()]
-    done = subprocess.run(
-        command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=900
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
-    audit = json.loads((tmp_path / "audit.json").read_text())
-    assert audit["differed"] == {}
-    deciding = {
-        "_rejection_kernel",
-        "rejection_random_sample_kernel",
-        "_compute_slot_mappings_kernel",
-    }
-    assert deciding <= audit["agreed"].keys()
-    assert max(audit["errors"].values()) < 1e-5
+class TestStandIns:
+    """Compares the stand-ins with vLLM's own kernels, run in Triton's own interpreter."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def audit(vllm_python, tmp_path_factory):
+        scratch = tmp_path_factory.mktemp("audit")
+        env = os.environ | {
+            "PYTHONPATH": str(Path(mtpcheck.__file__).parents[1]),
+            "OMP_NUM_THREADS": "1",
+            "HF_HUB_OFFLINE": "1",
+            "DO_NOT_TRACK": "1",
+        }
+        script = Path(__file__).with_name("scripts") / "audit_vllm.py"
+        command = [vllm_python, script, scratch, tiny_checkpoint()]
+        done = subprocess.run(
+            command, env=env, cwd=scratch, capture_output=True, text=True, timeout=900
+        )
+        assert done.returncode == 0, done.stderr[-4000:]
+        return json.loads((scratch / "audit.json").read_text())
+
+    def test_no_kernel_differs_between_the_two_interpreters(self, audit):
+        assert audit["differed"] == {}
+
+    def test_the_kernels_that_verify_drafts_and_map_slots_are_compared(self, audit):
+        assert audit["agreed"].keys() >= {
+            "_rejection_kernel",
+            "rejection_random_sample_kernel",
+            "_compute_slot_mappings_kernel",
+        }
+
+    def test_attention_and_experts_match_the_kernels_that_they_replace(self, audit):
+        assert max(audit["errors"].values()) < 1e-5

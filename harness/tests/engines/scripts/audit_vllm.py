@@ -1,4 +1,4 @@
-"""Holds the vLLM adapter's stand-ins against vLLM's own kernels in Triton's own interpreter.
+"""Compares the vLLM adapter's stand-ins with vLLM's own kernels, run in Triton's own interpreter.
 
 Runs under vLLM's Python. Usage: python audit_vllm.py SCRATCH CHECKPOINT; writes SCRATCH/audit.json.
 """
@@ -18,56 +18,63 @@ from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.bytecode import keep_within_cache
 from mtpcheck._internal.worker.engines.protocol import Options
 from mtpcheck._internal.worker.engines.vllm import host, runners
-from mtpcheck._internal.worker.engines.vllm.engine import Engines
+from mtpcheck._internal.worker.engines.vllm.engine import EngineFactory
 from mtpcheck._internal.worker.laws.decoding.serve import serve
 
-LAUNCHES = 1  # of each kernel with each set of flags, and with one program or several
+#: How many launches are compared for each kernel and set of flags, with one program and with more.
+LAUNCHES = 1
 
 
 def audit_launches(agreed, differed):
-    """From now on the first launches run both ways. All that either way wrote must agree."""
+    """Return a patch under which the first launches of each kernel run in both interpreters.
+
+    Everything that either interpreter wrote is compared, and the kernel is counted in `agreed` or
+    in `differed`.
+    """
     import triton.language as tl
     from triton.runtime import interpreter
     from vllm.triton_utils import tldevice
 
-    from mtpcheck._internal.worker.kernels.triton.launch import kernel_of, one_by_one
+    from mtpcheck._internal.worker.kernels.triton.launch import kernel_of, run_in_triton_interpreter
     from mtpcheck._internal.worker.kernels.triton.programs import running
 
     tldevice.log1p = lambda x: tl.log(1.0 + x)  # Triton's interpreter has no libdevice
-    seen, prepare = Counter(), interpreter._patch_lang
+    launch_counts, prepare = Counter(), interpreter._patch_lang
 
-    def counting(*bounds, **hints):
-        """Its loops count in Python's integers, and compiled ones in Triton's."""
+    def triton_range(*bounds, **hints):
+        """Count in Triton's integers, as a compiled loop does. The interpreter uses Python's."""
         return map(interpreter.interpreter_semantic.to_tensor, range(*bounds))
 
     def prepare_loops_too(function):
         scope = prepare(function)
-        tl.range = counting
+        tl.range = triton_range
         return scope
 
     interpreter._patch_lang = prepare_loops_too
 
     def run(function, *args, grid, warmup, **kwargs):
-        given = [*args, *kwargs.values()]
+        arguments = [*args, *kwargs.values()]
         kernel_of(function.fn).launch(args, kwargs, grid)
-        flags = tuple(value for value in given if isinstance(value, bool | None))
-        seen[key := (function.fn, flags, np.prod(running.grid) > 1)] += 1
-        if seen[key] > LAUNCHES:
+        flags = tuple(value for value in arguments if isinstance(value, bool | None))
+        launch_counts[key := (function.fn, flags, np.prod(running.grid) > 1)] += 1
+        if launch_counts[key] > LAUNCHES:
             return
-        stores, tensors = list(running.stores), [v for v in given if torch.is_tensor(v)]
+        stores, tensors = list(running.stores), [v for v in arguments if torch.is_tensor(v)]
 
-        def state():
-            return [m[places] for m, places, _ in stores] + [t.numpy().copy() for t in tensors]
+        def snapshot():
+            return [memory[indices] for memory, indices, _ in stores] + [
+                t.numpy().copy() for t in tensors
+            ]
 
-        ours = state()
+        actual = snapshot()
         running.undo()
-        with patch.dict(function.rewrite().__globals__, range=counting):
-            one_by_one(function, *args, grid=grid, warmup=warmup, **kwargs)
+        with patch.dict(function.rewrite().__globals__, range=triton_range):
+            run_in_triton_interpreter(function, *args, grid=grid, warmup=warmup, **kwargs)
         same = all(
             np.allclose(a, b, rtol=1e-5, atol=1e-6, equal_nan=True)
             if a.dtype.kind == "f"
             else np.array_equal(a, b)
-            for a, b in zip(ours, state(), strict=True)
+            for a, b in zip(actual, snapshot(), strict=True)
         )
         (agreed if same else differed)[function.fn.__name__] += 1
 
@@ -86,17 +93,18 @@ def serve_on_every_runner(options):
     }
     for runner in runners.present():
         drafts = {"speculative_config": {"draft_sample_method": "probabilistic"}}
-        driver = VllmDecoding(Engines(replace(options, engine_args=drafts), runner))
+        driver = VllmDecoding(EngineFactory(replace(options, engine_args=drafts), runner))
         serve(driver, Settings(2, async_scheduling=True, max_seqs=4), requests)
 
 
 def attention_error(window):
+    """Return the relative error of the stand-in for attention."""
     from vllm.v1.attention.ops.triton_unified_attention import unified_attention
 
     from mtpcheck._internal.worker.engines.vllm.operators import attention
 
     keys, values = torch.randn(2, 8, 16, 2, 32)
-    given = {
+    arguments = {
         "q": torch.randn(9, 4, 32),
         "k": keys,
         "v": values,
@@ -113,21 +121,24 @@ def attention_error(window):
         "softcap": 0,
         **dict.fromkeys(["q_descale", "k_descale", "v_descale"]),
     }
-    ours, theirs = torch.zeros(2, 9, 4, 32)
-    attention(out=ours, **given)
-    unified_attention(out=theirs, **given)
-    return float((ours - theirs).abs().max() / theirs.abs().max())
+    actual, expected = torch.zeros(2, 9, 4, 32)
+    attention(out=actual, **arguments)
+    unified_attention(out=expected, **arguments)
+    return float((actual - expected).abs().max() / expected.abs().max())
 
 
 def experts_error():
-    """With few tokens for its experts, vLLM needs no compiled operator to sort them."""
+    """Return the relative error of the stand-in for the experts.
+
+    There are so few tokens for the experts that vLLM needs no compiled operator to sort them.
+    """
     from vllm.model_executor.layers.activation import SiluAndMul
     from vllm.model_executor.layers.fused_moe import fused_moe
 
     from mtpcheck._internal.worker.engines.vllm.operators import experts
 
     ids, weights = torch.tensor([[3, 0], [11, 3]], dtype=torch.int32), torch.rand(2, 2)
-    given = (torch.randn(2, 32), torch.randn(16, 64, 32), torch.randn(16, 32, 32), weights, ids)
+    arguments = (torch.randn(2, 32), torch.randn(16, 64, 32), torch.randn(16, 32, 32), weights, ids)
     sizes = {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 32, "BLOCK_SIZE_K": 32, "GROUP_SIZE_M": 1}
 
     def activate(kind, out, x, **options):
@@ -138,8 +149,8 @@ def experts_error():
         patch.object(fused_moe, "apply_moe_activation", activate),
         patch.object(fused_moe.ops, "moe_sum", lambda x, out, *a, **k: out.copy_(x.sum(1))),
     ):
-        theirs = fused_moe.fused_experts_impl(*given)
-    return float((experts(*given) - theirs).abs().max() / theirs.abs().max())
+        expected = fused_moe.fused_experts_impl(*arguments)
+    return float((experts(*arguments) - expected).abs().max() / expected.abs().max())
 
 
 def main():
@@ -148,20 +159,20 @@ def main():
     host.import_on_host(options.scratch)
     from triton.runtime.interpreter import InterpretedFunction
 
-    from mtpcheck._internal.worker.kernels.triton.launch import one_by_one
+    from mtpcheck._internal.worker.kernels.triton.launch import run_in_triton_interpreter
 
     agreed, differed = Counter(), Counter()
     with audit_launches(agreed, differed):
         serve_on_every_runner(options)
     torch.manual_seed(0)
-    with patch.object(InterpretedFunction, "run", one_by_one):
+    with patch.object(InterpretedFunction, "run", run_in_triton_interpreter):
         errors = {
             "attention": attention_error((-1, -1)),
             "attention in a window": attention_error((7, 0)),
             "experts": experts_error(),
         }
     audit = {"agreed": agreed, "differed": differed, "errors": errors}
-    (options.scratch / "audit.json").write_text(json.dumps(audit))
+    (options.shared_folder / "audit.json").write_text(json.dumps(audit))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""`vllm serve` on the CPU, with mtpcheck's stand-ins. Runs under vLLM's own Python.
+"""Runs `vllm serve` on the CPU, with mtpcheck's stand-ins.
 
-Usage: python serve_vllm.py SCRATCH MODEL [ARGUMENT...]
+Runs under vLLM's Python. Usage: python serve_vllm.py SCRATCH MODEL [ARGUMENT...]
 """
 
 import os
@@ -11,7 +11,8 @@ from mtpcheck._internal.worker.bytecode import keep_within_cache
 from mtpcheck._internal.worker.engines.vllm import host
 
 if __name__ == "__main__":
-    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"  # so that the engine has the stand-ins too
+    # The engine's process inherits the stand-ins only if it is forked.
+    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
     keep_within_cache()
     host.import_on_host(Path(sys.argv[1]))
     from vllm.entrypoints.cli.main import main

@@ -1,4 +1,4 @@
-"""Logits from vLLM's own target and MTP modules. Runs under vLLM's Python, with no mtpref.
+"""Computes logits with vLLM's own target and MTP modules, under vLLM's Python and without mtpref.
 
 Usage: python vllm_logits.py SCRATCH TOKENS_JSON CHECKPOINT...; writes SCRATCH/logits.pt.
 
@@ -54,11 +54,14 @@ def stand_in_for_operators():
     Attention.forward = StaticSinkAttention.forward = attention
     _custom_ops.topk_softmax = topk_softmax
     UnquantizedFusedMoEMethod.apply = experts
-    UnquantizedFusedMoEMethod.is_monolithic = False  # That is, vLLM's router runs.
+    UnquantizedFusedMoEMethod.is_monolithic = False  # vLLM's own router then runs.
 
 
 def keep_sink_layer_members():
-    """The sink layer's late `CustomOp.__init__` wipes its buffers, and then no weight loads."""
+    """Skip the sink layer's second `CustomOp.__init__`, as it wipes the layer's buffers.
+
+    Without its buffers, no weight can be loaded.
+    """
     from vllm.model_executor.custom_op import CustomOp
 
     original = CustomOp.__init__
@@ -70,7 +73,8 @@ def keep_sink_layer_members():
     CustomOp.__init__ = init_once
 
 
-def load(folder, scratch, first):
+def load(folder, scratch, is_first):
+    """Return vLLM's config, target and MTP head for a checkpoint."""
     from vllm.config import set_current_vllm_config
     from vllm.engine.arg_utils import EngineArgs
     from vllm.model_executor.model_loader import get_model
@@ -85,8 +89,8 @@ def load(folder, scratch, first):
         speculative_config={"method": "mtp", "num_speculative_tokens": 1},
     ).create_engine_config()
     with set_current_vllm_config(config):
-        if first:
-            host.join_world_of_one(scratch)
+        if is_first:
+            host.init_single_process_groups(scratch)
         draft_config = config.speculative_config.draft_model_config
         return (
             config,
@@ -102,7 +106,7 @@ def all_logits(family, tokens, config, target, head):
     positions = torch.arange(len(tokens) - 1)
     with set_forward_context(None, config):
         hidden = target(tokens[:-1], positions)
-    found = {"target": target.compute_logits(hidden)}
+    logits = {"target": target.compute_logits(hidden)}
 
     def head_logits(final_norm=lambda x: x):
         with set_forward_context(None, config):
@@ -111,17 +115,18 @@ def all_logits(family, tokens, config, target, head):
 
     [block] = [layer.mtp_block for layer in head.model.layers.values()]
     if family == "ernie4_5_moe":
-        # vLLM builds this head from a Llama block, which pairs rotary channels as ERNIE does not,
-        # and leaves out the final norm. FastDeploy and transformers agree on both against it.
-        found["head as shipped"] = head_logits()
+        # vLLM builds this head from a Llama block, which pairs rotary channels differently from
+        # ERNIE, and leaves out the final norm. On both points, FastDeploy and transformers agree
+        # with each other and not with vLLM.
+        logits["head as shipped"] = head_logits()
         block.self_attn.rotary_emb = target.model.layers[0].self_attn.rotary_emb
-        return found | {"head": head_logits(target.model.norm)}
+        return logits | {"head": head_logits(target.model.norm)}
     if family == "openpangu":
         # As shipped, this head reads an attribute that its block lacks, and its sink keys are
-        # normalised only before they are loaded. The target does the latter after loading.
+        # normalised only before they are loaded. The target normalises them after loading.
         block.use_sequence_parallel_moe = False
         block.self_attn.post_weight_load()
-    return found | {"head": head_logits()}
+    return logits | {"head": head_logits()}
 
 
 def main():
@@ -129,11 +134,11 @@ def main():
     host.import_on_host(scratch)
     stand_in_for_operators()
     keep_sink_layer_members()
-    found = {}
+    logits = {}
     for folder in map(Path, sys.argv[3:]):
-        models = load(folder, scratch, first=not found)
-        found[folder.name] = all_logits(folder.name, tokens, *models)
-    torch.save(found, scratch / "logits.pt")
+        models = load(folder, scratch, is_first=not logits)
+        logits[folder.name] = all_logits(folder.name, tokens, *models)
+    torch.save(logits, scratch / "logits.pt")
 
 
 if __name__ == "__main__":
