@@ -140,7 +140,7 @@ def main():
     driver = backend.decoding()
     shadow_operators(Path(sys.modules["fastdeploy"].__path__[0]), calls, differences)
     workload(driver)
-    driver.arguments.speculation["verify_strategy"] = "topp"
+    driver.arguments.speculative_config["verify_strategy"] = "topp"
     serve(driver, Settings(2), {"A": Request((5, 6), 8)})
     for name, agrees in paddle_kernels().items():
         calls[name] += 1

@@ -15,18 +15,18 @@ from unittest import mock
 
 from mtpcheck._internal.worker.bytecode import keep_within_cache
 from mtpcheck._internal.worker.engines.fastdeploy import host
-from mtpcheck._internal.worker.engines.fastdeploy.config import Arguments
+from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 
 ROWS, LENGTH = 8, 128
 
 
 def make_engine(model, strategy):
     from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
-    from mtpcheck._internal.worker.engines.fastdeploy.networks import Checkpoint
+    from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import CheckpointLoader
     from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner
 
-    arguments = Arguments(model, {"verify_strategy": strategy})
-    config = arguments.config(
+    arguments = WorkerArguments(model, {"verify_strategy": strategy})
+    config = arguments.fd_config(
         2,
         enable_logprob=True,
         max_num_seqs=ROWS,
@@ -34,16 +34,18 @@ def make_engine(model, strategy):
         max_num_batched_tokens=ROWS * LENGTH,
         num_gpu_blocks_override=(ROWS + 1) * (LENGTH // arguments.block_size + 2),
     )
-    return Engine(make_runner(config, Checkpoint(arguments.shape["vocab_size"]), False), None)
+    return Engine(
+        make_runner(config, CheckpointLoader(arguments.model_config["vocab_size"]), False), None
+    )
 
 
 def submit(engine, task):
     from fastdeploy.engine.request import Request
 
-    from mtpcheck._internal.worker.engines.fastdeploy.requests import stamp
+    from mtpcheck._internal.worker.engines.fastdeploy.requests import set_timestamps
 
     request = Request.from_dict(json.loads(json.dumps(task)))
-    stamp(request)
+    set_timestamps(request)
     engine.scheduler.add_request(request)
 
 

@@ -1,4 +1,4 @@
-"""FastDeploy, from a checkout or an installed package."""
+"""Imports FastDeploy from a checkout or an installed package, and makes each law's driver."""
 
 from functools import cached_property
 from importlib import import_module
@@ -7,7 +7,7 @@ from pathlib import Path
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.fastdeploy import host
-from mtpcheck._internal.worker.engines.fastdeploy.config import Arguments
+from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
@@ -17,18 +17,23 @@ from mtpcheck._internal.worker.engines.protocol import (
     UnsupportedError,
 )
 
-_IMPORTS = {"cpu": host.import_on_host, "gpu": host.import_on_gpu, "cuda": host.import_on_gpu}
+_IMPORTERS = {"cpu": host.import_on_host, "gpu": host.import_on_gpu, "cuda": host.import_on_gpu}
 
 
 class FastDeployBackend(Backend):
+    """FastDeploy on one device.
+
+    The drivers' modules import FastDeploy, so they can be imported only after `host` has set it up.
+    """
+
     runner = "fastdeploy.worker.gpu_model_runner"
     speculative_code = ("spec_decode/mtp.py", "spec_decode/mtp_cuda.py", "worker/input_batch.py")
 
     def __init__(self, options: Options) -> None:
         self._options, self.device = options, options.device or "cpu"
-        if self.device not in _IMPORTS:
+        if self.device not in _IMPORTERS:
             raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
-        self._host = _IMPORTS[self.device](options.scratch)
+        self._host = _IMPORTERS[self.device](options.scratch)
         self.has_kernel_source = (
             Path(self._host.module.__path__[0]).with_name("custom_ops").is_dir()
         )
@@ -50,7 +55,7 @@ class FastDeployBackend(Backend):
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.batch import FastDeployBatch
 
-        config = self._weightless.config(
+        config = self._arguments_without_weights.fd_config(
             tiny_config.DRAFT_TOKENS,
             enable_logprob=True,
             max_num_seqs=CAPACITY,
@@ -62,7 +67,7 @@ class FastDeployBackend(Backend):
     def metadata(self) -> MetadataDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.metadata import FastDeployMetadata
 
-        return FastDeployMetadata(self._weightless, self._host.on_gpu)
+        return FastDeployMetadata(self._arguments_without_weights, self._host.on_gpu)
 
     def decoding(self) -> DecodingDriver:
         return self._decoding
@@ -70,11 +75,11 @@ class FastDeployBackend(Backend):
     def sampling(self) -> SamplingDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.sampling import FastDeploySampling
 
-        return FastDeploySampling(self._weightless, self._host.on_gpu)
+        return FastDeploySampling(self._arguments_without_weights, self._host.on_gpu)
 
     @cached_property
     def _decoding(self) -> DecodingDriver:
-        """There is one, as it holds the weights."""
+        """The decoding driver. It is made only once, because it holds the model's weights."""
         from mtpcheck._internal.worker.engines.fastdeploy.decoding import FastDeployDecoding
 
         if self._options.checkpoint is None:
@@ -82,9 +87,10 @@ class FastDeployBackend(Backend):
         return FastDeployDecoding(self._arguments(self._options.checkpoint), self._host.on_gpu)
 
     @cached_property
-    def _weightless(self) -> Arguments:
+    def _arguments_without_weights(self) -> WorkerArguments:
+        """The arguments for the laws that read a model's config.json and never load its weights."""
         options = self._options
         return self._arguments(options.model or tiny_config.write_config(options.scratch / "model"))
 
-    def _arguments(self, model: str) -> Arguments:
-        return Arguments(model, self._options.engine_args, self._host.on_gpu)
+    def _arguments(self, model: str) -> WorkerArguments:
+        return WorkerArguments(model, self._options.engine_args, self._host.on_gpu)

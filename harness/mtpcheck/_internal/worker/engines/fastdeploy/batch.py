@@ -1,4 +1,4 @@
-"""FastDeploy's batches, the target's and the drafter's, under its own runner and proposer."""
+"""The driver for `batch`: runs the target's and the drafter's `InputBatch` with no model."""
 
 import dataclasses
 import inspect
@@ -18,6 +18,7 @@ from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, BatchLayout, Recovered
 from mtpcheck._internal.worker.engines.request_values import Values
 
+#: For each field of `SamplerOutput`, the law's array that fills it.
 _OUTPUTS = {
     "sampled_token_ids": "tokens",
     "token_num_per_batch": "counts",
@@ -25,8 +26,9 @@ _OUTPUTS = {
 }
 _LOGPROBS = ("logprob_ids", "logprobs", "ranks")  # in the order of LogprobsTensors
 
-# Compiled operators decide these, so they are read from the source and not observed.
-_SCRATCH = {
+#: The drafter's fields that need not move with their rows, by reason. Compiled operators decide
+#: how they are used, so this list comes from reading the source and not from a run.
+_DRAFTER_SCRATCH = {
     "the drafter's kernels write it in each step before it is read": (
         "stop_flags",
         "draft_tokens",
@@ -45,11 +47,17 @@ _SCRATCH = {
 
 
 class FastDeployBatch(BatchDriver):
+    """Moves rows through FastDeploy's own model runner and MTP proposer.
+
+    FastDeploy's scheduler knows a request by its position, `request.idx`, which never changes. The
+    batch's `index_to_batch_id` maps each row to the position of the request in it.
+    """
+
     capabilities = BatchCapabilities(has_recovery=True, variants=("multimodal",))
     layout = BatchLayout(
         slot_map_field="index_to_batch_id",
         scratch_fields={
-            **{f"drafter.{name}": why for why, names in _SCRATCH.items() for name in names},
+            **{f"drafter.{name}": why for why, names in _DRAFTER_SCRATCH.items() for name in names},
             "image_features_list": "each insertion makes it anew, and no request has an image",
         },
         condenses_by_swapping=True,
@@ -71,7 +79,7 @@ class FastDeployBatch(BatchDriver):
         runner.scheduler_config.max_num_seqs = proposer.scheduler_config.max_num_seqs = capacity
         for part in (runner, runner.model_config, proposer, proposer.model_config):
             part.enable_mm = proposer.use_attn_mask_offset = self.variant == "multimodal"
-        runner.model_config.freq_allocation = runner.model_config.head_dim // 4  # of 3D positions
+        runner.model_config.freq_allocation = runner.model_config.head_dim // 4  # for 3D positions
         self._target = type(runner.share_inputs)(runner.fd_config)
         self._target.init_share_inputs()
         self._drafter = type(proposer.model_inputs)(proposer.fd_config, self._target)
@@ -92,19 +100,24 @@ class FastDeployBatch(BatchDriver):
 
     def slots(self) -> Mapping[str, int]:
         rows = {position: row for row, position in self._target.index_to_batch_id.items()}
-        return {name: rows[at] for name, at in self.positions().items() if at in rows}
+        return {
+            name: rows[position] for name, position in self.positions().items() if position in rows
+        }
 
     def rows(self) -> int:
         return self._rows
 
     def enter(self, op: Op, number: int) -> None:
-        request = _request(op, Values(number))
+        request = _make_request(op, Values(number))
         request.idx = min(set(range(CAPACITY)) - set(self.positions().values()))
         if self.variant == "multimodal":
-            places = list(range(number, number + request.prefill_end_index))
-            positions = [[place] * 3 for place in places]
+            indices = list(range(number, number + request.prefill_end_index))
+            positions = [[index] * 3 for index in indices]
             request.with_image = False
-            request.multimodal_inputs = {"position_ids": positions, "attention_mask_offset": places}
+            request.multimodal_inputs = {
+                "position_ids": positions,
+                "attention_mask_offset": indices,
+            }
         self._requests[op.request] = request
         self._insert([request])
         if op.phase == "decode":
@@ -119,9 +132,9 @@ class FastDeployBatch(BatchDriver):
         if op.kind == "finish":
             self._write(op.request, seq_lens_encoder=0, seq_lens_decoder=0, stop_flags=True)
         else:
-            kinds = requests.RequestType
-            aborts = op.kind == "abort" and hasattr(kinds, "ABORT")
-            request.task_type = kinds.ABORT if aborts else kinds.PREEMPTED
+            task_types = requests.RequestType
+            aborts = op.kind == "abort" and hasattr(task_types, "ABORT")
+            request.task_type = task_types.ABORT if aborts else task_types.PREEMPTED
             self._insert([request])
         del self._requests[op.request]
 
@@ -142,10 +155,11 @@ class FastDeployBatch(BatchDriver):
 
     def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
         tensors = {name: paddle.to_tensor(array) for name, array in outputs.items()}
-        declared = {field.name for field in dataclasses.fields(SamplerOutput)}
-        sources = {name: source for name, source in _OUTPUTS.items() if name in declared}
-        # Logits have a row for each request or for each token, by the sampler. Here both agree.
-        if "logits" in declared and (outputs["counts"] == 1).all():
+        field_names = {field.name for field in dataclasses.fields(SamplerOutput)}
+        sources = {name: source for name, source in _OUTPUTS.items() if name in field_names}
+        # Depending on the sampler, logits have a row per request or a row per token. They are
+        # judged only when each request has one token, so that both layouts are the same.
+        if "logits" in field_names and (outputs["counts"] == 1).all():
             sources["logits"] = "tokens"
         logprobs = None
         if "logprobs" in tensors:
@@ -155,9 +169,9 @@ class FastDeployBatch(BatchDriver):
         )
         for name in self._added_to_outputs:
             setattr(sampled, name, None)
-        order = self._target.index_to_batch_id, self._target.enable_pd_reorder
-        input_batch.recover_batch_index_for_sampler_output(sampled, *order)
-        found = [
+        row_order = self._target.index_to_batch_id, self._target.enable_pd_reorder
+        input_batch.recover_batch_index_for_sampler_output(sampled, *row_order)
+        recovered = [
             Recovered(name, source, getattr(sampled, name)) for name, source in sources.items()
         ]
         if logprobs is not None:
@@ -165,12 +179,13 @@ class FastDeployBatch(BatchDriver):
                 inspect.signature(LogprobsTensors).parameters, _LOGPROBS, strict=False
             ):
                 value = getattr(sampled.logprobs_tensors, name)
-                found.append(Recovered(f"logprobs_tensors.{name}", source, value))
+                recovered.append(Recovered(f"logprobs_tensors.{name}", source, value))
         rows = {"accept_tokens": paddle.to_tensor(outputs["tokens"])}
-        back = input_batch.recover_batch_index_for_output(rows, *order, list(rows))
-        return found + [Recovered(name, "tokens", back.get(name)) for name in rows]
+        recovered_rows = input_batch.recover_batch_index_for_output(rows, *row_order, list(rows))
+        return recovered + [Recovered(name, "tokens", recovered_rows.get(name)) for name in rows]
 
     def step_past(self, error: Exception) -> str | None:
+        """If recovery read an attribute that `SamplerOutput` lacks, set it to None next time."""
         if not isinstance(error, AttributeError) or not isinstance(error.obj, SamplerOutput):
             return None
         if not error.name or error.name in self._added_to_outputs:
@@ -179,27 +194,29 @@ class FastDeployBatch(BatchDriver):
         return f"the other outputs were judged on a second call, with '{error.name}' set to None"
 
     def _begin_step(self) -> None:
-        """The scheduler tells the worker how many rows are in use with every list of tasks."""
+        """Insert an empty list of tasks, which tells the runner how many rows are in use."""
         self._insert([])
         self._target.enable_pd_reorder = self._reorders
 
     def _insert(self, tasks: list[Any]) -> None:
         self._rows = max(self.positions().values(), default=self._rows - 1) + 1
         batch: Any = tasks
-        if hasattr(requests, "BatchRequest"):
+        if hasattr(requests, "BatchRequest"):  # Older commits take a plain list.
             batch = requests.BatchRequest()
             for task in tasks:
                 batch.add_request(task)
         self._runner.insert_tasks_v1(batch, self._rows)
 
     def _write(self, request: str, **values: int) -> None:
+        """Set fields of a request's row in both batches, as a kernel would."""
         row = self.slots()[request]
         for batch in (self._target, self._drafter):
             for name, value in values.items():
                 batch[name][row] = value
 
 
-def _request(op: Op, values: Values) -> Any:
+def _make_request(op: Op, values: Values) -> Any:
+    """Build a prefill task. Unless `op.plain` is set, each parameter has a distinctive value."""
     params = SamplingParams(temperature=0.0, top_p=0.0, max_tokens=values.max_tokens)
     request = requests.Request(op.request, prompt_token_ids=values.prompt, sampling_params=params)
     request.task_type = requests.RequestType.PREFILL

@@ -1,17 +1,22 @@
-"""How FastDeploy is asked for what other engines mean, in its worker and at its server alike."""
+"""Translates sampling parameters into FastDeploy's, for both its worker and its server."""
 
 from mtpcheck._internal.scenarios.params import Params
 
-_LEAST_TOP_P = 1e-5
-_SEEDS = 2**59
+_GREEDY_TOP_P = 1e-5
+_SEED_LIMIT = 2**59
 
 
 def drawing(params: Params) -> dict[str, float]:
-    """Greedy is said both ways, as verification by candidates reads top_p and not top_k."""
+    """Return the parameters that decide how FastDeploy draws a request's tokens.
+
+    Greedy decoding is requested through both top_k and top_p, because the verification strategy
+    `topp` reads top_p and ignores top_k.
+    """
     return {
         "temperature": params.temperature or 1.0,
         "top_k": params.top_k if params.temperature else 1,
-        "top_p": params.top_p if params.temperature else _LEAST_TOP_P,
-        # A request draws with its seed and those just above, so near seeds would draw alike.
-        "seed": (params.seed or 0) * 0x9E3779B97F4A7C15 % _SEEDS,
+        "top_p": params.top_p if params.temperature else _GREEDY_TOP_P,
+        # A request uses its seed and the integers just above it, so requests with close seeds
+        # would share random numbers. Multiplying spreads the seeds out.
+        "seed": (params.seed or 0) * 0x9E3779B97F4A7C15 % _SEED_LIMIT,
     }

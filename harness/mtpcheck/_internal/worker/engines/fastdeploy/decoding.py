@@ -1,4 +1,4 @@
-"""The whole of FastDeploy behind its API server, on a checkpoint."""
+"""The driver for `decoding`: runs all of FastDeploy behind its API server, on a checkpoint."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,24 +8,25 @@ from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep, Ste
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.fastdeploy.config import Arguments
+from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
-from mtpcheck._internal.worker.engines.fastdeploy.networks import Checkpoint
-from mtpcheck._internal.worker.engines.fastdeploy.observer import Observer, Work
+from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import CheckpointLoader
+from mtpcheck._internal.worker.engines.fastdeploy.observer import ObservedStep, Observer
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request
 from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
-NOT_TESTED = "a stand-in decides acceptance, so the kernel itself was not tested"
+KERNEL_NOT_TESTED = "a stand-in decides acceptance, so the kernel itself was not tested"
 
-# The worker's arguments that are a field of Settings.
-_SETTINGS = {
+#: For each argument of FastDeploy's worker that scenarios vary, its field in `Settings`.
+_SETTINGS_FIELDS = {
     "enable_overlap_schedule": "async_scheduling",
     "enable_prefix_caching": "prefix_cache",
     "max_num_seqs": "max_seqs",
 }
-_OUT_OF_REACH = {
+#: The features that this driver cannot test, each with the reason.
+_UNSUPPORTED = {
     "graph_padding": "CUDA graphs are captured for one config, and laws use many",
     "max_len": "the API server enforces it, by lowering max_tokens",
     "ignore_eos": "all requests share their end tokens, so none can ignore them alone",
@@ -35,19 +36,25 @@ _OUT_OF_REACH = {
 
 
 class FastDeployDecoding(DecodingDriver):
-    def __init__(self, arguments: Arguments, on_gpu: bool) -> None:
+    """Starts FastDeploy engines, which all share one copy of the weights."""
+
+    def __init__(self, arguments: WorkerArguments, on_gpu: bool) -> None:
         self.arguments, self.on_gpu = arguments, on_gpu
-        vocab_size, self.block_size = arguments.shape["vocab_size"], arguments.block_size
-        self.networks = Checkpoint(vocab_size)
-        given = arguments.given
-        pinned = {field: given[name] for name, field in _SETTINGS.items() if name in given}
+        vocab_size, self.block_size = arguments.model_config["vocab_size"], arguments.block_size
+        self.loader = CheckpointLoader(vocab_size)
+        engine_args = arguments.engine_args
+        pinned = {
+            field: engine_args[name]
+            for name, field in _SETTINGS_FIELDS.items()
+            if name in engine_args
+        }
         pinned["block_size"] = self.block_size
-        if "num_speculative_tokens" in arguments.speculation:
-            pinned["drafts"] = arguments.speculation["num_speculative_tokens"]
-        unsupported = dict(_OUT_OF_REACH)
+        if "num_speculative_tokens" in arguments.speculative_config:
+            pinned["drafts"] = arguments.speculative_config["num_speculative_tokens"]
+        unsupported = dict(_UNSUPPORTED)
         if not on_gpu:
-            unsupported["verify_draft_tokens"] = NOT_TESTED
-        elif arguments.shape.get("head_dim", 128) not in (64, 128):
+            unsupported["verify_draft_tokens"] = KERNEL_NOT_TESTED
+        elif arguments.model_config.get("head_dim", 128) not in (64, 128):
             raise UnsupportedError("FastDeploy's kernels need a --model with heads of 64 or 128")
         self.capabilities = DecodingCapabilities(
             vocab_size=vocab_size,
@@ -68,10 +75,10 @@ class FastDeployDecoding(DecodingDriver):
 
 @dataclass
 class _Stream:
-    """One request as its client sees it."""
+    """One request, and the output that its client has received so far."""
 
     request: Any
-    limit: int
+    max_tokens: int
     params: Params
     tokens: list[int] = field(default_factory=list)
     logprobs: list[Logprob] = field(default_factory=list)
@@ -82,56 +89,68 @@ class _Stream:
 
 
 class _Session(EngineSession):
-    """Logprobs are a switch of the whole engine, so it is made once the requests are known."""
+    """One FastDeploy engine.
+
+    Logprobs are switched on for the whole engine and not per request, so the engine is built only
+    once the requests are known.
+    """
 
     def __init__(self, driver: FastDeployDecoding, settings: Settings, longest: int) -> None:
         self._driver, self._settings, self._longest = driver, settings, longest
         self._streams: dict[str, _Stream] = {}
         self._scripts: dict[str, list[int]] = {}
         self._aborted: set[str] = set()
-        self._unsent: dict[str, Work] = {}
-        self._chunked = self._found_prefix = False
-        self._ready = False
+        #: With overlap scheduling, the last step, whose output arrives during the next.
+        self._awaiting_output: dict[str, ObservedStep] = {}
+        self._chunked_prefill = self._hit_prefix_cache = False
+        self._has_engine = False
 
     def expect(self, requests: Sequence[Params]) -> None:
         self._make_engine(requests, min(self._settings.max_seqs, len(requests) + 1))
 
     def _make_engine(self, requests: Sequence[Params], rows: int) -> None:
-        driver, settings, size = self._driver, self._settings, self._driver.block_size
+        """Build an engine whose batch has `rows` rows, with what `requests` need switched on."""
+        driver, settings, block_size = self._driver, self._settings, self._driver.block_size
         if settings.max_len and settings.max_len <= self._longest:
-            raise UnsupportedError(f"max_len is out of reach: {_OUT_OF_REACH['max_len']}")
-        # A request that is resumed keeps its history after its prompt and its output so far.
-        blocks = driver.arguments.model_length(2 * (self._longest + 1)) // size
-        least_chunk = max(rows * (settings.drafts + 1), size)
-        config = driver.arguments.config(
+            raise UnsupportedError(f"max_len is out of reach: {_UNSUPPORTED['max_len']}")
+        # FastDeploy writes a resumed request's history after its prompt and its output so far,
+        # so a row needs room for twice the longest request.
+        blocks = driver.arguments.model_length(2 * (self._longest + 1)) // block_size
+        min_chunk = max(rows * (settings.drafts + 1), block_size)
+        config = driver.arguments.fd_config(
             settings.drafts,
             requests,
             enable_overlap_schedule=settings.async_scheduling,
             enable_prefix_caching=settings.prefix_cache,
             max_num_seqs=rows,
-            max_model_len=blocks * size,
+            max_model_len=blocks * block_size,
             max_num_batched_tokens=min(
-                max(settings.chunk or 2**31, least_chunk), rows * blocks * size
+                max(settings.chunk or 2**31, min_chunk), rows * blocks * block_size
             ),
             num_gpu_blocks_override=(blocks + 2) * (rows + 1),
         )
-        runner = make_runner(config, driver.networks, driver.on_gpu, settings.reorder)
-        # The least pool in which the longest request can end: it is given blocks ahead of need.
-        ahead = config.cache_config.prealloc_dec_block_slot_num_threshold
-        least = (self._longest + 1 + ahead) // size + config.cache_config.enc_dec_block_num + 1
-        self._engine = Engine(runner, least if settings.preemption else None)
-        self._observer, self._ready = Observer(self._engine), True
+        runner = make_runner(config, driver.loader, driver.on_gpu, settings.reorder)
+        # This is the smallest pool in which the longest request can finish, given that the
+        # scheduler allocates blocks before they are needed.
+        slots_ahead = config.cache_config.prealloc_dec_block_slot_num_threshold
+        min_blocks = (
+            (self._longest + 1 + slots_ahead) // block_size
+            + config.cache_config.enc_dec_block_num
+            + 1
+        )
+        self._engine = Engine(runner, min_blocks if settings.preemption else None)
+        self._observer, self._has_engine = Observer(self._engine), True
 
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
-        if not self._ready:
+        if not self._has_engine:
             self._make_engine([params], self._settings.max_seqs)
-        ends = self._driver.arguments.shape.get("eos_token_id")
-        if not params.ignore_eos and ends is not None:
-            ends = ends if isinstance(ends, list) else [ends]
-            params = replace(params, stop_token_ids=(*params.stop_token_ids, *ends))
-        request = make_request(name, prompt, max_tokens, params, self._driver.networks.end_token)
+        eos_tokens = self._driver.arguments.model_config.get("eos_token_id")
+        if not params.ignore_eos and eos_tokens is not None:
+            eos_tokens = eos_tokens if isinstance(eos_tokens, list) else [eos_tokens]
+            params = replace(params, stop_token_ids=(*params.stop_token_ids, *eos_tokens))
+        request = make_request(name, prompt, max_tokens, params, self._driver.loader.end_token)
         self._streams[name], self._scripts[name] = _Stream(request, max_tokens, params), script
         self._engine.scheduler.add_request(request)
 
@@ -143,49 +162,60 @@ class _Session(EngineSession):
         return any(stream.finish_reason is None for stream in self._streams.values())
 
     def step(self) -> Step:
-        if not self._ready:
+        if not self._has_engine:
             return Step([])
         for task in self._engine.schedule():
             if hasattr(task, "prefill_end_index"):
-                self._chunked |= task.prefill_end_index < task.need_prefill_tokens
-                self._found_prefix |= task.num_cached_tokens > 0
-        before = {name: len(stream.tokens) for name, stream in self._streams.items()}
+                self._chunked_prefill |= task.prefill_end_index < task.need_prefill_tokens
+                self._hit_prefix_cache |= task.num_cached_tokens > 0
+        lengths_before = {name: len(stream.tokens) for name, stream in self._streams.items()}
         for result in self._engine.execute():
             self._receive(self._streams[result.request_id], result)
         # Older commits drop an aborted request, and send no result to say so.
         for name in self._aborted - set(self._engine.scheduler.requests):
             self._streams[name].finish_reason = self._streams[name].finish_reason or "abort"
-        work, slots = self._observer.take(self._scripts)
-        if self._engine.runner.enable_overlap_schedule:  # the output is that of the step before
-            work, self._unsent = self._unsent, work
+        observed, slots = self._observer.take(self._scripts)
+        if self._engine.runner.enable_overlap_schedule:  # The output lags by one step.
+            observed, self._awaiting_output = self._awaiting_output, observed
         request_steps = []
         for name, stream in self._streams.items():
-            if (new := stream.tokens[before[name] :]) or name in work:
-                done = work.get(name, Work())
-                stream.drafted += len(done.verified)
-                stream.accepted += done.accepted
-                request_steps.append(RequestStep(name, new_tokens=new, **vars(done)))
+            new_tokens = stream.tokens[lengths_before[name] :]
+            if new_tokens or name in observed:
+                step = observed.get(name, ObservedStep())
+                stream.drafted += len(step.verified)
+                stream.accepted += step.accepted
+                request_steps.append(RequestStep(name, new_tokens=new_tokens, **vars(step)))
         return Step(request_steps, slots)
 
     def _receive(self, stream: _Stream, result: Any) -> None:
-        """The end token is left out, with its logprobs."""
+        """Add a result to a request's output, leaving out the end token and its logprobs."""
         tokens, params = list(result.outputs.token_ids), stream.params
-        if result.finished and tokens[-1:] == [self._driver.networks.end_token]:
+        if result.finished and tokens[-1:] == [self._driver.loader.end_token]:
             tokens.pop()
         stream.tokens += tokens
         stream.logprobs += _logprobs(result.outputs.top_logprobs, params.logprobs)[: len(tokens)]
         stream.draft_logprobs += _logprobs(result.outputs.draft_top_logprobs, params.draft_logprobs)
         if result.finished:
-            whole = "length" if len(stream.tokens) >= stream.limit else "stop"
-            stream.finish_reason = "abort" if result.error_msg else whole
+            if result.error_msg:
+                stream.finish_reason = "abort"
+            elif len(stream.tokens) >= stream.max_tokens:
+                stream.finish_reason = "length"
+            else:
+                stream.finish_reason = "stop"
 
     def output(self, name: str) -> Output:
-        s = self._streams[name]
-        entries = list(s.logprobs), list(s.draft_logprobs)
-        return Output(list(s.tokens), s.finish_reason, *entries, s.drafted, s.accepted)
+        stream = self._streams[name]
+        return Output(
+            list(stream.tokens),
+            stream.finish_reason,
+            list(stream.logprobs),
+            list(stream.draft_logprobs),
+            stream.drafted,
+            stream.accepted,
+        )
 
     def poison(self) -> None:
-        if self._ready:
+        if self._has_engine:
             self._observer.poison()
 
     def held_blocks(self) -> int:
@@ -197,17 +227,23 @@ class _Session(EngineSession):
             "drafts": runner.proposer.num_model_steps if runner.proposer else 0,
             "async_scheduling": int(runner.enable_overlap_schedule),
             "reorder": int(runner.share_inputs.enable_pd_reorder),
-            "chunked_prefill": int(self._chunked),
-            "prefix_cache": int(self._found_prefix),
+            "chunked_prefill": int(self._chunked_prefill),
+            "prefix_cache": int(self._hit_prefix_cache),
             "preemption": int(any(stream.request.metrics.preempted_count for stream in streams)),
         }
 
 
-def _logprobs(lists: Any, top: int | None) -> list[Logprob]:
-    if lists is None or top is None:
+def _logprobs(logprobs_lists: Any, top_count: int | None) -> list[Logprob]:
+    """Convert FastDeploy's `LogprobsLists`, in which each row begins with the sampled token."""
+    if logprobs_lists is None or top_count is None:
         return []
-    rows = zip(lists.logprob_token_ids, lists.logprobs, lists.sampled_token_ranks, strict=True)
+    rows = zip(
+        logprobs_lists.logprob_token_ids,
+        logprobs_lists.logprobs,
+        logprobs_lists.sampled_token_ranks,
+        strict=True,
+    )
     return [
-        Logprob(ids[0], values[0], rank, (*ids[1 : top + 1],), (*values[1 : top + 1],))
+        Logprob(ids[0], values[0], rank, (*ids[1 : top_count + 1],), (*values[1 : top_count + 1],))
         for ids, values, rank in rows
     ]

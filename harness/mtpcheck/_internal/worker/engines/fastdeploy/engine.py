@@ -1,4 +1,4 @@
-"""FastDeploy's scheduler, runner and token processor, which take turns in one thread."""
+"""Runs FastDeploy's scheduler, model runner and token processor in turn, in one thread."""
 
 import os
 import pickle
@@ -11,16 +11,23 @@ import paddle
 from fastdeploy.engine.sched.resource_manager_v1 import ResourceManagerV1
 from fastdeploy.output.token_processor import TokenProcessor
 
-from mtpcheck._internal.worker.engines.fastdeploy.operators.output import MAILBOX, Message
+from mtpcheck._internal.worker.engines.fastdeploy.operators.output import OUTPUT_QUEUE, Message
 from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import shared
-from mtpcheck._internal.worker.engines.fastdeploy.runner import insert
+from mtpcheck._internal.worker.engines.fastdeploy.runner import insert_tasks
 
+#: With these, the scheduler reserves no blocks for the tokens that running requests will add.
 _NO_RESERVE = {"FD_INIT_NEW_TOKEN_RATIO": "0", "FD_MIN_NEW_TOKEN_RATIO": "0"}
 
 
 class Engine:
+    """FastDeploy without its API server. Each step is a call of `schedule`, then of `execute`."""
+
     def __init__(self, runner: Any, blocks: int | None) -> None:
-        """With `blocks`, only so many are free, and the scheduler keeps none back for growth."""
+        """Build a scheduler and a token processor around `runner`.
+
+        If `blocks` is given, only that many KV blocks are free, and the scheduler reserves none for
+        running requests. This forces preemption.
+        """
         self.runner, config = runner, runner.fd_config
         rows = config.scheduler_config.max_num_seqs
         with mock.patch.dict(os.environ, _NO_RESERVE if blocks else {}):
@@ -28,46 +35,56 @@ class Engine:
         self._pool = pool = self.scheduler.cache_manager
         self._blocks = min(blocks or pool.num_gpu_blocks, pool.num_gpu_blocks)
         pool.allocate_gpu_blocks(pool.num_gpu_blocks - self._blocks)
-        self.scheduler.finish_execution_pool = self.scheduler.async_preprocess_pool = _Inline()
+        self.scheduler.finish_execution_pool = self.scheduler.async_preprocess_pool = (
+            _InlineExecutor()
+        )
         device = paddle.device.get_device()
-        self._processor = TokenProcessor(config, self, None, None)  # it selects the CPU
+        self._processor = TokenProcessor(config, self, None, None)  # This selects the CPU.
         paddle.device.set_device(device)
         self._processor.set_resource_manager(self.scheduler)
-        # Prometheus gauges are made once in a process, for the draft length of its first engine.
+        # FastDeploy makes its Prometheus gauges once per process, for the draft length of the
+        # first engine. They would not fit a later engine, so nothing is recorded.
         self._processor._record_speculative_decoding_metrics = lambda counts: None
         self._results: list[Any] = []
         self._rows = 0
-        MAILBOX.clear()
+        OUTPUT_QUEUE.clear()
 
     def schedule(self) -> list[Any]:
-        """The worker gets a copy of the tasks, as it does through its queue."""
+        """Run the scheduler, insert its tasks into the runner, and return them.
+
+        The runner gets a pickled copy, as it would through the queue between the two processes.
+        """
         tasks = self.scheduler.schedule()
         tasks = tasks[0] if isinstance(tasks, tuple) else tasks
         if len(tasks):
             self.scheduler.get_real_bsz()
             self._rows = self.scheduler.real_bsz
-            insert(self.runner, pickle.loads(pickle.dumps(tasks)), self._rows)
+            insert_tasks(self.runner, pickle.loads(pickle.dumps(tasks)), self._rows)
         return list(tasks)
 
     def execute(self) -> list[Any]:
-        """One step, and the results that the API server would get during it."""
+        """Run one step, and return the results that the API server would get during it."""
         if self._rows:
             self.runner.execute_model(None, self._rows)
-        while MAILBOX:
-            self._receive(MAILBOX.pop(0))
+        while OUTPUT_QUEUE:
+            self._receive(OUTPUT_QUEUE.pop(0))
         results, self._results = self._results, []
         return results
 
     def held_blocks(self) -> int:
-        """The prefix cache keeps blocks until others need them."""
+        """Count the KV blocks that are not free.
+
+        The prefix cache keeps blocks until they are needed, so this first asks for all blocks.
+        """
         self._pool.can_allocate_gpu_blocks(self._blocks)
         return int(self._blocks - len(self._pool.gpu_free_block_list))
 
     def put_results(self, results: list[Any]) -> None:
-        """The token processor calls this."""
+        """Collect results. The token processor calls this, as it would call its output queue."""
         self._results += results
 
     def _receive(self, message: Message) -> None:
+        """Copy a message into the token processor's buffers, and let the processor handle it."""
         for name, values in vars(message).items():
             if values is not None:
                 buffer = shared(getattr(self._processor, f"output_{name}"))
@@ -76,8 +93,8 @@ class Engine:
         self._processor._process_batch_output()
 
 
-class _Inline:
-    """A thread pool that does its work at once."""
+class _InlineExecutor:
+    """Replaces a thread pool, and runs each function at once in the calling thread."""
 
     def submit(self, function: Callable[..., Any], *args: Any) -> "Future[Any]":
         future: Future[Any] = Future()

@@ -1,4 +1,9 @@
-"""Imports FastDeploy: on a GPU, or with nothing compiled and its CUDA paths on the host."""
+"""Imports FastDeploy, either on a GPU or on the host (the CPU) with nothing compiled.
+
+On the host, FastDeploy is told that its platform is CUDA, so that it takes the code paths that it
+takes in production. Its tensors live in host memory, and its compiled operators are replaced by the
+NumPy functions in `operators`.
+"""
 
 import importlib
 import importlib.abc
@@ -19,60 +24,68 @@ from mtpcheck._internal.worker.trace import TRACE
 if TYPE_CHECKING:
     from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import Operator
 
-_EVERYWHERE = (
+_STAND_INS_ON_ANY_DEVICE = (
     "the API server, its tokenizer and its queues: requests go straight to the scheduler",
     "processes, threads and shared memory: scheduler, runner and token processor take turns",
     "the operators that send and fetch a step's output, and their message queue: a list",
 )
-_ON_HOST = (
+_STAND_INS_ON_CPU = (
     "the device: the platform says CUDA, and tensors live on the host",
     "CUDA events and pinned memory: no-ops",
     "Triton and DeepGEMM: modules that import, and refuse to run",
     "Paddle's fused_rms_norm, fused_bias_act and top_p_sampling, and Triton's rank kernel: NumPy",
     "assigning an empty tensor, which Paddle's CPU kernel refuses: a no-op",
 )
-_OPERATORS = "fastdeploy.model_executor.ops.gpu"
+_OPERATORS_MODULE = "fastdeploy.model_executor.ops.gpu"
 
 
 @dataclass(frozen=True)
 class Host:
-    """FastDeploy as this process has it."""
+    """The imported FastDeploy package, and what has been replaced in it."""
 
     module: Any
     on_gpu: bool
+    #: What has been replaced, in words for the report.
     stand_ins: tuple[str, ...]
     #: The stand-ins that have replaced compiled operators.
     operators: Sequence["Operator"]
 
 
 def import_on_host(scratch: Path) -> Host:
-    """Import FastDeploy with nothing compiled."""
+    """Import FastDeploy on the CPU, with stand-ins for the device and the compiled operators."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     fastdeploy = _import_quietly(scratch)
     _stand_in_for_device()
     missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
-    sys.meta_path.insert(0, _CompiledModules((_OPERATORS, *missing)))
+    sys.meta_path.insert_tasks(0, _CompiledModules((_OPERATORS_MODULE, *missing)))
     replaced = _replace_operators(fastdeploy, everything=True)
     names = ", ".join(sorted(operator.__name__ for operator in replaced))
     compiled = f"compiled operators, as NumPy functions (any other refuses to run): {names}"
-    return Host(fastdeploy, False, (*_EVERYWHERE, *_ON_HOST, compiled), replaced)
+    return Host(
+        fastdeploy, False, (*_STAND_INS_ON_ANY_DEVICE, *_STAND_INS_ON_CPU, compiled), replaced
+    )
 
 
 def import_on_gpu(scratch: Path) -> Host:
-    """Import FastDeploy with its own kernels."""
+    """Import FastDeploy with its own kernels. Only the operators that send output are replaced."""
     import paddle
 
     if not (paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count()):
         raise UnsupportedError("--device gpu needs paddlepaddle-gpu and a GPU that it can see")
     paddle.device.set_device("gpu:0")
     fastdeploy = _import_quietly(scratch)
-    if not hasattr(importlib.import_module(_OPERATORS), "draft_model_update"):
+    if not hasattr(importlib.import_module(_OPERATORS_MODULE), "draft_model_update"):
         raise UnsupportedError("--device gpu needs a FastDeploy whose operators are compiled")
-    return Host(fastdeploy, True, _EVERYWHERE, _replace_operators(fastdeploy, everything=False))
+    return Host(
+        fastdeploy, True, _STAND_INS_ON_ANY_DEVICE, _replace_operators(fastdeploy, everything=False)
+    )
 
 
 def _import_quietly(scratch: Path) -> Any:
-    """Logs and metrics go into `scratch`, nothing is reported, and the address is loopback."""
+    """Import FastDeploy with telemetry off, and with loopback as its IP address.
+
+    Its logs and metrics go into `scratch`.
+    """
     (scratch / "metrics").mkdir()
     os.environ.update(
         DO_NOT_TRACK="1",
@@ -87,30 +100,36 @@ def _import_quietly(scratch: Path) -> Any:
 
 
 def _replace_operators(fastdeploy: Any, everything: bool) -> list["Operator"]:
+    """Install all stand-ins, or only those for the output queue, and return those installed."""
     from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import operators
     from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
 
     kernels = Kernels(Path(fastdeploy.__path__[0]))
-    chosen = {o.__name__: o for o in operators(kernels, TRACE.doubts) if everything or o.transport}
-    vars(importlib.import_module(_OPERATORS)).update(chosen)
-    return list(chosen.values())
+    replacements = {
+        operator.__name__: operator
+        for operator in operators(kernels, TRACE.doubts)
+        if everything or operator.transport
+    }
+    vars(importlib.import_module(_OPERATORS_MODULE)).update(replacements)
+    return list(replacements.values())
 
 
 def _stand_in_for_processes() -> None:
-    """One worker needs no process group."""
+    """Make Paddle report a single rank, so that no process group has to be started."""
     from paddle import distributed
     from paddle.distributed import fleet
     from paddle.distributed.fleet.base import topology
 
     distributed.new_group = distributed.get_group = lambda *ranks: None
-    alone = mock.Mock()
-    alone.get_model_parallel_rank.return_value = 0
-    alone.get_model_parallel_world_size.return_value = 1
-    topology._HYBRID_PARALLEL_GROUP = fleet.fleet._hcg = alone
+    single_rank_group = mock.Mock()
+    single_rank_group.get_model_parallel_rank.return_value = 0
+    single_rank_group.get_model_parallel_world_size.return_value = 1
+    topology._HYBRID_PARALLEL_GROUP = fleet.fleet._hcg = single_rank_group
     fleet.fleet._user_defined_strategy = fleet.DistributedStrategy()
 
 
 def _stand_in_for_device() -> None:
+    """Make FastDeploy and Paddle see a Hopper GPU, while all tensors stay on the host."""
     import paddle
     from fastdeploy import platforms
 
@@ -128,31 +147,35 @@ def _stand_in_for_device() -> None:
     paddle.device.synchronize = lambda *device: None
     paddle.incubate.nn.functional.fused_rms_norm = framework.fused_rms_norm
     paddle.incubate.nn.functional.fused_bias_act = framework.fused_bias_act
-    paddle.Tensor.__setitem__ = framework.allowing_nothing(paddle.Tensor.__setitem__)
+    paddle.Tensor.__setitem__ = framework.allow_empty_assignment(paddle.Tensor.__setitem__)
     paddle.tensor.top_p_sampling = framework.top_p_sampling
 
 
 class _Event:
-    """On the host, all work is done by the time that a call returns."""
+    """A CUDA event that does nothing, because on the host all work is done when a call returns."""
 
     def record(self, *stream: object) -> None: ...
 
     def synchronize(self) -> None: ...
 
 
-class _Refusal:
-    """Anything inside a compiled module. It may be named, and used as a decorator; not run."""
+class _CompiledPlaceholder:
+    """Takes the place of any attribute of a compiled module.
+
+    It can be imported, and Triton's can be used as a decorator. Running it raises UnsupportedError.
+    """
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
 
-    def __getattr__(self, name: str) -> "_Refusal":
+    def __getattr__(self, name: str) -> "_CompiledPlaceholder":
         if name.startswith("__"):
             raise AttributeError(name)
-        return _Refusal(f"{self.__name__}.{name}")
+        return _CompiledPlaceholder(f"{self.__name__}.{name}")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> "_Refusal":
-        # Triton's decorators and settings are called at import. Its kernels are launched by index.
+    def __call__(self, *args: Any, **kwargs: Any) -> "_CompiledPlaceholder":
+        # FastDeploy calls Triton's decorators and settings at import, so those calls must work.
+        # A Triton kernel is launched as `kernel[grid](...)`, which `__getitem__` refuses.
         if not self.__name__.startswith("triton"):
             self._refuse()
         return self
@@ -160,13 +183,15 @@ class _Refusal:
     def _refuse(self, *operands: object) -> NoReturn:
         raise UnsupportedError(f"{self.__name__} is compiled, and has no stand-in")
 
-    # To launch it, or to reckon with what it gave, is to run it.
+    # Launching a kernel, or computing with the result of a call, would need the real code.
     __getitem__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refuse
 
 
 class _CompiledModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """An import hook that makes these packages importable, with placeholders as their contents."""
+
     def __init__(self, packages: tuple[str, ...]) -> None:
         self._packages = packages
 
@@ -176,5 +201,5 @@ class _CompiledModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        module.__path__ = [os.devnull]  # FastDeploy makes file names from it
-        vars(module)["__getattr__"] = _Refusal(module.__name__).__getattr__
+        module.__path__ = [os.devnull]  # FastDeploy builds file names from the path.
+        vars(module)["__getattr__"] = _CompiledPlaceholder(module.__name__).__getattr__

@@ -1,12 +1,12 @@
-"""The drafter's own batch: set from the target's, and advanced by one draft at a time."""
+"""Stand-ins that fill the drafter's batch from the target's, and advance it draft by draft."""
 
 import numpy as np
 
 from mtpcheck._internal.worker.engines.fastdeploy.operators.ragged import (
+    check_block_limit,
     clear,
-    edges,
-    filled,
-    one_thread_each,
+    offsets,
+    padded,
     spread,
 )
 from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
@@ -16,7 +16,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
     Longs,
     Unused,
     Values,
-    stands_for,
+    stand_in_for,
 )
 from mtpcheck._internal.worker.engines.protocol import Array
 
@@ -24,87 +24,96 @@ _FOLDER = "speculate_decoding/draft_model"
 _NONE = -1
 
 
-@stands_for(f"{_FOLDER}/draft_model_preprocess.cu")
+@stand_in_for(f"{_FOLDER}/draft_model_preprocess.cu")
 def draft_model_preprocess(
     fed: LongRows, inputs: LongRows, stopped: Flags, lengths: Ints, prefill: Ints, cached: Ints,
-    done: Longs, busy: Flags, history: LongRows, emitted: LongRows, counts: Ints,
-    target_prefill: Unused, target_cached: Ints, target_done: Longs, target_stopped: Flags,
-    limits: Longs, drafts: LongRows, steps: int, only_prefills: bool,
+    generated: Longs, any_running: Flags, history: LongRows, emitted: LongRows, counts: Ints,
+    target_prefill: Unused, target_cached: Ints, target_generated: Longs, target_stopped: Flags,
+    max_tokens: Longs, drafts: LongRows, steps: int, only_prefills: bool,
 ) -> None:  # fmt: skip
-    """The drafter is fed what the target emitted. It sits out if drafts would reach the limit."""
-    batch = one_thread_each(len(lengths))
+    """Set the drafter's inputs to the tokens that the target has just emitted.
+
+    A row is not drafted for if it has stopped, or if its drafts would reach max_tokens.
+    """
+    batch = check_block_limit(len(lengths))
     drafts[:batch, 1:] = _NONE
-    near_end = (target_done + steps >= limits) & (not only_prefills)
+    near_end = (target_generated + steps >= max_tokens) & (not only_prefills)
     stopped[:batch] = idle = (target_stopped | near_end)[:batch]
-    busy[0] = not idle.all()
-    clear(np.flatnonzero(idle), lengths, prefill, cached, done)
+    any_running[0] = not idle.all()
+    clear(np.flatnonzero(idle), lengths, prefill, cached, generated)
 
     rows = np.flatnonzero(prefill[:batch] > 0)
     inputs[rows, prefill[rows] - 1] = history[rows, 0] = emitted[rows, 0]
-    lengths[rows], done[rows] = prefill[rows], target_done[rows] - 1
+    lengths[rows], generated[rows] = prefill[rows], target_generated[rows] - 1
 
     rows = np.flatnonzero(~idle & (prefill[:batch] <= 0))
     lengths[rows] = counts[rows]
-    cached[rows], done[rows] = (target_cached - counts)[rows], (target_done - counts)[rows]
+    cached[rows], generated[rows] = (
+        (target_cached - counts)[rows],
+        (target_generated - counts)[rows],
+    )
     which, places = spread(counts[rows])
     rows = rows[which]
-    fed[rows, places] = history[rows, done[rows] + places] = emitted[rows, places]
+    fed[rows, places] = history[rows, generated[rows] + places] = emitted[rows, places]
 
 
-@stands_for(f"{_FOLDER}/eagle_get_hidden_states.cu")
+@stand_in_for(f"{_FOLDER}/eagle_get_hidden_states.cu")
 def eagle_get_hidden_states(
     hidden: Values, lengths: Ints, prefill: Ints, cached: Unused, stopped: Unused, counts: Ints,
     target_lengths: Ints, target_prefill: Unused, steps: Unused,
 ) -> tuple[Array, Array]:  # fmt: skip
-    """The target's states for the tokens that the drafter is fed. The rest is left unwritten."""
+    """Gather the target's hidden states for the tokens that the drafter is fed, and count them.
+
+    The kernel leaves the rest of the buffer unwritten. Here the rest is NaN.
+    """
     batch = len(lengths)
-    prefill, verified = prefill[:batch], filled(target_lengths[:batch], batch, 0)
+    prefill, verified = prefill[:batch], padded(target_lengths[:batch], batch, 0)
     given = np.where(prefill > 0, prefill, verified)
-    kept = np.where(prefill > 0, prefill, counts[:batch] * (lengths != 0))
+    kept = np.where(prefill > 0, prefill, np.where(lengths != 0, counts[:batch], 0))
     rows, places = spread(kept)
-    states = hidden[edges(given)[rows] + places]
-    return filled(states, len(hidden), np.nan), edges(kept)[-1:]
+    states = hidden[offsets(given)[rows] + places]
+    return padded(states, len(hidden), np.nan), offsets(kept)[-1:]
 
 
-@stands_for(f"{_FOLDER}/eagle_gather_hidden_states.cu")
+@stand_in_for(f"{_FOLDER}/eagle_gather_hidden_states.cu")
 def eagle_gather_hidden_states(
     hidden: Values, starts: Unused, lengths: Ints, cached: Unused, prefill: Unused, owners: Unused,
     scored_starts: Unused, scored: Unused,
 ) -> tuple[Array, Array]:  # fmt: skip
-    """The last state of each row that ran, with no gaps between them."""
-    last = edges(lengths)[1:][lengths > 0] - 1
-    return filled(hidden[last], len(lengths), 0), np.array([len(last)], np.int32)
+    """Gather the last hidden state of each row that ran, with no gaps, and count those rows."""
+    last = offsets(lengths)[1:][lengths > 0] - 1
+    return padded(hidden[last], len(lengths), 0), np.array([len(last)], np.int32)
 
 
-@stands_for(f"{_FOLDER}/draft_model_update.cu")
+@stand_in_for(f"{_FOLDER}/draft_model_update.cu")
 def draft_model_update(
     sampled: Longs, fed: LongRows, history: LongRows, lengths: Ints, prefill: Ints, cached: Ints,
-    done: Longs, scored_starts: Unused, stopped: Flags, busy: Flags, limits: Longs, ends: Unused,
-    drafts: LongRows, max_len: Unused, step: int,
+    generated: Longs, scored_starts: Unused, stopped: Flags, any_running: Flags, max_tokens: Longs,
+    ends: Unused, drafts: LongRows, max_len: Unused, step: int,
 ) -> None:  # fmt: skip
-    """Each row that ran takes its draft, which is also what it is fed next."""
+    """Record the new draft of each row that ran, and make it the drafter's next input."""
     ran = np.flatnonzero(lengths > 0)
     live = ~stopped[ran]
     first = live & (prefill[ran] > 0)
     later = live & ~first & (cached[ran] > 0)
-    spent = done[ran] + 1 >= limits[ran]
+    spent = generated[ran] + 1 >= max_tokens[ran]
     moving, offered = first | (later & ~spent), (first | later) & ~spent
 
     rows, starting = ran[moving], first[moving]
     cached[rows] += np.where(starting, prefill[rows], lengths[rows])
-    done[rows] += np.where(starting, 1, lengths[rows])
-    fed[rows, 0] = history[rows, np.where(starting, 1, done[rows])] = sampled[
+    generated[rows] += np.where(starting, 1, lengths[rows])
+    fed[rows, 0] = history[rows, np.where(starting, 1, generated[rows])] = sampled[
         np.flatnonzero(moving)
     ]
     drafts[ran[offered], step + 1] = sampled[np.flatnonzero(offered)]
     drafts[ran[~live | (later & spent)], step + 1] = fed[ran[~live], 0] = _NONE
     lengths[ran], prefill[ran] = live, 0
-    busy[0] = (~live).sum() < len(lengths)
+    any_running[0] = (~live).sum() < len(lengths)
 
 
-@stands_for(f"{_FOLDER}/draft_model_postprocess.cu")
+@stand_in_for(f"{_FOLDER}/draft_model_postprocess.cu")
 def draft_model_postprocess(drafts: LongRows, lengths: Ints, prefill: Ints, stopped: Flags) -> None:
-    """The target's next step is its last token and the drafts."""
+    """Set the length of each decoding row's next step: its last token, and its drafts."""
     batch = len(lengths)
     decoding = prefill[:batch] == 0
     lengths[decoding] = (drafts[:batch] != _NONE).sum(axis=1)[decoding]

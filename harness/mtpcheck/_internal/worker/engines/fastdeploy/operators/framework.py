@@ -1,4 +1,4 @@
-"""Kernels that are not FastDeploy's C++: those that Paddle lacks on a CPU, and one in Triton."""
+"""Stand-ins for kernels outside FastDeploy's C++: Paddle's GPU-only ones, and one in Triton."""
 
 from typing import Any
 
@@ -12,11 +12,12 @@ from mtpcheck._internal.worker.engines.protocol import Array, OperatorError, Uns
 def fused_rms_norm(
     x: Any, norm_weight: Any, epsilon: float, bias: Any = None, residual: Any = None, **rest: Any
 ) -> tuple[Any, Any]:
+    """Add the residual and normalise. Return the result, and the sum before normalising."""
     if bias is not None or rest.get("quant_scale", -1) > 0:
         raise UnsupportedError("the stand-in for fused_rms_norm has no bias or quantisation")
     total = copied(x) if residual is None else copied(x) + copied(residual)
-    size = np.sqrt((total * total).mean(axis=-1, keepdims=True) + epsilon)
-    return to_tensor(total / size * copied(norm_weight), x), to_tensor(total, x)
+    rms = np.sqrt((total * total).mean(axis=-1, keepdims=True) + epsilon)
+    return to_tensor(total / rms * copied(norm_weight), x), to_tensor(total, x)
 
 
 def fused_bias_act(x: Any, act_method: str, bias: Any = None, **rest: Any) -> Any:
@@ -26,7 +27,11 @@ def fused_bias_act(x: Any, act_method: str, bias: Any = None, **rest: Any) -> An
 
 
 def top_p_sampling(x: Any, ps: Any, topp_seed: Any = None, **rest: Any) -> tuple[Any, Any]:
-    """Nucleus sampling by its definition. A row's draw depends on that row's seed alone."""
+    """Draw a token from each row's nucleus, and return its probability and its id.
+
+    This follows the definition of nucleus sampling, not Paddle's algorithm. A row's draw depends on
+    that row's seed alone.
+    """
     probs = copied(x).astype(np.float64)
     rows = np.arange(len(probs))
     order = np.argsort(-probs, axis=1, kind="stable")
@@ -35,13 +40,13 @@ def top_p_sampling(x: Any, ps: Any, topp_seed: Any = None, **rest: Any) -> tuple
     nucleus[:, 0] = True
     mass = (ranked * nucleus).cumsum(axis=1)
     seeds = np.random.randint(0, 2**62, len(rows)) if topp_seed is None else copied(topp_seed)
-    chances = _uniform(seeds.ravel()[rows]) * mass[:, -1]
-    tokens = order[rows, (mass > chances[:, None]).argmax(axis=1)]
+    thresholds = _uniform(seeds.ravel()[rows]) * mass[:, -1]
+    tokens = order[rows, (mass > thresholds[:, None]).argmax(axis=1)]
     return to_tensor(probs[rows, tokens, None].astype(np.float32)), to_tensor(tokens[:, None])
 
 
 def _uniform(seeds: Array) -> Array:
-    """A number in [0, 1) for each seed, by the mixing function of SplitMix64."""
+    """Return a number in [0, 1) for each seed, using the mixing function of SplitMix64."""
     bits = (seeds.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
@@ -49,8 +54,11 @@ def _uniform(seeds: Array) -> Array:
     return result
 
 
-def allowing_nothing(assign: Any) -> Any:
-    """Paddle's CPU kernel fails to assign an empty tensor, as after a prompt of one token."""
+def allow_empty_assignment(assign: Any) -> Any:
+    """Wrap `Tensor.__setitem__`, so that assigning an empty tensor to an empty slice is a no-op.
+
+    Paddle's CPU kernel refuses such an assignment. FastDeploy makes one for a prompt of one token.
+    """
 
     def __setitem__(tensor: Any, index: Any, value: Any) -> None:
         try:
@@ -63,7 +71,10 @@ def allowing_nothing(assign: Any) -> Any:
 
 
 class RankKernel:
-    """Counts the logprobs in each row that are at least the token's. It is launched by index."""
+    """Replaces the Triton kernel that counts the logprobs in each row at or above the token's.
+
+    Like any Triton kernel, it is launched as `kernel[grid](...)`.
+    """
 
     def __getitem__(self, grid: object) -> Any:
         return self._launch

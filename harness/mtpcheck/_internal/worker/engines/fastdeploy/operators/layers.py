@@ -1,10 +1,10 @@
-"""Attention over a paged cache, and a mixture of experts. Neither is quantised."""
+"""Stand-ins for paged attention and for a mixture of experts. Neither supports quantisation."""
 
 import math
 
 import numpy as np
 
-from mtpcheck._internal.worker.engines.fastdeploy.operators.ragged import edges
+from mtpcheck._internal.worker.engines.fastdeploy.operators.ragged import offsets
 from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
     FloatRows,
     IntRows,
@@ -12,13 +12,13 @@ from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
     Longs,
     Unused,
     Values,
-    stands_for,
+    stand_in_for,
 )
 from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
 
-# Of append_attention's arguments after the rotary table: masks, scales, norms and sinks come
-# first, and these two among the settings.
-_EXTRAS, _NEOX, _WINDOW = 16, 19, 32
+# These are positions among append_attention's arguments after the rotary table. The first 16 are
+# optional masks, scales, norms and sinks. The rotary style and the sliding window come later.
+_OPTIONAL_TENSORS, _NEOX, _WINDOW = 16, 19, 32
 
 
 def softmax(values: Array) -> Array:
@@ -34,12 +34,12 @@ def swiglu(values: Array) -> Array:
     return result
 
 
-@stands_for("append_attn/get_block_shape_and_split_kv_block.cu", arity=19)
+@stand_in_for("append_attn/get_block_shape_and_split_kv_block.cu", arity=19)
 def get_block_shape_and_split_kv_block(*plan: Unused) -> None:
-    """It divides attention among thread blocks, which the stand-in has no use for."""
+    """Do nothing. The kernel divides attention among thread blocks, which NumPy does not need."""
 
 
-@stands_for(
+@stand_in_for(
     "append_attention.cu",
     "append_attn/*_write_cache_with_rope_impl.cuh",
     "append_attn/multiquery_attention_c16_impl.cuh",
@@ -52,19 +52,22 @@ def append_attention(
     _6: Unused, _7: Unused, _8: Unused, _9: Unused, _10: Unused,
     rotary: FloatRows, *rest: Unused,
 ) -> Array:  # fmt: skip
-    """Rotate, write keys and values, then attend. The ten unused tensors plan thread blocks."""
-    if any(extra is not None for extra in rest[:_EXTRAS]) or rest[_WINDOW]:
+    """Apply the rotary embedding, write keys and values to the paged cache, and then attend.
+
+    The ten unused tensors hold the kernel's division of work among thread blocks.
+    """
+    if any(extra is not None for extra in rest[:_OPTIONAL_TENSORS]) or rest[_WINDOW]:
         raise UnsupportedError("the stand-in for append_attention does plain attention only")
     _, groups, block_size, width = keys.shape
     heads = qkv.reshape(len(qkv), -1, width).copy()
     tokens = np.flatnonzero(owners[: len(qkv)] >= 0)
     rows = owners[tokens]
     positions = cached[rows] + tokens - starts[rows]
-    heads[tokens, :-groups] = _rotated(
+    heads[tokens, :-groups] = _apply_rotary(
         heads[tokens, :-groups], rotary[:, 0, positions], rest[_NEOX]
     )
     blocks = tables[rows, positions // block_size]
-    # A token with no block, and a decode at position 0, are passed over in silence.
+    # The kernel silently skips a token that has no block, and a decode at position 0.
     kept = (blocks >= 0) & ((positions > 0) | (prefill[rows] > 0))
     slots = blocks[kept], slice(None), positions[kept] % block_size
     keys[slots] = heads[tokens[kept], -2 * groups : -groups]
@@ -75,12 +78,12 @@ def append_attention(
         span, seen = slice(starts[row], starts[row] + lengths[row]), cached[row] + lengths[row]
         earlier = np.arange(seen)
         slots = np.maximum(tables[row, earlier // block_size], 0), slice(None), earlier % block_size
-        result[span] = _attended(heads[span, : -2 * groups], keys[slots], values[slots])
+        result[span] = _causal_attention(heads[span, : -2 * groups], keys[slots], values[slots])
     return result
 
 
-def _rotated(heads: Array, table: Array, neox: bool) -> Array:
-    """Columns of NaN are those by which the adapter widened a tiny model's table."""
+def _apply_rotary(heads: Array, table: Array, neox: bool) -> Array:
+    """Rotate `heads` in place. The table's NaN columns are padding that `runner` has added."""
     pairs = min(int(np.isfinite(table[0, :1]).sum()), heads.shape[-1] // 2)
     cos, sin = table[..., :pairs]
     first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
@@ -91,8 +94,11 @@ def _rotated(heads: Array, table: Array, neox: bool) -> Array:
     return heads
 
 
-def _attended(queries: Array, keys: Array, values: Array) -> Array:
-    """Each is [tokens, heads, width], and the queries are the last tokens."""
+def _causal_attention(queries: Array, keys: Array, values: Array) -> Array:
+    """Attend for one request, whose last tokens are the queries.
+
+    Each argument has the shape [tokens, heads, width].
+    """
     count, (seen, groups, width) = len(queries), keys.shape
     grouped = queries.reshape(count, groups, -1, width).transpose(1, 2, 0, 3)
     scores = grouped @ keys.transpose(1, 2, 0)[:, None] / math.sqrt(width)
@@ -102,11 +108,11 @@ def _attended(queries: Array, keys: Array, values: Array) -> Array:
     return result
 
 
-def _best(scores: Array, count: int) -> Array:
+def _top_indices(scores: Array, count: int) -> Array:
     return np.argsort(-scores, axis=-1, kind="stable")[..., :count]
 
 
-@stands_for("noaux_tc.cu", "noauxtc_kernel.h")
+@stand_in_for("noaux_tc.cu", "noauxtc_kernel.h")
 def noaux_tc(
     scores: FloatRows,
     biased: FloatRows,
@@ -116,13 +122,16 @@ def noaux_tc(
     normalise: bool,
     scale: float,
 ) -> tuple[Array, ...]:
-    """Biased scores choose experts among the best groups; plain scores weigh them."""
+    """Route each token to experts of its best groups.
+
+    The biased scores choose the groups and the experts, and the plain scores give their weights.
+    """
     tokens = np.arange(len(scores))[:, None]
     grouped = biased.reshape(len(scores), groups, scores.shape[1] // groups)
-    best_groups = _best(np.sort(grouped)[..., -2:].sum(axis=-1), kept_groups)
+    best_groups = _top_indices(np.sort(grouped)[..., -2:].sum(axis=-1), kept_groups)
     eligible = np.full_like(grouped, -np.inf)
     eligible[tokens, best_groups] = grouped[tokens, best_groups]
-    experts = _best(eligible.reshape(scores.shape), count)
+    experts = _top_indices(eligible.reshape(scores.shape), count)
     weights = scores[tokens, experts]
     total = weights.sum(axis=-1, keepdims=True) + 1e-20 if normalise else 1
     weights = weights * scale / total
@@ -131,7 +140,7 @@ def noaux_tc(
     return scores, weights, experts
 
 
-@stands_for("moe/moe_dispatch.cu")
+@stand_in_for("moe/moe_dispatch.cu")
 def moe_expert_dispatch(
     hidden: Values,
     gates: FloatRows,
@@ -140,18 +149,18 @@ def moe_expert_dispatch(
     count: int,
     grouped: bool,
     quantisation: str,
-    weighed: bool,
+    gates_are_scores: bool,
 ) -> tuple[Array, ...]:
-    """A copy of each token for each of its experts, sorted by expert."""
+    """Copy each token once for each of its experts, and sort the copies by expert."""
     if grouped or quantisation != "w16a16":
         raise UnsupportedError(f"the stand-in for moe_expert_dispatch has no {quantisation}")
-    scores = gates if weighed else softmax(gates)
-    experts = _best(scores if bias is None else scores + bias, count)
+    scores = gates if gates_are_scores else softmax(gates)
+    experts = _top_indices(scores if bias is None else scores + bias, count)
     order = np.argsort(experts.ravel(), kind="stable")
-    ends = edges(np.bincount(experts.ravel(), minlength=gates.shape[1]))[1:].astype(np.int64)
+    ends = offsets(np.bincount(experts.ravel(), minlength=gates.shape[1]))[1:].astype(np.int64)
     places = np.argsort(order).reshape(experts.shape).T.astype(np.int32)
     weights = np.take_along_axis(scores, experts, axis=1)
-    chosen, nothing = experts.astype(np.int32), np.zeros(0, np.float32)
+    chosen, empty = experts.astype(np.int32), np.zeros(0, np.float32)
     return (
         hidden[order // count],
         ends,
@@ -159,13 +168,14 @@ def moe_expert_dispatch(
         weights,
         chosen,
         chosen.ravel()[order],
-        nothing,
-        nothing,
+        empty,
+        empty,
     )
 
 
-@stands_for("moe/moe_ffn.cu", arity=16)
+@stand_in_for("moe/moe_ffn.cu", arity=16)
 def moe_expert_ffn(hidden: Values, ends: Longs, up: Values, down: Values, *rest: Unused) -> Array:
+    """Run each expert's feed-forward network on the tokens that were dispatched to it."""
     if any(extra is not None for extra in rest[1:5]) or rest[-1] != "swiglu":
         raise UnsupportedError("the stand-in for moe_expert_ffn has no biases or scales")
     result = np.empty_like(hidden)
@@ -175,7 +185,7 @@ def moe_expert_ffn(hidden: Values, ends: Longs, up: Values, down: Values, *rest:
     return result
 
 
-@stands_for("moe/moe_reduce.cu")
+@stand_in_for("moe/moe_reduce.cu")
 def moe_expert_reduce(
     hidden: Values,
     weights: FloatRows,
@@ -185,6 +195,7 @@ def moe_expert_reduce(
     normalise: bool,
     scale: float,
 ) -> Array:
+    """Return the weighted sum of the experts' outputs for each token."""
     parts = hidden[places.T] if bias is None else hidden[places.T] + bias[experts]
     total = weights.sum(axis=-1, keepdims=True) if normalise else 1
     result: Array = (parts * (weights * scale / total)[..., None]).sum(axis=1)

@@ -1,27 +1,27 @@
-"""Requests with different numbers of tokens, laid end to end."""
+"""Helpers for ragged batches, in which the tokens of all rows are packed end to end."""
 
 import numpy as np
 
 from mtpcheck._internal.worker.engines.protocol import Array
 
-_MOST_THREADS = 1024
+_MAX_THREADS_PER_BLOCK = 1024
 
 
-def edges(counts: Array) -> Array:
-    """Where each request begins, and where the last ends."""
+def offsets(counts: Array) -> Array:
+    """Return the index at which each row begins, followed by the total length."""
     result = np.zeros(len(counts) + 1, np.int32)
     np.cumsum(counts, out=result[1:])
     return result
 
 
 def spread(counts: Array) -> tuple[Array, Array]:
-    """For each token, its request and its place within that request."""
+    """Return two arrays: each packed token's row, and its index within that row."""
     rows = np.repeat(np.arange(len(counts)), counts)
-    return rows, np.arange(len(rows)) - edges(counts)[rows]
+    return rows, np.arange(len(rows)) - offsets(counts)[rows]
 
 
-def filled(values: Array, size: int, filler: float, dtype: object = None) -> Array:
-    """`values` at the front of a buffer of `size` entries."""
+def padded(values: Array, size: int, filler: float, dtype: object = None) -> Array:
+    """Return a buffer of `size` entries that holds `values`, and then `filler`."""
     if len(values) > size:
         raise IndexError(f"{len(values)} entries do not fit a buffer of {size}")
     result: Array = np.full((size, *values.shape[1:]), filler, dtype or values.dtype)  # type: ignore[call-overload]
@@ -29,13 +29,14 @@ def filled(values: Array, size: int, filler: float, dtype: object = None) -> Arr
     return result
 
 
-def one_thread_each(rows: int) -> int:
-    """Some kernels give each row a thread of one block, and refuse more rows than that has."""
-    if rows > _MOST_THREADS:
-        raise ValueError(f"{rows} rows are more than {_MOST_THREADS}")
+def check_block_limit(rows: int) -> int:
+    """Return `rows`, or raise as a kernel does that runs one thread per row in a single block."""
+    if rows > _MAX_THREADS_PER_BLOCK:
+        raise ValueError(f"{rows} rows are more than {_MAX_THREADS_PER_BLOCK}")
     return rows
 
 
 def clear(rows: Array | int, *fields: Array) -> None:
+    """Set these rows of each field to zero."""
     for field in fields:
         field[rows] = 0

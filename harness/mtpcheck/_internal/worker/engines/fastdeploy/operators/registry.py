@@ -1,4 +1,4 @@
-"""How a stand-in is declared: the C++ that it stands for, and the tensors that it takes."""
+"""Declares stand-ins: the C++ that each one follows, and the tensors that it takes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +11,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Layout:
-    dtype: str | None  # None for any
-    flat: bool = False  # kernels take a column of one value a request as a vector
+    """How a stand-in takes a tensor. The aliases below attach one to a parameter's annotation."""
+
+    #: The dtype that the kernel reads, or None if it takes any.
+    dtype: str | None
+    #: Whether the stand-in gets a vector. FastDeploy often keeps one value per row as a column.
+    flat: bool = False
 
 
 Flags = Annotated[Array, Layout("bool", flat=True)]
@@ -22,32 +26,41 @@ Floats = Annotated[Array, Layout("float32", flat=True)]
 IntRows = Annotated[Array, Layout("int32")]
 LongRows = Annotated[Array, Layout("int64")]
 FloatRows = Annotated[Array, Layout("float32")]
-#: Of any precision. A stand-in sees 16-bit values as float32.
+#: A tensor of any dtype. A stand-in sees 16-bit floats as float32.
 Values = Annotated[Array, Layout(None)]
-#: Its type is checked against the declaration, and the stand-in does not read it.
+#: An argument that is passed on unconverted. Its type is still checked against the declaration.
 Unused = Any
 
 
 @dataclass(frozen=True)
 class StandIn:
+    """A NumPy function that replaces one version of a compiled operator."""
+
     function: Callable[..., Any]
-    #: Patterns under custom_ops/gpu_ops, or `file::function`. The first declares the operator.
+    #: The C++ that the function follows: glob patterns under custom_ops/gpu_ops, or
+    #: `file::function`. The first of them declares the operator.
     sources: tuple[str, ...]
     arity: int
-    #: It writes to the queue between FastDeploy's processes, which is not used on any device.
+    #: Whether the operator writes to the queue between FastDeploy's processes. The adapter has no
+    #: such queue, so the operator is replaced on a GPU too.
     transport: bool
-    #: It decides nothing, so it is trusted where there is no C++ to read, as in a wheel.
+    #: Whether the operator has no logic. It is then trusted even without its C++, as in a wheel.
     trivial: bool
 
 
-#: An operator whose arguments have changed between commits has a stand-in for each count.
+#: The stand-ins by operator name. An operator whose parameters differ between FastDeploy's commits
+#: has one stand-in for each number of parameters.
 STAND_INS: dict[str, list[StandIn]] = {}
 
 
-def stands_for(
+def stand_in_for(
     *sources: str, name: str = "", arity: int = 0, transport: bool = False, trivial: bool = False
 ) -> Callable[[F], F]:
-    """`arity` is for a function that takes its last arguments as `*rest`."""
+    """Register the decorated function as the stand-in for the operator in `sources`.
+
+    The operator has the function's name, unless `name` is given. A function that takes its last
+    arguments as `*rest` must give the operator's number of parameters as `arity`.
+    """
 
     def register(function: F) -> F:
         count = arity or function.__code__.co_argcount

@@ -1,4 +1,4 @@
-"""Paddle's tensors as NumPy arrays, and back."""
+"""Converts Paddle tensors to NumPy arrays and back. Every call of a stand-in runs this code."""
 
 import ctypes
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import paddle
 
 from mtpcheck._internal.worker.engines.protocol import Array
 
-_HALVES = ("float16", "bfloat16")
+_16_BIT_FLOATS = ("float16", "bfloat16")
 _HOST = paddle.CPUPlace()
 _HAS_GPU = paddle.is_compiled_with_cuda()
 #: One type serves for any tensor's memory, as ctypes is slow to make a type for each size.
@@ -18,7 +18,8 @@ _Memory = ctypes.c_char * 2**40
 
 
 @cache
-def name_of(dtype: Any) -> str:
+def dtype_name(dtype: Any) -> str:
+    """Return the name that NumPy has for a Paddle dtype, such as "int32"."""
     return str(dtype).rpartition(".")[2]
 
 
@@ -34,12 +35,14 @@ def _view(address: int, shape: tuple[int, ...], dtype: str) -> Array:
 
 
 def shared(tensor: Any, dtype: str = "") -> Array | None:
-    """Return a view of the tensor's own memory, unless NumPy cannot see it as it is.
+    """Return a writable view of the tensor's memory, or None if there cannot be one.
 
-    A caller that has the name of the tensor's `dtype` passes it, as Paddle is slow to give it.
+    There is none for a tensor that is empty, has 16-bit floats, is on a GPU or has gaps between its
+    elements. A caller that has the name of the tensor's `dtype` passes it, as Paddle is slow to
+    give it.
     """
-    dtype, shape = dtype or name_of(tensor.dtype), tensor.shape
-    if dtype in _HALVES or 0 in shape or (_HAS_GPU and not tensor.place.is_cpu_place()):
+    dtype, shape = dtype or dtype_name(tensor.dtype), tensor.shape
+    if dtype in _16_BIT_FLOATS or 0 in shape or (_HAS_GPU and not tensor.place.is_cpu_place()):
         return None
     if not (tensor.is_contiguous() or _has_no_gaps(shape, tensor.get_strides())):
         return None
@@ -47,7 +50,11 @@ def shared(tensor: Any, dtype: str = "") -> Array | None:
 
 
 def _has_no_gaps(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """Paddle does not call the start of one row contiguous, because the row's stride is longer."""
+    """Say whether the elements are adjacent in memory, ignoring dimensions of size 1.
+
+    Paddle does not call a slice such as `x[2:3, :4]` contiguous, because the stride of its one row
+    is longer than the row.
+    """
     expected = 1
     for size, stride in zip(reversed(shape), reversed(strides), strict=True):
         if size != 1 and stride != expected:
@@ -57,15 +64,15 @@ def _has_no_gaps(shape: Sequence[int], strides: Sequence[int]) -> bool:
 
 
 def copied(tensor: Any) -> Array:
-    """Return a copy on the host. 16-bit values become float32."""
+    """Return a copy on the host. 16-bit floats become float32."""
     if (view := shared(tensor)) is not None:
         return view.copy()
-    wide = tensor.astype("float32") if name_of(tensor.dtype) in _HALVES else tensor
+    wide = tensor.astype("float32") if dtype_name(tensor.dtype) in _16_BIT_FLOATS else tensor
     return np.array(wide.numpy())
 
 
 def to_tensor(array: Array, like: Any = None) -> Any:
-    """Copy an array into a new tensor. Real values get the precision of the tensor `like`."""
+    """Copy an array into a new tensor. If the tensor `like` has 16-bit floats, floats do too."""
     if array.size and array.ndim:
         # This takes a third of the time of Paddle's constructor, and each step makes hundreds.
         tensor = paddle._C_ops.empty(array.shape, _paddle_dtype(array.dtype), _HOST)
@@ -73,6 +80,6 @@ def to_tensor(array: Array, like: Any = None) -> Any:
         np.ndarray(array.shape, array.dtype, memory)[...] = array
     else:
         tensor = paddle.Tensor(np.ascontiguousarray(array), _HOST)
-    if like is not None and array.dtype.kind == "f" and name_of(like.dtype) in _HALVES:
+    if like is not None and array.dtype.kind == "f" and dtype_name(like.dtype) in _16_BIT_FLOATS:
         return tensor.astype(like.dtype)
     return tensor

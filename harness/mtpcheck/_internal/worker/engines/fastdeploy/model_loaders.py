@@ -1,0 +1,93 @@
+"""Replacements for FastDeploy's model loader, which give a runner its target and its drafter."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import paddle
+from fastdeploy.model_executor.model_loader import get_model_loader
+
+from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
+
+#: Kernels read logits four at a time, so the padded width is a multiple of this.
+_SPARE_COLUMNS = 4
+
+
+class ModelLoader(ABC):
+    """Loads models whose logits have a column for an end token that is never sampled.
+
+    FastDeploy ends every request with an end token, and has no way to ignore one. So the logits are
+    padded with spare columns, as those of real checkpoints are, and the first spare column serves
+    as the end token.
+    """
+
+    def __init__(self, vocab_size: int) -> None:
+        self.end_token = vocab_size
+        self.padded_vocab_size = vocab_size + _SPARE_COLUMNS + -vocab_size % _SPARE_COLUMNS
+
+    @abstractmethod
+    def load_model(self, fd_config: Any) -> Any:
+        """Return the target or the drafter, whichever the config names. FastDeploy calls this."""
+
+    def pad_logits(self, logits: Any) -> Any:
+        spare = paddle.full(
+            [logits.shape[0], self.padded_vocab_size - logits.shape[1]], -float("inf")
+        )
+        return paddle.concat([logits, spare.astype(logits.dtype)], axis=1)
+
+
+class CheckpointLoader(ModelLoader):
+    """Loads FastDeploy's own model classes with its own loader, once for any number of engines."""
+
+    def __init__(self, vocab_size: int) -> None:
+        super().__init__(vocab_size)
+        self._loaded: dict[str, Any] = {}
+        self._first_config: dict[str, Any] = {}
+
+    def load_model(self, fd_config: Any) -> Any:
+        role = fd_config.speculative_config.model_type
+        # The target's constructor writes into its config, and the drafter's constructor reads
+        # that. The target may have been built for an earlier engine, so its entries are copied.
+        pretrained_config = vars(fd_config.model_config.pretrained_config)
+        self._first_config = self._first_config or pretrained_config
+        pretrained_config.update(self._first_config | pretrained_config)
+        if role not in self._loaded:
+            try:
+                model = get_model_loader(fd_config.load_config).load_model(fd_config)
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error!s:.300}"
+                raise UnsupportedError(
+                    f"FastDeploy cannot load the {role} model: {cause}"
+                ) from error
+            self._loaded[role] = model
+            if len(self._loaded) == 1:  # The drafter shares the target's lm_head.
+                model.lm_head.register_forward_post_hook(
+                    lambda _, __, logits: self.pad_logits(logits)
+                )
+        return self._loaded[role]
+
+
+class ToyLoader(ModelLoader):
+    """Makes a target and a drafter that look their logits up in a table, by the previous token."""
+
+    def __init__(self, target: Array, drafter: Array) -> None:
+        super().__init__(len(target))
+        self._target, self._drafter = target, drafter
+
+    def load_model(self, fd_config: Any) -> Any:
+        is_drafter = fd_config.speculative_config.model_type == "mtp"
+        table = self.pad_logits(paddle.to_tensor(self._drafter if is_drafter else self._target))
+        return _ToyModel(table, fd_config.model_config.dtype)
+
+
+class _ToyModel:
+    """A model whose hidden state is its input token, repeated to the width that kernels need."""
+
+    def __init__(self, table: Any, dtype: str) -> None:
+        self._table, self._dtype = table, dtype
+
+    def __call__(self, inputs: Any = None, *context: Any, **kwargs: Any) -> Any:
+        tokens = (inputs or kwargs)["ids_remove_padding"]
+        return tokens.astype(self._dtype).unsqueeze(1).tile([1, 8])
+
+    def compute_logits(self, hidden: Any, forward_meta: Any = None) -> Any:
+        return paddle.index_select(self._table, hidden[:, 0].astype("int64"))
