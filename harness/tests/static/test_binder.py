@@ -3,7 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mtpcheck._internal.static.index.signature import Shape, Signature, bind
+from mtpcheck._internal.static.infer.binding import CallShape, bind
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
 NAMES = list("abcdef")
 
@@ -26,7 +27,7 @@ def signatures(draw):
 
 
 keywords = st.lists(st.sampled_from([*NAMES, "args"]), unique=True).map(tuple)
-shapes = st.tuples(st.integers(0, 5), keywords).map(lambda parts: Shape(*parts))
+shapes = st.tuples(st.integers(0, 5), keywords).map(lambda parts: CallShape(*parts))
 
 
 def raises(signature, positional, keywords):

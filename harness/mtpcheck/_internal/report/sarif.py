@@ -1,4 +1,4 @@
-"""A scan as SARIF 2.1.0, for code scanning."""
+"""Formats the result of a scan as SARIF 2.1.0, for code scanning services."""
 
 import hashlib
 import json
@@ -14,12 +14,14 @@ from mtpcheck._internal.static.rules.catalogue import RULES
 
 
 def sarif_text(run: Run, prefix: str = "") -> str:
-    """`prefix` leads from the folder that the reader takes as the top to the scan's root."""
+    """Format a run. `prefix` is the path from the top of the checkout to the scan's root."""
     rules = [
         {"id": name, "shortDescription": {"text": text}, "help": {"text": text}}
         for name, text in RULES.items()
     ]
-    unread = dict.fromkeys(n for check in run.checks for n in check.notes if n.label == "not read")
+    unread = dict.fromkeys(
+        note for check in run.checks for note in check.notes if note.label == "not read"
+    )
     notifications = [
         {"level": "warning", "message": _message(note.text), "locations": [_location(note, prefix)]}
         for note in unread
@@ -63,7 +65,7 @@ def _result(finding: Finding, prefix: str) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In SARIF, square brackets can make a link."""
+    """A SARIF message. `[text](target)` would become a link, so it is broken up."""
     return {"text": printable(text).replace("](", "] (")}
 
 

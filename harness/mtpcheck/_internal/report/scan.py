@@ -1,4 +1,4 @@
-"""A scan, for the terminal."""
+"""Formats the result of a scan for the terminal."""
 
 from collections.abc import Sequence
 
@@ -16,9 +16,14 @@ def scan_text(run: Run) -> str:
 def _summary(run: Run) -> list[str]:
     stats = run.stats
     known = [finding for finding in run.findings if is_known(finding)]
-    lines = [f"known: {place(f)}  {f.message} ({f.notes[-1].text})" for f in known]
+    lines = [
+        f"known: {place(finding)}  {finding.message} ({finding.notes[-1].text})"
+        for finding in known
+    ]
     notes = dict.fromkeys(note for check in run.checks for note in check.notes)
-    lines += [f"{n.label}: {place(n)}  {n.text}" for n in notes if n.label != "unresolved"]
+    lines += [
+        f"{note.label}: {place(note)}  {note.text}" for note in notes if note.label != "unresolved"
+    ]
     lines += [f"{check.check}: not run: {check.reason}" for check in run.undecided]
     if stats["call_sites"]:
         lines.append(
@@ -29,19 +34,19 @@ def _summary(run: Run) -> list[str]:
     warnings = len(run.findings) - len(run.errors) - len(known)
     totals = f"{count(len(run.errors), 'error')} and {count(warnings, 'warning')}"
     others = {"known": len(known), "suppressed": stats["suppressed"]}
-    aside = "".join(f"; {number:,} {name}" for name, number in others.items() if number)
-    return [*lines, f"{totals} in {count(stats['files'], 'file')}{aside}"]
+    extras = "".join(f"; {number:,} {name}" for name, number in others.items() if number)
+    return [*lines, f"{totals} in {count(stats['files'], 'file')}{extras}"]
 
 
 def raised(record: CallRecord) -> str:
-    """What a failing call raises."""
+    """The exception that a failing call raises, with its message."""
     kind = "ValueError" if " are unpacked into " in record.detail else "TypeError"
     return f"{kind}: {record.detail}"
 
 
 def callee_text(name: str, records: Sequence[CallRecord]) -> str:
-    """The signatures of a callee, and what happens at each call of it."""
-    definitions = sorted({each for record in records for each in record.definitions})
+    """The output of `--callee`: the callee's signatures, and what happens at each call."""
+    definitions = sorted({definition for record in records for definition in record.definitions})
     lines = [f"{signature}\n  defined at {path}:{line}" for path, line, signature in definitions]
     lines += [""] if lines else []
     for record in records:

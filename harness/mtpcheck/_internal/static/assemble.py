@@ -1,4 +1,4 @@
-"""Makes one run of what the processes of a scan found."""
+"""Turns the raw outcome of the checks into a run: filtered, deduplicated and counted."""
 
 import os
 from collections import Counter
@@ -9,9 +9,8 @@ from pathlib import Path
 
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Run
 from mtpcheck._internal.static.index.index import Index
-from mtpcheck._internal.static.rules.calls.advice import Fix
 from mtpcheck._internal.static.rules.catalogue import names_rule
-from mtpcheck._internal.static.rules.outcome import CallRecord, Outcome
+from mtpcheck._internal.static.rules.outcome import CallRecord, Fix, Outcome
 from mtpcheck._internal.static.settings import Settings
 from mtpcheck._internal.static.suppress import Suppressions
 
@@ -20,7 +19,7 @@ _STATUSES = ("bound", "failed", "outside", "unresolved")
 
 @dataclass
 class Scan:
-    """A run, with what only the `scan` command uses."""
+    """A run, with the extras that only the `scan` command uses."""
 
     run: Run
     root: Path
@@ -30,10 +29,12 @@ class Scan:
 
 def assemble(index: Index, total: Outcome, checks: Sequence[str], settings: Settings) -> Scan:
     selected = index.layout.selected
-    relevant = _without_repeats([f for f in total.findings if _is_in_view(index, f, settings)])
-    wanted = _unsuppressed(index, relevant, settings)
-    findings = _numbered(wanted)
-    pairs = zip(wanted, findings, strict=True)
+    relevant = _deduplicated(
+        [finding for finding in total.findings if _is_selected(index, finding, settings)]
+    )
+    reported = _unsuppressed(index, relevant, settings)
+    findings = _with_unique_subjects(reported)
+    pairs = zip(reported, findings, strict=True)
     fixes = {new: total.fixes[old] for old, new in pairs if old in total.fixes}
     skipped = tuple(
         Note("not read", reason, index.relative(path))
@@ -46,21 +47,25 @@ def assemble(index: Index, total: Outcome, checks: Sequence[str], settings: Sett
         "resolved": total.calls["bound"] + total.calls["failed"],
         **{status: total.calls[status] for status in _STATUSES},
         "files_not_read": len(skipped),
-        "suppressed": len(relevant) - len(wanted),
+        "suppressed": len(relevant) - len(reported),
     }
-    results = [_result(check, total, findings, skipped, stats["files"]) for check in checks]
+    results = [_check_result(check, total, findings, skipped, stats["files"]) for check in checks]
     return Scan(Run(results, findings, stats), index.root, fixes, sorted(total.records))
 
 
-def _result(
+def _check_result(
     check: str, total: Outcome, findings: list[Finding], skipped: tuple[Note, ...], files: int
 ) -> CheckResult:
     if not files:
         reason = "no file could be read" if skipped else "every file is excluded"
         return CheckResult(check, "not-run", reason, notes=skipped)
-    failed = any(each.check == check and each.severity == "error" for each in findings)
-    reasons = sorted(total.unresolved.items(), key=lambda item: (-item[1], item[0]))
-    notes = [Note("unresolved", f"{n:,}: {why}") for why, n in reasons if check == "calls"]
+    failed = any(finding.check == check and finding.severity == "error" for finding in findings)
+    reasons = sorted(total.unresolved, key=lambda cause: (-total.unresolved[cause], cause))
+    notes = [
+        Note("unresolved", f"{total.unresolved[cause]:,}: {cause}")
+        for cause in reasons
+        if check == "calls"
+    ]
     seconds = round(total.seconds.get(check, 0.0), 2)
     verdict = CheckResult(check, "pass", None, total.cases[check], seconds, (*skipped, *notes))
     return replace(verdict, verdict="fail") if failed else verdict
@@ -70,11 +75,14 @@ def _absolute(index: Index, path: str | None) -> str:
     return os.path.normpath(index.root / (path or ""))
 
 
-def _is_in_view(index: Index, finding: Finding, settings: Settings) -> bool:
-    """A shared write belongs both to the writer's file and to the holder's."""
-    own = _absolute(index, finding.path)
-    places = [own, *(_absolute(index, note.path) for note in finding.notes if note.path)]
-    return not settings.excludes(own) and any(path in index.layout.selected for path in places)
+def _is_selected(index: Index, finding: Finding, settings: Settings) -> bool:
+    """Whether a finding touches a selected file, through its own path or one in a note.
+
+    A shared write thus belongs both to the writer's file and to the holder's.
+    """
+    own_path = _absolute(index, finding.path)
+    places = [own_path, *(_absolute(index, note.path) for note in finding.notes if note.path)]
+    return not settings.excludes(own_path) and any(path in index.layout.selected for path in places)
 
 
 def _unsuppressed(index: Index, findings: list[Finding], settings: Settings) -> list[Finding]:
@@ -84,28 +92,37 @@ def _unsuppressed(index: Index, findings: list[Finding], settings: Settings) -> 
         finding
         for finding in findings
         if not any(names_rule(name, finding.check, finding.rule) for name in settings.ignore)
-        and not comments(finding.path).cover(finding)
+        and not comments(finding.path).covers(finding)
     ]
 
 
-def _without_repeats(findings: list[Finding]) -> list[Finding]:
-    """Many holders may lead to one write, and many classes to one constructor."""
+def _deduplicated(findings: list[Finding]) -> list[Finding]:
+    """Keep one finding per subject, and sort them by location.
+
+    Many holders may lead to the same write, and many classes to the same constructor.
+    """
     kept: dict[object, Finding] = {}
     for number, finding in enumerate(sorted(findings, key=_strongest_first)):
         key = number if finding.check == "calls" else (finding.rule, finding.path, finding.subject)
         kept.setdefault(key, finding)
-    return sorted(kept.values(), key=lambda f: (f.path or "", f.line or 0, f.check, f.subject))
+    return sorted(
+        kept.values(),
+        key=lambda finding: (finding.path or "", finding.line or 0, finding.check, finding.subject),
+    )
 
 
 def _strongest_first(finding: Finding) -> tuple[object, ...]:
-    """A named holder that is read later tells more than a loop, and a real run than a dry one."""
+    """A sort key that puts the most convincing of several duplicates first.
+
+    A named holder that is read later beats a loop, and a real run beats a graph capture.
+    """
     is_read = any(note.label == "read at" for note in finding.notes)
     is_dry = any("capture" in note.text for note in finding.notes if note.label == "passed at")
     return (finding.severity, finding.line or 0, not is_read, is_dry, -len(finding.notes))
 
 
-def _numbered(findings: list[Finding]) -> list[Finding]:
-    """Each with a subject that no other of its file and rule has."""
+def _with_unique_subjects(findings: list[Finding]) -> list[Finding]:
+    """Append " #2", " #3" and so on where findings of one file and rule share a subject."""
     seen: Counter[object] = Counter()
     numbered = []
     for finding in findings:

@@ -1,4 +1,4 @@
-"""Applies fixes with libcst. Nothing changes in a file but the calls that are mended."""
+"""Applies fixes to files with libcst. Only the mended calls change."""
 
 import ast
 import difflib
@@ -13,20 +13,22 @@ import libcst as cst
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import write_atomically
-from mtpcheck._internal.static.rules.calls.advice import Fix
+from mtpcheck._internal.static.rules.outcome import Fix
 
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
 @dataclass(frozen=True)
 class Rewrite:
+    """A file before and after its fixes. `fixes` counts the mended calls."""
+
     path: Path
     before: bytes
     after: bytes
     fixes: int
 
     def diff(self, name: str) -> bytes:
-        """In the file's own bytes, so that `git apply` and `patch` take it."""
+        """A unified diff in the file's own encoding, so that `git apply` and `patch` accept it."""
         old, new = self.before.splitlines(keepends=True), self.after.splitlines(keepends=True)
         path = name.encode(errors="surrogateescape")
         lines = difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + path, b"b/" + path)
@@ -46,51 +48,57 @@ def rewrites(fixes: Iterable[Fix]) -> list[Rewrite]:
     by_path: dict[str, list[Fix]] = {}
     for fix in fixes:
         by_path.setdefault(fix.path, []).append(fix)
-    return [_rewrite(Path(path), each) for path, each in sorted(by_path.items())]
+    return [_rewrite(Path(path), in_file) for path, in_file in sorted(by_path.items())]
 
 
 def _rewrite(path: Path, fixes: list[Fix]) -> Rewrite:
     before = path.read_bytes()
     encoding = tokenize.detect_encoding(io.BytesIO(before).readline)[0]
-    text, done = before.decode(encoding), 0
-    starts = [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", text))]
+    text, applied = before.decode(encoding), 0
+    line_starts = [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", text))]
 
     def offset(line: int, column: int) -> int:
-        rest = text[starts[line - 1] : starts[line - 1] + column]
-        return starts[line - 1] + len(rest.encode()[:column].decode(errors="ignore"))
+        rest = text[line_starts[line - 1] : line_starts[line - 1] + column]
+        return line_starts[line - 1] + len(rest.encode()[:column].decode(errors="ignore"))
 
-    places = [(offset(*fix.span[:2]), offset(*fix.span[2:]), fix) for fix in fixes]
+    # Work from the end of the file, so that the offsets of the remaining fixes stay valid.
+    edits = [
+        (
+            offset(fix.span.line, fix.span.column),
+            offset(fix.span.end_line, fix.span.end_column),
+            fix,
+        )
+        for fix in sorted(fixes, key=lambda fix: (-fix.span.line, -fix.span.column))
+    ]
     limit = len(text)
-    for start, end, fix in sorted(places, key=lambda place: -place[0]):
+    for start, end, fix in edits:
         if end > limit:
-            continue  # it holds a call that was just mended; the next run gets to it
+            continue  # this call contains one that was just mended; the next run will mend it
         if re.sub(r"\r\n?", "\n", text[start:end]) != fix.source:
             raise UsageError(f"{path} changed during the scan, so it was left alone")
-        text, limit, done = (
-            text[:start] + _mended(text[start:end], fix) + text[end:],
-            start,
-            done + 1,
-        )
+        text = text[:start] + _mended_call(text[start:end], fix) + text[end:]
+        limit = start
+        applied += 1
     after = text.encode(encoding)
     ast.parse(after)
-    return Rewrite(path, before, after, done)
+    return Rewrite(path, before, after, applied)
 
 
-def _mended(source: str, fix: Fix) -> str:
-    # In brackets, as the call may continue a chain of lines that only its context holds together.
+def _mended_call(source: str, fix: Fix) -> str:
+    # The call may span lines that only the code around it joins, so parse it in parentheses.
     call = cst.parse_expression(f"({source})")
     assert isinstance(call, cst.Call)
     arguments = list(call.args)
     for name, value in fix.arguments:
         new = cst.Arg(cst.parse_expression(value), cst.Name(name), _TIGHT_EQUALS)
-        arguments = _appended(call, arguments, new)
+        arguments = _append_argument(call, arguments, new)
     ending = re.search(r"\r\n|\r|\n", source)
     module = cst.Module([], default_newline=ending[0] if ending else "\n")
     return module.code_for_node(call.with_changes(args=arguments))[1:-1]
 
 
-def _appended(call: cst.Call, arguments: list[cst.Arg], new: cst.Arg) -> list[cst.Arg]:
-    """The new argument goes last, laid out as the others are."""
+def _append_argument(call: cst.Call, arguments: list[cst.Arg], new: cst.Arg) -> list[cst.Arg]:
+    """Add an argument at the end of a call, laid out as the others are."""
     if not arguments:
         return [new]
     *others, last = arguments

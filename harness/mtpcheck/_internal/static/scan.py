@@ -1,4 +1,4 @@
-"""Runs the source checks over a tree, on every core."""
+"""The entry point of the source checks."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -10,9 +10,9 @@ from mtpcheck._internal.static.assemble import Scan, assemble
 from mtpcheck._internal.static.incremental.batches import Batches
 from mtpcheck._internal.static.index.cache import Cache
 from mtpcheck._internal.static.index.discover import absolute, discover
-from mtpcheck._internal.static.index.pool import bulk_work
-from mtpcheck._internal.static.index.revision import Past
+from mtpcheck._internal.static.index.revision import Snapshot
 from mtpcheck._internal.static.infer.program import read_program
+from mtpcheck._internal.static.parallel import bulk_allocation
 from mtpcheck._internal.static.settings import find_settings
 
 
@@ -29,7 +29,7 @@ def scan(
 
 
 class Scanner:
-    """Some paths, with the settings of their project. Raises UsageError if they hold no Python."""
+    """Scans some paths with their project's settings. Raises UsageError if there is no Python."""
 
     def __init__(
         self,
@@ -51,9 +51,10 @@ class Scanner:
         return os.path.relpath(path, self.root).replace(os.sep, "/")
 
     def covered(self) -> list[str] | None:
-        """The files that are checked, or None if that is all that are in view."""
+        """The files that are checked, or None if that is every file that is read."""
         everything = all(
-            p in self.layout.selected or self.settings.excludes(p) for p in self.layout.python
+            path in self.layout.selected or self.settings.excludes(path)
+            for path in self.layout.python
         )
         return None if everything else [self.relative(path) for path in self.layout.selected]
 
@@ -62,11 +63,15 @@ class Scanner:
         checks: Sequence[str],
         *,
         record: Callable[[str], bool] | None = None,
-        past: Past | None = None,
+        past: Snapshot | None = None,
     ) -> Scan:
-        """`record` picks the callees whose calls are listed. `past` stands in for the disk."""
+        """Run some checks.
+
+        `record` selects, by name, the callees whose calls are listed in the result. `past` scans an
+        earlier revision in place of the files on disk.
+        """
         layout, contents = (past.layout, past.contents) if past else (self.layout, {})
-        with bulk_work():
+        with bulk_allocation():
             cache = Cache(self._use_cache)
             program = read_program(layout, self.root, cache, self._progress, contents)
             total = Batches(program, checks, cache, record).check(self._progress)
@@ -74,7 +79,11 @@ class Scanner:
 
 
 def _default_root(paths: Sequence[Path]) -> Path:
-    """A single folder itself; else the working folder, or failing that the one that holds all."""
+    """The folder to which the paths of findings are relative.
+
+    That is the given folder if there is just one, else the working folder if it holds all the
+    paths, else their common parent.
+    """
     given = [absolute(path) for path in paths]
     if len(given) == 1 and given[0].is_dir():
         return given[0]

@@ -1,4 +1,4 @@
-"""`[tool.mtpcheck]` in a project's `pyproject.toml`."""
+"""Reads the `[tool.mtpcheck]` table of a project's `pyproject.toml`."""
 
 import tomllib
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ _KEYS: Final = ("checks", "exclude", "ignore", "baseline")
 
 @dataclass(frozen=True)
 class Settings:
+    """A project's settings. `folder` is the one that holds its `pyproject.toml`."""
+
     folder: Path = Path()
     checks: tuple[str, ...] = SOURCE_CHECKS
     exclude: tuple[str, ...] = ()
@@ -22,7 +24,10 @@ class Settings:
     baseline: Path | None = None
 
     def excludes(self, file: str) -> bool:
-        """A pattern names a file or folder from the project's top; without a `/`, anywhere."""
+        """Whether an `exclude` pattern matches a file or one of its folders.
+
+        A pattern with a `/` is matched from the project's top, and one without at any depth.
+        """
         if not self.exclude or not Path(file).is_relative_to(self.folder):
             return False
         parts = Path(file).relative_to(self.folder).parts
@@ -35,19 +40,19 @@ class Settings:
 
 
 def find_settings(path: Path) -> Settings:
-    """Those of the nearest project at or above an absolute path that has any."""
+    """The settings of the nearest project that has any, at or above an absolute path."""
     for folder in (path, *path.parents):
         if folder.name in ("site-packages", "dist-packages"):
             break  # an installed package does not belong to the project around its environment
         file = folder / "pyproject.toml"
-        if file.is_file() and (table := _table(file)) is not None:
-            return _settings(file, table)
+        if file.is_file() and (table := _read_table(file)) is not None:
+            return _parse_table(file, table)
         if (folder / ".git").exists():
             break
     return Settings()
 
 
-def _table(file: Path) -> Any:
+def _read_table(file: Path) -> Any:
     try:
         content = file.read_bytes()
     except OSError as error:
@@ -55,7 +60,7 @@ def _table(file: Path) -> Any:
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     text = content.decode(encoding, errors="replace")
     if "mtpcheck" not in text:
-        return None  # not ours to judge, however it is written
+        return None  # a file that does not mention mtpcheck need not even be valid TOML
     try:
         tools = tomllib.loads(text).get("tool")
     except tomllib.TOMLDecodeError as error:
@@ -63,33 +68,33 @@ def _table(file: Path) -> Any:
     return tools.get("mtpcheck") if isinstance(tools, dict) else None
 
 
-def _settings(file: Path, table: Any) -> Settings:
-    def refuse(problem: str) -> UsageError:
+def _parse_table(file: Path, table: Any) -> Settings:
+    def invalid(problem: str) -> UsageError:
         return UsageError(f"{file}, [tool.mtpcheck]: {problem}")
 
-    def texts(key: str) -> tuple[str, ...]:
+    def strings(key: str) -> tuple[str, ...]:
         value = table.get(key, [])
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-            raise refuse(f"'{key}' must be a list of strings")
+            raise invalid(f"'{key}' must be a list of strings")
         return tuple(value)
 
     if not isinstance(table, dict):
-        raise refuse("it must be a table")
+        raise invalid("it must be a table")
     for key in table.keys() - _KEYS:
-        raise refuse(f"there is no setting '{key}'; there are {', '.join(_KEYS)}")
-    for name in set(texts("checks")) - set(SOURCE_CHECKS):
-        raise refuse(f"there is no check '{name}'; there are {', '.join(SOURCE_CHECKS)}")
-    for name in (name for name in texts("ignore") if not is_rule_name(name)):
-        raise refuse(f"there is no rule '{name}' to ignore")
+        raise invalid(f"there is no setting '{key}'; there are {', '.join(_KEYS)}")
+    for name in set(strings("checks")) - set(SOURCE_CHECKS):
+        raise invalid(f"there is no check '{name}'; there are {', '.join(SOURCE_CHECKS)}")
+    for name in (name for name in strings("ignore") if not is_rule_name(name)):
+        raise invalid(f"there is no rule '{name}' to ignore")
     if "checks" in table and not table["checks"]:
-        raise refuse("'checks' is empty")
+        raise invalid("'checks' is empty")
     baseline = table.get("baseline")
     if not isinstance(baseline, str | None):
-        raise refuse("'baseline' must be a path")
+        raise invalid("'baseline' must be a path")
     return Settings(
         file.parent,
-        tuple(name for name in SOURCE_CHECKS if name in (texts("checks") or SOURCE_CHECKS)),
-        texts("exclude"),
-        texts("ignore"),
+        tuple(name for name in SOURCE_CHECKS if name in (strings("checks") or SOURCE_CHECKS)),
+        strings("exclude"),
+        strings("ignore"),
         file.parent / baseline if baseline else None,
     )

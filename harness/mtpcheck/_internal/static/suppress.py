@@ -1,4 +1,4 @@
-"""`# mtpcheck: ignore` and `# mtpcheck: ignore[rule, ...]`."""
+"""Reads the comments `# mtpcheck: ignore` and `# mtpcheck: ignore[rule, ...]`."""
 
 import io
 import re
@@ -15,27 +15,30 @@ _NO_CODE: Final = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDE
 
 
 class Suppressions:
-    """A comment covers the statement that it is in, or else the one that follows it."""
+    """The ignore comments of one file.
+
+    A comment covers the statement that contains it or, on a line of its own, the next statement.
+    """
 
     def __init__(self, module: Module) -> None:
-        self._ranges: list[tuple[int, int, list[str]]] = []
+        self._ranges: list[tuple[int, int, list[str]]] = []  # first line, last line, rule names
         source = b"\n".join(module.lines)
         if b"mtpcheck" in source:
             with suppress(tokenize.TokenError, SyntaxError):
                 self._read(source.decode())
 
     def _read(self, source: str) -> None:
-        start, waiting = 0, []
+        start, pending = 0, []
         for token in tokenize.generate_tokens(io.StringIO(source).readline):
             if token.type == tokenize.COMMENT and (found := _COMMENT.search(token.string)):
-                waiting.append((found[1] or "").replace(",", " ").split())
+                pending.append((found[1] or "").replace(",", " ").split())
             elif token.type == tokenize.NEWLINE:
-                self._ranges += [(start, token.end[0], names) for names in waiting]
-                start, waiting = 0, []
+                self._ranges += [(start, token.end[0], names) for names in pending]
+                start, pending = 0, []
             elif token.type not in _NO_CODE:
                 start = start or token.start[0]
 
-    def cover(self, finding: Finding) -> bool:
+    def covers(self, finding: Finding) -> bool:
         return any(
             first <= (finding.line or 0) <= last
             and (not names or any(names_rule(name, finding.check, finding.rule) for name in names))

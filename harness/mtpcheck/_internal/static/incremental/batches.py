@@ -1,7 +1,7 @@
-"""Checks a tree in batches of neighbouring files, and reuses those that a change cannot affect.
+"""Checks a tree in batches of neighbouring files, and reuses the batches that are unchanged.
 
-Each batch starts from a program that has inferred nothing. So its outcome depends on what it
-read and on nothing else: not on the number of cores, nor on which other batches ran.
+Inference is reset before each batch. A batch's outcome therefore depends only on what the batch
+itself read, and not on the number of cores or on which other batches ran.
 """
 
 import time
@@ -11,20 +11,27 @@ from typing import Final
 from mtpcheck._internal.static.incremental.footprint import Footprint, Footprints
 from mtpcheck._internal.static.index.cache import Cache, digest_of_code
 from mtpcheck._internal.static.index.entities import Module
-from mtpcheck._internal.static.index.pool import run_tasks
 from mtpcheck._internal.static.infer.program import Program
+from mtpcheck._internal.static.parallel import run_tasks
 from mtpcheck._internal.static.rules.aliasing.check import AliasingCheck
 from mtpcheck._internal.static.rules.calls.check import CallsCheck
 from mtpcheck._internal.static.rules.init.check import InitCheck
 from mtpcheck._internal.static.rules.outcome import Outcome
 
 FILES_IN_A_BATCH: Final = 128  # fewer would infer the same common classes over and over
-_STATES_KEPT: Final = 2  # `--since` scans two states of a tree by turns
+_VERSIONS_KEPT: Final = 2  # `--since` alternates between two versions of a tree
 _BYTES_WORTH_A_PROCESS: Final = 1_000_000
-_CODE: Final = ("static/**/*.py", "worker/kernels/cuda/declarations.py", "results/model.py")
+# The code on which an outcome depends, as glob patterns under `_internal`.
+_CODE: Final = ("static/**/*.py", "worker/kernels/cuda/*.py", "results/model.py")
 
 
 class Batches:
+    """Runs some checks over a program.
+
+    `record` selects callees by name, and their calls are listed in the outcome. Such lists are not
+    cached, so it turns the cache off.
+    """
+
     def __init__(
         self,
         program: Program,
@@ -36,53 +43,68 @@ class Batches:
         self._cache = Cache(enabled=False) if record else cache
         self._selected = program.index.layout.selected
         self._footprints = Footprints(program.index, cache)
-        self._by_path = {program.index.relative(m.path): m for m in program.index.modules}
-        common = (digest_of_code(*_CODE), self._footprints.surroundings, tuple(checks))
-        self._setting = cache.key("setting", repr(common).encode())
+        self._by_path = {
+            program.index.relative(module.path): module for module in program.index.modules
+        }
+        common = (digest_of_code(*_CODE), self._footprints.environment, tuple(checks))
+        self._configuration = cache.key("setting", repr(common).encode())
 
     def check(self, progress: Callable[[str], None]) -> Outcome:
         modules = [module for module in self._program.index.modules if module.was_read]
         size = FILES_IN_A_BATCH
-        batches = [self._wanted(modules[at : at + size]) for at in range(0, len(modules), size)]
-        outcomes = [self._stored(batch) if batch else Outcome() for batch in batches]
-        stale = [place for place, outcome in enumerate(outcomes) if outcome is None]
-        sizes = {place: sum(module.size for module in batches[place]) for place in stale}
-        stale.sort(key=lambda place: -sizes[place])
-        files = sum(module.path in self._selected for place in stale for module in batches[place])
+        batches = [
+            self._to_visit(modules[start : start + size]) for start in range(0, len(modules), size)
+        ]
+        outcomes = [self._cached_outcome(batch) if batch else Outcome() for batch in batches]
+        stale = [number for number, outcome in enumerate(outcomes) if outcome is None]
+        sizes = {number: sum(module.size for module in batches[number]) for number in stale}
+        stale.sort(key=lambda number: -sizes[number])
+        files = sum(module.path in self._selected for number in stale for module in batches[number])
         progress(f"checking {files:,} files")
         workers = 1 + sum(sizes.values()) // _BYTES_WORTH_A_PROCESS
-        fresh = run_tasks(self._run, [batches[place] for place in stale], workers)
-        for place, outcome in zip(stale, fresh, strict=True):
-            outcomes[place] = outcome
+        fresh = run_tasks(self._check_and_store, [batches[number] for number in stale], workers)
+        for number, outcome in zip(stale, fresh, strict=True):
+            outcomes[number] = outcome
         total = Outcome()
         for part in filter(None, outcomes):
             total.add(part)
         return total
 
-    def _wanted(self, batch: list[Module]) -> list[Module]:
-        """The holder of an alias may be far from the file that writes to it."""
-        return [m for m in batch if "aliasing" in self._checks or m.path in self._selected]
+    def _to_visit(self, batch: list[Module]) -> list[Module]:
+        """The files of a batch that must be visited.
+
+        The `aliasing` check visits unselected files too, because an alias may be made far from the
+        selected file that writes to it.
+        """
+        return [
+            module
+            for module in batch
+            if "aliasing" in self._checks or module.path in self._selected
+        ]
 
     def _key(self, batch: list[Module]) -> str:
         files = [(module.path, module.path in self._selected) for module in batch]
-        return self._cache.key("batch", repr((self._setting, files)).encode())
+        return self._cache.key("batch", repr((self._configuration, files)).encode())
 
-    def _stored(self, batch: list[Module]) -> Outcome | None:
+    def _cached_outcome(self, batch: list[Module]) -> Outcome | None:
         for footprint, outcome in self._cache.get(self._key(batch)) or ():
-            if self._footprints.holds(Footprint(*footprint)):
+            if self._footprints.is_valid(Footprint.from_plain(footprint)):
                 return Outcome.from_plain(outcome)
         return None
 
-    def _run(self, batch: list[Module]) -> Outcome:
-        self._program.forget()
+    def _check_and_store(self, batch: list[Module]) -> Outcome:
+        self._program.reset()
         outcome = self._check(batch)
         if not outcome.skipped:
             key = self._key(batch)
             cited = [note.path for finding in outcome.findings for note in finding.notes]
             cited += [finding.path for finding in outcome.findings]
-            whole = [*batch, *(self._by_path[path] for path in cited if path in self._by_path)]
-            states = [(tuple(self._footprints.take(whole)), outcome.plain())]
-            self._cache.put(key, (states + (self._cache.get(key) or []))[:_STATES_KEPT])
+            whole_files = [
+                *batch,
+                *(self._by_path[path] for path in cited if path in self._by_path),
+            ]
+            versions = [(self._footprints.take(whole_files).to_plain(), outcome.to_plain())]
+            self._cache.put(key, (versions + (self._cache.get(key) or []))[:_VERSIONS_KEPT])
         for module in batch:
             module.release()
         return outcome
@@ -102,7 +124,7 @@ class Batches:
                     checkers[name](module)
                 except RecursionError:
                     outcome.skipped.append((module.path, f"is too deeply nested for '{name}'"))
-                except Exception as error:  # our own fault must not cost the user the other files
+                except Exception as error:  # a bug of ours must not stop the other files' checks
                     reason = f"stopped '{name}' with a fault in mtpcheck: {error!r}"
                     outcome.skipped.append((module.path, reason))
             outcome.seconds[name] = time.perf_counter() - started

@@ -1,12 +1,18 @@
-"""Whether a part of a file is the same in two of its versions, though it may have moved."""
+"""Decides whether a part of a file is the same in two versions, even if it has moved."""
 
 from collections.abc import Callable
-from typing import Any, Final
+from dataclasses import replace
+from typing import Any, Final, NamedTuple
 
 from mtpcheck._internal.static.index.entities import Module, Part
 from mtpcheck._internal.static.parse import ir
 
-_Placed = list[tuple[int, object]]  # pieces of a summary, each with the line that it counts from
+
+class _Piece(NamedTuple):
+    """Some IR to compare. Its line numbers count from `start`, the first line of its function."""
+
+    start: int
+    content: object
 
 
 def is_same(part: Part, old: Module, new: Module) -> bool:
@@ -15,61 +21,76 @@ def is_same(part: Part, old: Module, new: Module) -> bool:
         before, after = (_PIECES[kind](module, *address) for module in (old, new))
     except LookupError:
         return False
-    return _spelt_out(before) == _spelt_out(after)
+    return _flatten(before) == _flatten(after)
 
 
 def _start(module: Module, function: int) -> int:
     return module.function(function).record.line if function >= 0 else 0
 
 
-def _moved(span: ir.Span, start: int) -> ir.Span:
-    return (span[0] - start, span[1], span[2] - start, span[3])
+def _relative(span: ir.Span, start: int) -> ir.Span:
+    return span._replace(line=span.line - start, end_line=span.end_line - start)
 
 
-def _function(module: Module, number: int) -> _Placed:
+def _class(module: Module, number: int) -> list[_Piece]:
+    record = module.classes[number].record
+    return [_Piece(record.line, replace(record, line=0))]
+
+
+def _function(module: Module, number: int) -> list[_Piece]:
     record = module.function(number).record
-    reads = {name: (line - record.line, guard) for name, (line, guard) in record.reads.items()}
-    return [(record.line, record._replace(line=0, reads=reads))]
+    reads = {
+        name: read._replace(line=read.line - record.line) for name, read in record.reads.items()
+    }
+    return [_Piece(record.line, replace(record, line=0, reads=reads))]
 
 
-def _body(module: Module, number: int) -> _Placed:
+def _body(module: Module, number: int) -> list[_Piece]:
     function = module.function(number)
     start = function.record.line
     sites = [
-        (s.call, _moved(s.span, start), s.guard, [line - start for n in s.loops for line in n])
-        for s in function.sites
+        replace(
+            site,
+            span=_relative(site.span, start),
+            loops=tuple(ir.Loop(first - start, last - start) for first, last in site.loops),
+        )
+        for site in function.sites
     ]
-    writes = [write._replace(span=_moved(write.span, start)) for write in function.writes]
-    return [(start, (sites, [site.unpacked for site in function.sites], writes))]
+    writes = [replace(write, span=_relative(write.span, start)) for write in function.writes]
+    return [_Piece(start, (sites, writes))]
 
 
-def _stores(module: Module, number: int, name: str) -> _Placed:
-    stores = module.classes[number].stores(name)
-    starts = [_start(module, store.function) for store in stores]
+def _stores(module: Module, number: int, name: str) -> list[_Piece]:
+    pieces = []
+    for store in module.classes[number].stores(name):
+        start = _start(module, store.function)
+        pieces.append(_Piece(start, replace(store, line=store.line - start)))
+    return pieces
+
+
+def _calls(module: Module, name: str) -> list[_Piece]:
+    starts = [
+        _start(module, module.sites[position].function) if position >= 0 else 0
+        for position in module.flow.by_name.get(name, [])
+    ]
+    return list(map(_Piece, starts, module.calls_named(name)))
+
+
+def _writes(module: Module, name: str) -> list[_Piece]:
     return [
-        (n, store._replace(line=store.line - n)) for n, store in zip(starts, stores, strict=True)
+        _Piece(_start(module, write.function), (write.target, write.value))
+        for write in module.flow.writes
+        if write.field == name
     ]
 
 
-def _calls(module: Module, name: str) -> _Placed:
-    places = module.flow.by_name.get(name, [])
-    starts = [_start(module, module.sites[n].function) if n >= 0 else 0 for n in places]
-    return list(zip(starts, module.calls_named(name), strict=True))
-
-
-def _writes(module: Module, name: str) -> _Placed:
-    writes = map(ir.Write._make, module.flow.writes)
-    return [(_start(module, w.function), (w.target, w.value)) for w in writes if w.field == name]
-
-
-_PIECES: Final[dict[str, Callable[..., _Placed]]] = {
-    "name": lambda module, name: [(0, module.global_named(name))],
-    "stars": lambda module: [(0, module.star_imports())],
-    "called": lambda module, name: [(0, module.calls_by_name(name))],
-    "assigned": lambda module, name: [(0, module.assigns(name))],
-    "class": lambda module, number: [
-        (record.line, record._replace(line=0)) for record in [module.classes[number].record]
-    ],
+# For each kind of `Part`, the function that extracts it from a module.
+_PIECES: Final[dict[str, Callable[..., list[_Piece]]]] = {
+    "name": lambda module, name: [_Piece(0, module.global_named(name))],
+    "stars": lambda module: [_Piece(0, module.star_imports())],
+    "called": lambda module, name: [_Piece(0, module.has_call_named(name))],
+    "assigned": lambda module, name: [_Piece(0, module.assigns(name))],
+    "class": _class,
     "function": _function,
     "body": _body,
     "stores": _stores,
@@ -78,29 +99,33 @@ _PIECES: Final[dict[str, Callable[..., _Placed]]] = {
 }
 
 
-def _spelt_out(pieces: _Placed) -> list[object]:
-    """A flat list, which also tells where one expression is used twice: that is an alias."""
+def _flatten(pieces: list[_Piece]) -> list[object]:
+    """Turn pieces into a flat list of tokens.
+
+    An object that occurs twice becomes a back reference. Comparing with `==` would miss that
+    difference, and it matters: one expression that is used twice is an alias.
+    """
     tokens: list[object] = []
     seen: dict[int, int] = {}
-    for start, piece in pieces:
-        pending: list[Any] = [piece]
+    for start, content in pieces:
+        pending: list[Any] = [content]
         while pending:
             item = pending.pop()
-            if not isinstance(item, tuple | list | dict):
+            if not isinstance(item, (ir.Node, tuple, list, dict)):
                 tokens.append((type(item), item))
             elif id(item) in seen:
                 tokens.append(seen[id(item)])
             else:
                 seen[id(item)] = len(seen)
-                inner = [*item, *item.values()] if isinstance(item, dict) else list(item)
-                if _is_shown_condition(item):
-                    inner[2:3] = _moved(inner[2], start)
-                tokens.append([len(inner)])
-                pending += inner
+                children = _children(item, start)
+                tokens.append([type(item), len(children)])
+                pending += children
     return tokens
 
 
-def _is_shown_condition(item: Any) -> bool:
-    """No other tuple of a summary has these types."""
-    shape = (int, tuple, bool, tuple, tuple)
-    return type(item) is tuple and tuple(map(type, item[1:7])) == shape
+def _children(item: Any, start: int) -> list[Any]:
+    if isinstance(item, ir.Condition) and item.span:
+        return [*replace(item, span=None).field_values(), *_relative(item.span, start)]
+    if isinstance(item, ir.Node):
+        return item.field_values()
+    return [*item, *item.values()] if isinstance(item, dict) else list(item)

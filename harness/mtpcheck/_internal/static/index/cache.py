@@ -1,4 +1,8 @@
-"""Summaries and outcomes on disk, keyed by what they were made from and by the code that did."""
+"""Stores file summaries and check outcomes on disk.
+
+A key is a hash of the input and of the mtpcheck code that processed it, so an entry never goes
+stale.
+"""
 
 import hashlib
 import marshal
@@ -13,24 +17,31 @@ from typing import Any, Final
 
 from mtpcheck._internal.files import cache_dir
 
-_READERS: Final = ("static/parse/*.py", "worker/kernels/cuda/declarations.py")
+# The code that makes a file's summary, as glob patterns under `_internal`.
+_READERS: Final = ("static/parse/*.py", "static/index/load.py", "worker/kernels/cuda/*.py")
 _KEEP_SECONDS: Final = 30 * 24 * 3600
+
+
+def source_files(pattern: str) -> list[Path]:
+    """The files of mtpcheck that match a glob pattern under `_internal`."""
+    return sorted(Path(__file__).parents[2].glob(pattern))
 
 
 @cache
 def digest_of_code(*patterns: str) -> bytes:
-    """Changes with this Python, and with some files of mtpcheck."""
+    """A hash of the Python version, and of the files of mtpcheck that match some patterns."""
     digest = hashlib.sha256(sys.version.encode())
     for pattern in patterns:
-        for path in sorted(Path(__file__).parents[2].glob(pattern)):
+        for path in source_files(pattern):
             digest.update(path.read_bytes())
     return digest.digest()
 
 
 class Cache:
-    """An entry appears in one step and carries a checksum, so runs may share the folder freely.
+    """A folder of values that `marshal` can store, one file per key.
 
-    The cache is only ever a help: an entry that cannot be read or written counts as absent.
+    Entries are written atomically and carry a checksum, so concurrent runs can share the folder. An
+    entry that cannot be read or written counts as absent, and never fails a scan.
     """
 
     def __init__(self, enabled: bool = True) -> None:
@@ -63,13 +74,13 @@ class Cache:
         if self._folder is None:
             return
         data = marshal.dumps(value)
-        draft = self._folder / f"{key}.{os.urandom(4).hex()}"
+        temporary = self._folder / f"{key}.{os.urandom(4).hex()}"
         with suppress(OSError):
-            draft.write_bytes(zlib.crc32(data).to_bytes(4) + data)
-            draft.replace(self._folder / key)
+            temporary.write_bytes(zlib.crc32(data).to_bytes(4) + data)
+            temporary.replace(self._folder / key)
 
     def prune(self) -> None:
-        """Once a day, drop what has not been used for a month."""
+        """Drop the entries that have not been used for a month. Runs at most once a day."""
         if self._folder is None:
             return
         stamp, now = self._folder / "pruned", time.time()

@@ -1,4 +1,4 @@
-"""Finds the files of a scan: those to check, and those around them that they may call."""
+"""Finds the files of a scan: those to check, and those around them that they may call into."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,35 +8,37 @@ from typing import Final
 
 from mtpcheck._internal.errors import UsageError
 
-_PROJECT_MARKS: Final = (".git", "pyproject.toml", "setup.py", "setup.cfg")
+_PROJECT_MARKERS: Final = (".git", "pyproject.toml", "setup.py", "setup.cfg")
 _NATIVE_FOLDERS: Final = ("custom_ops", "csrc")
 NATIVE: Final = (".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh", ".hip")
-_NEVER: Final = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
+_IGNORED_FOLDERS: Final = frozenset(
+    {"__pycache__", "node_modules", "site-packages", "dist-packages"}
+)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """All paths are absolute."""
+    """The files of a scan, as absolute paths."""
 
     python: list[str]
-    native: list[str]
-    import_roots: list[str]
-    selected: frozenset[str]
-    unreadable: list[tuple[str, str]]
+    native: list[str]  # C++ and CUDA
+    import_roots: list[str]  # the folders in which an absolute import is looked up
+    selected: frozenset[str]  # the Python files to report on
+    unreadable: list[tuple[str, str]]  # the folders that cannot be listed, each with the reason
 
 
 def absolute(path: Path) -> Path:
-    """Without `..`, but with links as the user named them."""
+    """Make a path absolute and remove `..`, but keep symbolic links as the user named them."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def discover(paths: Sequence[Path]) -> Layout:
-    """A file or subfolder is checked with the whole package around it in view."""
+    """List the files for some paths. A file or subfolder brings in the package around it."""
     given = [absolute(path) for path in paths]
-    for path, named in zip(given, paths, strict=True):
+    for path, as_typed in zip(given, paths, strict=True):
         if not path.exists():
-            raise UsageError(f"{named} does not exist")
-    tops = sorted({_surroundings(path) for path in given})
+            raise UsageError(f"{as_typed} does not exist")
+    tops = sorted({_outermost_package(path) for path in given})
     walk = _Walk()
     roots: list[Path] = []
     for top in tops:
@@ -47,39 +49,45 @@ def discover(paths: Sequence[Path]) -> Layout:
             for folder in _native_folders(top.parent):
                 walk.add(folder, python=False)
     selected: set[str] = set()
-    for path, named in zip(given, paths, strict=True):
-        walk.add(path, python=True)  # it may lie in a folder that the walk above leaves out
+    for path, as_typed in zip(given, paths, strict=True):
+        walk.add(path, python=True)  # it may be in a folder that the walk above skips
         prefix = os.path.join(path, "")  # noqa: PTH118
         inside = [file for file in walk.python if file == str(path) or file.startswith(prefix)]
         if not inside:
-            what = "holds no Python file" if path.is_dir() else "is not a Python file"
-            raise UsageError(f"{named} {what}")
+            problem = "holds no Python file" if path.is_dir() else "is not a Python file"
+            raise UsageError(f"{as_typed} {problem}")
         selected.update(inside)
     import_roots = list(dict.fromkeys(map(str, roots)))
     python, native = sorted(walk.python), sorted(walk.native)
     return Layout(python, native, import_roots, frozenset(selected), walk.unreadable)
 
 
-def _surroundings(path: Path) -> Path:
-    """The outermost package that holds a path. Folders in it may lack an `__init__.py`."""
+def _outermost_package(path: Path) -> Path:
+    """The outermost package that holds a path. Folders in between may lack `__init__.py`."""
     top, gap = path, 0
     for folder in (path, *path.parents) if path.is_dir() else path.parents:
         if (folder / "__init__.py").is_file():
             top, gap = folder, 0
             continue
         gap += 1
-        if gap > 3 or folder.name in _NEVER or any((folder / m).exists() for m in _PROJECT_MARKS):
+        if gap > 3 or folder.name in _IGNORED_FOLDERS or _is_project_root(folder):
             break
     return top
 
 
+def _is_project_root(folder: Path) -> bool:
+    return any((folder / marker).exists() for marker in _PROJECT_MARKERS)
+
+
 def _native_folders(parent: Path) -> Iterator[Path]:
-    """Where a checkout keeps the C++ of a package that lies in `parent`."""
+    """The folders in which a checkout keeps the C++ of a package that lies in `parent`."""
     for base in (parent, parent.parent) if parent.name in ("src", "python") else (parent,):
         yield from (base / name for name in _NATIVE_FOLDERS if (base / name).is_dir())
 
 
 class _Walk:
+    """Collects source files. Visits each folder once, and skips virtual environments."""
+
     def __init__(self) -> None:
         self.python: set[str] = set()
         self.native: set[str] = set()
@@ -91,7 +99,7 @@ class _Walk:
             if top.suffix == ".py":
                 self.python.add(str(top))
             return
-        # Links come last, so that a folder is known by its real name where it has one.
+        # Symbolic links come last, so that a folder is found under its real name if possible.
         folders, links = [str(top)], list[str]()
         while folders or links:
             folder = folders.pop() if folders else links.pop()
@@ -102,7 +110,7 @@ class _Walk:
                         self.python.add(entry.path)
                 elif name.endswith(NATIVE):
                     self.native.add(entry.path)
-                elif name[0] != "." and name not in _NEVER and os.path.isdir(entry):  # noqa: PTH112
+                elif name[0] != "." and name not in _IGNORED_FOLDERS and os.path.isdir(entry):  # noqa: PTH112
                     if not entry.is_symlink():
                         folders.append(entry.path)
                     elif not top.resolve().is_relative_to(Path(entry.path).resolve()):

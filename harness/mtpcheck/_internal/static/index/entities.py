@@ -1,146 +1,148 @@
-"""Modules, classes and functions. Each loads its part of a summary when it is first asked for."""
+"""The modules, classes and functions of a tree. Each loads its part of a summary on first use."""
 
 from __future__ import annotations
 
 import importlib.util
-import marshal
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
-from mtpcheck._internal.static.index.journal import Journal, noted
-from mtpcheck._internal.static.index.signature import Signature
-from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.index.access_log import AccessLog, logged_property
+from mtpcheck._internal.static.parse import ir, storage
+from mtpcheck._internal.static.parse.read_file import Summary
 
-# A piece of a file, such as ("function", 3). `_likeness` compares each kind.
+# Names a piece of a file by its kind and address, such as ("function", 3) or ("name", "step").
+# `incremental.summary_diff` lists the kinds, and compares such a piece between two versions.
 Part: TypeAlias = tuple[Any, ...]
 
-_KEEP_RESULT = frozenset(
+_RESULT_PRESERVING_DECORATORS: Final = frozenset(
     {"staticmethod", "classmethod", "property", "cached_property", "override", "final", "jit"}
     | {"cache", "lru_cache", "no_grad", "inference_mode", "compile", "abstractmethod"}
 )
-_NO_SUMMARY = (
-    marshal.dumps(({}, [], [], (), (), [], "")),
-    marshal.dumps(([], [])),
-    marshal.dumps(([], 0, [], {}, [], [], [])),
+_EMPTY_SUMMARY: Final = Summary(
+    storage.dumps(ir.Header({}, [], [], (), (), [])),
+    storage.dumps(ir.Definitions([], [])),
+    storage.dumps(ir.Flow([], 0, [], {}, [], [], [])),
 )
 
 
 class Module:
-    """A file. Without a summary: a folder with no `__init__.py`, or a file that was not read."""
+    """A Python file.
 
-    # To use one of these is to depend on all of the file. Its methods note just a part.
-    WHOLE: Final = frozenset({"header", "flow", "sites", "sites_by_function", "lines"})
+    Without a summary, it is a folder that has no `__init__.py`, or a file that could not be read.
+    """
+
+    # Reading one of these attributes makes a result depend on the whole file. The methods below
+    # log only the part that they return.
+    WHOLE_FILE: Final = frozenset({"header", "flow", "sites", "sites_by_function", "lines"})
 
     def __init__(
-        self, journal: Journal, path: str, stem: str, summary: tuple[bytes, bytes, bytes] | None
+        self, access_log: AccessLog, path: str, stem: str, summary: Summary | None
     ) -> None:
-        self.journal = journal
+        self.access_log = access_log
         self.path = path
         self.stem = stem  # the path as an import finds it: no `.py`, no `/__init__`
         self.was_read = summary is not None
         self.platforms = 0
         self.is_test = False
-        self.content: bytes | None = None  # set where the file on disk is not the one meant
-        self._summary = summary or _NO_SUMMARY
-        self._header = ir.Header._make(marshal.loads(self._summary[0]))
+        self.content: bytes | None = None  # overrides the file on disk, for `--since`
+        self._summary = summary or _EMPTY_SUMMARY
+        self._header: ir.Header = storage.loads(self._summary.header)
         self._classes = [
-            Class(self, number, ir.ClassRecord._make(record))
-            for number, record in enumerate(self._header.classes)
+            Class(self, number, record) for number, record in enumerate(self._header.classes)
         ]
         self._definitions: ir.Definitions | None = None
         self._bodies: _Bodies | None = None
 
     @property
-    def module(self) -> Module:
-        return self
-
-    @property
     def size(self) -> int:
-        return len(self._summary[2])
+        """A measure of the work that checking this file takes."""
+        return len(self._summary.flow)
 
     def release(self) -> None:
         """Free the largest part, which is seldom needed once the file itself has been checked."""
         self._bodies = None
 
-    @noted
+    @logged_property
     def header(self) -> ir.Header:
         return self._header
 
-    @noted
+    @logged_property
     def classes(self) -> list[Class]:
         return self._classes
 
-    @noted
+    @logged_property
     def inferred(self) -> dict[int, tuple[Any, ...]]:
-        """By the `id` of an expression."""
+        """Inference's cache for this module's expressions, keyed by their `id`."""
         return {}
 
-    @noted
+    @logged_property
     def parts_read(self) -> set[Part]:
         return set()
 
-    @noted
+    @logged_property
     def _functions(self) -> dict[int, Function]:
         return {}
 
-    def _defined(self, part: Part) -> ir.Definitions:
+    def _load_definitions(self, part: Part) -> ir.Definitions:
         self.parts_read.add(part)
         if self._definitions is None:
-            self._definitions = ir.Definitions._make(marshal.loads(self._summary[1]))
+            self._definitions = storage.loads(self._summary.definitions)
         return self._definitions
 
-    def _opened(self, part: Part | None = None) -> _Bodies:
+    def _load_bodies(self, part: Part | None = None) -> _Bodies:
         if part:
             self.parts_read.add(part)
         if self._bodies is None:
-            self._bodies = _Bodies(ir.Flow._make(marshal.loads(self._summary[2])))
+            self._bodies = _Bodies(storage.loads(self._summary.flow))
         return self._bodies
 
-    @noted
+    @logged_property
     def flow(self) -> ir.Flow:
-        return self._opened().flow
+        return self._load_bodies().flow
 
-    @noted
-    def sites(self) -> list[ir.Site]:
-        return self._opened().sites
+    @logged_property
+    def sites(self) -> list[ir.CallSite]:
+        return self._load_bodies().flow.sites
 
-    @noted
-    def sites_by_function(self) -> dict[int, list[ir.Site]]:
-        return self._opened().sites_by_function
+    @logged_property
+    def sites_by_function(self) -> dict[int, list[ir.CallSite]]:
+        return self._load_bodies().sites_by_function
 
     def global_named(self, name: str) -> ir.Expr | None:
         self.parts_read.add(("name", name))
         return self._header.names.get(name)
 
-    def star_imports(self) -> list[ir.Expr]:
+    def star_imports(self) -> list[ir.Import]:
         self.parts_read.add(("stars",))
         return self._header.star_imports
 
-    def calls_by_name(self, name: str) -> bool:
+    def has_call_named(self, name: str) -> bool:
         self.parts_read.add(("called", name))
         return name in self._header.called
 
     def assigns(self, name: str) -> bool:
-        """Whether it sets such an attribute on an object other than `self`."""
+        """Whether the file sets an attribute of this name on an object other than `self`."""
         self.parts_read.add(("assigned", name))
         return name in self._header.assigned
 
-    def calls_named(self, name: str) -> list[ir.Expr]:
-        """Its calls, and uses of decorators, that end in a name."""
-        flow = self._opened(("calls", name)).flow
-        places = flow.by_name.get(name, ())
-        return [flow.sites[n][0] if n >= 0 else flow.decorations[~n] for n in places]
+    def calls_named(self, name: str) -> list[ir.Call]:
+        """The calls, and the uses of decorators, whose callee ends in this name."""
+        flow = self._load_bodies(("calls", name)).flow
+        return [
+            flow.sites[position].call if position >= 0 else flow.decorations[~position]
+            for position in flow.by_name.get(name, ())
+        ]
 
-    def writes_to(self, name: str) -> list[tuple[ir.Expr, ir.Expr]]:
-        """The object and the value of each `object.name = value`, but for `self`."""
-        writes = self._opened(("writes", name)).flow.writes
-        return [(write[0], write[2]) for write in writes if write[1] == name]
+    def writes_to(self, name: str) -> list[Assignment]:
+        """Each `target.name = value` whose target is not `self`."""
+        writes = self._load_bodies(("writes", name)).flow.writes
+        return [Assignment(write.target, write.value) for write in writes if write.field == name]
 
-    @noted
+    @logged_property
     def lines(self) -> list[bytes]:
-        """The text in UTF-8, in which `ast` counts columns. Only a finding needs it."""
+        """The source lines in UTF-8, in which `ast` counts columns. Only findings need them."""
         try:
             content = Path(self.path).read_bytes() if self.content is None else self.content
             return importlib.util.decode_source(content).encode().split(b"\n")
@@ -148,13 +150,13 @@ class Module:
             return []
 
     def raw_text(self, span: ir.Span) -> str:
-        lines = self.lines[span[0] - 1 : span[2]] or [b""]
-        lines[-1] = lines[-1][: span[3]]
-        lines[0] = lines[0][span[1] :]
+        lines = self.lines[span.line - 1 : span.end_line] or [b""]
+        lines[-1] = lines[-1][: span.end_column]
+        lines[0] = lines[0][span.column :]
         return b"\n".join(lines).decode(errors="replace")
 
     def text(self, span: ir.Span) -> str:
-        """The source of an expression, on one line."""
+        """The source of an expression, joined into one line."""
         lines = self.raw_text(span).split("\n")
         code = [line if '"' in line or "'" in line else line.partition("#")[0] for line in lines]
         return (
@@ -164,58 +166,61 @@ class Module:
     def function(self, number: int) -> Function:
         function = self._functions.get(number)
         if function is None:
-            record = tuple.__new__(
-                ir.FunctionRecord, self._defined(("function", number)).functions[number]
-            )
+            record = self._load_definitions(("function", number)).functions[number]
             function = self._functions[number] = Function(self, number, record)
         return function
 
     def name_of(self, expr: ir.Expr) -> str:
-        """The name by which an expression of this module calls a thing."""
-        expr = ir.bare(expr)
-        if expr[0] == ir.FUNC:
-            return str(self._defined(("function", expr[1])).functions[expr[1]][0])
-        if expr[0] in (ir.CLASS, ir.CLS):
-            return self.classes[expr[1]].name
-        if expr[0] == ir.UNION:
-            return self.name_of(expr[1][0])
+        """The name of what an expression in this module refers to, or "" if it has none."""
+        expr = ir.unwrap(expr)
+        if type(expr) is ir.FunctionRef:
+            return self._load_definitions(("function", expr.number)).functions[expr.number].name
+        if type(expr) is ir.ClassRef or type(expr) is ir.ClsRef:
+            return self.classes[expr.number].name
+        if type(expr) is ir.Union:
+            return self.name_of(expr.options[0])
         return ir.last_name(expr)
 
 
+class Assignment(NamedTuple):
+    """The part of an `ir.Write` that does not depend on where it stands in its file."""
+
+    target: ir.Expr
+    value: ir.Expr
+
+
 class _Bodies:
+    """A file's `Flow`, grouped by function on demand."""
+
     def __init__(self, flow: ir.Flow) -> None:
         self.flow = flow
 
     @cached_property
-    def sites(self) -> list[ir.Site]:
-        return [tuple.__new__(ir.Site, site) for site in self.flow.sites]
-
-    @cached_property
-    def sites_by_function(self) -> dict[int, list[ir.Site]]:
-        grouped: dict[int, list[ir.Site]] = {}
-        for site in self.sites:
+    def sites_by_function(self) -> dict[int, list[ir.CallSite]]:
+        grouped: dict[int, list[ir.CallSite]] = {}
+        for site in self.flow.sites:
             grouped.setdefault(site.function, []).append(site)
         return grouped
 
     @cached_property
     def writes_by_function(self) -> dict[int, list[ir.Write]]:
         grouped: dict[int, list[ir.Write]] = {}
-        for write in map(ir.Write._make, self.flow.writes):
+        for write in self.flow.writes:
             grouped.setdefault(write.function, []).append(write)
         return grouped
 
 
 class Function:
+    """A function, method or lambda. `owner` is the class of a method; `decorators` are names."""
+
     __slots__ = ("decorators", "module", "name", "number", "owner", "record", "signature")
 
     def __init__(self, module: Module, number: int, record: ir.FunctionRecord) -> None:
         self.module, self.number, self.record = module, number, record
         self.name = record.name
-        self.signature = tuple.__new__(Signature, record.signature)
+        self.signature = record.signature
         self.owner = module.classes[record.owner] if record.owner >= 0 else None
-        self.decorators = [
-            module.name_of(each[1] if each[0] == ir.CALL else each) for each in record.decorators
-        ]
+        self.decorators = [module.name_of(ir.without_call(expr)) for expr in record.decorators]
 
     @property
     def title(self) -> str:
@@ -223,38 +228,42 @@ class Function:
 
     @property
     def is_placeholder(self) -> bool:
-        """Whether it only stands for what subclasses define."""
+        """Whether the function is abstract or only raises, and leaves the work to subclasses."""
         return self.record.body == "raises" or "abstractmethod" in self.decorators
 
     @property
     def returns_as_written(self) -> bool:
-        """False if a decorator may put something else in the place of its result."""
-        return all(name in _KEEP_RESULT for name in self.decorators)
+        """False if a decorator may replace the function's result."""
+        return all(name in _RESULT_PRESERVING_DECORATORS for name in self.decorators)
 
     @property
-    def sites(self) -> list[ir.Site]:
-        return self.module._opened(("body", self.number)).sites_by_function.get(self.number, [])
+    def sites(self) -> list[ir.CallSite]:
+        bodies = self.module._load_bodies(("body", self.number))
+        return bodies.sites_by_function.get(self.number, [])
 
     @property
     def writes(self) -> list[ir.Write]:
-        return self.module._opened(("body", self.number)).writes_by_function.get(self.number, [])
+        bodies = self.module._load_bodies(("body", self.number))
+        return bodies.writes_by_function.get(self.number, [])
 
 
 class Class:
-    """`Hierarchy` fills in how it is related to others."""
+    """A class. Its bases and subclasses are filled in later, by `infer.linking`."""
 
     def __init__(self, module: Module, number: int, record: ir.ClassRecord) -> None:
+        self.access_log = module.access_log
         self.module, self.number, self._record = module, number, record
         self._bases: list[Class | str] = []
         self._subclasses: list[Class] = []
         self._guessed = False
-        self.instance = Instance(self, exact=True)
-        self.declared = Instance(self, exact=False)
-        self.variable = Instance(self, exact=False)  # a `TypeVar` that is bound to it
-        self.family = Family(self)
+        # Inference compares values by identity, so each of these exists once per class.
+        self.instance = Instance(self, exact=True)  # the result of `C()`
+        self.declared = Instance(self, exact=False)  # a value that is annotated as `C`
+        self.type_variable = Instance(self, exact=False)  # annotated with a `TypeVar` bound to `C`
+        self.any_subclass = AnySubclass(self)
 
     def link(self, base: Class | str, *, guessed: bool) -> None:
-        """Add a base: one of the tree, a dotted name from outside it, or "?"."""
+        """Add a base: a class of the tree, a dotted name from outside it, or "?" if unknown."""
         self._bases.append(base)
         self._guessed |= guessed
         if isinstance(base, Class):
@@ -262,17 +271,18 @@ class Class:
 
     @property
     def links(self) -> tuple[Class | str | bool, ...]:
+        """Everything that `link` has set, without logging the access."""
         return (*self._bases, self._guessed, *self._subclasses)
 
-    @noted
+    @logged_property
     def record(self) -> ir.ClassRecord:
         return self._record
 
-    @noted
+    @logged_property
     def bases(self) -> list[Class | str]:
         return self._bases
 
-    @noted
+    @logged_property
     def subclasses(self) -> list[Class]:
         return self._subclasses
 
@@ -286,32 +296,32 @@ class Class:
 
     @property
     def base_is_guessed(self) -> bool:
-        """Whether a base is only known at run time."""
+        """Whether one of the bases is only known at run time."""
         return bool(self.bases) and self._guessed
 
     def stores(self, name: str) -> list[ir.Store]:
-        """Where its own methods set an attribute."""
+        """The places where this class's own methods set an attribute."""
         if name not in self.record.attributes:
             return []
-        stores = self.module._defined(("stores", self.number, name)).stores[self.number][name]
-        return [tuple.__new__(ir.Store, each) for each in stores]
+        definitions = self.module._load_definitions(("stores", self.number, name))
+        return definitions.stores[self.number][name]
 
     def method(self, name: str) -> Function | None:
-        """The function of that name in its own body."""
+        """The method of that name in this class's own body."""
         member = self.record.members.get(name)
-        return self.module.function(member[1]) if member and member[0] == ir.FUNC else None
+        return self.module.function(member.number) if type(member) is ir.FunctionRef else None
 
 
 @dataclass(slots=True, eq=False)
 class Instance:
-    """An object of a class or, unless `exact`, of any subclass."""
+    """An instance of a class or, unless `exact`, of any subclass."""
 
     cls: Class
     exact: bool
 
 
 @dataclass(slots=True, eq=False)
-class Family:
-    """A class or any subclass, as `cls` and `type[X]` are."""
+class AnySubclass:
+    """A class object or any of its subclasses, as `cls` and `type[X]` are."""
 
     cls: Class

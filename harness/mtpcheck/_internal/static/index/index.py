@@ -1,109 +1,122 @@
-"""One source tree: its modules, how imports find them, and where each name occurs."""
+"""The index of a source tree: its modules, how imports find them, and where names occur."""
 
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from mtpcheck._internal.static.index.access_log import AccessLog, NameTable
 from mtpcheck._internal.static.index.discover import Layout
 from mtpcheck._internal.static.index.entities import Module
-from mtpcheck._internal.static.index.journal import Journal, Table
-from mtpcheck._internal.static.parse import platforms
+from mtpcheck._internal.static.index.load import LoadedFiles
+from mtpcheck._internal.static.parse import ir, platforms
+from mtpcheck._internal.static.parse.read_file import Summary
 from mtpcheck._internal.worker.kernels.cuda.declarations import Declaration
 
 _Holder = TypeVar("_Holder")
 
 
+class NativeDeclaration(NamedTuple):
+    path: str
+    declaration: Declaration
+
+
 class Index:
+    """All modules of a tree, with tables that say in which of them a name occurs."""
+
     def __init__(
-        self,
-        layout: Layout,
-        summaries: Mapping[str, Any],
-        keys: Mapping[str, str],
-        root: Path,
-        contents: Mapping[str, bytes],
+        self, layout: Layout, files: LoadedFiles, root: Path, contents: Mapping[str, bytes]
     ) -> None:
-        self.contents = contents  # stands in for the disk, for the files that it names
-        self.journal = Journal()
-        self.keys = keys  # of each file's content
+        self.contents = contents  # overrides the disk, for the files that it names
+        self.access_log = AccessLog()
+        self.cache_keys = files.cache_keys
         self.root = root
         self._prefix = f"{root}{os.sep}"
         self.layout = layout
         self.modules: list[Module] = []
-        self.skipped = [
-            *layout.unreadable,
-            *((path, made) for path, made in summaries.items() if isinstance(made, str)),
-        ]
-        self.declarations: dict[str, list[tuple[str, Declaration]]] = {}
+        self.skipped = [*layout.unreadable, *files.unreadable.items()]  # path and reason
+        self.declarations: dict[str, list[NativeDeclaration]] = {}  # by operator name
         self._by_stem: dict[str, Module] = {}
         self._imports: dict[str, Module | None] = {}
         for path in layout.python:
-            self._add(path, summaries[path])
-        self._set_templates_aside()
+            self._add(path, files.summaries.get(path))
+        self._skip_templates()
         for path in layout.native:
-            if not isinstance(summaries[path], str):
-                for declaration in map(Declaration._make, summaries[path]):
-                    self.declarations.setdefault(declaration.name, []).append((path, declaration))
-        self.classes = [cls for module in self.modules for cls in module.classes]
-        # For each name: the classes whose body defines it; the modules that call something by it,
-        # that set it on another's object, and that register it as an operator.
-        self.owners = Table(_by_name((cls, cls.record.members) for cls in self.classes))
-        self.callers = Table(_by_name((m, m.header.called) for m in self.modules))
-        self.assigners = Table(_by_name((m, m.header.assigned) for m in self.modules))
-        self.registrars = Table(_by_name((m, _operator_names(m)) for m in self.modules))
-        self.is_callable = Table(dict.fromkeys(self._callable_names(), (True,)))
-        self.tables: list[Table[Any]] = [
-            *(self.owners, self.callers, self.assigners, self.registrars, self.is_callable)
+            for declaration in files.declarations.get(path, ()):
+                entry = NativeDeclaration(path, declaration)
+                self.declarations.setdefault(declaration.name, []).append(entry)
+        modules = self.modules
+        self.classes = [cls for module in modules for cls in module.classes]
+        # The classes whose body defines a name.
+        self.definers = _table((cls, cls.record.members) for cls in self.classes)
+        # The modules that call something by a name.
+        self.callers = _table((module, module.header.called) for module in modules)
+        # The modules that set an attribute of a name on an object other than `self`.
+        self.assigners = _table((module, module.header.assigned) for module in modules)
+        # The modules that register an operator under a name.
+        self.registrars = _table((module, _operator_names(module)) for module in modules)
+        # Not empty if anything in the tree could be called by a name.
+        self.is_callable = NameTable(dict.fromkeys(self._callable_names(), (True,)))
+        self.tables: list[NameTable[Any]] = [
+            *(self.definers, self.callers, self.assigners, self.registrars, self.is_callable)
         ]
 
-    def forget(self) -> None:
-        """Start a new record of what is read."""
-        self.journal.clear()
+    def reset(self) -> None:
+        """Clear the log of what has been read."""
+        self.access_log.clear()
         for table in self.tables:
             table.clear()
 
-    def _add(self, path: str, summary: Any) -> None:
+    def _add(self, path: str, summary: Summary | None) -> None:
+        """Add a file, and an empty module for each folder above it that has none yet."""
         stem = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
-        module = Module(self.journal, path, stem, None if isinstance(summary, str) else summary)
+        module = Module(self.access_log, path, stem, summary)
         module.platforms = self.platforms_of(path)
         module.content = self.contents.get(path)
         module.is_test = _is_test(self.relative(path))
         self.modules.append(module)
         self._by_stem[stem] = module
         folder = _parent(stem)
-        while folder and folder not in self._by_stem and folder not in self._outermost:
-            self._by_stem[folder] = Module(self.journal, folder, folder, None)
+        while folder and folder not in self._by_stem and folder not in self._outermost_roots:
+            self._by_stem[folder] = Module(self.access_log, folder, folder, None)
             folder = _parent(folder)
 
-    def _set_templates_aside(self) -> None:
-        """A file that only feeds a code generator is not Python that runs, however it looks."""
-        made = {
+    def _skip_templates(self) -> None:
+        """Leave out the files that are only input to a code generator, and never run."""
+        output_of = {
             f"{_parent(module.path)}{os.sep}{module.header.generated_from}": module
             for module in self.modules
             if module.header.generated_from
         }
-        for place, module in enumerate(self.modules):
-            if made.get(module.path, module) is not module:
-                reason = f"is the template of {Path(made[module.path].path).name}, which is checked"
+        for position, module in enumerate(self.modules):
+            if output_of.get(module.path, module) is not module:
+                generated = Path(output_of[module.path].path).name
+                reason = f"is the template of {generated}, which is checked"
                 self.skipped.append((module.path, reason))
-                self.modules[place] = self._by_stem[module.stem] = Module(
-                    self.journal, module.path, module.stem, None
+                self.modules[position] = self._by_stem[module.stem] = Module(
+                    self.access_log, module.path, module.stem, None
                 )
 
     @cached_property
-    def _outermost(self) -> list[str]:
+    def _outermost_roots(self) -> list[str]:
         roots = self.layout.import_roots
-        return [root for root in roots if not any(root.startswith(r + os.sep) for r in roots)]
+        return [
+            root for root in roots if not any(root.startswith(other + os.sep) for other in roots)
+        ]
 
     def platforms_of(self, path: str) -> int:
-        """What a file's path says of its platforms. Where the tree was put says nothing."""
+        """The platforms that a file's path names. Folders above the tree do not count."""
         roots = [root for root in self.layout.import_roots if path.startswith(root + os.sep)]
         inside = path[len(max(roots, key=len)) :] if roots else "/".join(Path(path).parts[-4:])
         return platforms.of_path(inside.replace(os.sep, "/"))
 
     def built_for(self, package: Module) -> int:
-        """The platforms whose compiled operators a package holds: not those with one beside it."""
+        """The platforms whose compiled operators a package holds.
+
+        A platform that has a package of its own beside this one, such as `ops/metax` beside
+        `ops/gpu`, is left out.
+        """
         mask, folder = package.platforms, _parent(package.stem)
         for word in platforms.words():
             sibling = self._by_stem.get(f"{folder}{os.sep}{word}")
@@ -119,7 +132,7 @@ class Index:
         return self._by_stem.get(f"{package.stem}{os.sep}{name}")
 
     def find(self, importer: Module, level: int, dotted: str) -> Module | None:
-        """The module that an import means, or None if it is not in the tree."""
+        """The module that an import refers to, or None if it is not in the tree."""
         if not level and (known := self._imports.get(dotted)):
             return known
         tail = os.sep + dotted.replace(".", os.sep) if dotted else ""
@@ -129,14 +142,22 @@ class Index:
                 folder = _parent(folder)
             return self._by_stem.get(folder + tail)
         if dotted not in self._imports:
-            found = (self._by_stem.get(root + tail) for root in self._roots)
-            self._imports[dotted] = next((m for m in found if m and self._is_real(m, dotted)), None)
+            candidates = (self._by_stem.get(root + tail) for root in self._search_roots)
+            self._imports[dotted] = next(
+                (
+                    module
+                    for module in candidates
+                    if module and self._is_import_target(module, dotted)
+                ),
+                None,
+            )
         if self._imports[dotted] is None and not self._in_package(folder):
             beside = self._by_stem.get(folder + tail)  # a script imports what lies next to it
             return beside if beside and beside.was_read and beside is not importer else None
         return self._imports[dotted]
 
-    def _is_real(self, module: Module, dotted: str) -> bool:
+    def _is_import_target(self, module: Module, dotted: str) -> bool:
+        """False for a plain folder named `torch` or `triton`, which does not hide the library."""
         return module.was_read or module.path.endswith(".py") or dotted not in ("torch", "triton")
 
     def _in_package(self, folder: str) -> bool:
@@ -147,27 +168,34 @@ class Index:
         return False
 
     @cached_property
-    def _roots(self) -> list[str]:
-        """The given roots, and the folders right under them that hold packages."""
+    def _search_roots(self) -> list[str]:
+        """The import roots, and the folders directly under them that hold packages."""
         roots = self.layout.import_roots
-        holders = {
+        parents = {
             _parent(module.stem)
             for module in self.modules
             if module.path.endswith("__init__.py") and _parent(_parent(module.stem)) in roots
         }
-        plain = [
-            f for f in sorted(holders) if not self._in_package(f) and "test" not in Path(f).name
+        source_folders = [
+            folder
+            for folder in sorted(parents)
+            if not self._in_package(folder) and "test" not in Path(folder).name
         ]
-        return [*roots, *plain]
+        return [*roots, *source_folders]
 
-    def registrations(self, name: str) -> list[tuple[Module, tuple[Any, ...]]]:
-        """Where Python registers an operator."""
-        return [(m, e) for m in self.registrars[name] for e in m.header.operators if e[1] == name]
+    def registrations(self, name: str) -> list[tuple[Module, ir.Registration]]:
+        """The places where Python code registers an operator."""
+        return [
+            (module, registration)
+            for module in self.registrars[name]
+            for registration in module.header.operators
+            if registration.name == name
+        ]
 
     def _callable_names(self) -> set[str]:
         """Every name under which an object or module of the tree may hold something to call."""
         names = {*self.declarations, "default"}
-        names.update(self.owners.whole, self.assigners.whole, self.registrars.whole)
+        names.update(self.definers.complete, self.assigners.complete, self.registrars.complete)
         for module in self.modules:
             names.update(module.header.names)
         for cls in self.classes:
@@ -175,16 +203,17 @@ class Index:
         return names
 
 
-def _by_name(holders: Iterable[tuple[_Holder, Iterable[str]]]) -> dict[str, list[_Holder]]:
-    found: dict[str, list[_Holder]] = {}
+def _table(holders: Iterable[tuple[_Holder, Iterable[str]]]) -> NameTable[_Holder]:
+    """Invert a list of the names in each class or module."""
+    by_name: dict[str, list[_Holder]] = {}
     for holder, names in holders:
         for name in names:
-            found.setdefault(name, []).append(holder)
-    return found
+            by_name.setdefault(name, []).append(holder)
+    return NameTable(by_name)
 
 
 def _operator_names(module: Module) -> set[str]:
-    return {entry[1] for entry in module.header.operators}
+    return {registration.name for registration in module.header.operators}
 
 
 def _is_test(relative: str) -> bool:

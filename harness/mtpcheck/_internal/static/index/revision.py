@@ -1,4 +1,4 @@
-"""The files of a scan as they were at a git revision. The work tree is not touched."""
+"""Reads the files of a scan as they were at a git revision, without touching the work tree."""
 
 import os
 import subprocess
@@ -10,14 +10,16 @@ from mtpcheck._internal.static.index.discover import NATIVE, Layout
 
 
 @dataclass(frozen=True)
-class Past:
+class Snapshot:
+    """A tree at an earlier revision."""
+
     layout: Layout
-    contents: dict[str, bytes]  # of the files that differ from those on disk
+    contents: dict[str, bytes]  # only for the files that differ from those on disk
     renamed: dict[str, str]  # old path to new
 
 
-def at_revision(layout: Layout, inside: Path, revision: str) -> Past:
-    """`inside` is a folder of the work tree."""
+def at_revision(layout: Layout, inside: Path, revision: str) -> Snapshot:
+    """The earlier state of a layout. `inside` is any folder of the git work tree."""
     top = inside.joinpath(_git(inside, "rev-parse", "--show-cdup").decode().strip())
     top = Path(os.path.normpath(top))
     try:
@@ -37,26 +39,26 @@ def at_revision(layout: Layout, inside: Path, revision: str) -> Past:
         changed.add(old)
         if status[0] in "RC":
             renamed[old] = str(top / next(differences))
-    now = {*layout.python, *layout.native}
-    folders = {str(Path(path).parent) for path in now}
+    current = {*layout.python, *layout.native}
+    folders = {str(Path(path).parent) for path in current}
     deleted = [
         path
-        for path in changed & existed.keys() - now
+        for path in changed & existed.keys() - current
         if not Path(path).exists() and folders & {str(folder) for folder in Path(path).parents[:3]}
     ]
-    files = sorted({*(now & existed.keys()), *deleted})
+    files = sorted({*(current & existed.keys()), *deleted})
     contents = {
         path: _git(top, "cat-file", "blob", f"{commit}:{existed[path]}")
         for path in files
         if path in changed
     }
-    past = replace(
+    earlier_layout = replace(
         layout,
         python=[path for path in files if path.endswith(".py")],
         native=[path for path in files if not path.endswith(".py")],
         selected=frozenset(path for path in files if renamed.get(path, path) in layout.selected),
     )
-    return Past(past, contents, renamed)
+    return Snapshot(earlier_layout, contents, renamed)
 
 
 def _names(output: bytes) -> list[str]:
@@ -65,9 +67,11 @@ def _names(output: bytes) -> list[str]:
 
 def _git(folder: Path, *arguments: str) -> bytes:
     try:
-        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=False)
+        process = subprocess.run(
+            ["git", "-C", folder, *arguments], capture_output=True, check=False
+        )
     except OSError as error:
         raise UsageError(f"--since needs git: {error.strerror}") from error
-    if done.returncode:
-        raise UsageError(f"--since, in {folder}: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+    if process.returncode:
+        raise UsageError(f"--since, in {folder}: {process.stderr.decode(errors='replace').strip()}")
+    return process.stdout

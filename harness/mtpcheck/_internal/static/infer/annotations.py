@@ -1,20 +1,20 @@
-"""What an annotation says that a value is."""
+"""Interprets type annotations: what kinds of value an annotation allows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from mtpcheck._internal.static.index.entities import Class, Instance, Module
-from mtpcheck._internal.static.infer.hierarchy import is_network_base
+from mtpcheck._internal.static.infer.evaluator import Evaluator
+from mtpcheck._internal.static.infer.hierarchy import is_nn_module_base
+from mtpcheck._internal.static.infer.module_names import global_or_builtin
 from mtpcheck._internal.static.infer.values import (
-    NULL,
+    NONE_VALUE,
     OUTSIDE,
     UNTYPED,
-    Alias,
     Collection,
+    FixedTuple,
     Outside,
-    Producer,
-    Row,
+    TypedCallable,
+    TypeExpr,
     Value,
     Values,
     union,
@@ -22,10 +22,8 @@ from mtpcheck._internal.static.infer.values import (
 )
 from mtpcheck._internal.static.parse import ir
 
-if TYPE_CHECKING:
-    from mtpcheck._internal.static.infer.inference import Inference
-
-_SAYS_NOTHING: Final = frozenset(
+# Names are compared in lower case, so that `List` and `list` are the same.
+_UNINFORMATIVE: Final = frozenset(
     {"", "any", "object", "callable", "type", "self", "final", "classvar", "optional"}
 )
 _MAPPINGS: Final = frozenset(
@@ -36,74 +34,84 @@ _SEQUENCES: Final = frozenset(
     | {"iterable", "iterator", "generator", "asynciterator", "asyncgenerator", "queue"}
     | {"asynciterable", "contextmanager", "abstractcontextmanager", "modulelist", "layerlist"}
 )
+# Generics that stand for their first argument.
 _TRANSPARENT: Final = frozenset(
     {"annotated", "final", "classvar", "required", "notrequired", "initvar", "awaitable"}
 )
 
 
-class Annotations:
-    def __init__(self, inference: Inference) -> None:
-        self._inference = inference
+def of_outside_class(dotted: str) -> Values:
+    """What an instance of a class from outside the tree is known to be."""
+    name = dotted.rpartition(".")[2]
+    if is_nn_module_base(dotted):
+        return (unknown("it is only known to be some network", name),)
+    lower = name.lower()
+    if lower in _UNINFORMATIVE:
+        return UNTYPED
+    if lower in _MAPPINGS:
+        return (Collection(UNTYPED, UNTYPED),)
+    return (Collection(UNTYPED),) if lower in _SEQUENCES else OUTSIDE
 
-    def of(self, module: Module, expr: ir.Expr) -> Values:
-        key = -id(expr)  # beside what the same expression holds as a value
+
+class Annotations:
+    """Resolves annotations."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+
+    def of(self, module: Module, annotation: ir.Expr) -> Values:
+        key = -id(annotation)  # the positive key caches the same expression as a value
         values = module.inferred.get(key)
         if values is None:
             module.inferred[key] = ()
-            values = module.inferred[key] = self._read(module, expr)
+            values = module.inferred[key] = self._resolve(module, annotation)
         return values
 
-    def of_outside(self, dotted: str) -> Values:
-        name = dotted.rpartition(".")[2]
-        if is_network_base(dotted):
-            return (unknown("it is only known to be some network", name),)
-        lower = name.lower()
-        if lower in _SAYS_NOTHING:
-            return UNTYPED
-        if lower in _MAPPINGS:
-            return (Collection(UNTYPED, UNTYPED),)
-        return (Collection(UNTYPED),) if lower in _SEQUENCES else OUTSIDE
+    def _resolve(self, module: Module, expr: ir.Expr) -> Values:
+        if type(expr) is ir.Union:
+            return union([self.of(module, option) for option in expr.options])
+        if type(expr) is ir.Subscript:
+            generics = self._evaluator.infer(module, expr.container)
+            arguments = ir.tuple_items(expr.key)
+            return union([self._generic(module, generic, arguments) for generic in generics])
+        if type(expr) is ir.Call:  # a `TypeVar` or a `NewType`
+            bound = expr.keyword("bound") or (expr.args[1] if len(expr.args) == 2 else None)
+            return tuple(
+                value.cls.type_variable if isinstance(value, Instance) else value
+                for value in (self.of(module, bound) if bound else UNTYPED)
+            )
+        if type(expr) is ir.Const and isinstance(expr.value, str):  # a forward reference
+            named = global_or_builtin(self._evaluator, module, expr.value)
+            return union(map(self._instance_of, named))
+        return union(map(self._instance_of, self._evaluator.infer(module, expr))) or UNTYPED
 
-    def _read(self, module: Module, expr: ir.Expr) -> Values:
-        if expr[0] == ir.UNION:
-            return union([self.of(module, part) for part in expr[1]])
-        if expr[0] == ir.INDEX:
-            generics = self._inference.infer(module, expr[1])
-            arguments = expr[2][1] if expr[2][0] == ir.TUPLE else (expr[2],)
-            return union([self._generic(module, each, arguments) for each in generics])
-        if expr[0] == ir.CALL:  # a `TypeVar` or a `NewType`
-            bound = ir.keyword(expr, "bound") or (expr[2][1] if len(expr[2]) == 2 else None)
-            limits = self.of(module, bound) if bound else UNTYPED
-            return tuple(v.cls.variable if isinstance(v, Instance) else v for v in limits)
-        if expr[0] == ir.CONST and isinstance(expr[1], str):  # a forward reference in an alias
-            named = self._inference.members.global_name(module, expr[1])
-            return union(map(self._instance, named))
-        return union(map(self._instance, self._inference.infer(module, expr))) or UNTYPED
-
-    def _instance(self, value: Value) -> Values:
-        if isinstance(value, Class):
+    def _instance_of(self, value: Value) -> Values:
+        if type(value) is Class:
             return (value.declared,)
-        if isinstance(value, Outside):
-            return self.of_outside(value.name)
-        if isinstance(value, Alias):
+        if type(value) is Outside:
+            return of_outside_class(value.name)
+        if type(value) is TypeExpr:
             return self.of(value.module, value.expr)
-        return (NULL,) if value is NULL else UNTYPED
+        return (NONE_VALUE,) if value is NONE_VALUE else UNTYPED
 
     def _generic(self, module: Module, generic: Value, arguments: tuple[ir.Expr, ...]) -> Values:
+        """Resolve `generic[arguments]`."""
         if not isinstance(generic, Outside) or not arguments:
-            return self._instance(generic)
-        name = generic.name.rpartition(".")[2].lower()
+            return self._instance_of(generic)
+        name, first, last = generic.name.rpartition(".")[2].lower(), arguments[0], arguments[-1]
         if name in ("optional", "union"):
-            return union([self.of(module, each) for each in arguments])
+            return union([self.of(module, argument) for argument in arguments])
         if name in _TRANSPARENT:
-            return self.of(module, arguments[0])
+            return self.of(module, first)
         if name == "type":
-            named = self.of(module, arguments[0])
-            return tuple(v.cls.family if isinstance(v, Instance) else v for v in named)
+            return tuple(
+                value.cls.any_subclass if isinstance(value, Instance) else value
+                for value in self.of(module, first)
+            )
         if name == "callable":
-            return (Producer(self.of(module, arguments[-1])), *UNTYPED)
-        if name == "tuple" and arguments[-1] != (ir.CONST, ...):
-            return (Row(tuple(self.of(module, each) for each in arguments)),)
+            return (TypedCallable(self.of(module, last)), *UNTYPED)
+        if name == "tuple" and not ir.is_constant(last, ...):
+            return (FixedTuple(tuple(self.of(module, argument) for argument in arguments)),)
         if name in _MAPPINGS:
-            return (Collection(self.of(module, arguments[-1]), self.of(module, arguments[0])),)
-        return (Collection(self.of(module, arguments[0])),) if name in _SEQUENCES else OUTSIDE
+            return (Collection(self.of(module, last), self.of(module, first)),)
+        return (Collection(self.of(module, first)),) if name in _SEQUENCES else OUTSIDE

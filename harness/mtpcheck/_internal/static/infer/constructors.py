@@ -1,128 +1,160 @@
-"""The constructors that are generated from fields: dataclasses, NamedTuples and the like."""
-
-from __future__ import annotations
+"""Finds the constructors that are generated from fields: dataclasses, NamedTuples and the like."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Final
+from typing import Final, NamedTuple
 
-from mtpcheck._internal.static.index.entities import Class, Function, Module
-from mtpcheck._internal.static.index.signature import Signature
-from mtpcheck._internal.static.infer.values import Bound, Outside
+from mtpcheck._internal.static.index.entities import Class, Function
+from mtpcheck._internal.static.infer.evaluator import Evaluator
+from mtpcheck._internal.static.infer.values import BoundMethod, Outside, Values
 from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
-if TYPE_CHECKING:
-    from mtpcheck._internal.static.infer.inference import Inference
-
-_TRUE: Final = (ir.CONST, True)
-_FALSE: Final = (ir.CONST, False)
-_HARMLESS: Final = frozenset({"final", "total_ordering", "runtime_checkable", "deprecated"})
+# Class decorators from outside the tree that add no constructor.
+_HARMLESS_DECORATORS: Final = frozenset(
+    {"final", "total_ordering", "runtime_checkable", "deprecated"}
+)
+# The name endings of bases from outside the tree that are known to add no fields.
+_FIELDLESS_BASES: Final = (
+    ".NamedTuple",
+    ".Struct",
+    ".Module",
+    ".Layer",
+    "Exception",
+    "Error",
+    "Dict",
+)
 
 
 @dataclass(frozen=True)
-class Fields:
-    """How a class treats the fields in its body."""
+class DataclassSpec:
+    """How a dataclass, or a class like one, treats the fields in its body."""
 
     kind: str  # "dataclass", "NamedTuple" or "Struct"
-    options: dict[str, ir.Expr]
-    lenient: bool = False  # pydantic drops keywords that it does not know
+    options: dict[str, ir.Expr]  # such as `frozen` and `kw_only`
+    ignores_unknown_keywords: bool = False  # as pydantic does
 
     @property
     def frozen(self) -> bool:
-        return self.kind == "NamedTuple" or self.options.get("frozen") == _TRUE
+        return self.kind == "NamedTuple" or ir.is_constant(self.options.get("frozen"), True)
+
+
+class _Parameter(NamedTuple):
+    optional: bool
+    keyword_only: bool
 
 
 class Constructors:
-    def __init__(self, inference: Inference) -> None:
-        self._inference = inference
-        self._fields: dict[Class, Fields | None] = {}
+    """Resolves generated constructors."""
 
-    def fields(self, cls: Class) -> Fields | None:
-        if cls not in self._fields:
-            self._fields[cls] = self._find_fields(cls)
-        return self._fields[cls]
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+        self._hierarchy = evaluator.hierarchy
+        self._specs: dict[Class, DataclassSpec | None] = {}
 
-    def _find_fields(self, cls: Class) -> Fields | None:
+    def dataclass_spec(self, cls: Class) -> DataclassSpec | None:
+        """None for an ordinary class."""
+        if cls not in self._specs:
+            self._specs[cls] = self._find_spec(cls)
+        return self._specs[cls]
+
+    def _find_spec(self, cls: Class) -> DataclassSpec | None:
         if any(base.endswith(".NamedTuple") for base in cls.outside_bases):
-            return Fields("NamedTuple", {})
-        if "msgspec.Struct" in self._inference.hierarchy.order(cls):
-            return Fields("Struct", cls.record.keywords)
-        for expr in cls.record.decorators:
-            options = dict(zip(expr[3], expr[4], strict=True)) if expr[0] == ir.CALL else {}
-            for value in self._decorator(cls.module, expr):
+            return DataclassSpec("NamedTuple", {})
+        if "msgspec.Struct" in self._hierarchy.mro(cls):
+            return DataclassSpec("Struct", cls.record.keywords)
+        for decorator in cls.record.decorators:
+            keywords = decorator.keywords() if type(decorator) is ir.Call else ()
+            options = {name: value for name, value in keywords if name}
+            for value in self._decorator_values(cls, decorator):
                 if isinstance(value, Outside) and value.name.endswith(".dataclass"):
-                    return Fields("dataclass", options, value.name.startswith("pydantic"))
+                    return DataclassSpec("dataclass", options, value.name.startswith("pydantic"))
                 if isinstance(value, Function) and (
                     "dataclass_transform" in value.decorators or value.name == "dataclass"
                 ):
-                    return Fields("dataclass", options)
+                    return DataclassSpec("dataclass", options)
         return None
 
-    def _decorator(self, module: Module, expr: ir.Expr) -> tuple[object, ...]:
-        return self._inference.infer(module, expr[1] if expr[0] == ir.CALL else expr)
+    def _decorator_values(self, cls: Class, decorator: ir.Expr) -> Values:
+        return self._evaluator.infer(cls.module, ir.without_call(decorator))
 
     def is_rewritten(self, cls: Class, method: str) -> bool:
         """Whether a decorator may have given the class another `__init__` or `__call__`."""
-        for expr in cls.record.decorators if self.fields(cls) is None else ():
-            for value in self._decorator(cls.module, expr):
-                function = value.function if isinstance(value, Bound) else value
+        record = cls.record
+        if self.dataclass_spec(cls) is not None:
+            return False
+        may_be_generated = bool(record.fields) and method not in record.members
+        for decorator in record.decorators:
+            for value in self._decorator_values(cls, decorator):
+                function = value.function if isinstance(value, BoundMethod) else value
                 if isinstance(function, Function):
-                    makes_fields = function.module.calls_by_name("dataclass")
-                    if function.module.assigns(method) or (
-                        makes_fields and cls.record.fields and method not in cls.record.members
-                    ):
+                    makes_dataclass = function.module.has_call_named("dataclass")
+                    if function.module.assigns(method) or (makes_dataclass and may_be_generated):
                         return True
-                elif method not in cls.record.members and cls.record.fields:
-                    return getattr(value, "name", "").rpartition(".")[2] not in _HARMLESS
+                elif may_be_generated:
+                    return getattr(value, "name", "").rpartition(".")[2] not in _HARMLESS_DECORATORS
         return False
 
     def generates_init(self, cls: Class) -> bool:
-        fields = self.fields(cls)
-        if fields is None or fields.options.get("init") == _FALSE:
+        spec = self.dataclass_spec(cls)
+        if spec is None or ir.is_constant(spec.options.get("init"), False):
             return False
         return "__init__" not in cls.record.members
 
     def signature(self, cls: Class) -> Signature | None:
-        """Without `self`. None if a base that is not in the tree may have fields too."""
-        hierarchy = self._inference.hierarchy
-        order = [each for each in hierarchy.order(cls) if isinstance(each, str)]
-        known = (".NamedTuple", ".Struct", ".Module", ".Layer", "Exception", "Error", "Dict")
-        if not hierarchy.is_certain(cls) or not all(base.endswith(known) for base in order):
+        """The generated constructor's signature, without `self`.
+
+        None if a base that is not in the tree may have fields too.
+        """
+        hierarchy = self._hierarchy
+        outside_bases = [base for base in hierarchy.mro(cls) if isinstance(base, str)]
+        if not hierarchy.has_known_bases(cls):
             return None
-        found: dict[str, tuple[bool, bool] | None] = {}  # optional, keyword-only
-        lenient = False
-        for each in reversed(hierarchy.lineage(cls)):
-            if fields := self.fields(each):
-                lenient |= fields.lenient
-                found.update(self._own_fields(each, fields))
-            elif self.is_rewritten(each, "__init__"):
+        if not all(base.endswith(_FIELDLESS_BASES) for base in outside_bases):
+            return None
+        fields: dict[str, _Parameter | None] = {}
+        takes_any_keyword = False
+        for ancestor in reversed(hierarchy.lineage(cls)):
+            if spec := self.dataclass_spec(ancestor):
+                takes_any_keyword |= spec.ignores_unknown_keywords
+                fields.update(self._own_fields(ancestor, spec))
+            elif self.is_rewritten(ancestor, "__init__"):
                 return None
-        taken = {name: flags for name, flags in found.items() if flags}
+        parameters = [(name, field) for name, field in fields.items() if field is not None]
         return Signature(
-            positional=tuple(name for name, flags in taken.items() if not flags[1]),
-            keyword_only=tuple(name for name, flags in taken.items() if flags[1]),
-            optional=tuple(name for name, flags in taken.items() if flags[0]),
-            varkw="extra" if lenient else None,
+            positional=tuple(name for name, field in parameters if not field.keyword_only),
+            keyword_only=tuple(name for name, field in parameters if field.keyword_only),
+            optional=tuple(name for name, field in parameters if field.optional),
+            varkw="extra" if takes_any_keyword else None,
         )
 
-    def _own_fields(self, cls: Class, fields: Fields) -> dict[str, tuple[bool, bool] | None]:
-        found: dict[str, tuple[bool, bool] | None] = {}
-        by_keyword = fields.options.get("kw_only") == _TRUE
+    def _own_fields(self, cls: Class, spec: DataclassSpec) -> dict[str, _Parameter | None]:
+        """The fields in a class's own body. Those that the constructor does not take are None."""
+        fields: dict[str, _Parameter | None] = {}
+        keyword_only = ir.is_constant(spec.options.get("kw_only"), True)
         for name, annotation, default in cls.record.fields:
-            kind = ir.last_name(annotation[1] if annotation[0] == ir.INDEX else annotation)
-            if kind == "KW_ONLY":
-                by_keyword = True
-            elif kind == "ClassVar":
-                found[name] = None
-            elif default and default[0] == ir.CALL and ir.last_name(default[1]).lower() == "field":
-                optional = bool(default[2] or {"default", "default_factory", None} & {*default[3]})
-                chosen = ir.keyword(default, "kw_only")
-                flags = (optional, chosen == _TRUE if chosen else by_keyword)
-                found[name] = None if ir.keyword(default, "init") == _FALSE else flags
+            generic = annotation.container if type(annotation) is ir.Subscript else annotation
+            if ir.last_name(generic) == "KW_ONLY":
+                keyword_only = True
+            elif ir.last_name(generic) == "ClassVar":
+                fields[name] = None
+            elif type(default) is ir.Call and ir.last_name(default.callee).lower() == "field":
+                fields[name] = _field_parameter(default, keyword_only)
             else:
-                found[name] = (default is not None or self._has_default(cls, name), by_keyword)
-        return found
+                optional = default is not None or self._has_class_attribute(cls, name)
+                fields[name] = _Parameter(optional, keyword_only)
+        return fields
 
-    def _has_default(self, cls: Class, name: str) -> bool:
-        """A field without a value takes that of a class attribute, which may be inherited."""
-        members = (each.record.members.get(name) for each in self._inference.hierarchy.lineage(cls))
-        return any(m and not (m[0] == ir.TYPED and m[1] == ir.UNKNOWN) for m in members)
+    def _has_class_attribute(self, cls: Class, name: str) -> bool:
+        """Whether a class attribute, which may be inherited, gives a field its default."""
+        members = (ancestor.record.members.get(name) for ancestor in self._hierarchy.lineage(cls))
+        return any(member and not ir.is_bare_annotation(member) for member in members)
+
+
+def _field_parameter(field: ir.Call, keyword_only: bool) -> _Parameter | None:
+    """Read a call of `dataclasses.field`."""
+    if ir.is_constant(field.keyword("init"), False):
+        return None
+    if override := field.keyword("kw_only"):
+        keyword_only = ir.is_constant(override, True)
+    optional = bool(field.args or {"default", "default_factory", None} & {*field.keyword_names})
+    return _Parameter(optional, keyword_only)

@@ -1,14 +1,14 @@
-"""Whether a decorated function is still called as it is written."""
+"""Decides whether a decorated function still takes the arguments that its `def` shows."""
 
 from typing import Final
 
 from mtpcheck._internal.static.index.entities import Class, Function, Instance, Module
 from mtpcheck._internal.static.infer.inference import Inference
-from mtpcheck._internal.static.infer.values import Bound, Outside, Value
+from mtpcheck._internal.static.infer.values import BoundMethod, Outside, Value
 from mtpcheck._internal.static.parse import ir
 
 # Decorators from outside the tree that pass all arguments on.
-_KEEP: Final = frozenset(
+_SIGNATURE_PRESERVING: Final = frozenset(
     """
     staticmethod classmethod abstractmethod override final overload wraps deprecated
     cache lru_cache cached contextmanager asynccontextmanager singledispatch singledispatchmethod
@@ -22,115 +22,129 @@ _KEEP: Final = frozenset(
 
 
 class Decorators:
+    """Judges decorators: those from outside the tree by name, and the tree's own by their code."""
+
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
-        self._known: dict[tuple[Value, bool], bool] = {}
+        self._cache: dict[tuple[Value, bool], bool] = {}
 
-    def obstacle(self, function: Function) -> str | None:
-        """The name of a decorator that may have changed the function's signature."""
-        for expr, name in zip(function.record.decorators, function.decorators, strict=True):
-            if not self.keeps(function.module, expr, name):
-                return name or "?"
-        return None
-
-    def keeps(self, module: Module, expr: ir.Expr, name: str) -> bool:
-        called = expr[0] == ir.CALL
-        values = self._inference.infer(module, expr[1] if called else expr)
-        own = [v for v in values if isinstance(v, Function | Bound | Class | Instance)]
-        if not own or any(isinstance(value, Outside) for value in values):
-            return name in _KEEP
-        return name in ("jit", "autotune", "heuristics") or all(
-            self._value_keeps(value, called) for value in own
+    def may_change_signature(self, function: Function) -> bool:
+        return not all(
+            self._preserves(function.module, decorator, name)
+            for decorator, name in zip(function.record.decorators, function.decorators, strict=True)
         )
 
-    def _value_keeps(self, value: Value, called: bool) -> bool:
-        key = (value, called)
-        if key not in self._known:
-            self._known[key] = True  # a decorator may call itself to take its arguments
-            self._known[key] = self._decide(value, called)
-        return self._known[key]
+    def _preserves(self, module: Module, decorator: ir.Expr, name: str) -> bool:
+        """Whether a decorator expression leaves the signature as it is."""
+        values = self._inference.infer(module, ir.without_call(decorator))
+        in_tree = [
+            value for value in values if type(value) in (Function, BoundMethod, Class, Instance)
+        ]
+        if not in_tree or Outside in map(type, values):
+            return name in _SIGNATURE_PRESERVING
+        is_factory = type(decorator) is ir.Call
+        return name in ("jit", "autotune", "heuristics") or all(
+            self._value_preserves(value, is_factory) for value in in_tree
+        )
 
-    def _decide(self, value: Value, called: bool) -> bool:
-        if isinstance(value, Class | Instance):
+    def _value_preserves(self, value: Value, is_factory: bool) -> bool:
+        """`is_factory` is True for `@value(...)`, and False for `@value`."""
+        key = (value, is_factory)
+        if key not in self._cache:
+            self._cache[key] = True  # a decorator may call itself to take its arguments
+            self._cache[key] = self._analyse(value, is_factory)
+        return self._cache[key]
+
+    def _analyse(self, value: Value, is_factory: bool) -> bool:
+        hierarchy = self._inference.hierarchy
+        if isinstance(value, (Class, Instance)):
             cls = value if isinstance(value, Class) else value.cls
-            method = self._inference.hierarchy.method(cls, "__call__")
+            method = hierarchy.method(cls, "__call__")
             if method is None:
-                return "ContextDecorator" in self._inference.hierarchy.outside_names(cls)
-            return called == isinstance(value, Class) and self._gives_back(method, 1)
-        if not isinstance(value, Function | Bound):
-            return isinstance(value, Outside) and value.name.rpartition(".")[2] in _KEEP
+                return "ContextDecorator" in hierarchy.outside_base_names(cls)
+            return is_factory == isinstance(value, Class) and self._returns_equivalent(method, 1)
+        assert isinstance(value, (Function, BoundMethod))
         function = value if isinstance(value, Function) else value.function
         if "contextmanager" in function.decorators:
             return True
-        if not called:
-            return self._gives_back(function, int(isinstance(value, Bound)))
-        made = [e for value, _ in function.record.returns for e in ir.alternatives(value)]
-        return bool(made) and all(self._makes_keeper(function, expr) for expr in made)
+        if not is_factory:
+            return self._returns_equivalent(function, int(isinstance(value, BoundMethod)))
+        returned = function.record.returned()
+        return bool(returned) and all(self._product_preserves(function, expr) for expr in returned)
 
-    def _makes_keeper(self, factory: Function, expr: ir.Expr) -> bool:
+    def _product_preserves(self, factory: Function, product: ir.Expr) -> bool:
+        """Whether the decorator that a factory returns leaves the signature as it is."""
         module = factory.module
-        if expr[0] == ir.FUNC:
-            inner = module.function(expr[1])
-            return self._gives_back(inner, 0) or _only_passes_on(inner, factory)
-        if expr[0] == ir.CALL:
-            name = module.name_of(expr[1])
-            direct = any(ir.bare(part)[0] == ir.PARAM for part in expr[2][:1])
-            if name == "partial" and expr[2]:
-                inner_name = module.name_of(expr[2][0])
-                return inner_name == factory.name or self.keeps(module, expr[2][0], inner_name)
-            return direct or self.keeps(module, expr, name)
-        return expr[0] == ir.PARAM or expr == ir.NONE
+        if type(product) is ir.FunctionRef:
+            inner = module.function(product.number)
+            return self._returns_equivalent(inner, 0) or _only_forwards(inner, factory)
+        if type(product) is ir.Call:
+            name, first = module.name_of(product.callee), product.first_argument()
+            if name == "partial" and product.args:
+                inner_name = module.name_of(first)
+                return inner_name == factory.name or self._preserves(module, first, inner_name)
+            return type(ir.unwrap(first)) is ir.Param or self._preserves(module, product, name)
+        return type(product) is ir.Param or ir.is_constant(product, None)
 
-    def _gives_back(self, decorator: Function, implicit: int) -> bool:
-        """Whether all that it returns is its argument, or a wrapper that passes everything on."""
+    def _returns_equivalent(self, decorator: Function, implicit: int) -> bool:
+        """Whether a decorator always returns its argument, or a wrapper that forwards to it."""
         names = decorator.signature.positional[implicit:]
-        returned = [e for value, _ in decorator.record.returns for e in ir.alternatives(value)]
+        returned = decorator.record.returned()
         if not names or not returned:
             return False
-        return all(self._stands_for(decorator, names[0], expr) for expr in returned)
+        return all(self._is_equivalent(decorator, names[0], expr) for expr in returned)
 
-    def _stands_for(self, decorator: Function, name: str, expr: ir.Expr) -> bool:
-        module, original = decorator.module, (ir.PARAM, decorator.number, name)
-        if expr[0] == ir.FUNC:
-            inner = module.function(expr[1])
-            # `@decorator` and `@decorator(...)` in one: the inner one is for the second form.
-            return _only_passes_on(inner, decorator) or (
-                name in decorator.signature.optional and self._gives_back(inner, 0)
+    def _is_equivalent(self, decorator: Function, parameter: str, expr: ir.Expr) -> bool:
+        """Whether an expression takes the same arguments as the function in `parameter`."""
+        module = decorator.module
+        is_optional = parameter in decorator.signature.optional
+        if type(expr) is ir.FunctionRef:
+            inner = module.function(expr.number)
+            # One function may serve as both `@decorator` and `@decorator(...)`. The inner
+            # function is then the decorator for the second form.
+            return _only_forwards(inner, decorator) or (
+                is_optional and self._returns_equivalent(inner, 0)
             )
-        if expr[0] != ir.CALL:
-            return expr == original
-        callee = module.name_of(expr[1][1] if expr[1][0] == ir.CALL else expr[1])
+        if type(expr) is not ir.Call:
+            return expr == ir.Param(decorator.number, parameter)
+        callee = module.name_of(ir.without_call(expr.callee))
         if callee == "partial":
-            return name in decorator.signature.optional
-        inner_expr = expr[2][-1 if callee == "cast" else 0] if expr[2] else ir.UNKNOWN
-        wrapped = all(self._stands_for(decorator, name, e) for e in ir.alternatives(inner_expr))
-        transparent = callee in ("cast", "update_wrapper")
-        return wrapped and (transparent or self.keeps(module, expr[1], callee))
+            return is_optional
+        wrapped = expr.args[-1] if callee == "cast" and expr.args else expr.first_argument()
+        return all(
+            self._is_equivalent(decorator, parameter, option) for option in ir.alternatives(wrapped)
+        ) and (callee in ("cast", "update_wrapper") or self._preserves(module, expr.callee, callee))
 
 
-def _only_passes_on(wrapper: Function, decorator: Function) -> bool:
-    """Whether a wrapper calls the decorator's argument with just what it was given itself."""
-    signature, number = wrapper.signature, wrapper.number
-    if not signature.varargs or (signature.varkw and _changes(wrapper, signature.varkw)):
+def _only_forwards(wrapper: Function, decorator: Function) -> bool:
+    """Whether a wrapper calls the decorator's argument with exactly what it was given itself."""
+    signature = wrapper.signature
+    if not signature.varargs or (signature.varkw and _modifies(wrapper, signature.varkw)):
         return False
-    own: list[ir.Expr] = [(ir.PARAM, number, name) for name in signature.positional]
-    own.append((ir.STAR, (ir.PARAM, number, signature.varargs)))
-    calls = [site.call for site in wrapper.sites]
-    passing = [call for call in calls if own[-1] in call[2][-1:]]
-    direct = [call for call in passing if ir.bare(call[1])[:2] == (ir.PARAM, decorator.number)]
+    star = ir.Star(ir.Param(wrapper.number, signature.varargs))
+    received = (*(ir.Param(wrapper.number, name) for name in signature.positional), star)
+    forwarding = [
+        site.call
+        for site in wrapper.sites
+        if star in site.call.args[-1:]
+        and type(callee := ir.unwrap(site.call.callee)) is ir.Param
+        and callee.function == decorator.number
+    ]
     return (
         not signature.keyword_only
-        and bool(direct)
-        and all(list(call[2]) == own and set(call[3]) <= {None} for call in direct)
+        and bool(forwarding)
+        and all(call.args == received and set(call.keyword_names) <= {None} for call in forwarding)
     )
 
 
-def _changes(wrapper: Function, name: str) -> bool:
-    parameter = (ir.PARAM, wrapper.number, name)
-    if any(ir.bare(write.target) == parameter for write in wrapper.writes):
+def _modifies(wrapper: Function, name: str) -> bool:
+    """Whether a function changes the dictionary in one of its parameters."""
+    parameter = ir.Param(wrapper.number, name)
+    if any(ir.unwrap(write.target) == parameter for write in wrapper.writes):
         return True
-    methods = [site.call[1] for site in wrapper.sites if site.call[1][0] == ir.ATTR]
     return any(
-        method[2] in ("pop", "update", "setdefault") and ir.bare(method[1]) == parameter
-        for method in methods
+        type(callee := site.call.callee) is ir.Attr
+        and callee.name in ("pop", "update", "setdefault")
+        and ir.unwrap(callee.owner) == parameter
+        for site in wrapper.sites
     )

@@ -1,198 +1,163 @@
-"""Infers what an expression may hold, on demand and once."""
+"""Infers what an expression may hold. Answers are computed on demand, and cached."""
 
 from collections.abc import Callable
-from typing import Final
+from typing import Any, Final
 
-from mtpcheck._internal.static.index.entities import Class, Family, Instance, Module
+from mtpcheck._internal.static.index.entities import Class, Function, Instance, Module
 from mtpcheck._internal.static.index.index import Index
-from mtpcheck._internal.static.infer.allowance import Allowance
 from mtpcheck._internal.static.infer.annotations import Annotations
+from mtpcheck._internal.static.infer.budget import Budget
 from mtpcheck._internal.static.infer.constructors import Constructors
 from mtpcheck._internal.static.infer.containers import Containers
-from mtpcheck._internal.static.infer.fields import HeldCallables
+from mtpcheck._internal.static.infer.field_callables import FieldCallables
 from mtpcheck._internal.static.infer.hierarchy import Hierarchy
 from mtpcheck._internal.static.infer.members import Members
+from mtpcheck._internal.static.infer.module_names import global_or_builtin
+from mtpcheck._internal.static.infer.narrowing import narrow, refine
 from mtpcheck._internal.static.infer.parameters import Parameters
 from mtpcheck._internal.static.infer.results import Results
 from mtpcheck._internal.static.infer.values import (
-    BY_NAME,
-    NULL,
     OUTSIDE,
     UNTYPED,
-    Display,
-    Outside,
+    ContainerLiteral,
     Super,
-    Unknown,
     Value,
     Values,
     constant,
-    is_vague,
+    is_incomplete,
     outside,
     union,
 )
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.parse.ir import Expr
 
-_MOST_ALTERNATIVES: Final = 600
+_MAX_ALTERNATIVES: Final = 600
 
 
 class Inference:
-    """Each part answers one kind of question, and asks the others through this object.
+    """Dispatches each kind of expression to its resolver. It implements `Evaluator`.
 
-    A question that leads back to itself gets no alternatives from that path.
+    A query that leads back to itself, as in recursive code, gets no alternatives from that path.
     """
 
     def __init__(self, index: Index) -> None:
         self.index = index
-        self.hierarchy = Hierarchy(self)
-        self.annotations = Annotations(self)
-        self.held = HeldCallables(self)
-        self._rules: dict[int, Callable[[Module, Expr], Values]] = {
-            ir.OPAQUE: lambda module, expr: UNTYPED,
-            ir.BUILTIN: lambda module, expr: OUTSIDE,
-            ir.SLICE: lambda module, expr: OUTSIDE,
-            ir.CONST: lambda module, expr: (constant(expr[1]),),
-            ir.GLOBAL: lambda module, expr: self.members.global_name(module, expr[1]),
-            ir.IMPORT: self._import,
-            ir.ATTR: self._attribute,
-            ir.PARAM: lambda module, expr: self.parameters.of(module.function(expr[1]), expr[2]),
-            ir.SELF: lambda module, expr: (module.classes[expr[1]].declared,),
-            ir.CLS: lambda module, expr: (module.classes[expr[1]].family,),
-            ir.CALL: lambda module, expr: self.results.of_call(module, expr),
-            ir.INDEX: lambda module, expr: self.containers.subscript(module, expr),
-            ir.ITEM: lambda module, e: self.containers.items(self.infer(module, e[1]), e[2]),
-            ir.STAR: lambda module, e: self.containers.items(self.infer(module, e[1]), None),
-            ir.UNION: lambda module, expr: union([self.infer(module, e) for e in expr[1]]),
-            ir.WHEN: lambda module, expr: self.infer(module, expr[1]),
-            ir.TUPLE: lambda module, expr: (Display(module, expr),),
-            ir.LIST: lambda module, expr: (Display(module, expr),),
-            ir.DICT: lambda module, expr: (Display(module, expr),),
-            ir.FUNC: lambda module, expr: (module.function(expr[1]),),
-            ir.CLASS: lambda module, expr: (module.classes[expr[1]],),
-            ir.TYPED: self._typed,
-            ir.NARROW: self._narrow,
-            ir.LATEST: self._latest,
-            ir.SUPER: self._super,
-            ir.ENTER: lambda module, expr: self.results.entered(self.infer(module, expr[1])),
+        self.hierarchy = Hierarchy()
+        self._handlers: dict[type, Callable[[Module, Any], Values]] = {
+            ir.Opaque: lambda module, expr: UNTYPED,
+            ir.Builtin: lambda module, expr: OUTSIDE,
+            ir.Slice: lambda module, expr: OUTSIDE,
+            ir.Const: lambda module, expr: (constant(expr.value),),
+            ir.Global: lambda module, expr: global_or_builtin(self, module, expr.name),
+            ir.Import: self._import,
+            ir.Attr: self._attribute,
+            ir.Param: self._parameter,
+            ir.SelfRef: lambda module, expr: (module.classes[expr.number].declared,),
+            ir.ClsRef: lambda module, expr: (module.classes[expr.number].any_subclass,),
+            ir.Call: lambda module, expr: self.results.of_call(module, expr),
+            ir.Subscript: lambda module, expr: self.containers.subscript(module, expr),
+            ir.Item: self._item,
+            ir.Star: self._star,
+            ir.Union: self._union,
+            ir.When: lambda module, expr: self.infer(module, expr.inner),
+            ir.Tuple: lambda module, expr: (ContainerLiteral(module, expr),),
+            ir.List: lambda module, expr: (ContainerLiteral(module, expr),),
+            ir.Dict: lambda module, expr: (ContainerLiteral(module, expr),),
+            ir.FunctionRef: lambda module, expr: (module.function(expr.number),),
+            ir.ClassRef: lambda module, expr: (module.classes[expr.number],),
+            ir.Typed: self._typed,
+            ir.Narrow: self._narrow,
+            ir.Latest: self._latest,
+            ir.Super: self._super,
+            ir.Enter: lambda module, expr: self.results.entered(self.infer(module, expr.manager)),
         }
-        self.forget()
-        self.hierarchy.link()
+        self.reset()
 
-    def forget(self) -> None:
-        """Drop every answer, and the notes of what was read for it."""
-        self.index.forget()
-        self.hierarchy.forget()
-        self.allowance = Allowance()
+    def reset(self) -> None:
+        """Drop every cached answer, and the log of what was read to compute it."""
+        self.index.reset()
+        self.hierarchy.reset()
+        self.budget = Budget()
+        self.annotations = Annotations(self)
         self.constructors = Constructors(self)
-        self.containers = Containers(self)
-        self.members = Members(self)
-        self.results = Results(self)
-        self.parameters = Parameters(self)
+        self.parameters = Parameters(self, self.annotations)
+        self.field_callables = FieldCallables(self, self.annotations, self.constructors)
+        self.members = Members(self, self.annotations, self.field_callables)
+        self.containers = Containers(self, self.members)
+        self.results = Results(self, self.annotations, self.members, self.containers)
 
-    def infer(self, module: Module, expr: Expr) -> Values:
-        known, key = module.inferred, id(expr)
-        values = known.get(key)
+    def infer(self, module: Module, expr: ir.Expr) -> Values:
+        cache, key = module.inferred, id(expr)
+        values = cache.get(key)
         if values is None:
-            known[key] = ()
-            values = self._rules[expr[0]](module, expr)
-            if len(values) > _MOST_ALTERNATIVES:
+            cache[key] = ()  # the answer to a recursive query
+            values = self._handlers[type(expr)](module, expr)
+            if len(values) > _MAX_ALTERNATIVES:
                 values = UNTYPED
-            known[key] = values
-            if self.allowance.is_cut:
-                self.allowance.keep(known, key, values)
+            cache[key] = values
+            if self.budget.limit_hit:
+                self.budget.store(cache, key, values)
         return values
 
-    def classes_of(self, values: Values) -> list[Class]:
-        """Every class that one of the values may be, or be an instance of."""
-        classes: list[Class] = []
-        for value in values:
-            if isinstance(value, Class):
-                classes.append(value)
-            elif isinstance(value, Instance) and value.exact:
-                classes.append(value.cls)
-            elif isinstance(value, Instance | Family):
-                classes += self.hierarchy.family(value.cls)
-        return list(dict.fromkeys(classes))
-
-    def _import(self, module: Module, expr: Expr) -> Values:
-        return (self.index.find(module, expr[1], expr[2]) or outside("." * expr[1] + expr[2]),)
-
-    def _attribute(self, module: Module, expr: Expr) -> Values:
-        owner = expr[1]
-        if owner[0] == ir.IMPORT and module.path.endswith("__init__.py"):
-            found = self.index.find(module, owner[1], owner[2])
-            if found is module and (sub := self.index.submodule(module, expr[2])):
-                return (sub,)  # `from . import x` in a package's own `__init__.py`
-        owners = self.infer(module, owner)
-        return owners if owners is OUTSIDE else self.members.of_all(owners, expr[2])
-
-    def _typed(self, module: Module, expr: Expr) -> Values:
-        declared = self.annotations.of(module, expr[2])
-        if expr[1][0] == ir.CALL and type(declared[0] if declared else None) is Instance:
-            made = self.infer(module, expr[1][1])
-            if len(made) == 1 and type(made[0]) is Class and made[0].declared in declared:
-                return (made[0].instance,)  # it is built right here
-        return self.sharpen(declared, lambda: self.infer(module, expr[1]))
-
-    def sharpen(self, declared: Values, actual: Callable[[], Values]) -> Values:
-        """What an annotation says, or what really flows there if that says more."""
-        if declared is OUTSIDE:
-            return declared
-        if is_vague(declared):
-            known = [value for value in actual() if value is not NULL]
-            if known and not is_vague(tuple(known)):
-                return union([tuple(v for v in declared if type(v) is not Unknown), tuple(known)])
-            # A class that some path merely tested for says nothing about the other paths.
-            seen = [v for v in known if type(v) is not Unknown and getattr(v, "exact", True)]
-            lookups = tuple(value for value in known if value is BY_NAME[0])
-            return union([declared, tuple(seen), lookups])
-        if any(isinstance(v, Instance | Family) and v.cls.subclasses for v in declared):
-            found = tuple(value for value in actual() if value is not NULL)
-            if found and all(isinstance(value, Instance | Class | Family) for value in found):
-                allowed = set(self.classes_of(declared))
-                if all(getattr(value, "cls", value) in allowed for value in found):
-                    return found
-        return declared
-
-    def _latest(self, module: Module, expr: Expr) -> Values:
-        values = self.infer(module, expr[2])
-        if expr[1][0] == ir.ATTR and (is_vague(values) or type(values[0]) is Display):
-            return union([self.infer(module, expr[1]), values])
-        return values
-
-    def _super(self, module: Module, expr: Expr) -> Values:
-        classes = [value for value in self.infer(module, expr[1]) if isinstance(value, Class)]
-        return tuple(map(Super, classes)) or UNTYPED
-
-    def _narrow(self, module: Module, expr: Expr) -> Values:
-        return self.narrow(self.infer(module, expr[1]), self.tested(module, expr[2]), expr[3])
-
-    def tested(self, module: Module, classes: Expr) -> Values:
-        """The classes in the second argument of `isinstance`."""
-        parts = classes[1] if classes[0] == ir.TUPLE else (classes,)
-        values = union([self.infer(module, part) for part in parts])
+    def tested_classes(self, module: Module, classes: ir.Expr) -> Values:
+        values = union([self.infer(module, item) for item in ir.tuple_items(classes)])
         return union(
-            [self.containers.items((v,), None) if type(v) is Display else (v,) for v in values]
+            self.containers.items((value,), None) if type(value) is ContainerLiteral else (value,)
+            for value in values
         )
 
-    def narrow(self, values: Values, tested: Values, holds: bool) -> Values:
-        classes = [each for each in tested if isinstance(each, Class)]
-        lineage = self.hierarchy.lineage
+    def function_result(self, function: Function) -> Values:
+        return self.results.of_function(function)
 
-        def passes(value: Value) -> bool:
-            return isinstance(value, Instance) and any(c in lineage(value.cls) for c in classes)
+    def method_result(self, owner: Value, name: str) -> Values:
+        return self.results.of_method(owner, name)
 
-        if not holds:
-            return tuple(value for value in values if not passes(value))
-        kept = [value for value in values if passes(value)]
-        rest = [value for value in values if not passes(value) and value is not NULL]
-        if not kept or any(not getattr(value, "exact", False) for value in rest):
-            kept += [cls.declared for cls in classes]
-        for other in tested:
-            if isinstance(other, Outside):
-                declared = self.annotations.of_outside(other.name)
-                kept += rest if is_vague(declared) else ()
-                kept += [v for v in rest if not isinstance(v, Instance | Unknown)] or declared
-            elif not isinstance(other, Class):
-                kept += rest
-        return tuple(dict.fromkeys(kept))
+    def _import(self, module: Module, expr: ir.Import) -> Values:
+        imported = self.index.find(module, expr.level, expr.dotted)
+        return (imported or outside("." * expr.level + expr.dotted),)
+
+    def _attribute(self, module: Module, expr: ir.Attr) -> Values:
+        owner = expr.owner
+        if type(owner) is ir.Import and module.path.endswith("__init__.py"):
+            imported = self.index.find(module, owner.level, owner.dotted)
+            if imported is module and (submodule := self.index.submodule(module, expr.name)):
+                return (submodule,)  # `from . import x` in a package's own `__init__.py`
+        owners = self.infer(module, owner)
+        return owners if owners is OUTSIDE else self.members.of_all(owners, expr.name)
+
+    def _parameter(self, module: Module, expr: ir.Param) -> Values:
+        return self.parameters.of(module.function(expr.function), expr.name)
+
+    def _item(self, module: Module, expr: ir.Item) -> Values:
+        return self.containers.items(self.infer(module, expr.iterable), expr.position)
+
+    def _star(self, module: Module, expr: ir.Star) -> Values:
+        return self.containers.items(self.infer(module, expr.iterable), None)
+
+    def _union(self, module: Module, expr: ir.Union) -> Values:
+        return union([self.infer(module, option) for option in expr.options])
+
+    def _typed(self, module: Module, expr: ir.Typed) -> Values:
+        declared = self.annotations.of(module, expr.annotation)
+        if type(expr.inner) is ir.Call and declared and type(declared[0]) is Instance:
+            callees = self.infer(module, expr.inner.callee)
+            cls = callees[0] if len(callees) == 1 else None
+            if type(cls) is Class and cls.declared in declared:
+                return (cls.instance,)  # `x: C = C()` holds exactly that class
+        return refine(self.hierarchy, declared, lambda: self.infer(module, expr.inner))
+
+    def _latest(self, module: Module, expr: ir.Latest) -> Values:
+        values = self.infer(module, expr.current)
+        if type(expr.inner) is ir.Attr and (
+            is_incomplete(values) or type(values[0]) is ContainerLiteral
+        ):
+            # Other methods may declare the attribute, or fill the container.
+            return union([self.infer(module, expr.inner), values])
+        return values
+
+    def _super(self, module: Module, expr: ir.Super) -> Values:
+        classes = [value for value in self.infer(module, expr.after) if isinstance(value, Class)]
+        return tuple(map(Super, classes)) or UNTYPED
+
+    def _narrow(self, module: Module, expr: ir.Narrow) -> Values:
+        values = self.infer(module, expr.inner)
+        return narrow(self.hierarchy, values, self.tested_classes(module, expr.classes), expr.holds)

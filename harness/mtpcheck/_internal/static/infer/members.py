@@ -1,18 +1,19 @@
-"""What `owner.name` is, for a module, a class or an instance."""
+"""Infers what `owner.name` holds, for a module, a class or an instance."""
 
-from __future__ import annotations
+from typing import Final
 
-import builtins
-from typing import TYPE_CHECKING, Final
-
-from mtpcheck._internal.static.index.entities import Class, Family, Function, Instance, Module
-from mtpcheck._internal.static.infer.hierarchy import is_network_base
+from mtpcheck._internal.static.index.entities import AnySubclass, Class, Function, Instance, Module
+from mtpcheck._internal.static.infer.annotations import Annotations
+from mtpcheck._internal.static.infer.evaluator import Evaluator
+from mtpcheck._internal.static.infer.field_callables import FieldCallables
+from mtpcheck._internal.static.infer.hierarchy import is_nn_module_base
+from mtpcheck._internal.static.infer.module_names import module_global
 from mtpcheck._internal.static.infer.values import (
     NO_MEMBER,
-    NULL,
+    NONE_VALUE,
     OUTSIDE,
     UNTYPED,
-    Bound,
+    BoundMethod,
     Constant,
     Operator,
     Outside,
@@ -20,17 +21,15 @@ from mtpcheck._internal.static.infer.values import (
     Unknown,
     Value,
     Values,
-    is_vague,
+    is_incomplete,
     outside,
     union,
 )
 from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.parse.conditions import facts_of, is_conditional
 from mtpcheck._internal.static.parse.platforms import ALL, of_path
 
-if TYPE_CHECKING:
-    from mtpcheck._internal.static.infer.inference import Inference
-
-_MOST_ASSIGNERS: Final = 6
+_MAX_ASSIGNING_MODULES: Final = 6
 
 
 def is_property(function: Function) -> bool:
@@ -38,12 +37,16 @@ def is_property(function: Function) -> bool:
 
 
 class Members:
-    def __init__(self, inference: Inference) -> None:
-        self._inference = inference
-        self._index = inference.index
-        self._hierarchy = inference.hierarchy
-        self._known: dict[tuple[Value, str], Values] = {}
-        self._methods: dict[tuple[Function, Class], Bound] = {}
+    """Resolves attributes."""
+
+    def __init__(
+        self, evaluator: Evaluator, annotations: Annotations, field_callables: FieldCallables
+    ) -> None:
+        self._evaluator, self._index = evaluator, evaluator.index
+        self._hierarchy = evaluator.hierarchy
+        self._annotations, self._field_callables = annotations, field_callables
+        self._cache: dict[tuple[Value, str], Values] = {}
+        self._bound_methods: dict[tuple[Function, Class], BoundMethod] = {}
 
     def of_all(self, owners: Values, name: str) -> Values:
         if len(owners) == 1:
@@ -52,39 +55,32 @@ class Members:
 
     def of(self, owner: Value, name: str) -> Values:
         key = (owner, name)
-        values = self._known.get(key)
+        values = self._cache.get(key)
         if values is None:
-            self._known[key] = ()
-            values = self._find(owner, name)
-            self._inference.allowance.keep(self._known, key, values)
+            self._cache[key] = ()
+            values = self._resolve(owner, name)
+            self._evaluator.budget.store(self._cache, key, values)
         return values
 
-    def global_name(self, module: Module, name: str) -> Values:
-        values = self._in_module(module, name, set())
-        if values is None and hasattr(builtins, name):
-            return (outside(f"builtins.{name}"),)
-        return NO_MEMBER if values is None else values
-
-    def _find(self, owner: Value, name: str) -> Values:
-        if isinstance(owner, Outside):
+    def _resolve(self, owner: Value, name: str) -> Values:
+        if type(owner) is Outside:
             return self._of_outside(owner, name)
-        if isinstance(owner, Module):
+        if type(owner) is Module:
             return self._of_module(owner, name)
-        if isinstance(owner, Instance | Family | Class):
+        if type(owner) is Instance or type(owner) is AnySubclass or type(owner) is Class:
             return self._of_object(owner, name)
-        if isinstance(owner, Super):
+        if type(owner) is Super:
             return self.inherited(owner.cls, owner.cls, name)
-        if isinstance(owner, Unknown):
+        if type(owner) is Unknown:
             return (owner,) if not owner.base else UNTYPED
-        if isinstance(owner, Operator):
+        if type(owner) is Operator:
             return (owner,) if name == "default" else OUTSIDE
-        if isinstance(owner, Constant):
-            named = self.named_by(owner.value)
-            return self.of_all(named, name) if named else () if owner is NULL else OUTSIDE
-        return OUTSIDE
+        if type(owner) is Constant and (named := self.named_by(owner.value)):
+            return self.of_all(named, name)
+        return () if owner is NONE_VALUE else OUTSIDE
 
     def named_by(self, text: object) -> Values:
-        """The class or function that a text such as "package.module.Class" stands for."""
+        """The class or function that a string such as "package.module.Class" names."""
         if not isinstance(text, str) or "." not in text:
             return ()
         dotted, _, name = text.replace(":", ".").rpartition(".")
@@ -92,9 +88,10 @@ class Members:
             return ()
         module = self._index.find(self._index.modules[0], 0, dotted)
         found = self.of(module, name) if module else ()
-        return tuple(value for value in found if isinstance(value, Class | Function))
+        return tuple(value for value in found if isinstance(value, (Class, Function)))
 
     def _of_outside(self, owner: Outside, name: str) -> Values:
+        """A member of something outside the tree, which may be a compiled operator."""
         package, _, last = owner.name.rpartition(".")
         if package == "torch.ops":
             if name in self._index.declarations or self._index.registrars[name]:
@@ -104,14 +101,14 @@ class Members:
         return (outside(f"{owner.name}.{name}"),) if owner.name else OUTSIDE
 
     def _is_extension(self, dotted: str) -> bool:
-        """Whether a module that is missing from the tree would be built into a package of it."""
+        """Whether a module that is missing from the tree would be compiled into its package."""
         top = dotted.partition(".")[0]
         return "." in dotted and (
             not top or self._index.find(self._index.modules[0], 0, top) is not None
         )
 
     def _of_module(self, module: Module, name: str) -> Values:
-        values = self._in_module(module, name, set())
+        values = module_global(self._evaluator, module, name, set())
         if values:
             return values
         if submodule := self._index.submodule(module, name):
@@ -120,195 +117,197 @@ class Members:
             return (Operator(name, None, self._index.built_for(module)),)
         if lazy := self._lazily_exported(module, name):
             return lazy
-        loads_names = module.was_read and module.calls_by_name("globals")
-        return OUTSIDE if loads_names else NO_MEMBER
+        fills_globals = module.was_read and module.has_call_named("globals")
+        return OUTSIDE if fills_globals else NO_MEMBER
 
     def _lazily_exported(self, module: Module, name: str) -> Values:
-        """What a module's `__getattr__` gives."""
+        """What a module-level `__getattr__` returns for a name."""
         hook = module.global_named("__getattr__")
-        if hook is None or hook[0] != ir.FUNC:
+        if hook is None or type(hook) is not ir.FunctionRef:
             return ()
         found = []
-        for value, guard in module.function(hook[1]).record.returns:
-            facts = [fact for test in ir.conditions(guard) for fact in test.facts]
-            if any(holds and name in values for _, values, holds in facts):
-                found.append(self._inference.infer(module, value))
+        for value, guard in module.function(hook.number).record.returns:
+            if any(fact.holds and name in fact.values for fact in facts_of(guard)):
+                found.append(self._evaluator.infer(module, value))
         return union(found)
 
-    def _in_module(self, module: Module, name: str, seen: set[Module]) -> Values | None:
-        expr = module.global_named(name)
-        if expr is not None:
-            return self._inference.infer(module, expr)
-        seen.add(module)
-        found = []
-        for star in module.star_imports() if not name.startswith("_") else ():
-            source = self._index.find(module, star[1], star[2])
-            if source and source not in seen and (values := self._in_module(source, name, seen)):
-                found.append(values)
-        return union(found) if found else None
-
-    def _of_object(self, owner: Instance | Family | Class, name: str) -> Values:
+    def _of_object(self, owner: Instance | AnySubclass | Class, name: str) -> Values:
         cls = owner if isinstance(owner, Class) else owner.cls
         on_instance = isinstance(owner, Instance)
         if name == "__class__" and on_instance:
-            return (cls.family,)
+            return (cls.any_subclass,)
         values = self._of_class(cls, name, on_instance)
         exact = isinstance(owner, Class) or getattr(owner, "exact", False)
         if not exact and cls.subclasses:
             values = self._with_overrides(cls, name, on_instance, values)
-        if values is None or all(value is NULL for value in values):
-            return self._set_from_outside(cls, name) or values or self._absent(cls)
+        if values is None or all(value is NONE_VALUE for value in values):
+            return self._set_from_outside(cls, name) or values or self._missing_member(cls)
         return values
 
     def _with_overrides(
         self, cls: Class, name: str, on_instance: bool, values: Values | None
     ) -> Values | None:
+        """Add what the subclasses of a class have under a name."""
         found = [] if values is None else [values]
-        for subclass in self._hierarchy.family(cls)[1:]:
+        for subclass in self._hierarchy.with_subclasses(cls)[1:]:
             record = subclass.record
             if name in record.members or name in record.attributes or len(subclass.bases) > 1:
                 found.append(self._of_class(subclass, name, on_instance) or ())
         merged: dict[object, Value] = {}
         for value in union(found):
-            merged.setdefault(value.function if type(value) is Bound else value, value)
+            merged.setdefault(value.function if type(value) is BoundMethod else value, value)
         return tuple(merged.values()) or values
 
-    def _absent(self, cls: Class) -> Values:
-        bases = [each for each in self._hierarchy.order(cls) if isinstance(each, str)]
-        dynamic = "?" in bases or self._hierarchy.owner(cls, "__getattr__")
-        return UNTYPED if dynamic else OUTSIDE if bases else NO_MEMBER
+    def _missing_member(self, cls: Class) -> Values:
+        """The answer for a name that no class of the lineage has."""
+        outside_bases = [base for base in self._hierarchy.mro(cls) if isinstance(base, str)]
+        if "?" in outside_bases or self._hierarchy.defining_class(cls, "__getattr__"):
+            return UNTYPED
+        return OUTSIDE if outside_bases else NO_MEMBER
 
     def _of_class(self, cls: Class, name: str, on_instance: bool) -> Values | None:
-        """None if neither the class nor an ancestor has the name."""
-        infer, holder = self._inference.infer, self._hierarchy.owner(cls, name)
-        found = [self._member(holder, cls, name, on_instance)] if holder else []
-        stores = self._stores(cls, name)
+        """What a class and its ancestors define or store under a name. None if nothing."""
+        infer, definer = self._evaluator.infer, self._hierarchy.defining_class(cls, name)
+        found = [self._class_member(definer, cls, name, on_instance)] if definer else []
+        stores = self._stored_values(cls, name)
         if not found and not stores:
             return None
-        # `self.x: Base | None = None` only makes room for what the other stores put there.
-        given = [infer(module, value) for module, value in stores if not _is_placeholder(value)]
-        exact = all(getattr(value, "exact", value is NULL) for value in union(given))
-        has_room = len(given) < len(stores)
-        if has_room and (not (given and exact) or self._may_be_set_from_outside(cls, name)):
-            given = [infer(module, value) for module, value in stores]
-        if holder and holder.method(name) and self._is_set_at_once(cls, holder, name):
+        # `self.x: Base | None = None` is only a placeholder for what other stores assign.
+        stored = [
+            infer(module, value) for module, value in stores if not _is_none_or_unknown(value)
+        ]
+        exact = all(getattr(value, "exact", value is NONE_VALUE) for value in union(stored))
+        has_placeholder = len(stored) < len(stores)
+        if has_placeholder and (not (stored and exact) or self._may_be_set_from_outside(cls, name)):
+            stored = [infer(module, value) for module, value in stores]
+        if definer and definer.method(name) and self._is_shadowed_in_init(cls, definer, name):
             found = []
-        found += given
+        found += stored
         values = union(found)
         if Instance in map(type, values):
             values = tuple(dict.fromkeys([self._specialise(cls, value) for value in values]))
-        # What one assignment leaves open, another may declare.
-        if len(found) > 1 and any(type(v) is Instance and not v.exact for v in values):
+        # If one assignment declares a class, the untyped ones are taken to agree with it.
+        if len(found) > 1 and any(type(value) is Instance and not value.exact for value in values):
             return tuple(value for value in values if type(value) is not Unknown)
         return values
 
-    def _stores(self, cls: Class, name: str) -> list[tuple[Module, ir.Expr]]:
-        """`self.x.add(item)` fills a container, unless `x` is an object with such a method."""
+    def _stored_values(self, cls: Class, name: str) -> list[tuple[Module, ir.Expr]]:
+        """The expressions that methods assign to an attribute.
+
+        `self.x.add(item)` counts as filling a container, unless `x` is an object with such a
+        method.
+        """
         stores = [
-            (each.module, store)
-            for each in self._hierarchy.lineage(cls)
-            if name in each.record.attributes
-            for store in each.stores(name)
+            (ancestor.module, store)
+            for ancestor in self._hierarchy.lineage(cls)
+            if name in ancestor.record.attributes
+            for store in ancestor.stores(name)
         ]
         if len(stores) > 1 and any(store.partial for _, store in stores):
-            whole = [(module, store.value) for module, store in stores if not store.partial]
-            values = union([self._inference.infer(*each) for each in whole])
-            if {type(value) for value in values if value is not NULL} == {Instance}:
-                return whole
+            assigned = [(module, store.value) for module, store in stores if not store.partial]
+            values = union([self._evaluator.infer(module, value) for module, value in assigned])
+            if {type(value) for value in values if value is not NONE_VALUE} == {Instance}:
+                return assigned
         return [(module, store.value) for module, store in stores]
 
-    def _is_set_at_once(self, cls: Class, holder: Class, name: str) -> bool:
-        """Whether a constructor always puts something in front of an inherited method."""
+    def _is_shadowed_in_init(self, cls: Class, definer: Class, name: str) -> bool:
+        """Whether a constructor always sets an attribute that hides an inherited method."""
         lineage = self._hierarchy.lineage(cls)
         return any(
-            store.function == init.number
-            and not any(test.span for test in ir.conditions(store.guard))
-            for each in lineage[: lineage.index(holder)]
-            if (init := each.method("__init__"))
-            for store in each.stores(name)
+            store.function == init.number and not is_conditional(store.guard)
+            for subclass in lineage[: lineage.index(definer)]
+            if (init := subclass.method("__init__"))
+            for store in subclass.stores(name)
         )
 
-    def _member(self, holder: Class, cls: Class, name: str, on_instance: bool) -> Values:
-        member = holder.record.members[name]
-        if member[0] == ir.CALL and ir.last_name(member[1]) == "staticmethod" and member[2]:
-            return self._inference.infer(holder.module, member[2][0])
-        values = self._inference.infer(holder.module, member)
+    def _class_member(self, definer: Class, cls: Class, name: str, on_instance: bool) -> Values:
+        """A member of the body of `definer`, looked up through `cls` or an instance of it."""
+        member = definer.record.members[name]
+        if (
+            type(member) is ir.Call
+            and ir.last_name(member.callee) == "staticmethod"
+            and member.args
+        ):
+            return self._evaluator.infer(definer.module, member.args[0])
+        values = self._evaluator.infer(definer.module, member)
         if (
             not on_instance
-            and any("Enum" in base for base in holder.outside_bases)
+            and any("Enum" in base for base in definer.outside_bases)
             and not any(isinstance(value, Function) for value in values)
         ):
-            return (holder.instance,)
-        if member[0] == ir.TYPED and (holder.record.decorators or holder.outside_bases):
-            held = self._inference.held.of(holder, name) if on_instance else None
-            return held or values  # what is in a field does not become a method
-        return union([self._through(value, cls, on_instance) for value in values])
+            return (definer.instance,)
+        if type(member) is ir.Typed and (definer.record.decorators or definer.outside_bases):
+            held = self._field_callables.of(definer, name) if on_instance else None
+            return held or values  # a function in a field is not bound as a method
+        return union([self._apply_descriptor(value, cls, on_instance) for value in values])
 
-    def _through(self, value: Value, cls: Class, on_instance: bool) -> Values:
-        """A member of a class body, as it is seen through the class or an instance."""
-        if isinstance(value, Instance) and self._hierarchy.owner(value.cls, "__get__"):
+    def _apply_descriptor(self, value: Value, cls: Class, on_instance: bool) -> Values:
+        """Bind a method or evaluate a property, as looking it up on a class or instance does."""
+        if isinstance(value, Instance) and self._hierarchy.defining_class(value.cls, "__get__"):
             return UNTYPED
         if not isinstance(value, Function) or "staticmethod" in value.decorators:
             return (value,)
         if value.decorators and is_property(value):
-            return self._inference.results.of_function(value)
+            return self._evaluator.function_result(value)
         to_class = "classmethod" in value.decorators or value.name == "__init_subclass__"
         binds = to_class or (on_instance and value.name != "__new__")
-        return (self._bound(value, cls),) if binds else (value,)
+        return (self._bound_method(value, cls),) if binds else (value,)
 
-    def _bound(self, function: Function, cls: Class) -> Bound:
+    def _bound_method(self, function: Function, cls: Class) -> BoundMethod:
         key = (function, cls)
-        return self._methods.get(key) or self._methods.setdefault(key, Bound(function, cls))
+        return self._bound_methods.get(key) or self._bound_methods.setdefault(
+            key, BoundMethod(function, cls)
+        )
 
     def _specialise(self, cls: Class, value: Value) -> Value:
-        """A `TypeVar`, as the class that `cls` or an ancestor puts in the brackets of its base."""
-        if type(value) is not Instance or value is not value.cls.variable:
+        """Replace a `TypeVar` with the class that `cls` gives it, as in `class C(Base[Audio])`."""
+        if type(value) is not Instance or value is not value.cls.type_variable:
             return value
-        for each in self._hierarchy.lineage(cls):
-            for base in (base for base in each.record.bases if base[0] == ir.INDEX):
-                for argument in base[2][1] if base[2][0] == ir.TUPLE else (base[2],):
-                    for given in self._inference.annotations.of(each.module, argument):
-                        if type(given) is Instance and value.cls in self._hierarchy.lineage(
-                            given.cls
-                        ):
+        lineage = self._hierarchy.lineage
+        for ancestor in lineage(cls):
+            for base in ancestor.record.bases:
+                for argument in ir.tuple_items(base.key) if type(base) is ir.Subscript else ():
+                    for given in self._annotations.of(ancestor.module, argument):
+                        if type(given) is Instance and value.cls in lineage(given.cls):
                             return given.cls.declared
         return value.cls.declared
 
     def inherited(self, cls: Class, after: Class, name: str) -> Values:
         """`super().name` in a method of `after`, for an instance of `cls`."""
-        order = self._hierarchy.order(cls)
-        for each in order[order.index(after) + 1 :]:
-            if isinstance(each, Class):
-                if name in each.record.members:
-                    return self._member(each, cls, name, on_instance=True)
-            elif each == "?":
+        mro = self._hierarchy.mro(cls)
+        for base in mro[mro.index(after) + 1 :]:
+            if isinstance(base, Class):
+                if name in base.record.members:
+                    return self._class_member(base, cls, name, on_instance=True)
+            elif base == "?":
                 return UNTYPED
-            elif name == "__init__" or not is_network_base(each):
+            elif name == "__init__" or not is_nn_module_base(base):
                 return OUTSIDE
-        if name in vars(object) or any(isinstance(each, str) for each in order):
+        if name in vars(object) or any(isinstance(base, str) for base in mro):
             return OUTSIDE
-        # A mixin: what follows it is decided by the classes that use it.
-        users = self._hierarchy.family(cls)[1:] if cls is after else []
+        # For a mixin, the classes that use it decide what comes next.
+        users = self._hierarchy.with_subclasses(cls)[1:] if cls is after else []
         return union([self.inherited(user, after, name) for user in users]) or NO_MEMBER
 
     def _may_be_set_from_outside(self, cls: Class, name: str) -> bool:
-        too_many = len(self._index.assigners[name]) > _MOST_ASSIGNERS
+        too_many = len(self._index.assigners[name]) > _MAX_ASSIGNING_MODULES
         return too_many or bool(self._set_from_outside(cls, name))
 
     def _set_from_outside(self, cls: Class, name: str) -> Values:
-        """What other code puts into an attribute that the class leaves empty."""
+        """What code outside a class assigns to an attribute that the class leaves empty."""
         modules = self._index.assigners[name]
-        infer, found = self._inference.infer, []
-        for module in modules if len(modules) <= _MOST_ASSIGNERS else ():
+        infer, found = self._evaluator.infer, []
+        for module in modules if len(modules) <= _MAX_ASSIGNING_MODULES else ():
             for target, value in module.writes_to(name):
                 owners = infer(module, target)
-                related = {c for o in owners for c in self._inference.classes_of((o,))}
-                if cls in related or related.intersection(self._hierarchy.family(cls)):
+                related = set(self._hierarchy.classes_of(owners))
+                if cls in related or related.intersection(self._hierarchy.with_subclasses(cls)):
                     found.append(infer(module, value))
-                elif is_vague(owners):
+                elif is_incomplete(owners):
                     found.append(UNTYPED)
         return union(found)
 
 
-def _is_placeholder(value: ir.Expr) -> bool:
-    return ir.bare(value)[:2] in (ir.NONE, ir.UNKNOWN)
+def _is_none_or_unknown(value: ir.Expr) -> bool:
+    value = ir.unwrap(value)
+    return type(value) is ir.Opaque or ir.is_constant(value, None)

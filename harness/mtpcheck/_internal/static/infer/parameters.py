@@ -1,76 +1,74 @@
-"""What a parameter holds: by its annotation, or else by what its callers pass."""
-
-from __future__ import annotations
+"""Infers what a parameter holds, from its annotation or else from what its callers pass."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Final
+from typing import Final, NamedTuple
 
-from mtpcheck._internal.static.index.entities import Class, Family, Function, Module
-from mtpcheck._internal.static.index.signature import Signature
+from mtpcheck._internal.static.index.entities import AnySubclass, Class, Function, Module
+from mtpcheck._internal.static.infer.annotations import Annotations
+from mtpcheck._internal.static.infer.arguments import argument_for
+from mtpcheck._internal.static.infer.evaluator import Evaluator
+from mtpcheck._internal.static.infer.narrowing import refine
 from mtpcheck._internal.static.infer.values import (
     UNTYPED,
-    Bound,
+    BoundMethod,
     Collection,
     Value,
     Values,
-    is_vague,
+    is_incomplete,
     union,
 )
 from mtpcheck._internal.static.parse import ir
 
-if TYPE_CHECKING:
-    from mtpcheck._internal.static.infer.inference import Inference
+# If more modules than this call a name, searching them costs much and says little.
+MAX_CALLER_MODULES: Final = 16
+# The limit for functions with "register" in their name, since registries fill from many files.
+_MAX_REGISTERING_MODULES: Final = 400
 
-MOST_MODULES: Final = 16  # that call a name; more would cost much and say little
-_MOST_REGISTERING_MODULES: Final = 400
 
+class KnownCall(NamedTuple):
+    """A call that is known to reach some function."""
 
-def argument_for(signature: Signature, name: str, call: ir.Expr, implicit: int) -> ir.Expr | None:
-    """The expression that a call passes for a parameter."""
-    if name in call[3]:
-        return ir.keyword(call, name)
-    positional = signature.positional
-    place = positional.index(name) - implicit if name in positional else -1
-    if 0 <= place < len(call[2]) and all(part[0] != ir.STAR for part in call[2][: place + 1]):
-        return call[2][place]  # type: ignore[no-any-return]
-    return None
+    module: Module
+    call: ir.Call
+    implicit: int  # the arguments that are put in front of the call's own
 
 
 class Parameters:
-    def __init__(self, inference: Inference) -> None:
-        self._inference = inference
-        self._known: dict[tuple[Function, str], Values] = {}
-        self._calls: dict[Function, list[tuple[Module, ir.Expr, int]]] = {}
+    """Resolves parameters."""
+
+    def __init__(self, evaluator: Evaluator, annotations: Annotations) -> None:
+        self._evaluator, self._annotations = evaluator, annotations
+        self._hierarchy, self._budget = evaluator.hierarchy, evaluator.budget
+        self._cache: dict[tuple[Function, str], Values] = {}
+        self._calls: dict[Function, list[KnownCall]] = {}
 
     def of(self, function: Function, name: str) -> Values:
         key = (function, name)
-        if key not in self._known:
-            self._known[key] = ()
-            self._inference.allowance.keep(self._known, key, self._find(function, name))
-        return self._known[key]
+        if key not in self._cache:
+            self._cache[key] = ()
+            self._budget.store(self._cache, key, self._resolve(function, name))
+        return self._cache[key]
 
-    def _find(self, function: Function, name: str) -> Values:
+    def _resolve(self, function: Function, name: str) -> Values:
         if name in (function.signature.varargs, function.signature.varkw):
             return (Collection(UNTYPED, UNTYPED if name == function.signature.varkw else None),)
         declared = self._declared(function, name)
-        if not is_vague(declared):
+        if not is_incomplete(declared):
             return declared
         passed = partial(self._passed, function, name)
-        return self._inference.sharpen(
-            declared, lambda: self._inference.allowance.descend("callers", passed)
-        )
+        return refine(self._hierarchy, declared, lambda: self._budget.descend("callers", passed))
 
     def _declared(self, function: Function, name: str) -> Values:
-        """An override without an annotation takes that of the method that it overrides."""
-        lineage = self._inference.hierarchy.lineage(function.owner) if function.owner else []
-        for each in (function, *(cls.method(function.name) for cls in lineage[1:])):
-            if each and name in each.record.annotations:
-                return self._inference.annotations.of(each.module, each.record.annotations[name])
+        """A parameter's annotation, or else the one in the method that this one overrides."""
+        lineage = self._hierarchy.lineage(function.owner) if function.owner else []
+        for method in (function, *(base.method(function.name) for base in lineage[1:])):
+            if method and name in method.record.annotations:
+                return self._annotations.of(method.module, method.record.annotations[name])
         return UNTYPED
 
     def _passed(self, function: Function, name: str) -> Values:
-        infer, found = self._inference.infer, []
+        infer, found = self._evaluator.infer, []
         for module, call, implicit in self.calls_of(function):
             if argument := argument_for(function.signature, name, call, implicit):
                 found.append(infer(module, argument))
@@ -80,43 +78,47 @@ class Parameters:
             found.append(infer(function.module, default))
         return union(found)
 
-    def calls_of(self, function: Function) -> list[tuple[Module, ir.Expr, int]]:
-        """The calls that are known to reach a function, with the arguments that each leaves out."""
+    def calls_of(self, function: Function) -> list[KnownCall]:
+        """The calls that are known to reach a function."""
         if function not in self._calls:
             self._calls[function] = []
-            found = []
-            for module, call in self._candidates(function):
-                for callee in self._inference.infer(module, call[1]):
-                    if (implicit := self._reaches(callee, function)) is not None:
-                        found.append((module, call, implicit))
+            calls = []
+            for module, call in self._calls_by_name(function):
+                for callee in self._evaluator.infer(module, call.callee):
+                    if (implicit := self._implicit_arguments(callee, function)) is not None:
+                        calls.append(KnownCall(module, call, implicit))
                         break
-            self._inference.allowance.keep(self._calls, function, found)
+            self._budget.store(self._calls, function, calls)
         return self._calls[function]
 
-    def _candidates(self, function: Function) -> Iterator[tuple[Module, ir.Expr]]:
-        callers, hierarchy = self._inference.index.callers, self._inference.hierarchy
-        names, most = [function.name], MOST_MODULES
-        places = [(function.module, function.name)]
-        if function.record.outer >= 0 and not function.owner:
-            names = [function.module.function(function.record.outer).name]  # a decorator's factory
-        elif function.name == "__init__" and function.owner:
-            family = hierarchy.family(function.owner)[:MOST_MODULES]
-            names = [cls.name for cls in family if hierarchy.method(cls, "__init__") is function]
-            places += [(cls.module, "__init__") for cls in function.owner.subclasses[:most]]
+    def _calls_by_name(self, function: Function) -> Iterator[tuple[Module, ir.Call]]:
+        """The calls that may reach a function, judging only by the callee's name."""
+        hierarchy, owner = self._hierarchy, function.owner
+        names = [function.name]
+        searches = [(function.module, function.name)]
+        if function.record.outer >= 0 and not owner:
+            # A nested function may be a decorator, which is used under its factory's name.
+            names = [function.module.function(function.record.outer).name]
+        elif function.name == "__init__" and owner:
+            classes = hierarchy.with_subclasses(owner)[:MAX_CALLER_MODULES]
+            names = [cls.name for cls in classes if hierarchy.method(cls, "__init__") is function]
+            searches += [(cls.module, "__init__") for cls in owner.subclasses[:MAX_CALLER_MODULES]]
         for name in names:
-            modules = callers[name]
-            if len(modules) <= (_MOST_REGISTERING_MODULES if "register" in name else most):
-                places += [(module, name) for module in modules]
-        for module, name in dict.fromkeys(places):
+            modules = self._evaluator.index.callers[name]
+            limit = _MAX_REGISTERING_MODULES if "register" in name else MAX_CALLER_MODULES
+            if len(modules) <= limit:
+                searches += [(module, name) for module in modules]
+        for module, name in dict.fromkeys(searches):
             for call in module.calls_named(name):
                 yield module, call
 
-    def _reaches(self, callee: Value, function: Function) -> int | None:
+    def _implicit_arguments(self, callee: Value, function: Function) -> int | None:
+        """How many arguments a callee adds when it runs a function. None if it does not run it."""
         if callee is function:
             return 0
-        if isinstance(callee, Bound):
+        if isinstance(callee, BoundMethod):
             return 1 if callee.function is function else None
-        if isinstance(callee, Class | Family) and function.name == "__init__":
+        if isinstance(callee, (Class, AnySubclass)) and function.name == "__init__":
             cls = callee if isinstance(callee, Class) else callee.cls
-            return 1 if self._inference.hierarchy.method(cls, "__init__") is function else None
+            return 1 if self._hierarchy.method(cls, "__init__") is function else None
         return None

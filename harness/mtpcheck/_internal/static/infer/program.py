@@ -1,4 +1,4 @@
-"""A source tree with all that can be asked about it."""
+"""A source tree, together with everything that the rules can ask about it."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,39 +10,47 @@ from mtpcheck._internal.static.index.index import Index
 from mtpcheck._internal.static.index.load import load
 from mtpcheck._internal.static.infer.callees import Callees, Target
 from mtpcheck._internal.static.infer.inference import Inference
+from mtpcheck._internal.static.infer.linking import link_classes
 from mtpcheck._internal.static.infer.receivers import Guess, Receivers
-from mtpcheck._internal.static.infer.values import is_vague
+from mtpcheck._internal.static.infer.values import is_incomplete
 from mtpcheck._internal.static.parse import ir
 
 
 class Program:
+    """The index of a tree, and the inference over it."""
+
     def __init__(self, index: Index) -> None:
         self.index = index
         self.inference = Inference(index)
         self.hierarchy = self.inference.hierarchy
-        self.forget()
+        link_classes(self.inference)
+        self.reset()
 
-    def forget(self) -> None:
-        """Become a program that has been asked nothing."""
-        self.inference.forget()
+    def reset(self) -> None:
+        """Drop every cached answer, so that later results cannot depend on earlier queries."""
+        self.inference.reset()
         self.callees = Callees(self.inference)
         self.receivers = Receivers(self.inference)
         self._guessed: dict[tuple[object, ...], tuple[Target, ...]] = {}
 
     def guessed_targets(
-        self, module: Module, callee: ir.Expr
+        self, module: Module, callee: ir.Attr
     ) -> tuple[Guess | None, tuple[Target, ...]]:
-        """What `receiver.name` may be, where inference cannot type the receiver."""
-        name, owners = callee[2], self.inference.infer(module, callee[1])
-        guess = self.receivers.guess(module, callee[1], name, owners) if is_vague(owners) else None
+        """Guess what `receiver.name` may be, if inference cannot type the receiver."""
+        name, receivers = callee.name, self.inference.infer(module, callee.owner)
+        if not is_incomplete(receivers):
+            return None, ()
+        guess = self.receivers.guess(module, callee.owner, name, receivers)
         if guess is None:
             return None, ()
         key = (name, *guess.classes)
         if key not in self._guessed:
-            holders = dict.fromkeys(self.hierarchy.owner(cls, name) for cls in guess.classes)
-            methods = (self.inference.members.of(cls.instance, name) for cls in holders if cls)
-            callees = (callee for values in methods for callee in self.callees.of_all(values))
-            self._guessed[key] = tuple(callee for callee in callees if isinstance(callee, Target))
+            definers = dict.fromkeys(
+                self.hierarchy.defining_class(cls, name) for cls in guess.classes
+            )
+            methods = (self.inference.members.of(cls.instance, name) for cls in definers if cls)
+            callees = (found for values in methods for found in self.callees.of_all(values))
+            self._guessed[key] = tuple(found for found in callees if isinstance(found, Target))
         return guess, self._guessed[key]
 
 
@@ -53,5 +61,5 @@ def read_program(
     progress: Callable[[str], None],
     contents: Mapping[str, bytes],
 ) -> Program:
-    """`contents` stands in for the disk, for the files that it names."""
-    return Program(Index(layout, *load(layout, cache, progress, contents), root, contents))
+    """Load a tree. `contents` overrides the disk, for the files that it names."""
+    return Program(Index(layout, load(layout, cache, progress, contents), root, contents))

@@ -1,4 +1,4 @@
-"""What the other calls on a receiver, and its name, say about its class."""
+"""Guesses the class of an untyped receiver, from its name and the methods called on it."""
 
 import io
 import logging
@@ -15,13 +15,15 @@ from mtpcheck._internal.static.infer.inference import Inference
 from mtpcheck._internal.static.infer.values import Unknown, Values
 from mtpcheck._internal.static.parse import ir
 
-_STANDARD: Final = (
+_STANDARD_CLASSES: Final = (
     *(dict, list, set, str, bytes, int, float, deque, queue.Queue, io.TextIOWrapper, re.Pattern),
     *(re.Match, socket.socket, threading.Thread, threading.Condition, threading.Event),
     *(logging.Logger, pathlib.Path),
 )
-# Methods of objects that any code may be handed, so the name alone says nothing.
-_EVERYDAY: Final = frozenset(name for cls in _STANDARD for name in dir(cls)) | frozenset(
+# Methods of objects that any code may be handed, so that the name alone identifies no class.
+_COMMON_METHODS: Final = frozenset(
+    name for cls in _STANDARD_CLASSES for name in dir(cls)
+) | frozenset(
     """
     all_gather all_reduce reduce_scatter gather scatter broadcast sample to cpu cuda
     numpy tolist item size dim numel view reshape clone detach contiguous copy_ fill_
@@ -34,122 +36,145 @@ _EVERYDAY: Final = frozenset(name for cls in _STANDARD for name in dir(cls)) | f
     to_dict from_dict model_dump replay capture_begin capture_end new_empty new_zeros set_value
     """.split()  # noqa: SIM905
 )
-_NOUN: Final = re.compile(r"([A-Z][a-z]+)(Base|Impl|Interface|V\d+)*$")
-_NETWORK: Final = "<network>"
+_LAST_NOUN: Final = re.compile(r"([A-Z][a-z]+)(Base|Impl|Interface|V\d+)*$")
+_ANY_NN_MODULE: Final = "<network>"
 
 
 class Guess(NamedTuple):
-    """The classes that an untyped receiver may be. `why` is "" if only the method's name fits."""
+    """The classes that an untyped receiver may be."""
 
     classes: list[Class]
-    why: str = ""
-    named: bool = False  # whether the receiver's name is that of these classes
+    why: str = ""  # the evidence, or "" if only the method's name fits
+    named: bool = False  # whether the receiver is named after these classes
 
 
-def identity(expr: ir.Expr) -> object:
-    """The same for two expressions of one module that name one object, as `self.model` does."""
-    expr = ir.bare(expr)
-    if expr[0] == ir.ATTR:
-        return (identity(expr[1]), expr[2])
-    return "self" if expr[0] == ir.SELF else id(expr)
+class MethodCall(NamedTuple):
+    name: str  # "__call__" if the receiver itself is called
+    site: ir.CallSite
+
+
+def receiver_key(expr: ir.Expr) -> object:
+    """A key that is equal for two expressions of a module that name the same object."""
+    expr = ir.unwrap(expr)
+    if type(expr) is ir.Attr:
+        return (receiver_key(expr.owner), expr.name)
+    return "self" if type(expr) is ir.SelfRef else id(expr)
 
 
 class Receivers:
+    """Collects the evidence about untyped receivers."""
+
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._hierarchy = inference.hierarchy
-        self._uses: dict[Module, dict[object, list[tuple[str, ir.Site]]]] = {}
-        self._classes: dict[str, dict[str, list[Class]]] = {}
-        self._names: dict[Class, set[str]] = {}
-        self._known_words: dict[Class, set[str]] = {}
+        self._uses: dict[Module, dict[object, list[MethodCall]]] = {}
+        self._by_method: dict[str, dict[str, list[Class]]] = {}
+        self._member_names: dict[Class, set[str]] = {}
+        self._words: dict[Class, set[str]] = {}
 
-    def uses(self, module: Module, receiver: ir.Expr) -> list[tuple[str, ir.Site]]:
-        """The calls on a receiver in its module, each with the method's name."""
-        if ir.bare(receiver)[0] <= ir.CONST:
-            return []  # such an expression stands for many objects
+    def uses(self, module: Module, receiver: ir.Expr) -> list[MethodCall]:
+        """All calls on a receiver in its module."""
+        if type(ir.unwrap(receiver)) in (ir.Opaque, ir.Builtin, ir.Const):
+            return []  # one such expression stands for many objects
         if module not in self._uses:
             grouped = self._uses[module] = {}
             for site in module.sites:
-                callee = ir.bare(site.call[1])
-                if callee[0] == ir.ATTR:
-                    grouped.setdefault(identity(callee[1]), []).append((callee[2], site))
-                if callee[0] != ir.ATTR or callee[1][0] == ir.SELF:
-                    grouped.setdefault(identity(callee), []).append(("__call__", site))
-        owner = _owner(receiver)
-        uses = self._uses[module].get(identity(receiver), [])
-        return [use for use in uses if _owner(use[1].call[1]) == owner]
+                callee = ir.unwrap(site.call.callee)
+                if type(callee) is ir.Attr:
+                    use = MethodCall(callee.name, site)
+                    grouped.setdefault(receiver_key(callee.owner), []).append(use)
+                if type(callee) is not ir.Attr or type(callee.owner) is ir.SelfRef:
+                    grouped.setdefault(receiver_key(callee), []).append(
+                        MethodCall("__call__", site)
+                    )
+        cls = _class_of_self(receiver)
+        uses = self._uses[module].get(receiver_key(receiver), [])
+        return [use for use in uses if _class_of_self(use.site.call.callee) == cls]
 
-    def has(self, cls: Class, name: str) -> bool:
-        if cls not in self._names:
-            records = [each.record for each in self._hierarchy.lineage(cls)]
-            self._names[cls] = {n for each in records for n in (*each.members, *each.attributes)}
-        return name in self._names[cls]
+    def has_member(self, cls: Class, name: str) -> bool:
+        """Whether a class or an ancestor defines a name, or stores it on `self`."""
+        if cls not in self._member_names:
+            names = self._member_names[cls] = set()
+            for ancestor in self._hierarchy.lineage(cls):
+                names.update(ancestor.record.members, ancestor.record.attributes)
+        return name in self._member_names[cls]
 
     @staticmethod
-    def is_everyday(name: str) -> bool:
-        return name in _EVERYDAY
+    def is_common_method(name: str) -> bool:
+        return name in _COMMON_METHODS
 
     def guess(self, module: Module, receiver: ir.Expr, name: str, values: Values) -> Guess | None:
-        """For a call of method `name` on a receiver that inference could not type."""
-        classes = self._with_method(name)
+        """Guess the classes of a receiver on which method `name` is called.
+
+        `values` is what inference made of the receiver. The last word of the receiver's name is
+        matched with that of each class, so `self.block_manager` fits `KVCacheManager`.
+        """
+        classes = self._classes_by_word(name)
         word = ir.last_name(receiver).rstrip("_0123456789").rpartition("_")[2].lower()
         named = classes.get(word, []) if len(word) > 3 else []
-        if not classes or (name in _EVERYDAY and not named) or word in ("cls", "class"):
+        if not classes or (name in _COMMON_METHODS and not named) or word in ("cls", "class"):
             return None
         if (
-            name not in _EVERYDAY
+            name not in _COMMON_METHODS
             and "_" in name
-            and any(isinstance(v, Unknown) and v.base for v in values)
+            and any(isinstance(value, Unknown) and value.base for value in values)
         ):
-            networks = classes.get(_NETWORK)
-            if networks:
-                return Guess(networks, "it is some network, and these have the method")
-        used = {use for use, _ in self.uses(module, receiver)} - {"__call__", name}
-        # One plain word, such as `advance`, is a method of too many things.
-        telling = sum(1 + ("_" in use.strip("_")) for use in {name, *used} - _EVERYDAY)
-        if telling > 1 and (fitting := self._having(named, used)):
+            nn_modules = classes.get(_ANY_NN_MODULE)
+            if nn_modules:
+                return Guess(nn_modules, "it is some network, and these have the method")
+        other_methods = {use.name for use in self.uses(module, receiver)} - {"__call__", name}
+        # A name of several words counts double: a single word such as `advance` fits too much.
+        evidence = sum(
+            1 + ("_" in use.strip("_")) for use in {name, *other_methods} - _COMMON_METHODS
+        )
+        if evidence > 1 and (fitting := self._having_all(named, other_methods)):
             return Guess(fitting, "its name and the methods that are called on it fit")
-        if name in _EVERYDAY:
+        if name in _COMMON_METHODS:
             return None
-        if fitting := self._having(named, used):
+        if fitting := self._having_all(named, other_methods):
             return Guess(fitting, "", named=True)
-        fitting = self._having(classes[""], used)
-        if fitting and used - _EVERYDAY and telling > 2:
+        fitting = self._having_all(classes[""], other_methods)
+        if fitting and other_methods - _COMMON_METHODS and evidence > 2:
             return Guess(fitting, "the methods that are called on it fit")
         return Guess(fitting or classes[""])
 
-    def _having(self, classes: list[Class], names: set[str]) -> list[Class]:
+    def _having_all(self, classes: list[Class], names: set[str]) -> list[Class]:
         return (
-            [cls for cls in classes if all(self.has(cls, name) for name in names)]
+            [cls for cls in classes if all(self.has_member(cls, name) for name in names)]
             if names
             else classes
         )
 
-    def _with_method(self, name: str) -> dict[str, list[Class]]:
-        """The classes that have a method: all under "", and each under the words it may go by."""
-        if name not in self._classes:
-            owners = [] if name.startswith("__") else self._inference.index.owners[name]
-            definers = [cls for cls in owners if cls.record.members[name][0] == ir.FUNC]
-            grouped = self._classes[name] = {}
-            for cls in dict.fromkeys(c for each in definers for c in self._hierarchy.family(each)):
-                for word in self._words(cls):
+    def _classes_by_word(self, name: str) -> dict[str, list[Class]]:
+        """The classes that have a method: all under "", and each under its `_words_for`."""
+        if name not in self._by_method:
+            owners = [] if name.startswith("__") else self._inference.index.definers[name]
+            definers = [cls for cls in owners if type(cls.record.members[name]) is ir.FunctionRef]
+            grouped = self._by_method[name] = {}
+            for cls in dict.fromkeys(
+                subclass
+                for definer in definers
+                for subclass in self._hierarchy.with_subclasses(definer)
+            ):
+                for word in self._words_for(cls):
                     grouped.setdefault(word, []).append(cls)
-        return self._classes[name]
+        return self._by_method[name]
 
-    def _words(self, cls: Class) -> set[str]:
-        if cls not in self._known_words:
+    def _words_for(self, cls: Class) -> set[str]:
+        """The words after which a variable that holds an instance of a class may be named."""
+        if cls not in self._words:
             hierarchy = self._hierarchy
-            nouns = (_NOUN.search(each.name) for each in hierarchy.lineage(cls))
+            nouns = (_LAST_NOUN.search(ancestor.name) for ancestor in hierarchy.lineage(cls))
             found = (word.lower() for noun in nouns if noun for word in noun.groups(""))
-            words = self._known_words[cls] = {"", *found}
-            if any(map(hierarchy.is_network, hierarchy.family(cls)[:8])):  # or a mixin of one
-                words.add(_NETWORK)
-        return self._known_words[cls]
+            words = self._words[cls] = {"", *found}
+            if any(
+                map(hierarchy.is_nn_module, hierarchy.with_subclasses(cls)[:8])
+            ):  # this includes mixins
+                words.add(_ANY_NN_MODULE)
+        return self._words[cls]
 
 
-def _owner(expr: ir.Expr) -> int:
-    """The class whose `self` a dotted name starts at, or -1."""
-    expr = ir.bare(expr)
-    while expr[0] == ir.ATTR:
-        expr = ir.bare(expr[1])
-    return int(expr[1]) if expr[0] == ir.SELF else -1
+def _class_of_self(expr: ir.Expr) -> int:
+    """The number of the class at whose `self` a dotted name starts, or -1."""
+    root = ir.root_of(expr)
+    return root.number if type(root) is ir.SelfRef else -1

@@ -1,25 +1,28 @@
-"""What inference may say that an expression holds. The answer is a tuple of alternatives."""
+"""The kinds of value that inference can report. Its answer is a tuple of alternatives.
+
+Modules, classes, functions and instances, which are defined in `index.entities`, are values too.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Final, TypeAlias
 
-from mtpcheck._internal.static.index.entities import Class, Family, Function, Instance, Module
-from mtpcheck._internal.static.parse.ir import Expr
+from mtpcheck._internal.static.index.entities import AnySubclass, Class, Function, Instance, Module
+from mtpcheck._internal.static.parse import ir
 
 
 @dataclass(slots=True, eq=False)
 class Unknown:
-    """`base` names a class outside the tree, such as `Module`, of which this is an instance."""
+    """A value that inference could not determine."""
 
     reason: str
-    base: str = ""
+    base: str = ""  # "Module" or "Layer" if the value is known to be some neural network module
 
 
 @dataclass(slots=True, eq=False)
 class Outside:
-    """Something that the tree does not define. `name` is "" unless it is simply imported."""
+    """A value from outside the tree. `name` is its dotted name if it is imported, else ""."""
 
     name: str
 
@@ -30,8 +33,8 @@ class Constant:
 
 
 @dataclass(slots=True, eq=False)
-class Bound:
-    """A method with its first argument filled in. `cls` is a class that inherits it."""
+class BoundMethod:
+    """A method with its first argument filled in. `cls` is the class it was looked up on."""
 
     function: Function
     cls: Class
@@ -39,22 +42,24 @@ class Bound:
 
 @dataclass(slots=True, eq=False)
 class Partial:
+    """The result of `functools.partial`."""
+
     callees: "Values"
-    positional: int
+    positional: int  # how many positional arguments it supplies
     keywords: tuple[str, ...]
-    more: bool  # it was given a `*` or `**` too
+    has_unpacking: bool  # whether it was also given a `*` or `**` argument
 
 
 @dataclass(frozen=True, slots=True)
-class Launch:
-    """`kernel[grid]`."""
+class KernelLaunch:
+    """`kernel[grid]`, for a Triton kernel."""
 
     kernel: Function
 
 
 @dataclass(frozen=True, slots=True)
 class Operator:
-    """A compiled operator: of a torch namespace, or of an extension built for some platforms."""
+    """A compiled operator, in a torch namespace or in an extension built for some platforms."""
 
     name: str
     namespace: str | None
@@ -63,42 +68,44 @@ class Operator:
 
 @dataclass(frozen=True, slots=True)
 class Super:
+    """`super()` in a method of `cls`."""
+
     cls: Class
 
 
 @dataclass(slots=True, eq=False)
-class Display:
-    """A tuple, list or dictionary that is written out. Its items are inferred when asked for."""
+class ContainerLiteral:
+    """A tuple, list or dictionary literal. Its items are inferred on demand."""
 
     module: Module
-    expr: Expr
+    expr: ir.Tuple | ir.List | ir.Dict
 
 
 @dataclass(slots=True, eq=False)
-class Alias:
+class TypeExpr:
     """A type that is held as a value, such as `list[Request]` or a `TypeVar`."""
 
     module: Module
-    expr: Expr
+    expr: ir.Expr
 
 
 @dataclass(slots=True, eq=False)
 class Collection:
-    """A mapping if it has `keys`."""
+    """A container of which only the kinds of item are known. It is a mapping if it has `keys`."""
 
     items: "Values"
     keys: "Values | None" = None
 
 
 @dataclass(slots=True, eq=False)
-class Row:
-    """A tuple of known length."""
+class FixedTuple:
+    """A tuple of known length, with the alternatives for each position."""
 
-    columns: "tuple[Values, ...]"
+    positions: "tuple[Values, ...]"
 
 
 @dataclass(frozen=True, slots=True)
-class Producer:
+class TypedCallable:
     """A callable of which only the result is known."""
 
     results: "Values"
@@ -107,22 +114,22 @@ class Producer:
 Value: TypeAlias = (
     Module
     | Class
-    | Family
+    | AnySubclass
     | Instance
     | Function
     | Unknown
     | Outside
     | Constant
-    | Bound
+    | BoundMethod
     | Partial
-    | Launch
+    | KernelLaunch
     | Operator
     | Super
-    | Display
-    | Alias
+    | ContainerLiteral
+    | TypeExpr
     | Collection
-    | Row
-    | Producer
+    | FixedTuple
+    | TypedCallable
 )
 Values: TypeAlias = tuple[Value, ...]
 
@@ -145,12 +152,15 @@ def unknown(reason: str, base: str = "") -> Unknown:
 OUTSIDE: Final[Values] = (outside(""),)
 UNTYPED: Final[Values] = (unknown("nothing in the tree says what it is"),)
 NO_MEMBER: Final[Values] = (unknown("its module or class has no such member"),)
-BY_NAME: Final[Values] = (unknown("it is looked up by a name that is computed"),)
-NULL: Final = constant(None)
+DYNAMIC_LOOKUP: Final[Values] = (unknown("it is looked up by a name that is computed"),)
+NONE_VALUE: Final = constant(None)
 
 
 def union(parts: Iterable[Values]) -> Values:
-    """Equal answers stay one object where they can, so that `is OUTSIDE` is a quick test."""
+    """Merge some answers, without duplicates.
+
+    Where possible the result is one of the given tuples, so that `is OUTSIDE` is a valid test.
+    """
     first: Values = ()
     merged: dict[Value, None] | None = None
     for part in parts:
@@ -162,6 +172,12 @@ def union(parts: Iterable[Values]) -> Values:
     return first if merged is None or len(merged) == len(first) == 1 else tuple(merged)
 
 
-def is_vague(values: Values) -> bool:
-    """Whether they may be something that is not among them."""
-    return Unknown in map(type, values) or not values or values == (NULL,)
+def is_incomplete(values: Values) -> bool:
+    """Whether the real value may be something that is not among these alternatives."""
+    return Unknown in map(type, values) or not values or values == (NONE_VALUE,)
+
+
+def is_mapping(value: Value) -> bool:
+    if type(value) is ContainerLiteral:
+        return type(value.expr) is ir.Dict
+    return type(value) is Collection and value.keys is not None

@@ -1,16 +1,17 @@
-"""What the test of an `if` says about names and platforms, and which tests exclude each other."""
+"""Turns the tests of `if` statements into facts, and decides which guards exclude each other."""
 
 import ast
 
 from mtpcheck._internal.static.parse import platforms
 from mtpcheck._internal.static.parse.ir import Fact, Guard, conditions
 
-CATCHES = "<catches>"
-HAS = "<hasattr>"
+# The names of two kinds of `Fact` that are not about a variable.
+CATCHES = "<catches>"  # its values are the exceptions that the surrounding code handles
+HASATTR = "<hasattr>"  # a prefix, which the attribute's name follows
 
 
 def conjuncts(test: ast.expr, holds: bool) -> list[tuple[ast.expr, bool]]:
-    """The simple tests whose outcome is certain, given that of the whole."""
+    """Split a test with a known outcome into the simple tests whose outcome follows from it."""
     if type(test) is ast.UnaryOp and type(test.op) is ast.Not:
         return conjuncts(test.operand, not holds)
     if type(test) is ast.BoolOp and (type(test.op) is ast.And) == holds:
@@ -23,15 +24,15 @@ def platforms_where(test: ast.expr, holds: bool) -> int:
     if type(test) is ast.UnaryOp and type(test.op) is ast.Not:
         return platforms_where(test.operand, not holds)
     if type(test) is ast.BoolOp:
-        every = (type(test.op) is ast.And) == holds
-        mask = platforms.ALL if every else 0
+        needs_all = (type(test.op) is ast.And) == holds
+        mask = platforms.ALL if needs_all else 0
         for value in test.values:
             part = platforms_where(value, holds)
-            mask = mask & part if every else mask | part
+            mask = mask & part if needs_all else mask | part
         return mask
     if type(test) is ast.Constant:
         return platforms.ALL if bool(test.value) == holds else 0
-    # `tensor.is_cuda` says where one tensor lives; `platform.is_cuda()` is the real thing.
+    # `platform.is_cuda()` tests the platform, but `tensor.is_cuda` only says where a tensor lives.
     name = "" if type(test) is ast.Attribute else final_name(test)
     named = platforms.of_predicate(name) if "is_" in name or "IS_" in name else None
     if named is None:
@@ -48,65 +49,95 @@ def final_name(node: ast.expr) -> str:
     return node.id if type(node) is ast.Name else ""
 
 
-def fact(test: ast.expr, holds: bool) -> Fact | None:
-    """A simple test as a fact. Only a name's last part counts, as settings are passed around."""
+def fact_from(test: ast.expr, holds: bool) -> Fact | None:
+    """Turn a simple test into a fact.
+
+    Only the last part of a dotted name is kept, because engines pass settings around:
+    `config.method` and `self._method` are usually the same value.
+    """
     if type(test) is ast.Compare and len(test.ops) == 1:
-        operator, other = type(test.ops[0]), test.comparators[0]
+        operator, right = type(test.ops[0]), test.comparators[0]
         if operator in (ast.NotEq, ast.IsNot, ast.NotIn):
             holds = not holds
         elif operator not in (ast.Eq, ast.Is, ast.In):
             return None
-        options = other.elts if isinstance(other, ast.Tuple | ast.List | ast.Set) else [other]
+        options = right.elts if isinstance(right, (ast.Tuple, ast.List, ast.Set)) else [right]
         values = tuple(map(_literal, options))
         name = final_name(test.left)
-        return (name.lstrip("_"), values, holds) if name and ... not in values else None
+        return Fact(name.lstrip("_"), values, holds) if name and ... not in values else None
     if type(test) is ast.Call and len(test.args) == 2 and final_name(test.func) == "hasattr":
-        return (f"{HAS}{_literal(test.args[1])}", (True,), holds)
+        return Fact(f"{HASATTR}{_literal(test.args[1])}", (True,), holds)
     name = final_name(test)
-    return (name.lstrip("_") + "?", (True,), holds) if name else None
+    return Fact(name.lstrip("_") + "?", (True,), holds) if name else None
 
 
 def _literal(node: ast.expr) -> object:
+    """The value of a literal or of an enum member, and `...` for anything else."""
     if type(node) is ast.Constant:
         return node.value
     if type(node) is ast.Attribute and node.attr.isupper():
-        return f".{node.attr}"  # a member of an enumeration
+        return f".{node.attr}"
     return ...
 
 
 def platforms_of(guard: Guard) -> int:
-    return platforms.ALL if guard is None else int(guard[1])
+    return platforms.ALL if guard is None else guard.platforms
 
 
 def facts_of(guard: Guard) -> list[Fact]:
-    return [fact for condition in conditions(guard) for fact in condition.facts]
+    facts: list[Fact] = []
+    while guard is not None:
+        facts += guard.facts
+        guard = guard.outer
+    return facts
+
+
+def tested_names(guard: Guard) -> set[str]:
+    """The names that a guard tests, whether for truth or for a value."""
+    return {fact.name.rstrip("?") for fact in facts_of(guard)}
+
+
+def required_flags(guard: Guard) -> set[str]:
+    """The names that must be true for a guard to pass."""
+    return {fact.name[:-1] for fact in facts_of(guard) if fact.holds and fact.name.endswith("?")}
+
+
+def tests_hasattr(guard: Guard) -> bool:
+    return any(fact.name.startswith(HASATTR) for fact in facts_of(guard))
+
+
+def is_conditional(guard: Guard) -> bool:
+    """Whether a guard contains a real branch, as opposed to an `assert` or a `try`."""
+    return any(condition.span for condition in conditions(guard))
 
 
 def catches(guard: Guard, *errors: str) -> bool:
-    """Whether the code expects one of these errors, as when it probes for a signature."""
+    """Whether the guarded code expects one of these errors, as when it probes for a signature."""
     return any(
-        name == CATCHES and any(error in values for error in errors)
-        for name, values, _ in facts_of(guard)
+        fact.name == CATCHES and any(error in fact.values for error in errors)
+        for fact in facts_of(guard)
     )
 
 
-def exclusive(first: Guard, second: Guard, *, same_file: bool = True) -> bool:
-    """Whether no run passes both guards."""
+def mutually_exclusive(first: Guard, second: Guard, *, same_file: bool = True) -> bool:
+    """Whether no run can pass both guards."""
     if not platforms_of(first) & platforms_of(second):
         return True
-    others = facts_of(second)
-    if any(_contradict(mine, other) for mine in facts_of(first) for other in others):
+    second_facts = facts_of(second)
+    if any(_contradict(fact, other) for fact in facts_of(first) for other in second_facts):
         return True
-    branches = {(c.span, c.holds) for c in conditions(first) if c.span and same_file}
-    return any((c.span, not c.holds) in branches for c in conditions(second))
+    if not same_file:
+        return False
+    branches = {(test.span, test.holds) for test in conditions(first) if test.span}
+    return any((test.span, not test.holds) in branches for test in conditions(second))
 
 
 def _contradict(first: Fact, second: Fact) -> bool:
-    if first[0] != second[0] or first[0] == CATCHES:
+    if first.name != second.name or first.name == CATCHES:
         return False
-    if first[2] and second[2]:
-        return not set(first[1]) & set(second[1])
-    if first[2] == second[2]:
+    if first.holds and second.holds:
+        return not set(first.values) & set(second.values)
+    if first.holds == second.holds:
         return False
-    allowed, refused = (first[1], second[1]) if first[2] else (second[1], first[1])
-    return set(allowed) <= set(refused)
+    allowed, refused = (first, second) if first.holds else (second, first)
+    return set(allowed.values) <= set(refused.values)

@@ -1,91 +1,370 @@
-"""What is kept of a Python file: expressions and records, as tuples that `marshal` can store.
+"""The intermediate representation (IR): what a scan keeps of a Python file.
 
-An expression is a tuple whose first item is one of the tags below. Local names do not appear in
-it: reading a file replaces each by the expression that it holds at that point. So two uses of one
-object are the same tuple, which is how the checks tell that two names are aliases.
+Local variables do not appear in the IR. The reader replaces each use of a local name with the
+expression that the name holds at that point, much as a compiler's SSA form does:
+
+    meta = self.build(batch)        Call(callee=Attr(Param(0, "runner"), "step"),
+    runner.step(meta)                    args=(Call(Attr(SelfRef(0), "build"), ...),))
+
+Two uses of one object are therefore the same `Expr` object. The checks rely on this identity to
+recognise aliases, and inference caches its answers by `id(expr)`.
+
+Functions and classes are referred to by number: their position in `Definitions.functions` and in
+`Header.classes`. The number -1 means "none".
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any, Final, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import (
+    Any,
+    ClassVar,
+    Final,
+    NamedTuple,
+    TypeAlias,
+    TypeGuard,
+    TypeVar,
+    dataclass_transform,
+)
 
-Expr: TypeAlias = tuple[Any, ...]
-Span: TypeAlias = tuple[int, int, int, int]  # line, column, end line, end column, as in `ast`
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
-OPAQUE: Final = 0  # (): nothing is known
-BUILTIN: Final = 1  # (): a number, text or the like
-CONST: Final = 2  # (value)
-GLOBAL: Final = 3  # (name)
-IMPORT: Final = 4  # (level, dotted name)
-ATTR: Final = 5  # (object, name)
-PARAM: Final = 6  # (function number, name)
-SELF: Final = 7  # (class number)
-CLS: Final = 8  # (class number)
-CALL: Final = 9  # (callee, positional, keyword names or None for `**`, keyword values)
-INDEX: Final = 10  # (container, key)
-ITEM: Final = 11  # (iterable, position or None for any)
-UNION: Final = 12  # (alternatives)
-WHEN: Final = 13  # (value, the guard under which it was bound)
-TUPLE: Final = 14  # (items)
-LIST: Final = 15  # (some of the items), or (items, True) where these are all, in order
-DICT: Final = 16  # (keys or None for `**`, values)
-FUNC: Final = 17  # (function number)
-CLASS: Final = 18  # (class number)
-TYPED: Final = 19  # (value, annotation)
-NARROW: Final = 20  # (value, classes, whether `isinstance` held)
-LATEST: Final = 21  # (attribute, what this function has just put there)
-STAR: Final = 22  # (iterable)
-SUPER: Final = 23  # (the class after which the search starts)
-ENTER: Final = 24  # (context manager)
-SLICE: Final = 25  # (its bounds)
-
-UNKNOWN: Final[Expr] = (OPAQUE,)
-PLAIN: Final[Expr] = (BUILTIN,)
-NONE: Final[Expr] = (CONST, None)
-
-# A name, and the values that it is known to have or not to have.
-Fact: TypeAlias = tuple[str, tuple[object, ...], bool]
-# A `Condition`, stored as a plain tuple.
-Guard: TypeAlias = tuple[Any, ...] | None
+_Class = TypeVar("_Class")
 
 
-class Condition(NamedTuple):
-    """One test on the way to a statement. `outer` leads to the tests before it."""
+class Node:
+    """The base of expressions and records. Nodes of one class are equal if their fields are."""
+
+    __slots__ = ()
+    __match_args__: ClassVar[tuple[str, ...]]  # the field names, set by `dataclass`
+
+    def field_values(self) -> list[Any]:
+        return [getattr(self, name) for name in self.__match_args__]
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self.field_values() == other.field_values()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.field_values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.field_values()))})"
+
+
+@dataclass_transform()
+def _node(cls: type[_Class]) -> type[_Class]:
+    """Make a slotted dataclass that inherits its other methods, which keeps imports fast."""
+    return dataclass(slots=True, eq=False, repr=False)(cls)
+
+
+class Expr(Node):
+    """An expression."""
+
+    __slots__ = ()
+    # Whether the expression stands for one particular object that aliases can be traced to.
+    # That is false for constants, unknown values, globals and imports.
+    is_tracked: ClassVar[bool] = True
+
+
+@_node
+class Opaque(Expr):
+    """A value about which nothing is known."""
+
+    is_tracked = False
+
+
+@_node
+class Builtin(Expr):
+    """Some number, string or similar value, such as the result of arithmetic."""
+
+    is_tracked = False
+
+
+@_node
+class Const(Expr):
+    """A literal."""
+
+    is_tracked = False
+    value: Any
+
+
+@_node
+class Global(Expr):
+    """A module-level or builtin name."""
+
+    is_tracked = False
+    name: str
+
+
+@_node
+class Import(Expr):
+    """An imported module. `level` counts the leading dots of a relative import."""
+
+    is_tracked = False
+    level: int
+    dotted: str
+
+
+@_node
+class Attr(Expr):
+    """`owner.name`."""
+
+    owner: Expr
+    name: str
+
+
+@_node
+class Param(Expr):
+    """A parameter of a function."""
+
+    function: int
+    name: str
+
+
+@_node
+class SelfRef(Expr):
+    """The `self` of a method. `number` is that of the class."""
+
+    number: int
+
+
+@_node
+class ClsRef(Expr):
+    """The `cls` of a class method. `number` is that of the class."""
+
+    number: int
+
+
+@_node
+class FunctionRef(Expr):
+    """A function that is defined in this file."""
+
+    number: int
+
+
+@_node
+class ClassRef(Expr):
+    """A class that is defined in this file."""
+
+    number: int
+
+
+@_node
+class Call(Expr):
+    """A call, or the application of a decorator."""
+
+    callee: Expr
+    args: tuple[Expr, ...]
+    keyword_names: tuple[str | None, ...]  # None for `**mapping`
+    keyword_values: tuple[Expr, ...]
+
+    def keyword(self, name: str) -> Expr | None:
+        """The argument that is passed under a keyword."""
+        names = self.keyword_names
+        return self.keyword_values[names.index(name)] if name in names else None
+
+    def keywords(self) -> Iterator[tuple[str | None, Expr]]:
+        return zip(self.keyword_names, self.keyword_values, strict=True)
+
+    def first_argument(self) -> Expr:
+        return self.args[0] if self.args else UNKNOWN
+
+    def has_unpacking(self) -> bool:
+        """Whether the call has a `*` or `**` argument."""
+        return None in self.keyword_names or Star in map(type, self.args)
+
+
+@_node
+class Subscript(Expr):
+    """`container[key]`."""
+
+    container: Expr
+    key: Expr
+
+
+@_node
+class Slice(Expr):
+    """A slice, with those of its bounds that are written."""
+
+    bounds: tuple[Expr, ...]
+
+
+@_node
+class Item(Expr):
+    """An item that is taken from an iterable by a loop or by unpacking."""
+
+    iterable: Expr
+    position: int | None  # None for any item
+
+
+@_node
+class Star(Expr):
+    """`*iterable`."""
+
+    iterable: Expr
+
+
+@_node
+class Union(Expr):
+    """One of several expressions, as after an `if` that binds a name in both branches."""
+
+    options: tuple[Expr, ...]
+
+
+@_node
+class Tuple(Expr):
+    """A tuple literal."""
+
+    items: tuple[Expr, ...]
+
+
+@_node
+class List(Expr):
+    """A list, set or generator, with some of its items."""
+
+    items: tuple[Expr, ...]
+    complete: bool = False  # whether these are all the items, in order
+
+
+@_node
+class Dict(Expr):
+    """A dictionary."""
+
+    keys: tuple[Expr | None, ...]  # None for `**mapping`
+    values: tuple[Expr, ...]
+
+
+@_node
+class Super(Expr):
+    """`super()`. The method lookup starts after the class `after`."""
+
+    after: Expr
+
+
+@_node
+class Enter(Expr):
+    """What `with manager as name` binds."""
+
+    manager: Expr
+
+
+@_node
+class Wrapper(Expr):
+    """The base of expressions that stand for `inner`, and add something that is known about it."""
+
+    inner: Expr
+
+
+@_node
+class When(Wrapper):
+    """A value, with the guard under which it was bound."""
+
+    guard: Guard
+
+
+@_node
+class Typed(Wrapper):
+    """A value, with the annotation of its variable."""
+
+    annotation: Expr
+
+
+@_node
+class Narrow(Wrapper):
+    """A value for which `isinstance(value, classes)` has returned `holds`."""
+
+    classes: Expr
+    holds: bool
+
+
+@_node
+class Latest(Wrapper):
+    """An attribute that was just set, or a name that was just found equal to a string."""
+
+    current: Expr
+
+
+UNKNOWN: Final = Opaque()
+BUILTIN: Final = Builtin()
+NONE: Final = Const(None)
+
+
+class Span(NamedTuple):
+    """A range of source text, counted as the `ast` module does."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class Loop(NamedTuple):
+    first_line: int
+    last_line: int
+
+
+class Fact(NamedTuple):
+    """Says that a name has one of some values or, unless `holds`, none of them.
+
+    A plain truth test such as `if flag:` has the name "flag?" and the values `(True,)`.
+    """
+
+    name: str
+    values: tuple[object, ...]
+    holds: bool
+
+
+@_node
+class Condition(Node):
+    """One test on the path to a statement. `outer` links to the tests before it."""
 
     outer: Guard
-    platforms: int  # of the whole chain
-    span: Span | None  # None where the test is not worth showing, as for an `assert`
-    holds: bool
-    facts: tuple[Fact, ...]
-    instances: tuple[tuple[Expr, Expr, bool], ...]  # value, classes, whether `isinstance` held
+    platforms: int  # the platforms on which this test and all outer ones can pass
+    span: Span | None = None  # None if the test is not worth showing, as for an `assert`
+    holds: bool = True
+    facts: tuple[Fact, ...] = ()
+    instance_tests: tuple[Narrow, ...] = ()
 
 
-class Site(NamedTuple):
-    """A call."""
+# All the tests that must pass for a statement to run. None if it always runs.
+Guard: TypeAlias = Condition | None
 
-    call: Expr
+
+@_node
+class CallSite(Node):
+    """A call, and where it stands."""
+
+    call: Call
     span: Span
-    function: int  # -1 outside any function
+    function: int
     guard: Guard
-    loops: tuple[tuple[int, int], ...]  # first and last line of each loop around it
-    unpacked: int  # names that take the result: 0 if it is not unpacked, -(n + 1) for n and a star
+    loops: tuple[Loop, ...]  # the loops around the call
+    # How many names the result is unpacked into: 0 if it is not, -(n + 1) for n names and a star.
+    unpacked: int
 
 
-class Write(NamedTuple):
-    """`target.field = value`, or with `field` None a write into `target` itself."""
+@_node
+class Write(Node):
+    """`target.field = value` or, if `field` is None, a write into `target` itself.
+
+    For `target[key] = ...`, `value` is the key.
+    """
 
     target: Expr
     field: str | None
     value: Expr
     augmented: bool
-    span: Span
+    span: Span  # all zeros for a call of `setattr`
     function: int
     guard: Guard
 
 
-class Keep(NamedTuple):
+@_node
+class NameAlias(Node):
     """`name = source`, where the source is another name or a shallow copy of one."""
 
-    name: str
+    name: str  # a local name, or an attribute such as "self.meta"
     source_name: str
     value: Expr
     line: int
@@ -93,134 +372,201 @@ class Keep(NamedTuple):
     guard: Guard
 
 
-class Read(NamedTuple):
-    """A use of a name that took part in a `Keep`. `field` is None where all of it is used."""
+@_node
+class NameRead(Node):
+    """A use of either name of a `NameAlias`."""
 
     name: str
     value: Expr
-    field: str | None
+    field: str | None  # None if the whole object is used
     line: int
     function: int
     guard: Guard
 
 
-class Store(NamedTuple):
-    """`self.name = value` in a method. `partial` if it only adds an item to a container."""
+@_node
+class Store(Node):
+    """`self.name = value` in a method."""
 
     value: Expr
     function: int
     line: int
     guard: Guard
-    partial: bool
+    partial: bool  # whether it only updates the attribute, as `+=` and `.append()` do
 
 
-class FunctionRecord(NamedTuple):
+class Return(NamedTuple):
+    value: Expr
+    guard: Guard
+
+
+class AttributeRead(NamedTuple):
+    line: int
+    guard: Guard
+
+
+class Field(NamedTuple):
+    """An annotated name in a class body."""
+
+    name: str
+    annotation: Expr
+    default: Expr | None
+
+
+class Registration(NamedTuple):
+    """An operator that Python code registers with torch."""
+
+    namespace: str
+    name: str
+    definition: Expr  # a function, or a schema as a `Const`
+    line: int
+
+
+@_node
+class FunctionRecord(Node):
+    """A function, method or lambda."""
+
     name: str
     line: int
-    owner: int  # the class whose body holds it, or -1
-    outer: int  # the function whose body holds it, or -1
-    signature: tuple[Any, ...]
-    annotations: dict[str, Expr]  # with "return"
+    owner: int  # the class whose body defines it
+    outer: int  # the function whose body defines it
+    signature: Signature
+    annotations: dict[str, Expr]  # by parameter name, or "return"
     defaults: dict[str, Expr]
     decorators: tuple[Expr, ...]
-    returns: list[tuple[Expr, Guard]]
+    returns: list[Return]
     yields: list[Expr]
     body: str  # "code", "empty" or "raises"
-    forwarded: tuple[str, ...]  # its `*` and `**` parameters that are only ever passed on
-    reads: dict[str, tuple[int, Guard]]  # the first read of each attribute of `self`
+    forwarded: tuple[str, ...]  # the `*` and `**` parameters that are only ever passed on
+    reads: dict[str, AttributeRead]  # the first read of each attribute of `self`
+
+    def returned(self) -> list[Expr]:
+        """Every alternative of every return value."""
+        return [option for value, _ in self.returns for option in alternatives(value)]
 
 
-class ClassRecord(NamedTuple):
+@_node
+class ClassRecord(Node):
+    """A class."""
+
     name: str
     line: int
-    outer: int
+    outer: int  # the function whose body defines it
     bases: tuple[Expr, ...]
-    keywords: dict[str, Expr]
+    keywords: dict[str, Expr]  # such as `metaclass`
     decorators: tuple[Expr, ...]
-    members: dict[str, Expr]
-    fields: list[tuple[str, Expr, Expr | None]]  # name, annotation, default
-    attributes: tuple[str, ...]  # what its methods store on `self`
+    members: dict[str, Expr]  # the names that its body binds
+    fields: list[Field]
+    attributes: tuple[str, ...]  # the names that its methods store on `self`
 
 
-class Header(NamedTuple):
-    """The part of a file that every scan needs."""
+@_node
+class Header(Node):
+    """The part of a file's summary that every scan loads."""
 
-    names: dict[str, Expr]
-    star_imports: list[Expr]
-    classes: list[tuple[Any, ...]]
-    called: tuple[str, ...]
-    assigned: tuple[str, ...]  # attributes that it sets on objects other than `self`
-    operators: list[tuple[str, str, Expr, int]]  # registered here: namespace, name, what, line
-    generated_from: str = ""  # the file beside it that its first lines name as its source
-
-
-class Definitions(NamedTuple):
-    """The part that is needed once something in the file is called."""
-
-    functions: list[tuple[Any, ...]]
-    stores: list[dict[str, list[tuple[Any, ...]]]]  # for each class
+    names: dict[str, Expr]  # the module's globals
+    star_imports: list[Import]
+    classes: list[ClassRecord]
+    called: tuple[str, ...]  # the last name of each callee
+    assigned: tuple[str, ...]  # the attributes that it sets on objects other than `self`
+    operators: list[Registration]
+    generated_from: str = ""  # the neighbouring file that its first lines name as its source
 
 
-class Flow(NamedTuple):
-    """The part that is needed to check the file."""
+@_node
+class Definitions(Node):
+    """The part of a summary that is loaded once something in the file is called."""
 
-    sites: list[tuple[Any, ...]]
-    builtin_calls: int
-    decorations: list[Expr]
-    by_name: dict[str, list[int]]  # the places in `sites`, and as `~place` in `decorations`
-    writes: list[tuple[Any, ...]]
-    keeps: list[tuple[Any, ...]]
-    reads: list[tuple[Any, ...]]
+    functions: list[FunctionRecord]
+    stores: list[dict[str, list[Store]]]  # by class number, then by attribute
+
+
+@_node
+class Flow(Node):
+    """The part of a summary that is loaded to check the file, or to search its calls."""
+
+    sites: list[CallSite]
+    builtin_calls: int  # these are only counted
+    decorations: list[Call]  # each use of a decorator, as a call on what it decorates
+    # By the callee's last name: positions in `sites` or, as `~position`, in `decorations`.
+    by_name: dict[str, list[int]]
+    writes: list[Write]
+    aliases: list[NameAlias]
+    reads: list[NameRead]
 
 
 def conditions(guard: Guard) -> Iterator[Condition]:
     """The tests of a guard, innermost first."""
     while guard is not None:
-        yield Condition._make(guard)
-        guard = guard[0]
+        yield guard
+        guard = guard.outer
 
 
-def bare(expr: Expr) -> Expr:
-    """An expression without the wrappers that only add knowledge about it."""
-    while expr[0] in (WHEN, TYPED, NARROW, LATEST):
-        expr = expr[1]
+def unwrap(expr: Expr) -> Expr:
+    """An expression without its `Wrapper`s."""
+    while isinstance(expr, Wrapper):
+        expr = expr.inner
     return expr
 
 
-def chain(guard: Guard) -> Iterator[Guard]:
-    """A guard, and each that it extends."""
-    while guard is not None:
-        yield guard
-        guard = guard[0]
-
-
 def alternatives(expr: Expr, *, latest: bool = False) -> list[Expr]:
-    """The bare expressions that one may stand for, each once.
+    """The distinct unwrapped expressions that an expression may stand for.
 
     With `latest`, an attribute that has just been set stands for its new value.
     """
     found, pending, seen = [], [expr], set()
     while pending:
-        part = pending.pop()
-        while part[0] in (WHEN, TYPED, NARROW, LATEST):
-            part = part[2] if latest and part[0] == LATEST else part[1]
-        if id(part) not in seen:
-            seen.add(id(part))
-            if part[0] == UNION:
-                pending += reversed(part[1])
+        option = pending.pop()
+        while isinstance(option, Wrapper):
+            option = option.current if latest and type(option) is Latest else option.inner
+        if id(option) not in seen:
+            seen.add(id(option))
+            if type(option) is Union:
+                pending += reversed(option.options)
             else:
-                found.append(part)
+                found.append(option)
     return found
 
 
 def last_name(expr: Expr) -> str:
-    """The `c` of `a.b.c`, or "" for an expression that ends in no name."""
-    expr = bare(expr)
-    if expr[0] == ATTR or expr[0] == PARAM:
-        return str(expr[2])
-    return str(expr[1]) if expr[0] == GLOBAL else ""
+    """The `c` of `a.b.c`, or "" if the expression does not end in a name."""
+    expr = unwrap(expr)
+    if type(expr) is Attr or type(expr) is Param or type(expr) is Global:
+        return expr.name
+    return ""
 
 
-def keyword(call: Expr, name: str) -> Expr | None:
-    """What a call passes under a keyword."""
-    return call[4][call[3].index(name)] if name in call[3] else None
+def root_of(expr: Expr) -> Expr:
+    """The `a` of `a.b.c`, unwrapped."""
+    expr = unwrap(expr)
+    while type(expr) is Attr:
+        expr = unwrap(expr.owner)
+    return expr
+
+
+def without_call(expr: Expr) -> Expr:
+    """The `f` of both `f` and `f(...)`."""
+    return expr.callee if type(expr) is Call else expr
+
+
+def tuple_items(expr: Expr) -> tuple[Expr, ...]:
+    """The items of a tuple literal. Any other expression counts as a single item."""
+    return expr.items if type(expr) is Tuple else (expr,)
+
+
+def is_bare_annotation(expr: Expr) -> bool:
+    """Whether a value comes from `name: Type`, which assigns nothing."""
+    return type(expr) is Typed and type(expr.inner) is Opaque
+
+
+def is_constant(expr: Expr | None, value: object) -> bool:
+    """Whether an expression is a literal that equals a value."""
+    return type(expr) is Const and bool(expr.value == value)
+
+
+def is_self_attribute(expr: Expr) -> TypeGuard[Attr]:
+    return type(expr) is Attr and type(expr.owner) is SelfRef
+
+
+def is_falsy_constant(expr: Expr) -> bool:
+    return type(expr) is Const and not expr.value

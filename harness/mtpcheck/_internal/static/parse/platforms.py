@@ -1,4 +1,4 @@
-"""Sets of hardware platforms, as bit masks, and the words that engines use for them."""
+"""Represents sets of hardware platforms as bit masks, and recognises their names in code."""
 
 import re
 from functools import cache
@@ -9,10 +9,10 @@ _BIT: Final = {name: 1 << number for number, name in enumerate(_NAMES)}
 
 ALL: Final = (1 << len(_NAMES)) - 1
 CUDA: Final = _BIT["cuda"]
-# These compile CUDA sources, so they share the GPU operators unless they bring their own.
+# These platforms compile CUDA sources, so they share the GPU operators unless they have their own.
 GPU: Final = CUDA | _BIT["rocm"] | _BIT["maca"] | _BIT["iluvatar"] | _BIT["musa"]
 
-_WORDS: Final = {
+_BY_WORD: Final = {
     **{name: bit for name, bit in _BIT.items() if name != "other"},
     "hip": _BIT["rocm"],
     "dcu": _BIT["rocm"],
@@ -21,20 +21,20 @@ _WORDS: Final = {
     "intel_hpu": _BIT["hpu"],
     "cuda_alike": CUDA | _BIT["rocm"],
 }
-_IN_PATHS: Final = {**_WORDS, "gpu": GPU, "cuda": GPU, "amd": _BIT["rocm"], "nvidia": CUDA}
+_BY_PATH_WORD: Final = {**_BY_WORD, "gpu": GPU, "cuda": GPU, "amd": _BIT["rocm"], "nvidia": CUDA}
 
 
 def of_predicate(name: str) -> int | None:
     """The platforms on which a test such as `is_cuda()` or `_is_hip` is true."""
     name = name.lstrip("_").lower()
-    return _WORDS.get(name[3:]) if name.startswith("is_") else None
+    return _BY_WORD.get(name[3:]) if name.startswith("is_") else None
 
 
 @cache
 def _of_name(name: str) -> int:
     named = 0
     for word in re.split(r"[_.-]", name.lower().replace("cuda_graph", "graph")):
-        named |= _IN_PATHS.get(word, 0)
+        named |= _BY_PATH_WORD.get(word, 0)
     return named
 
 
@@ -48,12 +48,14 @@ def of_path(path: str) -> int:
 
 
 def words() -> list[str]:
-    return list(_WORDS)
+    """The words that engines use for platforms."""
+    return list(_BY_WORD)
 
 
 def describe(mask: int) -> str:
     return ", ".join(name for name, bit in _BIT.items() if mask & bit)
 
 
-def each(mask: int) -> list[int]:
+def split(mask: int) -> list[int]:
+    """Split a set of platforms into single platforms."""
     return [bit for bit in _BIT.values() if mask & bit]

@@ -1,35 +1,41 @@
-"""Reads one Python file into its summary: definitions, and the bodies in them."""
+"""Reads one Python file into its summary: the definitions, and what their bodies do."""
 
 import ast
-import marshal
 import re
 import warnings
-from typing import Any, Final, TypeAlias
+from typing import Final, NamedTuple, TypeAlias
 
-from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.parse import ir, storage
 from mtpcheck._internal.static.parse.conditions import final_name
-from mtpcheck._internal.static.parse.ir import NONE, UNKNOWN, Expr
+from mtpcheck._internal.static.parse.ir import NONE, Expr
 from mtpcheck._internal.static.parse.read_expressions import Names, Scope
 from mtpcheck._internal.static.parse.read_statements import StatementReader
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
-_GLOBAL: Final = re.compile(rb"global ([\w, ]+)")
-_GENERATED: Final = re.compile(rb"generated from \S*?(\w+\.py)\b")
-_GETS_CLASS: Final = ("__new__", "__init_subclass__", "__class_getitem__")
+_GLOBAL_STATEMENT: Final = re.compile(rb"global ([\w, ]+)")
+_GENERATED_FROM: Final = re.compile(rb"generated from \S*?(\w+\.py)\b")
+_IMPLICIT_CLASS_METHODS: Final = ("__new__", "__init_subclass__", "__class_getitem__")
 
 
-def summarise(source: bytes) -> tuple[bytes, bytes, bytes]:
-    """The `Header`, `Definitions` and `Flow` of a file, each stored on its own."""
+class Summary(NamedTuple):
+    """The three parts of a file's IR. Each is stored separately, so that it can load on demand."""
+
+    header: bytes
+    definitions: bytes
+    flow: bytes
+
+
+def summarise(source: bytes) -> Summary:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a bad escape in the checked code is not ours to report
         reader = FileReader()
-        rebound = {
-            name.strip() for found in _GLOBAL.findall(source) for name in found.decode().split(",")
-        }
+        statements = _GLOBAL_STATEMENT.findall(source)
+        rebound = {name.strip() for names in statements for name in names.decode().split(",")}
         header = reader.module(ast.parse(source), rebound)
-    if origin := _GENERATED.search(source, 0, 1000):
-        header = header._replace(generated_from=origin[1].decode())
+    if origin := _GENERATED_FROM.search(source, 0, 1000):
+        header.generated_from = origin[1].decode()
     definitions = ir.Definitions(reader.functions, reader.stores)
     flow = ir.Flow(
         reader.sites,
@@ -37,55 +43,56 @@ def summarise(source: bytes) -> tuple[bytes, bytes, bytes]:
         reader.decorations,
         reader.by_name,
         reader.writes,
-        reader.keeps,
+        reader.aliases,
         reader.reads,
     )
-    return (
-        marshal.dumps(tuple(header)),
-        marshal.dumps(tuple(definitions)),
-        marshal.dumps(tuple(flow)),
-    )
+    return Summary(storage.dumps(header), storage.dumps(definitions), storage.dumps(flow))
 
 
 class FileReader(StatementReader):
-    """A body is read after the code around it, when all the names that it may use are known."""
+    """The complete reader, which adds function and class definitions to `StatementReader`.
+
+    A function's body is read after the code around it, when all the names it may use are known.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.functions: list[tuple[Any, ...]] = []
+        self.functions: list[ir.FunctionRecord] = []
         self.classes: list[ir.ClassRecord] = []
-        self.decorations: list[Expr] = []
+        self.decorations: list[ir.Call] = []
         self.statements[ast.FunctionDef] = self.statements[ast.AsyncFunctionDef] = self._function
         self.statements[ast.ClassDef] = self._class
-        self._selves: dict[tuple[int, int], Expr] = {}
+        self._receivers: dict[tuple[type, int], Expr] = {}  # one `self` and one `cls` per class
 
     def module(self, tree: ast.Module, rebound: set[str]) -> ir.Header:
+        """Read a whole file. `rebound` has the names that appear in its `global` statements."""
         scope = self.scope
         self.block(tree.body)
         known = scope.bound | scope.names
-        self.all_globals_known(known, rebound, bool(self.star_imports))
-        for read_body in scope.pending:
+        self.freeze_globals(known, rebound, bool(self.star_imports))
+        for read_body in scope.deferred_bodies:
             read_body({})
-        # The collector is off, so a cycle through one of these would keep the whole syntax tree.
-        for holder in (scope.pending, self.statements, self._handlers):
-            holder.clear()
-        names = {name: value for name, value in known.items() if type(name) is str}
-        for name, values in self.late_globals.items():
-            names[name] = (ir.UNION, (names.get(name, NONE), *values))
-        classes = [
-            tuple(record._replace(attributes=tuple(stores)))
-            for record, stores in zip(self.classes, self.stores, strict=True)
-        ]
-        assigned = sorted({write[1] for write in self.writes if write[1]})
-        called = tuple(self.by_name)
+        # The garbage collector is off, so a cycle through these would keep the syntax tree alive.
+        for callbacks in (scope.deferred_bodies, self.statements, self._handlers):
+            callbacks.clear()
+        names = _variables(known)
+        for name, values in self.global_assignments.items():
+            names[name] = ir.Union((names.get(name, NONE), *values))
+        for record, stores in zip(self.classes, self.stores, strict=True):
+            record.attributes = tuple(stores)
         return ir.Header(
-            names, self.star_imports, classes, called, tuple(assigned), self._operators()
+            names,
+            self.star_imports,
+            self.classes,
+            called=tuple(self.by_name),
+            assigned=tuple(sorted({write.field for write in self.writes if write.field})),
+            operators=self._registrations(),
         )
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         function = self.define(node)
-        # The setter of a property is not what its name stands for.
-        if not any(final_name(each) in ("setter", "deleter") for each in node.decorator_list):
+        # The name of a property stands for its getter.
+        if {"setter", "deleter"}.isdisjoint(map(final_name, node.decorator_list)):
             self.bind(node.name, function)
 
     def _decorators(self, nodes: list[ast.expr], decorated: Expr) -> tuple[Expr, ...]:
@@ -93,107 +100,97 @@ class FileReader(StatementReader):
         for node, decorator in zip(nodes, decorators, strict=True):
             name = final_name(node.func if type(node) is ast.Call else node)
             self.by_name.setdefault(name, []).append(~len(self.decorations))
-            self.decorations.append((ir.CALL, decorator, (decorated,), (), ()))
+            self.decorations.append(ir.Call(decorator, (decorated,), (), ()))
         return decorators
 
     def define(self, node: Definition) -> Expr:
-        scope, arguments, number = self.scope, node.args, len(self.functions)
-        self.functions.append(())
-        function = (ir.FUNC, number)
-        positional = arguments.posonlyargs + arguments.args
-        with_default = positional[len(positional) - len(arguments.defaults) :]
-        pairs = zip(
-            with_default + arguments.kwonlyargs,
-            arguments.defaults + arguments.kw_defaults,
-            strict=True,
-        )
-        defaults = {each.arg: self.read(default) for each, default in pairs if default}
-        annotations = {
-            each.arg: self.annotation(each.annotation)
-            for each in positional + arguments.kwonlyargs
-            if each.annotation
-        }
-        if returns := getattr(node, "returns", None):
-            annotations["return"] = self.annotation(returns)
-        signature = (
-            tuple([each.arg for each in positional]),
-            len(arguments.posonlyargs),
-            tuple([each.arg for each in arguments.kwonlyargs]),
-            tuple(defaults),
-            arguments.vararg and arguments.vararg.arg,
-            arguments.kwarg and arguments.kwarg.arg,
-        )
+        """Record a function's signature, and defer reading its body."""
+        scope, arguments = self.scope, node.args
+        function = ir.FunctionRef(len(self.functions))
+        defaults = _defaults(arguments)
         record = ir.FunctionRecord(
             name=getattr(node, "name", "<lambda>"),
             line=node.lineno,
             owner=scope.owner if scope.in_class_body else -1,
             outer=scope.function,
-            signature=signature,
-            annotations=annotations,
-            defaults=defaults,
-            decorators=self._decorators(getattr(node, "decorator_list", []), function),
+            signature=_signature(arguments, optional=tuple(defaults)),
+            annotations={},
+            defaults={},
+            decorators=(),
             returns=[],
             yields=[],
             body="code" if isinstance(node, ast.Lambda) else _kind_of_body(node.body),
             forwarded=(),
             reads={},
         )
-        inner = Scope({}, number, scope.owner, guard=scope.guard)
+        self.functions.append(record)  # first, since a default or a decorator may hold a lambda
+        for name, default in defaults.items():
+            record.defaults[name] = self.read(default)
+        for parameter in arguments.posonlyargs + arguments.args + arguments.kwonlyargs:
+            if parameter.annotation:
+                record.annotations[parameter.arg] = self.annotation(parameter.annotation)
+        if not isinstance(node, ast.Lambda):
+            if node.returns:
+                record.annotations["return"] = self.annotation(node.returns)
+            record.decorators = self._decorators(node.decorator_list, function)
+        inner = Scope({}, function.number, scope.owner, guard=scope.guard)
         if scope.function >= 0 and not scope.in_class_body:
             inner.outer = dict(scope.names)
         elif scope.guard is not None:
-            inner.guard = (None, scope.guard[1], None, True, (), ())  # only the platform carries in
-        scope.pending.append(lambda outer: self._body(node, record, inner, outer))
+            # Of the tests around a top-level function or a method, only the platform carries in.
+            inner.guard = ir.Condition(None, scope.guard.platforms)
+        scope.deferred_bodies.append(lambda outer: self._body(node, record, inner, outer))
         return function
 
     def _body(
         self, node: Definition, record: ir.FunctionRecord, scope: Scope, outer: Names
     ) -> None:
-        around, self.scope = self.scope, scope
-        early, scope.outer = scope.outer, dict(outer)
-        for name, value in early.items():
-            last = outer.get(name, value)
-            same = ir.bare(last) is ir.bare(value)
-            scope.outer[name] = value if same else (ir.UNION, (value, last))
-        positional, _, keyword_only, _, *starred = record.signature
-        scope.forwarded = set(filter(None, starred))
+        """Read a function's body. `outer` has the enclosing function's names as it ends."""
+        enclosing, self.scope = self.scope, scope
+        # A closure may run at any time, so it sees both the earlier and the final value of a name.
+        at_definition, scope.outer = scope.outer, dict(outer)
+        for name, value in at_definition.items():
+            final = outer.get(name, value)
+            is_same = ir.unwrap(final) is ir.unwrap(value)
+            scope.outer[name] = value if is_same else ir.Union((value, final))
+        signature = record.signature
+        scope.forwarded = set(filter(None, (signature.varargs, signature.varkw)))
         scope.watched = set(scope.forwarded)
-        for name in (*positional, *keyword_only, *scope.forwarded):
-            scope.names[name] = (ir.PARAM, scope.function, name)
-        if record.owner >= 0 and positional and (first := self._receiver(record)):
-            scope.names[positional[0]] = first
+        for name in (*signature.positional, *signature.keyword_only, *scope.forwarded):
+            scope.names[name] = ir.Param(scope.function, name)
+        if record.owner >= 0 and signature.positional and (receiver := self._receiver(record)):
+            scope.names[signature.positional[0]] = receiver
         if isinstance(node, ast.Lambda):
-            scope.returns.append((self.read(node.body), None))
+            scope.returns.append(ir.Return(self.read(node.body), None))
         elif not self.block(node.body) and scope.returns:
-            scope.returns.append((NONE, scope.guard))
-        visible = scope.outer | scope.bound | scope.names if scope.pending else {}
-        for read_body in scope.pending:
-            read_body(visible)
-        forwarded = () if scope.pending else tuple(sorted(scope.forwarded))
-        self.functions[scope.function] = tuple(
-            record._replace(
-                returns=scope.returns, yields=scope.yields, forwarded=forwarded, reads=scope.reads
-            )
-        )
-        self.scope = around
+            scope.returns.append(ir.Return(NONE, scope.guard))
+        if scope.deferred_bodies:
+            visible = scope.outer | scope.bound | scope.names
+            for read_body in scope.deferred_bodies:
+                read_body(visible)
+        else:  # a nested function could use `*args` and `**kwargs` in other ways
+            record.forwarded = tuple(sorted(scope.forwarded))
+        record.returns, record.yields, record.reads = scope.returns, scope.yields, scope.reads
+        self.scope = enclosing
 
     def _receiver(self, record: ir.FunctionRecord) -> Expr | None:
-        """What a method's first parameter is."""
-        decorators = [ir.last_name(each) for each in record.decorators]
+        """What a method's first parameter stands for. None for a static method."""
+        decorators = [ir.last_name(decorator) for decorator in record.decorators]
         if "staticmethod" in decorators and record.name != "__new__":
             return None
-        tag = ir.CLS if "classmethod" in decorators or record.name in _GETS_CLASS else ir.SELF
-        return self._selves.setdefault((tag, record.owner), (tag, record.owner))
+        gets_class = "classmethod" in decorators or record.name in _IMPLICIT_CLASS_METHODS
+        kind = ir.ClsRef if gets_class else ir.SelfRef
+        return self._receivers.setdefault((kind, record.owner), kind(record.owner))
 
     def _class(self, node: ast.ClassDef) -> None:
-        around, number = self.scope, len(self.classes)
+        enclosing, number = self.scope, len(self.classes)
         record = ir.ClassRecord(
             name=node.name,
             line=node.lineno,
-            outer=around.function,
+            outer=enclosing.function,
             bases=tuple(map(self.read, node.bases)),
-            keywords={each.arg: self.read(each.value) for each in node.keywords if each.arg},
-            decorators=self._decorators(node.decorator_list, (ir.CLASS, number)),
+            keywords={item.arg: self.read(item.value) for item in node.keywords if item.arg},
+            decorators=self._decorators(node.decorator_list, ir.ClassRef(number)),
             members={},
             fields=[],
             attributes=(),
@@ -201,41 +198,71 @@ class FileReader(StatementReader):
         self.classes.append(record)
         self.class_names.append(node.name)
         self.stores.append({})
-        self.scope = Scope({}, around.function, number, in_class_body=True, guard=around.guard)
-        self.scope.outer = around.outer | around.names if around.outer else around.names
-        self.scope.pending = around.pending
-        fields, self.fields = self.fields, record.fields
+        body = Scope({}, enclosing.function, number, in_class_body=True, guard=enclosing.guard)
+        body.outer = enclosing.outer | enclosing.names if enclosing.outer else enclosing.names
+        body.deferred_bodies = enclosing.deferred_bodies
+        enclosing_fields = self.fields
+        self.scope, self.fields = body, record.fields
         self.block(node.body)
-        record.members.update((k, v) for k, v in self.scope.names.items() if type(k) is str)
-        self.scope, self.fields = around, fields
-        self.bind(node.name, (ir.CLASS, number))
+        record.members = _variables(body.names)
+        self.scope, self.fields = enclosing, enclosing_fields
+        self.bind(node.name, ir.ClassRef(number))
 
-    def _operators(self) -> list[tuple[str, str, Expr, int]]:
+    def _registrations(self) -> list[ir.Registration]:
         """The operators that this file registers with torch, by a function or by a schema."""
-        found = []
-        decorated = {id(call[1]): call[2][0] for call in self.decorations}
-        names = [n for n in self.by_name if n == "define" or n.endswith(("custom_op", "triton_op"))]
-        for place in (place for name in names for place in self.by_name[name] if place >= 0):
-            call, span, *_ = self.sites[place]
-            title = ir.keyword(call, "op_name") or (call[2][0] if call[2] else UNKNOWN)
-            if title[0] != ir.CONST or not isinstance(title[1], str):
+        registrations = []
+        decorated = {id(call.callee): call.args[0] for call in self.decorations}
+        sites = [
+            self.sites[position]
+            for name, positions in self.by_name.items()
+            if name == "define" or name.endswith(("custom_op", "triton_op"))
+            for position in positions
+            if position >= 0
+        ]
+        for site in sites:
+            call = site.call
+            title = call.keyword("op_name") or call.first_argument()
+            if type(title) is not ir.Const or not isinstance(title.value, str):
                 continue
-            qualified, bracket, schema = title[1].partition("(")
-            namespace, _, operator = qualified.strip().rpartition("::")
-            second = call[2][1] if len(call[2]) > 1 else None
-            what = ir.keyword(call, "op_func") or second or decorated.get(id(call))
+            qualified, bracket, schema = title.value.partition("(")
+            namespace, _, name = qualified.strip().rpartition("::")
+            second_argument = call.args[1] if len(call.args) > 1 else None
+            definition = call.keyword("op_func") or second_argument or decorated.get(id(call))
             if bracket:
-                what = (ir.CONST, bracket + schema)
-            if what is not None:
-                found.append((namespace, operator, what, span[0]))
-        return found
+                definition = ir.Const(bracket + schema)
+            if definition is not None:
+                registrations.append(ir.Registration(namespace, name, definition, site.span.line))
+        return registrations
+
+
+def _variables(names: Names) -> dict[str, Expr]:
+    """Drop the entries that are about attributes."""
+    return {name: value for name, value in names.items() if type(name) is str}
+
+
+def _defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
+    positional = arguments.posonlyargs + arguments.args
+    parameters = positional[len(positional) - len(arguments.defaults) :] + arguments.kwonlyargs
+    pairs = zip(parameters, arguments.defaults + arguments.kw_defaults, strict=True)
+    return {parameter.arg: default for parameter, default in pairs if default}
+
+
+def _signature(arguments: ast.arguments, optional: tuple[str, ...]) -> Signature:
+    return Signature(
+        tuple([parameter.arg for parameter in arguments.posonlyargs + arguments.args]),
+        len(arguments.posonlyargs),
+        tuple([parameter.arg for parameter in arguments.kwonlyargs]),
+        optional,
+        arguments.vararg.arg if arguments.vararg else None,
+        arguments.kwarg.arg if arguments.kwarg else None,
+    )
 
 
 def _kind_of_body(body: list[ast.stmt]) -> str:
     for node in body:
         if type(node) is ast.Raise:
             return "raises"
-        documentation = type(node) is ast.Expr and type(node.value) is ast.Constant
-        if not documentation and type(node) is not ast.Pass:
+        is_docstring = type(node) is ast.Expr and type(node.value) is ast.Constant
+        if not is_docstring and type(node) is not ast.Pass:
             return "code"
     return "empty"

@@ -1,36 +1,56 @@
-"""Follows the statements of one body, keeping track of what each name holds on each path."""
+"""Follows the statements of one body, and tracks what each name holds on each path.
+
+Every branch works on its own copy of the names. Where the branches meet, a name that differs
+between them becomes a `Union` of `When`s, so each value remembers the guard that led to it.
+"""
 
 import ast
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import CATCHES, final_name, platforms_of
-from mtpcheck._internal.static.parse.ir import NONE, PLAIN, UNKNOWN, Expr, Guard
+from mtpcheck._internal.static.parse.ir import BUILTIN, NONE, UNKNOWN, Expr, Guard
 from mtpcheck._internal.static.parse.read_expressions import ExpressionReader, Names
 
-_Start = tuple[Names, Guard, int]  # before some paths part: names, guard and names touched
+_COPY_FUNCTIONS: Final = ("copy", "replace", "_replace")
 
-_COPIES: Final = ("copy", "replace", "_replace")
+
+class _Fork(NamedTuple):
+    """The reader's state just before control flow splits."""
+
+    names: Names
+    guard: Guard
+    touched: int  # the length of `Scope.touched`
+
+
+class _Path(NamedTuple):
+    """The reader's state at the end of one branch."""
+
+    names: Names
+    guard: Guard
 
 
 class StatementReader(ExpressionReader):
-    """A handler returns True if its statement never lets the next one run."""
+    """The part of the reader that handles statements.
+
+    A statement's handler returns True if control never reaches the next statement.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.stores: list[dict[str, list[tuple[Any, ...]]]] = []
-        self.keeps: list[tuple[Any, ...]] = []
-        self.star_imports: list[Expr] = []
-        self.late_globals: dict[str, list[Expr]] = {}  # what functions put into globals
-        self.fields: list[tuple[str, Expr, Expr | None]] = []
+        self.stores: list[dict[str, list[ir.Store]]] = []
+        self.aliases: list[ir.NameAlias] = []
+        self.star_imports: list[ir.Import] = []
+        self.global_assignments: dict[str, list[Expr]] = {}  # what functions put into globals
+        self.fields: list[ir.Field] = []  # of the class whose body is being read
         self.statements: dict[type, Callable[[Any], object]] = {
-            ast.Expr: lambda node: self.read(node.value) is None,
+            ast.Expr: self._expression,
             ast.Assign: self._assignment,
             ast.AnnAssign: self._annotated,
             ast.AugAssign: self._augmented,
             ast.Return: self._return,
-            ast.Raise: lambda node: self._other(node) is not None,
+            ast.Raise: self._raise,
             ast.Break: lambda node: True,
             ast.Continue: lambda node: True,
             ast.Assert: self._assert,
@@ -50,19 +70,21 @@ class StatementReader(ExpressionReader):
         }
 
     def block(self, body: list[ast.stmt]) -> bool:
+        """Read some statements. Returns True if control never falls out of their end."""
         ended = False
         for node in body:
             handler = self.statements.get(type(node))
             if handler is not None and handler(node) and not ended:
                 ended = True
                 if node is not body[-1]:
-                    self.scope.guard = (self.scope.guard, 0, None, True, (), ())  # dead code
+                    # What follows is dead code, which runs on no platform.
+                    self.scope.guard = ir.Condition(self.scope.guard, platforms=0)
         return ended
 
     def bind(self, name: str, value: Expr) -> None:
         scope = self.scope
         if name in scope.declared_global:
-            self.late_globals.setdefault(name, []).append((ir.WHEN, value, scope.guard))
+            self.global_assignments.setdefault(name, []).append(ir.When(value, scope.guard))
         scope.bound[name] = value
         scope.put(name, value)
         scope.forwarded.discard(name)
@@ -74,67 +96,72 @@ class StatementReader(ExpressionReader):
             self._set_attribute(target, value)
         elif type(target) is ast.Subscript:
             container, key = self.read(target.value), self.read(target.slice)
-            self.note_write(container, None, key, target)
-            if key[0] != ir.SLICE:
-                self.add_items(target.value, (ir.DICT, (key,), (value,)))
-        elif isinstance(target, ast.Tuple | ast.List):
+            self.record_write(container, None, key, target)
+            if type(key) is not ir.Slice:
+                self.add_items(target.value, ir.Dict((key,), (value,)))
+        elif isinstance(target, (ast.Tuple, ast.List)):
             starred = any(type(part) is ast.Starred for part in target.elts)
-            paired = value[0] == ir.TUPLE and len(value[1]) == len(target.elts) and not starred
-            for place, part in enumerate(target.elts):
-                item = (ir.ITEM, value, None if starred else place)
-                self.assign(part, value[1][place] if paired else item)
+            items = value.items if type(value) is ir.Tuple else ()
+            paired = len(items) == len(target.elts) and not starred
+            for position, part in enumerate(target.elts):
+                if paired:
+                    self.assign(part, items[position])
+                else:
+                    self.assign(part, ir.Item(value, None if starred else position))
         elif type(target) is ast.Starred:
-            self.assign(target.value, (ir.LIST, (value,)))
+            self.assign(target.value, ir.List((value,)))
 
     def _set_attribute(self, target: ast.Attribute, value: Expr, augmented: bool = False) -> None:
         scope = self.scope
         owner = self.peek(target.value)
         if owner is UNKNOWN:
             owner = self.read(target.value)
-        if owner[0] in (ir.SELF, ir.CLS):
-            store = (value, scope.function, target.lineno, scope.guard, augmented)
-            self.stores[owner[1]].setdefault(target.attr, []).append(store)
+        if isinstance(owner, (ir.SelfRef, ir.ClsRef)):
+            store = ir.Store(value, scope.function, target.lineno, scope.guard, augmented)
+            self.stores[owner.number].setdefault(target.attr, []).append(store)
         else:
-            self.note_write(owner, target.attr, value, target, augmented)
-        plain = self.member(owner, target.attr)
+            self.record_write(owner, target.attr, value, target, augmented)
+        attribute = self.member(owner, target.attr)
         if value is NONE:
-            scope.names.pop(id(plain), None)  # a placeholder, which some call will fill
+            scope.names.pop(id(attribute), None)  # a placeholder, which a later call may fill
         elif not augmented:
-            scope.put(id(plain), (ir.LATEST, plain, value))
+            scope.put(id(attribute), ir.Latest(attribute, value))
 
     def add_items(self, container: ast.expr, items: Expr) -> None:
+        """Record that a container gains the items of a `List` or `Dict`."""
         scope = self.scope
         if type(container) is ast.Subscript:
-            self.add_items(container.value, (ir.DICT, (UNKNOWN,), (items,)))
+            self.add_items(container.value, ir.Dict((UNKNOWN,), (items,)))
         elif type(container) is ast.Attribute:
             owner = self.peek(container.value)
-            if owner[0] in (ir.SELF, ir.CLS, ir.CLASS):
-                store = (items, scope.function, container.lineno, scope.guard, True)
-                self.stores[owner[1]].setdefault(container.attr, []).append(store)
+            if isinstance(owner, (ir.SelfRef, ir.ClsRef, ir.ClassRef)):
+                store = ir.Store(items, scope.function, container.lineno, scope.guard, True)
+                self.stores[owner.number].setdefault(container.attr, []).append(store)
                 scope.names.pop(id(self.member(owner, container.attr)), None)
         elif type(container) is ast.Name:
             name, held = container.id, self.lookup(container.id)
-            if held[0] == ir.GLOBAL:
-                self.late_globals.setdefault(name, []).append(items)
-            elif name in scope.names and (grown := _grown(held, scope.bound.get(name), items)):
+            if type(held) is ir.Global:
+                self.global_assignments.setdefault(name, []).append(items)
+            elif name in scope.names and (grown := _with_items(held, scope.bound.get(name), items)):
                 scope.put(name, grown)
 
     def _assignment(self, node: ast.Assign) -> None:
         first, source = node.targets[0], node.value
-        if type(source) is ast.Call and isinstance(first, ast.Tuple | ast.List):
+        if type(source) is ast.Call and isinstance(first, (ast.Tuple, ast.List)):
             starred = any(type(part) is ast.Starred for part in first.elts)
             value = self.call(source, -len(first.elts) if starred else len(first.elts))
         else:
             value = self.read(source)
         for target in node.targets:
             self.assign(target, value)
-            self._note_keep(target, source, value)
+            self._record_alias(target, source, value)
 
-    def _note_keep(self, target: ast.expr, source: ast.expr, value: Expr) -> None:
+    def _record_alias(self, target: ast.expr, source: ast.expr, value: Expr) -> None:
+        """Record `target = source` if it gives an object, or a shallow copy, a second name."""
         scope = self.scope
-        if type(source) is ast.Call and final_name(source.func) in _COPIES:
+        if type(source) is ast.Call and final_name(source.func) in _COPY_FUNCTIONS:
             source = source.args[0] if source.args else getattr(source.func, "value", source)
-        if type(source) is not ast.Name or scope.function < 0 or value[0] <= ir.IMPORT:
+        if type(source) is not ast.Name or scope.function < 0 or not value.is_tracked:
             return
         if type(target) is ast.Name:
             name = target.id
@@ -143,47 +170,56 @@ class StatementReader(ExpressionReader):
         else:
             return
         scope.watched.update((name, source.id))
-        self.keeps.append((name, source.id, value, target.lineno, scope.function, scope.guard))
+        self.aliases.append(
+            ir.NameAlias(name, source.id, value, target.lineno, scope.function, scope.guard)
+        )
 
     def _annotated(self, node: ast.AnnAssign) -> None:
         annotation = self.annotation(node.annotation)
         value = self.read(node.value) if node.value else None
         if self.scope.in_class_body and type(node.target) is ast.Name:
-            self.fields.append((node.target.id, annotation, value))
+            self.fields.append(ir.Field(node.target.id, annotation, value))
         if value is not None and ir.last_name(annotation) == "TypeAlias":
             self.assign(node.target, value)
         elif value is not None or type(node.target) is not ast.Subscript:
-            self.assign(node.target, (ir.TYPED, value or UNKNOWN, annotation))
+            self.assign(node.target, ir.Typed(value or UNKNOWN, annotation))
         if node.value and value:
-            self._note_keep(node.target, node.value, value)
+            self._record_alias(node.target, node.value, value)
 
     def _augmented(self, node: ast.AugAssign) -> None:
         value, target = self.read(node.value), node.target
         held = self.read(target.value if type(target) is ast.Subscript else target)
         if type(target) is ast.Attribute:
-            self._set_attribute(target, PLAIN, augmented=True)
+            self._set_attribute(target, BUILTIN, augmented=True)
             return
         if type(target) is ast.Subscript:
-            self.note_write(held, None, self.read(target.slice), target)
+            self.record_write(held, None, self.read(target.slice), target)
         elif type(target) is ast.Name:
-            self.note_write(held, None, value, target, augmented=True)
+            self.record_write(held, None, value, target, augmented=True)
             if self._holds_dict(target.id):
-                self.add_items(target, (ir.DICT, (None,), (value,)))
-            elif any(part[0] in (ir.TUPLE, ir.LIST) for part in ir.alternatives(held)):
-                self.bind(target.id, (ir.LIST, ((ir.STAR, held), (ir.STAR, value))))
-            elif held[0] == ir.CONST:
-                self.bind(target.id, PLAIN)
+                self.add_items(target, ir.Dict((None,), (value,)))
+            elif any(isinstance(part, (ir.Tuple, ir.List)) for part in ir.alternatives(held)):
+                self.bind(target.id, ir.List((ir.Star(held), ir.Star(value))))
+            elif type(held) is ir.Const:
+                self.bind(target.id, BUILTIN)
+
+    def _expression(self, node: ast.Expr) -> None:
+        self.read(node.value)
+
+    def _raise(self, node: ast.Raise) -> bool:
+        self._read_children(node)
+        return True
 
     def _return(self, node: ast.Return) -> bool:
         value = self.read(node.value) if node.value else NONE
-        self.scope.returns.append((value, self.scope.guard))
+        self.scope.returns.append(ir.Return(value, self.scope.guard))
         return True
 
     def _assert(self, node: ast.Assert) -> bool:
         self.read(node.test)
         if node.msg:
             self.read(node.msg)
-        if type(node.test) in (ast.Call, ast.BoolOp) or _compares_text(node.test):
+        if type(node.test) in (ast.Call, ast.BoolOp) or _compares_with_string(node.test):
             self.assume(node.test, True, shown=False)
         return type(node.test) is ast.Constant and not node.test.value
 
@@ -196,60 +232,66 @@ class StatementReader(ExpressionReader):
     def _if(self, node: ast.If) -> bool:
         scope = self.scope
         self.read(node.test)
-        start = before, guard, mark = self._start()
+        fork = before, guard, touched = self._fork()
         scope.names = dict(before)
         self.assume(node.test, True)
-        paths = [] if self.block(node.body) else [(scope.names, scope.guard)]
+        paths = [] if self.block(node.body) else [_Path(scope.names, scope.guard)]
         scope.names, scope.guard = before, guard
-        if paths and not node.orelse and len(scope.touched) == mark:
+        if paths and not node.orelse and len(scope.touched) == touched:
             return False
         scope.names = dict(before)
-        # That the code did not raise is no news to a reader.
+        # After `if test: raise`, a finding need not say that the test was false.
         self.assume(
             node.test, False, shown=bool(node.orelse) or type(node.body[-1]) is not ast.Raise
         )
         if not self.block(node.orelse):
-            paths.append((scope.names, scope.guard))
-        return self._join(paths, start)
+            paths.append(_Path(scope.names, scope.guard))
+        return self._join(paths, fork)
 
-    def _start(self) -> _Start:
-        return self.scope.names, self.scope.guard, len(self.scope.touched)
+    def _fork(self) -> _Fork:
+        return _Fork(self.scope.names, self.scope.guard, len(self.scope.touched))
 
-    def _join(self, paths: list[tuple[Names, Guard]], start: _Start) -> bool:
-        """Go on from where several paths meet."""
+    def _join(self, paths: list[_Path], fork: _Fork) -> bool:
+        """Merge the paths that have come through since a fork. Returns True if there are none."""
         scope = self.scope
-        before, guard, mark = start
         if len(paths) < 2:
-            scope.names, scope.guard = paths[0] if paths else (before, guard)
+            scope.names, scope.guard = paths[0] if paths else (fork.names, fork.guard)
             return not paths
-        scope.names, scope.guard = dict(before), guard
-        for key in dict.fromkeys(scope.touched[mark:]):
-            options = [(names[key], taken) for names, taken in paths if key in names]
-            old = before.get(key)
-            if type(key) is int and options:  # an attribute keeps its value where it is not set
-                old = old or ir.bare(options[0][0])
-                options += [(old, guard)] * (len(options) < len(paths))
-            if options and (old is None or not all(_only_narrows(v, old) for v, _ in options)):
-                parts = tuple([(ir.WHEN, value, taken) for value, taken in options])
-                scope.names[key] = parts[0] if len(parts) == 1 else (ir.UNION, parts)
+        scope.names, scope.guard = dict(fork.names), fork.guard
+        for key in dict.fromkeys(scope.touched[fork.touched :]):
+            options = [ir.When(path.names[key], path.guard) for path in paths if key in path.names]
+            if not options:
+                continue
+            old = fork.names.get(key)
+            if type(key) is int:  # an attribute keeps its value on the paths that do not set it
+                old = old or ir.unwrap(options[0])
+                if len(options) < len(paths):
+                    options.append(ir.When(old, fork.guard))
+            if old is None or not all(_only_narrows(option.inner, old) for option in options):
+                scope.names[key] = options[0] if len(options) == 1 else ir.Union(tuple(options))
         return False
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
         scope = self.scope
         source = self.read(node.test if isinstance(node, ast.While) else node.iter)
-        start = before, guard, mark = self._start()
+        fork = before, guard, touched = self._fork()
         loops = scope.loops
-        scope.names, scope.loops = dict(before), (*loops, (node.lineno, node.end_lineno or 0))
+        scope.names, scope.loops = (
+            dict(before),
+            (*loops, ir.Loop(node.lineno, node.end_lineno or 0)),
+        )
         if not isinstance(node, ast.While):
-            self.assign(node.target, (ir.ITEM, source, None))
+            self.assign(node.target, ir.Item(source, None))
         self.block(node.body)
-        paths = [(before, guard), (scope.names, guard)]
+        paths = [_Path(before, guard), _Path(scope.names, guard)]
         # Paths that left by `break` or `continue` were dropped, but what they bound lives on.
-        keys = [key for key in scope.touched[mark:] if key in scope.bound]
-        if left := {k: scope.bound[k] for k in keys if scope.names.get(k) is before.get(k)}:
-            paths.append((left, guard))
+        keys = [key for key in scope.touched[touched:] if key in scope.bound]
+        if left_early := {
+            key: scope.bound[key] for key in keys if scope.names.get(key) is before.get(key)
+        }:
+            paths.append(_Path(left_early, guard))
         scope.loops = loops
-        self._join(paths, start)
+        self._join(paths, fork)
         self.block(node.orelse)
 
     def _with(self, node: ast.With | ast.AsyncWith) -> bool:
@@ -261,43 +303,44 @@ class StatementReader(ExpressionReader):
             if type(manager) is ast.Call and ("raises" in name or name == "suppress"):
                 expected += [*manager.args, ast.Name("TypeError" if "type_error" in name else "")]
             if item.optional_vars is not None:
-                self.assign(item.optional_vars, (ir.ENTER, value))
+                self.assign(item.optional_vars, ir.Enter(value))
         if not expected:
             return self.block(node.body)
-        self._expect(expected)
+        self._assume_caught(expected)
         self.block(node.body)
         self.scope.guard = guard
         return False
 
-    def _expect(self, errors: list[ast.expr]) -> None:
-        parts = [part for error in errors for part in getattr(error, "elts", [error])]
-        facts = ((CATCHES, tuple(map(final_name, parts)), True),)
+    def _assume_caught(self, errors: list[ast.expr]) -> None:
+        """Extend the current guard with the exceptions that the surrounding code handles."""
+        classes = [cls for error in errors for cls in getattr(error, "elts", [error])]
+        caught = ir.Fact(CATCHES, tuple(map(final_name, classes)), True)
         guard = self.scope.guard
-        self.scope.guard = (guard, platforms_of(guard), None, True, facts, ())
+        self.scope.guard = ir.Condition(guard, platforms_of(guard), facts=(caught,))
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         scope = self.scope
-        start = before, guard, _ = self._start()
+        fork = before, guard, _ = self._fork()
         scope.names = dict(before)
-        self._expect([handler.type for handler in node.handlers if handler.type])
+        self._assume_caught([handler.type for handler in node.handlers if handler.type])
         ended = self.block(node.body)
         tried, scope.guard = dict(scope.names), guard
-        paths = [] if self.block(node.orelse) or ended else [(scope.names, guard)]
+        paths = [] if self.block(node.orelse) or ended else [_Path(scope.names, guard)]
         for handler in node.handlers:
             scope.names, scope.guard = dict(tried), guard
             if handler.name:
                 caught = self.annotation(handler.type) if handler.type else UNKNOWN
-                self.bind(handler.name, (ir.TYPED, UNKNOWN, caught))
+                self.bind(handler.name, ir.Typed(UNKNOWN, caught))
             if not self.block(handler.body):
-                paths.append((scope.names, guard))
-        ended = self._join(paths, start)
+                paths.append(_Path(scope.names, guard))
+        ended = self._join(paths, fork)
         return self.block(node.finalbody) or ended
 
     def _match(self, node: ast.Match) -> bool:
         scope = self.scope
         self.read(node.subject)
-        start = before, guard, _ = self._start()
-        paths = [(before, guard)]
+        fork = before, guard, _ = self._fork()
+        paths = [_Path(before, guard)]
         for case in node.cases:
             scope.names, scope.guard = dict(before), guard
             for part in ast.walk(case.pattern):
@@ -309,54 +352,60 @@ class StatementReader(ExpressionReader):
                 self.read(case.guard)
                 self.assume(case.guard, True)
             if not self.block(case.body):
-                paths.append((scope.names, scope.guard))
-        return self._join(paths, start)
+                paths.append(_Path(scope.names, scope.guard))
+        return self._join(paths, fork)
 
     def _import(self, node: ast.Import) -> None:
         for alias in node.names:
             dotted = alias.name if alias.asname else alias.name.partition(".")[0]
-            self.bind(alias.asname or dotted, (ir.IMPORT, 0, dotted))
+            self.bind(alias.asname or dotted, ir.Import(0, dotted))
 
     def _import_from(self, node: ast.ImportFrom) -> None:
-        module = (ir.IMPORT, node.level, node.module or "")
+        module = ir.Import(node.level, node.module or "")
         for alias in node.names:
             if alias.name == "*":
                 self.star_imports.append(module)
             else:
-                self.bind(alias.asname or alias.name, (ir.ATTR, module, alias.name))
+                self.bind(alias.asname or alias.name, ir.Attr(module, alias.name))
 
 
-def _grown(held: Expr, first: Expr | None, items: Expr) -> Expr | None:
-    """A local container with more items, or None if the name holds something else."""
-    made = ir.bare(first or held)
-    if made[0] == ir.DICT and items[0] == ir.DICT:
-        if held[0] == ir.TYPED:
-            return (ir.TYPED, _grown(held[1], first, items), held[2])
-        if held[0] == ir.DICT:
-            return (ir.DICT, held[1] + items[1], held[2] + items[2])
-        return (ir.DICT, (None, *items[1]), (held, *items[2]))
-    if made[0] in (ir.DICT, ir.LIST) or (
-        made[0] == ir.CALL and ir.last_name(made[1]) in ("defaultdict", "deque", "set", "list")
+def _with_items(held: Expr, last_bound: Expr | None, items: Expr) -> Expr | None:
+    """A local container with more items, or None if the name does not hold a container."""
+    created = ir.unwrap(last_bound or held)
+    if type(created) is ir.Dict and type(items) is ir.Dict:
+        return _merged_dict(held, items)
+    if isinstance(created, (ir.Dict, ir.List)) or (
+        type(created) is ir.Call
+        and ir.last_name(created.callee) in ("defaultdict", "deque", "set", "list")
     ):
-        return (ir.UNION, (held, items, PLAIN))
+        return ir.Union((held, items, BUILTIN))
     return None
 
 
-def _compares_text(test: ast.expr) -> bool:
+def _merged_dict(held: Expr, items: ir.Dict) -> Expr:
+    if type(held) is ir.Typed:
+        return ir.Typed(_merged_dict(held.inner, items), held.annotation)
+    if type(held) is ir.Dict:
+        return ir.Dict(held.keys + items.keys, held.values + items.values)
+    return ir.Dict((None, *items.keys), (held, *items.values))
+
+
+def _compares_with_string(test: ast.expr) -> bool:
     other = test.comparators[0] if type(test) is ast.Compare else None
     return type(other) is ast.Constant and type(other.value) is str
 
 
 def _only_narrows(value: Expr, old: Expr) -> bool:
+    """Whether a value is the old one, with only the outcomes of tests added to it."""
     while value is not old and (
-        value[0] == ir.NARROW or (value[0] == ir.LATEST and value[1][0] != ir.ATTR)
+        type(value) is ir.Narrow or (type(value) is ir.Latest and type(value.inner) is not ir.Attr)
     ):
-        value = value[1]
+        value = value.inner
     return value is old
 
 
 def _pattern_test(subject: ast.expr, pattern: ast.pattern) -> ast.expr | None:
-    """The `if` test that says the same as a simple pattern."""
+    """The `if` test that is equivalent to a simple `case` pattern."""
     if type(pattern) is ast.MatchValue:
         return ast.Compare(subject, [ast.Eq()], [pattern.value])
     if type(pattern) is ast.MatchClass:

@@ -1,1 +1,5 @@
-"""Source checks on the index: calls, aliasing and init."""
+"""The source checks: `calls`, `aliasing` and `init`.
+
+`catalogue` lists their rules. Each check is a subpackage; start with its `check` module, which adds
+findings to an `outcome.Outcome`. `notes` and `reachability` are shared between them.
+"""

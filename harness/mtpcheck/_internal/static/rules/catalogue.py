@@ -18,9 +18,9 @@ RULES: Final = {
 
 
 def names_rule(name: str, check: str, rule: str) -> bool:
-    """Whether `calls`, `missing-argument` or `calls/missing-argument` stands for a rule."""
+    """Whether a user's name, such as `calls` or `missing-argument`, covers a rule."""
     return name in (check, rule, f"{check}/{rule}")
 
 
 def is_rule_name(name: str) -> bool:
-    return any(names_rule(name, *full.split("/")) for full in RULES)
+    return any(names_rule(name, *qualified.split("/")) for qualified in RULES)

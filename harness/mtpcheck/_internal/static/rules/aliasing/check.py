@@ -1,196 +1,226 @@
-"""The `aliasing` check: an object has two holders, and a callee writes to it behind one's back."""
+"""The `aliasing` check: a callee writes to an object that has a second holder.
+
+The second holder is either another name, made by an assignment such as `kept = meta`, or the next
+iteration of a loop that hands the same tensor to each of several receivers.
+"""
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Final
 
-from mtpcheck._internal.results.model import Finding, Note, Severity
+from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.static.index.entities import Function, Module
 from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.parse.conditions import exclusive
+from mtpcheck._internal.static.parse.conditions import mutually_exclusive
 from mtpcheck._internal.static.rules.aliasing.effects import (
     Effect,
     Effects,
     arguments,
     copied_from,
-    rebinds,
+    is_rebound_before,
 )
 from mtpcheck._internal.static.rules.aliasing.holders import (
-    MAY_BE_A_COMMAND,
-    Handover,
-    Sharing,
+    MAY_BE_INTENDED,
+    AliasedArgument,
+    SharedEffect,
     objects_of,
 )
 from mtpcheck._internal.static.rules.notes import code, line_note, reached_if
 from mtpcheck._internal.static.rules.outcome import Outcome
 
-_DRY_RUNS = ("capture", "dummy", "warmup", "profile")
-_MOST_SURE_CALLS = 3
+_DRY_RUN_WORDS: Final = ("capture", "dummy", "warmup", "profile")
+_MAX_CERTAIN_DEPTH: Final = 3  # a write that is more calls away than this is only a warning
 
 
 class AliasingCheck:
+    """Checks one module at a time. A finding is placed at the write, which may be in another."""
+
     def __init__(self, program: Program, outcome: Outcome) -> None:
         self._program, self._outcome = program, outcome
         self._effects = Effects(program)
 
     def check(self, module: Module) -> None:
-        keeps: dict[int, list[ir.Keep]] = {}
-        for keep in map(ir.Keep._make, module.flow.keeps):
-            keeps.setdefault(keep.function, []).append(keep)
-        self._outcome.cases["aliasing"] += len(module.flow.keeps)
-        for number, kept in keeps.items():
-            function = module.function(number)
-            for site, sharing in self._kept(function, kept):
-                self._outcome.findings.append(self._finding(module, site, sharing))
+        by_function: dict[int, list[ir.NameAlias]] = {}
+        for alias in module.flow.aliases:
+            by_function.setdefault(alias.function, []).append(alias)
+        self._outcome.cases["aliasing"] += len(module.flow.aliases)
+        for number, aliases in by_function.items():
+            for site, shared in self._shared_by_alias(module.function(number), aliases):
+                self._outcome.findings.append(self._finding(module, site, shared))
         for site in module.sites:
-            if site.loops and site.function >= 0 and site.call[1][0] == ir.ATTR:
-                for sharing in self._looped(module.function(site.function), site):
-                    self._outcome.findings.append(self._finding(module, site, sharing))
+            if site.loops and site.function >= 0 and type(callee := site.call.callee) is ir.Attr:
+                function = module.function(site.function)
+                for shared in self._shared_by_loop(function, site, callee.owner):
+                    self._outcome.findings.append(self._finding(module, site, shared))
 
-    def _is_overridden(self, site: ir.Site) -> bool:
-        """Whether a call gives something to a method that more than one class has."""
-        _, callee, positional, names, _ = site.call
-        if callee[0] != ir.ATTR or callee[2] == "__init__" or not (positional or names):
+    def _is_polymorphic(self, site: ir.CallSite) -> bool:
+        """Whether a call passes something to a method that more than one class defines."""
+        call, callee = site.call, site.call.callee
+        if type(callee) is not ir.Attr or callee.name == "__init__":
             return False
-        everyday = self._program.receivers.is_everyday(callee[2]) and callee[2] != "forward"
-        return not everyday and len(self._program.index.owners[callee[2]]) > 1
+        if not call.args and not call.keyword_names:
+            return False
+        if self._program.receivers.is_common_method(callee.name) and callee.name != "forward":
+            return False
+        return len(self._program.index.definers[callee.name]) > 1
 
-    def _kept(self, function: Function, keeps: list[ir.Keep]) -> Iterator[tuple[ir.Site, Sharing]]:
-        module, held = function.module, [(keep, objects_of(keep.value)) for keep in keeps]
-        only_stored = all("." in keep.name for keep in keeps)
-        if only_stored and function.name == "__init__":
+    def _shared_by_alias(
+        self, function: Function, aliases: list[ir.NameAlias]
+    ) -> Iterator[tuple[ir.CallSite, SharedEffect]]:
+        """Find the calls that are given an object after it has got a second name."""
+        module = function.module
+        only_attributes = all("." in alias.name for alias in aliases)
+        if only_attributes and function.name == "__init__":
             return
+        aliased_objects = [(alias, objects_of(alias.value)) for alias in aliases]
         for site in function.sites:
-            if site.span[0] < keeps[0].line or (only_stored and not self._is_overridden(site)):
+            if site.span.line < aliases[0].line:
                 continue
-            callees = len(self._effects.targets(module, site))
-            earlier = (
-                [pair for pair in held if _counts(function, pair[0], site, callees)]
-                if callees
-                else []
-            )
-            for (which, argument), (keep, objects) in product(arguments(site), earlier):
-                if objects & objects_of(argument) and not exclusive(keep.guard, site.guard):
-                    handover = Handover(self._program, function, site, argument, keep)
-                    effects = self._effects.of_argument(module, site, which)
-                    yield from ((site, sharing) for sharing in handover.sharings(effects))
+            if only_attributes and not self._is_polymorphic(site):
+                continue
+            targets = len(self._effects.targets(module, site))
+            if not targets:
+                continue
+            relevant = [
+                (alias, objects)
+                for alias, objects in aliased_objects
+                if _is_relevant(function, alias, site, targets)
+            ]
+            for (slot, argument), (alias, objects) in product(arguments(site), relevant):
+                if objects & objects_of(argument) and not mutually_exclusive(
+                    alias.guard, site.guard
+                ):
+                    aliased = AliasedArgument(self._program, function, site, argument, alias)
+                    effects = self._effects.of_argument(module, site, slot)
+                    yield from ((site, shared) for shared in aliased.shared_effects(effects))
 
-    def _looped(self, function: Function, site: ir.Site) -> Iterator[Sharing]:
-        """Each turn of a loop hands the same tensor, in some field, to another receiver."""
-        module, callee = function.module, site.call[1]
-        if not self._is_overridden(site) or not self._effects.targets(module, site):
+    def _shared_by_loop(
+        self, function: Function, site: ir.CallSite, receiver: ir.Expr
+    ) -> Iterator[SharedEffect]:
+        """Find a tensor that each iteration of a loop hands, in some field, to another receiver."""
+        module = function.module
+        if not self._is_polymorphic(site) or not self._effects.targets(module, site):
             return
         self._outcome.cases["aliasing"] += 1
-        made = {id(other.call): other.span[0] for other in function.sites}
-        loops = [loop for loop in site.loops if _varies(callee[1], loop, made)]
-        for (which, argument), loop in product(arguments(site), loops):
-            if argument[0] <= ir.IMPORT or (
-                _varies(argument, loop, made) and ir.bare(argument)[0] not in (ir.CALL, ir.UNION)
+        call_lines = {id(other.call): other.span.line for other in function.sites}
+        loops = [loop for loop in site.loops if _varies(receiver, loop, call_lines)]
+        for (slot, argument), loop in product(arguments(site), loops):
+            if not argument.is_tracked or (
+                _varies(argument, loop, call_lines)
+                and type(ir.unwrap(argument)) not in (ir.Call, ir.Union)
             ):
                 continue
-            for effect in self._effects.of_argument(module, site, which):
-                if not (effect.uneven and effect.in_place and len(effect.path) == 1):
+            for effect in self._effects.of_argument(module, site, slot):
+                if not (effect.unexpected and effect.in_place and len(effect.path) == 1):
                     continue
-                holders = ir.alternatives(argument)
-                shared = [_field_source(each, effect.path[0], loop, made) for each in holders]
-                stays = any(each and not _varies(each, loop, made) for each in shared)
-                if stays and not rebinds(function, argument, effect, site):
-                    doubt = "" if effect.in_builder else MAY_BE_A_COMMAND
-                    yield Sharing(
-                        effect, "the next turn of the loop", loop[0], None, True, doubt=doubt
+                sources = [
+                    _field_source(holder, effect.path[0], loop, call_lines)
+                    for holder in ir.alternatives(argument)
+                ]
+                is_shared = any(
+                    source and not _varies(source, loop, call_lines) for source in sources
+                )
+                if is_shared and not is_rebound_before(function, argument, effect, site):
+                    yield SharedEffect(
+                        effect,
+                        holder="the next turn of the loop",
+                        line=loop.first_line,
+                        read_line=None,
+                        shallow=True,
+                        doubt="" if effect.in_builder else MAY_BE_INTENDED,
                     )
 
-    def _finding(self, module: Module, site: ir.Site, sharing: Sharing) -> Finding:
-        index, effect = self._program.index, sharing.effect
+    def _finding(self, module: Module, site: ir.CallSite, shared: SharedEffect) -> Finding:
+        index, effect = self._program.index, shared.effect
         writer, field = effect.function, ".".join(effect.path)
-        holder = sharing.holder if sharing.read is None else f"'{sharing.holder}'"
+        holder = shared.holder if shared.read_line is None else f"'{shared.holder}'"
         if effect.survives_copy:
-            rule, message = (
-                "shared-write",
-                f"writes into '{field}' in place, and {holder} shares it",
-            )
-            cure = f"write to a copy of '{field}'; a shallow copy of the object still shares it"
+            rule = "shared-write"
+            message = f"writes into '{field}' in place, and {holder} shares it"
+            advice = f"write to a copy of '{field}'; a shallow copy of the object still shares it"
         else:
-            rule, message = (
-                "shared-rebind",
-                f"rebinds '{field}' on an object that {holder} holds too",
-            )
-            cure = "give the writer a shallow copy of the object"
+            rule = "shared-rebind"
+            message = f"rebinds '{field}' on an object that {holder} holds too"
+            advice = "give the writer a shallow copy of the object"
         notes = [
-            line_note(
-                index,
-                "shared at" if sharing.shallow or sharing.read is None else "alias",
-                module,
-                sharing.line,
-            ),
-            Note("passed at", code(module, site.span), index.relative(module.path), site.span[0]),
-            line_note(index, "written at", writer.module, effect.write.span[0]),
+            line_note(index, "shared at" if shared.shallow else "alias", module, shared.line),
+            Note("passed at", code(module, site.span), index.relative(module.path), site.span.line),
+            line_note(index, "written at", writer.module, effect.write.span.line),
         ]
-        if sharing.read is not None:
-            notes.append(line_note(index, "read at", module, sharing.read))
-        notes += [*reached_if(module, sharing.guard or site.guard), Note("fix", cure)]
-        severity: Severity = "error"
-        if doubt := sharing.doubt or _doubt(effect):
-            severity = "warning"
-            notes.insert(-1, Note("unsure", doubt))
+        if shared.read_line is not None:
+            notes.append(line_note(index, "read at", module, shared.read_line))
+        notes += reached_if(module, shared.guard or site.guard)
+        if doubt := shared.doubt or _downgrade_reason(effect):
+            notes.append(Note("unsure", doubt))
         return Finding(
             "aliasing",
             rule,
-            severity,
+            "warning" if doubt else "error",
             f"{writer.title}() {message}",
             index.relative(writer.module.path),
-            effect.write.span[0],
+            effect.write.span.line,
             subject=f"{writer.title}: {field}",
-            notes=tuple(notes),
+            notes=(*notes, Note("fix", advice)),
         )
 
 
-def _counts(function: Function, keep: ir.Keep, site: ir.Site, callees: int) -> bool:
-    """What is stored on `self` only counts before a call that has several implementations."""
-    if "." in keep.name and (callees < 2 or function.name == "__init__"):
+def _is_relevant(function: Function, alias: ir.NameAlias, site: ir.CallSite, targets: int) -> bool:
+    """Whether an alias precedes a call. An alias on `self` also needs several targets."""
+    if "." in alias.name and (targets < 2 or function.name == "__init__"):
         return False
-    return keep.line <= site.span[0]
+    return alias.line <= site.span.line
 
 
-def _doubt(effect: Effect) -> str:
+def _downgrade_reason(effect: Effect) -> str:
+    """Why a write may be harmless, or "" if it is an error."""
     writer = effect.function
-    if any(word in writer.name for word in _DRY_RUNS):
+    if any(word in writer.name for word in _DRY_RUN_WORDS):
         return "by its name, the writer only runs on dummy inputs"
-    if effect.depth > _MOST_SURE_CALLS:
+    if effect.depth > _MAX_CERTAIN_DEPTH:
         return "the write is many calls away, and not every path leads there"
     if ".clamp" in writer.module.text(effect.write.span):
         return "it only clamps, which the other holders may not mind"
-    if effect.path[-1] == "__class__" or effect.write.value[0] == ir.FUNC:
+    if effect.path[-1] == "__class__" or type(effect.write.value) is ir.FunctionRef:
         return "it patches behaviour, which may be meant for every holder"
-    return (
-        "a constructor may be meant to register itself there" if writer.name == "__init__" else ""
-    )
+    if writer.name == "__init__":
+        return "a constructor may be meant to register itself there"
+    return ""
 
 
 def _field_source(
-    holder: ir.Expr, name: str, loop: tuple[int, int], made: dict[int, int]
+    holder: ir.Expr, name: str, loop: ir.Loop, call_lines: dict[int, int]
 ) -> ir.Expr | None:
-    """Where an object got a field from: itself, unless the loop builds or copies it."""
-    if holder[0] != ir.CALL or not _varies(holder, loop, made):
+    """Where an object's field comes from: the object, unless the loop builds or copies it."""
+    if type(holder) is not ir.Call or not _varies(holder, loop, call_lines):
         return holder
-    return ir.keyword(holder, name) or copied_from(holder)
+    return holder.keyword(name) or copied_from(holder)
 
 
-def _varies(expr: ir.Expr, loop: tuple[int, int], made: dict[int, int], depth: int = 8) -> bool:
-    """Whether an expression may be another object in each turn of a loop."""
-    tag = expr[0]
-    if tag <= ir.IMPORT or tag in (ir.PARAM, ir.SELF, ir.CLS):
+def _varies(expr: ir.Expr, loop: ir.Loop, call_lines: dict[int, int], depth: int = 8) -> bool:
+    """Whether an expression may be a different object in each iteration of a loop.
+
+    `call_lines` has the line of each call in the function, by the call's `id`.
+    """
+    if not expr.is_tracked or type(expr) in (ir.Param, ir.SelfRef, ir.ClsRef):
         return False
-    if tag == ir.CALL:
-        return loop[0] <= made.get(id(expr), loop[0]) <= loop[1]
-    if (tag == ir.ITEM and expr[2] is None) or not depth:
+    if type(expr) is ir.Call:
+        return loop.first_line <= call_lines.get(id(expr), loop.first_line) <= loop.last_line
+    operands = _operands(expr) if depth else None
+    if operands is None:
         return True
-    if tag in (ir.UNION, ir.SLICE, ir.TUPLE):
-        inner = expr[1]
-    elif tag in (ir.INDEX, ir.LATEST):
-        inner = expr[1:3]
-    elif tag in (ir.ATTR, ir.WHEN, ir.TYPED, ir.NARROW, ir.ITEM):
-        inner = expr[1:2]
-    else:
-        return True
-    return any(_varies(part, loop, made, depth - 1) for part in inner)
+    return any(_varies(operand, loop, call_lines, depth - 1) for operand in operands)
+
+
+def _operands(expr: ir.Expr) -> tuple[ir.Expr, ...] | None:
+    """The expressions that determine a value. None if it can differ even when they do not."""
+    match expr:
+        case ir.Union(operands) | ir.Slice(operands) | ir.Tuple(operands):
+            return operands
+        case ir.Subscript(first, second) | ir.Latest(first, second):
+            return (first, second)
+        case ir.Attr(operand) | ir.Wrapper(operand):
+            return (operand,)
+        case ir.Item(iterable, position) if position is not None:
+            return (iterable,)
+    return None

@@ -1,265 +1,284 @@
-"""What a function writes to in an argument, itself or through the functions that it calls."""
+"""Finds what a function writes to in an argument, directly or through the functions it calls."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
 from mtpcheck._internal.static.index.entities import Function, Module
-from mtpcheck._internal.static.index.signature import bind
+from mtpcheck._internal.static.infer.arguments import shape_of
+from mtpcheck._internal.static.infer.binding import bind
 from mtpcheck._internal.static.infer.callees import Target
-from mtpcheck._internal.static.infer.containers import is_mapping
 from mtpcheck._internal.static.infer.program import Program
-from mtpcheck._internal.static.infer.shapes import shape_of
+from mtpcheck._internal.static.infer.values import is_mapping
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import facts_of
 
-_VIEWS: Final = frozenset(
+# Tensor methods whose result shares memory with the tensor.
+_VIEW_METHODS: Final = frozenset(
     {"view", "reshape", "flatten", "narrow", "squeeze", "unsqueeze", "numpy", "detach", "view_as"}
 )
-_ARRAYS: Final = ("Tensor", "ndarray", "NDArray")
-_MOST_DEPTH: Final = 5
+_ARRAY_TYPES: Final = ("Tensor", "ndarray", "NDArray")
+_MAX_CALL_DEPTH: Final = 5
 
 
-class Part(NamedTuple):
-    """How an expression is related to an object."""
+class _Access(NamedTuple):
+    """How an expression is derived from a parameter."""
 
-    path: tuple[str, ...] = ()  # the fields that lead from the object to it
-    copied: bool = False  # whether it is a shallow copy of what the path leads to
-    fresh: frozenset[str] = frozenset()  # the fields of that copy that were replaced
+    path: tuple[str, ...] = ()  # the fields that lead from the parameter to the expression
+    copied: bool = False  # whether the expression is a shallow copy of what the path leads to
+    replaced: frozenset[str] = frozenset()  # the fields of that copy that were given new values
 
 
 @dataclass(frozen=True)
 class Effect:
-    path: tuple[str, ...]
-    in_place: bool  # else the last field of the path is rebound
-    function: Function
+    """A write to an argument."""
+
+    path: tuple[str, ...]  # the fields that lead from the argument to what is written
+    in_place: bool  # if False, the last field of the path is rebound
+    function: Function  # the function that contains the write
     write: ir.Write
-    uneven: bool = False  # whether other implementations of the same method leave it alone
-    depth: int = 0  # the calls on the way to the write
-    in_builder: bool = False  # whether the first of them is there for its result
+    # Whether other implementations of the called method leave this path alone. Callers then have
+    # no reason to expect the write.
+    unexpected: bool = False
+    depth: int = 0  # the number of calls on the way to the write
+    in_builder: bool = False  # whether the first of those calls is made for its result
 
     @property
     def survives_copy(self) -> bool:
+        """Whether the original still sees the write if the callee is given a shallow copy."""
         return self.in_place or len(self.path) > 1
 
 
-def copied_from(call: ir.Expr) -> ir.Expr | None:
-    """The object of which a call makes a shallow copy."""
-    name = ir.last_name(call[1]) if call[0] == ir.CALL else ""
-    if name in ("copy", "replace") and len(call[2]) == 1:
-        return call[2][0]  # type: ignore[no-any-return]
-    is_method = name in ("replace", "_replace", "copy") and not call[2] and call[1][0] == ir.ATTR
-    return call[1][1] if is_method and (name != "copy" or not call[3]) else None
+def copied_from(expr: ir.Expr) -> ir.Expr | None:
+    """The object of which an expression makes a shallow copy, if it does."""
+    if type(expr) is not ir.Call:
+        return None
+    name = ir.last_name(expr.callee)
+    if name in ("copy", "replace") and len(expr.args) == 1:
+        return expr.args[0]
+    if type(expr.callee) is not ir.Attr or expr.args:
+        return None
+    is_copy = name in ("replace", "_replace") or (name == "copy" and not expr.keyword_names)
+    return expr.callee.owner if is_copy else None
 
 
-def parts(expr: ir.Expr, is_object: Callable[[ir.Expr], bool], depth: int = 12) -> list[Part]:
-    """Each way in which an expression may be the object, a copy of it or a piece of it."""
-    tag = expr[0]
-    if is_object(expr):
-        return [Part()]
-    if not depth or tag <= ir.IMPORT:
+def _accesses(expr: ir.Expr, parameter: ir.Param, depth: int = 12) -> list[_Access]:
+    """Each way in which an expression may be a parameter, a copy of it or a piece of it."""
+    if type(expr) is ir.Param:
+        is_same = expr.name == parameter.name and expr.function == parameter.function
+        return [_Access()] if is_same else []
+    if not depth or not expr.is_tracked:
         return []
-    if tag in (ir.WHEN, ir.TYPED, ir.NARROW):
-        return parts(expr[1], is_object, depth)
-    if tag == ir.LATEST:
-        return parts(expr[2], is_object, depth - 1)
-    if tag == ir.UNION:
-        found = (
-            [
-                p
-                for part in ir.alternatives(expr, latest=True)
-                for p in parts(part, is_object, depth - 3)
-            ]
-            if depth > 2
-            else []
-        )
+    if type(expr) is ir.Latest:
+        return _accesses(expr.current, parameter, depth - 1)
+    if isinstance(expr, ir.Wrapper):
+        return _accesses(expr.inner, parameter, depth)
+    if type(expr) is ir.Union:
+        options = ir.alternatives(expr, latest=True) if depth > 2 else []
+        found = [access for option in options for access in _accesses(option, parameter, depth - 3)]
         return list(dict.fromkeys(found))
-    name = field_name(expr)
-    if name is not None:
-        inner = parts(expr[1], is_object, depth - 1)
-        return [Part((*part.path, name)) for part in inner if name not in part.fresh]
-    return _views_and_copies(expr, is_object, depth - 1)
+    if type(expr) is ir.Attr:
+        return _field_accesses(expr.owner, expr.name, parameter, depth - 1)
+    if type(expr) is ir.Subscript:
+        if type(expr.key) is ir.Const and isinstance(expr.key.value, str):
+            return _field_accesses(expr.container, expr.key.value, parameter, depth - 1)
+        is_view = ir.Slice in map(type, ir.tuple_items(expr.key)[:1])
+        return _accesses(expr.container, parameter, depth - 1) if is_view else []
+    return _call_accesses(expr, parameter, depth - 1) if type(expr) is ir.Call else []
 
 
-def _views_and_copies(
-    expr: ir.Expr, is_object: Callable[[ir.Expr], bool], depth: int
-) -> list[Part]:
-    if expr[0] == ir.INDEX:
-        key = expr[2][1][0] if expr[2][0] == ir.TUPLE and expr[2][1] else expr[2]
-        return parts(expr[1], is_object, depth) if key[0] == ir.SLICE else []
-    if expr[0] != ir.CALL:
+def _field_accesses(owner: ir.Expr, name: str, parameter: ir.Param, depth: int) -> list[_Access]:
+    """Handle `owner.name` and `owner["name"]`."""
+    accesses = _accesses(owner, parameter, depth)
+    return [_Access((*access.path, name)) for access in accesses if name not in access.replaced]
+
+
+def _call_accesses(call: ir.Call, parameter: ir.Param, depth: int) -> list[_Access]:
+    """Handle the calls that make a view or a shallow copy."""
+    if type(call.callee) is ir.Attr and call.callee.name in _VIEW_METHODS:
+        return _accesses(call.callee.owner, parameter, depth)
+    source = copied_from(call)
+    if source is None:
         return []
-    if expr[1][0] == ir.ATTR and expr[1][2] in _VIEWS:
-        return parts(expr[1][1], is_object, depth)
-    source = copied_from(expr)
-    inner = parts(source, is_object, depth) if source else []
-    fresh = frozenset(filter(None, expr[3]))
-    # A copy of a field is a new list or array; only a copy of the whole shares its fields.
-    return [Part((), True, part.fresh | fresh) for part in inner if not part.path]
+    replaced = frozenset(filter(None, call.keyword_names))
+    # A copy of a field is a new list or array. Only a copy of the whole object shares its fields.
+    return [
+        _Access((), True, access.replaced | replaced)
+        for access in _accesses(source, parameter, depth)
+        if not access.path
+    ]
 
 
-def field_name(expr: ir.Expr) -> str | None:
-    """The `x` of `a.x` or of `a["x"]`."""
-    if expr[0] == ir.ATTR:
-        return str(expr[2])
-    is_key = expr[0] == ir.INDEX and expr[2][0] == ir.CONST and isinstance(expr[2][1], str)
-    return str(expr[2][1]) if is_key else None
-
-
-def through(part: Part, effect: Effect) -> Effect | None:
-    """An effect on a part, as an effect on the whole."""
-    if part.copied and (
-        not effect.survives_copy or not effect.path or effect.path[0] in part.fresh
+def _effect_on_parameter(access: _Access, effect: Effect) -> Effect | None:
+    """Restate an effect on a derived expression as an effect on the parameter itself."""
+    if access.copied and (
+        not effect.survives_copy or not effect.path or effect.path[0] in access.replaced
     ):
         return None
-    return replace(effect, path=part.path + effect.path)
+    return replace(effect, path=access.path + effect.path)
 
 
-def arguments(site: ir.Site) -> Iterator[tuple[int | str, ir.Expr]]:
-    for place, argument in enumerate(site.call[2]):
-        if argument[0] == ir.STAR:
+def arguments(site: ir.CallSite) -> Iterator[tuple[int | str, ir.Expr]]:
+    """Each argument of a call with its slot: its position or its keyword."""
+    for position, argument in enumerate(site.call.args):
+        if type(argument) is ir.Star:
             break
-        yield place, argument
-    yield from ((n, value) for n, value in zip(site.call[3], site.call[4], strict=True) if n)
+        yield position, argument
+    if site.call.keyword_names:
+        yield from ((name, value) for name, value in site.call.keywords() if name)
 
 
 class Effects:
+    """Computes and caches the effects of calls on their arguments."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._known: dict[tuple[Function, str], list[Effect]] = {}
+        self._cache: dict[tuple[Function, str], list[Effect]] = {}
         self._depth = 0
 
-    def targets(self, module: Module, site: ir.Site) -> list[Target]:
-        program, callee = self._program, site.call[1]
-        values = program.inference.infer(module, callee)
-        callees = program.callees.of_all(values)
-        found = [each for each in callees if type(each) is Target and each.function]
-        if found or callee[0] != ir.ATTR or not program.index.owners[callee[2]]:
-            return found
+    def targets(self, module: Module, site: ir.CallSite) -> list[Target]:
+        """The Python functions that a call may reach, by inference or by a well-founded guess."""
+        program, callee = self._program, site.call.callee
+        callees = program.callees.of_all(program.inference.infer(module, callee))
+        inferred = [target for target in callees if type(target) is Target and target.function]
+        if inferred or type(callee) is not ir.Attr or not program.index.definers[callee.name]:
+            return inferred
         guess, targets = program.guessed_targets(module, callee)
         return list(targets) if guess and (guess.why or guess.named) else []
 
-    def of_argument(self, module: Module, site: ir.Site, which: int | str) -> list[Effect]:
-        """What a call does to one of its arguments, for any callee that it may reach."""
+    def of_argument(self, module: Module, site: ir.CallSite, slot: int | str) -> list[Effect]:
+        """What a call does to one of its arguments, for every callee that it may reach."""
         by_function: dict[Function, list[Effect]] = {}
         targets, shape = self.targets(module, site), shape_of(site.call)
-        # One that could not take the call plays another part.
-        for target in [t for t in targets if not bind(t.signature, shape, t.implicit)] or targets:
-            names, function = target.signature.positional[target.implicit :], target.function
-            name = which if isinstance(which, str) else names[which] if which < len(names) else ""
+        # A target to which the call does not bind is probably not the one that is meant.
+        binding = [
+            target for target in targets if not bind(target.signature, shape, target.implicit)
+        ]
+        for target in binding or targets:
+            function = target.function
             if function and not function.is_placeholder and target.kind != "kernel":
-                takes = name in names or name in target.signature.keyword_only
-                by_function[function] = self._of_parameter(function, name) if takes else []
-        found = []
-        is_builder = any(by_function.values()) and (
-            2 * sum(map(_builds, by_function)) >= len(by_function)
+                name = _parameter_name(target, slot)
+                by_function[function] = self._of_parameter(function, name) if name else []
+        mostly_builders = any(by_function.values()) and (
+            2 * sum(map(_is_builder, by_function)) >= len(by_function)
         )
+        found = []
         for function, effects in by_function.items():
             for effect in effects:
-                spared = any(all(e.path != effect.path for e in es) for es in by_function.values())
-                builds = is_builder and _builds(function)
-                uneven = effect.uneven or (spared and builds)
-                found.append(
-                    replace(effect, uneven=uneven, depth=effect.depth + 1, in_builder=builds)
+                others_leave_it = any(
+                    all(other.path != effect.path for other in others)
+                    for others in by_function.values()
                 )
-        # Of several ways to one write, the shortest is the surest.
+                in_builder = mostly_builders and _is_builder(function)
+                unexpected = effect.unexpected or (others_leave_it and in_builder)
+                found.append(
+                    replace(
+                        effect, unexpected=unexpected, depth=effect.depth + 1, in_builder=in_builder
+                    )
+                )
+        # If several call chains lead to one write, keep the shortest, which is the most certain.
         found.sort(key=lambda effect: -effect.depth)
-        return list({(id(e.write), e.path): e for e in found}.values())
+        return list({(id(effect.write), effect.path): effect for effect in found}.values())
 
     def _of_parameter(self, function: Function, name: str) -> list[Effect]:
         key = (function, name)
-        if key not in self._known:
-            if self._depth >= _MOST_DEPTH:
+        if key not in self._cache:
+            if self._depth >= _MAX_CALL_DEPTH:
                 return []
-            self._known[key] = []
+            self._cache[key] = []
             self._depth += 1
             try:
-                self._known[key] = self._find(function, name)
+                self._cache[key] = self._analyse(function, ir.Param(function.number, name))
             finally:
                 self._depth -= 1
-        return self._known[key]
+        return self._cache[key]
 
-    def _find(self, function: Function, name: str) -> list[Effect]:
-        parameter = (ir.PARAM, function.number, name)
-
-        def is_parameter(expr: ir.Expr) -> bool:
-            return expr[0] == ir.PARAM and expr == parameter
-
+    def _analyse(self, function: Function, parameter: ir.Param) -> list[Effect]:
         found: list[Effect | None] = []
         for write in function.writes:
-            for part in parts(write.target, is_parameter):
-                if effect := self._own_effect(function, write, part):
-                    found.append(through(part, effect))
+            for access in _accesses(write.target, parameter):
+                if effect := self._of_write(function, write, access):
+                    found.append(_effect_on_parameter(access, effect))
         for site in function.sites:
-            for which, argument in arguments(site):
-                related = parts(argument, is_parameter)
-                for effect in self.of_argument(function.module, site, which) if related else ():
-                    if not rebinds(function, argument, effect, site):
-                        found += [through(part, effect) for part in related]
+            for slot, argument in arguments(site):
+                accesses = _accesses(argument, parameter)
+                for effect in self.of_argument(function.module, site, slot) if accesses else ():
+                    if not is_rebound_before(function, argument, effect, site):
+                        found += [_effect_on_parameter(access, effect) for access in accesses]
         return [effect for effect in found if effect]
 
-    def _own_effect(self, function: Function, write: ir.Write, part: Part) -> Effect | None:
+    def _of_write(self, function: Function, write: ir.Write, access: _Access) -> Effect | None:
+        """The effect of a write on its own target. None if the write is harmless."""
         name = write.field
-        if name is None and not write.augmented and write.value[0] == ir.CONST:
-            name = write.value[1] if isinstance(write.value[1], str) else None
+        if name is None and not write.augmented and type(write.value) is ir.Const:
+            name = write.value.value if isinstance(write.value.value, str) else None
         if name is None:
-            if write.augmented and not (part.path and self._is_array(part.path[-1])):
-                return None  # `n += 1` on a number rebinds a local name
+            if write.augmented and not (access.path and self._is_array(access.path[-1])):
+                return None  # `n += 1` on a number only rebinds a local name
             if any(map(is_mapping, self._program.inference.infer(function.module, write.target))):
-                return None  # a table that its holders fill together
+                return None  # a dictionary that its holders fill together
             return Effect((), True, function, write)
-        if _is_restored(function, write) or _fills_once(write):
+        if _is_restored(function, write) or _fills_cache(write):
             return None
         return Effect((name,), write.augmented and self._is_array(name), function, write)
 
     def _is_array(self, name: str) -> bool:
-        """Whether the classes that declare a field of this name make it a tensor."""
+        """Whether most classes that declare a field of this name annotate it as a tensor."""
         votes = [
-            any(ir.last_name(part) in _ARRAYS for part in _mentions(annotation))
-            for cls in self._program.index.owners[name]
-            for field, annotation, _ in cls.record.fields
-            if field == name
+            any(ir.last_name(part) in _ARRAY_TYPES for part in _mentioned_types(field.annotation))
+            for cls in self._program.index.definers[name]
+            for field in cls.record.fields
+            if field.name == name
         ]
         return sum(votes) * 2 > len(votes)
 
 
-def rebinds(function: Function, holder: ir.Expr, effect: Effect, site: ir.Site) -> bool:
-    """Whether the holder was given a field of its own on every path to a call."""
-    guards = {id(None), *(id(guard) for guard in ir.chain(site.guard))}
+def _parameter_name(target: Target, slot: int | str) -> str | None:
+    """The named parameter that receives an argument, if there is one."""
+    positional = target.signature.positional[target.implicit :]
+    if isinstance(slot, int):
+        return positional[slot] if slot < len(positional) else None
+    return slot if slot in positional or slot in target.signature.keyword_only else None
+
+
+def is_rebound_before(
+    function: Function, holder: ir.Expr, effect: Effect, site: ir.CallSite
+) -> bool:
+    """Whether the affected field of an object gets a fresh value on every path to a call."""
+    enclosing_guards = {id(None), *map(id, ir.conditions(site.guard))}
     return bool(effect.path) and any(
         write.field == effect.path[0]
         and not write.augmented
-        and ir.bare(write.target) is ir.bare(holder)
+        and ir.unwrap(write.target) is ir.unwrap(holder)
         and write.span < site.span
-        and id(write.guard) in guards
-        and write.value[0] in (ir.CALL, ir.BUILTIN)
+        and id(write.guard) in enclosing_guards
+        and type(write.value) in (ir.Call, ir.Builtin)
         for write in function.writes
     )
 
 
-def _builds(function: Function) -> bool:
-    """Whether it returns something new. One that does not is there to change its argument."""
-    returned = [part for value, _ in function.record.returns for part in ir.alternatives(value)]
-    return any(part[0] not in (ir.CONST, ir.PARAM) for part in returned)
+def _is_builder(function: Function) -> bool:
+    """Whether a function returns something new. If not, its job is to change its arguments."""
+    return any(type(expr) not in (ir.Const, ir.Param) for expr in function.record.returned())
 
 
-def _mentions(annotation: ir.Expr) -> list[ir.Expr]:
-    found = ir.alternatives(annotation)
-    return [p for part in found for p in (part[1:] if part[0] == ir.INDEX else (part,))]
+def _mentioned_types(annotation: ir.Expr) -> Iterator[ir.Expr]:
+    for option in ir.alternatives(annotation):
+        yield from (option.container, option.key) if type(option) is ir.Subscript else (option,)
 
 
 def _is_restored(function: Function, write: ir.Write) -> bool:
-    """Whether the function later puts the old value back."""
+    """Whether the function later puts the field's old value back."""
     return any(
         other.field == write.field
         and other.span >= write.span
-        and other.value[0] == ir.ATTR
-        and other.value[1] is write.target
-        and other.value[2] == write.field
+        and type(other.value) is ir.Attr
+        and other.value.owner is write.target
+        and other.value.name == write.field
         for other in function.writes
     )
 
 
-def _fills_once(write: ir.Write) -> bool:
-    """`if a.x is None: a.x = ...` fills a cache."""
-    return ((write.field or "").lstrip("_"), (None,), True) in facts_of(write.guard)
+def _fills_cache(write: ir.Write) -> bool:
+    """Whether a write has the form `if a.x is None: a.x = ...`."""
+    return ir.Fact((write.field or "").lstrip("_"), (None,), True) in facts_of(write.guard)

@@ -1,4 +1,9 @@
-"""A second name for an object, or for a shallow copy of it, that sees what a callee does to it."""
+"""Decides whether a second name for an object, or for a shallow copy, sees a callee's write.
+
+kept = meta            # the alias
+builder.build(meta)    # the call, whose callee writes to `meta.lengths`
+return kept.lengths    # the later read, through the other holder
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,163 +13,190 @@ from typing import Final
 from mtpcheck._internal.static.index.entities import Function
 from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.parse.conditions import exclusive
-from mtpcheck._internal.static.rules.aliasing.effects import Effect, copied_from, rebinds
+from mtpcheck._internal.static.parse.conditions import mutually_exclusive
+from mtpcheck._internal.static.rules.aliasing.effects import Effect, copied_from, is_rebound_before
 
-MAY_BE_A_COMMAND: Final = "the method may be there to change its argument"
+MAY_BE_INTENDED: Final = "the method may be there to change its argument"
 
 
 @dataclass(frozen=True)
-class Sharing:
-    """Who else holds what a call is given."""
+class SharedEffect:
+    """A callee's write to an argument, which another holder of that argument sees."""
 
     effect: Effect
     holder: str
     line: int  # where the sharing starts
-    read: int | None  # None where the next turn of a loop reads it
-    shallow: bool
+    read_line: int | None  # None if the next iteration of a loop does the reading
+    shallow: bool  # whether the holder has a shallow copy, and not the object itself
     guard: ir.Guard = None
-    doubt: str = ""
+    doubt: str = ""  # the reason why this is only a warning
 
 
 def objects_of(expr: ir.Expr) -> set[int]:
-    """The objects that an expression may be, or be a shallow copy of."""
-    return _objects(expr) | _objects(copied_from(ir.bare(expr)) or ir.UNKNOWN)
+    """The `id`s of the objects that an expression may be, or may be a shallow copy of."""
+    source = copied_from(ir.unwrap(expr))
+    return _objects(expr) | _objects(source) if source else _objects(expr)
 
 
-class Handover:
-    """One argument of one call, and an earlier keep of the same object or of a copy."""
+class AliasedArgument:
+    """One argument of one call, together with an earlier alias of that object or of a copy."""
 
     def __init__(
-        self, program: Program, function: Function, site: ir.Site, argument: ir.Expr, keep: ir.Keep
+        self,
+        program: Program,
+        function: Function,
+        site: ir.CallSite,
+        argument: ir.Expr,
+        alias: ir.NameAlias,
     ) -> None:
         self._program, self._function, self._site = program, function, site
-        self._argument, self._keep = argument, keep
-        self._source = copied_from(ir.bare(keep.value)) or keep.value
-        self._is_copy = self._source is not keep.value
-        self._on_self = "." in keep.name
+        self._argument, self._alias = argument, alias
+        self._source = copied_from(ir.unwrap(alias.value)) or alias.value
+        self._is_copy = self._source is not alias.value
+        self._is_attribute = "." in alias.name
 
     @cached_property
-    def _reads(self) -> list[ir.Read]:
-        every = map(ir.Read._make, self._function.module.flow.reads)
-        return [read for read in every if read.function == self._function.number]
+    def _reads(self) -> list[ir.NameRead]:
+        reads = self._function.module.flow.reads
+        return [read for read in reads if read.function == self._function.number]
 
-    def sharings(self, effects: list[Effect]) -> Iterator[Sharing]:
-        """The effects of the call that a holder other than the one passed sees later."""
-        keep, function, site = self._keep, self._function, self._site
-        effects = [e for e in effects if e.path and not rebinds(function, self._argument, e, site)]
+    def shared_effects(self, effects: list[Effect]) -> Iterator[SharedEffect]:
+        """Those effects of the call that a holder other than the passed one sees later."""
+        alias, function, site, argument = self._alias, self._function, self._site, self._argument
+        effects = [
+            effect
+            for effect in effects
+            if effect.path and not is_rebound_before(function, argument, effect, site)
+        ]
         for name, value in self._other_holders() if effects else ():
-            shallow = not _objects(value) & _objects(self._argument)
+            shallow = not _objects(value) & _objects(argument)
             for effect in effects:
-                if shallow and not _shares_field(function, site, effect, self._argument, value):
+                if shallow and not _shares_field(function, site, effect, argument, value):
                     continue
-                line = None if self._is_everyday(name, effect) else self._read(name, value, effect)
-                if line is not None:
-                    doubt = self._intent(name, effect)
-                    yield Sharing(effect, name, keep.line, line, shallow, keep.guard, doubt)
+                if self._is_normal_sharing(name, effect):
+                    continue
+                if (line := self._later_read(name, value, effect)) is not None:
+                    doubt = self._sign_of_intent(name, effect)
+                    yield SharedEffect(effect, name, alias.line, line, shallow, alias.guard, doubt)
 
     def _other_holders(self) -> list[tuple[str, ir.Expr]]:
-        keep, argument, (first, _, last, _) = self._keep, self._argument, self._site.span
-        within = [read for read in self._reads if first <= read.line <= last and not read.field]
-        passed = {read.name for read in within if read.value is argument}
-        if passed and not passed & {keep.name, keep.source_name}:
-            return []  # a third name, which holds what the same expression gave in another turn
+        """The name and value of each side of the alias that is not the one passed."""
+        alias, argument, span = self._alias, self._argument, self._site.span
+        passed = {
+            read.name
+            for read in self._reads
+            if span.line <= read.line <= span.end_line and not read.field and read.value is argument
+        }
+        if passed and not passed & {alias.name, alias.source_name}:
+            return []  # a third name, holding what the same expression gave in another iteration
         shared = _objects(argument) & _objects(self._source)
-        if shared and not self._is_copy and not _may_hold(argument, shared, keep.guard):
-            return []  # where the alias is made, the name that is passed goes on to something else
-        holders = {keep.name: keep.value}
-        if not self._on_self:
-            holders.setdefault(keep.source_name, self._source)
+        if shared and not self._is_copy and not _may_hold(argument, shared, alias.guard):
+            return []  # on the path that makes the alias, the passed name is rebound
+        holders = {alias.name: alias.value}
+        if not self._is_attribute:
+            holders.setdefault(alias.source_name, self._source)
         return [(name, value) for name, value in holders.items() if name not in passed]
 
-    def _is_everyday(self, name: str, effect: Effect) -> bool:
-        """Whether this is one of the ways in which sound code shares objects."""
-        is_deep = len(effect.path) > 1
-        if is_deep and (self._is_copy or self._on_self) and not effect.in_place:
-            return True  # a setting deep in a configuration, which its copies are meant to share
-        if self._on_self:
-            return not effect.uneven  # an argument is stored, and then prepared
-        # To work under a new name and read under the old one is only a renaming.
-        renamed = name != self._keep.name and not self._is_copy
-        return renamed and (is_deep or not effect.uneven or self._argument is not self._keep.value)
+    def _is_normal_sharing(self, name: str, effect: Effect) -> bool:
+        """Whether this is one of the ways in which correct code commonly shares objects."""
+        is_nested = len(effect.path) > 1
+        if is_nested and (self._is_copy or self._is_attribute) and not effect.in_place:
+            return True  # a nested setting, which the copies of a configuration are meant to share
+        if self._is_attribute:
+            return not effect.unexpected  # an argument is stored, and then prepared
+        # Working under a new name and reading under the old one is only a renaming.
+        is_renaming = name != self._alias.name and not self._is_copy
+        return is_renaming and (
+            is_nested or not effect.unexpected or self._argument is not self._alias.value
+        )
 
-    def _intent(self, name: str, effect: Effect) -> str:
-        """A sign that the other holder is meant to see the write."""
-        if self._is_copy and name != self._keep.name and effect.depth > 1:
+    def _sign_of_intent(self, name: str, effect: Effect) -> str:
+        """A reason to think that the other holder is meant to see the write, or ""."""
+        if self._is_copy and name != self._alias.name and effect.depth > 1:
             return "the copy may only be meant to keep some other fields apart"
-        if effect.uneven:
+        if effect.unexpected:
             return ""
-        if len(effect.path) > 1 or ir.bare(self._keep.value)[0] == ir.ITEM:
+        if len(effect.path) > 1 or type(ir.unwrap(self._alias.value)) is ir.Item:
             return "both names may be meant for one and the same thing"
-        is_command = self._site.call[1][0] == ir.ATTR and not effect.in_builder
-        return MAY_BE_A_COMMAND if is_command else ""
+        is_mutator = type(self._site.call.callee) is ir.Attr and not effect.in_builder
+        return MAY_BE_INTENDED if is_mutator else ""
 
-    def _read(self, name: str, value: ir.Expr, effect: Effect) -> int | None:
+    def _later_read(self, name: str, value: ir.Expr, effect: Effect) -> int | None:
         """The first line after the call at which a holder may see an effect."""
-        if self._on_self:
-            return self._read_by_method(name.partition(".")[2])
+        if self._is_attribute:
+            return self._read_in_any_method(name.partition(".")[2])
         site = self._site
         for read in self._reads:
             if (
                 read.name == name
-                and read.line > site.span[2]
+                and read.line > site.span.end_line
                 and _may_hold(read.value, _objects(value), site.guard)
-                and not _is_other_field(self._program, read.field, effect)
-                and not exclusive(read.guard, site.guard)
+                and not _reads_other_field(self._program, read.field, effect)
+                and not mutually_exclusive(read.guard, site.guard)
             ):
                 return read.line if _holds_only(read.value, value) else None
         return None
 
-    def _read_by_method(self, attribute: str) -> int | None:
+    def _read_in_any_method(self, attribute: str) -> int | None:
+        """A line of the class that reads an attribute, other than on the way to the call."""
         owner, start = self._function.owner, self._function.record.line
-        methods = [owner.method(each) for each in owner.record.members] if owner else []
-        lines = [m.record.reads[attribute][0] for m in methods if m and attribute in m.record.reads]
-        return next((line for line in lines if not start <= line <= self._site.span[2]), None)
+        methods = [owner.method(name) for name in owner.record.members] if owner else []
+        lines = [
+            method.record.reads[attribute].line
+            for method in methods
+            if method and attribute in method.record.reads
+        ]
+        return next((line for line in lines if not start <= line <= self._site.span.end_line), None)
 
 
-def _holds_only(there: ir.Expr, value: ir.Expr) -> bool:
-    """False for a name that starts out as the object and may be chosen anew: that is a default."""
-    others = [part for part in ir.alternatives(there) if part != ir.NONE]
-    return all(objects_of(part) & objects_of(value) for part in others)
+def _holds_only(read_value: ir.Expr, aliased: ir.Expr) -> bool:
+    """False if a name may since have got another object. The alias was then only a default."""
+    options = [option for option in ir.alternatives(read_value) if not ir.is_constant(option, None)]
+    return all(objects_of(option) & objects_of(aliased) for option in options)
 
 
 def _objects(expr: ir.Expr) -> set[int]:
-    if expr[0] in (ir.PARAM, ir.ATTR, ir.CALL):
+    if type(expr) in (ir.Param, ir.Attr, ir.Call):
         return {id(expr)}
-    return {id(part) for part in ir.alternatives(expr) if part[0] > ir.IMPORT}
+    return {id(option) for option in ir.alternatives(expr) if option.is_tracked}
 
 
-def _shares_field(function: Function, site: ir.Site, effect: Effect, *holders: ir.Expr) -> bool:
-    """Whether an object and its shallow copy still have in common what an effect writes to."""
-    copies = [part for holder in holders for part in ir.alternatives(holder) if copied_from(part)]
+def _shares_field(function: Function, site: ir.CallSite, effect: Effect, *holders: ir.Expr) -> bool:
+    """Whether an object and its shallow copy still share the field that an effect writes to."""
+    copies = [
+        option
+        for holder in holders
+        for option in ir.alternatives(holder)
+        if type(option) is ir.Call and copied_from(option)
+    ]
     return (
         effect.survives_copy
-        and not any(effect.path[0] in copy[3] for copy in copies)
-        and not any(rebinds(function, holder, effect, site) for holder in holders)
+        and not any(effect.path[0] in copy.keyword_names for copy in copies)
+        and not any(is_rebound_before(function, holder, effect, site) for holder in holders)
     )
 
 
-def _may_hold(value: ir.Expr, held: set[int], guard: ir.Guard) -> bool:
-    """Whether a name holds one of some objects, on a path that has passed a guard."""
-    taken = {(c.span, c.holds) for c in ir.conditions(guard) if c.span}
+def _may_hold(value: ir.Expr, objects: set[int], guard: ir.Guard) -> bool:
+    """Whether a value may be one of some objects, on a path that has passed a guard."""
+    taken = {(test.span, test.holds) for test in ir.conditions(guard) if test.span}
     pending, seen = [value], set()
     while pending:
         expr = pending.pop()
-        if id(expr) in held:
+        if id(expr) in objects:
             return True
-        tests = ir.conditions(expr[2]) if expr[0] == ir.WHEN else ()
-        if id(expr) in seen or any((c.span, not c.holds) in taken for c in tests):
+        tests = ir.conditions(expr.guard) if type(expr) is ir.When else ()
+        if id(expr) in seen or any((test.span, not test.holds) in taken for test in tests):
             continue
         seen.add(id(expr))
-        if expr[0] == ir.UNION:
-            pending += expr[1]
-        elif expr[0] in (ir.WHEN, ir.TYPED, ir.NARROW, ir.LATEST):
-            pending.append(expr[1])
+        if type(expr) is ir.Union:
+            pending += expr.options
+        elif isinstance(expr, ir.Wrapper):
+            pending.append(expr.inner)
     return False
 
 
-def _is_other_field(program: Program, name: str | None, effect: Effect) -> bool:
-    """A method may read any field."""
+def _reads_other_field(program: Program, name: str | None, effect: Effect) -> bool:
+    """Whether a read is of a field that the effect leaves alone. A method may read any field."""
     if name is None or name == effect.path[0]:
         return False
-    return not any(cls.method(name) for cls in program.index.owners[name])
+    return not any(cls.method(name) for cls in program.index.definers[name])

@@ -1,43 +1,46 @@
-"""What one call can reach, class by class and platform by platform, and what happens there."""
+"""Lists what a suspect call can reach, class by class and platform by platform."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
-from mtpcheck._internal.static.index.entities import Class, Family, Instance, Module
+from mtpcheck._internal.static.index.entities import AnySubclass, Class, Instance, Module
+from mtpcheck._internal.static.infer.arguments import shape_of
 from mtpcheck._internal.static.infer.callees import HIDDEN, Callee, Target
 from mtpcheck._internal.static.infer.origins import Origin, Origins
 from mtpcheck._internal.static.infer.program import Program
-from mtpcheck._internal.static.infer.receivers import Guess
-from mtpcheck._internal.static.infer.shapes import shape_of
-from mtpcheck._internal.static.infer.values import NULL, Outside, Unknown, Value
+from mtpcheck._internal.static.infer.receivers import Guess, MethodCall
+from mtpcheck._internal.static.infer.values import NONE_VALUE, Outside, Unknown, Value
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse import platforms as platforms_module
 from mtpcheck._internal.static.parse.conditions import (
-    HAS,
+    HASATTR,
     catches,
-    exclusive,
     facts_of,
+    mutually_exclusive,
     platforms_of,
+    tests_hasattr,
 )
-from mtpcheck._internal.static.rules.calls.binding import Binder, Failure
-from mtpcheck._internal.static.rules.calls.reachability import ruled_out
+from mtpcheck._internal.static.rules.calls.failures import Binder, Failure
+from mtpcheck._internal.static.rules.reachability import guard_fails_for
 
 
 @dataclass(slots=True)
 class Candidate:
+    """One target that a call can reach, and what happens there."""
+
     target: Target
-    failure: Failure | None
-    cls: Class | None
+    failure: Failure | None  # None if the call binds
+    cls: Class | None  # the receiver's class
     platforms: int
-    exact: bool = False  # whether an object of just this class is seen to flow here
+    exact: bool = False  # whether an instance of exactly this class is seen to flow to the call
 
     @property
     def rules(self) -> set[str]:
         return {problem.rule for problem in self.failure.problems} if self.failure else set()
 
 
-def site_platforms(module: Module, site: ir.Site) -> int:
-    """Where a call can run, by its guard and by the names of its function and file."""
+def site_platforms(module: Module, site: ir.CallSite) -> int:
+    """The platforms on which a call can run, by its guard and its function's and file's names."""
     mask = platforms_of(site.guard)
     if site.function >= 0:
         name = module.function(site.function).name
@@ -46,123 +49,145 @@ def site_platforms(module: Module, site: ir.Site) -> int:
     return mask & module.platforms or mask
 
 
-def _own_first(origins: list[Origin], platforms: int) -> list[Origin]:
-    """On one platform, what is chosen for it alone replaces what it would share with CUDA."""
+def _prefer_platform_specific(origins: list[Origin], platforms: int) -> list[Origin]:
+    """On a single platform, a value chosen for that platform replaces one shared by all GPUs."""
     if platforms.bit_count() > 1 or all(origin.platforms != platforms for origin in origins):
         return origins
-    return [o for o in origins if o.platforms != platforms_module.GPU]
+    return [origin for origin in origins if origin.platforms != platforms_module.GPU]
 
 
-class Call:
-    """A call that fails for something, with all that is needed to look closer."""
+class SuspectCall:
+    """A call that fails for at least one target, with everything needed to look closer.
+
+    The call is viewed as `receiver.method(...)`. If the callee is itself a class, a callable
+    object or a plain name, it is the receiver and the method is "__call__". `guess` is set if the
+    receiver has no inferred type.
+    """
 
     def __init__(
-        self, program: Program, binder: Binder, module: Module, site: ir.Site, guess: Guess | None
+        self,
+        program: Program,
+        binder: Binder,
+        module: Module,
+        site: ir.CallSite,
+        guess: Guess | None,
     ) -> None:
         self.program, self.binder, self.module, self.site = program, binder, module, site
         self.guess = guess
         self.shape = shape_of(site.call)
         self.platforms = site_platforms(module, site)
         self.origins = Origins(program.inference, module, site.guard, self.platforms)
-        self.outside = 0  # the platforms on which it may reach something outside the tree
-        self.may_be_unknown = False
-        self.has_hidden_signature = False  # for one of the alternatives
-        callee = site.call[1]
+        # `candidates` sets the next three.
+        self.outside_platforms = 0  # those on which the call may reach code outside the tree
+        self.may_be_unknown = False  # whether the receiver may be something that was not inferred
+        self.has_hidden_signature = False  # whether some target's signature cannot be read
+        self.callee = callee = site.call.callee
         self.receiver, self.method = callee, "__call__"
         values = () if guess else program.inference.infer(module, callee)
-        if callee[0] == ir.ATTR and not any(
-            isinstance(v, Instance | Class | Family) for v in values
-        ):
-            self.receiver, self.method = callee[1], callee[2]
-        self.on_self = ir.bare(self.receiver)[0] in (ir.SELF, ir.CLS)
-        self._misfits: dict[Class, list[ir.Site]] = {}
+        is_callable_object = any(type(value) in (Instance, Class, AnySubclass) for value in values)
+        if type(callee) is ir.Attr and not is_callable_object:
+            self.receiver, self.method = callee.owner, callee.name
+        self.on_self = type(ir.unwrap(self.receiver)) in (ir.SelfRef, ir.ClsRef)
+        self._failing_siblings: dict[Class, list[ir.CallSite]] = {}
 
     @cached_property
     def tests(self) -> list[str]:
-        return [self.module.text(c.span) for c in ir.conditions(self.site.guard) if c.span]
+        """The source of each test on the path to the call."""
+        return [self.module.text(test.span) for test in ir.conditions(self.site.guard) if test.span]
 
     @cached_property
     def tests_receiver(self) -> bool:
-        """Whether a guard asks the receiver what it is or can do."""
+        """Whether a test on the path inspects the receiver, in a way that is not understood."""
         written = self.module.text(self.site.span).partition("(")[0]
         name = written if self.method == "__call__" else written.rpartition(".")[0]
         if not name or self.on_self:
             return False
-        marks = (f"{name}.", f"({name},", f"({name})")
-        plain = (f'({name}, "{self.method}")', f"isinstance({name},")  # these are understood
-        tests = [test.replace(plain[0], "").replace(plain[1], "") for test in self.tests]
-        return any(mark in test for test in tests for mark in marks)
+        mentions = (f"{name}.", f"({name},", f"({name})")
+        hasattr_test, isinstance_test = f'({name}, "{self.method}")', f"isinstance({name},"
+        tests = [test.replace(hasattr_test, "").replace(isinstance_test, "") for test in self.tests]
+        return any(mention in test for test in tests for mention in mentions)
 
     @cached_property
-    def is_of_field(self) -> bool:
-        """Whether the callee is what a field of a dataclass or NamedTuple was given."""
-        callee, inference = self.site.call[1], self.program.inference
-        owners = inference.infer(self.module, callee[1]) if callee[0] == ir.ATTR else ()
+    def called_field(self) -> str | None:
+        """The field's name, if the callee is held in a field of a dataclass or NamedTuple."""
+        callee, inference = self.callee, self.program.inference
+        if type(callee) is not ir.Attr:
+            return None
+        owners = inference.infer(self.module, callee.owner)
         classes = [owner.cls for owner in owners if isinstance(owner, Instance)]
-        return bool(classes) and all(inference.held.of(cls, callee[2]) for cls in classes)
+        if classes and all(inference.field_callables.of(cls, callee.name) for cls in classes):
+            return callee.name
+        return None
 
     @property
-    def namesakes(self) -> list[Target]:
-        """Every method of the tree that has the called name."""
-        owners = self.program.index.owners[self.method]
-        callees = (callee for cls in owners for callee in self._callees(cls.instance, self.method))
+    def same_named_methods(self) -> list[Target]:
+        """Every method in the tree that has the called name."""
+        classes = self.program.index.definers[self.method]
+        callees = (callee for cls in classes for callee in self._callees(cls.instance, self.method))
         return [callee for callee in callees if isinstance(callee, Target)]
 
+    def binds_to(self, target: Target) -> bool:
+        return not self.binder.failure(target, self.site, self.shape)
+
     def candidates(self) -> list[Candidate]:
-        origins = (
-            [] if self.guess else list(dict.fromkeys(self.origins.of(self.module, self.receiver)))
-        )
-        origins = _own_first(origins, self.platforms)
+        origins = [] if self.guess else self.origins.of(self.module, self.receiver)
+        origins = _prefer_platform_specific(list(dict.fromkeys(origins)), self.platforms)
         self.may_be_unknown = any(isinstance(origin.value, Unknown) for origin in origins)
         objects = [origin for origin in origins if self._is_object(origin.value, len(origins))]
         found = [candidate for origin in objects for candidate in self._of_object(origin)]
         seen = {candidate.cls for candidate in found}
-        for cls in (cls for cls in self._guessed(found) if cls not in seen):
-            possible = self._of_object(Origin(cls.instance, platforms_module.ALL), exact=False)
-            # Beside classes that are known to flow here, a guessed one may excuse but not accuse.
-            found += [each for each in possible if self.guess or not each.failure]
-        for origin in self._others(origins, objects):
+        for cls in (cls for cls in self._guessed_classes(found) if cls not in seen):
+            guessed = self._of_object(Origin(cls.instance, platforms_module.ALL), exact=False)
+            # If other classes are known to flow here, a guessed class only counts where it binds.
+            found += [candidate for candidate in guessed if self.guess or not candidate.failure]
+        for origin in self._plain_callees(origins, objects):
             callees = self.program.callees.of(origin.value, origin.platforms & self.platforms)
             found += self._bind(callees, None, origin.platforms)
-        here = [candidate for candidate in found if candidate.platforms & self.platforms]
-        return here or (found if self.platforms == self.module.platforms else [])
+        on_platform = [candidate for candidate in found if candidate.platforms & self.platforms]
+        return on_platform or (found if self.platforms == self.module.platforms else [])
 
     def _is_object(self, value: Value, alternatives: int) -> bool:
-        """One class out of a few kin is judged as an instance is; a lone one as a function is."""
-        is_kin = (
+        """Whether a value is judged class by class, and not as a plain function is.
+
+        That holds for instances, and for a subclass that is one of several alternatives.
+        """
+        is_one_of_several_subclasses = (
             isinstance(value, Class)
             and alternatives > 1
             and len(self.program.hierarchy.lineage(value)) > 1
         )
-        return is_kin or isinstance(value, Instance | Family)
+        return is_one_of_several_subclasses or isinstance(value, (Instance, AnySubclass))
 
-    def _guessed(self, known: list[Candidate]) -> list[Class]:
-        """The classes that the unknown part of the receiver may be."""
+    def _guessed_classes(self, known: list[Candidate]) -> list[Class]:
+        """The classes that the unknown alternatives of the receiver may be."""
         guess = self.guess
         if known and self.may_be_unknown and self.method != "__call__":
-            guess = self.program.guessed_targets(self.module, self.site.call[1])[0]
+            assert type(self.callee) is ir.Attr
+            guess, _ = self.program.guessed_targets(self.module, self.callee)
             guess = guess if guess and guess.why else None
         return guess.classes if guess else []
 
-    def _others(self, origins: list[Origin], objects: list[Origin]) -> list[Origin]:
-        """The callees that are not a method of one of the objects."""
-        taken = {origin.value for origin in objects}
-        rest = [origin for origin in origins if origin.value not in taken]
+    def _plain_callees(self, origins: list[Origin], objects: list[Origin]) -> list[Origin]:
+        """The callees that are not a method of one of the objects, such as a module's function."""
+        object_values = {origin.value for origin in objects}
+        rest = [origin for origin in origins if origin.value not in object_values]
         if self.method == "__call__" or not rest:
             return rest
         members = self.program.inference.members
         possible = set(members.of_all(tuple(origin.value for origin in rest), self.method))
-        possible -= set(members.of_all(tuple(taken), self.method))
-        return [o for o in self.origins.of(self.module, self.site.call[1]) if o.value in possible]
+        possible -= set(members.of_all(tuple(object_values), self.method))
+        callees = self.origins.of(self.module, self.callee)
+        return [origin for origin in callees if origin.value in possible]
 
     def _of_object(self, origin: Origin, *, exact: bool = True) -> list[Candidate]:
-        program, value, found = self.program, origin.value, []
-        classes = program.inference.classes_of((value,))
+        """The candidates for each concrete class that a receiver may have."""
+        hierarchy, value, guard, found = self.program.hierarchy, origin.value, self.site.guard, []
+        classes = hierarchy.classes_of((value,))
         if len(classes) > 1:
-            classes = [c for c in classes if not program.hierarchy.is_abstract(c)] or classes
-        asks = self.site.guard and (self.on_self or self.tests_receiver or self._asks_hasattr)
+            classes = [cls for cls in classes if not hierarchy.is_abstract(cls)] or classes
+        guard_matters = guard and (self.on_self or self.tests_receiver or self._tests_hasattr)
         for cls in classes:
-            if not (asks and ruled_out(program, cls, self.site.guard)):
+            if not (guard_matters and guard_fails_for(self.program, cls, guard)):
                 owner = cls.instance if isinstance(value, Instance) else cls
                 mask = origin.platforms & cls.module.platforms or origin.platforms
                 found += self._bind(self._callees(owner, self.method), cls, mask)
@@ -171,8 +196,8 @@ class Call:
         return found
 
     @property
-    def _asks_hasattr(self) -> bool:
-        return (HAS + self.method, (True,), True) in facts_of(self.site.guard)
+    def _tests_hasattr(self) -> bool:
+        return ir.Fact(HASATTR + self.method, (True,), True) in facts_of(self.site.guard)
 
     def _callees(self, owner: Instance | Class, method: str) -> tuple[Callee, ...]:
         members = self.program.inference.members
@@ -181,10 +206,11 @@ class Call:
 
     def _bind(self, callees: tuple[Callee, ...], cls: Class | None, mask: int) -> list[Candidate]:
         self.has_hidden_signature |= HIDDEN in callees
-        # A class that lacks an unusual method does not inherit it from outside: it is not meant.
-        may_inherit = cls is None or self.program.receivers.is_everyday(self.method)
+        # A class that lacks an unusual method is unlikely to inherit it from outside the tree. It
+        # is simply not the receiver.
+        may_inherit = cls is None or self.program.receivers.is_common_method(self.method)
         if may_inherit and any(isinstance(callee, Outside) for callee in callees):
-            self.outside |= mask
+            self.outside_platforms |= mask
         return [
             Candidate(
                 callee,
@@ -197,85 +223,90 @@ class Call:
         ]
 
     @cached_property
-    def _uses(self) -> list[tuple[str, ir.Site]]:
+    def _other_uses(self) -> list[MethodCall]:
         uses = self.program.receivers.uses(self.module, self.receiver)
-        return [(name, site) for name, site in uses if site is not self.site]
+        return [use for use in uses if use.site is not self.site]
 
     @cached_property
-    def siblings(self) -> list[tuple[str, ir.Site]]:
-        """The other calls on the receiver that any class of it must bear."""
+    def siblings(self) -> list[MethodCall]:
+        """The other calls on the same receiver, which must work for whatever class it has."""
         return [
-            (name, site)
-            for name, site in self._uses
-            if not self.is_twin(name, site)
-            and not exclusive(site.guard, self.site.guard)
-            and not catches(site.guard, "TypeError", "AttributeError")
-            and not any(fact[0].startswith(HAS) for fact in facts_of(site.guard))
-            and not any(condition.instances for condition in ir.conditions(site.guard))
+            use
+            for use in self._other_uses
+            if not self._has_same_shape(use)
+            and not mutually_exclusive(use.site.guard, self.site.guard)
+            and not catches(use.site.guard, "TypeError", "AttributeError")
+            and not tests_hasattr(use.site.guard)
+            and not any(test.instance_tests for test in ir.conditions(use.site.guard))
         ]
 
-    def is_twin(self, name: str, site: ir.Site) -> bool:
-        """Whether another call is written like this one, and so proves nothing about it."""
-        same = name == self.method and site.unpacked == self.site.unpacked
-        return same and shape_of(site.call) == self.shape
+    def _has_same_shape(self, use: MethodCall) -> bool:
+        """Whether another call is written like this one, and so is no evidence about it."""
+        same_method = use.name == self.method and use.site.unpacked == self.site.unpacked
+        return same_method and shape_of(use.site.call) == self.shape
 
     def has_own_branch(self, cls: Class) -> bool:
-        """Whether another branch of this function has this call, or its like, for a class."""
+        """Whether another branch of this function makes this call, or a variant, for a class."""
         words = set(self.method.split("_"))
         return any(
             (
                 name == self.method
-                or (words < set(name.split("_")) and self.program.receivers.has(cls, name))
+                or (words < set(name.split("_")) and self.program.receivers.has_member(cls, name))
             )
             and site.function == self.site.function
-            and exclusive(site.guard, self.site.guard)
-            and self.fits(cls, name, site)
-            for name, site in self._uses
+            and mutually_exclusive(site.guard, self.site.guard)
+            and self._works_for(cls, name, site)
+            for name, site in self._other_uses
         )
 
-    def is_used_elsewhere(self, failing: list[Candidate]) -> bool:
-        """Whether another call in the file is written for these callees."""
-        callee = ir.bare(self.site.call[1])
+    def another_call_fits(self, failing: list[Candidate]) -> bool:
+        """Whether another call of the same callee in this file binds to one of these."""
+        callee = ir.unwrap(self.callee)
         return any(
             site_platforms(self.module, site) & candidate.platforms
             and not self.binder.failure(candidate.target, site, shape_of(site.call))
             for site in self.module.sites
-            if ir.bare(site.call[1]) is callee
+            if ir.unwrap(site.call.callee) is callee
             for candidate in failing
         )
 
     @property
-    def is_by_name(self) -> bool:
-        """Whether the callee is written as a global name or a member of one, and not held."""
-        root = ir.bare(self.site.call[1])
-        while root[0] == ir.ATTR:
-            root = ir.bare(root[1])
-        return root[0] in (ir.IMPORT, ir.GLOBAL, ir.CLASS)
+    def callee_is_global(self) -> bool:
+        """Whether the callee is a global name or a member of one, and not held in a variable."""
+        return type(ir.root_of(self.callee)) in (ir.Import, ir.Global, ir.ClassRef)
 
     @cached_property
     def receiver_is_passed_in(self) -> bool:
-        """Whether it is an argument, or an attribute that only ever holds one."""
-        sources = [ir.bare(self.receiver)]
-        if sources[0][0] == ir.ATTR and sources[0][1][0] == ir.SELF:
-            lineage = self.program.hierarchy.lineage(self.module.classes[sources[0][1][1]])
-            sources = [ir.bare(s.value) for cls in lineage for s in cls.stores(sources[0][2])]
-        return bool(sources) and all(source[0] == ir.PARAM for source in sources)
+        """Whether the receiver is a parameter, or an attribute that only ever holds one."""
+        receiver = ir.unwrap(self.receiver)
+        sources = [receiver]
+        if type(receiver) is ir.Attr and type(receiver.owner) is ir.SelfRef:
+            lineage = self.program.hierarchy.lineage(self.module.classes[receiver.owner.number])
+            stores = [store for cls in lineage for store in cls.stores(receiver.name)]
+            sources = [ir.unwrap(store.value) for store in stores]
+        return bool(sources) and all(type(source) is ir.Param for source in sources)
 
-    def misfits(self, cls: Class) -> list[ir.Site]:
-        """The siblings that would fail if the receiver were of this class."""
-        if cls not in self._misfits:
-            self._misfits[cls] = [s for name, s in self.siblings if not self.fits(cls, name, s)]
-        return self._misfits[cls]
+    def failing_siblings(self, cls: Class) -> list[ir.CallSite]:
+        """The sibling calls that would fail if the receiver were of this class."""
+        if cls not in self._failing_siblings:
+            self._failing_siblings[cls] = [
+                site for name, site in self.siblings if not self._works_for(cls, name, site)
+            ]
+        return self._failing_siblings[cls]
 
     @cached_property
     def receiver_is_class(self) -> bool:
         values = self.program.inference.infer(self.module, self.receiver)
-        known = [value for value in values if value is not NULL and not isinstance(value, Unknown)]
-        return bool(known) and all(isinstance(value, Class | Family) for value in known)
+        known = [
+            value for value in values if value is not NONE_VALUE and type(value) is not Unknown
+        ]
+        return bool(known) and all(isinstance(value, (Class, AnySubclass)) for value in known)
 
-    def fits(self, cls: Class, name: str, site: ir.Site) -> bool:
-        if name != "__call__" and not self.program.receivers.has(cls, name):
-            return not self.program.index.owners[name] or self.program.receivers.is_everyday(name)
+    def _works_for(self, cls: Class, name: str, site: ir.CallSite) -> bool:
+        """Whether a call of method `name` may succeed if the receiver is of this class."""
+        program = self.program
+        if name != "__call__" and not program.receivers.has_member(cls, name):
+            return not program.index.definers[name] or program.receivers.is_common_method(name)
         shape = shape_of(site.call)
         return not any(
             isinstance(callee, Target) and self.binder.failure(callee, site, shape)

@@ -1,142 +1,169 @@
-"""Reasons why a call that seems sure to fail may not. Each turns an error into a warning."""
+"""Lists reasons why a call that seems sure to fail may not. Each turns an error into a warning."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Final
 
 from mtpcheck._internal.static.infer.callees import Target
 from mtpcheck._internal.static.infer.values import Outside, Unknown
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.rules.calls.candidates import Call, Candidate
-from mtpcheck._internal.static.rules.calls.reachability import enclosing_method
+from mtpcheck._internal.static.rules.calls.candidates import Candidate, SuspectCall
+from mtpcheck._internal.static.rules.reachability import enclosing_method
 
 _VERSION_TESTS: Final = ("version", "signature", "parameters", "co_varnames", "getfullargspec")
-_REWRITES_FUNCTION: Final = frozenset({"__defaults__", "__kwdefaults__", "__code__"})
+_SIGNATURE_ATTRIBUTES: Final = frozenset({"__defaults__", "__kwdefaults__", "__code__"})
 
 
-def reason_to_doubt(call: Call, failing: list[Candidate], passing: list[Candidate]) -> str:
-    reasons = (
+def downgrade_reason(call: SuspectCall, failing: list[Candidate], passing: list[Candidate]) -> str:
+    """The first reason that applies, or "" if the error stands."""
+    reasons = chain(
         _about_receiver(call, failing, passing),
         _about_callee(call, failing),
-        _about_place(call, failing, passing),
+        _about_location(call, failing, passing),
     )
-    return next((reason for group in reasons for reason in group), "")
+    return next(reasons, "")
 
 
 def _about_receiver(
-    call: Call, failing: list[Candidate], passing: list[Candidate]
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
 ) -> Iterator[str]:
     if call.guess and not call.guess.why:
         yield "the receiver has no type, and only the method's name fits"
-    if call.guess and all({"missing-argument", "unknown-argument"} <= c.rules for c in failing):
+    if call.guess and all(
+        {"missing-argument", "unknown-argument"} <= candidate.rules for candidate in failing
+    ):
         yield "the receiver has no type, and may be of a class with another signature"
-    if call.method != "__call__" and all(_lacks_most_keywords(call, each) for each in failing):
+    if call.method != "__call__" and all(
+        _lacks_most_keywords(call, candidate) for candidate in failing
+    ):
         yield "it lacks most of these keywords, so a class that is not in view may be meant"
-    if all(not candidate.platforms & call.platforms & ~call.outside for candidate in failing):
+    only_in_tree = call.platforms & ~call.outside_platforms
+    if all(not candidate.platforms & only_in_tree for candidate in failing):
         yield "it may also reach code outside the tree"
     is_python = all(candidate.target.kind != "operator" for candidate in failing)
-    if call.outside and is_python and call.is_used_elsewhere(failing):
+    if call.outside_platforms and is_python and call.another_call_fits(failing):
         yield "it may be meant for a platform on which the name is bound outside the tree"
     caller = enclosing_method(call.module, call.site.function)
     if call.guess and any(candidate.target.function is caller for candidate in failing):
         yield "the receiver has no type, and may be what this class wraps"
     if not passing and call.has_hidden_signature:
         yield "it may be meant for an alternative whose signature is hidden"
-    if not passing and not call.on_self and _fits_a_namesake(call, failing):
+    if not passing and not call.on_self and _fits_another_class(call, failing):
         yield "another class has a method with these keywords, and may be the one that comes"
     sources = ir.alternatives(call.receiver)
-    if (
-        passing
-        and call.receiver_is_class
-        and any(part[0] in (ir.INDEX, ir.ITEM) for part in sources)
-    ):
+    is_from_table = any(type(source) in (ir.Subscript, ir.Item) for source in sources)
+    if passing and call.receiver_is_class and is_from_table:
         yield "the class is taken from a table, by a key that may rule this one out"
     if call.guess and call.method.startswith("_"):
         yield "the receiver has no type, and a private method may be one of any class"
-    outside = call.program.hierarchy.outside_names
-    if call.on_self and any(c.cls and "type" in outside(c.cls) for c in failing):
+    base_names = call.program.hierarchy.outside_base_names
+    if call.on_self and any(
+        candidate.cls and "type" in base_names(candidate.cls) for candidate in failing
+    ):
         yield "the receiver is a class that this metaclass makes"
 
 
-def _about_callee(call: Call, failing: list[Candidate]) -> Iterator[str]:
+def _about_callee(call: SuspectCall, failing: list[Candidate]) -> Iterator[str]:
     failures = [candidate.failure for candidate in failing if candidate.failure]
     problems = [problem for failure in failures for problem in failure.problems]
-    if all({*problem.names} & {*call.shape.sometimes} for problem in problems):
+    if all({*problem.names} & {*call.shape.conditional_keywords} for problem in problems):
         yield "only some paths add that keyword"
     if not all((failure.forwarded_to or failure.target).direct for failure in failures):
         yield "a decorator of the class may supply arguments"
     if not call.on_self and all(_is_protocol(candidate.target) for candidate in failing):
         yield "only a protocol declares the method"
-    if _may_be_another(call, failing):
+    if _may_be_another_callee(call, failing):
         yield "the callee is passed in or looked up, and may be another"
-    if call.is_of_field and _field_may_hold_another(call):
+    if call.called_field and _field_may_hold_another(call, call.called_field):
         yield "the field may be given a callable that is not in view"
     if _passes_launch_options(call, failing[0]):
         yield "other kernels are given the same keyword, so it may be a back end's option"
-    if _is_patched(call) or _REWRITES_FUNCTION & {*call.module.header.assigned}:
+    if _is_monkeypatched(call) or _SIGNATURE_ATTRIBUTES & {*call.module.header.assigned}:
         yield "other code replaces or changes the callee"
 
 
-def _about_place(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Iterator[str]:
+def _about_location(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> Iterator[str]:
     if any(word in test.lower() for test in call.tests for word in _VERSION_TESTS):
         yield "it is guarded by a test of a version or signature"
     if call.module.is_test:
-        function = call.module.function(call.site.function) if call.site.function >= 0 else None
-        held = call.method == "__call__" and ir.bare(call.receiver)[0] not in (
-            ir.FUNC,
-            ir.CLASS,
-            ir.ATTR,
-        )
-        callees = ir.alternatives(call.site.call[1])
-        local = function is not None and function.record.outer >= 0
-        local = local or any(_is_local(candidate.target) for candidate in failing)
-        held |= any(part[0] == ir.ATTR and ir.bare(part[1])[0] == ir.ITEM for part in callees)
-        if passing or call.guess or call.may_be_unknown or held or local:
+        is_uncertain = passing or call.guess or call.may_be_unknown or _is_held_in_variable(call)
+        if _involves_nested_definition(call, failing) or is_uncertain:
             yield "a test may use a stand-in here, or expect the error"
 
 
-def _lacks_most_keywords(call: Call, candidate: Candidate) -> bool:
+def _is_held_in_variable(call: SuspectCall) -> bool:
+    """Whether the callee comes from a variable, or is a method of a loop's item."""
+    is_named = type(ir.unwrap(call.receiver)) in (ir.FunctionRef, ir.ClassRef, ir.Attr)
+    return (call.method == "__call__" and not is_named) or any(
+        type(callee) is ir.Attr and type(ir.unwrap(callee.owner)) is ir.Item
+        for callee in ir.alternatives(call.callee)
+    )
+
+
+def _involves_nested_definition(call: SuspectCall, failing: list[Candidate]) -> bool:
+    """Whether the caller or a callee is defined inside a function."""
+    caller = call.module.function(call.site.function) if call.site.function >= 0 else None
+    callees = [candidate.target.cls or candidate.target.function for candidate in failing]
+    return any(defined and defined.record.outer >= 0 for defined in (caller, *callees))
+
+
+def _lacks_most_keywords(call: SuspectCall, candidate: Candidate) -> bool:
     keywords, takes = call.shape.keywords, candidate.target.signature.takes_keyword
     lacking = sum(not takes(name) for name in keywords)
-    is_open = candidate.cls is not None and not candidate.exact and not call.on_self
-    return is_open and lacking > max(3, len(keywords) - lacking)
+    may_be_subclass = candidate.cls is not None and not candidate.exact and not call.on_self
+    return may_be_subclass and lacking > max(3, len(keywords) - lacking)
 
 
-def _is_local(target: Target) -> bool:
-    defined = target.cls or target.function
-    return defined is not None and defined.record.outer >= 0
-
-
-def _may_be_another(call: Call, failing: list[Candidate]) -> bool:
+def _may_be_another_callee(call: SuspectCall, failing: list[Candidate]) -> bool:
     if call.method != "__call__" or failing[0].target.kind == "kernel":
         return False
-    callees = ir.alternatives(call.site.call[1], latest=True)
-    if any(part[0] == ir.INDEX and type(part[2][-1]) is int for part in callees):
-        return True  # one of a list, whose order is not known
-    if not all(c.cls is None or c.target.kind == "constructor" for c in failing):
+    callees = ir.alternatives(call.callee, latest=True)
+    if any(type(callee) is ir.Subscript and _may_be_position(callee.key) for callee in callees):
+        return True  # it is an item of a list, whose order is not known
+    if not all(
+        candidate.cls is None or candidate.target.kind == "constructor" for candidate in failing
+    ):
         return False
-    tags = {part[0] for part in callees}
-    is_chosen = bool(tags & {ir.INDEX, ir.ITEM, ir.CALL}) and len(failing) > 1
-    return call.may_be_unknown or is_chosen or ir.PARAM in tags
+    kinds = set(map(type, callees))
+    is_looked_up = bool(kinds & {ir.Subscript, ir.Item, ir.Call}) and len(failing) > 1
+    return call.may_be_unknown or is_looked_up or ir.Param in kinds
 
 
-def _field_may_hold_another(call: Call) -> bool:
-    program, callee = call.program, call.site.call[1]
-    callees = program.callees.of_all(program.inference.infer(call.module, callee))
-    is_all_seen = all(isinstance(each, Target) for each in callees)
-    return not is_all_seen or program.inference.held.is_set_elsewhere(callee[2])
+def _may_be_position(key: ir.Expr) -> bool:
+    """Whether a subscript is treated as a position in a list."""
+    if type(key) is ir.Const:
+        return type(key.value) is int
+    if type(key) is ir.Item:
+        return key.position is not None
+    return type(key) in (ir.Opaque, ir.Builtin, ir.SelfRef, ir.ClsRef, ir.FunctionRef, ir.ClassRef)
 
 
-def _fits_a_namesake(call: Call, failing: list[Candidate]) -> bool:
-    """What one caller is seen to pass is no more the whole truth than an annotation is."""
-    keywords = tuple(name for name in call.shape.keywords if name not in call.shape.sometimes)
-    is_built_here = any(c.exact for c in failing) and not call.receiver_is_passed_in
-    if is_built_here or any(c.cls is None for c in failing) or not keywords:
+def _field_may_hold_another(call: SuspectCall, field: str) -> bool:
+    inference = call.program.inference
+    callees = call.program.callees.of_all(inference.infer(call.module, call.callee))
+    all_known = all(isinstance(callee, Target) for callee in callees)
+    return not all_known or inference.field_callables.is_set_elsewhere(field)
+
+
+def _fits_another_class(call: SuspectCall, failing: list[Candidate]) -> bool:
+    """Whether another class has a method of this name that takes the call's keywords.
+
+    That class may be the real receiver: neither an annotation nor the callers that were found
+    prove that nothing else is passed in.
+    """
+    shape = call.shape
+    keywords = tuple(name for name in shape.keywords if name not in shape.conditional_keywords)
+    has_exact_class = any(candidate.exact for candidate in failing)
+    is_constructed_here = has_exact_class and not call.receiver_is_passed_in
+    if is_constructed_here or any(candidate.cls is None for candidate in failing) or not keywords:
         return False
-    shape = call.shape._replace(keywords=keywords, sometimes=())
-    return (call.method == "__call__" and not any(c.exact for c in failing)) or any(
+    shape = shape._replace(keywords=keywords, conditional_keywords=())
+    return (call.method == "__call__" and not has_exact_class) or any(
         all(map(target.signature.takes_keyword, keywords))
         and not call.binder.failure(target, call.site, shape)
-        for target in call.namesakes
+        for target in call.same_named_methods
     )
 
 
@@ -145,28 +172,35 @@ def _is_protocol(target: Target) -> bool:
     return bool(owner and any(ir.last_name(base) == "Protocol" for base in owner.record.bases))
 
 
-def _passes_launch_options(call: Call, first: Candidate) -> bool:
+def _passes_launch_options(call: SuspectCall, first: Candidate) -> bool:
+    """Whether this file passes the same unknown keywords to several Triton kernels."""
     if first.target.kind != "kernel" or not first.failure or first.rules != {"unknown-argument"}:
         return False
     program, names = call.program, set(first.failure.problems[0].names)
-    launches = [s for s in call.module.sites if s.call[1][0] == ir.INDEX and names & {*s.call[3]}]
+    launches = [
+        site.call
+        for site in call.module.sites
+        if type(site.call.callee) is ir.Subscript and names & {*site.call.keyword_names}
+    ]
     kernels = {
         callee.function
-        for site in launches
-        for callee in program.callees.of_all(program.inference.infer(call.module, site.call[1]))
+        for launch in launches
+        for callee in program.callees.of_all(program.inference.infer(call.module, launch.callee))
         if isinstance(callee, Target) and not any(map(callee.signature.takes_keyword, names))
     }
     return len(kernels) > 1
 
 
-def _is_patched(call: Call) -> bool:
-    callee, inference = call.site.call[1], call.program.inference
-    modules = inference.index.assigners[callee[2]] if callee[0] == ir.ATTR else []
-    owners = inference.infer(call.module, callee[1]) if modules else ()
-    related = {*owners, *inference.classes_of(owners)}
+def _is_monkeypatched(call: SuspectCall) -> bool:
+    """Whether some code assigns to the called attribute, on the same module, class or object."""
+    callee, inference = call.callee, call.program.inference
+    if type(callee) is not ir.Attr or not (modules := inference.index.assigners[callee.name]):
+        return False
+    owners = inference.infer(call.module, callee.owner)
+    related = {*owners, *inference.hierarchy.classes_of(owners)}
     return any(
-        value in related and not isinstance(value, Unknown | Outside)
+        value in related and not isinstance(value, (Unknown, Outside))
         for module in modules
-        for target, _ in module.writes_to(callee[2])
-        for value in inference.infer(module, target)
+        for assignment in module.writes_to(callee.name)
+        for value in inference.infer(module, assignment.target)
     )

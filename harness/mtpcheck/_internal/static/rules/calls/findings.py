@@ -1,38 +1,39 @@
-"""Puts a verdict on a call into words."""
+"""Turns the verdict on a call into a finding, with its message and notes."""
 
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.static.index.entities import Module
 from mtpcheck._internal.static.index.index import Index
-from mtpcheck._internal.static.index.signature import Problem
+from mtpcheck._internal.static.infer.binding import Problem
 from mtpcheck._internal.static.infer.callees import Target
-from mtpcheck._internal.static.infer.kernels import own_parameters
+from mtpcheck._internal.static.infer.kernels import without_launch_options
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse import platforms as platforms_module
-from mtpcheck._internal.static.rules.calls.binding import Failure
 from mtpcheck._internal.static.rules.calls.candidates import Candidate, site_platforms
+from mtpcheck._internal.static.rules.calls.failures import Failure
 from mtpcheck._internal.static.rules.calls.judge import Verdict
 from mtpcheck._internal.static.rules.notes import (
     code,
     listed,
+    qualified_name,
     quoted,
     reached_if,
-    scope_name,
     shorten,
 )
 
 
 def call_finding(
-    index: Index, module: Module, site: ir.Site, verdict: Verdict, advice: str
+    index: Index, module: Module, site: ir.CallSite, verdict: Verdict, advice: str
 ) -> Finding:
-    failures = _distinct(verdict.failing)
+    failures = _distinct_failures(verdict.failing)
     first = failures[0]
     notes = [definition_note(index, failure.target) for failure in failures[:4]]
     if first.forwarded_to:
         notes.append(definition_note(index, first.forwarded_to, "passed on to"))
     if verdict.passing or len(failures) > 1:
         mask = site_platforms(module, site)
-        notes.append(Note("fails for", _who(verdict.failing, mask)))
-        notes += [Note("binds for", _who(verdict.passing, mask))] if verdict.passing else []
+        notes.append(Note("fails for", _describe_candidates(verdict.failing, mask)))
+        if verdict.passing:
+            notes.append(Note("binds for", _describe_candidates(verdict.passing, mask)))
     if verdict.why:
         notes.append(Note("because" if verdict.severity == "error" else "unsure", verdict.why))
     path = index.relative(module.path)
@@ -40,10 +41,11 @@ def call_finding(
         span = verdict.sibling.span
         notes.append(Note("as at", code(module, span), path, span[0]))
     notes += reached_if(module, site.guard)
-    notes += [Note("fix", advice)] if advice else []
+    if advice:
+        notes.append(Note("fix", advice))
     problem = first.problems[0]
-    name = module.name_of(site.call[1]) or first.target.title
-    subject = f"{scope_name(module, site.function)}: {name}({', '.join(problem.names)})"
+    name = module.name_of(site.call.callee) or first.target.title
+    subject = f"{qualified_name(module, site.function)}: {name}({', '.join(problem.names)})"
     return Finding(
         "calls", problem.rule, verdict.severity, message(first), path, site.span[0],
         subject=subject, notes=tuple(notes),
@@ -51,7 +53,9 @@ def call_finding(
 
 
 def signature_text(target: Target) -> str:
-    signature = own_parameters(target.signature) if target.kind == "kernel" else target.signature
+    signature = (
+        without_launch_options(target.signature) if target.kind == "kernel" else target.signature
+    )
     return f"{target.title}{signature.describe(target.implicit)}"
 
 
@@ -64,10 +68,11 @@ def message(failure: Failure) -> str:
     if failure.forwarded_to:
         title += f" passes its arguments to {failure.forwarded_to.title}(), which"
     target = failure.forwarded_to or failure.target
-    return f"{title} {', and '.join(_clause(problem, target) for problem in failure.problems)}"
+    problems = [_describe_problem(problem, target) for problem in failure.problems]
+    return f"{title} {', and '.join(problems)}"
 
 
-def _clause(problem: Problem, target: Target) -> str:
+def _describe_problem(problem: Problem, target: Target) -> str:
     names = quoted(problem.names) if problem.names else ""
     if problem.rule == "missing-argument":
         declared = len(target.signature.positional)
@@ -87,14 +92,17 @@ def _clause(problem: Problem, target: Target) -> str:
     }[problem.rule]
 
 
-def _distinct(candidates: list[Candidate]) -> list[Failure]:
+def _distinct_failures(candidates: list[Candidate]) -> list[Failure]:
+    """The first failure for each definition, sorted by path and line."""
     by_place = {
-        (c.target.path, c.target.line): c.failure for c in reversed(candidates) if c.failure
+        (candidate.target.path, candidate.target.line): candidate.failure
+        for candidate in reversed(candidates)
+        if candidate.failure
     }
     return [by_place[place] for place in sorted(by_place)]
 
 
-def _who(candidates: list[Candidate], platforms: int) -> str:
+def _describe_candidates(candidates: list[Candidate], platforms: int) -> str:
     names = set()
     for candidate in candidates:
         mask = candidate.platforms & platforms

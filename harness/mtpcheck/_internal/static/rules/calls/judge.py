@@ -1,8 +1,10 @@
-"""Decides whether a call that fails for some callee is an error, a warning or nothing.
+"""Decides whether a call that fails for some target is an error, a warning or nothing.
 
-A failure is an error if the call fails for everything that it can reach, or for one class or
-platform that is known to reach it. Where a receiver merely may be of such a class, the other
-calls on that receiver decide.
+It is an error if the call fails for everything that it can reach, or for one class or platform
+that is known to reach it. If the receiver only may be of such a class, the other calls on the same
+receiver (its "siblings") decide.
+
+Throughout, `failing` and `passing` are the candidates for which the call fails and binds.
 """
 
 from dataclasses import dataclass, field
@@ -10,30 +12,30 @@ from typing import Final
 
 from mtpcheck._internal.results.model import Severity
 from mtpcheck._internal.static.index.entities import Class, Function
-from mtpcheck._internal.static.infer.values import Unknown, is_vague
+from mtpcheck._internal.static.infer.values import Unknown, is_incomplete
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.parse.conditions import catches, facts_of
+from mtpcheck._internal.static.parse.conditions import catches, is_conditional, tested_names
 from mtpcheck._internal.static.parse.platforms import CUDA, of_path
-from mtpcheck._internal.static.rules.calls.candidates import Call, Candidate
-from mtpcheck._internal.static.rules.calls.downgrades import reason_to_doubt
+from mtpcheck._internal.static.rules.calls.candidates import Candidate, SuspectCall
+from mtpcheck._internal.static.rules.calls.downgrades import downgrade_reason
 from mtpcheck._internal.static.rules.calls.overrides import (
     FEW_CLASSES,
-    implementations,
+    count_implementations,
+    is_intended_receiver,
     stale_overrides,
-    surely_gets_here,
 )
-from mtpcheck._internal.static.rules.calls.reachability import (
+from mtpcheck._internal.static.rules.reachability import (
+    attribute_values,
+    can_run,
     enclosing_method,
-    held_by,
     is_called_on,
-    is_for_a_platform,
-    is_test_double,
-    only_borrows,
-    reached_from,
+    is_mock_class,
+    is_only_called_on_others,
+    is_platform_specific,
+    never_enables_branch,
     replaces_dispatch,
-    runs,
-    serves_others,
-    turns_off,
+    skips_parent_init,
+    transitive_self_calls,
 )
 
 _CPU: Final = of_path("cpu")
@@ -41,236 +43,293 @@ _CPU: Final = of_path("cpu")
 
 @dataclass
 class Verdict:
+    """The decision to report a call."""
+
     severity: Severity
     failing: list[Candidate]
     passing: list[Candidate] = field(default_factory=list)
-    why: str = ""  # the evidence for an error that is not plain, or the doubt behind a warning
-    sibling: ir.Site | None = None
+    why: str = ""  # the evidence for an error that is not obvious, or the doubt behind a warning
+    sibling: ir.CallSite | None = None  # another call that serves as evidence
 
 
-def judge(call: Call) -> Verdict | None:
+def judge(call: SuspectCall) -> Verdict | None:
+    """None if the call should not be reported."""
     if not call.platforms or catches(call.site.guard, "TypeError"):
         return None
     candidates = call.candidates()
-    real = [candidate for candidate in candidates if not _is_placeholder(call, candidate)]
-    failing = [candidate for candidate in real or candidates if candidate.failure]
-    passing = [candidate for candidate in real or candidates if not candidate.failure]
-    if len({(c.target.path, c.target.line) for c in failing + passing}) > 1:
-        passing += [candidate for candidate in failing if _only_sometimes(call, candidate)]
-        failing = [candidate for candidate in failing if not _only_sometimes(call, candidate)]
+    concrete = [candidate for candidate in candidates if not _is_abstract(call, candidate)]
+    failing = [candidate for candidate in concrete or candidates if candidate.failure]
+    passing = [candidate for candidate in concrete or candidates if not candidate.failure]
+    if len({(found.target.path, found.target.line) for found in failing + passing}) > 1:
+        passing += [candidate for candidate in failing if _fails_conditionally(call, candidate)]
+        failing = [candidate for candidate in failing if not _fails_conditionally(call, candidate)]
     failing = [candidate for candidate in failing if not _is_from_a_test(call, candidate)]
     if not failing or (call.guess and _is_wrong_guess(call, failing, passing)):
         return None
-    if call.guess and not (call.guess.why or call.guess.named) and _is_a_namesake(call, failing):
+    is_name_only = call.guess and not (call.guess.why or call.guess.named)
+    if is_name_only and _is_name_coincidence(call, failing):
         return None
     if not passing and call.may_be_unknown and _is_one_of_many(call, failing):
         return None
-    verdict = _mixed(call, failing, passing) if passing else Verdict("error", failing)
+    verdict = _judge_mixed(call, failing, passing) if passing else Verdict("error", failing)
     if (
         verdict
         and verdict.severity == "error"
-        and (doubt := reason_to_doubt(call, verdict.failing, verdict.passing))
+        and (reason := downgrade_reason(call, verdict.failing, verdict.passing))
     ):
-        verdict.severity, verdict.why = "warning", doubt
+        verdict.severity, verdict.why = "warning", reason
     if verdict and not verdict.why and call.guess:
         verdict.why = f"the receiver has no type, but {call.guess.why}"
     return verdict
 
 
-def _is_placeholder(call: Call, candidate: Candidate) -> bool:
+def _is_abstract(call: SuspectCall, candidate: Candidate) -> bool:
     target = candidate.target
     if target.kind == "constructor":
         return bool(target.cls and call.program.hierarchy.is_abstract(target.cls))
     return bool(target.function and target.function.is_placeholder)
 
 
-def _is_from_a_test(call: Call, candidate: Candidate) -> bool:
-    """A class that a test defines is no receiver for the code outside the tests."""
+def _is_from_a_test(call: SuspectCall, candidate: Candidate) -> bool:
+    """Whether the class belongs to some test, and so is not a receiver for other code."""
     function, classes = candidate.target.function, [candidate.cls]
-    if function and function.name != call.method and not call.is_by_name:
+    if function and function.name != call.method and not call.callee_is_global:
         classes.append(function.owner)  # a method that is held in a variable
     return any(
-        (cls.module.is_test and not call.module.is_test) or is_test_double(cls)
+        (cls.module.is_test and not call.module.is_test) or is_mock_class(cls)
         for cls in classes
         if cls and cls.module is not call.module
     )
 
 
-def _only_sometimes(call: Call, candidate: Candidate) -> bool:
-    """Whether it only fails for keywords that some paths add, as for one kind of callee."""
+def _fails_conditionally(call: SuspectCall, candidate: Candidate) -> bool:
+    """Whether only keywords that some paths add are at fault. They may be for other callees."""
     problems = candidate.failure.problems if candidate.failure else []
-    return all(p.names and set(p.names) <= set(call.shape.sometimes) for p in problems)
+    conditional = set(call.shape.conditional_keywords)
+    return all(problem.names and set(problem.names) <= conditional for problem in problems)
 
 
-def _is_wrong_guess(call: Call, failing: list[Candidate], passing: list[Candidate]) -> bool:
-    """If nothing that is called on it binds, it is a class from elsewhere with the same names."""
-    if any(argument[0] == ir.SELF for argument in call.site.call[2][:1]) and not passing:
+def _is_wrong_guess(call: SuspectCall, failing: list[Candidate], passing: list[Candidate]) -> bool:
+    """Whether the receiver is more likely some other class that has the same method names."""
+    if type(call.site.call.first_argument()) is ir.SelfRef and not passing:
         return call.guess is not None and not call.guess.why  # `SomeClass.method(self)`
-    if not passing and any(
-        not call.binder.failure(t, call.site, call.shape) for t in call.namesakes
-    ):
+    if not passing and any(map(call.binds_to, call.same_named_methods)):
         return True
-    others = len(call.siblings)
+    siblings = len(call.siblings)
     classes = [candidate.cls for candidate in failing + passing if candidate.cls]
-    return bool(others) and all(2 * len(call.misfits(cls)) > others for cls in classes)
+    return bool(siblings) and all(2 * len(call.failing_siblings(cls)) > siblings for cls in classes)
 
 
-def _is_a_namesake(call: Call, failing: list[Candidate]) -> bool:
-    """Whether no method of the called name has half of the names of the call's arguments."""
-    _, _, positional, keywords, _ = call.site.call
-    if not positional and not keywords:
-        return "_" not in call.method.strip("_")  # one plain word is a method of too many things
-    written = {*keywords, *map(ir.last_name, positional)} - {None, ""}
-    signatures = (candidate.target.signature for candidate in failing)
-    shared = max(len(written & {*each.positional, *each.keyword_only}) for each in signatures)
+def _is_name_coincidence(call: SuspectCall, failing: list[Candidate]) -> bool:
+    """Whether no candidate has parameters named like half of the call's arguments."""
+    args, keywords = call.site.call.args, call.site.call.keyword_names
+    if not args and not keywords:
+        return "_" not in call.method.strip("_")  # too many classes share a one-word method name
+    written = {*keywords, *map(ir.last_name, args)} - {None, ""}
+    shared = max(
+        len(written & {*signature.positional, *signature.keyword_only})
+        for signature in (candidate.target.signature for candidate in failing)
+    )
     return not shared or 2 * shared < len(written)
 
 
-def _is_one_of_many(call: Call, failing: list[Candidate]) -> bool:
-    """Whether all that is known of the callee is a fallback, or a few of any number of networks."""
-    callees = ir.alternatives(call.site.call[1], latest=True)
-    if any(part[0] == ir.CALL and ir.last_name(part[1]) == "getattr" for part in callees):
+def _is_one_of_many(call: SuspectCall, failing: list[Candidate]) -> bool:
+    """Whether the known targets are only a fallback, or a few of any number of `nn.Module`s."""
+    if any(
+        type(callee) is ir.Call and ir.last_name(callee.callee) == "getattr"
+        for callee in ir.alternatives(call.callee, latest=True)
+    ):
         return True
     if call.method != "__call__":
-        is_everyday = call.program.receivers.is_everyday(call.method)
-        return is_everyday or any(
-            not call.binder.failure(t, call.site, call.shape) for t in call.namesakes
-        )
+        is_common = call.program.receivers.is_common_method(call.method)
+        return is_common or any(map(call.binds_to, call.same_named_methods))
     values = call.program.inference.infer(call.module, call.receiver)
-    is_any_network = any(isinstance(value, Unknown) and value.base for value in values)
-    return is_any_network and implementations(failing) < FEW_CLASSES
+    is_any_nn_module = any(isinstance(value, Unknown) and value.base for value in values)
+    return is_any_nn_module and count_implementations(failing) < FEW_CLASSES
 
 
-def _mixed(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
-    """The call binds to some of what it may reach."""
+def _judge_mixed(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> Verdict | None:
+    """Judge a call that binds to some of its targets and fails for others."""
     if any(candidate.cls is None for candidate in failing + passing):
-        return _by_platform(call, failing, passing)
-    if call.is_of_field:
-        return _by_alternative(call, failing, passing)
-    # One class may have a method and a stored callable under one name.
-    served = {candidate.cls for candidate in passing}
+        return _judge_by_platform(call, failing, passing)
+    if call.called_field:
+        return _judge_alternatives(call, failing, passing)
+    # One class may have both a method and a stored callable under one name.
+    passing_classes = {candidate.cls for candidate in passing}
     failing = [
-        c for c in failing if c.cls and c.cls not in served and not call.has_own_branch(c.cls)
+        candidate
+        for candidate in failing
+        if (cls := candidate.cls) and cls not in passing_classes and not call.has_own_branch(cls)
     ]
-    failing = [c for c in failing if c.cls and not _is_held_elsewhere(call, c.cls)]
+    failing = [
+        candidate
+        for candidate in failing
+        if candidate.cls and not _is_only_held_elsewhere(call, candidate.cls)
+    ]
     if not failing:
         return None
     if call.on_self:
-        return _by_subclass(call, failing, passing)
-    return _by_siblings(call, failing, passing)
+        return _judge_by_subclass(call, failing, passing)
+    return _judge_by_siblings(call, failing, passing)
 
 
-def _is_held_elsewhere(call: Call, cls: Class) -> bool:
-    """Whether `self.x` is of a class only where `self` is of one that does not run this code."""
+def _is_only_held_elsewhere(call: SuspectCall, cls: Class) -> bool:
+    """Whether the receiver `self.x` only has this class in subclasses that never run the call."""
     program = call.program
     method = enclosing_method(call.module, call.site.function)
     if not method or not method.owner:
         return False
-    held = {h: held_by(program, h, call.receiver) for h in program.hierarchy.family(method.owner)}
-    if holders := [h for h, values in held.items() if {cls.instance, cls.declared} & {*values}]:
-        return not any(runs(program, holder, method) for holder in holders)
+    held = {
+        holder: attribute_values(program, holder, call.receiver)
+        for holder in program.hierarchy.with_subclasses(method.owner)
+    }
+    instances = {cls.instance, cls.declared}
+    if holders := [holder for holder, values in held.items() if instances & {*values}]:
+        return not any(can_run(program, holder, method) for holder in holders)
     return not any(
-        is_vague(values) or cls in program.inference.classes_of(values) for values in held.values()
+        is_incomplete(values) or cls in program.hierarchy.classes_of(values)
+        for values in held.values()
     )
 
 
-def _by_alternative(
-    call: Call, failing: list[Candidate], passing: list[Candidate]
+def _judge_alternatives(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
 ) -> Verdict | None:
-    """One name holds one of several functions. Each may have a call of its own."""
-    forgotten = [candidate for candidate in failing if not call.is_used_elsewhere([candidate])]
+    """Judge a name that holds one of several functions, each of which may have its own call."""
+    never_fitted = [candidate for candidate in failing if not call.another_call_fits([candidate])]
     why = "it binds to another of the alternatives"
-    return Verdict("warning", forgotten, passing, why) if forgotten else None
+    return Verdict("warning", never_fitted, passing, why) if never_fitted else None
 
 
-def _by_platform(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
-    covered = 0
+def _judge_by_platform(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> Verdict | None:
+    """Judge a name that may be bound to a different function on each platform."""
+    uncovered = call.platforms
     for candidate in passing:
-        covered |= candidate.platforms
-    alone = [candidate for candidate in failing if candidate.platforms & call.platforms & ~covered]
-    if not alone:
-        return _by_alternative(call, failing, passing)
-    masks = [
-        call.platforms,
-        *(o.platforms for o in call.origins.of(call.module, call.site.call[1])),
-    ]
-    # The CPU is a fallback that runs few features, unless the call itself is meant for it.
-    named = [mask for mask in masks if not mask & CUDA and (mask != _CPU or mask == call.platforms)]
-    meant = [c for c in alone if c.platforms & CUDA or any(c.platforms & mask for mask in named)]
-    if meant and not call.is_used_elsewhere(meant):
-        return Verdict("error", meant, passing, "the name is bound to this on that platform")
-    return Verdict("warning", alone, passing, "that platform may never run this code")
+        uncovered &= ~candidate.platforms
+    broken = [candidate for candidate in failing if candidate.platforms & uncovered]
+    if not broken:
+        return _judge_alternatives(call, failing, passing)
+    origins = call.origins.of(call.module, call.callee)
+    # CUDA always counts. Another platform counts if the code singles it out. The CPU is a fallback
+    # that runs few features, so it only counts if the call itself is meant for it.
+    supported = CUDA
+    for mask in (call.platforms, *(origin.platforms for origin in origins)):
+        if not mask & CUDA and (mask != _CPU or mask == call.platforms):
+            supported |= mask
+    intended = [candidate for candidate in broken if candidate.platforms & supported]
+    if intended and not call.another_call_fits(intended):
+        return Verdict("error", intended, passing, "the name is bound to this on that platform")
+    return Verdict("warning", broken, passing, "that platform may never run this code")
 
 
-def _by_subclass(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
+def _judge_by_subclass(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> Verdict | None:
+    """Judge a call on `self` that fails for the override in some subclass."""
     method = enclosing_method(call.module, call.site.function)
-    inheriting = reached = [
-        c for c in failing if c.cls and method and runs(call.program, c.cls, method)
-    ]
-    if not reached:
+    if method is None:
         return None
-    flags = {fact[0].rstrip("?") for fact in facts_of(call.site.guard)}
-    if method and method.name == "__init__" and flags & {*method.signature.optional}:
-        return Verdict("warning", reached, passing, "that class may turn this branch off")
-    if method and not (reached := [c for c in reached if c.cls and _uses(call, c.cls, method)]):
+    inheriting = [
+        candidate
+        for candidate in failing
+        if candidate.cls and can_run(call.program, candidate.cls, method)
+    ]
+    if not inheriting:
+        return None
+    if method.name == "__init__" and tested_names(call.site.guard) & {*method.signature.optional}:
+        return Verdict("warning", inheriting, passing, "that class may turn this branch off")
+    reaching = [
+        candidate
+        for candidate in inheriting
+        if candidate.cls and _reaches_call(call, candidate.cls, method)
+    ]
+    if not reaching:
         why = "that class is run in a way of its own, which may never lead here"
         return Verdict("warning", inheriting, passing, why)
-    takes_instance = any(c.target.function and not c.target.function.decorators for c in reached)
-    if call.method == "__call__" or (ir.bare(call.receiver)[0] == ir.CLS and takes_instance):
-        return Verdict("warning", reached, passing, "that class may never get here")
-    return Verdict("error", reached, passing, "that class inherits the code that calls it")
+    functions = [candidate.target.function for candidate in reaching]
+    needs_instance = any(function and not function.decorators for function in functions)
+    on_cls = type(ir.unwrap(call.receiver)) is ir.ClsRef
+    if call.method == "__call__" or (on_cls and needs_instance):
+        return Verdict("warning", reaching, passing, "that class may never get here")
+    return Verdict("error", reaching, passing, "that class inherits the code that calls it")
 
 
-def _uses(call: Call, cls: Class, method: Function) -> bool:
-    """A class that stands in for its parent is used as the parent is."""
+def _reaches_call(call: SuspectCall, cls: Class, method: Function) -> bool:
+    """Whether a subclass is used in a way that leads to the call, in an inherited method.
+
+    A subclass that can substitute for its parent is assumed to be used as the parent is.
+    """
     program = call.program
-    is_generic = not is_for_a_platform(cls)
-    if is_generic and turns_off(program, cls, method, call.site.guard):
+    is_generic = not is_platform_specific(cls)
+    if is_generic and never_enables_branch(program, cls, method, call.site.guard):
         return False
-    is_apart = is_generic and (only_borrows(program, cls) or serves_others(program, cls, method))
-    if not is_apart and not replaces_dispatch(program, cls, method):
+    is_used_differently = is_generic and (
+        skips_parent_init(program, cls) or is_only_called_on_others(program, cls, method)
+    )
+    if not is_used_differently and not replaces_dispatch(program, cls, method):
         return True
-    own = [each for name in cls.record.members if (each := cls.method(name))]
-    starts = [*own, program.hierarchy.method(cls, "forward")]
-    reached = reached_from(program, cls, list(filter(None, starts)))
-    return method in reached or (is_apart and is_called_on(program, cls, method))
+    entry_points = [*map(cls.method, cls.record.members), program.hierarchy.method(cls, "forward")]
+    reached = transitive_self_calls(program, cls, list(filter(None, entry_points)))
+    return method in reached or (is_used_differently and is_called_on(program, cls, method))
 
 
-def _misfits(call: Call, candidate: Candidate) -> int:
-    return len(call.misfits(candidate.cls)) if candidate.cls else 0
+def _count_failing_siblings(call: SuspectCall, candidate: Candidate) -> int:
+    return len(call.failing_siblings(candidate.cls)) if candidate.cls else 0
 
 
-def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate]) -> Verdict | None:
-    best = next((c for c in passing if not _misfits(call, c)), None)
-    best = best or min(passing, key=lambda candidate: _misfits(call, candidate))
-    fewest = min(_misfits(call, candidate) for candidate in failing)
-    if fewest < _misfits(call, best):
-        likeliest = [candidate for candidate in failing if _misfits(call, candidate) == fewest]
-        if verdict := _contradiction(call, likeliest, passing, best):
+def _judge_by_siblings(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> Verdict | None:
+    """Judge a call whose receiver may have several classes, by the other calls on that receiver."""
+
+    def conflicts(candidate: Candidate) -> int:
+        return _count_failing_siblings(call, candidate)
+
+    best_passing = next((candidate for candidate in passing if not conflicts(candidate)), None)
+    best_passing = best_passing or min(passing, key=conflicts)
+    fewest = min(map(conflicts, failing))
+    if fewest < conflicts(best_passing):
+        likeliest = [candidate for candidate in failing if conflicts(candidate) == fewest]
+        if verdict := _judge_contradiction(call, likeliest, passing, best_passing):
             return verdict
     if call.tests_receiver:
         return None
     if stale := stale_overrides(call, failing, passing):
-        sure = [
-            candidate for candidate in stale if surely_gets_here(call, candidate, failing, passing)
+        intended = [
+            candidate
+            for candidate in stale
+            if is_intended_receiver(call, candidate, failing, passing)
         ]
-        if sure:
-            return Verdict("error", sure, passing, "it lacks what its base or its kin take")
+        if intended:
+            return Verdict("error", intended, passing, "it lacks what its base or its kin take")
         return Verdict(
             "warning", stale, passing, "it lacks what its kin take, but may not get here"
         )
-    possible = [c for c in failing if not _misfits(call, c)]
-    if call.method == "__call__" and len(failing + passing) > FEW_CLASSES:
-        # No base binds a constructor or a `forward`, so in a large family some want more.
-        possible = [c for c in possible if c.exact or c.rules != {"missing-argument"}]
-    if not possible or call.guess or implementations(possible) > implementations(passing):
-        return None  # the call is written for a few, so something else keeps the others away
-    if fuller := _fuller_call_before(call, possible):
-        return Verdict("error", possible, passing, "the call before it passes that", fuller)
-    few = len(failing + passing) <= FEW_CLASSES and all(c.exact for c in failing + passing)
+    possible = [candidate for candidate in failing if not conflicts(candidate)]
+    candidates = failing + passing
+    if call.method == "__call__" and len(candidates) > FEW_CLASSES:
+        # No base class fixes the signature of a constructor or a `forward`, so in a large
+        # hierarchy it is normal that some classes need more arguments.
+        possible = [
+            candidate
+            for candidate in possible
+            if candidate.exact or candidate.rules != {"missing-argument"}
+        ]
+    if not possible or call.guess:
+        return None
+    if count_implementations(possible) > count_implementations(passing):
+        return None  # the call is written for a few classes, so something keeps the others away
+    if earlier := _earlier_complete_call(call, possible):
+        return Verdict("error", possible, passing, "the call before it passes that", earlier)
+    origins = call.origins
     if (
-        few
-        and (call.origins.selected or not (call.tests or call.origins.chosen_by_creator))
+        len(candidates) <= FEW_CLASSES
+        and all(candidate.exact for candidate in candidates)
+        and (origins.chosen_by_same_setting or not (call.tests or origins.chosen_by_init_argument))
         and call.method != "__call__"
         and "unpack-count" not in possible[0].rules
     ):
@@ -278,38 +337,43 @@ def _by_siblings(call: Call, failing: list[Candidate], passing: list[Candidate])
     return Verdict("warning", possible, passing, "that class may never be the receiver here")
 
 
-def _fuller_call_before(call: Call, failing: list[Candidate]) -> ir.Site | None:
-    """A call of the same method that runs whenever this one does, and has what this one lacks.
+def _only_lacks_arguments(candidates: list[Candidate]) -> bool:
+    return all(candidate.rules == {"missing-argument"} for candidate in candidates)
 
-    Only the failing classes need that, so the function is written for them too.
+
+def _earlier_complete_call(call: SuspectCall, failing: list[Candidate]) -> ir.CallSite | None:
+    """An earlier call of the same method, on every path to this one, with the missing arguments.
+
+    Only the failing classes need those arguments, so the function is written for them too.
     """
-    if call.method == "__call__" or any(c.rules != {"missing-argument"} for c in failing):
+    if call.method == "__call__" or not _only_lacks_arguments(failing):
         return None
-    around = [None, *ir.chain(call.site.guard)]
-    before = (
+    enclosing_guards = [None, *ir.conditions(call.site.guard)]
+    earlier = (
         site
         for name, site in call.siblings
         if name == call.method and site.function == call.site.function
-        if site.span < call.site.span and site.guard in around
+        if site.span < call.site.span and site.guard in enclosing_guards
     )
-    return next(before, None)
+    return next(earlier, None)
 
 
-def _contradiction(
-    call: Call, likeliest: list[Candidate], passing: list[Candidate], best: Candidate
+def _judge_contradiction(
+    call: SuspectCall, likeliest: list[Candidate], passing: list[Candidate], best_passing: Candidate
 ) -> Verdict | None:
-    """No class bears both this call and its siblings. Is this the one at fault?"""
+    """No class supports both this call and its siblings. Decide whether this call is at fault."""
     assert likeliest[0].cls is not None
-    assert best.cls is not None
-    own = call.misfits(likeliest[0].cls)
-    proof = [site for site in call.misfits(best.cls) if site not in own]
-    near = [site for site in proof if site.function == call.site.function]
-    leaves_out = all(candidate.rules == {"missing-argument"} for candidate in likeliest)
-    if leaves_out and call.method != "__call__":
-        near += [site for site in proof if not any(c.span for c in ir.conditions(site.guard))]
+    assert best_passing.cls is not None
+    fail_anyway = call.failing_siblings(likeliest[0].cls)
+    fail_for_passing = call.failing_siblings(best_passing.cls)
+    evidence = [site for site in fail_for_passing if site not in fail_anyway]
+    strong = [site for site in evidence if site.function == call.site.function]
+    lacks_arguments = _only_lacks_arguments(likeliest)
+    if lacks_arguments and call.method != "__call__":
+        strong += [site for site in evidence if not is_conditional(site.guard)]
     # In a tie, the call that leaves an argument out is to blame.
-    if near and (leaves_out or len(own) + 1 < _misfits(call, best)):
+    if strong and (lacks_arguments or len(fail_anyway) + 1 < len(fail_for_passing)):
         why = "the other calls on this receiver only fit that class"
-        nearest = min(near, key=lambda site: abs(site.span[0] - call.site.span[0]))
+        nearest = min(strong, key=lambda site: abs(site.span.line - call.site.span.line))
         return Verdict("error", likeliest, passing, why, nearest)
     return None

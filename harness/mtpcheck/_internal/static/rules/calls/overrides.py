@@ -1,152 +1,184 @@
-"""Tells an override that missed a change from one that is called in its own way."""
+"""Tells a stale override from one that is deliberately called in a different way.
 
-from typing import Final
+An override is stale if its base, or most of the other overrides, gained a parameter or a result
+and it did not.
+"""
+
+from typing import Final, TypeAlias
 
 from mtpcheck._internal.static.index.entities import Class, Function
-from mtpcheck._internal.static.index.signature import Signature, bind
+from mtpcheck._internal.static.infer.binding import bind
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.rules.calls.candidates import Call, Candidate
-from mtpcheck._internal.static.rules.calls.reachability import (
-    is_for_a_platform,
-    is_test_double,
-    only_borrows,
+from mtpcheck._internal.static.rules.calls.candidates import Candidate, SuspectCall
+from mtpcheck._internal.static.rules.reachability import (
+    is_mock_class,
+    is_platform_specific,
+    skips_parent_init,
 )
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
 FEW_CLASSES: Final = 4
 
+# For each class, the implementations in it or below it to which the call binds.
+_PassingByAncestor: TypeAlias = dict[Class, set[Function]]
 
-def implementations(candidates: list[Candidate]) -> int:
+
+def count_implementations(candidates: list[Candidate]) -> int:
     return len({candidate.target.function for candidate in candidates})
 
 
 def stale_overrides(
-    call: Call, failing: list[Candidate], passing: list[Candidate]
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
 ) -> list[Candidate]:
-    """Those that missed a change which their base, or most of their kin, have had."""
-    kin: dict[Class, dict[Function, None]] = {}  # the implementations that bind, by ancestor
+    """The failing candidates that seem to have missed a change of signature."""
+    by_ancestor: _PassingByAncestor = {}
     for candidate in passing:
         for ancestor in call.program.hierarchy.lineage(candidate.cls) if candidate.cls else ():
             if candidate.target.function:
-                kin.setdefault(ancestor, {})[candidate.target.function] = None
-    has, owners = call.program.receivers.has, call.program.index.owners
-    # A class without a method that is called here, and that most others have, is not meant.
+                by_ancestor.setdefault(ancestor, set()).add(candidate.target.function)
+    has_member, definers = call.program.receivers.has_member, call.program.index.definers
+    # A class is not the receiver if it lacks a method that is called here and most others have.
     classes = [candidate.cls for candidate in passing if candidate.cls]
-    used = {name for name, _ in call.siblings if owners[name]}
-    needed = [name for name in used if 2 * sum(has(cls, name) for cls in classes) > len(classes)]
-    meant = [c for c in failing if c.cls and all(has(c.cls, name) for name in needed)]
-    behind = implementations(meant)
-    return [c for c in meant if _is_behind(call, c) and _has_model(call, c, kin, behind)]
+    used = {name for name, _ in call.siblings if definers[name]}
+    needed = [
+        name for name in used if 2 * sum(has_member(cls, name) for cls in classes) > len(classes)
+    ]
+    plausible = [
+        candidate
+        for candidate in failing
+        if candidate.cls and all(has_member(candidate.cls, name) for name in needed)
+    ]
+    failing_count = count_implementations(plausible)
+    return [
+        candidate
+        for candidate in plausible
+        if _offers_too_little(candidate)
+        and _has_newer_version(call, candidate, by_ancestor, failing_count)
+    ]
 
 
-def _has_model(
-    call: Call, candidate: Candidate, kin: dict[Class, dict[Function, None]], behind: int
+def _has_newer_version(
+    call: SuspectCall, candidate: Candidate, by_ancestor: _PassingByAncestor, failing_count: int
 ) -> bool:
-    """Whether a base, or enough kin, have a newer form of the same signature."""
+    """Whether a base, or enough related classes, have a newer form of the same signature."""
     function, cls = candidate.target.function, candidate.cls
     lineage = call.program.hierarchy.lineage(cls) if cls else []
-    others = {other for ancestor in lineage for other in kin.get(ancestor, ())}
-    if function is None or not others:
+    related = {other for ancestor in lineage for other in by_ancestor.get(ancestor, ())}
+    if function is None or not related:
         return False
     if call.method == "__call__" and not candidate.exact:
-        return False  # a subclass of a network often plays another part
+        return False  # a subclass of an `nn.Module` often has a different role
     inherited = filter(None, (base.method(function.name) for base in lineage))
     for declared in inherited if "unpack-count" not in candidate.rules else ():
-        named = declared.signature._replace(varargs=None, varkw=None)
-        if not bind(named, call.shape, candidate.target.implicit):
-            return _resembles(function.signature, named)
+        explicit = declared.signature._replace(varargs=None, varkw=None)
+        if not bind(explicit, call.shape, candidate.target.implicit):
+            return _is_older_form(function.signature, explicit)
     if call.method == "__call__" and candidate.target.kind != "constructor":
-        return False  # networks that share a base need not share a `forward`
-    if any(name == "__call__" and site in call.misfits(lineage[0]) for name, site in call.siblings):
-        return False  # it cannot even be run as the receiver is, so it plays another part
-    branches = [base for base in kin if base not in lineage and base.method(function.name)]
-    if any(4 * len(kin[base]) > 3 * len(others) > 3 for base in branches):
-        return False  # the call is written for another branch of the family
-    alike = [other for other in others if _resembles(function.signature, other.signature)]
-    return len(alike) >= (behind if candidate.exact else 2 * behind + 1)
+        return False  # modules that share a base need not share the signature of `forward`
+    if any(
+        name == "__call__" and site in call.failing_siblings(lineage[0])
+        for name, site in call.siblings
+    ):
+        return False  # it cannot even be called as the receiver is, so it has a different role
+    branches = [base for base in by_ancestor if base not in lineage and base.method(function.name)]
+    if any(4 * len(by_ancestor[base]) > 3 * len(related) > 3 for base in branches):
+        return False  # the call is written for another branch of the hierarchy
+    newer = [other for other in related if _is_older_form(function.signature, other.signature)]
+    return len(newer) >= (failing_count if candidate.exact else 2 * failing_count + 1)
 
 
-def _is_behind(call: Call, candidate: Candidate) -> bool:
-    """Whether it takes or gives less than the call wants. One that wants more is a special case."""
+def _offers_too_little(candidate: Candidate) -> bool:
+    """Whether an override takes or returns less than the call expects.
+
+    One that needs more arguments, or returns more values, is a special case and not stale.
+    """
     problems = candidate.failure.problems if candidate.failure else []
-    if any(p.rule == "unpack-count" and p.limit > p.given for p in problems):
+    if any(
+        problem.rule == "unpack-count" and problem.limit > problem.given for problem in problems
+    ):
         return False
     return not candidate.rules <= {"missing-argument", "duplicate-argument"}
 
 
-def _resembles(old: Signature, new: Signature) -> bool:
-    """Whether one is the other with a few parameters added, or one renamed: not a thing apart."""
-    names = {"self", "cls", *new.positional, *new.keyword_only}
-    own = [name for name in (*old.positional, *old.keyword_only) if name not in names]
+def _is_older_form(old: Signature, new: Signature) -> bool:
+    """Whether `new` could be `old` with a few parameters added, or with one renamed."""
+    new_names = {"self", "cls", *new.positional, *new.keyword_only}
+    dropped = [name for name in (*old.positional, *old.keyword_only) if name not in new_names]
     required = [name for name in new.positional if name not in new.optional]
-    grown = len(required) - len(old.positional)
-    if len(old.positional) > len(new.positional) or len(own) > 1:
+    added = len(required) - len(old.positional)
+    if len(old.positional) > len(new.positional) or len(dropped) > 1:
         return False
-    if grown > (0 if {*own} & {*old.positional} else max(2, len(old.positional))):
+    if added > (0 if {*dropped} & {*old.positional} else max(2, len(old.positional))):
         return False
-    if sum(a != b for a, b in zip(old.positional, new.positional, strict=False)) <= 1:
+    pairs = zip(old.positional, new.positional, strict=False)
+    if sum(before != after for before, after in pairs) <= 1:
         return True
     kept = [name for name in new.positional if name in old.positional]
     return kept == list(old.positional) and len(new.positional) - len(kept) <= 2
 
 
-def surely_gets_here(
-    call: Call, candidate: Candidate, failing: list[Candidate], passing: list[Candidate]
+def is_intended_receiver(
+    call: SuspectCall, candidate: Candidate, failing: list[Candidate], passing: list[Candidate]
 ) -> bool:
-    """Whether a class that missed a change is one that this code is meant to work with."""
+    """Whether the class of a stale override is one that the calling code is meant to work with."""
     cls, function = candidate.cls, candidate.target.function
-    if cls is None or function is None or is_test_double(cls):
+    if cls is None or function is None or is_mock_class(cls):
         return False
     if call.method == "__call__":
         return candidate.target.kind == "constructor"
-    is_parameter = ir.bare(call.receiver)[0] == ir.PARAM
-    if is_for_a_platform(cls):
+    is_parameter = type(ir.unwrap(call.receiver)) is ir.Param
+    if is_platform_specific(cls):
         return candidate.exact or not _is_of_another_branch(call, candidate, passing)
-    borrows = only_borrows(call.program, cls)
+    only_borrows = skips_parent_init(call.program, cls)
     if candidate.exact and not is_parameter:
-        return not (borrows and call.may_be_unknown)
-    if borrows:
+        return not (only_borrows and call.may_be_unknown)
+    if only_borrows:
         return False
     overridden = next(iter(_overridden(call, function, cls)), None)
-    implements = overridden is not None and overridden.record.body != "code"
-    # In a large family, many classes have parts of their own. In a small one, each must serve.
+    implements_abstract = overridden is not None and overridden.record.body != "code"
+    # In a large hierarchy many classes have special roles. In a small one, each has to work.
     if len(failing + passing) <= FEW_CLASSES:
-        return implements or (is_parameter and not call.tests)
-    is_last = implements and implementations(failing) == 1 and not call.tests and not call.guess
-    return is_last and not _is_partial(cls) and not _is_made_by_self(call.receiver)
+        return implements_abstract or (is_parameter and not call.tests)
+    is_only_exception = count_implementations(failing) == 1 and not call.tests and not call.guess
+    return (
+        implements_abstract
+        and is_only_exception
+        and not _refuses_a_method(cls)
+        and not _is_made_by_self(call.receiver)
+    )
 
 
 def _is_made_by_self(receiver: ir.Expr) -> bool:
-    """What an object makes for itself is of the class that suits it, and not any of the family."""
-    source = ir.bare(receiver)
-    while source[0] in (ir.INDEX, ir.ITEM):
-        source = ir.bare(source[1])
-    return bool(source[0] == ir.CALL and source[1][0] == ir.ATTR and source[1][1][0] == ir.SELF)
+    """Whether the receiver comes from a method of `self`, which picks a class that suits it."""
+    source = ir.unwrap(receiver)
+    while isinstance(source, (ir.Subscript, ir.Item)):
+        source = ir.unwrap(source.iterable if isinstance(source, ir.Item) else source.container)
+    return type(source) is ir.Call and ir.is_self_attribute(source.callee)
 
 
-def _is_partial(cls: Class) -> bool:
-    """Whether it refuses a method. It is then a part of something, and not for general use."""
+def _refuses_a_method(cls: Class) -> bool:
+    """Whether a method only raises. Such a class is a component, and not for general use."""
     methods = map(cls.method, cls.record.members)
     return any(method and method.record.body == "raises" for method in methods)
 
 
-def _overridden(call: Call, function: Function, cls: Class) -> list[Function]:
+def _overridden(call: SuspectCall, function: Function, cls: Class) -> list[Function]:
     methods = (base.method(function.name) for base in call.program.hierarchy.lineage(cls))
     return [method for method in methods if method and method is not function]
 
 
-def _is_of_another_branch(call: Call, candidate: Candidate, passing: list[Candidate]) -> bool:
-    """Whether it has the signature of a base from which no class that takes the call derives."""
-    function, cls, lineage = (
-        candidate.target.function,
-        candidate.cls,
-        call.program.hierarchy.lineage,
-    )
-    served = {base for each in passing if each.cls for base in lineage(each.cls)}
+def _is_of_another_branch(
+    call: SuspectCall, candidate: Candidate, passing: list[Candidate]
+) -> bool:
+    """Whether an override follows a base from which none of the passing classes derives."""
+    function, cls = candidate.target.function, candidate.cls
+    lineage = call.program.hierarchy.lineage
+    passing_bases = {base for other in passing if other.cls for base in lineage(other.cls)}
     methods = [function, *_overridden(call, function, cls)] if function and cls else []
     return any(
         method.owner
-        and method.owner not in served
-        and not is_for_a_platform(method.owner)
+        and method.owner not in passing_bases
+        and not is_platform_specific(method.owner)
         and bind(method.signature, call.shape, candidate.target.implicit)
         for method in methods
     )

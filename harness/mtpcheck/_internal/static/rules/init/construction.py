@@ -1,15 +1,15 @@
-"""What building an instance does, in order: the constructors that run and what they set."""
+"""Traces the construction of an instance: which constructors run, and what they set, in order."""
 
 from collections.abc import Iterator
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from mtpcheck._internal.static.index.entities import Class, Function
-from mtpcheck._internal.static.infer.hierarchy import is_network_base
+from mtpcheck._internal.static.infer.hierarchy import is_nn_module_base
 from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.infer.values import Outside
 from mtpcheck._internal.static.parse import ir
 
-_REGISTERS: Final = (
+_REGISTER_METHODS: Final = (
     "register_buffer",
     "register_parameter",
     "add_module",
@@ -17,105 +17,121 @@ _REGISTERS: Final = (
     "add_parameter",
     "register_module",
 )
-_MOST_DEPTH: Final = 12
+_MAX_CALL_DEPTH: Final = 12
 
 
 class Frame(NamedTuple):
+    """One entry of a call stack."""
+
     function: Function
     line: int
     guard: ir.Guard
 
 
 class Step(NamedTuple):
-    """`kind` is one of:
+    """One event during construction. `kind` is one of:
 
     - "set": attribute `name` gets `value`;
-    - "register": `name` is registered with the network;
+    - "register": `name` is registered as a buffer, parameter or submodule;
     - "enter": the `__init__` of `cls` starts;
-    - "network": the `__init__` of torch's `Module` or Paddle's `Layer` runs;
-    - "unknown": a constructor runs that is not in the tree.
+    - "nn_module": the `__init__` of torch's `Module` or Paddle's `Layer` runs;
+    - "unknown": a constructor runs whose code is not in the tree.
     """
 
-    kind: str
+    kind: Literal["set", "register", "enter", "nn_module", "unknown"]
     frames: tuple[Frame, ...]  # outermost first
     name: str = ""
     value: ir.Expr = ir.UNKNOWN
     cls: Class | None = None
 
     @property
-    def sets(self) -> bool:
+    def sets_attribute(self) -> bool:
         return self.kind in ("set", "register")
 
 
-def is_constructor_call(site: ir.Site) -> bool:
-    """`super().__init__(...)` or `Base.__init__(self, ...)`."""
-    callee = site.call[1]
-    if callee[0] != ir.ATTR or callee[2] != "__init__":
-        return False
-    given = ir.keyword(site.call, "self") or next(iter(site.call[2]), ir.UNKNOWN)
-    return bool(callee[1][0] == ir.SUPER or ir.bare(given)[0] == ir.SELF)
+class _Event(NamedTuple):
+    line: int
+    action: ir.CallSite | ir.Store
+    attribute: str = ""  # for a store
+
+
+def init_call_base(site: ir.CallSite) -> ir.Expr | None:
+    """The `super()` of `super().__init__(...)`, or the `Base` of `Base.__init__(self, ...)`."""
+    callee = site.call.callee
+    if type(callee) is not ir.Attr or callee.name != "__init__":
+        return None
+    instance = site.call.keyword("self") or site.call.first_argument()
+    is_on_self = type(callee.owner) is ir.Super or type(ir.unwrap(instance)) is ir.SelfRef
+    return callee.owner if is_on_self else None
 
 
 class Construction:
+    """Traces the construction of an instance of one class."""
+
     def __init__(self, program: Program, cls: Class) -> None:
         self._program, self._cls = program, cls
 
-    def steps(self, function: Function, outer: tuple[Frame, ...] = ()) -> Iterator[Step]:
-        owner = function.owner
-        if len(outer) > _MOST_DEPTH or any(frame.function is function for frame in outer):
+    def steps(self, function: Function, stack: tuple[Frame, ...] = ()) -> Iterator[Step]:
+        """The steps of a constructor or helper method, which `stack` has called."""
+        if len(stack) > _MAX_CALL_DEPTH or any(frame.function is function for frame in stack):
             return
-        events: list[tuple[int, int, ir.Site | tuple[str, ir.Store]]] = [
-            (site.span[0], 0, site) for site in function.sites
-        ]
-        for name in owner.record.attributes if owner else ():
-            stores = owner.stores(name) if owner else []
-            own = [s for s in stores if s.function == function.number and not s.partial]
-            events += [(store.line, 1, (name, store)) for store in own]
-        for line, _, event in sorted(events, key=lambda event: event[:2]):
-            if isinstance(event, ir.Site):
-                yield from self._call(function, event, (*outer, Frame(function, line, event.guard)))
-            elif event[1].value[:2] != (ir.TYPED, ir.UNKNOWN):
-                frames = (*outer, Frame(function, line, event[1].guard))
-                yield Step("set", frames, event[0], event[1].value)
+        events = [_Event(site.span.line, site) for site in function.sites]
+        if owner := function.owner:
+            events += [
+                _Event(store.line, store, name)
+                for name in owner.record.attributes
+                for store in owner.stores(name)
+                if store.function == function.number and not store.partial
+            ]
+        # The sort is stable, so the calls on a line stay ahead of the assignment.
+        for line, action, attribute in sorted(events, key=lambda event: event.line):
+            frames = (*stack, Frame(function, line, action.guard))
+            if isinstance(action, ir.CallSite):
+                yield from self._call_steps(function, action, frames)
+            elif not ir.is_bare_annotation(action.value):
+                yield Step("set", frames, attribute, action.value)
 
-    def _call(self, function: Function, site: ir.Site, frames: tuple[Frame, ...]) -> Iterator[Step]:
-        callee, given = site.call[1], site.call[2]
-        if is_constructor_call(site):
-            yield from self._constructor(self._search_order(function, site), frames)
-        elif callee[0] == ir.ATTR and ir.bare(callee[1])[0] == ir.SELF:
-            if callee[2] in _REGISTERS:
-                name = given[0][1] if given and given[0][0] == ir.CONST else callee[2]
+    def _call_steps(
+        self, function: Function, site: ir.CallSite, frames: tuple[Frame, ...]
+    ) -> Iterator[Step]:
+        callee = site.call.callee
+        if base := init_call_base(site):
+            yield from self._constructor_steps(self._search_order(function, base), frames)
+        elif type(callee) is ir.Attr and type(ir.unwrap(callee.owner)) is ir.SelfRef:
+            if callee.name in _REGISTER_METHODS:
+                first = site.call.first_argument()
+                name = first.value if type(first) is ir.Const else callee.name
                 yield Step("register", frames, str(name))
-            elif helper := self._program.hierarchy.method(self._cls, callee[2]):
+            elif helper := self._program.hierarchy.method(self._cls, callee.name):
                 yield from self.steps(helper, frames)
 
-    def _search_order(self, function: Function, site: ir.Site) -> list[Class | str]:
-        """The classes in which a constructor call looks for `__init__`."""
-        hierarchy, through = self._program.hierarchy, site.call[1][1]
-        named = self._program.inference.infer(
-            function.module, through[1] if through[0] == ir.SUPER else through
+    def _search_order(self, function: Function, base: ir.Expr) -> list[Class | str]:
+        """The classes in which `base.__init__` is looked up."""
+        hierarchy = self._program.hierarchy
+        values = self._program.inference.infer(
+            function.module, base.after if type(base) is ir.Super else base
         )
-        first = named[0] if len(named) == 1 else None
-        if through[0] == ir.SUPER:
-            order = hierarchy.order(self._cls)
+        named = values[0] if len(values) == 1 else None
+        if type(base) is ir.Super:
+            mro = hierarchy.mro(self._cls)
             return (
-                order[order.index(first) + 1 :]
-                if isinstance(first, Class) and first in order
-                else ["?"]
+                mro[mro.index(named) + 1 :] if isinstance(named, Class) and named in mro else ["?"]
             )
-        if isinstance(first, Outside):
-            return [first.name]
-        return hierarchy.order(first) if isinstance(first, Class) else ["?"]
+        if isinstance(named, Outside):
+            return [named.name]
+        return hierarchy.mro(named) if isinstance(named, Class) else ["?"]
 
-    def _constructor(self, order: list[Class | str], frames: tuple[Frame, ...]) -> Iterator[Step]:
-        for each in order:
-            if isinstance(each, str):
-                yield Step("network" if is_network_base(each) else "unknown", frames, each)
+    def _constructor_steps(
+        self, mro: list[Class | str], frames: tuple[Frame, ...]
+    ) -> Iterator[Step]:
+        for base in mro:
+            if isinstance(base, str):
+                yield Step("nn_module" if is_nn_module_base(base) else "unknown", frames, base)
                 return
-            if init := each.method("__init__"):
-                yield Step("enter", frames, cls=each)
+            if init := base.method("__init__"):
+                yield Step("enter", frames, cls=base)
                 yield from self.steps(init, frames)
                 return
-            if self._program.inference.constructors.generates_init(each):
-                yield Step("unknown", frames, each.name)
+            if self._program.inference.constructors.generates_init(base):
+                yield Step("unknown", frames, base.name)
                 return

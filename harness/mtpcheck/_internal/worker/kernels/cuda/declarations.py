@@ -1,37 +1,49 @@
-"""Reads the declarations of compiled operators from C++: Paddle's, pybind's and torch's."""
+"""Finds the Python signatures of compiled operators in their C++ source.
+
+Three kinds of declaration are understood: Paddle's `PD_BUILD_OP`, pybind11's `m.def` and torch's
+`TORCH_LIBRARY`. The source is matched with regular expressions and is not preprocessed, so a
+signature that depends on an `#if` is reported as unreadable.
+"""
 
 import re
 from collections.abc import Iterator
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
-from mtpcheck._internal.static.index.signature import Signature
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
-_TEXT: Final = r'"(?:[^"\\\n]|\\.)*"'
-_COMMENT: Final = re.compile(rf"""({_TEXT}|'(?:[^'\\\n]|\\.)')|//[^\n]*|/\*.*?\*/""", re.S)
-_TOKEN: Final = re.compile(rf"{_TEXT}|->|[()\[\]{{}}<>,]")
-_PADDLE: Final = re.compile(r"^[ \t]*PD_BUILD_(?:STATIC_)?OP\s*\(\s*(\w+)\s*\)([^;]*)", re.M)
-_BLOCK: Final = re.compile(r"\b(PYBIND11_MODULE|\w*TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?)\s*\(")
-_DIRECTIVE: Final = re.compile(r"^\s*#\s*(?:if|else|elif)", re.M)
-_ARGUMENT: Final = re.compile(r'(?:\w+::)?arg(_v)?\s*\(\s*"(\w+)"|"(\w+)"_a\b')
+_STRING: Final = r'"(?:[^"\\\n]|\\.)*"'
+_COMMENT: Final = re.compile(rf"""({_STRING}|'(?:[^'\\\n]|\\.)')|//[^\n]*|/\*.*?\*/""", re.S)
+_TOKEN: Final = re.compile(rf"{_STRING}|->|[()\[\]{{}}<>,]")
+_PADDLE_OP: Final = re.compile(r"^[ \t]*PD_BUILD_(?:STATIC_)?OP\s*\(\s*(\w+)\s*\)([^;]*)", re.M)
+_MODULE_BLOCK: Final = re.compile(
+    r"\b(PYBIND11_MODULE|\w*TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?)\s*\("
+)
+_CONDITIONAL_DIRECTIVE: Final = re.compile(r"^\s*#\s*(?:if|else|elif)", re.M)
+_LAST_TOKEN: Final = re.compile(r"(?:\w+|[>*&])$")
+_PYBIND_ARG: Final = re.compile(r'(?:\w+::)?arg(_v)?\s*\(\s*"(\w+)"|"(\w+)"_a\b')
 
 
 class Declaration(NamedTuple):
+    """An operator, as one C++ file declares it."""
+
     kind: str  # "paddle", "pybind" or "torch"
-    namespace: str  # "" where a macro hides it
+    namespace: str  # "" if a macro hides it
     name: str
     line: int
-    signature: tuple[Any, ...] | None  # None where it cannot be told
-    function: str = ""  # the C++ function of a pybind entry whose prototype is in another file
+    signature: Signature | None  # None if it cannot be read from this file
+    function: str = ""  # the C++ function of a pybind entry, whose prototype may be elsewhere
 
 
-def declarations(content: bytes) -> list[tuple[Any, ...]]:
+def declarations(content: bytes) -> list[Declaration]:
+    """Every operator that a C++ file declares."""
     if not any(mark in content for mark in (b"PD_BUILD_", b"PYBIND11_MODULE", b"TORCH_LIBRARY")):
         return []
     text = without_comments(content)
-    return [tuple(each) for each in (*_paddle(text), *_blocks(text))]
+    return [*_paddle_declarations(text), *_block_declarations(text)]
 
 
 def without_comments(content: bytes) -> str:
+    """Decode C++ source and drop its comments. Every line keeps its number."""
     text = content.decode(errors="replace")
     return _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
 
@@ -40,42 +52,64 @@ def schema_signature(schema: str) -> Signature:
     """The signature in a torch schema such as `f(Tensor(a!) x, *, int n=1) -> Tensor`."""
     positional: list[str] = []
     keyword_only: list[str] = []
-    optional, names, rest = [], positional, None
-    for part in _split(schema, schema.index("("))[0]:
+    optional, names, varargs = [], positional, None
+    for part in _split_bracket(schema, schema.index("(")).parts:
         declared, default, _ = part.partition("=")
         if part == "*":
             names = keyword_only
         elif part == "...":
-            rest = "args"
+            varargs = "args"
         elif words := re.findall(r"\w+", declared):
             names.append(words[-1])
             if default:
                 optional.append(words[-1])
-    return Signature(tuple(positional), 0, tuple(keyword_only), tuple(optional), rest)
+    return Signature(tuple(positional), 0, tuple(keyword_only), tuple(optional), varargs)
 
 
 def prototype(text: str, function: str) -> Signature | None:
-    """What pybind makes of a C++ function: no keywords, and none of its default values."""
-    found = {
-        _unnamed(_split(text, match.end() - 1)[0])
-        for match in re.finditer(rf"(\w+|[>*&])\s+[*&]?{re.escape(function)}\s*\(", text)
-        if match[1] not in ("return", "else")
+    """The signature that pybind gives a C++ function: no keywords, and no default values.
+
+    None if the function is not declared in the text, or its overloads differ in length.
+    """
+    signatures = {
+        _positional_signature(_split_bracket(text, match.end() - 1).parts)
+        for match in re.finditer(rf"{re.escape(function)}\s*\(", text)
+        if _ends_in_return_type(text[: match.start()])
     }
-    if len({each and len(each.positional) for each in found}) != 1:
+    if len({signature and len(signature.positional) for signature in signatures}) != 1:
         return None
-    return min(found, key=str)
+    return min(signatures, key=str)
 
 
-def _unnamed(parameters: list[str]) -> Signature | None:
-    if any(re.search(r"::(kw)?args\b", each) or "#" in each for each in parameters):
+def _ends_in_return_type(text: str) -> bool:
+    """Whether a function name that follows this text is being declared, and not called."""
+    if text.endswith(("*", "&")):
+        text = text[:-1]
+    if not text[-1:].isspace():
+        return False
+    token = _LAST_TOKEN.search(text.rstrip()[-16:])
+    return token is not None and token[0] not in ("return", "else")
+
+
+def _positional_signature(parameters: list[str]) -> Signature | None:
+    """A C++ parameter list as positional-only parameters. None if their number is not fixed."""
+    if any(re.search(r"::(kw)?args\b", parameter) or "#" in parameter for parameter in parameters):
         return None
-    words = [re.findall(r"\w+", each.partition("=")[0]) for each in parameters if each != "void"]
-    names = tuple(each[-1] for each in words if each)
-    return Signature(names, len(names))
+    names = []
+    for parameter in parameters:
+        words = re.findall(r"\w+", parameter.partition("=")[0])
+        if words and parameter != "void":
+            names.append(words[-1])
+    return Signature(tuple(names), len(names))
 
 
-def _split(text: str, opening: int) -> tuple[list[str], int]:
-    """The comma-separated parts in the bracket at `opening`, and the place after its end."""
+class _Bracket(NamedTuple):
+    parts: list[str]
+    end: int  # the offset after the closing bracket
+
+
+def _split_bracket(text: str, opening: int) -> _Bracket:
+    """Split the content of the bracket at offset `opening` at its top-level commas."""
     parts, depth, angles, start = [], 0, 0, opening + 1
     for token in _TOKEN.finditer(text, opening):
         mark = token[0]
@@ -90,72 +124,87 @@ def _split(text: str, opening: int) -> tuple[list[str], int]:
             start = token.end()
         if depth == 0:
             break
-    return [part for part in parts if part], start
+    return _Bracket([part for part in parts if part], start)
 
 
-def _line(text: str, place: int) -> int:
-    return text.count("\n", 0, place) + 1
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
 
 
-def _paddle(text: str) -> Iterator[Declaration]:
-    """Paddle makes a function of the inputs, then the attributes: in lower case, all required."""
-    for match in _PADDLE.finditer(text):
+def _paddle_declarations(text: str) -> Iterator[Declaration]:
+    """Read each `PD_BUILD_OP(name).Inputs(...).Attrs(...)`.
+
+    The Python function that Paddle generates takes the inputs and then the attributes. All are
+    required, and their names are in lower case.
+    """
+    for match in _PADDLE_OP.finditer(text):
         chain, parts = match[2], []
         for section in ("Inputs", "Attrs"):
             if found := re.search(rf"\.\s*{section}\s*\(\s*(\{{)?", chain):
-                parts += _split(chain, found.end() - 1)[0] if found[1] else ["?"]
+                parts += _split_bracket(chain, found.end() - 1).parts if found[1] else ["?"]
         names = [re.search(r'"\s*([^":@\s]+)', part) for part in parts]
-        readable = all(names) and not any(map(_DIRECTIVE.search, parts))
+        readable = all(names) and not any(map(_CONDITIONAL_DIRECTIVE.search, parts))
         signature = Signature(tuple(name[1].lower() for name in names if name))
-        line = _line(text, match.start(1))
-        yield Declaration("paddle", "", match[1], line, tuple(signature) if readable else None)
+        line = _line_at(text, match.start(1))
+        yield Declaration("paddle", "", match[1], line, signature if readable else None)
 
 
-def _blocks(text: str) -> Iterator[Declaration]:
-    starts = list(_BLOCK.finditer(text))
+def _block_declarations(text: str) -> Iterator[Declaration]:
+    """Read each `.def(...)` in a `PYBIND11_MODULE` or `TORCH_LIBRARY` block."""
+    starts = list(_MODULE_BLOCK.finditer(text))
     for number, block in enumerate(starts):
-        head, start = _split(text, block.end() - 1)
+        head, start = _split_bracket(text, block.end() - 1)
         if len(head) < 2 or not head[1].isidentifier():
             continue
         end = starts[number + 1].start() if number + 1 < len(starts) else len(text)
         namespace = head[0] if re.fullmatch(r"\w*[a-z]\w*|_C", head[0]) else ""
         for entry in re.compile(rf"\b{head[1]}\s*\.\s*def\s*\(").finditer(text, start, end):
-            parts = _split(text, entry.end() - 1)[0] or [""]
-            title = "".join(piece[1:-1] for piece in re.findall(_TEXT, parts[0]))
+            parts = _split_bracket(text, entry.end() - 1).parts or [""]
+            title = "".join(piece[1:-1] for piece in re.findall(_STRING, parts[0]))
             name = title.partition("(")[0].rpartition("::")[2].partition(".")[0].strip()
             kind = "pybind" if block[1] == "PYBIND11_MODULE" else "torch"
+            signature: Signature | None
             if "(" in title:
                 signature, function = schema_signature(title), ""
             else:
-                signature, function = _bound_function(text, parts[1:])  # type: ignore[assignment]
+                signature, function = _bound_signature(text, parts[1:])
             if name:
-                line = _line(text, entry.start())
-                stored = None if signature is None else tuple(signature)
-                yield Declaration(kind, namespace, name, line, stored, function)
+                line = _line_at(text, entry.start())
+
+                yield Declaration(kind, namespace, name, line, signature, function)
 
 
-def _bound_function(text: str, parts: list[str]) -> tuple[Signature | None, str]:
+def _bound_signature(text: str, parts: list[str]) -> tuple[Signature | None, str]:
+    """Read the arguments of a `.def("name", ...)` that follow the name.
+
+    Returns the signature and, if that has to come from a prototype, the C++ function's name.
+    """
     if not parts:
         return None, ""
-    if any(map(_ARGUMENT.search, parts[1:])):
-        return (None if any(map(_DIRECTIVE.search, parts[1:])) else _named(parts[1:])), ""
+    if any(map(_PYBIND_ARG.search, parts[1:])):
+        return (
+            None
+            if any(map(_CONDITIONAL_DIRECTIVE.search, parts[1:]))
+            else _named_signature(parts[1:])
+        ), ""
     if parts[0].startswith("[") and "(" in parts[0]:
-        return _unnamed(_split(parts[0], parts[0].index("("))[0]), ""
+        return _positional_signature(_split_bracket(parts[0], parts[0].index("(")).parts), ""
     function = re.fullmatch(r"&?\s*(?:\w+::)*(\w+)", parts[0])
     return (prototype(text, function[1]), function[1]) if function else (None, "")
 
 
-def _named(parts: list[str]) -> Signature:
+def _named_signature(parts: list[str]) -> Signature:
+    """The signature that a list of `py::arg("name")` gives."""
     positional: list[str] = []
     keyword_only: list[str] = []
-    optional, names, only = [], positional, 0
+    optional, names, positional_only = [], positional, 0
     for part in parts:
         if "kw_only" in part:
             names = keyword_only
         elif "pos_only" in part:
-            only = len(positional)
-        elif found := _ARGUMENT.match(part):
+            positional_only = len(positional)
+        elif found := _PYBIND_ARG.match(part):
             names.append(found[2] or found[3])
             if found[1] or "=" in part:
                 optional.append(names[-1])
-    return Signature(tuple(positional), only, tuple(keyword_only), tuple(optional))
+    return Signature(tuple(positional), positional_only, tuple(keyword_only), tuple(optional))

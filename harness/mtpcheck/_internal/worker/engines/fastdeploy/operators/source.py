@@ -1,5 +1,8 @@
-"""What a checkout's C++ says of an operator: its parameters, and whether it is still the code
-that the stand-in was written from."""
+"""Reads what a FastDeploy checkout's C++ says about an operator.
+
+That is the operator's parameters, and whether its code is still the version from which the Python
+stand-in was written.
+"""
 
 import hashlib
 import json
@@ -8,10 +11,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from mtpcheck._internal.static.index.signature import Signature
-from mtpcheck._internal.worker.kernels.cuda.declarations import declarations, without_comments
+from mtpcheck._internal.worker.kernels.cuda.declarations import (
+    Declaration,
+    declarations,
+    without_comments,
+)
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
 _BINDINGS = "cpp_extensions.cc"
+# The kind of a parameter is given by the first of these words that its C++ type contains.
 _KINDS = (
     ("optional", "optional tensor"),
     ("Optional", "optional tensor"),
@@ -26,75 +34,96 @@ _KINDS = (
 
 @dataclass(frozen=True)
 class Declared:
+    """An operator's parameters, and where they are declared."""
+
     signature: Signature
-    kinds: tuple[str, ...]  # of each parameter; empty if they cannot be read
-    place: str
+    kinds: tuple[str, ...]  # the kind of each parameter; empty if the types cannot be read
+    place: str  # "path:line"
+
+
+@dataclass(frozen=True)
+class _SourceFile:
+    text: str  # without comments
+    declarations: dict[str, Declaration]  # those with a readable signature, by operator name
 
 
 class Kernels:
-    """The folder of GPU operators beside a FastDeploy package. A wheel has none."""
+    """The GPU operator sources beside a FastDeploy package. An installed wheel has none."""
 
     def __init__(self, package: Path) -> None:
         self._package = package
         self._folder = package.parent / "custom_ops" / "gpu_ops"
-        self._known = json.loads(Path(__file__).with_name("hashes.json").read_text())
+        self._known_hashes = json.loads(Path(__file__).with_name("hashes.json").read_text())
 
     def declared(self, name: str, source: str) -> Declared | None:
-        """Python calls the pybind function if there is one, and else Paddle's."""
-        for file, found in ((_BINDINGS, self._bindings), (source, self._declarations(source))):
-            if name in found:
-                kind, line, signature, text = found[name]
-                types = _bound_types(text, name) if kind == "pybind" else _listed_types(text, name)
-                kinds = tuple(next((k for w, k in _KINDS if w in t), "") for t in types)
-                readable = len(kinds) == len(signature.positional)
-                return Declared(signature, kinds * readable, f"custom_ops/gpu_ops/{file}:{line}")
+        """Find an operator's declaration in the pybind bindings, or else in the file `source`.
+
+        Python calls the pybind function if there is one, and Paddle's generated one otherwise.
+        """
+        for path, file in ((_BINDINGS, self._bindings), (source, self._read(source))):
+            declaration = file.declarations.get(name)
+            if declaration is None or declaration.signature is None:
+                continue
+            read_types = _pybind_types if declaration.kind == "pybind" else _paddle_types
+            kinds = tuple(map(_kind_of, read_types(file.text, name)))
+            if len(kinds) != len(declaration.signature.positional):
+                kinds = ()
+            place = f"custom_ops/gpu_ops/{path}:{declaration.line}"
+            return Declared(declaration.signature, kinds, place)
         return None
 
     def digest(self, sources: tuple[str, ...]) -> str | None:
-        """Comments and layout do not count."""
+        """Hash some sources, ignoring comments and whitespace. None if one is missing."""
         texts = [self._text(source) for source in sources]
         if not all(texts):
             return None
         return hashlib.sha256("".join("".join(texts).split()).encode()).hexdigest()[:12]
 
     def doubt(self, name: str, sources: tuple[str, ...]) -> str | None:
-        """Why the stand-in may not do what this tree's operator does."""
+        """Why the stand-in may differ from this checkout's operator, or None if it matches."""
         digest = self.digest(sources)
         if digest is None:
             return f"the C++ of {name} is not in {self._package.parent.name}/custom_ops"
-        if digest not in self._known.get(name, ()):
+        if digest not in self._known_hashes.get(name, ()):
             return f"the C++ of {name} (hash {digest}) is not the one that its stand-in follows"
         return None
 
     def _text(self, source: str) -> str:
+        """The code that `source` names: a glob pattern, optionally followed by `::function`."""
         pattern, _, function = source.partition("::")
         paths = sorted(self._folder.glob(pattern))
         text = "".join(without_comments(path.read_bytes()) for path in paths)
         return "".join(re.findall(rf"\s{function}\(.*?\n}}", text, re.S)) if function else text
 
     @cached_property
-    def _bindings(self) -> dict[str, tuple[str, int, Signature, str]]:
-        return self._declarations(_BINDINGS)
+    def _bindings(self) -> _SourceFile:
+        return self._read(_BINDINGS)
 
-    def _declarations(self, source: str) -> dict[str, tuple[str, int, Signature, str]]:
+    def _read(self, source: str) -> _SourceFile:
         path = self._folder / source
         content = path.read_bytes() if path.is_file() else b""
-        text = without_comments(content)
-        return {
-            name: (kind, line, Signature(*signature), text)
-            for kind, _, name, line, signature, _ in declarations(content)
-            if signature is not None
+        readable = {
+            declaration.name: declaration
+            for declaration in declarations(content)
+            if declaration.signature is not None
         }
+        return _SourceFile(without_comments(content), readable)
 
 
-def _bound_types(text: str, name: str) -> list[str]:
+def _kind_of(cpp_type: str) -> str:
+    return next((kind for word, kind in _KINDS if word in cpp_type), "")
+
+
+def _pybind_types(text: str, name: str) -> list[str]:
+    """The parameter types of the C++ function that pybind exports under a name."""
     function = re.search(rf'\.def\(\s*"{name}"\s*,\s*&?\s*(\w+)', text)
     prototype = function and re.search(rf"[\w>]\s+{function[1]}\s*\(([^)]*)\)", text)
     parameters = prototype[1].split(",") if prototype else []
     return [re.sub(r"\w+\s*(=.*)?$", "", parameter.strip()) for parameter in parameters]
 
 
-def _listed_types(text: str, name: str) -> list[str]:
+def _paddle_types(text: str, name: str) -> list[str]:
+    """The types of the inputs and attributes of a `PD_BUILD_OP`."""
     chain = re.search(rf"PD_BUILD_(?:STATIC_)?OP\s*\(\s*{name}\s*\)([^;]*)", text)
     lists = dict(re.findall(r"\.\s*(Inputs|Attrs)\s*\(\s*\{([^}]*)\}", chain[1] if chain else ""))
     inputs = re.findall(r'(Optional)?[\s(]*"\w+"', lists.get("Inputs", ""))

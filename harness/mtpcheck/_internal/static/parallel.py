@@ -1,4 +1,7 @@
-"""Runs a function over some tasks on every core, and leaves no process behind."""
+"""Runs a function over some tasks on every core, and leaves no process behind.
+
+Workers are forked, so they share the parent's index and only the results are sent back.
+"""
 
 import gc
 import multiprocessing
@@ -17,7 +20,10 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
-    """How many processes are worth starting. Without `fork`, each would have to load the index."""
+    """How many processes are worth starting.
+
+    Without `fork` the answer is one, because each process would have to load the index again.
+    """
     if "fork" not in multiprocessing.get_all_start_methods():
         return 1
     if hasattr(os, "sched_getaffinity"):
@@ -26,8 +32,11 @@ def cores() -> int:
 
 
 @contextmanager
-def bulk_work() -> Iterator[None]:
-    """Millions of small tuples, nested deeply and none of them garbage."""
+def bulk_allocation() -> Iterator[None]:
+    """Turn off the garbage collector, and raise the recursion limit.
+
+    A scan builds millions of small, deeply nested objects, and none of them is garbage.
+    """
     collecting, limit = gc.isenabled(), sys.getrecursionlimit()
     gc.disable()
     sys.setrecursionlimit(max(limit, 4000))
@@ -39,9 +48,11 @@ def bulk_work() -> Iterator[None]:
             gc.enable()
 
 
-def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], most: int) -> list[Result]:
-    """`[work(task) for task in tasks]`, in up to `most` processes. Each takes the next task."""
-    count = min(most, cores(), len(tasks))
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], max_workers: int
+) -> list[Result]:
+    """Compute `[work(task) for task in tasks]`, handing the next task to each idle worker."""
+    count = min(max_workers, cores(), len(tasks))
     if count < 2:
         return [work(task) for task in tasks]
     context = multiprocessing.get_context("fork")
@@ -49,26 +60,26 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], most: int) 
     results: dict[int, Result] = {}
     try:
         for _ in range(count):
-            ours, theirs = context.Pipe()
-            arguments = (work, tasks, theirs, [ours, *workers])
+            parent_end, child_end = context.Pipe()
+            arguments = (work, tasks, child_end, [parent_end, *workers])
             worker = context.Process(target=_serve, args=arguments, daemon=True)
-            # Ctrl-C must not reach a worker before it has learnt to ignore it.
+            # Block Ctrl-C until the worker has had the chance to ignore it.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             try:
                 worker.start()
-                workers[ours] = worker
+                workers[parent_end] = worker
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            theirs.close()
+            child_end.close()
         waiting, busy = list(reversed(range(len(tasks)))), dict[Connection, int]()
         while waiting or busy:
             for pipe in (pipe for pipe in workers if waiting and pipe not in busy):
                 busy[pipe] = waiting.pop()
-                with suppress(OSError):  # that the worker is gone shows when it is read from
+                with suppress(OSError):  # a dead worker is noticed when its pipe is read
                     pipe.send(busy[pipe])
             ready = wait(list(busy))
-            results.update({busy.pop(p): _receive(p) for p in workers if p in ready})
-        return [results[place] for place in range(len(tasks))]
+            results.update({busy.pop(pipe): _receive(pipe) for pipe in workers if pipe in ready})
+        return [results[number] for number in range(len(tasks))]
     finally:
         for process in workers.values():
             process.kill()
@@ -83,9 +94,10 @@ def _serve(
     pipe: Connection,
     inherited: list[Connection],
 ) -> None:
+    """A worker's main loop: receive a task's number, and send its result or a traceback."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for other in inherited:
-        other.close()  # or this would wait for ever for a parent that was killed
+        other.close()  # otherwise this worker would wait forever if the parent were killed
     with suppress(EOFError, OSError):
         while True:
             task = tasks[pipe.recv()]
