@@ -3,17 +3,20 @@
 Workers are forked, so they share the parent's index and only the results are sent back.
 """
 
+from __future__ import annotations
+
 import gc
-import multiprocessing
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -24,7 +27,7 @@ def cores() -> int:
 
     Without `fork` the answer is one, because each process would have to load the index again.
     """
-    if "fork" not in multiprocessing.get_all_start_methods():
+    if not hasattr(os, "fork"):
         return 1
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -55,6 +58,8 @@ def run_tasks(
     count = min(max_workers, cores(), len(tasks))
     if count < 2:
         return [work(task) for task in tasks]
+    import multiprocessing.connection  # slow to import, and a scan from the cache does not need it
+
     context = multiprocessing.get_context("fork")
     workers: dict[Connection, BaseProcess] = {}
     results: dict[int, Result] = {}
@@ -71,13 +76,14 @@ def run_tasks(
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             child_end.close()
-        waiting, busy = list(reversed(range(len(tasks)))), dict[Connection, int]()
+        waiting = list(reversed(range(len(tasks))))
+        busy: dict[Connection, int] = {}
         while waiting or busy:
             for pipe in (pipe for pipe in workers if waiting and pipe not in busy):
                 busy[pipe] = waiting.pop()
                 with suppress(OSError):  # a dead worker is noticed when its pipe is read
                     pipe.send(busy[pipe])
-            ready = wait(list(busy))
+            ready = multiprocessing.connection.wait(list(busy))
             results.update({busy.pop(pipe): _receive(pipe) for pipe in workers if pipe in ready})
         return [results[number] for number in range(len(tasks))]
     finally:

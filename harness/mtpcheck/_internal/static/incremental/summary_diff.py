@@ -51,12 +51,12 @@ def _body(module: Module, number: int) -> list[_Piece]:
     sites = [
         replace(
             site,
-            span=_relative(site.span, start),
+            raw_span=_relative(site.span, start),
             loops=tuple(ir.Loop(first - start, last - start) for first, last in site.loops),
         )
         for site in function.sites
     ]
-    writes = [replace(write, span=_relative(write.span, start)) for write in function.writes]
+    writes = [replace(write, raw_span=_relative(write.span, start)) for write in function.writes]
     return [_Piece(start, (sites, writes))]
 
 
@@ -125,7 +125,7 @@ def _flatten(pieces: list[_Piece]) -> list[object]:
 
 def _children(item: Any, start: int) -> list[Any]:
     if isinstance(item, ir.Condition) and item.span:
-        return [*replace(item, span=None).field_values(), *_relative(item.span, start)]
+        return [*replace(item, raw_span=None).field_values(), *_relative(item.span, start)]
     if isinstance(item, ir.Node):
         return item.field_values()
     return [*item, *item.values()] if isinstance(item, dict) else list(item)

@@ -85,6 +85,11 @@ def _native_folders(parent: Path) -> Iterator[Path]:
         yield from (base / name for name in _NATIVE_FOLDERS if (base / name).is_dir())
 
 
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """Only a symbolic link costs a system call. One that is broken or loops is not a folder."""
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+
+
 class _Walk:
     """Collects source files. Visits each folder once, and skips virtual environments."""
 
@@ -105,12 +110,12 @@ class _Walk:
             folder = folders.pop() if folders else links.pop()
             for entry in self._entries(folder, is_top=folder == str(top)):
                 name = entry.name
-                if name.endswith(".py") and not os.path.isdir(entry):  # noqa: PTH112
+                if name.endswith(".py") and not _is_folder(entry):
                     if python:
                         self.python.add(entry.path)
                 elif name.endswith(NATIVE):
                     self.native.add(entry.path)
-                elif name[0] != "." and name not in _IGNORED_FOLDERS and os.path.isdir(entry):  # noqa: PTH112
+                elif name[0] != "." and name not in _IGNORED_FOLDERS and _is_folder(entry):
                     if not entry.is_symlink():
                         folders.append(entry.path)
                     elif not top.resolve().is_relative_to(Path(entry.path).resolve()):

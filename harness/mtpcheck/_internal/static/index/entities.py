@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -20,11 +21,11 @@ _RESULT_PRESERVING_DECORATORS: Final = frozenset(
     {"staticmethod", "classmethod", "property", "cached_property", "override", "final", "jit"}
     | {"cache", "lru_cache", "no_grad", "inference_mode", "compile", "abstractmethod"}
 )
-_EMPTY_SUMMARY: Final = Summary(
-    storage.dumps(ir.Header({}, [], [], (), (), [])),
-    storage.dumps(ir.Definitions([], [])),
-    storage.dumps(ir.Flow([], 0, [], {}, [], [], [])),
-)
+
+
+_EMPTY_HEADER: Final = ir.Header({}, [], [], (), (), [])
+_EMPTY_DEFINITIONS: Final = ir.Definitions([], [])
+_EMPTY_FLOW: Final = ir.Flow([], 0, [], {}, [], [], [])
 
 
 class Module:
@@ -47,8 +48,8 @@ class Module:
         self.platforms = 0
         self.is_test = False
         self.content: bytes | None = None  # overrides the file on disk, for `--since`
-        self._summary = summary or _EMPTY_SUMMARY
-        self._header: ir.Header = storage.loads(self._summary.header)
+        self._summary = summary
+        self._header: ir.Header = storage.loads(summary.header) if summary else _EMPTY_HEADER
         self._classes = [
             Class(self, number, record) for number, record in enumerate(self._header.classes)
         ]
@@ -58,7 +59,7 @@ class Module:
     @property
     def size(self) -> int:
         """A measure of the work that checking this file takes."""
-        return len(self._summary.flow)
+        return len(self._summary.flow) if self._summary else 0
 
     def release(self) -> None:
         """Free the largest part, which is seldom needed once the file itself has been checked."""
@@ -88,14 +89,18 @@ class Module:
     def _load_definitions(self, part: Part) -> ir.Definitions:
         self.parts_read.add(part)
         if self._definitions is None:
-            self._definitions = storage.loads(self._summary.definitions)
+            self._definitions = (
+                storage.loads(self._summary.definitions) if self._summary else _EMPTY_DEFINITIONS
+            )
         return self._definitions
 
     def _load_bodies(self, part: Part | None = None) -> _Bodies:
         if part:
             self.parts_read.add(part)
         if self._bodies is None:
-            self._bodies = _Bodies(storage.loads(self._summary.flow))
+            self._bodies = _Bodies(
+                storage.loads(self._summary.flow) if self._summary else _EMPTY_FLOW
+            )
         return self._bodies
 
     @logged_property
@@ -104,7 +109,7 @@ class Module:
 
     @logged_property
     def sites(self) -> list[ir.CallSite]:
-        return self._load_bodies().flow.sites
+        return self._load_bodies().sites
 
     @logged_property
     def sites_by_function(self) -> dict[int, list[ir.CallSite]]:
@@ -131,7 +136,9 @@ class Module:
         """The calls, and the uses of decorators, whose callee ends in this name."""
         flow = self._load_bodies(("calls", name)).flow
         return [
-            flow.sites[position].call if position >= 0 else flow.decorations[~position]
+            ir.CallSite(*flow.raw_sites[position]).call
+            if position >= 0
+            else flow.decorations[~position]
             for position in flow.by_name.get(name, ())
         ]
 
@@ -196,9 +203,13 @@ class _Bodies:
         self.flow = flow
 
     @cached_property
+    def sites(self) -> list[ir.CallSite]:
+        return list(starmap(ir.CallSite, self.flow.raw_sites))
+
+    @cached_property
     def sites_by_function(self) -> dict[int, list[ir.CallSite]]:
         grouped: dict[int, list[ir.CallSite]] = {}
-        for site in self.flow.sites:
+        for site in self.sites:
             grouped.setdefault(site.function, []).append(site)
         return grouped
 

@@ -107,9 +107,15 @@ class Index:
 
     def platforms_of(self, path: str) -> int:
         """The platforms that a file's path names. Folders above the tree do not count."""
-        roots = [root for root in self.layout.import_roots if path.startswith(root + os.sep)]
-        inside = path[len(max(roots, key=len)) :] if roots else "/".join(Path(path).parts[-4:])
-        return platforms.of_path(inside.replace(os.sep, "/"))
+        for prefix in self._root_prefixes:
+            if path.startswith(prefix):
+                return platforms.of_path(path[len(prefix) :].replace(os.sep, "/"))
+        return platforms.of_path("/".join(Path(path).parts[-4:]))
+
+    @cached_property
+    def _root_prefixes(self) -> list[str]:
+        """The import roots with a trailing separator, innermost first."""
+        return sorted((root + os.sep for root in self.layout.import_roots), key=len, reverse=True)
 
     def built_for(self, package: Module) -> int:
         """The platforms whose compiled operators a package holds.
@@ -208,7 +214,10 @@ def _table(holders: Iterable[tuple[_Holder, Iterable[str]]]) -> NameTable[_Holde
     by_name: dict[str, list[_Holder]] = {}
     for holder, names in holders:
         for name in names:
-            by_name.setdefault(name, []).append(holder)
+            if name in by_name:
+                by_name[name].append(holder)
+            else:
+                by_name[name] = [holder]
     return NameTable(by_name)
 
 

@@ -31,9 +31,13 @@ def bind(signature: Signature, shape: CallShape, implicit: int = 0) -> list[Prob
     """
     names, positional_only = signature.positional, signature.positional_only
     given = shape.positional + implicit
-    problems = []
-    if shape.keywords:
-        problems += _keyword_problems(signature, shape, given)
+    unfilled = {*names[given:], *signature.keyword_only}
+    if given <= len(names) and not positional_only:
+        # A shortcut for the usual call, where each keyword fills a parameter and none is missing.
+        left = unfilled.difference(shape.keywords)
+        if len(unfilled) - len(left) == len(shape.keywords) and left.issubset(signature.optional):
+            return []
+    problems = _keyword_problems(signature, shape, given)
     if given > len(names) and signature.varargs is None:
         problems.append(Problem("surplus-argument", (), shape.positional, len(names) - implicit))
     missing = []

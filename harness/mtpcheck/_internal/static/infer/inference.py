@@ -93,9 +93,10 @@ class Inference:
             values = self._handlers[type(expr)](module, expr)
             if len(values) > _MAX_ALTERNATIVES:
                 values = UNTYPED
-            cache[key] = values
             if self.budget.limit_hit:
                 self.budget.store(cache, key, values)
+            else:  # the same, without the cost of a call
+                cache[key] = values
         return values
 
     def tested_classes(self, module: Module, classes: ir.Expr) -> Values:

@@ -170,8 +170,11 @@ class Members:
         infer, definer = self._evaluator.infer, self._hierarchy.defining_class(cls, name)
         found = [self._class_member(definer, cls, name, on_instance)] if definer else []
         stores = self._stored_values(cls, name)
-        if not found and not stores:
-            return None
+        if not stores:
+            if not found:
+                return None
+            if Instance not in map(type, found[0]):
+                return found[0]  # the common case: a method
         # `self.x: Base | None = None` is only a placeholder for what other stores assign.
         stored = [
             infer(module, value) for module, value in stores if not _is_none_or_unknown(value)
@@ -194,8 +197,7 @@ class Members:
     def _stored_values(self, cls: Class, name: str) -> list[tuple[Module, ir.Expr]]:
         """The expressions that methods assign to an attribute.
 
-        `self.x.add(item)` counts as filling a container, unless `x` is an object with such a
-        method.
+        `self.x.add(item)` counts as filling a container, unless `x` is an object with that method.
         """
         stores = [
             (ancestor.module, store)
@@ -203,6 +205,8 @@ class Members:
             if name in ancestor.record.attributes
             for store in ancestor.stores(name)
         ]
+        if not stores:
+            return []
         if len(stores) > 1 and any(store.partial for _, store in stores):
             assigned = [(module, store.value) for module, store in stores if not store.partial]
             values = union([self._evaluator.infer(module, value) for module, value in assigned])

@@ -156,20 +156,24 @@ DYNAMIC_LOOKUP: Final[Values] = (unknown("it is looked up by a name that is comp
 NONE_VALUE: Final = constant(None)
 
 
-def union(parts: Iterable[Values]) -> Values:
+def union(answers: Iterable[Values]) -> Values:
     """Merge some answers, without duplicates.
 
     Where possible the result is one of the given tuples, so that `is OUTSIDE` is a valid test.
     """
     first: Values = ()
-    merged: dict[Value, None] | None = None
-    for part in parts:
+    combined: list[Value] | None = None
+    for answer in answers:
         if not first:
-            first = part
-        elif part and part is not first:
-            merged = merged or dict.fromkeys(first)
-            merged.update(dict.fromkeys(part))
-    return first if merged is None or len(merged) == len(first) == 1 else tuple(merged)
+            first = answer
+        elif answer and answer is not first:
+            if combined is None:
+                combined = list(first)
+            combined += answer
+    if combined is None:
+        return first
+    distinct = dict.fromkeys(combined)
+    return first if len(distinct) == len(first) == 1 else tuple(distinct)
 
 
 def is_incomplete(values: Values) -> bool:

@@ -21,6 +21,9 @@ def conjuncts(test: ast.expr, holds: bool) -> list[tuple[ast.expr, bool]]:
 
 def platforms_where(test: ast.expr, holds: bool) -> int:
     """The platforms on which a test can have this outcome."""
+    # `platform.is_cuda()` tests the platform, but `tensor.is_cuda` only says where a tensor lives.
+    if type(test) is ast.Compare or type(test) is ast.Attribute:
+        return platforms.ALL
     if type(test) is ast.UnaryOp and type(test.op) is ast.Not:
         return platforms_where(test.operand, not holds)
     if type(test) is ast.BoolOp:
@@ -32,8 +35,7 @@ def platforms_where(test: ast.expr, holds: bool) -> int:
         return mask
     if type(test) is ast.Constant:
         return platforms.ALL if bool(test.value) == holds else 0
-    # `platform.is_cuda()` tests the platform, but `tensor.is_cuda` only says where a tensor lives.
-    name = "" if type(test) is ast.Attribute else final_name(test)
+    name = final_name(test)
     named = platforms.of_predicate(name) if "is_" in name or "IS_" in name else None
     if named is None:
         return platforms.ALL
@@ -61,8 +63,10 @@ def fact_from(test: ast.expr, holds: bool) -> Fact | None:
             holds = not holds
         elif operator not in (ast.Eq, ast.Is, ast.In):
             return None
-        options = right.elts if isinstance(right, (ast.Tuple, ast.List, ast.Set)) else [right]
-        values = tuple(map(_literal, options))
+        if type(right) is ast.Tuple or type(right) is ast.List or type(right) is ast.Set:
+            values = tuple(map(_literal, right.elts))
+        else:
+            values = (_literal(right),)
         name = final_name(test.left)
         return Fact(name.lstrip("_"), values, holds) if name and ... not in values else None
     if type(test) is ast.Call and len(test.args) == 2 and final_name(test.func) == "hasattr":
@@ -108,7 +112,7 @@ def tests_hasattr(guard: Guard) -> bool:
 
 def is_conditional(guard: Guard) -> bool:
     """Whether a guard contains a real branch, as opposed to an `assert` or a `try`."""
-    return any(condition.span for condition in conditions(guard))
+    return any(condition.raw_span for condition in conditions(guard))
 
 
 def catches(guard: Guard, *errors: str) -> bool:
@@ -128,8 +132,8 @@ def mutually_exclusive(first: Guard, second: Guard, *, same_file: bool = True) -
         return True
     if not same_file:
         return False
-    branches = {(test.span, test.holds) for test in conditions(first) if test.span}
-    return any((test.span, not test.holds) in branches for test in conditions(second))
+    branches = {(test.raw_span, test.holds) for test in conditions(first) if test.raw_span}
+    return any((test.raw_span, not test.holds) in branches for test in conditions(second))
 
 
 def _contradict(first: Fact, second: Fact) -> bool:

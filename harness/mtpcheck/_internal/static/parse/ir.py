@@ -65,6 +65,7 @@ class Expr(Node):
     # Whether the expression stands for one particular object that aliases can be traced to.
     # That is false for constants, unknown values, globals and imports.
     is_tracked: ClassVar[bool] = True
+    is_wrapper: ClassVar[bool] = False
 
 
 @_node
@@ -253,6 +254,7 @@ class Enter(Expr):
 class Wrapper(Expr):
     """The base of expressions that stand for `inner`, and add something that is known about it."""
 
+    is_wrapper = True
     inner: Expr
 
 
@@ -299,6 +301,11 @@ class Span(NamedTuple):
     end_column: int
 
 
+# A `Span` as nodes store it. A tree has one for every call and few are ever read, and a plain tuple
+# is several times faster to build, store and load.
+RawSpan: TypeAlias = tuple[int, int, int, int]
+
+
 class Loop(NamedTuple):
     first_line: int
     last_line: int
@@ -321,10 +328,14 @@ class Condition(Node):
 
     outer: Guard
     platforms: int  # the platforms on which this test and all outer ones can pass
-    span: Span | None = None  # None if the test is not worth showing, as for an `assert`
+    raw_span: RawSpan | None = None  # None if the test is not worth showing, as for an `assert`
     holds: bool = True
     facts: tuple[Fact, ...] = ()
     instance_tests: tuple[Narrow, ...] = ()
+
+    @property
+    def span(self) -> Span | None:
+        return tuple.__new__(Span, self.raw_span) if self.raw_span else None
 
 
 # All the tests that must pass for a statement to run. None if it always runs.
@@ -336,12 +347,16 @@ class CallSite(Node):
     """A call, and where it stands."""
 
     call: Call
-    span: Span
+    raw_span: RawSpan
     function: int
     guard: Guard
     loops: tuple[Loop, ...]  # the loops around the call
     # How many names the result is unpacked into: 0 if it is not, -(n + 1) for n names and a star.
     unpacked: int
+
+    @property
+    def span(self) -> Span:
+        return tuple.__new__(Span, self.raw_span)
 
 
 @_node
@@ -355,9 +370,13 @@ class Write(Node):
     field: str | None
     value: Expr
     augmented: bool
-    span: Span  # all zeros for a call of `setattr`
+    raw_span: RawSpan  # all zeros for a call of `setattr`
     function: int
     guard: Guard
+
+    @property
+    def span(self) -> Span:
+        return tuple.__new__(Span, self.raw_span)
 
 
 @_node
@@ -485,10 +504,10 @@ class Definitions(Node):
 class Flow(Node):
     """The part of a summary that is loaded to check the file, or to search its calls."""
 
-    sites: list[CallSite]
+    raw_sites: list[tuple[Any, ...]]  # the fields of each `CallSite`, which are faster to store
     builtin_calls: int  # these are only counted
     decorations: list[Call]  # each use of a decorator, as a call on what it decorates
-    # By the callee's last name: positions in `sites` or, as `~position`, in `decorations`.
+    # By the callee's last name: positions in `raw_sites` or, as `~position`, in `decorations`.
     by_name: dict[str, list[int]]
     writes: list[Write]
     aliases: list[NameAlias]
@@ -504,8 +523,8 @@ def conditions(guard: Guard) -> Iterator[Condition]:
 
 def unwrap(expr: Expr) -> Expr:
     """An expression without its `Wrapper`s."""
-    while isinstance(expr, Wrapper):
-        expr = expr.inner
+    while expr.is_wrapper:
+        expr = expr.inner  # type: ignore[attr-defined]  # `isinstance` is much slower
     return expr
 
 
@@ -517,7 +536,7 @@ def alternatives(expr: Expr, *, latest: bool = False) -> list[Expr]:
     found, pending, seen = [], [expr], set()
     while pending:
         option = pending.pop()
-        while isinstance(option, Wrapper):
+        while option.is_wrapper and isinstance(option, Wrapper):
             option = option.current if latest and type(option) is Latest else option.inner
         if id(option) not in seen:
             seen.add(id(option))

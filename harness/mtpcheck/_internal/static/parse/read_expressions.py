@@ -13,7 +13,7 @@ from mtpcheck._internal.static.parse.conditions import (
     platforms_of,
     platforms_where,
 )
-from mtpcheck._internal.static.parse.ir import BUILTIN, NONE, UNKNOWN, Expr, Guard, Span
+from mtpcheck._internal.static.parse.ir import BUILTIN, NONE, UNKNOWN, Expr, Guard
 
 # What each local name holds. An attribute that was narrowed or set is keyed by `id` of its `Attr`.
 Names: TypeAlias = dict[str | int, Expr]
@@ -24,7 +24,9 @@ _ADDS_ITEM: Final = frozenset({"append", "appendleft", "add", "insert", "put", "
 _CHANGES_ITEMS: Final = frozenset({"extend", "update", "setdefault", "pop", "popitem", "clear"})
 _WRITES_IN_PLACE: Final = frozenset({"fill", "set_value", "sort"})
 _HAS_EFFECT: Final = _ADDS_ITEM | _CHANGES_ITEMS | _WRITES_IN_PLACE
-_NO_SPAN: Final = Span(0, 0, 0, 0)
+_TRUE: Final = ir.Const(True)
+_FALSE: Final = ir.Const(False)
+_NO_SPAN: Final = (0, 0, 0, 0)
 _MAY_BE_DICT: Final = (ir.Dict, ir.Union, ir.Typed)
 # These end in an underscore like torch's in-place methods, but leave the data alone.
 _NOT_IN_PLACE: Final = frozenset({"requires_grad_", "share_memory_"})
@@ -56,8 +58,8 @@ class Scope:
         self.touched.append(key)
 
 
-def span_of(node: ast.expr | ast.stmt) -> Span:
-    return Span(node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0)
+def span_of(node: ast.expr | ast.stmt) -> ir.RawSpan:
+    return (node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0)
 
 
 class ExpressionReader:
@@ -71,16 +73,17 @@ class ExpressionReader:
         self.scope = Scope({})
         self.fixed_globals: dict[str, Expr] = {}  # imports and definitions, once all are known
         self.unshadowed_builtins: frozenset[str] = frozenset()
-        self.sites: list[ir.CallSite] = []
+        self.raw_sites: list[tuple[Any, ...]] = []
         self.writes: list[ir.Write] = []
         self.reads: list[ir.NameRead] = []
         self.builtin_calls = 0
         self.class_names: list[str] = []
         self.by_name: dict[str, list[int]] = {}
         self._interned: dict[object, Expr] = {}
+        self._constants: dict[int | str, Expr] = {}
+        self._facts: dict[ir.Fact, ir.Fact] = {}  # equal facts are stored once
         self._handlers: dict[type, Callable[[Any], Expr]] = {
             ast.Name: self._name,
-            ast.Attribute: self._attribute,
             ast.Constant: self._constant,
             ast.Call: self.call,
             ast.Subscript: self._subscript,
@@ -117,9 +120,15 @@ class ExpressionReader:
         raise NotImplementedError
 
     def read(self, node: ast.expr) -> Expr:
-        if type(node) is ast.Name and node.id not in self.scope.watched:  # a fast path
-            return self.scope.names.get(node.id) or self.lookup(node.id)
-        return self._handlers.get(type(node), self._read_children)(node)
+        # Most nodes are names or attributes, so these skip the table of handlers.
+        if type(node) is ast.Name:
+            scope, name = self.scope, node.id
+            if name not in scope.watched:
+                return scope.names.get(name) or self.lookup(name)
+        elif type(node) is ast.Attribute:
+            return self._attribute(node)
+        handler = self._handlers.get(type(node))
+        return handler(node) if handler else self._read_children(node)
 
     def freeze_globals(self, names: Names, rebound: set[str], star_imports: bool) -> None:
         """Note the module's globals, before any function body is read.
@@ -164,7 +173,7 @@ class ExpressionReader:
         if type(node) is not ast.Constant:
             return UNKNOWN
         if not isinstance(node.value, str):
-            return ir.Const(node.value)
+            return NONE if node.value is None else ir.Const(node.value)
         try:
             return self.annotation(ast.parse(node.value.strip(), mode="eval").body)
         except (SyntaxError, ValueError):
@@ -176,7 +185,8 @@ class ExpressionReader:
         `shown` says whether a finding's "reached if" note should quote the test.
         """
         scope, facts, instance_tests = self.scope, [], []
-        for part, outcome in conjuncts(test, holds):
+        is_simple = type(test) is not ast.BoolOp and type(test) is not ast.UnaryOp
+        for part, outcome in ((test, holds),) if is_simple else conjuncts(test, holds):
             if (
                 type(part) is ast.Call
                 and len(part.args) == 2
@@ -184,7 +194,7 @@ class ExpressionReader:
             ):
                 instance_tests.append(narrowed)
             if fact := fact_from(part, outcome):
-                facts.append(fact)
+                facts.append(self._facts.setdefault(fact, fact))
                 if type(part) is ast.Compare and fact.holds and len(fact.values) == 1:
                     self._pin_to_string(part)
         platforms = platforms_where(test, holds) & platforms_of(scope.guard)
@@ -237,21 +247,29 @@ class ExpressionReader:
         return value
 
     def _attribute(self, node: ast.Attribute) -> Expr:
-        inner, scope = node.value, self.scope
-        owner = self._name(inner, node.attr) if type(inner) is ast.Name else self.read(inner)
-        if type(owner) is ir.SelfRef and node.attr not in scope.reads:
-            scope.reads[node.attr] = ir.AttributeRead(node.lineno, scope.guard)
-        attribute = self._interned.get((id(owner), node.attr)) or self.member(owner, node.attr)
+        inner, name, scope = node.value, node.attr, self.scope
+        if type(inner) is not ast.Name:
+            owner = self.read(inner)
+        elif inner.id in scope.watched:
+            owner = self._name(inner, name)
+        else:
+            owner = scope.names.get(inner.id) or self.lookup(inner.id)
+        if type(owner) is ir.SelfRef and name not in scope.reads:
+            scope.reads[name] = tuple.__new__(ir.AttributeRead, (node.lineno, scope.guard))
+        key = (id(owner), name)
+        attribute = self._interned.get(key)
+        if attribute is None:  # `member`, inlined. A new node cannot be in `scope.names` yet.
+            attribute = self._interned[key] = ir.Attr(owner, name)
+            return attribute
         return scope.names.get(id(attribute), attribute)
 
     def _constant(self, node: ast.Constant) -> Expr:
         value = node.value
-        if value is None:
-            return NONE
-        if type(value) in (int, bool) or (type(value) is str and len(value) < 2000):
-            key = (type(value), value)
-            return self._interned.get(key) or self._interned.setdefault(key, ir.Const(value))
-        return BUILTIN
+        if type(value) is int or (type(value) is str and len(value) < 2000):
+            return self._constants.get(value) or self._constants.setdefault(value, ir.Const(value))
+        if type(value) is bool:
+            return _TRUE if value else _FALSE
+        return NONE if value is None else BUILTIN
 
     def call(self, node: ast.Call, unpacked: int = 0) -> Expr:
         """Translate a call and record it. See `ir.CallSite` for `unpacked`."""
@@ -259,12 +277,19 @@ class ExpressionReader:
         callee = (
             self._attribute(function) if type(function) is ast.Attribute else self.read(function)
         )
-        positional = tuple(map(self._argument, node.args))
+        positional = (
+            tuple([self._argument(argument) for argument in node.args]) if node.args else ()
+        )
         names: tuple[str | None, ...] = ()
         values: tuple[Expr, ...] = ()
         if node.keywords:
             names = tuple([item.arg for item in node.keywords])
-            values = tuple(map(self._keyword, node.keywords))
+            values = tuple(
+                [
+                    self._argument(item.value) if item.arg else self._unpacked(item.value)
+                    for item in node.keywords
+                ]
+            )
         call = ir.Call(callee, positional, names, values)
         name = ""
         if type(function) is ast.Attribute:
@@ -280,9 +305,9 @@ class ExpressionReader:
                 name = self.class_names[callee.number]
         if "out" in names:
             self.record_write(values[names.index("out")], None, UNKNOWN, node)
-        self.by_name.setdefault(name, []).append(len(self.sites))
-        self.sites.append(
-            ir.CallSite(call, span_of(node), scope.function, scope.guard, scope.loops, unpacked)
+        self.by_name.setdefault(name, []).append(len(self.raw_sites))
+        self.raw_sites.append(
+            (call, span_of(node), scope.function, scope.guard, scope.loops, unpacked)
         )
         return call
 
@@ -307,11 +332,20 @@ class ExpressionReader:
         return BUILTIN if name in ("len", "isinstance", "int", "str", "range", "float") else call
 
     def _argument(self, node: ast.expr) -> Expr:
-        if type(node) is ast.Starred:
-            return ir.Star(self._unpacked(node.value))
-        value = self.read(node)
-        if type(value) in _MAY_BE_DICT and type(node) is ast.Name and self._holds_dict(node.id):
-            self.scope.put(node.id, ir.Union((value, UNKNOWN)))  # the callee may add keys
+        if type(node) is not ast.Name:
+            return (
+                ir.Star(self._unpacked(node.value))
+                if type(node) is ast.Starred
+                else self.read(node)
+            )
+        scope, name = self.scope, node.id
+        value = (
+            self._name(node)
+            if name in scope.watched
+            else scope.names.get(name) or self.lookup(name)
+        )
+        if type(value) in _MAY_BE_DICT and self._holds_dict(name):
+            scope.put(name, ir.Union((value, UNKNOWN)))  # the callee may add keys
         return value
 
     def _holds_dict(self, name: str) -> bool:
@@ -319,9 +353,6 @@ class ExpressionReader:
             name in self.scope.names
             and type(ir.unwrap(self.scope.bound.get(name, UNKNOWN))) is ir.Dict
         )
-
-    def _keyword(self, item: ast.keyword) -> Expr:
-        return self._argument(item.value) if item.arg else self._unpacked(item.value)
 
     def _unpacked(self, node: ast.expr) -> Expr:
         """Read the operand of `*` or `**`. That does not count as a use of a forwarded name."""

@@ -38,7 +38,7 @@ def summarise(source: bytes) -> Summary:
         header.generated_from = origin[1].decode()
     definitions = ir.Definitions(reader.functions, reader.stores)
     flow = ir.Flow(
-        reader.sites,
+        reader.raw_sites,
         reader.builtin_calls,
         reader.decorations,
         reader.by_name,
@@ -132,7 +132,8 @@ class FileReader(StatementReader):
         if not isinstance(node, ast.Lambda):
             if node.returns:
                 record.annotations["return"] = self.annotation(node.returns)
-            record.decorators = self._decorators(node.decorator_list, function)
+            if node.decorator_list:
+                record.decorators = self._decorators(node.decorator_list, function)
         inner = Scope({}, function.number, scope.owner, guard=scope.guard)
         if scope.function >= 0 and not scope.in_class_body:
             inner.outer = dict(scope.names)
@@ -154,8 +155,9 @@ class FileReader(StatementReader):
             is_same = ir.unwrap(final) is ir.unwrap(value)
             scope.outer[name] = value if is_same else ir.Union((value, final))
         signature = record.signature
-        scope.forwarded = set(filter(None, (signature.varargs, signature.varkw)))
-        scope.watched = set(scope.forwarded)
+        if signature.varargs or signature.varkw:
+            scope.forwarded = set(filter(None, (signature.varargs, signature.varkw)))
+            scope.watched = set(scope.forwarded)
         for name in (*signature.positional, *signature.keyword_only, *scope.forwarded):
             scope.names[name] = ir.Param(scope.function, name)
         if record.owner >= 0 and signature.positional and (receiver := self._receiver(record)):
@@ -213,7 +215,7 @@ class FileReader(StatementReader):
         registrations = []
         decorated = {id(call.callee): call.args[0] for call in self.decorations}
         sites = [
-            self.sites[position]
+            ir.CallSite(*self.raw_sites[position])
             for name, positions in self.by_name.items()
             if name == "define" or name.endswith(("custom_op", "triton_op"))
             for position in positions
@@ -241,6 +243,8 @@ def _variables(names: Names) -> dict[str, Expr]:
 
 
 def _defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
+    if not arguments.defaults and not arguments.kw_defaults:
+        return {}
     positional = arguments.posonlyargs + arguments.args
     parameters = positional[len(positional) - len(arguments.defaults) :] + arguments.kwonlyargs
     pairs = zip(parameters, arguments.defaults + arguments.kw_defaults, strict=True)

@@ -6,7 +6,7 @@ between them becomes a `Union` of `When`s, so each value remembers the guard tha
 
 import ast
 from collections.abc import Callable
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, TypeAlias
 
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import CATCHES, final_name, platforms_of
@@ -16,19 +16,10 @@ from mtpcheck._internal.static.parse.read_expressions import ExpressionReader, N
 _COPY_FUNCTIONS: Final = ("copy", "replace", "_replace")
 
 
-class _Fork(NamedTuple):
-    """The reader's state just before control flow splits."""
-
-    names: Names
-    guard: Guard
-    touched: int  # the length of `Scope.touched`
-
-
-class _Path(NamedTuple):
-    """The reader's state at the end of one branch."""
-
-    names: Names
-    guard: Guard
+# The reader's names and guard at the end of one branch.
+_Path: TypeAlias = tuple[Names, Guard]
+# Its names and guard just before control flow splits, and the length of `Scope.touched` then.
+_Fork: TypeAlias = tuple[Names, Guard, int]
 
 
 class StatementReader(ExpressionReader):
@@ -85,8 +76,8 @@ class StatementReader(ExpressionReader):
         scope = self.scope
         if name in scope.declared_global:
             self.global_assignments.setdefault(name, []).append(ir.When(value, scope.guard))
-        scope.bound[name] = value
-        scope.put(name, value)
+        scope.bound[name] = scope.names[name] = value
+        scope.touched.append(name)
         scope.forwarded.discard(name)
 
     def assign(self, target: ast.expr, value: Expr) -> None:
@@ -154,7 +145,8 @@ class StatementReader(ExpressionReader):
             value = self.read(source)
         for target in node.targets:
             self.assign(target, value)
-            self._record_alias(target, source, value)
+            if type(source) is ast.Name or type(source) is ast.Call:
+                self._record_alias(target, source, value)
 
     def _record_alias(self, target: ast.expr, source: ast.expr, value: Expr) -> None:
         """Record `target = source` if it gives an object, or a shallow copy, a second name."""
@@ -235,7 +227,7 @@ class StatementReader(ExpressionReader):
         fork = before, guard, touched = self._fork()
         scope.names = dict(before)
         self.assume(node.test, True)
-        paths = [] if self.block(node.body) else [_Path(scope.names, scope.guard)]
+        paths = [] if self.block(node.body) else [(scope.names, scope.guard)]
         scope.names, scope.guard = before, guard
         if paths and not node.orelse and len(scope.touched) == touched:
             return False
@@ -245,29 +237,33 @@ class StatementReader(ExpressionReader):
             node.test, False, shown=bool(node.orelse) or type(node.body[-1]) is not ast.Raise
         )
         if not self.block(node.orelse):
-            paths.append(_Path(scope.names, scope.guard))
+            paths.append((scope.names, scope.guard))
         return self._join(paths, fork)
 
     def _fork(self) -> _Fork:
-        return _Fork(self.scope.names, self.scope.guard, len(self.scope.touched))
+        return self.scope.names, self.scope.guard, len(self.scope.touched)
 
     def _join(self, paths: list[_Path], fork: _Fork) -> bool:
         """Merge the paths that have come through since a fork. Returns True if there are none."""
         scope = self.scope
+        before, guard, touched = fork
         if len(paths) < 2:
-            scope.names, scope.guard = paths[0] if paths else (fork.names, fork.guard)
+            scope.names, scope.guard = paths[0] if paths else (before, guard)
             return not paths
-        scope.names, scope.guard = dict(fork.names), fork.guard
-        for key in dict.fromkeys(scope.touched[fork.touched :]):
-            options = [ir.When(path.names[key], path.guard) for path in paths if key in path.names]
+        scope.names, scope.guard = dict(before), guard
+        for key in dict.fromkeys(scope.touched[touched:]):
+            options = []
+            for names, taken in paths:
+                if key in names:
+                    options.append(ir.When(names[key], taken))
             if not options:
                 continue
-            old = fork.names.get(key)
+            old = before.get(key)
             if type(key) is int:  # an attribute keeps its value on the paths that do not set it
                 old = old or ir.unwrap(options[0])
                 if len(options) < len(paths):
-                    options.append(ir.When(old, fork.guard))
-            if old is None or not all(_only_narrows(option.inner, old) for option in options):
+                    options.append(ir.When(old, guard))
+            if old is None or not _only_narrow(options, old):
                 scope.names[key] = options[0] if len(options) == 1 else ir.Union(tuple(options))
         return False
 
@@ -283,13 +279,13 @@ class StatementReader(ExpressionReader):
         if not isinstance(node, ast.While):
             self.assign(node.target, ir.Item(source, None))
         self.block(node.body)
-        paths = [_Path(before, guard), _Path(scope.names, guard)]
+        paths = [(before, guard), (scope.names, guard)]
         # Paths that left by `break` or `continue` were dropped, but what they bound lives on.
         keys = [key for key in scope.touched[touched:] if key in scope.bound]
         if left_early := {
             key: scope.bound[key] for key in keys if scope.names.get(key) is before.get(key)
         }:
-            paths.append(_Path(left_early, guard))
+            paths.append((left_early, guard))
         scope.loops = loops
         self._join(paths, fork)
         self.block(node.orelse)
@@ -325,14 +321,14 @@ class StatementReader(ExpressionReader):
         self._assume_caught([handler.type for handler in node.handlers if handler.type])
         ended = self.block(node.body)
         tried, scope.guard = dict(scope.names), guard
-        paths = [] if self.block(node.orelse) or ended else [_Path(scope.names, guard)]
+        paths = [] if self.block(node.orelse) or ended else [(scope.names, guard)]
         for handler in node.handlers:
             scope.names, scope.guard = dict(tried), guard
             if handler.name:
                 caught = self.annotation(handler.type) if handler.type else UNKNOWN
                 self.bind(handler.name, ir.Typed(UNKNOWN, caught))
             if not self.block(handler.body):
-                paths.append(_Path(scope.names, guard))
+                paths.append((scope.names, guard))
         ended = self._join(paths, fork)
         return self.block(node.finalbody) or ended
 
@@ -340,7 +336,7 @@ class StatementReader(ExpressionReader):
         scope = self.scope
         self.read(node.subject)
         fork = before, guard, _ = self._fork()
-        paths = [_Path(before, guard)]
+        paths = [(before, guard)]
         for case in node.cases:
             scope.names, scope.guard = dict(before), guard
             for part in ast.walk(case.pattern):
@@ -352,7 +348,7 @@ class StatementReader(ExpressionReader):
                 self.read(case.guard)
                 self.assume(case.guard, True)
             if not self.block(case.body):
-                paths.append(_Path(scope.names, scope.guard))
+                paths.append((scope.names, scope.guard))
         return self._join(paths, fork)
 
     def _import(self, node: ast.Import) -> None:
@@ -395,13 +391,18 @@ def _compares_with_string(test: ast.expr) -> bool:
     return type(other) is ast.Constant and type(other.value) is str
 
 
-def _only_narrows(value: Expr, old: Expr) -> bool:
-    """Whether a value is the old one, with only the outcomes of tests added to it."""
-    while value is not old and (
-        type(value) is ir.Narrow or (type(value) is ir.Latest and type(value.inner) is not ir.Attr)
-    ):
-        value = value.inner
-    return value is old
+def _only_narrow(options: list[ir.When], old: Expr) -> bool:
+    """Whether every option is the old value, with only the outcomes of tests added to it."""
+    for option in options:
+        value = option.inner
+        while value is not old:
+            if type(value) is ir.Narrow or (
+                type(value) is ir.Latest and type(value.inner) is not ir.Attr
+            ):
+                value = value.inner
+            else:
+                return False
+    return True
 
 
 def _pattern_test(subject: ast.expr, pattern: ast.pattern) -> ast.expr | None:

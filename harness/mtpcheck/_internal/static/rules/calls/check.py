@@ -90,7 +90,7 @@ class CallsCheck:
         values = program.inference.infer(module, callee)
         resolved = self._by_values.get(values)
         if resolved is None:
-            if any(type(value) is Operator for value in values):  # these depend on the platform
+            if Operator in map(type, values):  # these depend on the platform
                 return _classify(program.callees.of_all(values, site_platforms(module, site)))
             resolved = self._by_values[values] = _classify(program.callees.of_all(values))
         if (
