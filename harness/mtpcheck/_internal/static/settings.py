@@ -1,6 +1,5 @@
 """Reads the `[tool.mtpcheck]` table of a project's `pyproject.toml`."""
 
-import tomllib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -61,6 +60,8 @@ def _read_table(file: Path) -> Any:
     text = content.decode(encoding, errors="replace")
     if "mtpcheck" not in text:
         return None  # a file that does not mention mtpcheck need not even be valid TOML
+    import tomllib  # slow to import, and most projects have no settings
+
     try:
         tools = tomllib.loads(text).get("tool")
     except tomllib.TOMLDecodeError as error:

@@ -50,6 +50,12 @@ class Footprints:
         self._index, self._cache = index, cache
         self._positions = {module: position for position, module in enumerate(index.modules)}
         self._cache_keys = [index.cache_keys.get(module.path, "") for module in index.modules]
+        # How each entry of the index's tables is written in a digest.
+        self._addresses: dict[object, str] = {True: "True"}
+        for module, position in self._positions.items():
+            self._addresses[module] = str(position)
+            for cls in module.classes:
+                self._addresses[cls] = f"{position}.{cls.number}"
         self._links = [" ".join(map(self._links_of, module.classes)) for module in index.modules]
         self._table_answers: list[dict[str, str]] = [{} for _ in index.tables]
         self._old_modules: dict[str, Module | None] = {}
@@ -119,19 +125,14 @@ class Footprints:
 
     def _digest(self, modules: list[ModuleRead], names: list[list[str]]) -> bytes:
         texts = [self._links[read.position] for read in modules]
+        address_of = self._addresses.__getitem__
         tables = zip(self._index.tables, self._table_answers, names, strict=True)
         for table, answers, looked_up in tables:
-            for name in looked_up:
-                if name not in answers:
-                    answers[name] = " ".join(map(self._address, table.complete.get(name, ())))
-                texts.append(answers[name])
+            for name in set(looked_up).difference(answers):
+                answers[name] = " ".join(map(address_of, table.complete.get(name, ())))
+            texts += map(answers.__getitem__, looked_up)
         return hashlib.sha256("\n".join(texts).encode(errors="surrogatepass")).digest()
 
     def _links_of(self, cls: Class) -> str:
         """A class's bases and subclasses as text. They can change when another file does."""
-        return ",".join(map(self._address, cls.links))
-
-    def _address(self, entry: object) -> str:
-        if type(entry) is Class:
-            return f"{self._positions[entry.module]}.{entry.number}"
-        return str(self._positions[entry] if type(entry) is Module else entry)
+        return ",".join([self._addresses.get(link) or str(link) for link in cls.links])

@@ -51,8 +51,8 @@ def discover(paths: Sequence[Path]) -> Layout:
     selected: set[str] = set()
     for path, as_typed in zip(given, paths, strict=True):
         walk.add(path, python=True)  # it may be in a folder that the walk above skips
-        prefix = os.path.join(path, "")  # noqa: PTH118
-        inside = [file for file in walk.python if file == str(path) or file.startswith(prefix)]
+        name, prefix = str(path), os.path.join(path, "")  # noqa: PTH118
+        inside = [file for file in walk.python if file.startswith(prefix) or file == name]
         if not inside:
             problem = "holds no Python file" if path.is_dir() else "is not a Python file"
             raise UsageError(f"{as_typed} {problem}")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -57,7 +58,7 @@ class Index:
         # The modules that register an operator under a name.
         self.registrars = _table((module, _operator_names(module)) for module in modules)
         # Not empty if anything in the tree could be called by a name.
-        self.is_callable = NameTable(dict.fromkeys(self._callable_names(), (True,)))
+        self.is_callable = NameTable(self._callable_names())
         self.tables: list[NameTable[Any]] = [
             *(self.definers, self.callers, self.assigners, self.registrars, self.is_callable)
         ]
@@ -198,15 +199,18 @@ class Index:
             if registration.name == name
         ]
 
-    def _callable_names(self) -> set[str]:
+    def _callable_names(self) -> dict[str, tuple[bool]]:
         """Every name under which an object or module of the tree may hold something to call."""
-        names = {*self.declarations, "default"}
-        names.update(self.definers.complete, self.assigners.complete, self.registrars.complete)
-        for module in self.modules:
-            names.update(module.header.names)
-        for cls in self.classes:
-            names.update(cls.record.attributes)
-        return names
+        names = chain(
+            ("default",),
+            self.declarations,
+            self.definers.complete,
+            self.assigners.complete,
+            self.registrars.complete,
+            *(module.header.names for module in self.modules),
+            *(cls.record.attributes for cls in self.classes),
+        )
+        return dict.fromkeys(names, (True,))
 
 
 def _table(holders: Iterable[tuple[_Holder, Iterable[str]]]) -> NameTable[_Holder]:
