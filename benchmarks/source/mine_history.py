@@ -11,11 +11,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
-from _plain import Defined, calls, definitions
+from name_matching import Defined, calls, definitions
 
-MOST_FILES = 8
-MOST_NAMESAKES = 25
+MAX_FILES_CHANGED = 8
+MAX_MATCHING_FILES = 25
 
 
 def git(*arguments: str) -> str:
@@ -23,50 +24,59 @@ def git(*arguments: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
 
 
+class Parsed(NamedTuple):
+    definitions: list[Defined]
+    calls: dict[str, list[ast.Call]]
+
+
 @lru_cache(maxsize=64)
-def read(commit: str, path: str) -> tuple[list[Defined], dict[str, list[ast.Call]]]:
+def read(commit: str, path: str) -> Parsed:
     try:
         tree = ast.parse(git("show", f"{commit}:{path}"))
     except SyntaxError:
-        return [], {}
-    return definitions(tree), calls(tree)
+        return Parsed([], {})
+    return Parsed(definitions(tree), calls(tree))
 
 
 def files_with(commit: str, pattern: str) -> list[str]:
     found = git("grep", "-lE", pattern, commit, "--", "fastdeploy/*.py").split()
-    return [line.partition(":")[2] for line in found] if len(found) <= MOST_NAMESAKES else []
+    return [line.partition(":")[2] for line in found] if len(found) <= MAX_MATCHING_FILES else []
 
 
 def shape(call: ast.Call) -> tuple[object, ...]:
-    return (ast.unparse(call.func), len(call.args), *(each.arg for each in call.keywords))
+    return (len(call.args), *(keyword.arg for keyword in call.keywords))
 
 
 def mended_calls(bad: str, fixed: str, path: str) -> Iterator[tuple[str, ast.Call, str, Defined]]:
-    """A call was changed, and now fits a definition that was not."""
-    before, after = read(bad, path)[1], read(fixed, path)[1]
+    """Find calls that a commit changed so that they fit an unchanged definition."""
+    before, after = read(bad, path).calls, read(fixed, path).calls
     for name, old in before.items():
         new = after.get(name, [])
         if len(old) != len(new) or len(name) < 5:
             continue
-        changed = [(a, b) for a, b in zip(old, new, strict=True) if shape(a)[1:] != shape(b)[1:]]
+        changed = [
+            (first, second)
+            for first, second in zip(old, new, strict=True)
+            if shape(first) != shape(second)
+        ]
         for where in files_with(bad, rf"(def|class) {name}\b") if changed else ():
-            for defined in (each for each in read(bad, where)[0] if each.name == name):
-                for was, now in changed:
-                    if not defined.takes(was) and defined.takes(now):
-                        yield path, was, where, defined
+            for defined in (found for found in read(bad, where).definitions if found.name == name):
+                for old_call, new_call in changed:
+                    if not defined.takes(old_call) and defined.takes(new_call):
+                        yield path, old_call, where, defined
 
 
 def mended_definitions(
     bad: str, fixed: str, path: str
 ) -> Iterator[tuple[str, ast.Call, str, Defined]]:
-    """A definition was changed, and now fits a call that was there before."""
-    after = {(each.owner, each.name): each for each in read(fixed, path)[0]}
-    for old in read(bad, path)[0]:
+    """Find definitions that a commit changed so that they fit an existing call."""
+    after = {(defined.owner, defined.name): defined for defined in read(fixed, path).definitions}
+    for old in read(bad, path).definitions:
         new = after.get((old.owner, old.name))
         if new is None or new.signature() == old.signature() or len(old.name) < 5:
             continue
         for where in files_with(bad, rf"\b{old.name}\("):
-            for call in read(bad, where)[1].get(old.name, []):
+            for call in read(bad, where).calls.get(old.name, []):
                 if not old.takes(call) and new.takes(call):
                     yield where, call, path, old
 
@@ -77,7 +87,7 @@ def main() -> None:
         fixed, bad, *paths = entry.split()
         paths = [path for path in paths if path.startswith("fastdeploy/") and path.endswith(".py")]
         seen = set()
-        for path in paths if len(paths) <= MOST_FILES else ():
+        for path in paths if len(paths) <= MAX_FILES_CHANGED else ():
             found = (*mended_calls(bad, fixed, path), *mended_definitions(bad, fixed, path))
             for file, call, where, defined in found:
                 if defined.name not in seen:

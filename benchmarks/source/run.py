@@ -6,12 +6,12 @@ python benchmarks/source/run.py [PART...] [--peers ty,pyrefly,mypy]
 import argparse
 from collections.abc import Callable, Iterator
 
-import _bugs
-import _seeded
-import _speed
-import _trust
-from _peers import PEERS
-from _trees import fastdeploy, sglang, vllm
+import accuracy
+import real_bugs
+import seeded
+import speed
+from trees import fastdeploy, sglang, vllm
+from type_checkers import PEERS
 
 
 def main() -> None:
@@ -23,14 +23,14 @@ def main() -> None:
     args = parser.parse_args()
     peers = [peer for peer in args.peers.split(",") if peer]
     parts: dict[str, Callable[[], Iterator[str]]] = {
-        "listed": lambda: _bugs.measure(_bugs.LISTED, peers),
-        "mined": lambda: _bugs.measure(_bugs.MINED, peers),
-        "precision": lambda: _trust.engines([fastdeploy(), vllm(), sglang()]),
-        "libraries": _trust.libraries,
-        "resolution": lambda: _trust.resolution([fastdeploy(), vllm(), sglang()]),
-        "seeded": lambda: _seeded.measure([fastdeploy(), vllm()], peers, 500, args.seed),
-        "speed": lambda: _speed.speed(vllm(), peers, args.repeats),
-        "growth": lambda: _speed.growth(fastdeploy()),
+        "listed": lambda: real_bugs.measure(real_bugs.LISTED, peers),
+        "mined": lambda: real_bugs.measure(real_bugs.MINED, peers),
+        "precision": lambda: accuracy.engines([fastdeploy(), vllm(), sglang()]),
+        "libraries": accuracy.libraries,
+        "resolution": lambda: accuracy.resolution([fastdeploy(), vllm(), sglang()]),
+        "seeded": lambda: seeded.measure([fastdeploy(), vllm()], peers, 500, args.seed),
+        "speed": lambda: speed.speed(vllm(), peers, args.repeats),
+        "growth": lambda: speed.growth(fastdeploy()),
     }
     for unknown in {*args.parts} - parts.keys() | {*peers} - {*PEERS}:
         parser.error(

@@ -1,4 +1,4 @@
-"""Real calls that could not bind, each in the commit that has it and in the one that mends it."""
+"""Real bugs from FastDeploy's history, each in a commit that has it and in its fix."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ BUGS = json.loads(Path(__file__).with_name("fastdeploy_bugs.json").read_text())
 
 
 def errors(bug, revision):
-    """Those about this callee and this definition. The call may fail for another class too."""
+    """The errors about this callee and definition. The call may fail for other classes too."""
     try:
         root = fastdeploy_source(revision)
     except UsageError as error:
@@ -29,7 +29,7 @@ def errors(bug, revision):
 
 @pytest.mark.engine
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug["callee"])
-def test_an_error_at_the_call_until_it_is_mended(bug):
+def test_a_real_bug_is_an_error_until_it_is_fixed(bug):
     assert bug["line"] in [finding.line for finding in errors(bug, bug["bad"])]
     if bug["fixed"]:
         assert errors(bug, bug["fixed"]) == []

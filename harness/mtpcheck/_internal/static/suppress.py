@@ -30,13 +30,14 @@ class Suppressions:
     def _read(self, source: str) -> None:
         start, pending = 0, []
         for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            line, _ = token.start
             if token.type == tokenize.COMMENT and (found := _COMMENT.search(token.string)):
                 pending.append((found[1] or "").replace(",", " ").split())
             elif token.type == tokenize.NEWLINE:
-                self._ranges += [(start, token.end[0], names) for names in pending]
+                self._ranges += [(start, line, names) for names in pending]
                 start, pending = 0, []
             elif token.type not in _NO_CODE:
-                start = start or token.start[0]
+                start = start or line
 
     def covers(self, finding: Finding) -> bool:
         return any(

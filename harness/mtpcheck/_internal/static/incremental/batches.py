@@ -4,7 +4,6 @@ Inference is reset before each batch. A batch's outcome therefore depends only o
 itself read, and not on the number of cores or on which other batches ran.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Final
 
@@ -13,9 +12,6 @@ from mtpcheck._internal.static.index.cache import Cache, digest_of_code
 from mtpcheck._internal.static.index.entities import Module
 from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.parallel import run_tasks
-from mtpcheck._internal.static.rules.aliasing.check import AliasingCheck
-from mtpcheck._internal.static.rules.calls.check import CallsCheck
-from mtpcheck._internal.static.rules.init.check import InitCheck
 from mtpcheck._internal.static.rules.outcome import Outcome
 
 FILES_IN_A_BATCH: Final = 128  # fewer would infer the same common classes over and over
@@ -61,10 +57,11 @@ class Batches:
         stale.sort(key=lambda number: -sizes[number])
         files = sum(module.path in self._selected for number in stale for module in batches[number])
         progress(f"checking {files:,} files")
-        workers = 1 + sum(sizes.values()) // _BYTES_WORTH_A_PROCESS
-        fresh = run_tasks(self._check_and_store, [batches[number] for number in stale], workers)
-        for number, outcome in zip(stale, fresh, strict=True):
-            outcomes[number] = outcome
+        if stale:
+            workers = 1 + sum(sizes.values()) // _BYTES_WORTH_A_PROCESS
+            fresh = self._check_batches([batches[number] for number in stale], workers)
+            for number, outcome in zip(stale, fresh, strict=True):
+                outcomes[number] = outcome
         total = Outcome()
         for part in filter(None, outcomes):
             total.add(part)
@@ -92,40 +89,26 @@ class Batches:
                 return Outcome.from_plain(outcome)
         return None
 
-    def _check_and_store(self, batch: list[Module]) -> Outcome:
-        self._program.reset()
-        outcome = self._check(batch)
-        if not outcome.skipped:
-            key = self._key(batch)
-            cited = [note.path for finding in outcome.findings for note in finding.notes]
-            cited += [finding.path for finding in outcome.findings]
-            whole_files = [
-                *batch,
-                *(self._by_path[path] for path in cited if path in self._by_path),
-            ]
-            versions = [(self._footprints.take(whole_files).to_plain(), outcome.to_plain())]
-            self._cache.put(key, (versions + (self._cache.get(key) or []))[:_VERSIONS_KEPT])
-        for module in batch:
-            module.release()
-        return outcome
+    def _check_batches(self, batches: list[list[Module]], workers: int) -> list[Outcome]:
+        # The rules are slow to import, and a scan that is wholly cached does not need them.
+        from mtpcheck._internal.static.rules.runner import check_modules
 
-    def _check(self, batch: list[Module]) -> Outcome:
-        program, outcome = self._program, Outcome()
-        checkers = {
-            "calls": CallsCheck(program, outcome, self._record).check,
-            "aliasing": AliasingCheck(program, outcome).check,
-            "init": InitCheck(program, outcome).check,
-        }
-        selected = [module for module in batch if module.path in self._selected]
-        for name in self._checks:
-            started = time.perf_counter()
-            for module in batch if name == "aliasing" else selected:
-                try:
-                    checkers[name](module)
-                except RecursionError:
-                    outcome.skipped.append((module.path, f"is too deeply nested for '{name}'"))
-                except Exception as error:  # a bug of ours must not stop the other files' checks
-                    reason = f"stopped '{name}' with a fault in mtpcheck: {error!r}"
-                    outcome.skipped.append((module.path, reason))
-            outcome.seconds[name] = time.perf_counter() - started
-        return outcome
+        def check_batch(batch: list[Module]) -> Outcome:
+            self._program.reset()
+            outcome = check_modules(self._program, batch, self._checks, self._record)
+            if not outcome.skipped:
+                self._store(batch, outcome)
+            for module in batch:
+                module.release()
+            return outcome
+
+        return run_tasks(check_batch, batches, workers)
+
+    def _store(self, batch: list[Module], outcome: Outcome) -> None:
+        """Cache an outcome. Its findings give line numbers, so the cited files must not change."""
+        cited = [note.path for finding in outcome.findings for note in finding.notes]
+        cited += [finding.path for finding in outcome.findings]
+        whole_files = [*batch, *(self._by_path[path] for path in cited if path in self._by_path)]
+        version = (self._footprints.take(whole_files).to_plain(), outcome.to_plain())
+        key = self._key(batch)
+        self._cache.put(key, [version, *(self._cache.get(key) or [])][:_VERSIONS_KEPT])

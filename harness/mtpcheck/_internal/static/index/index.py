@@ -19,6 +19,8 @@ _Holder = TypeVar("_Holder")
 
 
 class NativeDeclaration(NamedTuple):
+    """An operator's declaration, and the C++ file that holds it."""
+
     path: str
     declaration: Declaration
 

@@ -246,6 +246,7 @@ class Callees:
 
 
 def _outside() -> Outside:
+    """The callee that stands for any code outside the tree."""
     assert isinstance(OUTSIDE[0], Outside)
     return OUTSIDE[0]
 

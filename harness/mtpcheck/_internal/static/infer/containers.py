@@ -108,9 +108,14 @@ class Containers:
         fields = value.cls.record.fields
         if "NamedTuple" in self._evaluator.hierarchy.outside_base_names(value.cls):
             chosen = fields if position is None else fields[position : position + 1]
-            return union([self._members.of(value, field[0]) for field in chosen])
+            return union([self._members.of(value, field.name) for field in chosen])
         iterators = self._evaluator.method_result(value, "__iter__")
-        return self.items(tuple(v for v in iterators if type(v) is not Instance), None) or UNTYPED
+        return (
+            self.items(
+                tuple(iterator for iterator in iterators if type(iterator) is not Instance), None
+            )
+            or UNTYPED
+        )
 
     def method_result(self, container: Value, name: str, key: ir.Expr) -> Values:
         """The result of `container.name(key)`."""

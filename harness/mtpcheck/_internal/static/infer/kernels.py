@@ -92,6 +92,8 @@ def _configured_names(
 
 
 class PlatformDeclaration(NamedTuple):
+    """An operator's declaration, and the platforms on which a call reaches it."""
+
     path: str
     declaration: Declaration
     platforms: int

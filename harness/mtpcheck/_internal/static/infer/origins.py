@@ -33,7 +33,7 @@ class Origins:
         self._platforms = platforms
         self._active: set[int] = set()
         self._steps = 0
-        self._tested = {fact[0] for fact in facts_of(guard) if not fact[0].endswith("?")}
+        self._tested = {fact.name for fact in facts_of(guard) if not fact.name.endswith("?")}
         # What the walk has noticed so far: that a constructor's argument chooses a value, and
         # that one setting decides both the value and whether this place runs.
         self.chosen_by_init_argument = False
@@ -58,7 +58,7 @@ class Origins:
         ):
             return []
         self.chosen_by_same_setting |= any(
-            fact[0] in self._tested and fact[2] for fact in facts_of(guard)
+            fact.name in self._tested and fact.holds for fact in facts_of(guard)
         )
         return [Origin(origin.value, origin.platforms & mask) for origin in self.of(module, expr)]
 
@@ -151,7 +151,7 @@ def _depends_on_init_argument(module: Module, store: ir.Store) -> bool:
     """
     setter = module.function(store.function) if store.function >= 0 else None
     names = setter.signature.positional if setter and setter.name == "__init__" else ()
-    return any(fact[0].rstrip("?") in names for fact in facts_of(store.guard))
+    return any(fact.name.rstrip("?") in names for fact in facts_of(store.guard))
 
 
 def _platforms_of_class(value: Value) -> int:

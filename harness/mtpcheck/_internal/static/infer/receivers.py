@@ -49,6 +49,8 @@ class Guess(NamedTuple):
 
 
 class MethodCall(NamedTuple):
+    """A call on some receiver."""
+
     name: str  # "__call__" if the receiver itself is called
     site: ir.CallSite
 

@@ -141,7 +141,11 @@ class Results:
             )
             if not function.returns_as_written:
                 values = (
-                    tuple(v for v in values if not isinstance(v, (ContainerLiteral, FixedTuple)))
+                    tuple(
+                        value
+                        for value in values
+                        if not isinstance(value, (ContainerLiteral, FixedTuple))
+                    )
                     or UNTYPED
                 )
             self._budget.store(self._cache, function, values)

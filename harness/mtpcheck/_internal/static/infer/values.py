@@ -29,6 +29,8 @@ class Outside:
 
 @dataclass(slots=True, eq=False)
 class Constant:
+    """A literal."""
+
     value: object
 
 

@@ -307,6 +307,8 @@ RawSpan: TypeAlias = tuple[int, int, int, int]
 
 
 class Loop(NamedTuple):
+    """The lines of a loop or comprehension."""
+
     first_line: int
     last_line: int
 
@@ -415,11 +417,15 @@ class Store(Node):
 
 
 class Return(NamedTuple):
+    """A returned value, and the guard under which it is returned."""
+
     value: Expr
     guard: Guard
 
 
 class AttributeRead(NamedTuple):
+    """Where a method reads an attribute of `self`."""
+
     line: int
     guard: Guard
 

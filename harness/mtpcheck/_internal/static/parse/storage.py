@@ -28,6 +28,7 @@ def _reducer(cls: Any) -> Callable[[Any], tuple[Any, ...]]:
     return reducer
 
 
+# Every node and named tuple that `ir` defines or imports.
 _CLASSES: Final = [
     *(cls for cls in vars(ir).values() if isinstance(cls, type) and hasattr(cls, "__match_args__")),
     Declaration,

@@ -39,7 +39,7 @@ def call_finding(
     path = index.relative(module.path)
     if verdict.sibling:
         span = verdict.sibling.span
-        notes.append(Note("as at", code(module, span), path, span[0]))
+        notes.append(Note("as at", code(module, span), path, span.line))
     notes += reached_if(module, site.guard)
     if advice:
         notes.append(Note("fix", advice))
@@ -47,7 +47,7 @@ def call_finding(
     name = module.name_of(site.call.callee) or first.target.title
     subject = f"{qualified_name(module, site.function)}: {name}({', '.join(problem.names)})"
     return Finding(
-        "calls", problem.rule, verdict.severity, message(first), path, site.span[0],
+        "calls", problem.rule, verdict.severity, message(first), path, site.span.line,
         subject=subject, notes=tuple(notes),
     )  # fmt: skip
 

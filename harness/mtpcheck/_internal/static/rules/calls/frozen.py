@@ -33,7 +33,7 @@ class FrozenFields:
         return self._frozen_names[name]
 
     def findings(self, module: Module) -> Iterator[Finding]:
-        writes = [write for write in module.flow.writes if write.field and write.span[0]]
+        writes = [write for write in module.flow.writes if write.field and write.span.line]
         # A misspelt field is rejected too, so check every write to an object that may be frozen.
         suspects = {id(write.target) for write in writes if self._is_frozen_name(write.field or "")}
         for write in writes:
@@ -52,7 +52,7 @@ class FrozenFields:
         frozen = [value.cls for value in known if self._rejects_assignment(value, name)]
         if frozen and len(frozen) == len(known):
             yield from self._finding(
-                frozen[0], name, module, write.function, write.span[0], write.guard
+                frozen[0], name, module, write.function, write.span.line, write.guard
             )
 
     def _from_inside(self, cls: Class) -> Iterator[Finding]:
@@ -79,7 +79,7 @@ class FrozenFields:
         # A plain subclass may add attributes of its own.
         is_final = frozen[0] is cls and (instance.exact or not cls.subclasses)
         return is_final or any(
-            name == field[0] for ancestor in frozen for field in ancestor.record.fields
+            name == field.name for ancestor in frozen for field in ancestor.record.fields
         )
 
     def _finding(
