@@ -6,8 +6,8 @@ from typing import Any
 
 from mtpcheck._internal.results.outputs import Output
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.dialect import COMMON_PARAMS, Dialect, DraftCounts
 from mtpcheck._internal.worker.engines.fastdeploy.conventions import drawing
-from mtpcheck._internal.worker.engines.server.dialect import COMMON_PARAMS, Dialect, DraftCounts
 
 
 class FastDeployDialect(Dialect):

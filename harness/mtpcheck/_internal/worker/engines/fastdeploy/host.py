@@ -57,7 +57,7 @@ def import_on_host(scratch: Path) -> Host:
     fastdeploy = _import_quietly(scratch)
     _stand_in_for_device()
     missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
-    sys.meta_path.insert_tasks(0, _CompiledModules((_OPERATORS_MODULE, *missing)))
+    sys.meta_path.insert(0, _CompiledModules((_OPERATORS_MODULE, *missing)))
     replaced = _replace_operators(fastdeploy, everything=True)
     names = ", ".join(sorted(operator.__name__ for operator in replaced))
     compiled = f"compiled operators, as NumPy functions (any other refuses to run): {names}"

@@ -25,12 +25,12 @@ from mtpcheck._internal.worker.engines.black_box import (
     WholeRequest,
     unsupported_params,
 )
+from mtpcheck._internal.worker.engines.dialect import Dialect, DraftCounts
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import Backend, Options, UnsupportedError
 from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.server.address import key_variable
 from mtpcheck._internal.worker.engines.server.client import Client
-from mtpcheck._internal.worker.engines.server.dialect import Dialect, DraftCounts
 from mtpcheck._internal.worker.engines.server.replies import read_draft_counters, read_output
 
 _SMALLEST_VOCABULARY = 100  # Every model has the ids below this.

@@ -11,8 +11,8 @@ from typing import Any
 
 from mtpcheck._internal.results.outputs import Logprob, Output
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.dialect import Dialect, DraftCounts
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
-from mtpcheck._internal.worker.engines.server.dialect import Dialect, DraftCounts
 
 _COUNTER_VALUE = re.compile(r"\d{1,18}(\.\d*)?(e\+?\d\d?)?")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.server.dialect import COMMON_PARAMS, Dialect
+from mtpcheck._internal.worker.engines.dialect import COMMON_PARAMS, Dialect
 
 
 class VllmDialect(Dialect):
