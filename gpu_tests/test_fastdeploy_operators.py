@@ -16,7 +16,8 @@ from mtpref.models._tiny import tiny_config, write_checkpoint
 pytestmark = pytest.mark.engine
 
 HARNESS = Path(mtpcheck.__file__).parent
-STAND_INS = json.loads((HARNESS / "backends/fastdeploy/operators/hashes.json").read_text())
+HASHES = HARNESS / "_internal/worker/engines/fastdeploy/operators/hashes.json"
+STAND_INS = json.loads(HASHES.read_text())
 PADDLES = ("fused_rms_norm", "fused_bias_act", "top_p_sampling")
 NOT_SHADOWED = {
     "get_block_shape_and_split_kv_block": "its stand-in has nothing to do",

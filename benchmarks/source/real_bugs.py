@@ -10,7 +10,7 @@ from typing import Any
 
 import type_checkers
 
-from mtpcheck._internal.install.sources import fastdeploy_source
+from mtpcheck._internal.install.sources import git_source
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.static.scan import scan
 
@@ -19,7 +19,7 @@ MINED = Path(__file__).with_name("mined_bugs.json")
 
 
 def errors(revision: str, bug: dict[str, Any]) -> list[Finding]:
-    root = fastdeploy_source(revision)
+    root = git_source("fastdeploy", revision)
     found = scan([root / bug["file"]], ["calls"], root=root).errors
     return [finding for finding in found if f" {bug['callee']}(" in finding.subject]
 
@@ -45,7 +45,7 @@ def is_gone(bug: dict[str, Any]) -> bool:
 def peer_finds(peer: str, bug: dict[str, Any]) -> bool:
     path, _, line = bug["definition"].partition(":")
     files = sorted({bug["file"], path} if path.endswith(".py") else {bug["file"]})
-    found = type_checkers.diagnostics(peer, fastdeploy_source(bug["bad"]), files)
+    found = type_checkers.diagnostics(peer, git_source("fastdeploy", bug["bad"]), files)
     call = type_checkers.CallLines(bug["file"], bug["line"], bug["end_line"])
     return type_checkers.reports(found, [call], (path, int(line)))
 

@@ -97,7 +97,8 @@ def speed(tree: Tree, peers: Sequence[str], repeats: int) -> Iterator[str]:
         if seconds == math.inf:
             yield f"{name}: stopped after {_TIMEOUT_SECONDS} s; {peak:.2f} GiB by then"
             continue
-        yield f"{name}: {seconds:.1f} s ({all_times}), {seconds / baseline:.2f} of ty; {peak:.2f} GiB"
+        ratio = seconds / baseline
+        yield f"{name}: {seconds:.1f} s ({all_times}), {ratio:.2f} of ty; {peak:.2f} GiB"
 
 
 def growth(tree: Tree, times: int = 10) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpcheck._internal.install.sources import fastdeploy_source, wheel_source
+from mtpcheck._internal.install.sources import git_source, wheel_source
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Tree:
 
 def fastdeploy(revision: str = "564c78d78") -> Tree:
     core = ("fastdeploy/spec_decode", "fastdeploy/worker")
-    return Tree(f"FastDeploy {revision}", fastdeploy_source(revision), "fastdeploy", core)
+    return Tree(f"FastDeploy {revision}", git_source("fastdeploy", revision), "fastdeploy", core)
 
 
 def vllm() -> Tree:

@@ -46,7 +46,7 @@ def found(checked, fastdeploy_tree, fastdeploy_python):
     return checked("run", fastdeploy_tree, "--python", fastdeploy_python, *options)
 
 
-def the(found, rule, text):
+def only_error(found, rule, text):
     (finding,) = [f for f in found.run.errors if f.rule == rule and text in f.message]
     return finding
 
@@ -55,28 +55,37 @@ def the(found, rule, text):
 def founding(found):
     """The assignment to a NamedTuple, the permuted prefix sum, and the field that stays behind."""
     return [
-        the(found, "crash", "logprobs_tensors.logprob_token_ids ="),
-        the(found, "broken-offsets", "cu_batch_token_offset"),
-        the(found, "wrong-owner", "logits_processors_args"),
+        only_error(found, "crash", "logprobs_tensors.logprob_token_ids ="),
+        only_error(found, "broken-offsets", "cu_batch_token_offset"),
+        only_error(found, "wrong-owner", "logits_processors_args"),
     ]
 
 
-def test_the_run_fails_and_says_what_ran(found, fastdeploy_tree):
+def test_the_run_fails(found):
     assert found.returncode == 1
     assert found.verdicts["calls"] == found.verdicts["batch"] == "fail"
+
+
+def test_the_run_says_which_copy_it_imported(found, fastdeploy_tree):
     assert f"imported {fastdeploy_tree.resolve() / 'fastdeploy'}" in found.stderr
+
+
+def test_the_run_lists_its_stand_ins(found):
     assert any("custom_numpy_to_tensor" in text for text in found.run.engine.stand_ins)
 
 
 def test_the_call_that_lacks_an_argument_comes_with_its_condition(found):
-    finding = the(found, "missing-argument", "'enable_pd_reorder'")
+    finding = only_error(found, "missing-argument", "'enable_pd_reorder'")
     assert (finding.path, finding.line) == ("fastdeploy/spec_decode/mtp_cuda.py", 293)
     (condition,) = [note.text for note in finding.notes if note.label == "reached if"]
     assert "substep == 0 and sampler_output.logprobs_tensors is not None" in condition
 
 
-def test_batch_bugs_are_placed_and_shrunk(founding):
+def test_batch_bugs_have_their_lines(founding):
     assert [finding.line for finding in founding] == [1238, 1212, 383]
+
+
+def test_batch_bugs_are_shrunk(founding):
     for finding in founding:
         assert finding.steps[:3] == ("add A (prefill)", "add B (decode)", "reorder")
         assert len(finding.steps) <= 4
@@ -109,7 +118,9 @@ def test_the_mended_batch_passes(
 
 
 @pytest.mark.parametrize(("commit", "lines"), [("9db48ecb3", [1009]), ("62bd92f9b", [])])
-def test_the_call_on_an_untyped_receiver(mtpcheck, fastdeploy_at, commit, lines):
+def test_a_call_on_an_untyped_receiver_is_an_error_until_its_fix(
+    mtpcheck, fastdeploy_at, commit, lines
+):
     done = mtpcheck("scan", fastdeploy_at(commit), "--checks", "calls", "--format", "json")
     assert lines == [
         finding["line"]

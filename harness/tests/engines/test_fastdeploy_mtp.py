@@ -3,7 +3,9 @@
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from mtpcheck._internal.commands.replay import outcome_of_replay, scenario_of
@@ -54,7 +56,7 @@ def started(fastdeploy_python, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def seen(started, fastdeploy_tree):
-    """What the unchanged engine does, by law, and the sockets that it then has."""
+    """The unchanged engine's judgements by law, and the network sockets of each process."""
     with started(fastdeploy_tree) as worker:
         sampling = planned(worker, "sampling")
         scenarios = {
@@ -68,8 +70,8 @@ def seen(started, fastdeploy_tree):
         seen["notes"] = (
             worker.describe("sampling").coverage.notes + worker.describe("decoding").coverage.notes
         )
-        descriptors = Path(f"/proc/{worker.start()._child.pid}/fd")
-        seen["open"] = [str(path.readlink()) for path in descriptors.glob("*")]
+        first = psutil.Process(worker.start().pid)
+        seen["sockets"] = [p.net_connections("inet") for p in (first, *first.children(True))]
     return seen
 
 
@@ -80,7 +82,13 @@ def crash(seen):
     return next((s, f) for s, f in found if f.path == f"fastdeploy/{PROPOSER}")
 
 
-def sound(seen, law):
+@pytest.fixture(scope="module")
+def passed(seen):
+    """The judgements of the `decoding` scenarios that have no finding."""
+    return [seen["decoding"][scenario] for scenario in passing_scenarios(seen, "decoding")]
+
+
+def passing_scenarios(seen, law):
     return [scenario for scenario, judgement in seen[law].items() if not judgement.findings]
 
 
@@ -95,12 +103,21 @@ def test_the_call_that_lacks_an_argument_is_a_real_type_error(crash):
     assert "'enable_pd_reorder'" in finding.message
 
 
-def test_other_mixes_still_run_and_hold(seen):
-    held = [seen["decoding"][scenario] for scenario in sound(seen, "decoding")]
-    assert {"an accepted draft", "a rejected draft"} <= {n for j in held for n in j.judged}
-    assert {judgement.mix["async_scheduling"] for judgement in held} == {0, 1}
-    assert any(judgement.mix["logprobs"] for judgement in held)
-    assert sound(seen, "metadata") == list(seen["metadata"])
+def test_the_crash_leaves_accepted_and_rejected_drafts_to_be_judged(passed):
+    judged = {name for judgement in passed for name in judgement.judged}
+    assert {"an accepted draft", "a rejected draft"} <= judged
+
+
+@pytest.mark.parametrize("feature", ["async_scheduling", "logprobs"])
+def test_scenarios_pass_with_and_without_a_feature(passed, feature):
+    assert {bool(judgement.mix[feature]) for judgement in passed} == {False, True}
+
+
+def test_every_metadata_scenario_passes(seen):
+    assert passing_scenarios(seen, "metadata") == list(seen["metadata"])
+
+
+def test_no_stand_in_is_in_doubt(seen):
     assert not [doubt for judgement in seen["decoding"].values() for doubt in judgement.doubts]
 
 
@@ -113,68 +130,102 @@ def test_verdicts_say_that_the_kernel_was_not_tested(seen):
     assert sum("the kernel itself was not tested" in note.text for note in seen["notes"]) == 2
 
 
-def test_the_engine_opens_no_socket(seen):
-    if not seen["open"]:
-        pytest.skip("not run: this system has no /proc")
-    assert not [target for target in seen["open"] if target.startswith("socket:")]
+def test_no_worker_opens_a_network_socket(seen):
+    assert len(seen["sockets"]) > 1
+    assert not any(seen["sockets"])
 
 
-def test_an_old_bug_put_back_and_a_mistake_in_acceptance(
-    seen, crash, started, scratch_copy, fastdeploy_tree
-):
-    changes = {
-        PROPOSER: after("first_token_logits =", ", forward_meta=self.forward_meta", ""),
-        "spec_decode/mtp.py": after("def insert_tasks_v1", "1:length", ": length - 1"),
-    }
-    with started(root := scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
-        put_back = first_finding(worker, "decoding", crash[:1])
-        assert first_finding(worker, "decoding", sound(seen, "decoding")).rule == "wrong-draft"
-    assert (put_back.path, put_back.line) == (f"fastdeploy/{PROPOSER}", 263)
-    assert "TypeError" in put_back.message
-    assert "'forward_meta'" in put_back.message
-    run = scan([root / "fastdeploy" / PROPOSER], ["calls"], root=root)
-    assert 263 in {finding.line for finding in run.errors}
-    run.findings.append(put_back)
-    (bug,) = [finding for finding in merge_confirmed(run).findings if finding.line == 263]
-    assert (bug.check, bug.notes[-1].label) == ("calls", "confirmed")
+class TestAnOldBugPutBackAndAWrongDraft:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def found(seen, crash, started, scratch_copy, fastdeploy_tree):
+        changes = {
+            PROPOSER: after("first_token_logits =", ", forward_meta=self.forward_meta", ""),
+            "spec_decode/mtp.py": after("def insert_tasks_v1", "1:length", ": length - 1"),
+        }
+        with started(root := scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
+            return SimpleNamespace(
+                root=root,
+                crash=first_finding(worker, "decoding", crash[:1]),
+                wrong_draft=first_finding(worker, "decoding", passing_scenarios(seen, "decoding")),
+            )
+
+    def test_a_drafter_with_an_unshifted_prompt_is_caught(self, found):
+        assert found.wrong_draft.rule == "wrong-draft"
+
+    def test_the_missing_argument_is_a_type_error_at_its_line(self, found):
+        assert (found.crash.path, found.crash.line) == (f"fastdeploy/{PROPOSER}", 263)
+        assert "TypeError" in found.crash.message
+        assert "'forward_meta'" in found.crash.message
+
+    def test_the_crash_confirms_the_error_of_the_scan(self, found):
+        run = scan([found.root / "fastdeploy" / PROPOSER], ["calls"], root=found.root)
+        assert 263 in {finding.line for finding in run.errors}
+        run.findings.append(found.crash)
+        (bug,) = [finding for finding in merge_confirmed(run).findings if finding.line == 263]
+        assert (bug.check, bug.notes[-1].label) == ("calls", "confirmed")
 
 
-def test_an_operator_refuses_the_next_call_and_sharing_is_seen(
-    seen, crash, started, scratch_copy, fastdeploy_tree
-):
-    changes = {
-        PROPOSER: after("_sampler_output(\n", "index_to_batch_id,", "index_to_batch_id, False,"),
-        "worker/input_batch.py": after("class Proposer", "decoder = paddle.clone", "decoder = "),
-    }
-    with started(scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
-        refused = first_finding(worker, "decoding", crash[:1])
-        shared = first_finding(worker, "metadata", sound(seen, "metadata"))
-    assert (refused.rule, refused.path, refused.line) == ("crash", f"fastdeploy/{PROPOSER}", 303)
-    assert "takes 13 arguments, not 12" in refused.message
-    assert (shared.rule, shared.subject.split()[0]) == ("shared-write", "seq_lens_decoder")
+class TestAHalfFixAndASharedTensor:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def worker(started, scratch_copy, fastdeploy_tree):
+        argument = "index_to_batch_id,"
+        changes = {
+            PROPOSER: after("_sampler_output(\n", argument, f"{argument} False,"),
+            "worker/input_batch.py": after(
+                "class Proposer", "decoder = paddle.clone", "decoder = "
+            ),
+        }
+        with started(scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
+            yield worker
+
+    def test_an_operator_refuses_the_call_behind_the_fixed_one(self, worker, crash):
+        found = first_finding(worker, "decoding", crash[:1])
+        assert (found.rule, found.path, found.line) == ("crash", f"fastdeploy/{PROPOSER}", 303)
+        assert "takes 13 arguments, not 12" in found.message
+
+    def test_a_tensor_that_the_drafter_shares_with_the_target_is_caught(self, worker, seen):
+        found = first_finding(worker, "metadata", passing_scenarios(seen, "metadata"))
+        assert (found.rule, found.subject.split()[0]) == ("shared-write", "seq_lens_decoder")
 
 
-def test_a_lossy_strategy_is_measured_and_a_changed_kernel_withholds_the_pass(
-    seen, started, scratch_copy, fastdeploy_tree
-):
-    root = scratch_copy(fastdeploy_tree / "fastdeploy", {})
-    (root / "custom_ops").unlink()
-    shutil.copytree(fastdeploy_tree / "custom_ops/gpu_ops", root / "custom_ops/gpu_ops")
-    with (root / "custom_ops/gpu_ops/speculate_decoding/verify_draft_tokens.cu").open("a") as file:
-        file.write("int changed;\n")
-    (scenario,) = sound(seen, "sampling")
-    with started(root, verify_strategy="topp") as worker:
-        search = Search(lambda scenario: Judge(worker, "sampling").judge(scenario))
-        assert not search._findings(scenario)
-        result = verdict_of("sampling", search, worker.describe("sampling").coverage, None, None)
+class TestALossyStrategyAndAChangedKernel:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def worker(started, scratch_copy, fastdeploy_tree):
+        root = scratch_copy(fastdeploy_tree / "fastdeploy", {})
+        (root / "custom_ops").unlink()
+        kernels = shutil.copytree(
+            fastdeploy_tree / "custom_ops/gpu_ops", root / "custom_ops/gpu_ops"
+        )
+        with (kernels / "speculate_decoding/verify_draft_tokens.cu").open("a") as file:
+            file.write("int changed;\n")
+        with started(root, verify_strategy="topp") as worker:
+            yield worker
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def sampling(worker, seen):
+        search = Search(Judge(worker, "sampling").judge)
+        search.play(passing_scenarios(seen, "sampling"))
+        assert not search.witnesses
+        return verdict_of("sampling", search, worker.describe("sampling").coverage, None, None)
+
+    def test_the_bias_of_the_strategy_is_measured(self, sampling):
+        (loss,) = [note.text for note in sampling.notes if note.label == "lossy by design"]
+        assert float(loss.rpartition(" ")[2]) > 0.1
+
+    def test_the_changed_kernel_withholds_the_pass(self, sampling):
+        assert sampling.verdict == "inconclusive"
+        assert "the C++ of verify_draft_tokens" in sampling.reason
+
+    def test_a_replay_that_rests_on_the_changed_kernel_is_only_a_warning(self, worker):
         stored = load_replay(FINDINGS / "stop-before-min-tokens.json")
-        judgement = Judge(worker, "decoding").judge(scenario_of(stored))
-    assert [finding.severity for finding in judgement.findings] == ["warning"]
-    assert outcome_of_replay(stored.finding, scenario_of(stored), judgement).run.exit_status() == 3
-    assert result.verdict == "inconclusive"
-    assert "the C++ of verify_draft_tokens" in result.reason
-    (loss,) = [note.text for note in result.notes if note.label == "lossy by design"]
-    assert float(loss.rpartition(" ")[2]) > 0.1
+        scenario = scenario_of(stored)
+        judgement = Judge(worker, "decoding").judge(scenario)
+        assert [finding.severity for finding in judgement.findings] == ["warning"]
+        assert outcome_of_replay(stored.finding, scenario, judgement).run.exit_status() == 3
 
 
 def test_the_stored_replays_still_show_their_findings(

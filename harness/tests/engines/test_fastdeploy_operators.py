@@ -17,9 +17,10 @@ from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernel
 pytestmark = pytest.mark.engine
 
 HARNESS = Path(mtpcheck.__file__).parent
-TESTKIT = Path(__file__).with_name("scripts")
+SCRIPTS = Path(__file__).with_name("scripts")
 FINDINGS = Path(__file__).parents[3] / "docs/findings/fastdeploy"
-STAND_INS = json.loads((HARNESS / "backends/fastdeploy/operators/hashes.json").read_text())
+HASHES = HARNESS / "_internal/worker/engines/fastdeploy/operators/hashes.json"
+STAND_INS = json.loads(HASHES.read_text())
 TESTED_AS = {
     "set_stop_value_multi_ends": "stop_generation_multi_ends",
     "speculate_schedule_cache": "speculative_schedule_cache",
@@ -28,8 +29,8 @@ VERIFY = ("speculate_decoding/verify_draft_tokens.cu",)
 
 REFUSALS = """
 import pathlib, sys
-from mtpcheck._internal.worker.engines.fastdeploy import _host
-_host.import_on_host(pathlib.Path.cwd())
+from mtpcheck._internal.worker.engines.fastdeploy import host
+host.import_on_host(pathlib.Path.cwd())
 import paddle
 from fastdeploy.model_executor.ops.gpu import draft_model_postprocess as bound, top_p_candidates
 ints, longs = paddle.ones([2], "int32"), paddle.ones([2, 2], "int64")
@@ -104,7 +105,7 @@ def test_stand_ins_pass_the_checkouts_own_tests(under_fastdeploy, tmp_path):
         files = {name: file for name, file in files.items() if file in tar.getnames()}
         for file in files.values():
             (tmp_path / file).write_bytes(tar.extractfile(file).read())
-    script = TESTKIT / "fastdeploy_operator_tests.py"
+    script = SCRIPTS / "fastdeploy_operator_tests.py"
     under_fastdeploy(script, tmp_path, *files.values(), scratch=tmp_path)
     outcomes = json.loads((tmp_path / "outcomes.json").read_text())
     assert len(files) == 24
@@ -153,7 +154,7 @@ def test_the_scripts_of_the_findings_show_them(under_fastdeploy, printed):
 
 def test_the_gpu_comparison_reaches_the_stand_ins(under_fastdeploy, tmp_path):
     """Here they are held against themselves, so this tests only the script."""
-    script = TESTKIT / "fastdeploy_shadow.py"
+    script = SCRIPTS / "fastdeploy_shadow.py"
     under_fastdeploy(script, tmp_path, tiny_checkpoint(), "cpu", scratch=tmp_path)
     shadow = json.loads((tmp_path / "shadow.json").read_text())
     assert not shadow["differences"]

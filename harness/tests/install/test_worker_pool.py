@@ -1,7 +1,9 @@
 """The pool imports an engine once, forks its workers, and leaves none behind."""
 
+import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import psutil
@@ -13,8 +15,10 @@ from mtpcheck._internal.install.worker_pool import WorkerPool, jobs_for
 from mtpcheck._internal.install.worker_process import WorkerProcess
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.scenarios.batch import BatchScenario, Op
+from mtpcheck._internal.search import law_run
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.law_run import run_law
+from mtpcheck._internal.search.plans.registry import plan_law
 
 SCENARIO = BatchScenario((Op("add", "A"), Op("condense")))
 
@@ -70,6 +74,16 @@ def test_capabilities_cross_once_and_so_does_each_scenario(pool, monkeypatch):
     assert (commands.count("describe_law"), commands.count("judge")) == (1, result.cases)
 
 
+@pytest.mark.parametrize(("in_order", "workers"), [(True, 1), (False, 2)])
+def test_a_law_that_must_run_in_order_gets_one_worker(pool, monkeypatch, in_order, workers):
+    def plan(*arguments):
+        return replace(plan_law(*arguments), in_order=in_order)
+
+    monkeypatch.setattr(law_run, "plan_law", plan)
+    run_law(pool, "metadata", "quick", 0, lambda search: None)
+    assert len(forks_of(pool)) == min(workers, pool.scheduler.jobs)
+
+
 def test_a_released_law_leaves_no_process_and_no_zombie(pool):
     Judge(pool, "batch").judge(SCENARIO)
     pool.release("batch")
@@ -88,6 +102,32 @@ def test_the_engine_is_imported_again_if_the_first_process_is_killed(pool, impor
     kill(psutil.Process(pool.start().pid))
     assert Judge(pool, "batch").judge(SCENARIO).findings == []
     assert imports.read_text() == before + "imported\n"
+
+
+@pytest.mark.parametrize("requests", [1, 2])
+def test_requests_are_answered_if_the_first_process_is_killed_while_they_run(
+    edited, tmp_path, requests
+):
+    started, doomed = tmp_path / "started", tmp_path / "doomed"
+    doomed.touch()
+    condense = '"""Close the gaps with the last rows."""\n'
+    pause = (
+        "        import os, time\n"
+        f"        if open({str(doomed)!r}).read() == str(os.getppid()):\n"
+        f"            print(end='.', file=open({str(started)!r}, 'a'), flush=True)\n"
+        "            time.sleep(600)\n"
+    )
+    root = edited(("engine/_batch.py", condense, condense + pause))
+    own = WorkerPool(find_engine(EngineChoice(str(root))), tmp_path / "worker.log")
+    with ThreadPoolExecutor(requests) as threads, own:
+        first = own.start()
+        doomed.write_text(str(first.pid))
+        judgements = [threads.submit(Judge(own, "batch").judge, SCENARIO) for _ in range(requests)]
+        while not started.exists() or len(started.read_text()) < requests:
+            assert not any(judgement.done() for judgement in judgements)
+            time.sleep(0.05)
+        os.kill(first.pid, signal.SIGKILL)
+        assert [judgement.result().findings for judgement in judgements] == [[]] * requests
 
 
 def test_a_closed_pool_leaves_no_process(tmp_path):
@@ -116,6 +156,7 @@ def test_an_engine_that_cannot_be_forked_serves_every_law_in_one_process(tmp_pat
         ({"model": "large"}, None, 1),
         ({"model": "large"}, 2, 2),
         ({"device": "cuda"}, 2, 1),
+        ({"args": {"device": "cuda"}}, 2, 1),
     ],
 )
 def test_the_number_of_jobs_on_eight_cores(monkeypatch, choice, requested, jobs):

@@ -19,8 +19,9 @@ def test_a_bug_behind_a_crash_is_found(second):
     def judge(scenario):
         if {"drafts", "presence_penalty"} <= scenario.features():
             return Judgement([Finding("decoding", "crash", "error", "", subject="TypeError")])
-        wrong = Finding("decoding", "wrong-token", "error", "", subject="token_ids")
-        return Judgement([wrong] * (second <= scenario.features()))
+        if second <= scenario.features():
+            return Judgement([Finding("decoding", "wrong-token", "error", "", subject="token_ids")])
+        return Judgement()
 
     search = Search(judge)
     # The crash is shrunk from the smaller one, so that does not come upon the second bug by luck.

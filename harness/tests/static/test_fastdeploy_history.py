@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.sources import fastdeploy_source
+from mtpcheck._internal.install.sources import git_source
 from mtpcheck._internal.static.scan import scan
 
 BUGS = json.loads(Path(__file__).with_name("fastdeploy_bugs.json").read_text())
@@ -15,7 +15,7 @@ BUGS = json.loads(Path(__file__).with_name("fastdeploy_bugs.json").read_text())
 def errors(bug, revision):
     """The errors about this callee and definition. The call may fail for other classes too."""
     try:
-        root = fastdeploy_source(revision)
+        root = git_source("fastdeploy", revision)
     except UsageError as error:
         pytest.skip(f"not run: {error}")
     definition = bug["definition"].partition(":")[0]

@@ -4,7 +4,7 @@ import pytest
 
 from mtpcheck._internal.results.judgement import downgrade
 from mtpcheck._internal.results.model import Finding
-from mtpcheck._internal.worker.engines.fastdeploy.host import _Refusal
+from mtpcheck._internal.worker.engines.fastdeploy.host import _CompiledPlaceholder
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
 
@@ -21,6 +21,6 @@ def test_after_a_kernel_has_changed_only_a_broken_call_is_sure(rule, subject, se
 
 
 def test_a_number_from_an_absent_triton_is_refused_and_no_type_error():
-    size = _Refusal("triton").next_power_of_2(6)
+    size = _CompiledPlaceholder("triton").next_power_of_2(6)
     with pytest.raises(UnsupportedError, match="next_power_of_2"):
         min(size, 4096)

@@ -1,5 +1,6 @@
 """Probes record the lines that `sys.settrace` would, and change nothing that the code does."""
 
+import gc
 import importlib
 import itertools
 import sys
@@ -113,6 +114,13 @@ def test_probes_in_an_imported_module_find_the_lines_that_tracing_does(engine_fi
     line_coverage.cover([str(engine_file)])
     probed = probed_lines(engine_file, lambda: step(drafts, strict))
     assert unreached(engine_file, probed) == unreached(engine_file, traced)
+
+
+def test_functions_that_the_engine_has_frozen_get_probes_too(engine_file):
+    step = importlib.import_module(engine_file.stem).step
+    gc.freeze()
+    line_coverage.cover([str(engine_file)])
+    assert probed_lines(engine_file, lambda: step([1], True))
 
 
 def test_a_module_that_is_imported_later_gets_probes_too(engine, engine_file):

@@ -162,7 +162,7 @@ class _Runner:
         )
         self._pool_lifetime = nullcontext() if borrowed_pool else self._pool
         self._recording = threading.RLock()
-        self._stopping = False
+        self._stopping = self._side_by_side = False
         self._run = Run(
             checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
             engine=describe_engine(self._pool),
@@ -197,13 +197,20 @@ class _Runner:
         # The scan forks processes of its own, so it must end before any thread starts.
         if source_checks:
             self._scan(source_checks)
-        # A time budget is shared out law by law, and repeated timings need a quiet machine.
-        needs_turns = self._plan.budget.end < inf or _REPEATS[self._plan.profile] > 1
-        if has_spare_job and len(engine_checks) > 1 and not needs_turns:
+        self._side_by_side = has_spare_job and len(engine_checks) > 1 and not self._needs_turns()
+        if self._side_by_side:
             self._run_side_by_side(engine_checks)
         else:
             for check in engine_checks:
                 self._run_check(check)
+
+    def _needs_turns(self) -> bool:
+        """Say whether the checks must run one after the other, each with every job."""
+        return (
+            self._plan.budget.end < inf  # A time budget is shared out law by law.
+            or _REPEATS[self._plan.profile] > 1  # Repeated timings need a quiet machine.
+            or self._engine.choice.model is not None  # Each law's workers would hold the weights.
+        )
 
     def _run_side_by_side(self, checks: Sequence[str]) -> None:
         with ThreadPoolExecutor(len(checks)) as threads:
@@ -256,6 +263,8 @@ class _Runner:
             result = CheckResult(law, "not-run", str(error))
         else:
             result, findings = self._search(law)
+            if not self._side_by_side:  # Otherwise `compare` may be using this law's workers.
+                self._pool.cancel(law)  # They are still playing scenarios that nobody needs.
         self._record(result, findings)
         lost_a_worker = any(finding.rule in LOSSES for finding in findings)
         if law == "decoding" and result.cases and not lost_a_worker and not self._engine.url:

@@ -58,9 +58,14 @@ class LawSetup:
     coverage: Coverage
 
 
+class _FirstProcessLostError(RefusedError):
+    """The process that imported the engine ended while one of its forks had a request."""
+
+
 def can_fork(engine: Engine) -> bool:
     """On other systems than Linux, the libraries beneath torch do not survive a fork."""
-    return engine.spec.forks and engine.choice.device in (None, "cpu") and sys.platform == "linux"
+    device = engine.choice.args.get("device", engine.choice.device)
+    return engine.spec.forks and device in (None, "cpu") and sys.platform == "linux"
 
 
 def jobs_for(engine: Engine, requested: int | None) -> int:
@@ -175,15 +180,11 @@ class WorkerPool:
 
         `slow` allows ten times as long as a scenario may take.
         """
-        with self._worker_for(law) as worker:
-            # Setting up has its own time limit, and its failure is no finding.
-            if law not in worker.laws:
-                try:
-                    self.count_lines(self._exchange(worker, "set_up", {"law": law}, slow=True))
-                except WorkerLostError as error:
-                    raise RefusedError(f"while the law was set up, {error}") from error
-                worker.laws.add(law)
-            return self._exchange(worker, command, arguments, slow)
+        try:
+            return self._ask_once(law, command, arguments, slow)
+        except _FirstProcessLostError:
+            # No scenario runs in that process, so something else killed it. It is started again.
+            return self._ask_once(law, command, arguments, slow)
 
     def count_lines(self, reply: Reply) -> None:
         """Add a reply's lines to the coverage. The caller leaves out replies that it discards."""
@@ -215,16 +216,20 @@ class WorkerPool:
 
     def release(self, law: str | None = None) -> None:
         """End the forked workers of a law, or of all laws. Requests under way are cancelled."""
+        self.cancel(law)
         with self._lock:
             idle = [worker for worker, own in self._idle.items() if law in (None, own)]
-            busy = [worker for worker, own in self._busy.items() if law in (None, own)]
             for worker in idle:
                 del self._idle[worker]
-            for worker in busy:
-                del self._busy[worker]
-                worker.kill()  # The thread that waits for its reply cleans up.
         for worker in idle:
             worker.end()
+
+    def cancel(self, law: str | None) -> None:
+        """End the forked workers that are busy with a law, or with any law."""
+        with self._lock:
+            for worker in [worker for worker, own in self._busy.items() if law in (None, own)]:
+                del self._busy[worker]
+                worker.kill()  # The thread that waits for its reply cleans up.
 
     def switch(self, engine: Engine) -> None:
         """Go on with another copy of the engine, in the same first process.
@@ -244,6 +249,17 @@ class WorkerPool:
         self.scheduler.close()
         with self._starting:
             self._end_first()
+
+    def _ask_once(self, law: str, command: str, arguments: Message, slow: bool) -> Reply:
+        with self._worker_for(law) as worker:
+            # Setting up has its own time limit, and its failure is no finding.
+            if law not in worker.laws:
+                try:
+                    self.count_lines(self._exchange(worker, "set_up", {"law": law}, slow=True))
+                except WorkerLostError as error:
+                    raise RefusedError(f"while the law was set up, {error}") from error
+                worker.laws.add(law)
+            return self._exchange(worker, command, arguments, slow)
 
     def _finish_import(self, first: SpawnedWorker) -> None:
         engine = self.engine
@@ -279,6 +295,16 @@ class WorkerPool:
         if not can_fork(self.engine):
             yield first
             return
+        try:
+            with self._fork_for(law, first) as worker:
+                yield worker
+        except (RefusedError, CancelledError) as error:
+            if first.killed and not self._closed:
+                raise _FirstProcessLostError("the process that forks the workers ended") from error
+            raise
+
+    @contextmanager
+    def _fork_for(self, law: str, first: SpawnedWorker) -> Iterator[WorkerProcess]:
         worker = self._take_idle(law) or ForkedWorker(first, self.log)
         try:
             with self._lock:

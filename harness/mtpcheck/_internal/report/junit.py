@@ -6,7 +6,7 @@ Each run is a test suite. Each error is a failed test case, and a check without 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from mtpcheck._internal.report.text import finding_text, place, printable
+from mtpcheck._internal.report.text import finding_text, location_of, printable
 from mtpcheck._internal.results.model import CheckResult, Run
 
 
@@ -34,7 +34,7 @@ def _test_cases(run: Run, check: CheckResult, suite: str) -> list[Element]:
     errors = [finding for finding in run.errors if finding.check == check.check]
     cases = []
     for finding in errors:
-        title = f"{finding.check}/{finding.rule} {place(finding)} {finding.subject}".strip()
+        title = f"{finding.check}/{finding.rule} {location_of(finding)} {finding.subject}".strip()
         cases.append(case(title, check.seconds / len(errors)))
         message = printable(finding.message.partition("\n")[0])
         failure = SubElement(cases[-1], "failure", type=printable(finding.rule), message=message)

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 
 from mtpcheck._internal.report.dashboard import Column, Dashboard, ListedFinding
-from mtpcheck._internal.report.text import count, place, printable
+from mtpcheck._internal.report.text import count, location_of, printable
 
 _MAX_ITEMS = 10
 _MAX_SPAN_LENGTH = 200
@@ -93,7 +93,11 @@ def _list_item(listed: ListedFinding, dashboard: Dashboard) -> str:
         head += ", confirmed by a run,"
     if finding.path:
         link = column.source_link(finding) if listed.is_present else None
-        head += f" at [{_code(place(finding))}]({link})" if link else f" at {_code(place(finding))}"
+        head += (
+            f" at [{_code(location_of(finding))}]({link})"
+            if link
+            else f" at {_code(location_of(finding))}"
+        )
     elif finding.subject:
         head += f" on {_code(finding.subject)}"
     if len(dashboard.columns) > 1:

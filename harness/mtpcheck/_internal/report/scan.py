@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mtpcheck._internal.report.text import count, finding_text, place, printable
+from mtpcheck._internal.report.text import count, finding_text, location_of, printable
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import Run
 from mtpcheck._internal.static.rules.outcome import CallRecord
@@ -17,12 +17,14 @@ def _summary(run: Run) -> list[str]:
     stats = run.stats
     known = [finding for finding in run.findings if is_known(finding)]
     lines = [
-        f"known: {place(finding)}  {finding.message} ({finding.notes[-1].text})"
+        f"known: {location_of(finding)}  {finding.message} ({finding.notes[-1].text})"
         for finding in known
     ]
     notes = dict.fromkeys(note for check in run.checks for note in check.notes)
     lines += [
-        f"{note.label}: {place(note)}  {note.text}" for note in notes if note.label != "unresolved"
+        f"{note.label}: {location_of(note)}  {note.text}"
+        for note in notes
+        if note.label != "unresolved"
     ]
     lines += [f"{check.check}: not run: {check.reason}" for check in run.undecided]
     if stats["call_sites"]:

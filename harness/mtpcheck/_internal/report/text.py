@@ -16,7 +16,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def place(located: Finding | Note) -> str:
+def location_of(located: Finding | Note) -> str:
     """Return "path:line", or as much of it as is known."""
     if located.path is None:
         return ""
@@ -31,7 +31,8 @@ def count(number: int, noun: str) -> str:
 def note_lines(notes: Iterable[Note]) -> list[str]:
     """Format each note as one line, with the labels in a column."""
     return [
-        f"{note.label:<12} {'  '.join(filter(None, (place(note), note.text)))}" for note in notes
+        f"{note.label:<12} {'  '.join(filter(None, (location_of(note), note.text)))}"
+        for note in notes
     ]
 
 
@@ -43,5 +44,6 @@ def finding_text(finding: Finding, replay_command: str | None = None) -> str:
     body += note_lines(finding.notes)
     if replay_command:
         body += note_lines([Note("replay", replay_command)])
-    head = f"{finding.severity}[{finding.check}/{finding.rule}] {place(finding) or finding.subject}"
+    where = location_of(finding) or finding.subject
+    head = f"{finding.severity}[{finding.check}/{finding.rule}] {where}"
     return printable("\n".join([head.rstrip(), *body]).replace("\n", "\n  "))

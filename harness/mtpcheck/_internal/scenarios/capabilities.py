@@ -47,6 +47,8 @@ class MetadataCapabilities:
     unsupported: dict[str, str] = field(default_factory=dict)
     #: How many KV cache groups a step can have.
     max_groups: int = 3
+    #: Whether scenarios share a model runner, whose buffers may carry values from one to the next.
+    reuses_runner: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

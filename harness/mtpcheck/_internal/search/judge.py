@@ -22,12 +22,13 @@ class Priorities(NamedTuple):
     ahead: int
 
 
-#: `decoding` takes longest, and shrinks one scenario at a time, so it may always use every job.
+#: `metadata` may be limited to one worker, so it starts first, or it would end the run on one core.
+#: `decoding` takes longest, and shrinks one scenario at a time, so it may use every other job.
 #: The other checks get a second worker only when a job is idle, as each worker must set its law up.
 PRIORITIES = {
-    "decoding": Priorities(0, 0),
-    "sampling": Priorities(1, 10),
-    "metadata": Priorities(2, 11),
+    "metadata": Priorities(0, 11),
+    "decoding": Priorities(1, 1),
+    "sampling": Priorities(2, 10),
     "batch": Priorities(3, 12),
     "compare": Priorities(4, 13),
 }
@@ -45,6 +46,8 @@ class Judge:
 
     def __init__(self, pool: WorkerPool, law: str) -> None:
         self._pool, self._law, self._priorities = pool, law, PRIORITIES[law]
+        #: If set, nothing is computed ahead, and so one worker plays every scenario.
+        self.in_order = False
         self._prefetched: dict[Scenario, _Request] = {}
 
     def judge(self, scenario: Scenario) -> Judgement:
@@ -59,7 +62,7 @@ class Judge:
     def prefetch(self, scenarios: Sequence[Scenario], certain: bool) -> None:
         """Let idle jobs start on the scenarios that come next, in place of those named before."""
         jobs = self._pool.scheduler.jobs
-        if jobs == 1:
+        if jobs == 1 or self.in_order:
             return
         wanted = dict.fromkeys(scenarios if certain else scenarios[:jobs])
         for scenario, request in list(self._prefetched.items()):

@@ -57,6 +57,7 @@ def run_law(
         setup = pool.scheduler.run(lambda: pool.describe(law), PRIORITIES[law].needed)
         plan = plan_law(law, setup.capabilities, STRENGTH[profile], seed)
         coverage, features = setup.coverage, plan.features
+        judge.in_order = plan.in_order
         store = ExampleStore(database, law, pool.engine.spec.name, setup.capabilities)
         examples = math.ceil(DRAWN_EXAMPLES[law][profile] * plan.effort)
         try:

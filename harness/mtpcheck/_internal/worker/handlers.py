@@ -3,7 +3,6 @@
 import importlib
 import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -52,9 +51,12 @@ class Handlers:
         self._cache = SharedCache(Path(tempfile.mkdtemp(dir=chosen.shared_folder)))
         self._laws: dict[str, Law] = {}
         self._setup_doubts: dict[str, set[str]] = {}
+        self._preload_errors: dict[str, BaseException] = {}
         for law in preload:
-            with suppress(Exception):  # Setting the law up will fail too, and name the cause.
+            try:
                 self._backend.preload(law)
+            except (Exception, SystemExit) as error:  # The other laws may still run.
+                self._preload_errors[law] = error
 
     def describe_engine(self) -> dict[str, Any]:
         names = ("version", "device", "runner", "stand_ins")
@@ -70,7 +72,13 @@ class Handlers:
             "decoding": self._make_decoding_law,
             "sampling": lambda: SamplingLaw(self._backend.sampling()),
         }
-        self._laws[law] = makers[law]()
+        try:
+            self._laws[law] = makers[law]()
+        except (Exception, SystemExit):
+            # A second import may fail on what the first left behind, so the first has the cause.
+            if law in self._preload_errors:
+                raise self._preload_errors[law] from None
+            raise
         self._setup_doubts[law] = set(TRACE.doubts)
 
     def describe_law(self, law: str) -> dict[str, Any]:
@@ -142,6 +150,11 @@ class Handlers:
         return list(map(str, paths))
 
     def _doubts(self, law: str) -> dict[str, Any]:
-        """Return the doubts about the stand-ins that ran in this request or in the law's set-up."""
-        doubts = sorted(TRACE.doubts | self._setup_doubts[law])
-        return {"doubts": doubts, "outdated": bool(doubts) and self._backend.has_kernel_source}
+        """Return the doubts about the stand-ins that ran in this request or in the law's set-up.
+
+        Any doubt withholds a pass. Only one from this request makes its findings uncertain.
+        """
+        return {
+            "doubts": sorted(TRACE.doubts | self._setup_doubts[law]),
+            "outdated": bool(TRACE.doubts) and self._backend.has_kernel_source,
+        }

@@ -52,6 +52,7 @@ def cover(files: Collection[str]) -> None:
     setattr(builtins, _HITS, TRACE.probes)
     SourceFileLoader.get_code = _load_code  # type: ignore[method-assign, assignment]
     imported: dict[str, list[FunctionType]] = {}
+    gc.unfreeze()  # An engine may have frozen its objects, and `get_objects` leaves those out.
     for value in gc.get_objects():
         if type(value) is FunctionType and value.__code__.co_filename in _covered_files:
             imported.setdefault(value.__code__.co_filename, []).append(value)

@@ -1,8 +1,9 @@
 """The worker's entry point: a script that answers the main process's requests over a socket.
 
 It runs under the engine's interpreter, where mtpcheck need not be installed. Requests and replies
-are JSON objects, one on each line. The first process imports the engine. On a CPU it then only
-forks workers, each of which gets a socket and a log of its own, and judges scenarios.
+are JSON objects, one on each line. The first process imports the engine. If the engine can be
+forked, that process then only forks the workers that judge scenarios, each with a socket and a log
+of its own. Otherwise it judges them itself.
 """
 
 import faulthandler

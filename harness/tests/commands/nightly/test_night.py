@@ -75,7 +75,7 @@ def test_a_failing_call_and_its_crash_are_one_new_error(nightly, monkeypatch):
 
 def test_a_baseline_entry_of_another_engine_is_not_reported_as_fixed(nightly, monkeypatch):
     reference = find_engine(EngineChoice())
-    other = replace(reference, kind=replace(reference.kind, name="other"))
+    other = replace(reference, spec=replace(reference.spec, name="other"))
     monkeypatch.setattr(night_module, "_find_engines", lambda request: [reference, other])
     known = {"check": "init", "rule": "skips-parent", "subject": "Layer", "path": "other/a.py"}
     Path("known.json").write_text(json.dumps({"schema": 1, "known": [known]}))

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from mtpcheck._internal.worker.bytecode import keep_within_cache
+from mtpcheck._internal.worker.bytecode import allow_bytecode_in_cache
 from mtpcheck._internal.worker.engines.fastdeploy import host
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 
@@ -90,6 +90,6 @@ async def serve(model, port, strategy):
 
 
 if __name__ == "__main__":
-    keep_within_cache()
+    allow_bytecode_in_cache(Path(sys.prefix))
     host.import_on_host(Path(sys.argv[1]))
     asyncio.run(serve(*sys.argv[2:]))

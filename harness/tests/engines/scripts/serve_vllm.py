@@ -7,13 +7,13 @@ import os
 import sys
 from pathlib import Path
 
-from mtpcheck._internal.worker.bytecode import keep_within_cache
+from mtpcheck._internal.worker.bytecode import allow_bytecode_in_cache
 from mtpcheck._internal.worker.engines.vllm import host
 
 if __name__ == "__main__":
     # The engine's process inherits the stand-ins only if it is forked.
     os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
-    keep_within_cache()
+    allow_bytecode_in_cache(Path(sys.prefix))
     host.import_on_host(Path(sys.argv[1]))
     from vllm.entrypoints.cli.main import main
 

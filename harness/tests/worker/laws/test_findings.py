@@ -91,7 +91,7 @@ def test_an_engine_that_the_adapter_cannot_drive_is_not_run(checked, edited):
     assert "mark_order" in done.run.checks[0].reason
 
 
-@pytest.mark.parametrize("mended", [False, True])
+@pytest.mark.parametrize("fixed", [False, True])
 def test_a_baseline_entry_is_reported_whether_or_not_its_bug_is_fixed(
     checked, edited, tmp_path, fixed
 ):

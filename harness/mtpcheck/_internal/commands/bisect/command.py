@@ -12,7 +12,7 @@ from mtpcheck._internal.commands.bisect.search import Bisector, Blame
 from mtpcheck._internal.commands.replay import with_other_side
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.report.progress import Progress
-from mtpcheck._internal.report.text import count, finding_text, place, printable
+from mtpcheck._internal.report.text import count, finding_text, location_of, printable
 from mtpcheck._internal.results import replay as replay_module
 from mtpcheck._internal.results import result_file
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding
@@ -95,7 +95,7 @@ def _select_finding(findings: list[Finding], match: str) -> Finding:
 
 
 def _title(finding: Finding) -> str:
-    words = (f"{finding.check}/{finding.rule}", place(finding), finding.subject)
+    words = (f"{finding.check}/{finding.rule}", location_of(finding), finding.subject)
     return " ".join(filter(None, words))
 
 

@@ -11,7 +11,7 @@ from mtpcheck._internal.commands.bisect.git import Repository
 from mtpcheck._internal.commands.bisect.probes import Probe, ProbeResult
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.report.progress import Progress
-from mtpcheck._internal.report.text import count, place
+from mtpcheck._internal.report.text import count, location_of
 from mtpcheck._internal.results.model import Finding
 
 _MAX_CONSECUTIVE_SKIPS = 12
@@ -47,7 +47,7 @@ class Bisector:
             if at_good.skip_reason:
                 return Blame([], finding, f"{good[:9]} cannot be tested: {at_good.skip_reason}")
             if at_good.finding:
-                location = place(at_good.finding)
+                location = location_of(at_good.finding)
                 where = f", at {location}" if location else ""
                 raise UsageError(f"GOOD, {good[:9]}, has this finding too{where}; go further back")
             blame = self._bisect(good, bad, finding)
@@ -88,7 +88,7 @@ class Bisector:
         commit = blame.commits[0]
         for parent in self._repository.parents(commit):
             if old := self._probe.moved_from(parent, commit, blame.finding):
-                self._progress.say(f"{commit[:9]} only moved it, from {place(old)}")
+                self._progress.say(f"{commit[:9]} only moved it, from {location_of(old)}")
                 return parent, old
         return None
 

@@ -32,6 +32,8 @@ class LawPlan:
     features: FeatureSpace | None = None
     #: Given the mixes that took effect so far, it returns scenarios for the missing combinations.
     second_tries: Callable[[Iterable[Mix]], Iterable[Any]] = lambda mixes: ()
+    #: Whether one worker must play all scenarios in order, so that `--jobs` cannot change them.
+    in_order: bool = False
 
 
 def plan_law(law: str, capabilities: Capabilities, strength: int, seed: int) -> LawPlan:
@@ -41,7 +43,11 @@ def plan_law(law: str, capabilities: Capabilities, strength: int, seed: int) -> 
         return LawPlan(planned_batch(batch), batch_scenarios(batch))
     if law == "metadata":
         metadata = capabilities.metadata
-        return LawPlan(planned_metadata(metadata, strength), metadata_scenarios(metadata))
+        return LawPlan(
+            planned_metadata(metadata, strength),
+            metadata_scenarios(metadata),
+            in_order=metadata.reuses_runner,
+        )
     if law == "sampling":
         sampling = capabilities.sampling
         planned = planned_sampling(sampling, strength, seed)

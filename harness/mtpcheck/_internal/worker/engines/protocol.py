@@ -206,7 +206,7 @@ class Backend(ABC):
     def preload(self, law: str) -> None:  # noqa: B027
         """Import what the law's driver will need, so that no forked worker imports it again.
 
-        This only saves time. If it fails, setting the law up will fail too, and name the cause.
+        This only saves time. Its error is reported only if setting the law up fails too.
         """
 
     def batch(self) -> BatchDriver:

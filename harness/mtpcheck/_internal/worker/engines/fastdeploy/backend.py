@@ -8,6 +8,7 @@ from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.fastdeploy import host
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
+from mtpcheck._internal.worker.engines.fastdeploy.operators.source import operator_sources
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
@@ -34,9 +35,7 @@ class FastDeployBackend(Backend):
         if self.device not in _IMPORTERS:
             raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
         self._host = _IMPORTERS[self.device](options.scratch)
-        self.has_kernel_source = (
-            Path(self._host.module.__path__[0]).with_name("custom_ops").is_dir()
-        )
+        self.has_kernel_source = operator_sources(Path(self._host.module.__path__[0])).is_dir()
         version = getattr(self._host.module, "__version__", "Unknown")
         self.version = None if version.lower() == "unknown" else version
         self.stand_ins = (

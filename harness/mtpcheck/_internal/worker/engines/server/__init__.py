@@ -1,6 +1,6 @@
 """The adapter for a running OpenAI-compatible server.
 
-Start with `backend`, which presents the server as an engine that takes whole requests. `dialect`
-describes how a request is written for one make of server, and `replies` reads the answer. `client`
-does the HTTP, and `address` validates the URL and settings that the user gave.
+Start with `backend`, which presents the server as an engine that takes whole requests. The
+server's `Dialect` writes each request, and `replies` reads the answer. `client` does the HTTP, and
+`address` validates the URL and settings that the user gave.
 """

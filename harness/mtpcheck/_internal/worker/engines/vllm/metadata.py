@@ -72,7 +72,10 @@ class VllmMetadata(MetadataDriver):
                 self._layers.pop(kind, None)
                 unsupported[kind] = _summarise(error)
         self.capabilities = MetadataCapabilities(
-            kinds=tuple(self._layers), variants=self._variants, unsupported=unsupported
+            kinds=tuple(self._layers),
+            variants=self._variants,
+            unsupported=unsupported,
+            reuses_runner=True,
         )
 
     def _try_kind(self, kind: str) -> None:

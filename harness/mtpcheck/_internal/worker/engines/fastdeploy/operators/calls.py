@@ -124,7 +124,7 @@ class Operator:
             if version.arity == count:
                 return version
         raise UnsupportedError(
-            f"{self.__name__} now has {count} parameters ({self._declared.place}), "
+            f"{self.__name__} now has {count} parameters ({self._declared.location}), "
             f"and its stand-in has {self._versions[0].arity}"
         )
 
@@ -172,7 +172,7 @@ class Operator:
         """
         assert self._declared is not None
         return OperatorError(
-            f"{self.__name__}() {problem}; it is declared at {self._declared.place}"
+            f"{self.__name__}() {problem}; it is declared at {self._declared.location}"
         )
 
     def _fail(self, problem: str) -> typing.NoReturn:

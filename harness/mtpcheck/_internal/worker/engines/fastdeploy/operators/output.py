@@ -51,7 +51,7 @@ def _read(source: Array, entries: Array, beyond: float = 0) -> Array:
 def _logprobs_table(
     sampled: Array, ids: Array, scores: Array, starts: Array
 ) -> tuple[Array, Array]:
-    """Return a row for each sampled token: that token and the likeliest ones, and their logprobs."""
+    """Return a row per sampled token: that token and the likeliest ones, and their logprobs."""
     entries, listed = (
         starts[:, None] + np.arange(_LOGPROBS_PER_TOKEN),
         np.arange(_LOGPROBS_PER_TOKEN) < ids.shape[1],

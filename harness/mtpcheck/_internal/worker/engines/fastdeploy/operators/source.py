@@ -38,7 +38,7 @@ class Declared:
 
     signature: Signature
     kinds: tuple[str, ...]  # the kind of each parameter; empty if the types cannot be read
-    place: str  # "path:line"
+    location: str  # "path:line"
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,17 @@ class _SourceFile:
     declarations: dict[str, Declaration]  # those with a readable signature, by operator name
 
 
+def operator_sources(package: Path) -> Path:
+    """Return the folder in which a checkout has its C++, given its `fastdeploy` package."""
+    return package.with_name("custom_ops")
+
+
 class Kernels:
     """The GPU operator sources beside a FastDeploy package. An installed wheel has none."""
 
     def __init__(self, package: Path) -> None:
         self._package = package
-        self._folder = package.parent / "custom_ops" / "gpu_ops"
+        self._folder = operator_sources(package) / "gpu_ops"
         self._known_hashes = json.loads(Path(__file__).with_name("hashes.json").read_text())
 
     def declared(self, name: str, source: str) -> Declared | None:
@@ -68,8 +73,8 @@ class Kernels:
             kinds = tuple(map(_kind_of, read_types(file.text, name)))
             if len(kinds) != len(declaration.signature.positional):
                 kinds = ()
-            place = f"custom_ops/gpu_ops/{path}:{declaration.line}"
-            return Declared(declaration.signature, kinds, place)
+            location = f"custom_ops/gpu_ops/{path}:{declaration.line}"
+            return Declared(declaration.signature, kinds, location)
         return None
 
     def digest(self, sources: tuple[str, ...]) -> str | None:
