@@ -19,7 +19,7 @@ def step(drafts, strict):
     """Verify the drafts."""
     accepted = (
         len(drafts)
-        if strict
+        if strict is not None
         else 0
     )
     kept = [
@@ -107,7 +107,7 @@ def traced_lines(path, call):
 
 
 @pytest.mark.parametrize("drafts", [[], [1], [9]])
-@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("strict", [None, True])
 def test_probes_in_an_imported_module_find_the_lines_that_tracing_does(engine_file, drafts, strict):
     step = importlib.import_module(engine_file.stem).step
     traced = traced_lines(engine_file, lambda: step(drafts, strict))

@@ -148,7 +148,8 @@ class _Prober:
         waiting = [root]
         while waiting:
             node = waiting.pop()
-            if isinstance(node, ast.stmt | ast.expr | ast.pattern):
+            # `a if b else c` starts on the line of `a`, which may not run.
+            if isinstance(node, ast.stmt | ast.expr | ast.pattern) and type(node) is not ast.IfExp:
                 lines.add(node.lineno)
             if isinstance(node, ast.Attribute) and node.end_lineno:
                 lines.add(node.end_lineno)  # In a chain of calls, each name has its own line.

@@ -6,6 +6,9 @@ import numpy as np
 
 from mtpcheck._internal.worker.engines.protocol import Array
 
+#: From this size on, comparing two arrays in place is faster than copying their bytes.
+_LARGE_BYTES = 1 << 16
+
 
 def is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) or hasattr(type(value), "data_ptr")
@@ -13,18 +16,25 @@ def is_array(value: object) -> bool:
 
 def to_numpy(array: Any) -> Array:
     """Copy an array to the host. The float types that NumPy lacks become float32."""
+    return view_on_host(array).copy()
+
+
+def view_on_host(array: Any) -> Array:
+    """Return what `to_numpy` would, but share the array's memory where that is possible."""
     if isinstance(array, np.ndarray):
-        return array.copy()
+        return array
     if "bfloat16" in str(array.dtype) or "float8" in str(array.dtype):
         array = array.astype("float32") if hasattr(array, "astype") else array.float()
-    if _is_paddle(array):
-        return np.array(array.numpy())
-    return np.array(array.numpy(force=True))
+    return np.asarray(array.numpy() if _is_paddle(array) else array.numpy(force=True))
 
 
 def bitwise_equal(first: Array, second: Array) -> bool:
     """Compare two arrays bit for bit, so that a NaN in an uninitialised buffer equals itself."""
-    return first.shape == second.shape and first.tobytes() == second.tobytes()
+    if first.shape != second.shape or first.nbytes != second.nbytes:
+        return False
+    if first.nbytes < _LARGE_BYTES or first.nbytes % 8 or first.dtype.hasobject:
+        return first.tobytes() == second.tobytes()
+    return np.array_equal(first.ravel().view(np.uint64), second.ravel().view(np.uint64))
 
 
 def address_range(array: Any) -> range:

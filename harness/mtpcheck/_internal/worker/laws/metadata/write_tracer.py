@@ -1,14 +1,20 @@
 """Traces running code, and records each line that writes to a field of certain objects."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from mtpcheck._internal.worker.laws.arrays import address_range, bitwise_equal, is_array, to_numpy
+from mtpcheck._internal.worker.engines.protocol import Array
+from mtpcheck._internal.worker.laws.arrays import (
+    address_range,
+    bitwise_equal,
+    is_array,
+    view_on_host,
+)
 
 #: How many levels of nested objects a snapshot includes.
 _MAX_DEPTH = 3
@@ -28,31 +34,51 @@ class FieldValue:
         return address_range(self.target) if is_array(self.target) else range(0)
 
     def equals(self, other: "FieldValue") -> bool:
+        if self.value is other.value:  # This also makes a NaN equal itself.
+            return True
         arrays = [isinstance(field_value.value, np.ndarray) for field_value in (self, other)]
         if any(arrays):
             return all(arrays) and bitwise_equal(self.value, other.value)
-        return self.value is other.value or bool(self.value == other.value)  # NaN is NaN.
+        return bool(self.value == other.value)
 
 
 #: The fields of an object, by their dotted names.
 Snapshot = dict[str, FieldValue]
 
 
-def snapshot(holder: object) -> Snapshot:
-    """Copy every array and plain value that an object holds."""
+def snapshot(holder: object, earlier: Snapshot | None = None) -> Snapshot:
+    """Copy every array and plain value that an object holds.
+
+    An array that is unchanged since the `earlier` snapshot shares that snapshot's copy, because a
+    workspace of many megabytes would otherwise be copied after every traced line.
+    """
     fields: Snapshot = {}
-    _collect(holder, "", fields, _MAX_DEPTH)
+    for name, value in _leaves(holder, "", _MAX_DEPTH):
+        if is_array(value):
+            fields[name] = FieldValue(value, _copy_of(value, (earlier or {}).get(name)))
+        else:
+            fields[name] = FieldValue(value, list(value) if isinstance(value, list) else value)
     return fields
 
 
-def _collect(value: Any, name: str, fields: Snapshot, depth: int) -> None:
-    if is_array(value):
-        fields[name] = FieldValue(value, to_numpy(value))
-    elif _is_plain(value):
-        fields[name] = FieldValue(value, list(value) if isinstance(value, list) else value)
+def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """Yield the arrays and plain values in `value`, each with its dotted name."""
+    if is_array(value) or _is_plain(value):
+        yield name, value
     elif depth:
         for key, inner in _members(value).items():
-            _collect(inner, f"{name}.{key}".lstrip("."), fields, depth - 1)
+            yield from _leaves(inner, f"{name}.{key}".lstrip("."), depth - 1)
+
+
+def _copy_of(array: Any, earlier: FieldValue | None) -> Array:
+    current, copy = view_on_host(array), earlier and earlier.value
+    if (
+        isinstance(copy, np.ndarray)
+        and copy.dtype == current.dtype
+        and bitwise_equal(copy, current)
+    ):
+        return copy
+    return current.copy()
 
 
 def _is_plain(value: object) -> bool:
@@ -158,7 +184,7 @@ class WriteTracer:
     def _record_writes(self) -> None:
         """Attribute every change since the previous call to the line that has just run."""
         for name, (holder, before) in self._held.items():
-            after = snapshot(holder)
+            after = snapshot(holder, before)
             for field in changed_fields(before, after):
                 current = after.get(field, FieldValue(None, None))
                 mutable = is_array(current.target) or isinstance(current.target, list)
