@@ -16,7 +16,9 @@ from mtpcheck._internal.results.model import CheckResult, Finding, Run
         ("not-run", "error", (), 1),
     ],
 )
-def test_exit_status(verdict, severity, allowed_skips, status):
+def test_the_exit_status_follows_errors_and_then_missing_verdicts(
+    verdict, severity, allowed_skips, status
+):
     findings = [Finding("batch", "rule", severity, "")]
     run = Run([CheckResult("batch", verdict)], findings, allowed_skips=allowed_skips)
     assert run.exit_status() == status
