@@ -3,7 +3,9 @@
     python benchmarks/laws/speed.py [ENGINE ...] [--release REV] [--jobs 2,1] [--seed N]
 
 Both play the same scenarios on the same two cores. The script also holds every verdict, note and
-finding of this checkout against the release's, and exits with 1 if any of them differs.
+finding of this checkout against the release's, and exits with 1 if any of them differs. It also
+fails if this checkout claims to have reached a line that the release did not reach. Lines that only
+the release counts as reached are listed.
 """
 
 import argparse
@@ -72,7 +74,24 @@ def outcome_of(folder, reference_root):
         del finding["traceback"]
         finding["replay"] = json.loads((folder / finding["replay"]).read_text())["scenario"]
     acceptance = [measurement["accepted"] for measurement in result["measurements"]]
-    return {"acceptance": acceptance, **{k: result[k] for k in ("checks", "findings", "unreached")}}
+    unreached = {f"{file['path']}:{line}" for file in result["unreached"] for line in file["lines"]}
+    return {
+        "checks": result["checks"],
+        "findings": result["findings"],
+        "acceptance": acceptance,
+        "unreached": unreached,
+    }
+
+
+def compare_outcomes(outcome, released):
+    """Return whether an outcome agrees with the release's, and a description for the table."""
+    differing = [k for k in ("checks", "findings", "acceptance") if outcome[k] != released[k]]
+    if released["unreached"] - outcome["unreached"]:
+        differing.append("the lines reached")
+    text = f"DIFFERS in {', '.join(differing)}" if differing else "same"
+    if lost := outcome["unreached"] - released["unreached"]:
+        text += f"; only the release reaches {', '.join(sorted(lost))}"
+    return not differing, text
 
 
 def timed_run(python, reference_root, arguments, out):
@@ -91,7 +110,7 @@ def timed_run(python, reference_root, arguments, out):
 
 
 def row(engine, name, timing, release):
-    differing = [key for key, value in timing.outcome.items() if value != release.outcome[key]]
+    agrees, description = compare_outcomes(timing.outcome, release.outcome)
     cases = sum(check["cases"] for check in timing.outcome["checks"] if check["check"] != "compare")
     cells = (
         engine,
@@ -102,10 +121,10 @@ def row(engine, name, timing, release):
         f"{timing.gibibytes:.1f}",
         str(cases),
         str(len(timing.outcome["findings"])),
-        f"DIFFERS in {', '.join(differing)}" if differing else "same",
+        description,
     )
     print(f"| {' | '.join(cells)} |", flush=True)
-    return not differing
+    return agrees
 
 
 def main():
