@@ -69,25 +69,23 @@ def clamped_values(last, count):
 
 
 class TestLoadsOfANarrowedBlock:
-    def test_a_gather_whose_unused_lanes_load_one_place_stays_narrow(self):
+    def test_a_gather_whose_unused_lanes_load_one_place_gives_the_used_lanes(self):
         indices, out = torch.tensor([7, 900, 3]), torch.zeros(3, dtype=torch.int32)
-        assert launch(gather, out, TABLE, indices, 3, WIDTH=WIDTH) == FEWEST_LANES
+        launch(gather, out, TABLE, indices, 3, WIDTH=WIDTH)
         assert out.tolist() == TABLE[indices].tolist()
 
     @pytest.mark.parametrize(
         ("last", "count", "widens"),
         [
-            pytest.param(5, None, False, id="one place, no mask"),
-            pytest.param(5, WIDTH, False, id="one place, all enabled"),
-            pytest.param(16, None, False, id="one place from the first lane of the tail"),
+            pytest.param(5, None, True, id="one place, no mask"),
+            pytest.param(5, WIDTH, True, id="one place, all enabled"),
             pytest.param(WIDTH, 9, False, id="different places, none enabled"),
-            pytest.param(17, None, True, id="one place from the second lane of the tail"),
             pytest.param(WIDTH, None, True, id="different places, no mask"),
             pytest.param(WIDTH, WIDTH, True, id="different places, all enabled"),
             pytest.param(5, 300, True, id="one place, some enabled"),
         ],
     )
-    def test_the_block_widens_only_if_its_left_out_lanes_differ(self, last, count, widens):
+    def test_the_block_widens_only_if_a_left_out_lane_loads(self, last, count, widens):
         out, expected = torch.zeros(2, dtype=torch.int32), clamped_values(last, count)
         lanes = launch(reduce_clamped, out, TABLE, last, count, WIDTH=WIDTH, SUM=False)
         assert out.tolist() == [expected.min(), expected.max()]
@@ -105,7 +103,6 @@ class TestLoadsOfANarrowedBlock:
         launch(largest_in_each_programs_prefix, *arguments, programs=3, WIDTH=WIDTH)
         assert out.tolist() == TABLE[lasts].tolist()
 
-    @pytest.mark.xfail(strict=True, reason="equal indices in the tail are taken to be constant")
     def test_an_index_that_differs_only_between_the_lanes_of_the_tail_widens(self):
         out = torch.zeros(1, dtype=torch.int32)
         launch(smallest_along_a_v, out, TABLE)

@@ -15,7 +15,6 @@ from mtpcheck._internal.worker.kernels.triton.values import (
     array_of,
     from_bfloat16,
     is_narrowed,
-    require_constant_tail,
     to_bfloat16,
 )
 
@@ -24,8 +23,11 @@ class StrayStoreError(IndexError):
     """A kernel writes outside the memory of the tensor that it points into."""
 
 
-def _store_lanes(pointer: Pointer, mask: Any) -> tuple[Array, Array | None]:
-    """Return a store's indices and mask. No lane that a narrowed block leaves out may store."""
+def _accessed_lanes(pointer: Pointer, mask: Any) -> tuple[Array, Array | None]:
+    """Return the indices and the mask of an access. The left-out lanes must be masked off.
+
+    Equal indices in the two lanes of the tail are not enough, as those between them may differ.
+    """
     if mask is None:
         if is_narrowed(pointer.index):
             raise TooNarrow
@@ -38,21 +40,9 @@ def _store_lanes(pointer: Pointer, mask: Any) -> tuple[Array, Array | None]:
     return index, enabled
 
 
-def _check_left_out_loads(index: Array, enabled: Array | None) -> None:
-    """Raise `TooNarrow` unless the left-out lanes all load nothing, or all load the same place."""
-    if enabled is None or np.count_nonzero(enabled[:, -2:]):
-        require_constant_tail(index)
-        if enabled is not None:
-            require_constant_tail(enabled)
-
-
 def load(pointer: Pointer, mask: Any = None, other: Any = None, **hints: Any) -> Block:
     """Implement `tl.load`. As on a GPU, a load out of bounds gives an arbitrary value."""
-    index, enabled = pointer.index, None if mask is None else array_of(mask)
-    if enabled is not None and index.ndim != enabled.ndim:
-        index, enabled = aligned(index, enabled)
-    if is_narrowed(index) or (enabled is not None and is_narrowed(enabled)):
-        _check_left_out_loads(index, enabled)
+    index, enabled = _accessed_lanes(pointer, mask)
     memory = pointer.memory if len(pointer.memory) else np.zeros(1, pointer.memory.dtype)
     values = memory.take(index if enabled is None else index * enabled, mode="clip")
     if pointer.element is tl.bfloat16:
@@ -68,7 +58,7 @@ def _prepare_write(pointer: Pointer, value: Any, mask: Any) -> tuple[Array, Arra
 
     Return the indices to write, the value for each, and the mask that selected them.
     """
-    index, enabled = _store_lanes(pointer, mask)
+    index, enabled = _accessed_lanes(pointer, mask)
     values = array_of(value)
     if pointer.element is tl.bfloat16:
         values = to_bfloat16(values)
