@@ -88,8 +88,7 @@ def apply_baseline(
         matches = [entry for entry in by_subject.get(finding.subject, ()) if entry.matches(finding)]
         matched.update(matches)
         if matches:
-            note = Note("known", matches[0].reason or "it is in the baseline")
-            finding = replace(finding, severity="warning", notes=(*finding.notes, note))
+            finding = as_known(finding, matches[0].reason or "it is in the baseline")
         findings.append(finding)
     stale = [e for e in entries if e not in matched and _was_looked_for(e, run, covered)]
     checks = []
@@ -99,9 +98,20 @@ def apply_baseline(
     return with_findings(replace(run, checks=checks), findings)
 
 
+def as_known(finding: Finding, reason: str) -> Finding:
+    """Return the finding as one that does not fail a run, with a note that gives the reason."""
+    return replace(
+        finding,
+        severity="warning",
+        known=True,
+        own_severity=finding.own_severity or finding.severity,
+        notes=(*finding.notes, Note("known", reason)),
+    )
+
+
 def is_known(finding: Finding) -> bool:
-    """Whether a baseline has excused the finding."""
-    return any(note.label == "known" for note in finding.notes)
+    """Whether the finding is excused. Results of earlier releases say so only in a note."""
+    return finding.known or any(note.label == "known" for note in finding.notes)
 
 
 def with_findings(run: Run, findings: list[Finding]) -> Run:

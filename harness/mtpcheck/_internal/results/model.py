@@ -20,6 +20,8 @@ SOURCE_CHECKS = ("calls", "aliasing", "init")
 #: The checks that run the engine on generated scenarios.
 LAWS = ("batch", "metadata", "decoding", "sampling")
 CHECKS = (*SOURCE_CHECKS, *LAWS, "compare")
+#: The label of a check's note that says what a known bug kept the check from judging.
+BLOCKED = "blocked"
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,13 @@ class Finding:
     steps: tuple[str, ...] = ()  # the failing scenario, in words
     traceback: str | None = None
     picture: Picture | None = field(default=None, compare=False)
+    #: Whether a baseline or the revision of `--since` excuses it. Its severity is then "warning".
+    known: bool = False
+    #: The severity that it would have, if `severity` was lowered.
+    own_severity: Severity | None = None
+    #: For a law, the request at fault, and the index in its output at which it first went wrong.
+    request: str | None = None
+    index: int | None = None
 
 
 @dataclass(frozen=True)
@@ -136,6 +145,46 @@ class Unreached:
 
 
 @dataclass(frozen=True)
+class UnreachedChange:
+    """Neighbouring changed lines that no scenario reached, and what keeps scenarios out of them."""
+
+    first: int
+    last: int
+    function: str = ""
+    #: The condition that must hold for them to run, as source text, or else the reason in words.
+    guard: str = ""
+    guard_line: int | None = None
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    """The patch coverage of one file: which of its changed lines ran. Only code lines count."""
+
+    path: str
+    reached: tuple[int, ...] = ()
+    unreached: tuple[int, ...] = ()
+    gaps: tuple[UnreachedChange, ...] = ()
+    #: Why no line of this file can be seen to run, if that is so.
+    unmeasured: str | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What a run was held against: a revision, a baseline or both."""
+
+    #: The revision as the user named it, and its commit.
+    since: str | None = None
+    commit: str | None = None
+    baseline: str | None = None
+    #: Known findings that are gone. For a law, the finding's own scenario now passes.
+    fixed: tuple[Finding, ...] = ()
+    #: Known findings that this run could not look for. Each has a note that says why.
+    not_rechecked: tuple[Finding, ...] = ()
+    #: With `since`, the changed files of the engine.
+    patch: tuple[ChangedFile, ...] = ()
+
+
+@dataclass(frozen=True)
 class FaultResult:
     """Which checks caught one bug that `mtpcheck faults` injected."""
 
@@ -168,6 +217,8 @@ class Run:
     interrupted: bool = False
     allowed_skips: tuple[str, ...] = ()  # the checks that may end without a verdict
     measurements: list[Measurement] = field(default_factory=list)
+    gate: Gate | None = None
+    not_selected: tuple[str, ...] = ()  # the checks that apply to the engine and were left out
 
     @property
     def errors(self) -> list[Finding]:
