@@ -81,6 +81,8 @@ class Plan:
     budget: Budget = Budget()  # noqa: RUF009
     #: How many scenarios may run at once. By default, it depends on the engine and the cores.
     jobs: int | None = None
+    #: A git revision. Only what is worse than at that revision is an error.
+    since: str | None = None
 
     def __post_init__(self) -> None:
         if self.update_baseline and self.baseline is None:
