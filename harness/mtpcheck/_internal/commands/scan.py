@@ -3,7 +3,6 @@
 import gc
 import os
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,10 +18,11 @@ from mtpcheck._internal.results.baseline import (
     save_baseline,
     with_findings,
 )
-from mtpcheck._internal.results.model import Finding, Run
+from mtpcheck._internal.results.model import Gate, Run
 from mtpcheck._internal.results.result_file import dump_run
+from mtpcheck._internal.results.source_pairing import against_earlier
 from mtpcheck._internal.static.assemble import Scan
-from mtpcheck._internal.static.index.revision import at_revision
+from mtpcheck._internal.static.index.revision import Snapshot, at_revision
 from mtpcheck._internal.static.parallel import bulk_allocation
 from mtpcheck._internal.static.scan import Scanner
 
@@ -59,22 +59,32 @@ def run_scan(request: ScanRequest) -> int:
         raise UsageError("--update-baseline needs all findings, so it does not go with --since")
     known = load_baseline(baseline) if baseline and not request.update_baseline else ()
     checks = request.checks or scanner.settings.checks
-    earlier = _findings_at(scanner, checks, request.since) if request.since else None
+    earlier = _Earlier.of(scanner, checks, request.since) if request.since else None
+
+    def scan() -> tuple[Scan, Run]:
+        """The scan with its new findings, and the run in which the old ones are marked."""
+        whole = scanner.scan(checks)
+        run = earlier.mark(whole.run, scanner) if earlier else whole.run
+        new = [finding for finding in run.findings if not finding.known]
+        fixes = {finding: fix for finding, fix in whole.fixes.items() if finding in new}
+        return replace(whole, run=with_findings(run, new), fixes=fixes), run
+
     with bulk_allocation():
-        result = _new_only(scanner.scan(checks), earlier)
+        result, run = scan()
         gc.freeze()  # the command is about to exit, and collecting the index would take a second
     if request.diff:
         return _show_diff(result)
     if request.fix and _apply_fixes(result):
-        result = _new_only(scanner.scan(checks), earlier)
-    run, covered = result.run, scanner.covered()
+        result, run = scan()
+    tree, is_old = scanner.tree(), [finding.known for finding in run.findings]
     if baseline and request.update_baseline:
         _print_status(
-            f"{baseline} now lists {count(save_baseline(baseline, run, covered), 'finding')}"
+            f"{baseline} now lists {count(save_baseline(baseline, run, tree), 'finding')}"
         )
         known = load_baseline(baseline)
-    if known:
-        run = apply_baseline(run, known, () if request.since else covered)
+    if baseline:
+        run = apply_baseline(run, known, tree, baseline)
+    run = with_findings(run, [f for f, old in zip(run.findings, is_old, strict=True) if not old])
     sys.stdout.write(_formatted(run, request.format, scanner.root))
     return run.exit_status()
 
@@ -90,36 +100,25 @@ def _list_calls(scanner: Scanner, name: str, output_format: str) -> int:
     return int(any(record.status == "failed" for record in result.records))
 
 
-def _comparison_key(finding: Finding, path: str | None) -> tuple[object, ...]:
-    """What must be equal for findings of two revisions to count as the same.
+@dataclass(frozen=True)
+class _Earlier:
+    """The scan of the revision that `--since` names."""
 
-    The " #2" that tells duplicates apart is dropped, since a change may add a duplicate before it.
-    """
-    return (finding.check, finding.rule, finding.severity, path, finding.subject.partition(" #")[0])
+    revision: str
+    snapshot: Snapshot
+    run: Run
 
+    @classmethod
+    def of(cls, scanner: Scanner, checks: Sequence[str], revision: str) -> "_Earlier":
+        snapshot = at_revision(scanner.layout, scanner.root, revision)
+        return cls(revision, snapshot, scanner.scan(checks, past=snapshot).run)
 
-def _findings_at(scanner: Scanner, checks: Sequence[str], revision: str) -> Counter[object]:
-    past = at_revision(scanner.layout, scanner.root, revision)
-    moved = {scanner.relative(old): scanner.relative(new) for old, new in past.renamed.items()}
-    findings = scanner.scan(checks, past=past).run.findings
-    return Counter(
-        _comparison_key(finding, moved.get(finding.path or "", finding.path))
-        for finding in findings
-    )
-
-
-def _new_only(result: Scan, earlier: Counter[object] | None) -> Scan:
-    """Drop the findings that the revision of `--since` already had."""
-    if earlier is None:
-        return result
-    unmatched, new = earlier.copy(), []
-    for finding in result.run.findings:
-        key = _comparison_key(finding, finding.path)
-        unmatched[key] -= 1
-        if unmatched[key] < 0:
-            new.append(finding)
-    fixes = {finding: fix for finding, fix in result.fixes.items() if finding in new}
-    return replace(result, run=with_findings(result.run, new), fixes=fixes)
+    def mark(self, run: Run, scanner: Scanner) -> Run:
+        """Return the run with the findings that the revision already had marked as known."""
+        reason, trees = f"{self.revision} has it too", (scanner.tree(), scanner.tree(self.snapshot))
+        findings, fixed, not_rechecked = against_earlier(run, self.run, reason, *trees)
+        gate = Gate(self.revision, self.snapshot.commit, None, tuple(fixed), tuple(not_rechecked))
+        return with_findings(replace(run, gate=gate), findings)
 
 
 def _show_diff(result: Scan) -> int:

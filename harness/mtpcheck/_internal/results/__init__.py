@@ -7,6 +7,8 @@ Start with `model`, which defines `Finding`, `CheckResult` and `Run`.
     bias_evidence          the statistical test for biased sampling
     result_file, replay,   the file formats; `records` turns their JSON into dataclasses
     baseline, history
+    source_pairing         which source findings are old ones; `source_tree` reads the code for it,
+                           and `baseline_paths` finds the file that an entry names
     changes, shards,       relate findings to each other: across runs, across shards, and
     confirmed              across checks
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.results.source_tree import SourceTree
 from mtpcheck._internal.static.assemble import Scan, assemble
 from mtpcheck._internal.static.incremental.batches import Batches
 from mtpcheck._internal.static.index.cache import Cache
@@ -44,19 +45,24 @@ class Scanner:
         self.settings = find_settings(absolute(paths[0]))
         selected = frozenset(path for path in layout.selected if not self.settings.excludes(path))
         self.layout = replace(layout, selected=selected)
+        self._given = [absolute(path) for path in paths]
         self._use_cache = use_cache
         self._progress = progress or (lambda text: None)
 
     def relative(self, path: str) -> str:
         return os.path.relpath(path, self.root).replace(os.sep, "/")
 
-    def covered(self) -> list[str] | None:
-        """The files that are checked, or None if that is every file that is read."""
-        everything = all(
-            path in self.layout.selected or self.settings.excludes(path)
-            for path in self.layout.python
-        )
-        return None if everything else [self.relative(path) for path in self.layout.selected]
+    def covers(self, path: str) -> bool:
+        """Whether findings in a file are reported, or would be if the file existed."""
+        file = absolute(self.root / path)
+        if str(file) in self.layout.selected:
+            return True
+        is_inside = any(file.is_relative_to(given) for given in self._given)
+        return is_inside and not os.path.lexists(file) and not self.settings.excludes(str(file))
+
+    def tree(self, past: Snapshot | None = None) -> SourceTree:
+        """The files as they are now, or as they were, for pairing findings with earlier ones."""
+        return SourceTree(self.root, self.covers, past.contents if past else None)
 
     def scan(
         self,

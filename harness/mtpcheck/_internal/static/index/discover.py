@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Final
 
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.results.baseline_paths import outermost_package
 
-_PROJECT_MARKERS: Final = (".git", "pyproject.toml", "setup.py", "setup.cfg")
 _NATIVE_FOLDERS: Final = ("custom_ops", "csrc")
 NATIVE: Final = (".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh", ".hip")
 _IGNORED_FOLDERS: Final = frozenset(
@@ -25,6 +25,12 @@ class Layout:
     import_roots: list[str]  # the folders in which an absolute import is looked up
     selected: frozenset[str]  # the Python files to report on
     unreadable: list[tuple[str, str]]  # the folders that cannot be listed, each with the reason
+    tops: list[str]  # the folders that were searched
+
+    def would_hold(self, file: str) -> bool:
+        """Whether a file would be among these, if it existed."""
+        below = (Path(file).relative_to(top) for top in self.tops if Path(file).is_relative_to(top))
+        return any(all(map(_is_searched, path.parts[:-1])) for path in below)
 
 
 def absolute(path: Path) -> Path:
@@ -38,7 +44,7 @@ def discover(paths: Sequence[Path]) -> Layout:
     for path, as_typed in zip(given, paths, strict=True):
         if not path.exists():
             raise UsageError(f"{as_typed} does not exist")
-    tops = sorted({_outermost_package(path) for path in given})
+    tops = sorted({outermost_package(path) for path in given})
     walk = _Walk()
     roots: list[Path] = []
     for top in tops:
@@ -59,30 +65,17 @@ def discover(paths: Sequence[Path]) -> Layout:
         selected.update(inside)
     import_roots = list(dict.fromkeys(map(str, roots)))
     python, native = sorted(walk.python), sorted(walk.native)
-    return Layout(python, native, import_roots, frozenset(selected), walk.unreadable)
-
-
-def _outermost_package(path: Path) -> Path:
-    """The outermost package that holds a path. Folders in between may lack `__init__.py`."""
-    top, gap = path, 0
-    for folder in (path, *path.parents) if path.is_dir() else path.parents:
-        if (folder / "__init__.py").is_file():
-            top, gap = folder, 0
-            continue
-        gap += 1
-        if gap > 3 or folder.name in _IGNORED_FOLDERS or _is_project_root(folder):
-            break
-    return top
-
-
-def _is_project_root(folder: Path) -> bool:
-    return any((folder / marker).exists() for marker in _PROJECT_MARKERS)
+    return Layout(python, native, import_roots, frozenset(selected), walk.unreadable, walk.tops)
 
 
 def _native_folders(parent: Path) -> Iterator[Path]:
     """The folders in which a checkout keeps the C++ of a package that lies in `parent`."""
     for base in (parent, parent.parent) if parent.name in ("src", "python") else (parent,):
         yield from (base / name for name in _NATIVE_FOLDERS if (base / name).is_dir())
+
+
+def _is_searched(folder_name: str) -> bool:
+    return folder_name[0] != "." and folder_name not in _IGNORED_FOLDERS
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -97,6 +90,7 @@ class _Walk:
         self.python: set[str] = set()
         self.native: set[str] = set()
         self.unreadable: list[tuple[str, str]] = []
+        self.tops: list[str] = []
         self._seen: set[tuple[int, int]] = set()
 
     def add(self, top: Path, *, python: bool) -> None:
@@ -104,6 +98,7 @@ class _Walk:
             if top.suffix == ".py":
                 self.python.add(str(top))
             return
+        self.tops.append(str(top))
         # Symbolic links come last, so that a folder is found under its real name if possible.
         folders, links = [str(top)], list[str]()
         while folders or links:
@@ -115,7 +110,7 @@ class _Walk:
                         self.python.add(entry.path)
                 elif name.endswith(NATIVE):
                     self.native.add(entry.path)
-                elif name[0] != "." and name not in _IGNORED_FOLDERS and _is_folder(entry):
+                elif _is_searched(name) and _is_folder(entry):
                     if not entry.is_symlink():
                         folders.append(entry.path)
                     elif not top.resolve().is_relative_to(Path(entry.path).resolve()):

@@ -15,7 +15,7 @@ class Snapshot:
 
     layout: Layout
     contents: dict[str, bytes]  # only for the files that differ from those on disk
-    renamed: dict[str, str]  # old path to new
+    commit: str
 
 
 def at_revision(layout: Layout, inside: Path, revision: str) -> Snapshot:
@@ -30,22 +30,16 @@ def at_revision(layout: Layout, inside: Path, revision: str) -> Snapshot:
         raise UsageError(f"--since: {top} has no revision {revision!r}") from None
     listed = _names(_git(top, "ls-tree", "-r", "-z", "--name-only", commit))
     existed = {str(top / name): name for name in listed if name.endswith((".py", *NATIVE))}
-    differences = iter(
-        _names(_git(top, "diff", "-z", "-M", "--name-status", "--no-ext-diff", commit, "--"))
+    differences = _git(
+        top, "diff", "-z", "--no-renames", "--name-only", "--no-ext-diff", commit, "--"
     )
-    changed, renamed = set(), {}
-    for status in differences:
-        old = str(top / next(differences))
-        changed.add(old)
-        if status[0] in "RC":
-            renamed[old] = str(top / next(differences))
+    changed = {str(top / name) for name in _names(differences)}
     current = {*layout.python, *layout.native}
-    folders = {str(Path(path).parent) for path in current}
-    deleted = [
+    deleted = {
         path
         for path in changed & existed.keys() - current
-        if not Path(path).exists() and folders & {str(folder) for folder in Path(path).parents[:3]}
-    ]
+        if not os.path.lexists(path) and layout.would_hold(path)
+    }
     files = sorted({*(current & existed.keys()), *deleted})
     contents = {
         path: _git(top, "cat-file", "blob", f"{commit}:{existed[path]}")
@@ -56,9 +50,9 @@ def at_revision(layout: Layout, inside: Path, revision: str) -> Snapshot:
         layout,
         python=[path for path in files if path.endswith(".py")],
         native=[path for path in files if not path.endswith(".py")],
-        selected=frozenset(path for path in files if renamed.get(path, path) in layout.selected),
+        selected=frozenset(path for path in files if path in layout.selected or path in deleted),
     )
-    return Snapshot(earlier_layout, contents, renamed)
+    return Snapshot(earlier_layout, contents, commit)
 
 
 def _names(output: bytes) -> list[str]:
