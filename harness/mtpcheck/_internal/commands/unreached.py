@@ -27,7 +27,13 @@ def _unreached_in(path: Path, root: Path, reached: set[int]) -> Unreached:
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.lineno in left]
     sites = sorted({(call.lineno, ast.unparse(call.func)[-80:]) for call in calls})
     name = path.relative_to(root).as_posix()
-    return Unreached(name, len(lines), tuple(sorted(left)), tuple(CallSite(*s) for s in sites))
+    return Unreached(
+        name,
+        len(lines),
+        tuple(sorted(left)),
+        tuple(CallSite(*site) for site in sites),
+        tuple(sorted(lines & reached)),
+    )
 
 
 def _function_lines(code: CodeType) -> set[int]:

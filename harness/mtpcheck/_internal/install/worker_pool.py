@@ -46,7 +46,7 @@ _STACK_FRAME = re.compile(r'File "(.+)", line (\d+) in (\S+)')  # as faulthandle
 @dataclass(frozen=True)
 class Reply:
     value: Any
-    #: The lines of speculative code that ran for this request, by file.
+    #: The lines with probes that ran for this request, by file.
     lines: Mapping[str, Sequence[int]]
 
 
@@ -94,14 +94,18 @@ class WorkerPool:
         tick: Callable[[], None] = lambda: None,
         jobs: int | None = 1,
         preload: Sequence[str] = (),
+        also_cover: Sequence[Path] = (),
     ) -> None:
         """`tick` is called while a request waits. `preload` names the laws that will be run."""
+        #: Changed files, whose every line gets a probe. It may be set until the import begins.
+        self.also_cover = also_cover
         self.engine, self.log = engine, log
         self.scheduler = Scheduler(jobs_for(engine, jobs))
         #: What the engine said of itself when it was imported, as fields of `EngineInfo`.
         self.facts: dict[str, Any] = {}
-        #: The lines that `count_lines` was given, for each file of speculative code.
+        #: The lines that `count_lines` was given, for the speculative code and for `also_cover`.
         self.reached: dict[str, set[int]] = {}
+        self._speculative_files: list[str] = []
         self._timeout, self._tick, self._preload = timeout, tick, preload
         self._starting = threading.RLock()
         self._first: SpawnedWorker | None = None
@@ -125,6 +129,11 @@ class WorkerPool:
         """Where the engine is, once it has started."""
         return self.engine.url or self.facts.get("imported")
 
+    @property
+    def speculative_lines(self) -> dict[str, set[int]]:
+        """The part of `reached` that is speculative code."""
+        return {name: self.reached[name] for name in self._speculative_files}
+
     def begin_import(self) -> None:
         """Let the first process import the engine while the caller does other work."""
         with self._starting:
@@ -145,6 +154,7 @@ class WorkerPool:
                     "plugin": engine.spec.plugin,
                     "options": {"shared_folder": first.scratch.name, **options},
                     "preload": list(self._preload) if can_fork(engine) else [],
+                    "changed_files": self._changed_files(),
                 }
             )
 
@@ -261,10 +271,13 @@ class WorkerPool:
                 worker.laws.add(law)
             return self._exchange(worker, command, arguments, slow)
 
+    def _changed_files(self) -> list[str]:
+        return [] if self.engine.url else list(map(str, self.also_cover))
+
     def _finish_import(self, first: SpawnedWorker) -> None:
         engine = self.engine
         try:
-            started = self._receive(first, slow=True).value
+            reply = self._receive(first, slow=True)
         except (RefusedError, WorkerLostError) as error:
             problem = f"{engine.spec.name} did not start under {engine.python}: {error}"
             if engine.url:
@@ -272,8 +285,11 @@ class WorkerPool:
             if "ModuleNotFoundError" in str(error):
                 problem += ". Give --python its interpreter; `mtpcheck setup` makes one."
         else:
-            self.facts = started["facts"]
-            self.reached = {name: self.reached.get(name, set()) for name in started["files"]}
+            self.facts, self._speculative_files = reply.value["facts"], reply.value["files"]
+            changed = self._changed_files()
+            names = [*self._speculative_files, *changed]
+            self.reached = {name: self.reached.get(name, set()) for name in names}
+            self.count_lines(Reply(None, {name: reply.lines.get(name, ()) for name in changed}))
             if engine.url or self.facts["imported"] == str(engine.package):
                 self._import_finished = True
                 return

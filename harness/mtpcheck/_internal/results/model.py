@@ -142,6 +142,7 @@ class Unreached:
     total: int  # the number of speculative lines in the file, reached or not
     lines: tuple[int, ...] = ()
     calls: tuple[CallSite, ...] = ()
+    reached: tuple[int, ...] = ()  # the file's other speculative lines
 
 
 @dataclass(frozen=True)

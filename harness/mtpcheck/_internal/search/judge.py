@@ -1,6 +1,6 @@
 """Has a law's scenarios judged by the workers, several at once if there are several jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict
 from functools import partial
@@ -36,6 +36,16 @@ PRIORITIES = {
 _GUESS = 20
 
 
+class Lines(dict[str, Sequence[int]]):
+    """The lines that one scenario ran, by file, and how the changed files' conditions came out."""
+
+    def __init__(self, lines: Mapping[str, Sequence[int]], conditions: Mapping[str, float]) -> None:
+        super().__init__(lines)
+        #: `FILE:LINE:COLUMN` has the least distance between the numbers that a condition compared.
+        #: That key with `:True` or `:False` after it is there if the condition had this outcome.
+        self.conditions = conditions
+
+
 class _Request(NamedTuple):
     reply: Future[Reply]
     priority: int
@@ -48,6 +58,8 @@ class Judge:
         self._pool, self._law, self._priorities = pool, law, PRIORITIES[law]
         #: If set, nothing is computed ahead, and so one worker plays every scenario.
         self.in_order = False
+        #: What each scenario ran, in the order in which they were judged.
+        self.lines: dict[Scenario, Lines] = {}
         self._prefetched: dict[Scenario, _Request] = {}
 
     def judge(self, scenario: Scenario) -> Judgement:
@@ -57,7 +69,9 @@ class Judge:
         except WorkerLostError as error:
             return Judgement([self._pool.finding_of_loss(self._law, error)], cut_short=True)
         self._pool.count_lines(reply)
-        return from_json(Judgement, reply.value)
+        judgement = dict(reply.value)
+        self.lines[scenario] = Lines(reply.lines, judgement.pop("conditions"))
+        return from_json(Judgement, judgement)
 
     def prefetch(self, scenarios: Sequence[Scenario], certain: bool) -> None:
         """Let idle jobs start on the scenarios that come next, in place of those named before."""

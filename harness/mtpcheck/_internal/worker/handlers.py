@@ -2,7 +2,7 @@
 
 import importlib
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -39,8 +39,10 @@ class Handlers:
         plugin: str | None,
         options: dict[str, Any],
         preload: list[str],
+        changed_files: Sequence[str] = (),
     ) -> None:
         """Import the engine, and also what the laws in `preload` will need of it."""
+        line_coverage.cover_changes(changed_files)
         chosen = Options(**{**options, "shared_folder": Path(options["shared_folder"])})
         folder = Path(package) if package else None
         self._backend = load_backend(backend, folder, Path(plugin) if plugin else None, chosen)
@@ -98,7 +100,7 @@ class Handlers:
         judgement = replace(judgement, **self._doubts(law))
         if judgement.outdated:
             judgement.findings = list(map(downgrade, judgement.findings))
-        return asdict(judgement)
+        return {**asdict(judgement), "conditions": dict(TRACE.conditions)}
 
     def generate(self, scenario: dict[str, Any]) -> dict[str, Any]:
         """Return each request's output and steps without judging them, or the engine's crash."""

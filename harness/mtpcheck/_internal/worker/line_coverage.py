@@ -1,4 +1,4 @@
-"""Records which lines of an engine's speculative code run, without tracing.
+"""Records which lines of an engine's speculative code and changed files run, without tracing.
 
 `sys.settrace` slows every function in the process, and Python 3.10 has nothing cheaper. So the few
 files of interest are compiled with a probe before each statement of their functions:
@@ -10,6 +10,9 @@ files of interest are compiled with a probe before each statement of their funct
 
 A part of an expression that may be skipped, such as a branch of `a if b else c`, gets a probe of
 its own if it has lines of its own. Line numbers stay as they are, and no file is changed.
+
+A file that differs from the revision of `--since` also gets probes outside its functions, and
+probes in its conditions.
 """
 
 import ast
@@ -22,6 +25,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
+from mtpcheck._internal.worker.condition_probes import add_condition_probes
 from mtpcheck._internal.worker.trace import TRACE
 
 _HITS = "__mtpcheck_probes__"
@@ -42,15 +46,22 @@ _OPTIONAL_PARTS: dict[type[ast.AST], tuple[str, ...]] = {
 }
 
 _covered_files: set[str] = set()
+_changed_files: set[str] = set()
 _load_plain_code = SourceFileLoader.get_code
+
+
+def cover_changes(files: Collection[str]) -> None:
+    """Probe every line of these files. Call it before they are imported."""
+    _changed_files.clear()
+    _changed_files.update(files)
+    _install()
 
 
 def cover(files: Collection[str]) -> None:
     """Add probes to these files, whether they have been imported already or will be later."""
     _covered_files.clear()
-    _covered_files.update(files)
-    setattr(builtins, _HITS, TRACE.probes)
-    SourceFileLoader.get_code = _load_code  # type: ignore[method-assign, assignment]
+    _covered_files.update(set(files) - _changed_files)
+    _install()
     imported: dict[str, list[FunctionType]] = {}
     gc.unfreeze()  # An engine may have frozen its objects, and `get_objects` leaves those out.
     for value in gc.get_objects():
@@ -63,10 +74,11 @@ def cover(files: Collection[str]) -> None:
                 function.__code__ = probed.get(_identity(function.__code__), function.__code__)
 
 
-def add_probes(tree: ast.Module, filename: str) -> None:
-    """Put probes into the functions of `tree`, if `filename` is one of the covered files."""
-    if filename in _covered_files:
-        _Prober(filename).add_to_block(tree.body, in_function=False)
+def add_probes(tree: ast.Module, filename: str, is_kernel: bool = False) -> None:
+    """Put probes into `tree`, if `filename` is one of the covered or changed files."""
+    if _has_probes(filename):
+        is_changed = filename in _changed_files and not is_kernel
+        _Prober(filename, is_changed).add_to_block(tree.body, in_function=False)
         ast.fix_missing_locations(tree)
 
 
@@ -79,8 +91,19 @@ def lines_of(probes: Iterable[str]) -> dict[str, list[int]]:
     return lines
 
 
+def _has_probes(filename: str) -> bool:
+    return filename in _covered_files or filename in _changed_files
+
+
+def _install() -> None:
+    setattr(builtins, _HITS, TRACE.probes)
+    SourceFileLoader.get_code = _load_code  # type: ignore[method-assign, assignment]
+
+
 def _load_code(loader: SourceFileLoader, module: str) -> CodeType | None:
-    if loader.path in _covered_files:
+    if loader.path in _changed_files:
+        TRACE.probes[f"{loader.path}:0"] = None  # Line 0 says that the file was imported.
+    if _has_probes(loader.path):
         return _compile(loader.path)
     return _load_plain_code(loader, module)
 
@@ -105,27 +128,35 @@ def _identity(code: CodeType) -> tuple[object, ...]:
 class _Prober:
     """Changes the syntax tree of one file in place."""
 
-    def __init__(self, filename: str) -> None:
-        self._filename = filename
+    def __init__(self, filename: str, is_changed: bool) -> None:
+        self._filename, self._is_changed = filename, is_changed
 
     def add_to_block(self, block: list[ast.stmt], in_function: bool, header: int = 0) -> None:
         """`header` is the line of the `def`, `except` or `case` that the block belongs to."""
         changed: list[ast.stmt] = []
+        prologue: list[ast.stmt] = []  # These must stay the first statements.
         for number, statement in enumerate(block):
             self._add_to_inner_blocks(statement, in_function)
-            if not in_function:
+            # Outside functions, the line of a `def` counts only once the function is called.
+            is_function = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
+            if not in_function and (is_function or not self._is_changed):
                 changed.append(statement)
                 continue
+            if in_function and self._is_changed:
+                add_condition_probes(statement, self._filename)
             lines = self._own_lines(statement)
             if number == 0 and header:
                 lines.add(header)
             hit = ast.Subscript(ast.Name(_HITS, ast.Load()), self._key(lines), ast.Store())
             probe = ast.copy_location(ast.Assign([hit], ast.Constant(None)), statement)
-            if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
-                changed += [statement, probe]  # A docstring must stay the first statement.
+            is_constant = isinstance(statement, ast.Expr) and type(statement.value) is ast.Constant
+            is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
+            if is_future or (is_constant and number == 0):
+                prologue.append(statement)
+                changed.append(probe)
             else:
                 changed += [probe, statement]
-        block[:] = changed
+        block[:] = prologue + changed
 
     def _add_to_inner_blocks(self, statement: Any, in_function: bool) -> None:
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):

@@ -15,16 +15,25 @@ class Trace:
     probes: dict[str, None] = field(default_factory=dict)
     #: Reasons why stand-ins that ran may not do what the engine's own code does.
     doubts: set[str] = field(default_factory=set)
+    #: For a condition in a changed file, the least distance between the numbers that it compared,
+    #: and 0 for each outcome that it had. See `condition_probes`.
+    conditions: dict[str, float] = field(default_factory=dict)
+
+    def note_condition(self, key: str, distance: float) -> None:
+        self.conditions[key] = min(distance, self.conditions.get(key, distance))
 
     def add(self, other: "Trace") -> None:
         self.probes.update(other.probes)
         self.doubts.update(other.doubts)
+        for key, distance in other.conditions.items():
+            self.note_condition(key, distance)
 
     def take(self) -> "Trace":
         """Return a copy, and empty this trace."""
-        taken = Trace(dict(self.probes), set(self.doubts))
+        taken = Trace(dict(self.probes), set(self.doubts), dict(self.conditions))
         self.probes.clear()
         self.doubts.clear()
+        self.conditions.clear()
         return taken
 
     @contextmanager

@@ -85,7 +85,7 @@ def rewritten(function: Any) -> Callable[..., Any]:
     assert isinstance(definition, ast.FunctionDef)
     definition.decorator_list, definition.returns = [], None
     tree = ast.increment_lineno(ast.fix_missing_locations(_Rewriter().visit(tree)), first_line - 1)
-    add_probes(tree, function.__code__.co_filename)
+    add_probes(tree, function.__code__.co_filename, is_kernel=True)
     code = compile(tree, function.__code__.co_filename, "exec")
     visible = function.__globals__ | inspect.getclosurevars(function).nonlocals
     scope = {name: constant(visible[name]) for name in _names(code) if name in visible}

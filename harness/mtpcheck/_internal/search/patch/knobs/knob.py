@@ -1,0 +1,39 @@
+"""A knob is one number of a scenario that steering can change, such as the number of drafts."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+#: Given a knob's present value, it returns the new one.
+Change = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Knob:
+    #: The words that engines commonly use in names for what the knob changes.
+    words: str
+    #: The least and the greatest value. The knob takes whole numbers if these are whole numbers.
+    low: float
+    high: float
+    #: Returns the changed scenario. It may raise ValueError if that would not be valid.
+    turn: Callable[[Any, Change, Random], Any]
+
+    def nearest(self, value: float) -> float:
+        """Return the valid value that is nearest to this one."""
+        value = min(max(value, self.low), self.high)
+        return round(value) if isinstance(self.high, int) else round(float(value), 4)
+
+    def draw(self, random: Random) -> float:
+        """Draw a value. Small whole numbers are likelier, as they make scenarios quick."""
+        if not isinstance(self.high, int):
+            return round(random.uniform(self.low, self.high), 2)
+        high = random.choice([self.high, min(self.high, int(self.low) + 15)])
+        return random.randint(int(self.low), high)
+
+
+def words_of(text: str) -> frozenset[str]:
+    """Split names into words in the singular, so that `numDrafts` and `draft_ids` share one."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)
+    return frozenset(word.lower().removesuffix("s") for word in words)
