@@ -94,10 +94,15 @@ def _list_calls(scanner: Scanner, name: str, output_format: str) -> int:
     if output_format != "text":
         raise UsageError("--callee only prints text")
     result = scanner.scan(["calls"], record=lambda title: f".{title}".endswith(f".{name}"))
-    if not result.records:
+    (calls,) = result.run.checks
+    if calls.reason:
+        _print_status(f"calls may be missing: {calls.reason}")
+    elif not result.records:
         raise UsageError(f"nothing under {scanner.root} calls {name!r}")
     sys.stdout.write(callee_text(name, result.records))
-    return int(any(record.status == "failed" for record in result.records))
+    if any(record.status == "failed" for record in result.records):
+        return 1
+    return 3 if calls.reason else 0
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,8 @@ class _Earlier:
         reason, trees = f"{self.revision} has it too", (scanner.tree(), scanner.tree(self.snapshot))
         findings, fixed, not_rechecked = against_earlier(run, self.run, reason, *trees)
         gate = Gate(self.revision, self.snapshot.commit, None, tuple(fixed), tuple(not_rechecked))
-        return with_findings(replace(run, gate=gate), findings)
+        stats = {**run.stats, "already_at_revision": sum(finding.known for finding in findings)}
+        return with_findings(replace(run, gate=gate, stats=stats), findings)
 
 
 def _show_diff(result: Scan) -> int:
@@ -128,6 +134,8 @@ def _show_diff(result: Scan) -> int:
     for rewrite in planned:
         sys.stdout.buffer.write(rewrite.diff(rewrite.path.relative_to(result.root).as_posix()))
     _print_status(f"--fix would mend {count(sum(rewrite.fixes for rewrite in planned), 'call')}")
+    for reason in dict.fromkeys(check.reason for check in result.run.checks if check.reason):
+        _print_status(reason)
     return result.run.exit_status()
 
 

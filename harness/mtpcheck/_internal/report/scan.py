@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mtpcheck._internal.report.text import count, finding_text, location_of, printable
 from mtpcheck._internal.results.baseline import is_known
-from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.results.model import Gate, Run
 from mtpcheck._internal.static.rules.outcome import CallRecord
 
 
@@ -26,7 +26,11 @@ def _summary(run: Run) -> list[str]:
         for note in notes
         if note.label != "unresolved"
     ]
-    lines += [f"{check.check}: not run: {check.reason}" for check in run.undecided]
+    undecided: dict[str, list[str]] = {}
+    for check in run.undecided:
+        outcome = f"{check.verdict.replace('-', ' ')}: {check.reason}"
+        undecided.setdefault(outcome, []).append(check.check)
+    lines += [f"{', '.join(checks)}: {outcome}" for outcome, checks in undecided.items()]
     if stats["call_sites"]:
         lines.append(
             f"{count(stats['call_sites'], 'call site')}: {stats['bound']:,} bound, "
@@ -35,7 +39,16 @@ def _summary(run: Run) -> list[str]:
         )
     warnings = len(run.findings) - len(run.errors) - len(known)
     totals = f"{count(len(run.errors), 'error')} and {count(warnings, 'warning')}"
-    others = {"known": len(known), "suppressed": stats["suppressed"]}
+    gate = run.gate or Gate()
+    others = {
+        "known": len(known),
+        f"already at {gate.since}": stats.get("already_at_revision", 0),
+        "fixed": len(gate.fixed),
+        "not rechecked": len(gate.not_rechecked),
+        "suppressed": stats["suppressed"],
+        "excluded": stats.get("files_excluded", 0),
+        "not read": stats.get("files_not_read", 0),
+    }
     extras = "".join(f"; {number:,} {name}" for name, number in others.items() if number)
     return [*lines, f"{totals} in {count(stats['files'], 'file')}{extras}"]
 

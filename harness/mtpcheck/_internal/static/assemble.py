@@ -2,19 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from mtpcheck._internal.results.model import CheckResult, Finding, Note, Run
+from mtpcheck._internal.results.model import CheckResult, Finding, Note, Run, Verdict
+from mtpcheck._internal.results.source_pairing import NOT_READ
 from mtpcheck._internal.static.index.index import Index
-from mtpcheck._internal.static.rules.catalogue import names_rule
 from mtpcheck._internal.static.rules.outcome import CallRecord, Fix, Outcome
 from mtpcheck._internal.static.settings import Settings
-from mtpcheck._internal.static.suppress import Suppressions
+from mtpcheck._internal.static.suppress import BAD_COMMENT, Suppressions
+from mtpcheck._internal.static.unread import unread_files, unread_reason
 
 _STATUSES = ("bound", "failed", "outside", "unresolved")
+_Comments = Callable[[str | None], Suppressions]  # by the path of a finding
 
 
 @dataclass
@@ -32,43 +34,59 @@ def assemble(index: Index, total: Outcome, checks: Sequence[str], settings: Sett
     relevant = _deduplicated(
         [finding for finding in total.findings if _is_selected(index, finding, settings)]
     )
-    reported = _unsuppressed(index, relevant, settings)
-    findings = _with_unique_subjects(reported)
+    modules = {index.relative(module.path): module for module in index.modules}
+    comments = cache(lambda path: Suppressions(modules[path]))
+    reported = _unsuppressed(relevant, comments, settings)
+    findings = [
+        replace(
+            finding, notes=(*finding.notes, *_bad_comments(comments, finding.path, finding.line))
+        )
+        for finding in _with_unique_subjects(reported)
+    ]
     pairs = zip(reported, findings, strict=True)
     fixes = {new: total.fixes[old] for old, new in pairs if old in total.fixes}
-    skipped = tuple(
-        Note("not read", reason, index.relative(path))
-        for path, reason in sorted(index.skipped + total.skipped)
-        if path in selected or not path.endswith(".py")
-    )
+    read = [path for path, module in modules.items() if module.was_read and module.path in selected]
+    unread = unread_files(index, total, checks, settings)
+    templates = [
+        Note(NOT_READ, why, index.relative(p)) for p, why in index.templates if p in selected
+    ]
+    remarks = [*templates, *(note for path in read for note in _bad_comments(comments, path))]
     stats = {
-        "files": sum(module.was_read and module.path in selected for module in index.modules),
+        "files": len(read),
         "call_sites": total.calls.total(),
         "resolved": total.calls["bound"] + total.calls["failed"],
         **{status: total.calls[status] for status in _STATUSES},
-        "files_not_read": len(skipped),
+        "files_not_read": len(
+            {note.path for notes in (templates, *unread.values()) for note in notes}
+        ),
+        "files_excluded": len(index.layout.excluded),
         "suppressed": len(relevant) - len(reported),
     }
-    results = [_check_result(check, total, findings, skipped, stats["files"]) for check in checks]
+    results = [
+        _check_result(check, total, findings, unread[check], remarks, len(read)) for check in checks
+    ]
     return Scan(Run(results, findings, stats), index.root, fixes, sorted(total.records))
 
 
 def _check_result(
-    check: str, total: Outcome, findings: list[Finding], skipped: tuple[Note, ...], files: int
+    check: str,
+    total: Outcome,
+    findings: list[Finding],
+    unread: list[Note],
+    remarks: list[Note],
+    files: int,
 ) -> CheckResult:
+    reason, notes = unread_reason(unread), [*unread, *remarks]
     if not files:
-        reason = "no file could be read" if skipped else "every file is excluded"
-        return CheckResult(check, "not-run", reason, notes=skipped)
+        reason = f"no file could be read: {unread_reason(notes)}" if notes else None
+        return CheckResult(check, "not-run", reason or "every file is excluded", notes=tuple(notes))
+    if check == "calls":
+        causes = sorted(total.unresolved, key=lambda cause: (-total.unresolved[cause], cause))
+        notes += [Note("unresolved", f"{total.unresolved[cause]:,}: {cause}") for cause in causes]
     failed = any(finding.check == check and finding.severity == "error" for finding in findings)
-    reasons = sorted(total.unresolved, key=lambda cause: (-total.unresolved[cause], cause))
-    notes = [
-        Note("unresolved", f"{total.unresolved[cause]:,}: {cause}")
-        for cause in reasons
-        if check == "calls"
-    ]
+    verdict: Verdict = "fail" if failed else "inconclusive" if unread else "pass"
     seconds = round(total.seconds.get(check, 0.0), 2)
-    verdict = CheckResult(check, "pass", None, total.cases[check], seconds, (*skipped, *notes))
-    return replace(verdict, verdict="fail") if failed else verdict
+    return CheckResult(check, verdict, reason, total.cases[check], seconds, tuple(notes))
 
 
 def _absolute(index: Index, path: str | None) -> str:
@@ -85,15 +103,18 @@ def _is_selected(index: Index, finding: Finding, settings: Settings) -> bool:
     return not settings.excludes(own_path) and any(path in index.layout.selected for path in places)
 
 
-def _unsuppressed(index: Index, findings: list[Finding], settings: Settings) -> list[Finding]:
-    modules = {module.path: module for module in index.modules}
-    comments = cache(lambda path: Suppressions(modules[_absolute(index, path)]))
+def _unsuppressed(
+    findings: list[Finding], comments: _Comments, settings: Settings
+) -> list[Finding]:
     return [
         finding
         for finding in findings
-        if not any(names_rule(name, finding.check, finding.rule) for name in settings.ignore)
-        and not comments(finding.path).covers(finding)
+        if not settings.ignores(finding) and not comments(finding.path).covers(finding)
     ]
+
+
+def _bad_comments(comments: _Comments, path: str | None, at_line: int | None = None) -> list[Note]:
+    return [Note(BAD_COMMENT, text, path, line) for line, text in comments(path).problems(at_line)]
 
 
 def _deduplicated(findings: list[Finding]) -> list[Finding]:

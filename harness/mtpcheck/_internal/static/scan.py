@@ -42,15 +42,12 @@ class Scanner:
     ) -> None:
         layout = discover(paths)
         self.root = absolute(root) if root else _default_root(paths)
-        self.settings = find_settings(absolute(paths[0]))
+        self.settings = find_settings(paths[0])
         selected = frozenset(path for path in layout.selected if not self.settings.excludes(path))
-        self.layout = replace(layout, selected=selected)
+        self.layout = replace(layout, selected=selected, excluded=layout.selected - selected)
         self._given = [absolute(path) for path in paths]
         self._use_cache = use_cache
         self._progress = progress or (lambda text: None)
-
-    def relative(self, path: str) -> str:
-        return os.path.relpath(path, self.root).replace(os.sep, "/")
 
     def covers(self, path: str) -> bool:
         """Whether findings in a file are reported, or would be if the file existed."""

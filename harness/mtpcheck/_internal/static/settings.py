@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Final
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.results.model import SOURCE_CHECKS
-from mtpcheck._internal.static.rules.catalogue import is_rule_name
+from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding
+from mtpcheck._internal.static.index.discover import absolute
+from mtpcheck._internal.static.rules.catalogue import is_rule_name, names_rule
 
 _KEYS: Final = ("checks", "exclude", "ignore", "baseline")
 
@@ -21,6 +22,9 @@ class Settings:
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     baseline: Path | None = None
+
+    def ignores(self, finding: Finding) -> bool:
+        return any(names_rule(name, finding.check, finding.rule) for name in self.ignore)
 
     def excludes(self, file: str) -> bool:
         """Whether an `exclude` pattern matches a file or one of its folders.
@@ -39,7 +43,8 @@ class Settings:
 
 
 def find_settings(path: Path) -> Settings:
-    """The settings of the nearest project that has any, at or above an absolute path."""
+    """The settings of the nearest project that has any, at or above a file or folder."""
+    path = absolute(path)
     for folder in (path, *path.parents):
         if folder.name in ("site-packages", "dist-packages"):
             break  # an installed package does not belong to the project around its environment

@@ -11,6 +11,7 @@ from mtpcheck._internal.results.baseline_paths import outermost_package
 
 _NATIVE_FOLDERS: Final = ("custom_ops", "csrc")
 NATIVE: Final = (".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh", ".hip")
+_EDITOR_FILES: Final = (".#", "._")  # the locks of Emacs, and the metadata of macOS
 _IGNORED_FOLDERS: Final = frozenset(
     {"__pycache__", "node_modules", "site-packages", "dist-packages"}
 )
@@ -26,6 +27,7 @@ class Layout:
     selected: frozenset[str]  # the Python files to report on
     unreadable: list[tuple[str, str]]  # the folders that cannot be listed, each with the reason
     tops: list[str]  # the folders that were searched
+    excluded: frozenset[str] = frozenset()  # the files that the settings took out of `selected`
 
     def would_hold(self, file: str) -> bool:
         """Whether a file would be among these, if it existed."""
@@ -65,7 +67,8 @@ def discover(paths: Sequence[Path]) -> Layout:
         selected.update(inside)
     import_roots = list(dict.fromkeys(map(str, roots)))
     python, native = sorted(walk.python), sorted(walk.native)
-    return Layout(python, native, import_roots, frozenset(selected), walk.unreadable, walk.tops)
+    unreadable = list(dict.fromkeys(walk.unreadable))
+    return Layout(python, native, import_roots, frozenset(selected), unreadable, walk.tops)
 
 
 def _native_folders(parent: Path) -> Iterator[Path]:
@@ -91,7 +94,7 @@ class _Walk:
         self.native: set[str] = set()
         self.unreadable: list[tuple[str, str]] = []
         self.tops: list[str] = []
-        self._seen: set[tuple[int, int]] = set()
+        self._seen: set[tuple[int, int, bool]] = set()  # a folder, and whether for its Python
 
     def add(self, top: Path, *, python: bool) -> None:
         if top.is_file():
@@ -103,23 +106,26 @@ class _Walk:
         folders, links = [str(top)], list[str]()
         while folders or links:
             folder = folders.pop() if folders else links.pop()
-            for entry in self._entries(folder, is_top=folder == str(top)):
+            for entry in self._entries(folder, is_top=folder == str(top), python=python):
                 name = entry.name
+                if name.startswith(_EDITOR_FILES):
+                    continue
                 if name.endswith(".py") and not _is_folder(entry):
                     if python:
                         self.python.add(entry.path)
-                elif name.endswith(NATIVE):
-                    self.native.add(entry.path)
+                elif name.endswith(NATIVE) and not _is_folder(entry):
+                    if not entry.is_symlink() or Path(entry).is_file():  # not a broken link
+                        self.native.add(entry.path)
                 elif _is_searched(name) and _is_folder(entry):
                     if not entry.is_symlink():
                         folders.append(entry.path)
                     elif not top.resolve().is_relative_to(Path(entry.path).resolve()):
                         links.append(entry.path)
 
-    def _entries(self, folder: str, *, is_top: bool) -> list[os.DirEntry[str]]:
+    def _entries(self, folder: str, *, is_top: bool, python: bool) -> list[os.DirEntry[str]]:
         try:
             status = Path(folder).stat()
-            if (status.st_dev, status.st_ino) in self._seen:
+            if (status.st_dev, status.st_ino, python) in self._seen:
                 return []
             with os.scandir(folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
@@ -128,5 +134,5 @@ class _Walk:
             return []
         if not is_top and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
             return []
-        self._seen.add((status.st_dev, status.st_ino))
+        self._seen.add((status.st_dev, status.st_ino, python))
         return entries

@@ -151,10 +151,18 @@ class Module:
     def lines(self) -> list[bytes]:
         """The source lines in UTF-8, in which `ast` counts columns. Only findings need them."""
         try:
-            content = Path(self.path).read_bytes() if self.content is None else self.content
-            return importlib.util.decode_source(content).encode().split(b"\n")
-        except (OSError, SyntaxError, ValueError):
+            return importlib.util.decode_source(self.source()).encode().split(b"\n")
+        except (SyntaxError, ValueError):
             return []
+
+    def source(self) -> bytes:
+        """The file's bytes, or none if it was not read or is gone."""
+        if not self.was_read:
+            return b""
+        try:
+            return Path(self.path).read_bytes() if self.content is None else self.content
+        except OSError:
+            return b""
 
     def raw_text(self, span: ir.Span) -> str:
         lines = self.lines[span.line - 1 : span.end_line] or [b""]

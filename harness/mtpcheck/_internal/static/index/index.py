@@ -1,6 +1,7 @@
 """The index of a source tree: its modules, how imports find them, and where names occur."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
@@ -16,6 +17,10 @@ from mtpcheck._internal.static.parse.read_file import Summary
 from mtpcheck._internal.worker.kernels.cuda.declarations import Declaration
 
 _Holder = TypeVar("_Holder")
+# An import statement, or a dotted name in a string, as in a registry of lazily loaded classes.
+_IMPORT = re.compile(
+    rb"\n[ \t]*(?:from|import) [^(\n#]*(?:\([^)]*)?|[\"']\w*\.[\w.:]+(?<!\.py)[\"']"
+)
 
 
 class NativeDeclaration(NamedTuple):
@@ -39,6 +44,7 @@ class Index:
         self.layout = layout
         self.modules: list[Module] = []
         self.skipped = [*layout.unreadable, *files.unreadable.items()]  # path and reason
+        self.templates: list[tuple[str, str]] = []  # likewise, but these never run
         self.declarations: dict[str, list[NativeDeclaration]] = {}  # by operator name
         self._by_stem: dict[str, Module] = {}
         self._imports: dict[str, Module | None] = {}
@@ -86,17 +92,25 @@ class Index:
             folder = _parent(folder)
 
     def _skip_templates(self) -> None:
-        """Leave out the files that are only input to a code generator, and never run."""
+        """Leave out the files that are input to a code generator, and that no code imports."""
         output_of = {
             f"{_parent(module.path)}{os.sep}{module.header.generated_from}": module
             for module in self.modules
             if module.header.generated_from
         }
+        templates = {m.path for m in self.modules if output_of.get(m.path, m) is not m}
+        imported = {
+            word
+            for module in (self.modules if templates else ())
+            if module.path not in templates
+            for statement in _IMPORT.findall(b"\n" + module.source())
+            for word in re.findall(r"\w+", statement.decode(errors="replace"))
+        }
         for position, module in enumerate(self.modules):
-            if output_of.get(module.path, module) is not module:
+            if module.path in templates and Path(module.stem).name not in imported:
                 generated = Path(output_of[module.path].path).name
                 reason = f"is the template of {generated}, which is checked"
-                self.skipped.append((module.path, reason))
+                self.templates.append((module.path, reason))
                 self.modules[position] = self._by_stem[module.stem] = Module(
                     self.access_log, module.path, module.stem, None
                 )

@@ -10,6 +10,7 @@ from mtpcheck._internal.static.index.cache import Cache
 from mtpcheck._internal.static.index.discover import Layout
 from mtpcheck._internal.static.parallel import run_tasks
 from mtpcheck._internal.static.parse import storage
+from mtpcheck._internal.static.parse.newer_syntax import newer_python
 from mtpcheck._internal.static.parse.read_file import Summary, summarise
 from mtpcheck._internal.worker.kernels.cuda.declarations import Declaration, declarations
 
@@ -103,7 +104,7 @@ def _read(path: str) -> bytes | str:
         status = os.stat(path)  # noqa: PTH116
         if not stat.S_ISREG(status.st_mode):
             return "is not a regular file"
-        if status.st_size > MAX_BYTES:
+        if status.st_size > MAX_BYTES and path.endswith(".py"):  # C++ is only searched
             return f"is larger than the limit of {MAX_BYTES:,} bytes"
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             return file.read()
@@ -123,6 +124,7 @@ def _parse_python(content: bytes) -> _Entry:
         return "is nested more deeply than the limit of about 1,000 levels"
     except SyntaxError as error:
         place = f" at line {error.lineno}" if error.lineno else ""
-        return f"cannot be parsed{place}: {error.msg}"
+        advice = newer_python(content, error)
+        return f"cannot be parsed{place}: {error.msg}" + (f". {advice}" if advice else "")
     except ValueError as error:
         return f"cannot be parsed: {error}"

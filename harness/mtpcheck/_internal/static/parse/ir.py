@@ -496,6 +496,7 @@ class Header(Node):
     assigned: tuple[str, ...]  # the attributes that it sets on objects other than `self`
     operators: list[Registration]
     generated_from: str = ""  # the neighbouring file that its first lines name as its source
+    has_suppressions: bool = False  # whether it may hold a `# mtpcheck:` comment
 
 
 @_node

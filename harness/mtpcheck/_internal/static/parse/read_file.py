@@ -15,7 +15,10 @@ from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _GLOBAL_STATEMENT: Final = re.compile(rb"global ([\w, ]+)")
-_GENERATED_FROM: Final = re.compile(rb"generated from \S*?(\w+\.py)\b")
+# A comment that comes before any code or docstring, and says where this very file comes from.
+_GENERATED_FROM: Final = re.compile(
+    rb"(?:#.*\n|[ \t\r]*\n)*?#.*\bThis file (?:was|is) [\w -]*generated from \S*?(\w+\.py)\b"
+)
 _IMPLICIT_CLASS_METHODS: Final = ("__new__", "__init_subclass__", "__class_getitem__")
 
 
@@ -34,8 +37,9 @@ def summarise(source: bytes) -> Summary:
         statements = _GLOBAL_STATEMENT.findall(source)
         rebound = {name.strip() for names in statements for name in names.decode().split(",")}
         header = reader.module(ast.parse(source), rebound)
-    if origin := _GENERATED_FROM.search(source, 0, 1000):
+    if origin := _GENERATED_FROM.match(source, 0, 1000):
         header.generated_from = origin[1].decode()
+    header.has_suppressions = b"mtpcheck:" in source
     definitions = ir.Definitions(reader.functions, reader.stores)
     flow = ir.Flow(
         reader.raw_sites,

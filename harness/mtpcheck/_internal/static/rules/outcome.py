@@ -52,7 +52,7 @@ class Outcome:
     unresolved: Counter[str] = field(default_factory=Counter)  # by reason
     cases: Counter[str] = field(default_factory=Counter)  # by check
     seconds: dict[str, float] = field(default_factory=dict)  # by check
-    skipped: list[tuple[str, str]] = field(default_factory=list)  # path and reason
+    skipped: list[tuple[str, str, str]] = field(default_factory=list)  # check, path and reason
 
     def add(self, other: "Outcome") -> None:
         self.findings += other.findings

@@ -34,9 +34,9 @@ def check_modules(
             try:
                 checkers[name](module)
             except RecursionError:
-                outcome.skipped.append((module.path, f"is too deeply nested for '{name}'"))
+                outcome.skipped.append((name, module.path, f"is too deeply nested for '{name}'"))
             except Exception as error:  # a bug of ours must not stop the other files' checks
                 reason = f"stopped '{name}' with a fault in mtpcheck: {error!r}"
-                outcome.skipped.append((module.path, reason))
+                outcome.skipped.append((name, module.path, reason))
         outcome.seconds[name] = time.perf_counter() - started
     return outcome

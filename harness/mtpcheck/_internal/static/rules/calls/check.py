@@ -71,7 +71,7 @@ class CallsCheck:
                 self._add_record(module, site, Resolution(status, detail, targets, guess))
         outcome.calls.update(statuses)
         outcome.calls["outside"] += module.flow.builtin_calls
-        outcome.cases["calls"] += module.flow.builtin_calls + len(statuses)
+        outcome.cases["calls"] += statuses.count("bound") + statuses.count("failed")
         outcome.findings += self._frozen.findings(module)
 
     def _resolve(
