@@ -1,11 +1,42 @@
 """What a law reports from the worker: once for the engine, and then once for each scenario."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from mtpcheck._internal.results.model import Finding, Note
 
 #: A wrong value from a stand-in can cause an IndexError, but hardly one of these.
 _INDEPENDENT_OF_VALUES = ("TypeError ", "AttributeError ", "NameError ")
+
+
+#: The least share of each thing in `Coverage.counted` that a run must have judged to earn a pass.
+MIN_JUDGED_SHARE = 0.9
+
+
+@dataclass
+class Count:
+    """How many things of one kind, such as tokens, were judged, and how many were skipped."""
+
+    judged: int = 0
+    #: The number that were skipped for each reason.
+    skipped: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def total(self) -> int:
+        return self.judged + sum(self.skipped.values())
+
+    def skip(self, reason: str, number: int = 1) -> None:
+        if number > 0:
+            self.skipped[reason] = self.skipped.get(reason, 0) + number
+
+    @classmethod
+    def sum(cls, counts: Iterable["Count"]) -> "Count":
+        result = cls()
+        for count in counts:
+            result.judged += count.judged
+            for reason, number in count.skipped.items():
+                result.skip(reason, number)
+        return result
 
 
 @dataclass
@@ -18,17 +49,22 @@ class Coverage:
     expected: list[str] = field(default_factory=list)
     #: What the law covers on this engine and what it leaves out, for the report.
     notes: list[Note] = field(default_factory=list)
+    #: The names in `Judgement.counts` of which a pass needs `MIN_JUDGED_SHARE` judged.
+    counted: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Judgement:
     """The outcome of one scenario."""
 
+    #: At most one for each rule, subject and request. The most fundamental comes first.
     findings: list[Finding] = field(default_factory=list)
     #: Everything that the scenario put to the test, whether it held or not.
     judged: list[str] = field(default_factory=list)
-    #: Whether a finding ended the scenario, so that later steps did not run or were not judged.
+    #: Whether a finding left a part of the scenario unjudged.
     cut_short: bool = False
+    #: What was judged and skipped, as "tokens" or "drafts". A request with a finding is left out.
+    counts: dict[str, Count] = field(default_factory=dict)
     #: The value of each feature as the engine really had it, read back from the engine.
     mix: dict[str, int] = field(default_factory=dict)
     #: The smallest error that the scenario could have seen. A run reports the least of each.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from mtpcheck._internal.results.judgement import Coverage, Judgement
+from mtpcheck._internal.results.judgement import MIN_JUDGED_SHARE, Count, Coverage, Judgement
 from mtpcheck._internal.results.model import CheckResult, Mixes, Note, Verdict
 from mtpcheck._internal.search.plans.mixes import FeatureSpace, Mix, describe
 from mtpcheck._internal.search.profiles import MIN_CASES
@@ -31,12 +31,17 @@ def verdict_of(
         notes.append(Note("mixes", f"{covered} of {', '.join(features.values)}"))
         missing += sorted(map(describe, absent))
         table = _cases_by_pair(features.values, mixes)
+    counts = {
+        name: Count.sum(j.counts[name] for j in judgements if name in j.counts)
+        for name in coverage.counted
+    }
+    notes += [Note(f"{name} judged", _describe_count(count)) for name, count in counts.items()]
     notes += _extremes("sensitivity", min, (j.sensitivity for j in judgements))
     notes += _extremes("lossy by design", max, (j.lossy_by_design for j in judgements))
     doubts = sorted({doubt for judgement in judgements for doubt in judgement.doubts})
     notes += [Note("in doubt", doubt) for doubt in doubts]
 
-    reason = stopped or _why_no_pass(law, judgements, doubts, missing)
+    reason = stopped or _why_no_pass(law, judgements, doubts, missing) or _too_few_judged(counts)
     verdict: Verdict = "not-run" if stopped else "inconclusive" if reason else "pass"
     if any(witness.finding.severity == "error" for witness in search.witnesses):
         verdict = "fail"
@@ -55,6 +60,26 @@ def _why_no_pass(
     reason = f"no scenario reached {'; '.join(missing[:_MAX_NAMED_IN_A_REASON])}"
     unnamed = len(missing) - _MAX_NAMED_IN_A_REASON
     return f"{reason}, and {unnamed} more" if unnamed > 0 else reason
+
+
+def _too_few_judged(counts: Mapping[str, Count]) -> str | None:
+    for name, count in counts.items():
+        if count.judged < MIN_JUDGED_SHARE * max(count.total, 1):
+            return (
+                f"{_percent(count)} of the {name} were judged; a pass needs {MIN_JUDGED_SHARE:.0%}"
+            )
+    return None
+
+
+def _describe_count(count: Count) -> str:
+    skipped = sorted(count.skipped.items(), key=lambda item: (-item[1], item[0]))
+    parts = [f"{_percent(count)} ({count.judged} of {count.total})"]
+    return "; ".join(parts + [f"{number} skipped {reason}" for reason, number in skipped])
+
+
+def _percent(count: Count) -> str:
+    """Round down, so that a share just short of a threshold does not read as the threshold."""
+    return f"{1000 * count.judged // max(count.total, 1) / 10:g}%"
 
 
 def _extremes(

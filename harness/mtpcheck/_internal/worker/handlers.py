@@ -142,7 +142,7 @@ class Handlers:
 
     def _make_decoding_law(self) -> Law:
         law = BlackBoxDecodingLaw if self._decoding.capabilities.black_box else DecodingLaw
-        return law(self._decoding, self._cache)
+        return law(self._decoding, self._cache, self._engine_package)
 
     def _speculative_files(self) -> list[str]:
         if self._package is None:

@@ -126,9 +126,16 @@ def write_logprob_replay(folder, settings, engine_args):
     return file
 
 
-def test_a_replay_that_another_bug_ends_early_is_inconclusive(edited, mtpcheck, tmp_path):
+def test_a_replay_still_shows_its_finding_beside_another_bug(edited, mtpcheck, tmp_path):
     file = write_logprob_replay(tmp_path, settings={}, engine_args={})
     root = edited(*fault_edits("logprobs-of-first-position", "run-crosses-max-tokens"))
+    assert mtpcheck("replay", file, root).returncode == 1
+
+
+def test_a_replay_that_another_bug_ends_early_is_inconclusive(edited, mtpcheck, tmp_path):
+    file = write_logprob_replay(tmp_path, settings={}, engine_args={})
+    crash = ("models/_mtp.py", "return step % len(self.layers)", "return step % 0")
+    root = edited(*fault_edits("logprobs-of-first-position"), crash)
     assert mtpcheck("replay", file, root).returncode == 3
 
 

@@ -1,15 +1,15 @@
 """Works out what a request must generate, by running it alone on the plainest engine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob, Output
+from mtpcheck._internal.results.outputs import NO_TOKEN, Output
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
-from mtpcheck._internal.worker.laws.decoding.serve import serve_alone
+from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest, serve
 from mtpcheck._internal.worker.shared_cache import SharedCache
 
 #: How many top logprobs a request gets when it runs alone. This is one more than any scenario asks
@@ -22,6 +22,18 @@ class End(NamedTuple):
 
     length: int
     finish_reason: str
+
+
+class Solo(NamedTuple):
+    """One request on an engine of its own."""
+
+    settings: Settings
+    prompt: tuple[int, ...]
+    length: int
+    params: Params
+
+    def with_params(self, **changes: Any) -> "Solo":
+        return self._replace(params=replace(self.params, **changes))
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,8 @@ class ExpectedOutput:
     script: list[int]
     #: Once the request has more output tokens than this, the engine need not verify drafts.
     drafts_until: int
+    #: The run that gave `alone`.
+    solo: Solo
 
 
 class SoloRuns:
@@ -63,38 +77,46 @@ class SoloRuns:
         # Rounding up to a multiple of 4 lets many requests share one cached run.
         length = 4 * math.ceil((max(request.max_tokens, request.stop_at + 1) + 1) / 4)
         unstopped = replace(params, ignore_eos=True, logprobs=NUM_TOP_LOGPROBS, draft_logprobs=None)
-        alone = self._run_alone(plain, request.prompt, length, unstopped)
+        solo = Solo(plain, request.prompt, length, unstopped)
+        alone = self.run(solo).output
         end = request.stop_at + 1
         if request.stop == "sequence":
             params = replace(params, stop_sequences=(tuple(alone.tokens[max(end - 2, 0) : end]),))
         elif request.stop == "token":
             params = replace(params, stop_token_ids=tuple(alone.tokens[end - 1 : end]))
             if params.min_tokens:  # This bans the stop token at first, and so changes the output.
-                unstopped = replace(unstopped, stop_token_ids=params.stop_token_ids)
-                alone = self._run_alone(plain, request.prompt, length, unstopped)
+                solo = solo.with_params(stop_token_ids=params.stop_token_ids)
         if params.temperature and speculates and capabilities.stops_drafting_near_limit:
             # Such an engine samples its last tokens without drafts, so they depend on the limit.
-            alone = self._run_alone(plain, request.prompt, limit, unstopped)
+            solo = solo._replace(length=limit)
+        alone = self.run(solo).output
         accept = () if params.temperature else request.accept
         script = _script_drafts(alone.tokens, accept, settings.drafts, capabilities.vocab_size)
         drafts_until = limit - settings.drafts if capabilities.stops_drafting_near_limit else limit
-        return ExpectedOutput(request, params, limit, alone, script, drafts_until)
+        return ExpectedOutput(request, params, limit, alone, script, drafts_until, solo)
 
-    def draft_logprobs(self, expected: ExpectedOutput, settings: Settings) -> list[Logprob]:
-        """Return the draft logprobs that the request gets alone, with the same number of drafts."""
+    def draft_logprobs(self, expected: ExpectedOutput, settings: Settings) -> Output:
+        """Run the request alone with the same number of drafts, and ask for its draft logprobs."""
         plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
-        params = replace(
-            expected.params, logprobs=NUM_TOP_LOGPROBS, draft_logprobs=NUM_TOP_LOGPROBS
-        )
-        return self._run_alone(
-            plain, expected.request.prompt, expected.limit, params
-        ).draft_logprobs
+        solo = Solo(plain, expected.request.prompt, expected.limit, expected.params)
+        top = NUM_TOP_LOGPROBS
+        return self.run(solo.with_params(logprobs=top, draft_logprobs=top)).output
 
-    def _run_alone(
-        self, settings: Settings, prompt: tuple[int, ...], length: int, params: Params
-    ) -> Output:
-        request = (settings, prompt, length, params)
-        return self._cache.get(("alone", request), lambda: serve_alone(self._driver, *request))
+    def run(self, solo: Solo) -> ServedRequest:
+        def compute() -> ServedRequest:
+            request = Request(solo.prompt, solo.length, solo.params)
+            return serve(self._driver, solo.settings, {"A": request}).request("A")
+
+        return self._cache.get(("alone", solo), compute)
+
+    def run_nudged(self, solo: Solo) -> Iterator[ServedRequest]:
+        """Run a seeded request at temperatures that differ from its own as little as rounding does.
+
+        Only a draw that lies at the boundary between two tokens then comes out differently.
+        """
+        tolerance = self._driver.capabilities.tolerance
+        for nudge in (tolerance, -tolerance, tolerance / 10, -tolerance / 10):
+            yield self.run(solo.with_params(temperature=solo.params.temperature * (1 + nudge)))
 
 
 def _valid_params(request: Request, speculates: bool) -> Params:

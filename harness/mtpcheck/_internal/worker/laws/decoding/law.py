@@ -1,37 +1,52 @@
 """Serves a scenario's requests together, and compares each with what it generates alone."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
-from mtpcheck._internal.results.judgement import Coverage, Judgement
-from mtpcheck._internal.results.model import Note
-from mtpcheck._internal.results.outputs import Output, RequestStep, Step
+from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
+from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.outputs import Logprob
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
 from mtpcheck._internal.worker.laws.base import Law
-from mtpcheck._internal.worker.laws.decoding.drafts import (
-    OracleDrafts,
+from mtpcheck._internal.worker.laws.decoding.acceptance import (
     check_acceptance,
     count_tokens_fixed_by_seed,
 )
+from mtpcheck._internal.worker.laws.decoding.drafts.check import DraftChecker
+from mtpcheck._internal.worker.laws.decoding.drafts.oracle import OracleDrafts
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, SoloRuns
-from mtpcheck._internal.worker.laws.decoding.outputs import check_end, check_logprobs, check_tokens
+from mtpcheck._internal.worker.laws.decoding.outputs import check_end, check_logprobs
 from mtpcheck._internal.worker.laws.decoding.picture import finding_with_picture
-from mtpcheck._internal.worker.laws.decoding.prefill_drafts import PrefillDraftChecker
-from mtpcheck._internal.worker.laws.decoding.serve import ServeResult, StalledError, serve
-from mtpcheck._internal.worker.laws.decoding.violation import ViolationError
+from mtpcheck._internal.worker.laws.decoding.serve import (
+    ServedRequest,
+    ServeResult,
+    StalledError,
+    serve_until_error,
+)
+from mtpcheck._internal.worker.laws.decoding.slots import shared_slots
+from mtpcheck._internal.worker.laws.decoding.tokens import (
+    AFTER_TRIMMED_DRAFTS,
+    TokenMatch,
+    common_length,
+    match_tokens,
+)
+from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
+from mtpcheck._internal.worker.laws.engine_package import EnginePackage
 from mtpcheck._internal.worker.shared_cache import SharedCache
 
-#: How many other seeds are tried to confirm a finding in a scenario with sampled requests.
-_SEED_RETRIES = 2
+#: The rules whose findings come first. The others keep the order in which they were checked.
+_MOST_FUNDAMENTAL = ("crash", "stalled", "shared-slot", "wrong-token", "wrong-end")
 
 
 class DecodingLaw(Law):
-    def __init__(self, driver: DecodingDriver, cache: SharedCache) -> None:
-        self._driver = driver
+    def __init__(self, driver: DecodingDriver, cache: SharedCache, package: EnginePackage) -> None:
+        self._driver, self._package = driver, package
         self.capabilities: DecodingCapabilities = driver.capabilities
         self._solo_runs = SoloRuns(driver, cache)
-        self._prefill_checker = PrefillDraftChecker(driver, cache)
+        self._drafts = DraftChecker(driver, cache, self._solo_runs)
 
     def coverage(self) -> Coverage:
         capabilities = self.capabilities
@@ -40,105 +55,179 @@ class DecodingLaw(Law):
             out_of_reach.append(" with ".join(f"{name}={values[name]}" for name in sorted(values)))
         if capabilities.lossy:
             out_of_reach.append(f"seeded requests, as it is lossy: {capabilities.lossy}")
+        notes = [Note("out of reach", text) for text in out_of_reach]
+        coverage = Coverage(notes=notes, counted=["tokens"])
         speculates = capabilities.features["drafts"] != [0]
-        required = ["an accepted draft", "a rejected draft"] if speculates else []
-        return Coverage(required, notes=[Note("out of reach", text) for text in out_of_reach])
+        if speculates:
+            coverage.required = ["an accepted draft", "a rejected draft"]
+        if capabilities.black_box:
+            notes.append(Note("drafts judged", "no share applies, as the drafter cannot be seen"))
+        elif speculates:
+            coverage.counted.append("drafts")
+        return coverage
 
     def _out_of_reach(self) -> list[str]:
         return [f"{name}: {reason}" for name, reason in self.capabilities.unsupported.items()]
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
-        judgement = self._play(scenario)
-        # Rounding can move a seeded draw across the boundary between two tokens. That happens for
-        # one seed in thousands, so a finding only counts if there is one under another seed too.
-        if judgement.findings and any(request.params.temperature for request in scenario.requests):
-            retries = (self._play(_reseeded(scenario, n + 1)) for n in range(_SEED_RETRIES))
-            if not any(retry.findings for retry in retries):
-                judgement.findings = []
-        judgement.cut_short = bool(judgement.findings)  # The first finding ends the checks.
-        return judgement
-
-    def _play(self, scenario: DecodingScenario) -> Judgement:
         settings, judgement = scenario.settings, Judgement()
-        try:
-            expected, requests, scripts = {}, {}, {}
-            for name, request in scenario.named().items():
+        expected = {}
+        for name, request in scenario.named().items():
+            with self._reporting_errors(judgement, name):  # The others go on without this request.
                 expected[name] = self._solo_runs.expected_for(request, settings)
-                requests[name] = replace(request, params=expected[name].params)
-                scripts[name] = expected[name].script
-            served = serve(self._driver, settings, requests, scripts)
-            _record_coverage(served, judgement)
-            for number, step in enumerate(served.steps):
-                _check_slots(number, step)
-            self._check_requests(served, expected, settings)
-            if served.held_blocks:
-                message = "Every request has ended, and some 'kv_blocks' are not free."
-                raise ViolationError("leaked-blocks", "kv_blocks", message, 0, served.held_blocks)
-        except ViolationError as violation:
-            judgement.findings.append(
-                finding_with_picture(violation, served, expected, self.capabilities)
-            )
-        except StalledError as error:
-            judgement.findings.append(error.finding("decoding"))
+        if expected:
+            with self._reporting_errors(judgement):
+                self._play(settings, expected, judgement)
+        first: dict[tuple[str, str, str | None], Finding] = {}
+        for finding in sorted(judgement.findings, key=_rank):
+            first.setdefault((finding.rule, finding.subject, finding.request), finding)
+        judgement.findings = list(first.values())
         return judgement
 
-    def _check_requests(
-        self, served: ServeResult, expected: dict[str, ExpectedOutput], settings: Settings
+    @contextmanager
+    def _reporting_errors(self, judgement: Judgement, request: str | None = None) -> Iterator[None]:
+        """Record a crash or a stall of the engine as a finding, and go on after the block."""
+        try:
+            yield
+        except Exception as error:
+            self._report_error(error, judgement, request)
+
+    def _report_error(self, error: Exception, judgement: Judgement, request: str | None) -> None:
+        if isinstance(error, StalledError):
+            finding = error.finding("decoding")
+        else:
+            finding = self._package.crash_finding("decoding", error)
+        judgement.findings.append(replace(finding, request=request))
+        judgement.cut_short = True
+
+    def _play(
+        self, settings: Settings, expected: Mapping[str, ExpectedOutput], judgement: Judgement
     ) -> None:
-        """Check the tokens of all requests first, as a wrong token makes all else wrong too."""
-        capabilities, outputs = self.capabilities, served.outputs
-        constrained = bool(settings.chunk or settings.preemption or settings.max_len)
-        trims = capabilities.trims_drafts and constrained
-        matching = []
-        for name, output in outputs.items():
-            comparable = len(output.tokens)
-            if trims and expected[name].params.temperature:
-                comparable = count_tokens_fixed_by_seed(served.steps_of(name), settings.drafts)
-            prefix = replace(output, tokens=output.tokens[:comparable])
-            if check_tokens(name, prefix, expected[name], capabilities) and prefix == output:
-                matching.append(name)
-        for name, output in outputs.items():
-            aborted = name in served.aborted
-            check_end(name, output, expected[name], capabilities.eos_token_ids, aborted)
-        for name in matching:
-            output, steps = outputs[name], served.steps_of(name)
-            self._check_target_logprobs(name, output, expected[name])
-            check_acceptance(name, steps, output, expected[name], settings.drafts, trims)
-            if settings.drafts and output.tokens:
-                self._check_drafts(name, steps, output, expected[name], settings)
+        requests = {name: replace(e.request, params=e.params) for name, e in expected.items()}
+        scripts = {name: e.script for name, e in expected.items()}
+        served = serve_until_error(self._driver, settings, requests, scripts)
+        if served.error:
+            self._report_error(served.error, judgement, None)
+        else:
+            _record_coverage(served, judgement)
+        damaged_from: dict[str, int] = {}
+        for shared in shared_slots(served.steps):
+            judgement.findings.append(shared.finding)
+            damaged_from = shared.damaged_from | damaged_from
+        for name in sorted(served.outputs):
+            with self._reporting_errors(judgement, name):
+                counts = self._judge_request(
+                    served.request(name), expected[name], settings, damaged_from, judgement
+                )
+                for kind, count in ({} if served.error else counts).items():
+                    judgement.counts[kind] = Count.sum([judgement.counts.get(kind, Count()), count])
+        if served.held_blocks:
+            message = "Every request has ended, and some 'kv_blocks' are not free."
+            leak = Violation("leaked-blocks", "kv_blocks", message, 0, served.held_blocks)
+            judgement.findings.append(leak.finding)
 
-    def _check_target_logprobs(self, name: str, output: Output, expected: ExpectedOutput) -> None:
-        alone = expected.alone.logprobs[: len(output.tokens)]
-        tokens = [entry.token for entry in alone]
-        if tokens != output.tokens:
-            message = f"Even alone, request {name}'s 'logprobs' are not for its tokens."
-            raise ViolationError("wrong-logprob", "logprobs", message, output.tokens, tokens)
-        top, tolerance = expected.params.logprobs, self.capabilities.tolerance
-        wanted = [] if top is None else alone
-        check_logprobs(name, "logprobs", output.logprobs, wanted, top or 0, tolerance)
-
-    def _check_drafts(
+    def _judge_request(
         self,
-        name: str,
-        steps: list[RequestStep],
-        output: Output,
+        served: ServedRequest,
         expected: ExpectedOutput,
         settings: Settings,
-    ) -> None:
-        """Compare a request's drafts and draft logprobs with those that are computed afresh."""
-        top, tolerance = expected.params.draft_logprobs, self.capabilities.tolerance
-        wanted = []
-        if isinstance(self._driver, DraftOracle):
-            clean = OracleDrafts(self._driver, settings, expected, output.tokens)
-            if not expected.params.temperature:
-                clean.check(name, steps)
-            if top is not None:
-                wanted = clean.logprobs()
+        damaged_from: Mapping[str, int],
+        judgement: Judgement,
+    ) -> dict[str, Count]:
+        """Add a request's findings to the judgement. If it has none, return what was judged.
+
+        What follows a wrong token or a shared KV slot is a consequence, and is left unjudged.
+        """
+        tokens, drafts = Count(), Count()
+        match = self._match_tokens(served, expected, settings, tokens)
+        damage, reported = damaged_from.get(served.name), set()
+        for violation in self._violations(served, match, settings, drafts):
+            finding = violation.finding
+            if damage is not None and (finding.index or 0) >= damage:
+                judgement.cut_short = True
+            elif (finding.rule, finding.subject) not in reported:
+                reported.add((finding.rule, finding.subject))
+                judgement.findings.append(
+                    finding_with_picture(violation, served, match.expected, self.capabilities)
+                )
+        judgement.cut_short |= bool(match.violation)
+        return {} if reported or damage is not None else {"tokens": tokens, "drafts": drafts}
+
+    def _match_tokens(
+        self, served: ServedRequest, expected: ExpectedOutput, settings: Settings, count: Count
+    ) -> TokenMatch:
+        fixed = len(served.output.tokens)
+        if self._trims_drafts(settings) and expected.params.temperature:
+            fixed = count_tokens_fixed_by_seed(served.steps, settings.drafts)
+        match = match_tokens(served, fixed, expected, self._solo_runs, self.capabilities)
+        # A token that the seed does not fix was not judged, even if it is the expected one.
+        count.judged = min(match.length, fixed)
+        count.skip(match.reason or AFTER_TRIMMED_DRAFTS, len(served.output.tokens) - count.judged)
+        return match
+
+    def _trims_drafts(self, settings: Settings) -> bool:
+        constrained = settings.chunk or settings.preemption or settings.max_len
+        return self.capabilities.trims_drafts and bool(constrained)
+
+    def _violations(
+        self, served: ServedRequest, match: TokenMatch, settings: Settings, drafts: Count
+    ) -> Iterator[Violation]:
+        """Yield everything that is wrong with one request, and count its drafts in `drafts`."""
+        if match.violation:
+            yield match.violation
+        yield from check_end(served, match.expected, self.capabilities.eos_token_ids)
+        yield from self._check_target_logprobs(served, match)
+        yield from check_acceptance(served, match, settings.drafts, self._trims_drafts(settings))
+        if settings.drafts and match.length:
+            yield from self._drafts.check(served, match, settings, drafts)
+            yield from self._check_draft_logprobs(served, match, settings)
+
+    def _check_target_logprobs(
+        self, served: ServedRequest, match: TokenMatch
+    ) -> Iterable[Violation]:
+        alone = match.expected.alone.logprobs[: match.length]
+        named, tokens = [entry.token for entry in alone], served.output.tokens[: match.length]
+        if named != tokens:
+            message = f"Even alone, request {served.name}'s 'logprobs' are not for its tokens."
+            location = OutputLocation(served.name, common_length(named, tokens))
+            return [Violation("wrong-logprob", "logprobs", message, tokens, named, location)]
+        return self._compare_logprobs(served, match, "logprobs", alone, match.length)
+
+    def _check_draft_logprobs(
+        self, served: ServedRequest, match: TokenMatch, settings: Settings
+    ) -> Iterable[Violation]:
+        expected, tokens = match.expected, served.output.tokens[: match.length]
+        wanted: list[Logprob] = []
+        if expected.params.draft_logprobs is None:
+            pass
+        elif isinstance(self._driver, DraftOracle):
+            wanted = OracleDrafts(self._driver, settings, expected, tokens).logprobs()
         else:
-            self._prefill_checker.check(name, steps, expected, settings)
-            if top is not None:
-                wanted = self._solo_runs.draft_logprobs(expected, settings)[: len(output.tokens)]
-        check_logprobs(name, "draft_logprobs", output.draft_logprobs, wanted, top or 0, tolerance)
+            alone = self._solo_runs.draft_logprobs(expected, settings)
+            wanted, tokens = alone.draft_logprobs, tokens[: common_length(tokens, alone.tokens)]
+        return self._compare_logprobs(served, match, "draft_logprobs", wanted, len(tokens))
+
+    def _compare_logprobs(
+        self,
+        served: ServedRequest,
+        match: TokenMatch,
+        field: str,
+        wanted: list[Logprob],
+        length: int,
+    ) -> Iterable[Violation]:
+        """Compare the first `length` entries of a field that `Output` and `Params` both have."""
+        entries, top = getattr(served.output, field), getattr(match.expected.params, field)
+        wanted = [] if top is None else wanted[:length]
+        if served.interrupted:  # The last entries may still have been on their way.
+            wanted = wanted[: len(entries)]
+        if served.interrupted or length < len(served.output.tokens):
+            entries = entries[:length]
+        tolerance = self.capabilities.tolerance
+        return check_logprobs(served.name, field, entries, wanted, top or 0, tolerance)
+
+
+def _rank(finding: Finding) -> int:
+    return (*_MOST_FUNDAMENTAL, finding.rule).index(finding.rule)
 
 
 def _record_coverage(served: ServeResult, judgement: Judgement) -> None:
@@ -152,34 +241,3 @@ def _record_coverage(served: ServeResult, judgement: Judgement) -> None:
         judgement.judged.append("an accepted draft")
     if any(output.accepted < output.drafted for output in outputs):
         judgement.judged.append("a rejected draft")
-
-
-def _check_slots(number: int, step: Step) -> None:
-    """Check that a step writes no KV slot that holds a live token.
-
-    Requests may share the slots of a common prefix, as long as they only read them.
-    """
-    for group, slots in enumerate(step.slots):
-        owners = {slot: name for name, held in slots.held.items() for slot in held}
-        for name, written in slots.written.items():
-            for slot in written:
-                if slot in owners:
-                    message = (
-                        f"In step {number}, request {name}'s 'slot_mapping' for group {group} has "
-                        f"slot {slot}, where a live token of request {owners[slot]} is."
-                    )
-                    raise ViolationError(
-                        "shared-slot", "slot_mapping", message, "a free slot", written
-                    )
-                owners[slot] = name
-
-
-def _reseeded(scenario: DecodingScenario, attempt: int) -> DecodingScenario:
-    requests = [
-        replace(
-            request,
-            params=replace(request.params, seed=(request.params.seed or 0) + 1000 * attempt),
-        )
-        for request in scenario.requests
-    ]
-    return replace(scenario, requests=tuple(requests))

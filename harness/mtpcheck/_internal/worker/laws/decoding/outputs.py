@@ -1,80 +1,45 @@
-"""Compares a request's tokens, end and logprobs with those that it gets alone."""
+"""Checks where a request's output ends, and compares its logprobs with the expected ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mtpcheck._internal.results.outputs import Logprob, Output
-from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE, DecodingCapabilities
-from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.results.outputs import Logprob
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, expected_end
-from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, ViolationError
-
-
-def check_tokens(
-    name: str, output: Output, expected: ExpectedOutput, capabilities: DecodingCapabilities
-) -> bool:
-    """Check that the output's tokens are those that the request gets alone.
-
-    Return False if they diverge where rounding may have decided a near tie. That is not a bug, but
-    the rest of the two outputs cannot be compared. Any other difference is a violation.
-    """
-    alone, params, tolerance = expected.alone, expected.params, capabilities.tolerance
-    for index, (token, wanted) in enumerate(zip(output.tokens, alone.tokens, strict=False)):
-        if token == wanted:
-            continue
-        if tolerance > EXACT_TOLERANCE and adjusts_logits(params):
-            # Logprobs are taken before the bias and the penalties, so they cannot rule out a tie.
-            return False
-        location = OutputLocation(name, index)
-        if index < len(alone.logprobs) and not params.temperature:
-            margin, is_lower_bound = alone.logprobs[index].margin_over(token)
-            if alone.logprobs[index].top_tokens and abs(margin) < tolerance:
-                return False
-            if not adjusts_logits(params):
-                location = OutputLocation(name, index, margin, is_lower_bound)
-        message = f"Request {name}'s 'token_ids' differ at index {index} from those it gets alone."
-        span = slice(max(index - 4, 0), index + 1)
-        raise ViolationError(
-            "wrong-token", "token_ids", message, alone.tokens[span], output.tokens[span], location
-        )
-    return True
-
-
-def adjusts_logits(params: Params) -> bool:
-    """Say whether a penalty, a logit bias or `min_tokens` changes the logits before sampling."""
-    penalties = (params.presence_penalty, params.frequency_penalty, params.repetition_penalty - 1)
-    return bool(any(penalties) or params.logit_bias or params.min_tokens)
+from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
+from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
 
 
 def check_end(
-    name: str, output: Output, expected: ExpectedOutput, eos: Sequence[int], aborted: bool
-) -> None:
+    served: ServedRequest, expected: ExpectedOutput, eos: Sequence[int]
+) -> Iterator[Violation]:
     """Check that the output ends at the right token, with the right finish reason."""
+    name, output, params = served.name, served.output, expected.params
+    if early_stops := {*params.stop_token_ids, *eos} & set(output.tokens[: params.min_tokens]):
+        message = f"Request {name}'s 'token_ids' have a stop token within min_tokens."
+        location = OutputLocation(name, min(map(output.tokens.index, early_stops)))
+        wanted = f"none of {early_stops}"
+        yield Violation("wrong-end", "token_ids", message, wanted, output.tokens, location)
     length, reason = expected_end(output.tokens, expected, eos)
-    if aborted and len(output.tokens) < length:
+    if served.interrupted and len(output.tokens) <= length:
+        return
+    if served.aborted and len(output.tokens) < length:
         length, reason = len(output.tokens), "abort"
     location = OutputLocation(name, min(length, len(output.tokens)))
     if len(output.tokens) != length:
         message = f"Request {name}'s 'token_ids' do not end where its {reason} is."
         got = f"length {len(output.tokens)}: {output.tokens}"
-        raise ViolationError("wrong-end", "token_ids", message, f"length {length}", got, location)
+        yield Violation("wrong-end", "token_ids", message, f"length {length}", got, location)
+        return
     reasons = [reason]
     if length == expected.limit:  # A stop on the last allowed token may be reported either way.
         reasons.append("length")
-    if aborted:  # The abort may come after the last token, but before the engine reports the end.
+    if served.aborted:  # The abort may come after the last token, but before the engine says so.
         reasons.append("abort")
     if output.finish_reason not in reasons:
         message = f"Request {name} has the wrong 'finish_reason'."
-        raise ViolationError(
+        yield Violation(
             "wrong-end", "finish_reason", message, reason, output.finish_reason, location
-        )
-    params = expected.params
-    if early_stops := {*params.stop_token_ids, *eos} & set(output.tokens[: params.min_tokens]):
-        message = f"Request {name}'s 'token_ids' have a stop token within min_tokens."
-        location = OutputLocation(name, min(map(output.tokens.index, early_stops)))
-        raise ViolationError(
-            "wrong-end", "token_ids", message, f"none of {early_stops}", output.tokens, location
         )
 
 
@@ -85,44 +50,52 @@ def check_logprobs(
     wanted: Sequence[Logprob],
     top: int,
     tolerance: float,
-) -> None:
+) -> Iterator[Violation]:
     """Check the values, tokens and ranks of the logprobs in `entries`.
 
     `wanted` has an entry for each token, with at least `top` of the likeliest tokens.
     """
 
     def violation(
-        problem: str, expected: object, got: object, gap: float | None = None
-    ) -> ViolationError:
+        index: int, problem: str, expected: object, got: object, gap: float | None = None
+    ) -> Violation:
         message = f"Request {name}'s '{field}' {problem}."
         location = OutputLocation(
             name, index, gap, expected_logprobs=wanted, actual_logprobs=entries
         )
-        return ViolationError("wrong-logprob", field, message, expected, got, location)
+        return Violation("wrong-logprob", field, message, expected, got, location)
 
-    index = min(len(entries), len(wanted))
-    if len(entries) != len(wanted):
-        raise violation("do not have one entry for each token", len(wanted), len(entries))
-    for index, (entry, expected_entry) in enumerate(zip(entries, wanted, strict=True)):
+    for index, (entry, right) in enumerate(zip(entries, wanted, strict=False)):
         values = np.array([entry.logprob, *entry.top_logprobs])
-        expected_values = np.array([expected_entry.logprob, *expected_entry.top_logprobs[:top]])
-        if (
-            values.shape != expected_values.shape
-            or not np.abs(values - expected_values).max() < tolerance
-        ):
-            gap = (
-                np.abs(values - expected_values).max()
-                if values.shape == expected_values.shape
-                else None
-            )
-            raise violation(f"have other values at index {index}", expected_values, values, gap)
-        if (np.abs(np.diff(expected_entry.top_logprobs)) < tolerance).any():
-            continue  # Tokens that tie may come in either order.
+        right_values = np.array([right.logprob, *right.top_logprobs[:top]])
+        gap = np.abs(values - right_values).max() if values.shape == right_values.shape else None
+        if gap is None or not gap < tolerance:
+            yield violation(index, f"have other values at index {index}", right_values, values, gap)
+            return
         tokens = [entry.token, *entry.top_tokens]
-        expected_tokens = [expected_entry.token, *expected_entry.top_tokens[:top]]
-        if tokens != expected_tokens:
-            raise violation(f"name other tokens at index {index}", expected_tokens, tokens)
-        if expected_entry.token in expected_entry.top_tokens[:-1]:
-            rank = expected_entry.top_tokens.index(expected_entry.token) + 1
-            if entry.rank != rank:
-                raise violation(f"have the wrong rank at index {index}", rank, entry.rank)
+        right_tokens = [right.token, *right.top_tokens[:top]]
+        # Tokens that tie may come in either order, but a token's own entry must name that token.
+        if (field == "logprobs" and entry.token != right.token) or not all(
+            token == right_token or _may_have(token, value, right, tolerance)
+            for token, right_token, value in zip(tokens, right_tokens, right_values, strict=False)
+        ):
+            yield violation(index, f"name other tokens at index {index}", right_tokens, tokens)
+            return
+        if right.token in right.top_tokens[:-1]:
+            gaps = np.array(right.top_logprobs) - right.logprob
+            best = 1 + int((gaps >= tolerance).sum())
+            worst = int((gaps > -tolerance).sum()) if gaps[-1] <= -tolerance else np.inf
+            if not best <= entry.rank <= worst:
+                yield violation(index, f"have the wrong rank at index {index}", best, entry.rank)
+                return
+    if len(entries) != len(wanted):
+        index = min(len(entries), len(wanted))
+        yield violation(index, "do not have one entry for each token", len(wanted), len(entries))
+
+
+def _may_have(token: int, logprob: float, right: Logprob, tolerance: float) -> bool:
+    """Say whether the token's logprob may be this one, given the right top logprobs."""
+    known = dict(zip(right.top_tokens, right.top_logprobs, strict=True))
+    if token in known:
+        return abs(known[token] - logprob) < tolerance
+    return bool(known) and logprob < min(known.values()) + tolerance

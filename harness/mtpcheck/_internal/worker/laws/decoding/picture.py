@@ -1,6 +1,5 @@
 """Makes the picture of a `decoding` finding: a request's output beside its output alone."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from mtpcheck._internal.results.model import Finding
@@ -8,22 +7,22 @@ from mtpcheck._internal.results.outputs import rounds_of
 from mtpcheck._internal.results.pictures import Divergence, Picture, Round, Stream, finite
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, expected_end
-from mtpcheck._internal.worker.laws.decoding.serve import ServeResult
-from mtpcheck._internal.worker.laws.decoding.violation import ViolationError
+from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
+from mtpcheck._internal.worker.laws.decoding.violation import Violation
 
 
 def finding_with_picture(
-    violation: ViolationError,
-    served: ServeResult,
-    expected: Mapping[str, ExpectedOutput],
+    violation: Violation,
+    served: ServedRequest,
+    expectation: ExpectedOutput,
     capabilities: DecodingCapabilities,
 ) -> Finding:
-    """Return a violation's finding, with a picture if it is about one request's output."""
+    """Return the finding of a violation in one request's output, with a picture."""
     if (location := violation.location) is None:
         return violation.finding
-    expectation, tokens = expected[location.request], served.outputs[location.request].tokens
+    tokens = served.output.tokens
     end = expected_end(expectation.alone.tokens, expectation, capabilities.eos_token_ids).length
-    rounds = rounds_of(served.steps_of(location.request))
+    rounds = rounds_of(served.steps)
     start = location.round_start
     if (
         location.drafts

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Request, Settings
-from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import DecodingDriver
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 
 
 class StalledError(Exception):
@@ -19,18 +18,37 @@ class StalledError(Exception):
         return Finding(check, "stalled", "error", str(self), subject="finish_reason")
 
 
+@dataclass(frozen=True)
+class ServedRequest:
+    """What the engine did for one request."""
+
+    name: str
+    output: Output
+    steps: list[RequestStep]
+    aborted: bool = False
+    #: Whether the engine crashed or stalled before it had ended the request.
+    interrupted: bool = False
+
+
 @dataclass
 class ServeResult:
     """The outputs of some requests, and the steps of the engine that produced them."""
 
-    outputs: dict[str, Output]
-    steps: list[Step]
-    effective_features: dict[str, int]
+    outputs: dict[str, Output] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    effective_features: dict[str, int] = field(default_factory=dict)
     #: The number of KV blocks that are not free at the end.
-    held_blocks: int
+    held_blocks: int = 0
     aborted: set[str] = field(default_factory=set)
     #: The time spent in steps, which leaves out the start of the engine.
     seconds: float = 0.0
+    #: The crash or stall that ended the run. The outputs are then those of the steps before it.
+    error: Exception | None = None
+
+    def request(self, name: str) -> ServedRequest:
+        output = self.outputs[name]
+        interrupted = bool(self.error) and not output.finish_reason
+        return ServedRequest(name, output, self.steps_of(name), name in self.aborted, interrupted)
 
     def steps_of(self, request: str) -> list[RequestStep]:
         """List what each step of the engine did for one request."""
@@ -52,44 +70,78 @@ def serve(
 
     `scripts` has the scripted drafts of each request, as `EngineSession.add` takes them.
     """
+    served = serve_until_error(driver, settings, requests, scripts or {})
+    if served.error:
+        raise served.error
+    return served
+
+
+def serve_until_error(
+    driver: DecodingDriver,
+    settings: Settings,
+    requests: Mapping[str, Request],
+    scripts: Mapping[str, list[int]],
+) -> ServeResult:
+    """Like `serve`, but if a step crashes or the engine stalls, return what came before."""
     longest = max(len(request.prompt) + request.max_tokens for request in requests.values())
     session = driver.start(settings, longest)
     session.expect([request.params for request in requests.values()])
     last_arrival = max(request.arrival for request in requests.values())
-    steps: list[Step] = []
-    aborted, stalled_steps, seconds = set(), 0, 0.0
-    for step_number in count():
-        for name, request in requests.items():
-            if step_number == request.arrival:
-                script = (scripts or {}).get(name, [])
-                session.add(name, request.prompt, request.max_tokens, request.params, script)
-            elif (
-                step_number == request.arrival + request.abort_after
-                and not session.output(name).finish_reason
-            ):
-                session.abort(name)
-                aborted.add(name)
-        if step_number >= last_arrival and not session.busy():
-            break
-        if settings.poison:
-            session.poison()
-        started = time.perf_counter()
-        steps.append(session.step())
-        seconds += time.perf_counter() - started
-        gained_tokens = any(request_step.new_tokens for request_step in steps[-1].request_steps)
-        stalled_steps = stalled_steps + 1 if session.busy() and not gained_tokens else 0
-        # Even at one prompt token a step, some request gains a token within `longest` steps.
-        if stalled_steps > 4 * longest or step_number > last_arrival + 8 * longest * len(requests):
-            raise StalledError(
-                f"After {step_number} steps the engine has still not ended its requests."
-            )
-    outputs = {name: session.output(name) for name in requests}
-    return ServeResult(
-        outputs, steps, session.effective_features(), session.held_blocks(), aborted, seconds
-    )
+    served, stalled_steps = ServeResult(), 0
+    try:
+        for number in count():
+            _add_and_abort(session, number, requests, scripts, served)
+            if number >= last_arrival and not session.busy():
+                break
+            if settings.poison:
+                session.poison()
+            started = time.perf_counter()
+            step = session.step()
+            served.seconds += time.perf_counter() - started
+            served.steps.append(step)
+            gained_tokens = any(request_step.new_tokens for request_step in step.request_steps)
+            stalled_steps = stalled_steps + 1 if session.busy() and not gained_tokens else 0
+            # Even at one prompt token a step, some request gains a token within `longest` steps.
+            if stalled_steps > 4 * longest or number > last_arrival + 8 * longest * len(requests):
+                raise StalledError(
+                    f"After {number} steps the engine has still not ended its requests."
+                )
+    except Exception as error:
+        served.error = error
+        served.outputs = {
+            name: _as_of_last_step(session.output(name), served.steps_of(name))
+            for name in served.outputs
+        }
+        return served
+    served.outputs = {name: session.output(name) for name in requests}
+    served.effective_features = session.effective_features()
+    served.held_blocks = session.held_blocks()
+    return served
 
 
-def serve_alone(
-    driver: DecodingDriver, settings: Settings, prompt: Sequence[int], length: int, params: Params
-) -> Output:
-    return serve(driver, settings, {"A": Request(tuple(prompt), length, params)}).outputs["A"]
+def _add_and_abort(
+    session: EngineSession,
+    step_number: int,
+    requests: Mapping[str, Request],
+    scripts: Mapping[str, list[int]],
+    served: ServeResult,
+) -> None:
+    for name, request in requests.items():
+        if step_number == request.arrival:
+            script = scripts.get(name, [])
+            session.add(name, request.prompt, request.max_tokens, request.params, script)
+            served.outputs[name] = Output([], None)
+        elif (
+            step_number == request.arrival + request.abort_after
+            and not session.output(name).finish_reason
+        ):
+            session.abort(name)
+            served.aborted.add(name)
+
+
+def _as_of_last_step(output: Output, steps: Sequence[RequestStep]) -> Output:
+    """Leave out what a step added to the output before that step crashed."""
+    length = sum(len(step.new_tokens) for step in steps)
+    if length >= len(output.tokens):
+        return output
+    return replace(output, tokens=output.tokens[:length], finish_reason=None)

@@ -1,7 +1,7 @@
-"""The exception with which a check of the `decoding` law reports a finding."""
+"""What a check of the `decoding` law reports when it finds something wrong."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.outputs import Logprob
@@ -10,7 +10,7 @@ from mtpcheck._internal.results.values import show
 
 @dataclass(frozen=True)
 class OutputLocation:
-    """Where a request's output went wrong. Only the finding's picture needs this."""
+    """Where a request's output went wrong."""
 
     request: str
     #: The index of the first wrong token or logprob.
@@ -27,12 +27,8 @@ class OutputLocation:
     clean_draft: int | None = None
 
 
-class ViolationError(Exception):
-    """The first violation of the law in a scenario.
-
-    Raising it ends the scenario's checks, because later mismatches usually follow from the same
-    bug.
-    """
+class Violation:
+    """A finding, and the place to show in its picture."""
 
     def __init__(
         self,
@@ -43,7 +39,9 @@ class ViolationError(Exception):
         got: object,
         location: OutputLocation | None = None,
     ) -> None:
-        super().__init__(message)
         notes = (Note("expected", show(expected)), Note("got", show(got)))
         self.finding = Finding("decoding", rule, "error", message, subject=field, notes=notes)
         self.location = location
+        if location:
+            index = location.round_start if location.index is None else location.index
+            self.finding = replace(self.finding, request=location.request, index=index)

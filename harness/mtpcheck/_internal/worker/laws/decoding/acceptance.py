@@ -1,0 +1,72 @@
+"""Checks that the engine verifies the drafts that it proposed, and accepts the right ones."""
+
+from collections.abc import Iterator, Sequence
+
+from mtpcheck._internal.results.outputs import RequestStep
+from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
+from mtpcheck._internal.worker.laws.decoding.tokens import TokenMatch, common_length
+from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
+
+
+def check_acceptance(
+    served: ServedRequest, match: TokenMatch, drafts: int, trims: bool
+) -> Iterator[Violation]:
+    """Check each step whose tokens are right, and the totals that the engine reports.
+
+    `trims` says whether the engine may verify only the first of the proposed drafts.
+    """
+
+    def violation(field: str, problem: str, wanted: object, got: object) -> Violation:
+        message = f"At output {generated}, request {served.name}'s '{field}' {problem}."
+        location = OutputLocation(served.name, round_start=generated)
+        return Violation("wrong-acceptance", field, message, wanted, got, location)
+
+    output, steps, expected = served.output, served.steps, match.expected
+    generated = 0
+    proposed: list[int] = []
+    for step in steps:
+        if generated + len(step.new_tokens) > match.length:
+            break
+        should_verify = proposed[: len(step.verified)] if trims else proposed
+        may_skip_drafts = not step.verified and (step.prefill or generated > expected.drafts_until)
+        needs_drafts = generated and step.new_tokens and not may_skip_drafts
+        if needs_drafts and (step.verified != should_verify or len(proposed) != drafts):
+            problem = f"are not the {drafts} proposed"
+            yield violation("draft_token_ids", problem, proposed, step.verified)
+        target_tokens = expected.alone.tokens[generated : generated + len(step.verified)]
+        correct = common_length(step.verified, target_tokens)
+        # The right count is unknown if the drafts are correct up to the end of the expected tokens.
+        known = len(target_tokens) == len(step.verified) or correct < len(target_tokens)
+        wrong = step.accepted != correct
+        if expected.params.temperature:  # The verifier may reject a draft, and then draw it.
+            wrong = min(step.accepted, len(step.new_tokens)) > correct
+        is_last_step = generated + len(step.new_tokens) == len(output.tokens)
+        if known and wrong:
+            problem = (
+                f"is wrong for the drafts {step.verified}, where the target has {target_tokens}"
+            )
+            yield violation("num_accepted", problem, correct, step.accepted)
+        elif step.verified and not is_last_step and len(step.new_tokens) != step.accepted + 1:
+            problem = "are not the accepted drafts and one more"
+            yield violation("new_token_ids", problem, step.accepted + 1, len(step.new_tokens))
+        generated += len(step.new_tokens)
+        proposed = step.proposed or proposed
+    generated = len(output.tokens)
+    totals = [sum(len(step.verified) for step in steps), sum(step.accepted for step in steps)]
+    if not served.interrupted and totals != [output.drafted, output.accepted]:
+        problem = "and 'num_drafted' are not the sums over its steps"
+        yield violation("num_accepted", problem, totals, [output.drafted, output.accepted])
+
+
+def count_tokens_fixed_by_seed(steps: Sequence[RequestStep], drafts: int) -> int:
+    """Count the leading output tokens that the request's seed determines.
+
+    Which random numbers rejection sampling uses depends on the drafts. A seed therefore fixes the
+    tokens only up to the first step that verified fewer drafts than usual, or placeholder drafts.
+    """
+    generated, filler = 0, False
+    for step in steps:
+        if generated and step.new_tokens and (filler or len(step.verified) < drafts):
+            break
+        generated, filler = generated + len(step.new_tokens), step.filler
+    return generated

@@ -1,0 +1,88 @@
+"""Holds each of a request's proposals against the best source of right drafts that there is."""
+
+from collections.abc import Iterator, Sequence
+
+from mtpcheck._internal.results.judgement import Count
+from mtpcheck._internal.scenarios.decoding import Settings
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
+from mtpcheck._internal.worker.laws.decoding.drafts.oracle import OracleDrafts
+from mtpcheck._internal.worker.laws.decoding.drafts.prefill import Prefills
+from mtpcheck._internal.worker.laws.decoding.drafts.proposal import Proposal, proposals_of
+from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, SoloRuns
+from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
+from mtpcheck._internal.worker.laws.decoding.tokens import (
+    AFTER_NEAR_TIE,
+    AFTER_ROUNDED_DRAW,
+    TokenMatch,
+    adjusts_logits,
+)
+from mtpcheck._internal.worker.laws.decoding.violation import Violation
+from mtpcheck._internal.worker.shared_cache import SharedCache
+
+
+class DraftChecker:
+    def __init__(self, driver: DecodingDriver, cache: SharedCache, solo_runs: SoloRuns) -> None:
+        self._driver, self._solo_runs = driver, solo_runs
+        self._prefills = Prefills(driver, cache)
+
+    def check(
+        self, served: ServedRequest, match: TokenMatch, settings: Settings, count: Count
+    ) -> Iterator[Violation]:
+        """Check the drafts that follow right tokens, and yield the first that is wrong."""
+        expected, params = match.expected, match.expected.params
+        plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
+        proposals = []
+        for proposal in proposals_of(served, expected.limit):
+            if len(proposal.tokens) <= match.length:
+                proposals.append(proposal)
+            elif not expected.script:
+                count.skip(match.reason, len(proposal.drafts))
+        results: Iterator[Violation | None]
+        if isinstance(self._driver, DraftOracle) and not params.temperature:
+            tokens = served.output.tokens[: match.length]
+            oracle = OracleDrafts(self._driver, settings, expected, tokens)
+            results = (oracle.check(proposal, count) for proposal in proposals)
+        elif expected.script or not proposals:
+            return  # Scripted drafts are the law's own.
+        elif params.temperature or adjusts_logits(params):
+            results = self._against_solo_run(proposals, expected, plain, count)
+        else:
+            results = self._against_prefills(proposals, expected, plain, count)
+        if violation := next(filter(None, results), None):
+            yield violation
+
+    def _against_prefills(
+        self, proposals: Sequence[Proposal], expected: ExpectedOutput, plain: Settings, count: Count
+    ) -> Iterator[Violation | None]:
+        steps = self._prefills.clean_steps(expected.request.prompt, proposals, plain)
+        for proposal in proposals:
+            if clean := steps.get(proposal.tokens):
+                yield proposal.compare(clean, "a clean cache", self._driver.capabilities, count)
+            else:
+                count.skip(AFTER_NEAR_TIE, len(proposal.drafts))
+
+    def _against_solo_run(
+        self, proposals: Sequence[Proposal], expected: ExpectedOutput, plain: Settings, count: Count
+    ) -> Iterator[Violation | None]:
+        """Compare with the drafts that the request gets alone.
+
+        A prefill cannot serve here: seeds and penalties treat a prompt differently from output.
+        """
+        solo = expected.solo._replace(settings=plain)
+        alone = proposals_of(self._solo_runs.run(solo), expected.limit)
+        steps = {proposal.tokens: proposal.step for proposal in alone}
+        for proposal in proposals:
+            if not (step := steps.get(proposal.tokens)):
+                count.skip("where the request alone began no round", len(proposal.drafts))
+                continue
+            judged = count.judged
+            violation = proposal.compare(
+                step, "the request alone", self._driver.capabilities, count
+            )
+            if violation and solo.params.temperature and step.proposed != proposal.step.proposed:
+                nudged = self._solo_runs.run_nudged(solo)
+                others = (other for run in nudged for other in proposals_of(run, expected.limit))
+                if any((p.tokens, p.drafts) == (proposal.tokens, proposal.drafts) for p in others):
+                    count.skip(AFTER_ROUNDED_DRAW, len(proposal.drafts) - (count.judged - judged))
+                    continue
+            yield violation
