@@ -20,7 +20,7 @@ def workspace(installed, copy_engine, tmp_path_factory):
     inputs = {name: spec["default"] for name, spec in ACTION["inputs"].items()}
     inputs |= {"engine": engine.name, "checks": "calls,init", "args": "--seed=5\n"}
     context = {f"inputs.{name}": value for name, value in inputs.items()}
-    context["steps.install.outputs.libraries"] = ""
+    context |= {"steps.install.outputs.libraries": "", "steps.base.outputs.commit": ""}
     variables = {name: context[value.strip("${} ")] for name, value in step["env"].items()}
     variables |= {name: folder / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
     shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
