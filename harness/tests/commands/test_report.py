@@ -9,7 +9,15 @@ from xml.etree import ElementTree
 import pytest
 
 from mtpcheck._internal.cli.main import main
-from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run, Unreached
+from mtpcheck._internal.results.model import (
+    CheckResult,
+    EngineInfo,
+    Finding,
+    Gate,
+    Note,
+    Run,
+    Unreached,
+)
 from mtpcheck._internal.results.replay import load_replay
 from mtpcheck._internal.results.result_file import dump_run
 from mtpcheck_testkit.stored_results import SAMPLE
@@ -107,7 +115,7 @@ def test_a_passing_shard_does_not_hide_one_without_a_verdict(report, shard):
 def three_nights_out_of_order():
     warning = replace(BUG, subject="seeds", severity="warning")
     return [
-        run(warning, verdict="pass", at="03T03:00", seed=3, engine=replace(VLLM, version="0.30.0")),
+        run(warning, verdict="pass", at="03T03:00", seed=2, engine=replace(VLLM, version="0.30.0")),
         run(BUG, at="01T03:00", seed=1),
         run(BUG, at="02T03:00", seed=2),
         run(check="calls", at="02T03:10", seed=2),
@@ -148,12 +156,21 @@ def test_a_crash_that_confirms_a_call_still_fails_its_own_check_in_junit(report,
     assert junit_failures(tmp_path) == "2"
 
 
-def test_a_baseline_gives_known_and_fixed_without_an_earlier_run(report):
-    known = run(replace(BUG, severity="warning", notes=(Note("known", "reported"),)))
+@pytest.mark.parametrize(("check", "status"), [("calls", "fixed"), ("batch", "unchecked")])
+def test_of_a_released_baselines_stale_entries_only_a_source_finding_is_fixed(
+    report, check, status
+):
+    known = run(replace(BUG, check=check, severity="warning", notes=(Note("known", "reported"),)))
     stale = Note("no longer occurs", "leftover: seeds", "a.py")
-    known.checks = [CheckResult("batch", "pass", notes=(stale,))]
+    known.checks = [CheckResult(check, "pass", notes=(stale,))]
     _, data = report(known)
-    assert statuses(data) == [("bias", "known"), ("seeds", "fixed")]
+    assert statuses(data) == [("bias", "known"), ("seeds", status)]
+    assert data["headline"] == "Passed: 0 errors, 0 warnings, 1 known finding."
+
+
+def test_runs_against_different_revisions_are_not_merged(report):
+    _, data = report(run(gate=Gate("a", "111")), run(seed=1, gate=Gate("b", "222")))
+    assert len(data["engines"]) == 2
 
 
 def test_only_valid_replay_files_are_copied_into_the_report(report, tmp_path):

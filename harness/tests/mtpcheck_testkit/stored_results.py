@@ -3,7 +3,18 @@
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 
-from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run
+from mtpcheck._internal.results.baseline import as_known
+from mtpcheck._internal.results.model import (
+    BLOCKED,
+    ChangedFile,
+    CheckResult,
+    EngineInfo,
+    Finding,
+    Gate,
+    Note,
+    Run,
+    UnreachedChange,
+)
 
 #: The committed sample report, with the results that it was made from.
 SAMPLE = Path(__file__).parents[3] / "reports/sample"
@@ -11,6 +22,7 @@ SAMPLE = Path(__file__).parents[3] / "reports/sample"
 FORMAT_1 = Path(__file__).parents[1] / "stored/1"
 #: HTML, the end of an XML CDATA section, a terminal escape, a NUL and a lone surrogate.
 MARKUP = '</pre><script src="x">alert(1)</script>]]>\x1b[2J\x00\ud800'
+_LABELS_THAT_REPORTS_READ = (BLOCKED, "tokens judged", "out of reach", "not rechecked")
 
 
 def run_full_of_markup():
@@ -24,10 +36,54 @@ def run_full_of_markup():
     return Run(checks, [finding], engine=engine)
 
 
+def gated_run(red=True):
+    """A run with `--since` and a baseline that has one of everything. It is green unless `red`."""
+    bug = Finding("decoding", "crash", "error", "old crash\nsecond line", "e/a.py", 3, subject="a")
+    unsure = Finding("calls", "missing-argument", "warning", "old doubt", "e/b.py", 5, subject="b")
+    findings = [as_known(bug, "it fails at main too"), as_known(unsure, "reported")]
+    if red:
+        details = {"steps": ("add A", "step"), "notes": (Note("expected", "[5, 6]"),)}
+        wrong = Finding("decoding", "wrong-draft", "error", "new bug", subject="drafts", **details)
+        findings.append(replace(unsure, message="new doubt", subject="c"))
+        findings.append(replace(wrong, replay="replays/decoding-2.json"))
+    notes = (
+        Note(BLOCKED, "draft_logprobs: a known crash ends 9 of 40 scenarios"),
+        Note("tokens judged", "97% (873 of 900); 27 skipped after a near tie"),
+        Note("out of reach", "tensor parallelism: it needs two workers"),
+    )
+    checks = [
+        CheckResult("calls", "pass", cases=90),
+        CheckResult("decoding", "fail" if red else "pass", cases=40, notes=notes),
+        CheckResult("sampling", "not-run", "no sampler"),
+    ]
+    gap = UnreachedChange(14, 15, "Drafter.propose", "step > 2", 13)
+    gate = Gate(
+        "main",
+        "1a2b3c4d5e6f",
+        "known.json",
+        fixed=(replace(bug, message="mended bug", subject="d"),),
+        not_rechecked=(
+            replace(
+                bug, message="hidden bug", subject="e", notes=(Note("not rechecked", "masked"),)
+            ),
+        ),
+        patch=(
+            ChangedFile("e/a.py", (10, 11, 13), (14, 15), (gap,)),
+            ChangedFile("e/stop.cu", unmeasured="a stand-in runs in its place"),
+        ),
+    )
+    engine = EngineInfo("vllm", "root", "0.1", device="cpu", stand_ins=("the GPU", "attention"))
+    settings = {"seed": 41, "profile": "quick", "allowed_skips": ("sampling",)}
+    return Run(checks, findings, engine=engine, gate=gate, not_selected=("batch",), **settings)
+
+
 def with_markup(value, markup):
     """Append `markup` to every string in a result, except in the fields that are enumerations."""
     if is_dataclass(value):
-        names = {field.name for field in fields(value)} - {"verdict", "severity", "status"}
+        if isinstance(value, Note) and value.label in _LABELS_THAT_REPORTS_READ:
+            return replace(value, text=value.text + markup)
+        enumerations = {"verdict", "severity", "own_severity", "status"}
+        names = {field.name for field in fields(value)} - enumerations
         return replace(value, **{name: with_markup(getattr(value, name), markup) for name in names})
     if isinstance(value, list | tuple):
         return type(value)(with_markup(item, markup) for item in value)

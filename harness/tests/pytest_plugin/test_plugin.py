@@ -5,13 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
 from mtpcheck._internal.cli.main import main
+from mtpcheck._internal.commands import single_checks
+from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.faults.definitions import load_faults
-from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS, CheckResult, Finding, Run
 
 UNSWAPPED = load_faults(["logit-bias-not-swapped"])[0].edits
 BAD_CALL = load_faults(["recovery-call-lacks-argument"])[0].edits
@@ -74,6 +78,13 @@ def test_by_default_the_plugin_adds_no_test_and_imports_nothing(tmp_path):
         ("-k batch", ["batch"], False),
         ("tests", [], True),
         ("tests --mtpcheck=reference --mtpcheck-checks=init", ["init"], True),
+        ("tests --mtpcheck-checks=batch", ["batch"], True),
+        ("tests --mtpcheck-profile quick -m mtpcheck_law", LAWS, False),
+        ("tests -o mtpcheck_checks=init", ["init"], True),
+        ("tests -o addopts=--mtpcheck-profile=quick", [], True),
+        ("-o mtpcheck=", [], True),
+        ("-k own", [], True),
+        ("mtpcheck::batch --mtpcheck-checks=init", ["init", "batch"], False),
         ("mtpcheck::batch mtpcheck::calls", ["calls", "batch"], False),
         ("--mtpcheck-checks=calls,init --deselect=mtpcheck::calls", ["init"], True),
     ],
@@ -96,12 +107,62 @@ def test_checks_are_selected_like_other_tests(collect, tmp_path, args, checks, w
         ("--mtpcheck=reference --mtpcheck-engine-arg=reorder", "NAME=VALUE"),
         ("--mtpcheck=reference --mtpcheck-baseline=none.json", "cannot read baseline"),
         ("mtpcheck::batch", "name the engine"),
+        ("--mtpcheck-checks=batch", "name the engine"),
+        ("--mtpcheck-since=main", "name the engine"),
+        ("--mtpcheck=", "name the engine"),
+        ("--mtpcheck=reference --mtpcheck-checks=batch -k own", "leaves none of them"),
+        ("--mtpcheck=reference --mtpcheck-checks=batch -m mtpcheck_source", "leaves none of them"),
+        ("mtpcheck::init --mtpcheck=reference --deselect=mtpcheck::init", "leaves none of them"),
     ],
 )
 def test_bad_settings_are_usage_errors(collect, args, cause):
     status, output = collect(args)
     assert status == pytest.ExitCode.USAGE_ERROR
     assert cause in output
+
+
+def test_under_xdist_other_tests_do_not_pass_in_place_of_deselected_checks(tmp_path):
+    done = run_pytest(project(tmp_path, "[pytest]"), "-n1", "--mtpcheck=reference", "-k", "own")
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR, done.stdout
+    assert "leaves none of them" in done.stderr
+
+
+@pytest.fixture
+def session(tmp_path, monkeypatch, capsys):
+    """Runs pytest in this process, with `run_check(plan)` in place of the engine's checks."""
+
+    def run(run_check, *args):
+        def run_engine(engine, plan, folder, progress, pool):
+            result = replace(run_check(plan), engine=describe_engine(pool))
+            folder.save(result)
+            return result
+
+        monkeypatch.setattr(single_checks, "run_engine", run_engine)
+        monkeypatch.chdir(tmp_path)
+        status = pytest.main(["--mtpcheck=reference", "--mtpcheck-out=out", *args])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_a_check_that_may_be_skipped_still_fails_on_a_finding(session):
+    bug = Finding("batch", "wrong-owner", "error", "A has B's value")
+    run = Run([CheckResult("batch", "inconclusive", "3 cases")], [bug], allowed_skips=("batch",))
+    status, output = session(lambda plan: run, "mtpcheck::batch", "--mtpcheck-allow-skip=batch")
+    assert status == pytest.ExitCode.TESTS_FAILED
+    assert "A has B's value" in output
+
+
+def test_a_check_that_is_refused_does_not_leave_an_earlier_pass_in_the_report(session, tmp_path):
+    def refuse(plan):
+        raise UsageError("no such revision")
+
+    session(lambda plan: Run([CheckResult("init", "pass")]), "mtpcheck::init")
+    status, _ = session(refuse, "mtpcheck::init")
+    summary = (tmp_path / "out/summary.md").read_text()
+    assert status == pytest.ExitCode.TESTS_FAILED
+    assert "Incomplete" in summary
+    assert "no such revision" in summary
 
 
 @pytest.fixture(scope="module")
@@ -164,4 +225,4 @@ def test_a_baseline_beside_the_ini_file_turns_a_failure_into_a_warning(edited):
     main(["scan", f"{root}/mtpref", "--baseline", f"{root}/known.json", "--update-baseline"])
     done = run_pytest(root / "tests", "mtpcheck::calls", "-W", "error")
     assert done.outcomes == {"calls": "passed"}
-    assert "mtpcheck: 1 warning; report:" in done.stdout
+    assert "warnings, 1 known error" in done.stdout

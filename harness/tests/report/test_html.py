@@ -13,7 +13,7 @@ from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run
 from mtpcheck._internal.results.pictures import Divergence, Picture, Stream
 from mtpcheck._internal.results.replay import load_replay
-from mtpcheck_testkit.stored_results import FORMAT_1, SAMPLE, with_markup
+from mtpcheck_testkit.stored_results import FORMAT_1, SAMPLE, gated_run, with_markup
 
 expect = pytest.importorskip(
     "playwright.sync_api", reason="not run: playwright is not installed"
@@ -124,6 +124,46 @@ def test_the_matrix_is_on_the_first_screen_and_marks_checks_that_did_not_run(ove
 def test_a_tile_leads_to_the_findings_with_its_status(overview):
     overview.locator(".tile.fixed").click()
     expect(overview.locator(".list .said")).to_have_text(["a"])
+
+
+def test_a_gated_overview_leads_with_what_is_new(open_page, write_report):
+    page = open_page(write_report([gated_run()]))
+    expect(page.locator("h1")).to_contain_text("1 new error, 1 new warning, 1 known error")
+    expect(page.locator(".verdict .where")).to_contain_text("against main (1a2b3c4d5)")
+    expect(page.locator(".first .said")).to_have_text(
+        ["new bug", "new doubt", "old crash", "old doubt", "mended bug", "hidden bug"]
+    )
+    expect(page.locator(".tile")).to_have_text(["2new", "1fixed", "2known", "1not rechecked"])
+    expect(page.locator(".doubt")).to_have_text("masked")
+
+
+def test_a_green_overview_says_what_is_blocked_and_what_it_rests_on(open_page, write_report):
+    page = open_page(write_report([gated_run(red=False)]))
+    expect(page.locator("h1")).to_contain_text("Passed")
+    expect(page.locator(".blocked dd")).to_contain_text("draft_logprobs")
+    expect(page.locator(".blocked dd")).to_be_in_viewport()
+    cells = ["Pass1 known warning", "Not selected", "Pass1 known error, partly blocked"]
+    expect(page.locator(".cell")).to_have_text([*cells, "Not runallowed: no sampler"])
+    facts = ["2 stand-ins", "profile quick, seed 41", "97%", "batch", "sampling", "parallelism"]
+    expect(page.locator(".basis dd")).to_contain_text(facts)
+    expect(page.locator(".gaps li")).to_contain_text(["Runs only if step > 2", "a stand-in runs"])
+
+
+def test_a_known_error_is_listed_among_the_errors(open_page, write_report):
+    page = open_page(write_report([gated_run(red=False)]), "#findings?status=known&severity=error")
+    expect(page.locator(".list .said")).to_have_text(["old crash"])
+    expect(page.locator(".detail .badge")).to_have_text(["known error"])
+
+
+def test_a_gated_report_is_legible_on_a_phone_and_its_markup_stays_text(open_page, write_report):
+    page = open_page(write_report([with_markup(gated_run(), MARKUP)]), viewport=PHONE)
+    probe = f"""() => [
+      document.querySelectorAll("img, i, main script").length,
+      document.documentElement.scrollWidth,
+      ({LOW_CONTRAST})(),
+    ]"""
+    seen = visit_all(page, probe)
+    assert {view: got for view, got in seen.items() if got != [0, PHONE["width"], []]} == {}
 
 
 def test_search_and_filters_narrow_the_list_and_survive_a_reload(open_page, sample_report):

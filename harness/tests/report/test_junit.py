@@ -1,9 +1,10 @@
 """The JUnit file, as an XML parser reads it."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 from mtpcheck._internal.report.junit import render_junit
-from mtpcheck_testkit.stored_results import run_full_of_markup, with_markup
+from mtpcheck_testkit.stored_results import gated_run, run_full_of_markup, with_markup
 
 
 def parsed(run):
@@ -24,3 +25,19 @@ def test_markup_in_any_string_of_a_real_result_stays_text(write_report, sample_r
     junit = ElementTree.parse(write_report(*with_markup(sample_runs, markup)) / "junit.xml")
     assert junit.find(".//img") is None
     assert "<img src=x>" in junit.find(".//failure").text
+
+
+def test_a_known_error_fails_nothing_and_is_not_called_a_warning():
+    root = parsed(gated_run(red=False))
+    assert (root.get("failures"), root.get("errors")) == ("0", "0")
+    output = root.find(".//testcase[@name='decoding']/system-out").text
+    assert output.startswith("known error[decoding/crash]")
+    assert "blocked: draft_logprobs" in output
+    assert root.find(".//property[@name='not selected']").get("value") == "batch"
+
+
+def test_a_failure_of_a_check_that_may_be_skipped_is_not_marked_as_skipped():
+    run = gated_run()
+    run.findings = [replace(finding, check="sampling") for finding in run.errors]
+    root = parsed(run)
+    assert (root.get("failures"), root.get("skipped")) == ("1", "0")

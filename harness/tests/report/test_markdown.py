@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.report.markdown import render_markdown
 from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Run
-from mtpcheck_testkit.stored_results import with_markup
+from mtpcheck_testkit.stored_results import gated_run, with_markup
 
 MARKUP = " ``` @team #1 <img src=x> [a](//b) \\| | *b* `\n\n# head\x1b[2J\ud800"
 PARSER = MarkdownIt("commonmark").enable("table")
@@ -73,3 +73,51 @@ def test_markup_in_any_string_adds_no_heading_column_or_control_character(summar
     assert "<h1>" not in html
     assert html.count("</th>") == 3
     assert "\x1b" not in html
+
+
+def test_a_gated_summary_leads_with_the_verdict_and_what_is_new():
+    summary = render_markdown(Dashboard([gated_run()]))
+    assert summary.startswith(
+        "## mtpcheck: Failed against `main` (`1a2b3c4d5`) and the baseline `known.json`, with "
+        "1 new error, 1 new warning, 1 known error, 1 known warning"
+    )
+    order = [
+        "### New errors", "new bug", "1. add A", "[5, 6]", "mtpcheck replay replays/decoding-2",
+        "### New warnings", "new doubt", "- known error", "old crash", "- known warning",
+        "### Fixed", "mended bug", "### Not rechecked", "hidden bug", "masked", "### Blocked",
+    ]  # fmt: skip
+    assert sorted(order, key=summary.index) == order
+    assert "second line" not in summary
+
+
+def test_a_green_summary_says_what_it_rests_on_outside_any_fold():
+    summary = render_markdown(Dashboard([gated_run(red=False)]))
+    assert "Passed" in summary.splitlines()[0]
+    visible = summary.rpartition("</details>")[2]
+    for fact in (
+        "`decoding`: `draft_logprobs: a known crash",
+        "3 of 5 changed lines ran (60%); 1 changed file could not be measured.",
+        "`e/a.py:14-15` in `Drafter.propose`: runs only if `step > 2` (line 13)",
+        "`e/stop.cu`: `a stand-in runs in its place`",
+        "`cpu`, with 2 stand-ins",
+        "profile quick, seed 41",
+        "tokens: 97% (873 of 900)",
+        "**Not selected:** `batch`",
+        "**May skip:** `sampling`",
+        "**Out of reach:** `tensor parallelism`",
+    ):
+        assert fact in visible
+
+
+def test_markup_in_a_gate_stays_in_code():
+    summary = render_markdown(Dashboard([with_markup(gated_run(), MARKUP)]))
+    tokens = [*PARSER.parse(summary), *inline_tokens(summary)]
+    kinds = {token.type for token in tokens if "@team" in token.content}
+    assert kinds == {"inline", "code_inline", "fence"}
+
+
+def test_the_summary_of_many_long_findings_fits_a_comment_on_github():
+    run, long = gated_run(), "x" * 5000
+    wordy = [replace(f, message=f"{long}\n{long}", steps=(long,)) for f in run.findings]
+    run.findings = [replace(f, subject=str(n)) for n in range(200) for f in wordy]
+    assert len(render_markdown(Dashboard([run]))) < 65_536

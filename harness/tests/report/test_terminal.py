@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from mtpcheck._internal.report.terminal import render_terminal
 from mtpcheck._internal.results.model import FaultResult
-from mtpcheck_testkit.stored_results import MARKUP, run_full_of_markup
+from mtpcheck_testkit.stored_results import MARKUP, gated_run, run_full_of_markup, with_markup
 
 
 def test_terminal_escape_sequences_are_printed_escaped():
@@ -13,3 +15,45 @@ def test_terminal_escape_sequences_are_printed_escaped():
     text = render_terminal(run, Path("out"))
     assert "\x1b" not in text
     assert "\\x1b[2J" in text
+
+
+@pytest.fixture
+def lines():
+    return render_terminal(gated_run(), Path("out")).splitlines()
+
+
+def test_the_last_line_counts_known_findings_apart_and_names_the_gate(lines):
+    assert lines[-1] == (
+        "Failed: 1 new error, 1 new warning, 1 known error, 1 known warning, 1 check without a "
+        "verdict, against main (1a2b3c4d5) and the baseline known.json."
+    )
+
+
+def test_each_known_finding_takes_one_line(lines):
+    assert [line for line in lines[:7] if line] == [
+        "known error[decoding/crash] e/a.py:3  old crash (it fails at main too)",
+        "known warning[calls/missing-argument] e/b.py:5  old doubt (reported)",
+        "fixed[decoding/crash] e/a.py:3  mended bug",
+        "not rechecked[decoding/crash] e/a.py:3  hidden bug (masked)",
+    ]
+
+
+def test_a_pass_says_what_it_rests_on():
+    text = " ".join(render_terminal(gated_run(red=False), Path("out")).split())
+    for fact in (
+        "device cpu, with 2 stand-ins for parts of the engine; nothing ran on a GPU",
+        "search profile quick, seed 41",
+        "judged tokens: 97% (873 of 900)",
+        "not selected batch",
+        "may skip sampling",
+        "out of reach tensor parallelism",
+        "blocked decoding: draft_logprobs",
+        "3 of 5 changed lines ran (60%)",
+        "e/a.py:14-15 in Drafter.propose: runs only if step > 2 (line 13)",
+        "e/stop.cu: a stand-in runs in its place",
+    ):
+        assert fact in text
+
+
+def test_escape_sequences_in_a_gate_are_printed_escaped():
+    assert "\x1b" not in render_terminal(with_markup(gated_run(), MARKUP), Path("out"))

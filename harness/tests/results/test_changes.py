@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from mtpcheck._internal.results.changes import changes_since
-from mtpcheck._internal.results.model import CheckResult, Finding, Note, Run
+from mtpcheck._internal.results.baseline import as_known
+from mtpcheck._internal.results.changes import REPLAYED, changes_since
+from mtpcheck._internal.results.model import BLOCKED, CheckResult, Finding, Gate, Note, Run
 
 BUG = Finding("batch", "wrong-owner", "error", "A has B's value", "a.py", 10, subject="bias")
 OTHER = replace(BUG, subject="seeds")
@@ -30,6 +31,8 @@ def test_findings_are_new_known_or_fixed():
         night(verdict="inconclusive", reason="3 cases"),
         night(OTHER, reason="the run was stopped"),
         night(profile="quick"),
+        night(seed=1),
+        Run([CheckResult("batch", "pass", notes=(Note(BLOCKED, "reorder: a known crash"),))]),
         Run([CheckResult("calls", "pass")], profile="ci"),
         Run([CheckResult("batch", "pass", notes=(Note("not read", "", "a.py"),))], profile="ci"),
     ],
@@ -38,6 +41,33 @@ def test_a_finding_is_not_fixed_by_a_run_that_could_not_have_found_it(run):
     run.profile = run.profile or "ci"
     changes = changes_since(run, [night(BUG, profile="ci")])
     assert (changes.fixed, changes.unchecked) == ([], [BUG])
+
+
+def test_another_seed_can_show_a_fix_if_the_failing_scenarios_were_played_again():
+    run = Run([CheckResult("batch", "pass", notes=(Note(REPLAYED),))], seed=2)
+    assert changes_since(run, [night(BUG, seed=1)]).fixed == [BUG]
+
+
+def test_a_finding_that_the_gate_did_not_recheck_is_not_fixed():
+    doubted = replace(BUG, notes=(Note("not rechecked", "its scenario was not played"),))
+    changes = changes_since(night(gate=Gate(not_rechecked=(doubted,))), [night(BUG)])
+    assert (changes.fixed, changes.unchecked) == ([], [doubted])
+    assert list(changes.doubts.values()) == ["its scenario was not played"]
+
+
+def test_a_finding_whose_scenario_passed_in_the_gate_is_fixed_beside_a_new_crash():
+    changes = changes_since(night(CRASH, gate=Gate(fixed=(BUG,))), [night(BUG)])
+    assert (changes.fixed, changes.unchecked) == ([BUG], [])
+
+
+def test_what_is_worse_than_at_the_revision_is_new_though_an_earlier_push_had_it():
+    assert changes_since(night(BUG, gate=Gate("main")), [night(BUG)]).new == [BUG]
+
+
+@pytest.mark.parametrize(("before", "new"), [("warning", [BUG]), ("error", [])])
+def test_an_error_that_was_excused_is_new_only_if_it_was_a_warning(before, new):
+    excused = as_known(replace(BUG, severity=before), "reported")
+    assert changes_since(night(BUG), [night(excused)]).new == new
 
 
 def test_a_finding_stays_known_across_a_night_without_its_check():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mtpcheck._internal.results.baseline import as_known
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import Finding, Note, Run
 
@@ -19,3 +20,8 @@ def test_a_crash_on_its_line_turns_an_unsure_warning_into_a_confirmed_error():
 def test_a_call_in_the_baseline_is_not_merged_with_a_new_crash():
     both = [replace(CALL, notes=(Note("known", "reported"),)), CRASH]
     assert merge_confirmed(Run(findings=both)).findings == both
+
+
+def test_a_known_crash_makes_a_known_warning_on_its_line_a_known_error():
+    (bug,) = merge_confirmed(Run(findings=[as_known(f, "old") for f in (CALL, CRASH)])).findings
+    assert (bug.severity, bug.own_severity) == ("warning", "error")

@@ -27,8 +27,8 @@ def merge_results(
             latest.append((run, file.parent))
     if all(map(start_time, past)):  # otherwise they stay in the order given
         past.sort(key=lambda run: start_time(run) or 0)
-    folder = RunFolder(out)
-    return folder.page, folder.write_reports(latest, past)
+    with RunFolder(out, keep_run=True) as folder:
+        return folder.page, folder.write_reports(latest, past)
 
 
 def _load_results(paths: Sequence[Path]) -> dict[Path, Run]:

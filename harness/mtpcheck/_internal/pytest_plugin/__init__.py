@@ -4,6 +4,7 @@ Every pytest run loads this file, so it only declares options, and imports the r
 a session asks for the checks. `settings` reads the options, and `checks` makes the test items.
 """
 
+import os
 from typing import TYPE_CHECKING
 
 import pytest
@@ -24,6 +25,7 @@ _OPTIONS = {
     "device": ("D", "default: cpu"),
     "allow-skip": ("A,B", "checks that are skipped, and do not fail, without a verdict"),
     "seed": ("N", "default: --hypothesis-seed, or 0"),
+    "since": ("REV", "fail only on what is worse than at this git revision"),
     "baseline": ("FILE", "findings that are known"),
     "out": ("DIR", "for the report and the replay files (default: in pytest's cache)"),
     "timeout": ("SECONDS", "after which a scenario counts as hung (default: 60)"),
@@ -59,9 +61,8 @@ def pytest_configure(config: "pytest.Config") -> None:
 def pytest_sessionstart(session: "pytest.Session") -> None:
     config = session.config
     node_ids = [arg for arg in config.args if arg.startswith(f"{NAME}::")]
-    if not (
-        config.getoption(NAME) or node_ids or (config.getini(NAME) and _runs_whole_project(config))
-    ):
+    is_asked = bool(node_ids or config.getoption(NAME)) or _has_own_options(config)
+    if not (is_asked or (config.getini(NAME) and _runs_whole_project(config))):
         return
     if int(pytest.__version__.partition(".")[0]) < 8:
         raise pytest.UsageError(f"mtpcheck needs pytest 8 or later, not {pytest.__version__}")
@@ -69,7 +70,32 @@ def pytest_sessionstart(session: "pytest.Session") -> None:
     from mtpcheck._internal.pytest_plugin.settings import read_settings
 
     settings = read_settings(config, [arg.partition("::")[2] for arg in node_ids])
-    config.pluginmanager.register(ChecksPlugin(config, settings, node_ids), "mtpcheck-checks")
+    plugin = ChecksPlugin(config, settings, node_ids, is_asked)
+    config.pluginmanager.register(plugin, "mtpcheck-checks")
+
+
+def _has_own_options(config: "pytest.Config") -> bool:
+    """Say whether this session was given an option of mtpcheck, and so must run checks.
+
+    One that stands only in the ini file's `addopts` is a default for all sessions, like an ini key.
+    """
+    given = [*map(str, config.invocation_params.args), *os.getenv("PYTEST_ADDOPTS", "").split()]
+    defaults = config.getini("addopts")
+
+    def is_in(args: list[str], option: str) -> bool:
+        return any(arg.partition("=")[0] == option for arg in args)
+
+    options = ["--mtpcheck", *(f"--mtpcheck-{name}" for name in (*_OPTIONS, "engine-arg"))]
+    if any(
+        is_in(given, o) or not is_in(defaults, o)
+        for o in options
+        if config.getoption(o) is not None
+    ):
+        return True
+    # Of the keys that `-o` can override, these name what to run. An empty value turns one off.
+    overrides = [text for text in config.getoption("override_ini") or () if text not in defaults]
+    keys = (text.partition("=")[0] for text in overrides if not text.endswith("="))
+    return any(key in (NAME, "mtpcheck_checks", "mtpcheck_since") for key in keys)
 
 
 def _runs_whole_project(config: "pytest.Config") -> bool:

@@ -2,17 +2,17 @@
 
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from mtpcheck._internal.commands.run_folder import RunFolder
+from mtpcheck._internal.commands.run_folder import FolderInUseError, RunFolder
 from mtpcheck._internal.commands.single_checks import SingleChecks, short_reason
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.pytest_plugin import NAME
 from mtpcheck._internal.pytest_plugin.settings import Settings
-from mtpcheck._internal.report.terminal import render_terminal
 from mtpcheck._internal.report.text import printable
 from mtpcheck._internal.results.model import SOURCE_CHECKS
 
@@ -20,15 +20,26 @@ from mtpcheck._internal.results.model import SOURCE_CHECKS
 class ChecksPlugin:
     """The hooks of a session that asked for the checks. Under xdist, each process has its own."""
 
-    def __init__(self, config: pytest.Config, settings: Settings, node_ids: Sequence[str]) -> None:
-        """`node_ids` are the command line's arguments that name a check."""
-        self._node_ids = node_ids
+    def __init__(
+        self, config: pytest.Config, settings: Settings, node_ids: Sequence[str], is_asked: bool
+    ) -> None:
+        """`node_ids` are the command line's arguments that name a check.
+
+        `is_asked` is false if only the ini file brought the checks in.
+        """
+        self._config, self._node_ids, self._is_asked = config, node_ids, is_asked
         self._from_xdist: dict[str, Any] = getattr(config, "workerinput", {})
-        self._out = _output_folder(config, self._from_xdist.get("mtpcheck_out") or settings.out)
+        # Only the process that writes the report claims its folder.
+        self._folder: RunFolder | None = None
+        if not (self._from_xdist or config.option.collectonly):
+            self._folder = _output_folder(config, settings.out)
+        self._out = (
+            self._folder.path if self._folder else Path(self._from_xdist.get("mtpcheck_out", ""))
+        )
         process = self._from_xdist.get("workerid")
         self._checks = SingleChecks(settings.engine, settings.plan, self._out, process)
         self._results: list[Path] = []
-        self._summary: str | None = None
+        self._summary: list[str] = []
 
     def pytest_report_header(self) -> str:
         return printable(f"mtpcheck: {self._checks.describe()}")
@@ -57,30 +68,61 @@ class ChecksPlugin:
             )
         return report
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not self._from_xdist:
+            self._refuse_empty_selection([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._refuse_empty_selection(ids)
+
+    def _refuse_empty_selection(self, node_ids: Sequence[str]) -> None:
+        """Other tests must not pass in place of the checks that were asked for.
+
+        A selection by `--lf` or by a plugin that splits the tests may rightly leave no check.
+        """
+        option = self._config.option
+        is_filtered = option.keyword or option.markexpr or option.deselect
+        is_partial = self._config.getoption("lf", False) or self._config.getoption(
+            "stepwise", False
+        )
+        has_check = any(node_id.startswith(f"{NAME}::") for node_id in node_ids)
+        if self._is_asked and is_filtered and not is_partial and not has_check:
+            raise pytest.UsageError(
+                f"mtpcheck: checks were asked for ({', '.join(self._checks.names)}), "
+                "but -k, -m or --deselect leaves none of them"
+            )
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         prefix, _, check = report.nodeid.partition("::")
         result = self._checks.folder_of(check) / "result.json"
-        has_run = prefix == NAME and report.when == "call" and result.exists()
+        # xdist reports a process that died as a failure outside the three phases of a test.
+        has_run = prefix == NAME and report.when not in ("setup", "teardown") and result.exists()
         if has_run and result not in self._results:
             self._results.append(result)
 
     def pytest_sessionfinish(self) -> None:
         self._checks.close()
-        if self._results and not self._from_xdist:  # Under xdist, the controller writes the report.
-            self._summary = self._checks.merge_report(self._results)
+        if self._folder:  # Under xdist, only the controller has it.
+            with self._folder:
+                results = self._results
+                self._summary = self._checks.merge_report(results) if results else ["no check ran"]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._summary:
-            terminalreporter.write_line(printable(f"mtpcheck: {self._summary}"))
+        for line in self._summary:
+            terminalreporter.write_line(printable(f"mtpcheck: {line}"))
 
 
-def _output_folder(config: pytest.Config, chosen: Path | str | None) -> Path:
-    """Create the output folder. By default it is in pytest's cache, to keep a checkout clean."""
-    if chosen is None:
-        cache = getattr(config, "cache", None)
-        chosen = cache.mkdir(NAME) if cache else tempfile.mkdtemp(prefix="mtpcheck-")
+def _output_folder(config: pytest.Config, chosen: Path | None) -> RunFolder:
+    """Claim the output folder. By default it is in pytest's cache, to keep a checkout clean."""
+    cache = getattr(config, "cache", None)
     try:
-        return RunFolder(Path(chosen)).path
+        if chosen:
+            return RunFolder(chosen)
+        if cache:
+            with suppress(FolderInUseError):  # Sessions in one checkout may run side by side.
+                return RunFolder(cache.mkdir(NAME), keep_run=True)
+        return RunFolder(Path(tempfile.mkdtemp(prefix="mtpcheck-")))
     except UsageError as error:
         raise pytest.UsageError(printable(f"mtpcheck: {error}")) from None
 
@@ -109,7 +151,7 @@ class _CheckItem(pytest.Item):
             raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
         if run.interrupted:
             raise KeyboardInterrupt
-        text = render_terminal(run, self._checks.folder_of(self.name))
+        text = self._checks.render(self.name, run)
         if run.exit_status():
             # The first line is the one that pytest's short summary and JUnit's `message` show.
             pytest.fail(f"{short_reason(run)}\n\n{text}", pytrace=False)

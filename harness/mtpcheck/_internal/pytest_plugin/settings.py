@@ -87,6 +87,9 @@ def _read(reader: _OptionReader, named: Sequence[str]) -> Settings:
         reader.value("mtpcheck_device", str),
         dict(map(engine_setting, args)),
     )
+    if named and config.getoption("mtpcheck_checks"):  # Neither of the two may drop the other's.
+        named = [*named, config.getoption("mtpcheck_checks")]
+    since = config.getoption("mtpcheck_since")  # An empty option turns the ini key off.
     baseline, out = (reader.path(name) for name in ("mtpcheck_baseline", "mtpcheck_out"))
     plan = Plan(
         parse_checks(",".join(named)) if named else reader.value("mtpcheck_checks", parse_checks),
@@ -97,6 +100,7 @@ def _read(reader: _OptionReader, named: Sequence[str]) -> Settings:
         Path(baseline).expanduser() if baseline else None,
         database=hypothesis_settings().database,
         jobs=reader.value("mtpcheck_jobs", job_count),
+        since=(config.getini("mtpcheck_since") if since is None else since) or None,
     )
     return Settings(find_engine(choice), plan, Path(out).expanduser() if out else None)
 

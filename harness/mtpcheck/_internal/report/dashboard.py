@@ -2,7 +2,7 @@
 
 A dashboard is a matrix with a row for each check and a column for each engine, and a list of
 findings. A column holds the engine's latest run, merged from its shards, and its earlier runs,
-against which each finding is new, known or fixed.
+against which, and against its gate, each finding is new, known or fixed.
 """
 
 import re
@@ -14,11 +14,11 @@ from pathlib import PurePath
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from mtpcheck._internal.report.terminal import verdict_line
-from mtpcheck._internal.results.baseline import STALE_LABEL
-from mtpcheck._internal.results.changes import Changes, changes_by_run, finding_key
+from mtpcheck._internal.report.verdict import Headline, headline_of
+from mtpcheck._internal.results.baseline import is_known
+from mtpcheck._internal.results.changes import Changes, changes_by_run, finding_key, own_severity
 from mtpcheck._internal.results.confirmed import merge_confirmed
-from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, Finding, Note, Run
+from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, Finding, Run
 from mtpcheck._internal.results.shards import (
     group_shards,
     merge_by_night,
@@ -27,7 +27,7 @@ from mtpcheck._internal.results.shards import (
     same_setup,
 )
 
-#: A finding is "found" when there is no earlier run to tell whether it is new.
+#: A finding is "found" when there is no gate and no earlier run to tell whether it is new.
 Status = Literal["new", "found", "known", "unchecked", "fixed"]
 
 _STATUS_ORDER = {"new": 0, "found": 1, "known": 2, "unchecked": 3, "fixed": 4}
@@ -43,6 +43,7 @@ class ListedFinding:
     finding: Finding
     first_seen: str | None
     checks: tuple[str, ...]  # the finding's own check, and the checks that crashed on its line
+    doubt: str | None  # why it was not rechecked
 
     @property
     def is_present(self) -> bool:
@@ -72,13 +73,13 @@ class Column:
             return None
         return f"{engine.remote}/blob/{_quote_path(f'{engine.commit}/{engine.folder}')}"
 
-    def source_link(self, finding: Finding) -> str | None:
-        """The URL of a finding's line. An edited file has none, as it differs from the commit."""
+    def source_link(self, path: str | None, line: int | None) -> str | None:
+        """The URL of a line. An edited file has none, as it differs from the commit."""
         edited = self.run.engine.edited if self.run.engine else ()
-        if self.source_url is None or finding.path is None or finding.path in edited:
+        if self.source_url is None or path is None or path in edited:
             return None
-        anchor = f"#L{finding.line}" if finding.line else ""
-        return f"{self.source_url}{_quote_path(finding.path)}{anchor}"
+        anchor = f"#L{line}" if line else ""
+        return f"{self.source_url}{_quote_path(path)}{anchor}"
 
 
 class Dashboard:
@@ -113,16 +114,17 @@ class Dashboard:
         return 3 if any(run.exit_status() for run in self.runs) else 0
 
     @property
-    def headline(self) -> str:
-        interrupted = any(run.interrupted for run in self.runs)
-        return verdict_line(130 if interrupted else self.status, [*map(merge_confirmed, self.runs)])
+    def headline(self) -> Headline:
+        status = 130 if any(run.interrupted for run in self.runs) else self.status
+        return headline_of(status, [*map(merge_confirmed, self.runs)], self.has_earlier_runs)
 
     @property
     def checks(self) -> list[str]:
-        """The rows of the matrix. A check that only the previous run had keeps its row."""
+        """The rows of the matrix. A check that was not selected, or ran last time, has one too."""
         columns = [column for column in self.columns if not self.is_shown_as_row(column)]
         runs = [run for column in columns for run in (column.run, *column.earlier[-1:])]
         names = dict.fromkeys(check.check for run in runs for check in run.checks)
+        names |= dict.fromkeys(name for column in columns for name in column.run.not_selected)
         return sorted(names, key=lambda name: CHECKS.index(name) if name in CHECKS else len(CHECKS))
 
     def is_shown_as_row(self, column: Column) -> bool:
@@ -149,7 +151,8 @@ class Dashboard:
             findings,
             key=lambda listed: (
                 _STATUS_ORDER[listed.status],
-                listed.finding.severity != "error",
+                is_known(listed.finding),
+                own_severity(listed.finding) != "error",
                 # A failure that was observed at run time comes before one that was only predicted.
                 set(listed.checks) <= set(SOURCE_CHECKS),
                 listed.finding.path not in speculative_paths,
@@ -165,15 +168,18 @@ def _list_findings(index: int, column: Column) -> list[ListedFinding]:
     """
     changes = column.changes[-1]
     new_keys = {finding_key(finding) for finding in changes.new}
-    new_status: Status = "new" if column.earlier else "found"
+    new_status: Status = "new" if column.earlier or column.run.gate else "found"
     by_status: dict[Status, list[Finding]] = {
         "known": column.run.findings,  # those in `new_keys` get `new_status` below
         "unchecked": changes.unchecked,
-        "fixed": changes.fixed + _stale_baseline_entries(column.run, changes.fixed),
+        "fixed": changes.fixed,
     }
     listed = []
     for status, findings in by_status.items():
-        bugs = merge_confirmed(Run(findings=findings)).findings
+        # A finding that was not rechecked stays apart, because it has a reason of its own.
+        bugs = (
+            findings if status == "unchecked" else merge_confirmed(Run(findings=findings)).findings
+        )
         merged_checks: dict[object, list[str]] = {}
         for merged in set(findings) - set(bugs):
             location = (merged.path, merged.line, merged.severity)
@@ -183,35 +189,18 @@ def _list_findings(index: int, column: Column) -> list[ListedFinding]:
             if bug.check == "calls" or bug.rule == "crash":
                 checks.update(merged_checks.get((bug.path, bug.line, bug.severity), []))
             key = finding_key(bug)
+            is_new = status == "known" and key in new_keys and not is_known(bug)
             listed.append(
                 ListedFinding(
                     column=index,
-                    status=new_status if key in new_keys else status,
+                    status=new_status if is_new else status,
                     finding=bug,
                     first_seen=changes.first_seen.get(key),
                     checks=tuple(sorted(checks)),
+                    doubt=changes.doubts.get(key) if status == "unchecked" else None,
                 )
             )
     return listed
-
-
-def _stale_baseline_entries(run: Run, fixed: list[Finding]) -> list[Finding]:
-    """Make a finding of each baseline entry that no longer occurs and is not already in `fixed`.
-
-    The run has only a note with the entry's rule, subject and path, so the subject is the message.
-    """
-    already_fixed = {(finding.check, finding.rule, finding.subject) for finding in fixed}
-    advice = (Note("baseline", "it is still listed there; --update-baseline takes it out"),)
-    stale = []
-    for check in run.checks:
-        for note in check.notes:
-            rule, _, subject = note.text.partition(": ")
-            if note.label == STALE_LABEL and (check.check, rule, subject) not in already_fixed:
-                finding = Finding(
-                    check.check, rule, "warning", subject, note.path, subject=subject, notes=advice
-                )
-                stale.append(finding)
-    return stale
 
 
 def _quote_path(path: str) -> str:

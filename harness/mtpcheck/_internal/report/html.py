@@ -9,6 +9,7 @@ import base64
 import hashlib
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined, Template
 from jinja2.utils import htmlsafe_json_dumps
@@ -17,14 +18,14 @@ from markupsafe import Markup
 from mtpcheck import __version__
 from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.report.page_data import page_data
-from mtpcheck._internal.report.terminal import check_line
+from mtpcheck._internal.report.terminal import basis_lines, check_line
 from mtpcheck._internal.report.text import count, finding_text, printable
 
 _STYLES = ("base", "findings", "pictures", "charts")
 # The scripts are concatenated into one module in this order, so each can use the ones before it.
 _SCRIPTS = (
     "dom", "model", "charts", "source", "pictures", "measures", "finding", "findings",
-    "overview", "coverage", "faults", "setup", "app",
+    "gate", "overview", "coverage", "faults", "setup", "app",
 )  # fmt: skip
 _MAX_FALLBACK_FINDINGS = 50
 
@@ -33,7 +34,7 @@ def render_html(dashboard: Dashboard) -> str:
     style = _concatenate("styles", _STYLES, "css")
     script = _concatenate("scripts", _SCRIPTS, "js")
     return _template().render(
-        headline=dashboard.headline,
+        headline=str(dashboard.headline),
         version=__version__,
         text=_fallback_text(dashboard),
         data=htmlsafe_json_dumps(page_data(dashboard), separators=(",", ":")),
@@ -46,10 +47,18 @@ def render_html(dashboard: Dashboard) -> str:
     )
 
 
+def is_report_page(path: Path) -> bool:
+    """Whether the file is a page that some release of mtpcheck wrote."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as page:
+        return b'<meta name="generator" content="mtpcheck ' in page.read(2048)
+
+
 def _fallback_text(dashboard: Dashboard) -> str:
     """The report as plain text, for viewers that run no scripts, such as some CI servers."""
     blocks = [
-        "\n".join([column.label, *map(check_line, column.run.checks)])
+        "\n".join([column.label, *map(check_line, column.run.checks), *basis_lines(column.run)])
         for column in dashboard.columns
     ]
     for listed in dashboard.findings[:_MAX_FALLBACK_FINDINGS]:

@@ -1,12 +1,22 @@
 """Renders runs as JUnit XML.
 
 Each run is a test suite. Each error is a failed test case, and a check without errors is one case.
+The properties of a suite say what its verdict rests on.
 """
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from mtpcheck._internal.report.text import finding_text, location_of, printable
+from mtpcheck._internal.report.basis import basis_of, blocked_of
+from mtpcheck._internal.report.patch import patch_tally
+from mtpcheck._internal.report.text import (
+    finding_line,
+    finding_text,
+    first_line,
+    location_of,
+    printable,
+)
+from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import CheckResult, Run
 
 
@@ -21,6 +31,13 @@ def render_junit(runs: Sequence[Run]) -> str:
 def _test_suite(run: Run) -> Element:
     name = printable(f"mtpcheck.{run.engine.name}" if run.engine else "mtpcheck")
     suite = Element("testsuite", name=name, time=f"{sum(c.seconds for c in run.checks):.2f}")
+    facts = {fact.label: fact.text() for fact in basis_of(run)}
+    if tally := patch_tally(run):
+        facts["patch"] = tally
+    if facts:
+        SubElement(suite, "properties").extend(
+            Element("property", name=label, value=printable(text)) for label, text in facts.items()
+        )
     for check in run.checks:
         suite.extend(_test_cases(run, check, name))
     _set_totals(suite)
@@ -36,17 +53,25 @@ def _test_cases(run: Run, check: CheckResult, suite: str) -> list[Element]:
     for finding in errors:
         title = f"{finding.check}/{finding.rule} {location_of(finding)} {finding.subject}".strip()
         cases.append(case(title, check.seconds / len(errors)))
-        message = printable(finding.message.partition("\n")[0])
+        message = printable(first_line(finding))
         failure = SubElement(cases[-1], "failure", type=printable(finding.rule), message=message)
         failure.text = finding_text(finding, finding.replay)
     if not errors:
         cases.append(case(check.check, check.seconds))
-    if check in run.undecided:
-        # Most CI pages show a skip as green, so a skip that the user did not allow is an error.
-        tag = "skipped" if check.check in run.allowed_skips else "error"
-        SubElement(cases[0], tag, message=printable(f"{check.verdict}: {check.reason}"))
-    if warnings := [f for f in run.findings if f.check == check.check and f.severity != "error"]:
-        SubElement(cases[0], "system-out").text = "\n\n".join(map(finding_text, warnings))
+    # Most CI pages show a skip as green. So a skip that the user did not allow is an error, and
+    # a failed case is never marked as skipped.
+    may_skip = check.check in run.allowed_skips
+    if check in run.undecided and not (may_skip and errors):
+        message = printable(f"{check.verdict}: {check.reason}")
+        SubElement(cases[0], "skipped" if may_skip else "error", message=message)
+    others = [f for f in run.findings if f.check == check.check and f.severity != "error"]
+    output = [finding_text(finding) for finding in others if not is_known(finding)]
+    output += [finding_line(finding) for finding in others if is_known(finding)]
+    output += [
+        printable(f"blocked: {text}") for name, text in blocked_of(run) if name == check.check
+    ]
+    if output:
+        SubElement(cases[0], "system-out").text = "\n".join(output)
     return cases
 
 

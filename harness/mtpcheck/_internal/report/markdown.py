@@ -1,60 +1,148 @@
 """Renders a dashboard as a short Markdown summary, for a pull request or a CI job's page.
 
-All text that comes from a result is put into code spans. Backslash escapes would not be enough,
-because code hosts still turn escaped text into links and mentions.
+It starts with the verdict and what is new. All text that comes from a result is put into code spans
+or blocks. Backslash escapes would not be enough, because code hosts still turn escaped text into
+links and mentions.
 """
 
 import re
+import shlex
 from collections import Counter
+from collections.abc import Sequence
 
+from mtpcheck._internal.report.basis import basis_of, blocked_of
 from mtpcheck._internal.report.dashboard import Column, Dashboard, ListedFinding
-from mtpcheck._internal.report.text import count, location_of, printable
+from mtpcheck._internal.report.patch import (
+    gap_location,
+    gap_text,
+    gaps_of,
+    patch_tally,
+    unmeasured_of,
+)
+from mtpcheck._internal.report.text import (
+    count,
+    finding_details,
+    first_line,
+    location_of,
+    printable,
+    severity_label,
+)
+from mtpcheck._internal.report.verdict import tally_known
+from mtpcheck._internal.results.baseline import is_known
 
-_MAX_ITEMS = 10
-_MAX_SPAN_LENGTH = 200
-_SECTION_TITLES = {
-    "new": "New",
-    "found": "Findings",
-    "fixed": "Fixed",
-    "unchecked": "Not rechecked",
-    "known": "Known",
-}
+# These limits keep a summary within the size of a comment on a pull request.
+_MAX_IN_FULL = 10
+_MAX_ITEMS = 30
+_MAX_SPAN_LENGTH = 300
+_MAX_BLOCK_LENGTH = 2000
 
 
 def render_markdown(dashboard: Dashboard) -> str:
-    blocks = [f"## mtpcheck: {dashboard.headline.replace(':', ' with', 1)}"]
+    headline = dashboard.headline
+    against = headline.against(_code)
+    blocks = [
+        f"## mtpcheck: {headline.word}{f' against {against},' if against else ''} "
+        f"with {headline.tally}."
+    ]
     if dashboard.has_earlier_runs:
         counts = Counter(listed.status for listed in dashboard.findings)
         tally = f"**{counts['new']:,} new**, {counts['fixed']:,} fixed, {counts['known']:,} known"
         if counts["unchecked"]:
             tally += f", {counts['unchecked']:,} not rechecked"
         blocks.append(f"Since the last run: {tally}.")
-    blocks.append(_matrix(dashboard))
-    reasons = [
-        f"- {_code(check.check)} on {_code(column.label)}: {_code(check.reason or 'no reason')}"
-        for column in dashboard.columns
-        for check in column.run.undecided
-    ]
-    if reasons:
-        blocks += ["### Without a verdict", _truncated_list(reasons, len(reasons))]
-    for status, title in _SECTION_TITLES.items():
-        findings = [listed for listed in dashboard.findings if listed.status == status]
-        if not findings:
-            continue
-        items = [_list_item(listed, dashboard) for listed in findings[:_MAX_ITEMS]]
-        body = _truncated_list(items, len(findings))
-        if status == "known":
-            blocks += [f"<details><summary>{len(findings):,} known</summary>", body, "</details>"]
-        else:
-            blocks += [f"### {title}", body]
+    blocks += _open_findings(dashboard)
+    blocks += _section("Without a verdict", _undecided(dashboard))
+    blocks += _known_findings(dashboard)
+    blocks += _section("Blocked by known bugs, and so not checked", _blocked(dashboard))
+    for column in dashboard.columns:
+        blocks += _patch_coverage(column, dashboard)
+    blocks += ["### Checks", _matrix(dashboard)]
+    for column in dashboard.columns:
+        facts = basis_of(column.run, column.shards)
+        items = [f"- **{fact.label.capitalize()}:** {fact.text(_code)}" for fact in facts]
+        blocks += _section(f"What the verdict{_on(column, dashboard)} rests on", items)
     return "\n\n".join(blocks) + "\n"
 
 
-def _truncated_list(items: list[str], total: int) -> str:
-    """Join the first items of a list of `total`, and say how many more there are."""
-    lines = items[:_MAX_ITEMS]
-    if total > _MAX_ITEMS:
-        lines.append(f"- and {total - _MAX_ITEMS:,} more, in `index.html`")
+def _open_findings(dashboard: Dashboard) -> list[str]:
+    """The findings that nothing excuses: the new ones, then those that earlier runs had too."""
+    blocks = []
+    for status, title in (("new", "New {}s"), ("found", "{}s"), ("known", "{}s of earlier runs")):
+        for severity in ("error", "warning"):
+            group = [
+                listed
+                for listed in dashboard.findings
+                if listed.status == status and severity_label(listed.finding) == severity
+            ]
+            in_full = severity == "error" and status != "known"
+            items = [_finding_item(listed, dashboard, in_full) for listed in group]
+            blocks += _section(title.format(severity).capitalize(), items, _MAX_IN_FULL)
+    return blocks
+
+
+def _known_findings(dashboard: Dashboard) -> list[str]:
+    """One line for each finding that is excused, is fixed or was not rechecked."""
+    groups: dict[str, list[ListedFinding]] = {}
+    for listed in dashboard.findings:
+        if not listed.is_present:
+            groups.setdefault(listed.status, []).append(listed)
+        elif is_known(listed.finding):
+            groups.setdefault(severity_label(listed.finding), []).append(listed)
+    items = {name: [_finding_item(each, dashboard) for each in groups[name]] for name in groups}
+    blocks = []
+    for label in sorted(groups.keys() - {"fixed", "unchecked"}):
+        title = f"<details><summary>{count(len(items[label]), label)}</summary>"
+        blocks += [title, _truncated_list(items[label], _MAX_ITEMS), "</details>"]
+    blocks += _section("Fixed", items.get("fixed", []))
+    return blocks + _section("Not rechecked", items.get("unchecked", []))
+
+
+def _undecided(dashboard: Dashboard) -> list[str]:
+    return [
+        f"- {_code(check.check)} on {_code(column.label)}"
+        f"{' (allowed)' if check.check in column.run.allowed_skips else ''}: "
+        f"{_code(check.reason or 'no reason')}"
+        for column in dashboard.columns
+        for check in column.run.undecided
+    ]
+
+
+def _blocked(dashboard: Dashboard) -> list[str]:
+    return [
+        f"- {_code(check)}{_on(column, dashboard)}: {_code(text)}"
+        for column in dashboard.columns
+        for check, text in blocked_of(column.run)
+    ]
+
+
+def _patch_coverage(column: Column, dashboard: Dashboard) -> list[str]:
+    tally = patch_tally(column.run)
+    if tally is None:
+        return []
+    items = []
+    for path, gap in gaps_of(column.run):
+        place = _linked(gap_location(path, gap), column.source_link(path, gap.first))
+        items.append(f"- Not run: {place}{gap_text(gap, _code)}")
+    for file in unmeasured_of(column.run):
+        items.append(f"- Not measured: {_code(file.path)}: {_code(file.unmeasured or '')}")
+    blocks = [f"### Patch coverage{_on(column, dashboard)}", f"{tally.capitalize()}."]
+    return [*blocks, _truncated_list(items, _MAX_ITEMS)] if items else blocks
+
+
+def _on(column: Column, dashboard: Dashboard) -> str:
+    """Name the engine, if there are several."""
+    return f" on {_code(column.label)}" if len(dashboard.columns) > 1 else ""
+
+
+def _section(title: str, items: Sequence[str], limit: int = _MAX_ITEMS) -> list[str]:
+    return [f"### {title}", _truncated_list(items, limit)] if items else []
+
+
+def _truncated_list(items: Sequence[str], limit: int) -> str:
+    """Join the first items, and say how many more there are."""
+    lines = list(items[:limit])
+    if len(items) > limit:
+        lines.append(f"- and {len(items) - limit:,} more, in `index.html`")
     return "\n".join(lines)
 
 
@@ -76,41 +164,69 @@ def _matrix(dashboard: Dashboard) -> str:
 def _verdict_cell(column: Column, name: str) -> str:
     check = next((check for check in column.run.checks if check.check == name), None)
     if check is None:
-        return "not run"
+        return "not selected" if name in column.run.not_selected else "not run"
     errors = sum(finding.check == name for finding in column.run.errors)
+    remarks = tally_known(finding for finding in column.run.findings if finding.check == name)
+    if any(blocked == name for blocked, _ in blocked_of(column.run)):
+        remarks.append("partly blocked")
     return {
-        "pass": "✅ pass",
+        "pass": ", ".join(["✅ pass", *remarks]),
         "fail": f"❌ **{count(errors, 'error') if errors else 'fail'}**",
         "inconclusive": "⚠️ **inconclusive**",
         "not-run": "⚠️ **not run**",
-    }[check.verdict]
+    }["fail" if errors else check.verdict]
 
 
-def _list_item(listed: ListedFinding, dashboard: Dashboard) -> str:
+def _finding_item(listed: ListedFinding, dashboard: Dashboard, in_full: bool = False) -> str:
     finding, column = listed.finding, dashboard.columns[listed.column]
-    head = f"- {finding.severity} {_code(f'{finding.check}/{finding.rule}')}"
+    label = f"{severity_label(finding)} " if listed.is_present else ""
+    head = f"- {label}{_code(f'{finding.check}/{finding.rule}')}"
     if any(note.label == "confirmed" for note in finding.notes):
         head += ", confirmed by a run,"
     if finding.path:
-        link = column.source_link(finding) if listed.is_present else None
-        head += (
-            f" at [{_code(location_of(finding))}]({link})"
-            if link
-            else f" at {_code(location_of(finding))}"
-        )
+        link = column.source_link(finding.path, finding.line) if listed.is_present else None
+        head += f" at {_linked(location_of(finding), link)}"
     elif finding.subject:
         head += f" on {_code(finding.subject)}"
     if len(dashboard.columns) > 1:
         head += f" in {_code(column.label)}"
-    message = finding.message.partition("\n")[0]
-    return f"{head}\\\n  {_code(message)}" if message.strip() else head
+    message = first_line(finding)
+    if message.strip():
+        head += f"\\\n  {_code(message)}" if in_full else f": {_code(message)}"
+    if listed.doubt:
+        return f"{head} Reason: {_code(listed.doubt)}"
+    if not in_full:
+        return head
+    replay = finding.replay and shlex.join(["mtpcheck", "replay", finding.replay])
+    details = [*finding.message.split("\n")[1:], *finding_details(finding, replay)]
+    return f"{head}\n{_code_block(details)}" if details else head
+
+
+def _linked(text: str, link: str | None) -> str:
+    return f"[{_code(text)}]({link})" if link else _code(text)
 
 
 def _code(text: str) -> str:
-    """Put text on one line into a code span, with more backticks around it than any inside it."""
-    text = " ".join(printable(text).split())
-    if len(text) > _MAX_SPAN_LENGTH:
-        text = f"{text[: _MAX_SPAN_LENGTH - 3]}..."
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    """Put text on one line into a code span."""
+    text = _shortened(" ".join(printable(text).split()), _MAX_SPAN_LENGTH)
+    fence = _fence(text, 1)
     padding = " " if len(fence) > 1 or not text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def _code_block(lines: Sequence[str]) -> str:
+    """Put lines into a code block inside a list item. The last line is kept if some are cut."""
+    *first, last = lines
+    parts = [_shortened("\n".join(first), _MAX_BLOCK_LENGTH)] if first else []
+    text = printable("\n".join([*parts, _shortened(last, _MAX_BLOCK_LENGTH // 2)]))
+    fence = _fence(text, 3)
+    return "\n".join(f"  {line}" for line in (fence, *text.split("\n"), fence))
+
+
+def _fence(text: str, shortest: int) -> str:
+    """More backticks than any run of them in the text."""
+    return "`" * max(shortest, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."

@@ -6,9 +6,12 @@ from collections import Counter
 from dataclasses import is_dataclass
 from typing import Any
 
+from mtpcheck._internal.report.basis import basis_of, blocked_of
 from mtpcheck._internal.report.dashboard import Column, Dashboard, ListedFinding
-from mtpcheck._internal.report.text import printable
-from mtpcheck._internal.results.changes import Changes, finding_key
+from mtpcheck._internal.report.patch import patch_tally
+from mtpcheck._internal.report.text import printable, severity_label
+from mtpcheck._internal.results.baseline import is_known
+from mtpcheck._internal.results.changes import Changes, finding_key, own_severity
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import Run
 
@@ -23,11 +26,15 @@ def page_data(dashboard: Dashboard) -> Any:
         {**_engine_data(column), "is_row": dashboard.is_shown_as_row(column)}
         for column in dashboard.columns
     ]
+    headline = dashboard.headline
     return _to_json(
         {
             "status": dashboard.status,
-            "headline": dashboard.headline,
-            "compared": dashboard.has_earlier_runs,
+            "headline": str(headline),
+            "word": headline.word,
+            "tally": headline.tally,
+            "against": headline.against(),
+            "compared": dashboard.has_earlier_runs or bool(headline.gates),
             "checks": dashboard.checks,
             "engines": engines,
             "findings": findings,
@@ -37,12 +44,17 @@ def page_data(dashboard: Dashboard) -> Any:
 
 def _engine_data(column: Column) -> dict[str, Any]:
     run, nights = column.run, [*column.earlier, column.run]
+    tally = patch_tally(run)
     return {
         "label": column.label,
         "info": run.engine,
         "source": column.source_url,
         "checks": run.checks,
         "allowed": run.allowed_skips,
+        "not_selected": run.not_selected,
+        "basis": [(fact.label, fact.text()) for fact in basis_of(run, column.shards)],
+        "blocked": blocked_of(run),
+        "patch": {"tally": tally, "files": run.gate.patch} if run.gate and tally else None,
         "unreached": run.unreached,
         "faults": run.faults,
         "stats": run.stats,
@@ -72,7 +84,8 @@ def _night_data(run: Run, changes: Changes) -> dict[str, Any]:
         "commit": run.engine.commit if run.engine else None,
         "verdicts": [(check.check, check.verdict) for check in run.checks],
         "errors": len(bugs.errors),
-        "warnings": len(bugs.findings) - len(bugs.errors),
+        "warnings": sum(severity_label(finding) == "warning" for finding in bugs.findings),
+        "known": sum(map(is_known, bugs.findings)),
         "new": sum(finding_key(finding) in bug_keys for finding in changes.new),
         "fixed": len(merge_confirmed(Run(findings=changes.fixed)).findings),
         "measurements": run.measurements,
@@ -94,6 +107,10 @@ def _finding_data(listed: ListedFinding, finding_id: str) -> dict[str, Any]:
     return {
         **vars(listed.finding),
         "id": finding_id,
+        "known": is_known(listed.finding),
+        "own_severity": own_severity(listed.finding),
+        "label": severity_label(listed.finding),
+        "doubt": listed.doubt,
         "engine": listed.column,
         "status": listed.status,
         "since": listed.first_seen,

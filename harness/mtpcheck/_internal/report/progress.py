@@ -18,6 +18,8 @@ class Progress:
     """Checks that run side by side may call it from their threads."""
 
     def __init__(self, stream: TextIO | None = None) -> None:
+        #: Turn this off if known findings may still change a verdict after its check has ended.
+        self.shows_verdicts = True
         self._stream = stream or sys.stderr
         self._live = self._stream.isatty()
         self._started = self._shown = time.monotonic()
@@ -55,7 +57,7 @@ class Progress:
     def done(self, result: CheckResult) -> None:
         with self._lock:
             self._stages.pop(result.check, None)
-            self.say(check_line(result))
+            self.say(check_line(result) if self.shows_verdicts else f"{result.check:<9} ended")
 
     def clear(self) -> None:
         with self._lock:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mtpcheck import __version__
-from mtpcheck._internal.report.text import note_lines, printable
+from mtpcheck._internal.report.text import note_lines, printable, severity_label
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import Finding, Note, Run
 from mtpcheck._internal.static.rules.catalogue import RULES
@@ -38,22 +38,26 @@ def sarif_text(run: Run, prefix: str = "") -> str:
                         "toolExecutionNotifications": notifications,
                     }
                 ],
-                "results": [_result(finding, prefix) for finding in run.findings],
+                "results": [
+                    _result(finding, prefix, run.gate is not None) for finding in run.findings
+                ],
             }
         ],
     }
     return json.dumps(log, indent=2) + "\n"
 
 
-def _result(finding: Finding, prefix: str) -> dict[str, Any]:
+def _result(finding: Finding, prefix: str, is_gated: bool) -> dict[str, Any]:
     rule = f"{finding.check}/{finding.rule}"
     identity = f"{rule} {finding.path} {finding.subject}".encode(errors="backslashreplace")
     related = [note for note in finding.notes if note.path]
+    # A known error keeps the level "warning", so that it fails no check of a code host.
+    known = f"{severity_label(finding).capitalize()}: " if is_known(finding) else ""
     result = {
         "ruleId": rule,
         "ruleIndex": list(RULES).index(rule),
         "level": finding.severity,
-        "message": _message("\n".join([finding.message, *note_lines(finding.notes)])),
+        "message": _message("\n".join([known + finding.message, *note_lines(finding.notes)])),
         "locations": [_location(finding, prefix)],
         "relatedLocations": [
             {"id": number, "message": _message(note.label), **_location(note, prefix)}
@@ -61,7 +65,9 @@ def _result(finding: Finding, prefix: str) -> dict[str, Any]:
         ],
         "partialFingerprints": {"mtpcheck/v1": hashlib.sha256(identity).hexdigest()},
     }
-    return {**result, "baselineState": "unchanged"} if is_known(finding) else result
+    if known or is_gated:
+        result["baselineState"] = "unchanged" if known else "new"
+    return result
 
 
 def _message(text: str) -> dict[str, str]:

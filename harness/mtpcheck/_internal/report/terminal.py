@@ -1,13 +1,30 @@
 """Renders a run as text for a terminal or a CI log."""
 
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
-from mtpcheck._internal.report.text import count, finding_text, note_lines, printable
-from mtpcheck._internal.results.baseline import STALE_LABEL
+from mtpcheck._internal.report.basis import basis_of, blocked_of
+from mtpcheck._internal.report.patch import (
+    gap_location,
+    gap_text,
+    gaps_of,
+    patch_tally,
+    unmeasured_of,
+)
+from mtpcheck._internal.report.text import (
+    count,
+    finding_line,
+    finding_text,
+    note_lines,
+    printable,
+    severity_label,
+)
+from mtpcheck._internal.report.verdict import headline_of
+from mtpcheck._internal.results.baseline import STALE_LABEL, is_known
+from mtpcheck._internal.results.changes import changes_since, finding_key
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import (
+    BLOCKED,
     CheckResult,
     EngineInfo,
     FaultResult,
@@ -15,6 +32,9 @@ from mtpcheck._internal.results.model import (
     Note,
     Run,
 )
+
+_MAX_PATCH_LINES = 20
+_SHOWN_ELSEWHERE = ("stand-in", BLOCKED, STALE_LABEL)
 
 
 def replay_command(finding: Finding, folder: Path) -> str | None:
@@ -31,20 +51,9 @@ def check_line(result: CheckResult) -> str:
     return f"{line} {result.reason or ''}".rstrip()
 
 
-def headline(run: Run) -> str:
+def headline(run: Run, has_history: bool = False) -> str:
     """Summarize a run in one sentence, such as `Failed: 2 errors, 0 warnings.`"""
-    return verdict_line(run.exit_status(), [run])
-
-
-def verdict_line(status: int, runs: Sequence[Run]) -> str:
-    """Summarize several runs in one sentence, given their overall exit status."""
-    errors = sum(len(run.errors) for run in runs)
-    warnings = sum(len(run.findings) for run in runs) - errors
-    parts = [count(errors, "error"), count(warnings, "warning")]
-    if undecided := sum(len(run.undecided) for run in runs):
-        parts.append(f"{count(undecided, 'check')} without a verdict")
-    word = {0: "Passed", 1: "Failed", 3: "Incomplete", 130: "Stopped"}[status]
-    return f"{word}: {', '.join(parts)}."
+    return str(headline_of(run.exit_status(), [run], has_history))
 
 
 def engine_lines(engine: EngineInfo) -> list[str]:
@@ -56,27 +65,65 @@ def engine_lines(engine: EngineInfo) -> list[str]:
     return note_lines(facts + [Note("stand-in", text) for text in engine.stand_ins])
 
 
-def render_terminal(run: Run, folder: Path) -> str:
+def basis_lines(run: Run) -> list[str]:
+    """Say what a run's verdict rests on, what known bugs blocked, and which changed lines ran."""
+    notes = [Note(fact.label, fact.text()) for fact in basis_of(run)]
+    notes += [Note("blocked", f"{check}: {text}") for check, text in blocked_of(run)]
+    if tally := patch_tally(run):
+        notes.append(Note("patch", tally))
+    missed = [
+        *(Note("  not run", gap_location(path, gap) + gap_text(gap)) for path, gap in gaps_of(run)),
+        *(Note("  unmeasured", f"{file.path}: {file.unmeasured}") for file in unmeasured_of(run)),
+    ]
+    notes += missed[:_MAX_PATCH_LINES]
+    if (more := len(missed) - _MAX_PATCH_LINES) > 0:
+        notes.append(Note("", f"and {more:,} more, in the report"))
+    return [line.replace("\n", " ") for line in note_lines(notes)]
+
+
+def render_terminal(run: Run, folder: Path, with_basis: bool = True) -> str:
     """Render a run whose result and replay files are in `folder`."""
     run = merge_confirmed(run)
-    # Errors come last, so that they are what stays on the screen.
-    findings = sorted(run.findings, key=lambda finding: finding.severity == "error")
-    blocks = [finding_text(finding, replay_command(finding, folder)) for finding in findings]
+    # What is new comes last, and errors after warnings, so that they stay on the screen.
+    new = [finding for finding in run.findings if not is_known(finding)]
+    new.sort(key=lambda finding: finding.severity == "error")
+    blocks = _known_blocks(run)
+    blocks += [finding_text(finding, replay_command(finding, folder)) for finding in new]
     lines = engine_lines(run.engine) if run.engine else []
     if total := sum(file.total for file in run.unreached):
         missed = sum(len(file.lines) for file in run.unreached)
         calls = count(sum(len(file.calls) for file in run.unreached), "call site")
         coverage = f"{missed} of {total} speculative lines, {calls}"
         lines += note_lines([Note("not reached", coverage)])
+    if with_basis:
+        lines += basis_lines(run)
     for result in run.checks:
+        shown = []
         if result.check == "compare":  # its notes hold the figures that the user asked for
-            shown = [note for note in result.notes if note.label != "stand-in"]
-        else:
-            shown = [note for note in result.notes if note.label == STALE_LABEL]
+            shown = [note for note in result.notes if note.label not in _SHOWN_ELSEWHERE]
         lines += [check_line(result), *(f"  {line}" for line in note_lines(shown))]
     if run.faults:
         blocks.append(_fault_table(run.faults))
     return "\n\n".join([*blocks, printable("\n".join(lines)), headline(run)])
+
+
+def _known_blocks(run: Run) -> list[str]:
+    """One line for each known finding: those that remain, are fixed and were not rechecked."""
+    changes = changes_since(run, [])
+    known = sorted(changes.known, key=severity_label)
+    groups = (
+        [finding_line(f, remark=_note_text(f, "known")) for f in known],
+        [finding_line(f, "fixed", _note_text(f, "baseline")) for f in changes.fixed],
+        [
+            finding_line(f, "not rechecked", changes.doubts[finding_key(f)])
+            for f in changes.unchecked
+        ],
+    )
+    return ["\n".join(lines) for lines in groups if lines]
+
+
+def _note_text(finding: Finding, label: str) -> str:
+    return next((note.text for note in finding.notes if note.label == label), "")
 
 
 def _fault_table(faults: list[FaultResult]) -> str:

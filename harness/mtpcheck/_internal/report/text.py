@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from mtpcheck._internal.results.baseline import is_known
+from mtpcheck._internal.results.changes import own_severity
 from mtpcheck._internal.results.model import Finding, Note
 
 # Control characters other than tab and newline, bidirectional overrides, and what XML forbids.
@@ -36,14 +38,40 @@ def note_lines(notes: Iterable[Note]) -> list[str]:
     ]
 
 
+def severity_label(finding: Finding) -> str:
+    """Return "error" or "warning", and for an excused finding such as "known error"."""
+    if not is_known(finding) or finding.severity == "error":
+        return finding.severity
+    return f"known {own_severity(finding) or 'finding'}"
+
+
+def first_line(finding: Finding) -> str:
+    return finding.message.partition("\n")[0]
+
+
+def finding_line(finding: Finding, label: str | None = None, remark: str = "") -> str:
+    """Format a finding on one line. It starts with `label`, or else with its severity."""
+    line = f"{_head(finding, label)}  {first_line(finding)}{f' ({remark})' if remark else ''}"
+    return printable(line.replace("\n", " "))
+
+
+def finding_details(finding: Finding, replay_command: str | None = None) -> list[str]:
+    """The lines that follow a finding's message: its steps, notes and replay command."""
+    lines = []
+    if finding.steps:
+        lines.append("   ".join(f"{n}. {step}" for n, step in enumerate(finding.steps, 1)))
+    lines += note_lines(finding.notes)
+    if replay_command:
+        lines += note_lines([Note("replay", replay_command)])
+    return lines
+
+
 def finding_text(finding: Finding, replay_command: str | None = None) -> str:
     """Format a finding in full: its location, message, steps, notes and replay command."""
-    body = [finding.message]
-    if finding.steps:
-        body.append("   ".join(f"{n}. {step}" for n, step in enumerate(finding.steps, 1)))
-    body += note_lines(finding.notes)
-    if replay_command:
-        body += note_lines([Note("replay", replay_command)])
-    where = location_of(finding) or finding.subject
-    head = f"{finding.severity}[{finding.check}/{finding.rule}] {where}"
-    return printable("\n".join([head.rstrip(), *body]).replace("\n", "\n  "))
+    lines = [_head(finding), finding.message, *finding_details(finding, replay_command)]
+    return printable("\n".join(lines).replace("\n", "\n  "))
+
+
+def _head(finding: Finding, label: str | None = None) -> str:
+    name = f"{label or severity_label(finding)}[{finding.check}/{finding.rule}]"
+    return f"{name} {location_of(finding) or finding.subject}".rstrip()

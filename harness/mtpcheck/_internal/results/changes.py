@@ -1,19 +1,34 @@
-"""Sorts a run's findings into new, known and fixed, against earlier runs of the same engine.
+"""Sorts a run's findings into new, known and fixed, against its gate and earlier runs.
 
 A finding that is missing from a run is not necessarily fixed. Its check may have been skipped or
-cut short, the search may have been shorter, or a newer bug may mask it. So a finding stays open,
-and is listed as unchecked, until a run that could have found it does not.
+cut short, the search may have played other scenarios, or a newer bug may mask it. So a finding
+stays open, and is listed as unchecked, until a run that could have found it does not.
+
+A run's gate has played the known findings' own scenarios, so what it says of a finding is final.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from mtpcheck._internal.results.baseline import is_known
-from mtpcheck._internal.results.model import CRASHES, SOURCE_CHECKS, Finding, Run
+from mtpcheck._internal.results.baseline import STALE_LABEL, is_known
+from mtpcheck._internal.results.model import (
+    BLOCKED,
+    CRASHES,
+    LAWS,
+    SOURCE_CHECKS,
+    Finding,
+    Gate,
+    Note,
+    Run,
+    Severity,
+)
+from mtpcheck._internal.results.source_pairing import NOT_RECHECKED
 
 #: Orders the profiles by how long they search.
 PROFILE_DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
+#: The label of a law's note that says that it played the scenarios that failed in earlier runs.
+REPLAYED = "replayed"
 #: These checks report one symptom of a scenario, so any of their findings can mask another.
 _SINGLE_SYMPTOM_CHECKS = ("decoding", "sampling", "compare")
 
@@ -31,11 +46,21 @@ def finding_key(finding: Finding) -> FindingKey:
     return FindingKey(finding.check, finding.rule, finding.path, finding.subject or finding.message)
 
 
+def own_severity(finding: Finding) -> Severity | None:
+    """The severity that a finding would have if nothing excused it, or None if that is not stored.
+
+    Earlier releases stored every known finding as a warning, and nothing more.
+    """
+    if not is_known(finding) or finding.severity == "error":
+        return finding.severity
+    return finding.own_severity
+
+
 @dataclass
 class Changes:
-    """How one run differs from the runs before it.
+    """How one run differs from its gate and from the runs before it.
 
-    `new` and `known` hold the run's own findings. `fixed` and `unchecked` hold earlier runs'.
+    `new` and `known` hold the run's own findings. `fixed` and `unchecked` hold earlier ones.
     """
 
     new: list[Finding] = field(default_factory=list)
@@ -43,8 +68,14 @@ class Changes:
     fixed: list[Finding] = field(default_factory=list)
     #: Findings that are missing from this run, which did not look for them in full.
     unchecked: list[Finding] = field(default_factory=list)
+    #: For each of those, the reason.
+    doubts: dict[FindingKey, str] = field(default_factory=dict)
     #: For each finding that was open before this run, the start time of the first run that had it.
     first_seen: dict[FindingKey, str | None] = field(default_factory=dict)
+
+    def add_unchecked(self, finding: Finding, reason: str) -> None:
+        self.unchecked.append(finding)
+        self.doubts[finding_key(finding)] = reason
 
 
 @dataclass(frozen=True)
@@ -53,10 +84,8 @@ class _OpenFinding:
 
     finding: Finding
     first_seen: str | None
-    #: The profile depth of the last run that reported the finding.
-    depth: int
-    #: That run's findings of a kind that can mask others. They evidently do not mask this one.
-    maskers: frozenset[FindingKey]
+    #: The last run that reported it.
+    run: Run
 
 
 def changes_since(run: Run, earlier: Sequence[Run]) -> Changes:
@@ -72,49 +101,101 @@ def changes_by_run(runs: Sequence[Run]) -> list[Changes]:
 
 def _apply_run(open_findings: dict[FindingKey, _OpenFinding], run: Run) -> Changes:
     """Update `open_findings` with the next run, and return what the run changed."""
-    changes = Changes(first_seen={key: old.first_seen for key, old in open_findings.items()})
+    gate = run.gate or Gate()
+    changes = Changes(
+        fixed=list(gate.fixed),
+        first_seen={key: old.first_seen for key, old in open_findings.items()},
+    )
+    for finding in gate.not_rechecked:
+        reasons = (note.text for note in finding.notes if note.label == NOT_RECHECKED)
+        changes.add_unchecked(finding, next(reasons, "no reason was given"))
     for finding in run.findings:
-        old = open_findings.get(finding_key(finding))
+        # What is worse than at the revision is new, even if an earlier push had it too.
+        old = None if gate.since else open_findings.get(finding_key(finding))
         if is_known(finding) or (old is not None and not _became_error(old.finding, finding)):
             changes.known.append(finding)
         else:
             changes.new.append(finding)
 
-    found = {finding_key(finding): finding for finding in run.findings}
-    # A failed check that gives a reason was cut short, or did not reach all that it must.
-    completed = {c.check for c in run.checks if c.verdict in ("pass", "fail") and not c.reason}
-    unread_paths = {n.path for check in run.checks for n in check.notes if n.label == "not read"}
-    depth = PROFILE_DEPTH.get(run.profile or "", 0)
-    maskers = frozenset(key for key, finding in found.items() if _can_mask_others(finding))
+    # Of two findings with one key, the error is kept.
+    by_severity = sorted(run.findings, key=lambda finding: own_severity(finding) == "error")
+    found = {finding_key(finding): finding for finding in by_severity}
+    for finding in gate.fixed:
+        open_findings.pop(finding_key(finding), None)
+    settled = found.keys() | changes.doubts.keys()
     for key, old in list(open_findings.items()):
-        if key in found:
+        if key in settled:
             continue
-        if (
-            old.finding.check in completed
-            and old.finding.path not in unread_paths
-            and not _may_have_been_missed(old, depth, maskers)
-        ):
-            changes.fixed.append(open_findings.pop(key).finding)
+        if doubt := _why_not_rechecked(old, run):
+            changes.add_unchecked(old.finding, doubt)
         else:
-            changes.unchecked.append(old.finding)
+            changes.fixed.append(open_findings.pop(key).finding)
+    _add_stale_baseline_entries(changes, run)
 
     for key, finding in found.items():
-        first_seen = changes.first_seen.get(key, run.started)
-        open_findings[key] = _OpenFinding(finding, first_seen, depth, maskers)
+        open_findings[key] = _OpenFinding(finding, changes.first_seen.get(key, run.started), run)
     return changes
 
 
 def _became_error(old: Finding, new: Finding) -> bool:
-    """Whether a warning has become an error, other than by leaving the baseline."""
-    return old.severity == "warning" and new.severity == "error" and not is_known(old)
+    return own_severity(old) == "warning" and new.severity == "error"
 
 
-def _can_mask_others(finding: Finding) -> bool:
-    return finding.rule in CRASHES or finding.check in _SINGLE_SYMPTOM_CHECKS
+def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
+    """Say why a run that lacks the finding may have missed it, if it may."""
+    name = old.finding.check
+    check = next((check for check in run.checks if check.check == name), None)
+    if check is None:
+        return f"{name} was not part of this run"
+    # A failed check that gives a reason was cut short, or did not reach all that it must.
+    if check.verdict not in ("pass", "fail") or check.reason:
+        return f"{name} did not look in full: {check.reason or check.verdict}"
+    if any(note.label == "not read" and note.path == old.finding.path for note in check.notes):
+        return "its file could not be read"
+    if name in SOURCE_CHECKS:
+        return None
+    if _depth(run) < _depth(old.run):
+        return f"it was found with the profile {old.run.profile}, which searches longer"
+    if _obstacles(run, name) - _obstacles(old.run, name):
+        return f"another bug in {name} may hide it"
+    was_replayed = any(note.label == REPLAYED for note in check.notes)
+    if name in LAWS and run.seed != old.run.seed and not was_replayed:
+        return "it was found with another seed, and its scenario was not played again"
+    return None
 
 
-def _may_have_been_missed(old: _OpenFinding, depth: int, maskers: frozenset[FindingKey]) -> bool:
-    """Whether a law could have missed the bug, in a shorter search or behind a newer bug."""
-    check = old.finding.check
-    has_new_masker = any(key.check == check for key in maskers - old.maskers)
-    return check not in SOURCE_CHECKS and (depth < old.depth or has_new_masker)
+def _depth(run: Run) -> int:
+    return PROFILE_DEPTH.get(run.profile or "", 0)
+
+
+def _obstacles(run: Run, check: str) -> set[FindingKey | Note]:
+    """What can keep a check from seeing a bug: findings that mask others, and blocked features."""
+    maskers = (
+        finding_key(finding)
+        for finding in run.findings
+        if finding.check == check and (finding.rule in CRASHES or check in _SINGLE_SYMPTOM_CHECKS)
+    )
+    notes = (note for result in run.checks if result.check == check for note in result.notes)
+    return {*maskers, *(note for note in notes if note.label == BLOCKED)}
+
+
+def _add_stale_baseline_entries(changes: Changes, run: Run) -> None:
+    """Add the baseline's entries that no longer occur, and of which nothing else is known.
+
+    The run has only a note with the entry's rule, subject and path, so the subject is the message.
+    """
+    listed = {(f.check, f.rule, f.subject) for f in (*changes.fixed, *changes.unchecked)}
+    advice = (Note("baseline", "it no longer occurs; --update-baseline takes it out"),)
+    for check in run.checks:
+        for note in check.notes:
+            rule, _, subject = note.text.partition(": ")
+            if note.label != STALE_LABEL or (check.check, rule, subject) in listed:
+                continue
+            entry = Finding(
+                check.check, rule, "warning", subject, note.path, subject=subject, known=True
+            )
+            if check.check in SOURCE_CHECKS:
+                changes.fixed.append(replace(entry, notes=advice))
+            else:
+                doubt = "it no longer occurs, but its own scenario was not played again"
+                changes.add_unchecked(entry, doubt)

@@ -74,6 +74,7 @@ def _confirm(call: Finding, crash: Finding) -> Finding:
     return replace(
         call,
         severity="error" if crash.severity == "error" else call.severity,
+        own_severity="error" if crash.own_severity == "error" else call.own_severity,
         notes=(*notes, Note("confirmed", f"by {crash.check}: {first_line}")),
         steps=crash.steps,
         replay=crash.replay,

@@ -12,7 +12,7 @@ from pathlib import Path
 from mtpcheck import __version__
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import write_atomically
-from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.results.model import Finding, Run
 from mtpcheck._internal.results.records import read_record
 
 SCHEMA = 1
@@ -66,6 +66,15 @@ class History:
 
 def _without_details(run: Run) -> Run:
     """Drop what only the night's own report shows. Replay files stay in that report's folder."""
-    findings = [replace(f, picture=None, replay=None, traceback=None) for f in run.findings]
     checks = [replace(check, mixes=None) for check in run.checks]
-    return replace(run, checks=checks, findings=findings, unreached=[])
+    gate = run.gate and replace(
+        run.gate,
+        fixed=tuple(map(_brief, run.gate.fixed)),
+        not_rechecked=tuple(map(_brief, run.gate.not_rechecked)),
+    )
+    findings = list(map(_brief, run.findings))
+    return replace(run, checks=checks, findings=findings, unreached=[], gate=gate)
+
+
+def _brief(finding: Finding) -> Finding:
+    return replace(finding, picture=None, replay=None, traceback=None)

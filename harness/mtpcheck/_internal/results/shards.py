@@ -11,8 +11,18 @@ from datetime import datetime, timedelta, timezone
 from functools import reduce
 from pathlib import PurePath
 
+from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.changes import PROFILE_DEPTH, finding_key
-from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Mixes, Run, Unreached
+from mtpcheck._internal.results.merged_gates import merge_gates
+from mtpcheck._internal.results.model import (
+    SOURCE_CHECKS,
+    CheckResult,
+    EngineInfo,
+    Finding,
+    Mixes,
+    Run,
+    Unreached,
+)
 
 #: Runs that start further apart than this belong to different nights.
 _ONE_NIGHT = timedelta(hours=12)
@@ -79,10 +89,10 @@ def is_superseded(run: Run, others: Iterable[Run]) -> bool:
 
 
 def group_shards(runs: Iterable[Run]) -> list[list[Run]]:
-    """Group the runs that checked the same code."""
+    """Group the runs that checked the same code, and were not held against different revisions."""
     groups: list[list[Run]] = []
     for run in runs:
-        group = next((g for g in groups if all(same_code(run, shard) for shard in g)), None)
+        group = next((g for g in groups if all(_can_merge(run, shard) for shard in g)), None)
         if group is None:
             groups.append([run])
         else:
@@ -111,8 +121,8 @@ def merge_shards(shards: Sequence[Run]) -> Run:
         for check in shard.checks:
             previous = checks.get(check.check)
             checks[check.check] = _merge_checks(previous, check) if previous else check
-        seen = {(finding_key(finding), finding.severity) for finding in findings}
-        findings += [f for f in shard.findings if (finding_key(f), f.severity) not in seen]
+        seen = set(map(_identity, findings))
+        findings += [finding for finding in shard.findings if _identity(finding) not in seen]
     allowed_skips = {name for shard in shards for name in shard.allowed_skips}
     # One shard's --allow-skip does not excuse the skip of another shard.
     forbidden_skips = {
@@ -122,6 +132,10 @@ def merge_shards(shards: Sequence[Run]) -> Run:
         if check.check not in shard.allowed_skips
     }
     profiles = [shard.profile for shard in shards if shard.profile]
+    # The source checks use no seed. Laws that ran with several seeds leave the run without one.
+    searches = [shard for shard in shards if not _check_names(shard) <= set(SOURCE_CHECKS)]
+    seeds = {shard.seed for shard in searches or shards}
+    left_out = dict.fromkeys(name for shard in shards for name in shard.not_selected)
     return Run(
         checks=list(checks.values()),
         findings=findings,
@@ -129,16 +143,29 @@ def merge_shards(shards: Sequence[Run]) -> Run:
         engine=reduce(_merge_engine_info, (shard.engine for shard in shards)),
         unreached=_unreached_by_all(shards),
         faults=list({fault.name: fault for shard in shards for fault in shard.faults}.values()),
+        seed=seeds.pop() if len(seeds) == 1 else None,
         profile=min(profiles, key=lambda name: PROFILE_DEPTH.get(name, 0), default=None),
         started=min((shard.started for shard in shards if shard.started), default=None),
         interrupted=any(shard.interrupted for shard in shards),
         allowed_skips=tuple(sorted(allowed_skips - forbidden_skips)),
         measurements=list({m.workload: m for shard in shards for m in shard.measurements}.values()),
+        gate=merge_gates(shards),
+        not_selected=tuple(name for name in left_out if name not in checks),
     )
 
 
+def _can_merge(first: Run, second: Run) -> bool:
+    revisions = (run.gate.commit if run.gate else None for run in (first, second))
+    return same_code(first, second) and _equal_or_unknown(*revisions)
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    """A finding that one shard excuses must not stand for one that another shard does not."""
+    return finding_key(finding), finding.severity, is_known(finding)
+
+
 def _equal_or_unknown(first: str | None, second: str | None) -> bool:
-    """Compare two versions or devices. A run of source checks alone knows neither."""
+    """Compare two facts that a run may lack, as a run of source checks lacks a device."""
     return first is None or second is None or first == second
 
 
@@ -150,7 +177,7 @@ def _is_shard_of(run: Run, night: Run) -> bool:
     first, second = start_time(night), start_time(run)
     same_night = first is not None and second is not None and abs(second - first) <= _ONE_NIGHT
     return (
-        same_night and same_code(night, run) and _check_names(night).isdisjoint(_check_names(run))
+        same_night and _can_merge(night, run) and _check_names(night).isdisjoint(_check_names(run))
     )
 
 
@@ -184,7 +211,11 @@ def _unreached_by_all(shards: Sequence[Run]) -> list[Unreached]:
     files: dict[str, Unreached] = {}
     for shard in shards:
         for file in shard.unreached:
-            lines = set(file.lines) & set(files.get(file.path, file).lines)
+            merged = files.get(file.path, file)
+            lines = set(file.lines) & set(merged.lines)
+            reached = {*file.reached, *merged.reached}
             calls = tuple(call for call in file.calls if call.line in lines)
-            files[file.path] = replace(file, lines=tuple(sorted(lines)), calls=calls)
+            files[file.path] = replace(
+                file, lines=tuple(sorted(lines)), calls=calls, reached=tuple(sorted(reached))
+            )
     return list(files.values())

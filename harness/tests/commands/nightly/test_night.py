@@ -13,7 +13,7 @@ from mtpcheck._internal.commands.faults.definitions import load_faults
 from mtpcheck._internal.commands.nightly import night as night_module
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.results.history import History
-from mtpcheck._internal.results.model import Finding, Run
+from mtpcheck._internal.results.model import CheckResult, Finding, Run
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.results.result_file import load_run
 from mtpcheck_testkit.stored_results import FORMAT_1
@@ -64,6 +64,13 @@ def test_a_new_fault_is_reported_as_new_and_as_a_drop_in_acceptance(nightly, edi
     assert list(Path("reports/history/examples").glob("*/*"))
 
 
+def test_a_laws_finding_is_fixed_by_a_night_with_another_seed(nightly, edited):
+    args = ("--checks", "batch", "--profile", "quick", "--jobs", 1)
+    root = edited(*load_faults(["logit-bias-not-swapped"])[0].edits)
+    assert nightly(root, *args, "--seed", 1).status == 1
+    assert "0 new, 0 known, 1 fixed." in nightly("reference", *args, "--seed", 2).output
+
+
 def test_a_failing_call_and_its_crash_are_one_new_error(nightly, monkeypatch):
     call = Finding("calls", "missing-argument", "error", "f() needs 'x'", "a.py", 3)
     crash = replace(call, check="batch", rule="crash", subject="TypeError in g")
@@ -92,11 +99,36 @@ def test_a_failing_test_is_new_then_known_then_fixed(nightly, gpu_test_file):
     second = nightly(*args)
     assert second.status == 0
     assert "0 new, 1 known, 0 fixed" in second.output
+    assert "gpu_tests fail" not in second.output  # It has one verdict, which is a pass.
     assert nightly("--checks", "gpu_tests").status == 1  # without --fail-on new, it still fails
     gpu_test_file.write_text("def test_kernel(): pass")
     last = nightly(*args)
     assert last.status == 0
     assert "0 new, 0 known, 1 fixed" in last.output
+
+
+def test_fail_on_new_excuses_old_findings_but_not_a_warning_that_became_an_error(
+    nightly, monkeypatch
+):
+    def night(*findings):
+        run = Run([CheckResult("calls", "fail")], list(findings))
+        monkeypatch.setattr(night_module, "run_engine", lambda *args: run)
+        status = nightly("reference", "--checks", "calls", "--fail-on", "new").status
+        return status, [(f.known, f.own_severity) for f in latest_result("reference").findings]
+
+    error = Finding("calls", "missing-argument", "error", "f() needs 'x'", "a.py", subject="f")
+    warning = replace(error, severity="warning", subject="g")
+    assert night(error, warning) == (1, [(False, None), (False, None)])
+    assert night(error, warning) == (0, [(True, "error"), (True, "warning")])
+    worse = replace(warning, severity="error")
+    assert night(error, worse) == (1, [(True, "error"), (False, None)])
+
+
+def test_a_stopped_night_says_that_its_stored_scenarios_may_have_changed(nightly, monkeypatch):
+    monkeypatch.setattr(night_module, "run_engine", lambda *args: Run(interrupted=True))
+    done = nightly("reference", "--checks", "batch")
+    assert (done.status, stored_nights()) == (130, [])
+    assert "failing scenarios in reports/history/examples" in done.output
 
 
 def test_the_budget_ends_a_test_and_an_import_that_hang(nightly, gpu_test_file, edited):

@@ -17,18 +17,23 @@ from mtpcheck._internal.commands.budget import Budget
 from mtpcheck._internal.commands.nightly import gpu_tests
 from mtpcheck._internal.commands.nightly.machine import cpu_name, gpu_name
 from mtpcheck._internal.commands.nightly.regressions import with_regression_checks
-from mtpcheck._internal.commands.run import Plan, checks_of, run_engine, with_known
+from mtpcheck._internal.commands.run import Plan, checks_of, run_engine
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine, installed_engines
 from mtpcheck._internal.report.progress import Progress
-from mtpcheck._internal.report.terminal import check_line, headline, replay_command
+from mtpcheck._internal.report.terminal import basis_lines, check_line, headline, replay_command
 from mtpcheck._internal.report.text import count, finding_text, printable
-from mtpcheck._internal.results.baseline import BaselineEntry, without_stale_notes
-from mtpcheck._internal.results.changes import changes_since, finding_key
+from mtpcheck._internal.results.baseline import (
+    as_known,
+    is_known,
+    with_findings,
+    without_stale_notes,
+)
+from mtpcheck._internal.results.changes import REPLAYED, changes_since, finding_key
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.history import History, Night
-from mtpcheck._internal.results.model import CheckResult, EngineInfo, Run
+from mtpcheck._internal.results.model import LAWS, CheckResult, EngineInfo, Note, Run
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.results.shards import same_setup, same_suite
 
@@ -54,6 +59,7 @@ class NightlyRequest:
 
 def run_nightly(request: NightlyRequest, progress: Progress) -> tuple[str, int]:
     """Run the job, and return the text to print and the exit status."""
+    progress.shows_verdicts = not request.only_new_fail
     return _NightlyJob(request, progress).run()
 
 
@@ -87,12 +93,21 @@ class _NightlyJob:
         self._history = History(request.history)
         self._earlier = self._history.nights()
         # Each night has another seed. Without the stored examples, a rare failure would look fixed.
-        database = DirectoryBasedExampleDatabase(request.history / "examples")
+        self._examples = request.history / "examples"
+        self._has_examples = self._examples.is_dir()
+        database = DirectoryBasedExampleDatabase(self._examples)
         self._plan = replace(request.plan, checks=checks, database=database)
         self._folder = RunFolder(request.out)
         self._parts: dict[str, _Part] = {}
 
     def run(self) -> tuple[str, int]:
+        try:
+            return self._run_parts()
+        finally:
+            for folder in (self._folder, *self._parts.values()):
+                folder.close()
+
+    def _run_parts(self) -> tuple[str, int]:
         if self._runs_gpu_tests:
             self._add_part(gpu_tests.CHECK, [gpu_tests.CHECK], None)
         for engine in self._engines:
@@ -106,7 +121,11 @@ class _NightlyJob:
                 self._run_engine(engine, self._budget.share(1 / (len(self._engines) - done)))
         except KeyboardInterrupt:
             self._progress.clear()
-            return self._summary("Stopped. The history is as it was."), 130
+            ending = (
+                "Stopped. The night was not added to the history, but it may have added or removed "
+                f"failing scenarios in {self._examples}."
+            )
+            return self._summary(ending), 130
         runs = [part.run for part in self._parts.values()]
         added = self._history.add(Night(self._started, runs, self._machine, self._request.new_norm))
         statuses = {run.exit_status() for run in runs}
@@ -143,21 +162,17 @@ class _NightlyJob:
         run.engine = run.engine and replace(run.engine, device=run.engine.device or device)
         if len(self._engines) > 1:  # a baseline entry that looks stale may be another engine's
             run = without_stale_notes(run)
+        if self._has_examples:
+            run.checks = list(map(_with_replayed_note, run.checks))
         norm = [] if self._request.new_norm else self._earlier
         if not engine.url:  # a server is not measured, as other clients may be using it
             run = with_regression_checks(run, norm, self._machine)
         self._finish(part, run)
 
     def _finish(self, part: _Part, run: Run) -> None:
-        """Save a part's final result. With `--fail-on new`, known errors become warnings."""
+        """Save a part's final result. With `--fail-on new`, earlier nights' findings are known."""
         if self._request.only_new_fail:
-            changes = changes_since(run, self._earlier_runs(run))
-            known = []
-            for old in changes.known:
-                if old.severity == "error":
-                    reason = f"since {changes.first_seen.get(finding_key(old))}"
-                    known.append(BaselineEntry(old.check, old.rule, old.subject, old.path, reason))
-            run = with_known(run, known)
+            run = _with_old_findings_known(run, self._earlier_runs(run))
         part.save(run)
 
     def _earlier_runs(self, run: Run) -> list[Run]:
@@ -176,16 +191,20 @@ class _NightlyJob:
         blocks, summaries = [], []
         for name, part in self._parts.items():
             run = part.run
-            changes = changes_since(run, self._earlier_runs(run))
+            earlier = self._earlier_runs(run)
+            changes = changes_since(run, earlier)
             new, known, fixed = (
                 merge_confirmed(Run(findings=findings)).findings
                 for findings in (changes.new, changes.known, changes.fixed)
             )
             errors = [finding for finding in new if finding.severity == "error"]
             blocks += [f"new {finding_text(f, replay_command(f, part.path))}" for f in errors]
-            tally = f"{len(new)} new, {len(known)} known, {len(fixed)} fixed."
+            tally = f"{len(new)} new, {len(known)} known, {len(fixed)} fixed"
+            if changes.unchecked:
+                tally += f", {len(changes.unchecked)} not rechecked"
             lines = [
-                f"{name}: {headline(merge_confirmed(run))} {tally}",
+                f"{name}: {headline(merge_confirmed(run), bool(earlier))} {tally}.",
+                *basis_lines(run),
                 *map(check_line, run.checks),
             ]
             summaries.append(printable("\n  ".join(lines)))
@@ -194,6 +213,31 @@ class _NightlyJob:
         )
         footer = printable(f"Ran on {about}.\n{ending}\nReport: {self._folder.page}")
         return "\n\n".join([*blocks, *summaries, footer])
+
+
+def _with_old_findings_known(run: Run, earlier: Sequence[Run]) -> Run:
+    """Excuse the findings that earlier nights had, but not a warning that has become an error."""
+    changes = changes_since(run, earlier)
+    old = {finding for finding in changes.known if not is_known(finding)}
+    findings = [
+        as_known(f, f"since {changes.first_seen.get(finding_key(f))}") if f in old else f
+        for f in run.findings
+    ]
+    # A failed check that gives a reason did not cover all that a pass needs.
+    failed = {finding.check for finding in findings if finding.severity == "error"}
+    checks = [
+        replace(check, verdict="inconclusive")
+        if check.verdict == "fail" and check.reason and check.check not in failed
+        else check
+        for check in run.checks
+    ]
+    return with_findings(replace(run, checks=checks), findings)
+
+
+def _with_replayed_note(check: CheckResult) -> CheckResult:
+    """Record that a law played the stored scenarios, so that their findings can count as fixed."""
+    note = Note(REPLAYED, "the scenarios that failed on earlier nights")
+    return replace(check, notes=(*check.notes, note)) if check.check in LAWS else check
 
 
 def _find_engines(request: NightlyRequest) -> list[Engine]:

@@ -1,10 +1,13 @@
-// The Coverage view: the feature combinations and the lines of speculative code that scenarios reached.
+// The Coverage view: the changed lines, feature combinations and speculative lines that scenarios reached.
 
-const hasCoverage = (engine) => engine.unreached.length > 0 || engine.checks.some((check) => check.mixes);
+const hasCoverage = (engine) => engine.patch || engine.unreached.length > 0 || engine.checks.some((check) => check.mixes);
 
 function coverageView() {
   return perEngine(hasCoverage, (engine) =>
-    h(".grid", engine.checks.filter((check) => check.mixes).map(mixesCard), engine.unreached.length > 0 && linesCard(engine)),
+    [
+      engine.patch && h(".grid", patchCard(engine)),
+      h(".grid", engine.checks.filter((check) => check.mixes).map(mixesCard), engine.unreached.length > 0 && linesCard(engine)),
+    ],
   );
 }
 

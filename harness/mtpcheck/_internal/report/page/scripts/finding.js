@@ -27,9 +27,9 @@ function commandOf(finding) {
   return { text, about: "Run it in the engine's root." };
 }
 
-function historyOf({ status, since }) {
+function historyOf({ status, since, doubt }) {
   const first = since && `first seen ${when(since)}`;
-  const words = { fixed: "gone in the latest run", unchecked: `not found now, but ${UNCHECKED}` };
+  const words = { fixed: "gone in the latest run", unchecked: `not rechecked: ${doubt}` };
   return [first, words[status]].filter(Boolean).join("; ");
 }
 
@@ -40,7 +40,7 @@ function notesOf(finding) {
     note.path && [sourceLink(linkedEngine(finding), note), " "],
     PROSE.includes(note.label) ? note.text : h("code", note.text),
   ];
-  return facts(finding.notes.filter((note) => !isDrawn(note)).map((note) => [note.label, value(note)]));
+  return facts(finding.notes.filter((note) => !isDrawn(note) && note.text !== finding.doubt).map((note) => [note.label, value(note)]));
 }
 
 function reproduction(finding) {
@@ -67,9 +67,9 @@ function findingDetail(finding, back) {
     h("a.back", { href: back }, icon("back"), "All findings"),
     h(
       ".kind",
-      h(`span.badge.${finding.severity}`, finding.severity),
-      statusBadge(finding),
-      isConfirmed(finding) && h("span.badge.error", "confirmed by a run"),
+      h(`span.badge.${toneOf(finding)}`, finding.label),
+      !(finding.known && isPresent(finding)) && statusBadge(finding),
+      isConfirmed(finding) && h(`span.badge.${finding.known ? "known" : "error"}`, "confirmed by a run"),
       h("code", `${finding.check}/${finding.rule}`),
       copyButton("Copy link", "link", link),
     ),

@@ -1,7 +1,7 @@
 // The list of findings, with its search and filters. Rows are added to the DOM a page at a time.
 
 const PAGE = 100;
-const FILTERS = ["status", "severity", "engine"];
+const FILTERS = { status: "status", severity: "own_severity", engine: "engine" };
 
 function searchText(finding) {
   const { check, rule, subject, message, notes, steps } = finding;
@@ -13,7 +13,7 @@ function matching(choices) {
   const terms = (choices.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
   return findings.filter(
     (finding) =>
-      FILTERS.every((name) => !choices[name] || String(finding[name]) === choices[name]) &&
+      Object.entries(FILTERS).every(([name, key]) => !choices[name] || String(finding[key]) === choices[name]) &&
       (!choices.check || finding.checks.includes(choices.check)) &&
       terms.every((term) => (finding.text ??= searchText(finding)).includes(term)),
   );

@@ -58,6 +58,7 @@ function trendsView() {
     const tally = [
       { name: "errors", kind: "bad", values: nights.map((night) => night.errors) },
       { name: "warnings", kind: "unsure", values: nights.map((night) => night.warnings) },
+      ...(nights.some((night) => night.known) ? [{ name: "known", kind: "known", values: nights.map((night) => night.known) }] : []),
     ];
     const workloads = new Set(nights.flatMap((night) => night.measurements.map((each) => each.workload)));
     const measured = [...workloads].map((workload) => {

@@ -8,10 +8,10 @@ const findingsDiffer = findings.some((finding) => finding.engine !== findings[0]
 const STATUSES = { new: "New", known: "Known", unchecked: "Not rechecked", fixed: "Fixed" };
 const VERDICTS = { pass: "Pass", fail: "Fail", "not-run": "Not run", inconclusive: "Inconclusive" };
 
-const UNCHECKED = "the check was skipped, cut short or stopped by another bug";
-
 const isPresent = (finding) => finding.status !== "fixed" && finding.status !== "unchecked";
 const isConfirmed = (finding) => finding.notes.some((note) => note.label === "confirmed");
+/** A finding that is excused is grey, whatever its own severity. */
+const toneOf = (finding) => (finding.known ? "known" : finding.severity);
 const headOf = (finding) => finding.message.split("\n", 1)[0] || finding.subject || finding.rule;
 const placeOf = ({ path, line }) => (line ? `${path}:${line}` : (path ?? ""));
 
@@ -36,11 +36,15 @@ function statusBadge(finding) {
 function findingRow(finding, href) {
   const fixed = finding.status === "fixed";
   const where = finding.path ? placeOf({ ...finding, path: finding.path.split("/").pop() }) : finding.subject;
-  const mark = { role: "img", "aria-label": finding.severity };
+  const mark = { role: "img", "aria-label": fixed ? "fixed" : finding.label };
+  const [tone, symbol] = { fixed: ["pass", "pass"], unchecked: ["unchecked", "inconclusive"] }[finding.status] ?? [
+    toneOf(finding),
+    finding.own_severity ?? "error",
+  ];
   return h(
     "a.row",
     { href, "data-id": finding.id },
-    h(`span.mark.${fixed ? "pass" : finding.severity}`, mark, icon(fixed ? "pass" : finding.severity)),
+    h(`span.mark.${tone}`, mark, icon(symbol)),
     h("span.said", headOf(finding)),
     statusBadge(finding),
     h(
@@ -50,6 +54,7 @@ function findingRow(finding, href) {
       where && h("span", where),
       findingsDiffer && h("span", engines[finding.engine].label),
     ),
+    finding.doubt && h("small.doubt", finding.doubt),
   );
 }
 

@@ -4,24 +4,30 @@ const MOST_ON_OVERVIEW = 6;
 const columns = engines.filter((engine) => !engine.is_row);
 
 function overviewView() {
-  const [word, tally] = report.headline.split(": ");
+  const { word, tally, against } = report;
   const kind = { Passed: "pass", Failed: "fail" }[word] ?? "not-run";
   const started = engines.flatMap((engine) => engine.shards.map((shard) => shard.started)).filter(Boolean).sort()[0];
   const subject = columns.length > 1 ? count(columns.length, "engine") : `${columns[0].label} ${revisionOf(columns[0])}`;
-  const first = ["new", "found", "unchecked"].map(changeList).filter(Boolean);
-  const second = ["fixed", "known"].map(changeList);
+  const first = ["new", "found"].map(changeList).filter(Boolean);
+  const where = [subject, against && `against ${against}`, started && when(started)].filter(Boolean);
   return [
     h(
       `.verdict.${kind}`,
       h("span.seal", icon(kind)),
-      h("", h("h1", word, " ", h("span", tally.slice(0, -1))), h("p.where", h("span", subject), started && h("span", when(started)))),
+      h("", h("h1", word, " ", h("span", tally)), h("p.where", where.map((text) => h("span", text)))),
       tiles(),
     ),
     h(
       `.overview.${columns.length > 3 ? "stacked" : columns.length > 2 ? "broad" : ""}`,
       matrix(),
-      h(".changes.first", first.length ? first : nothingNew()),
-      h(".changes.second", second),
+      h(
+        ".changes.first",
+        first.length ? first : nothingNew(),
+        blockedCard(),
+        engines.filter((engine) => engine.patch).map((engine) => patchCard(engine, MOST_ON_OVERVIEW)),
+        ["known", "fixed", "unchecked"].map(changeList),
+      ),
+      h(".changes.second", engines.map(basisCard)),
     ),
   ];
 }
@@ -61,33 +67,43 @@ function matrix() {
 function matrixCell(name, engine) {
   const at = engines.indexOf(engine);
   const check = engine.checks.find((each) => each.check === name);
-  if (!check) return h(".cell.absent", { title: "It was not part of this run" }, icon("not-run"), "Not run");
+  const absent = engine.not_selected.includes(name) ? "Not selected" : "Not run";
+  if (!check) return h(".cell.absent", { title: "It was not part of this run" }, icon("not-run"), absent);
   const own = findings.filter((finding) => finding.engine === at && finding.checks.includes(name) && isPresent(finding));
   const errors = own.filter((finding) => finding.severity === "error").length;
-  const decided = check.verdict === "pass" || check.verdict === "fail";
+  const verdict = errors ? "fail" : check.verdict;
+  const decided = verdict === "pass" || verdict === "fail";
   const allowed = !decided && engine.allowed.includes(name);
   const against = check.notes.find((note) => note.label === "against");
   const covered = against ? `against ${against.text}` : count(check.cases, "case");
-  let about = errors ? count(errors, "error") : own.length ? count(own.length, "warning") : covered;
+  const remarks = [...tallyByLabel(own), engine.blocked.some(([blocked]) => blocked === name) && "partly blocked"];
+  let about = errors ? count(errors, "error") : remarks.filter(Boolean).join(", ") || covered;
   if (!decided) about = `${allowed ? "allowed: " : ""}${check.reason ?? "no reason was given"}`;
   const href = own.length && decided ? address("findings", { check: name, engine: manyEngines ? at : null }) : "#setup";
   return h(
-    `a.cell.${check.verdict}`,
+    `a.cell.${verdict}`,
     { href, title: check.reason },
-    icon(check.verdict),
-    h("b", VERDICTS[check.verdict]),
+    icon(verdict),
+    h("b", VERDICTS[verdict]),
     h("small", about),
   );
 }
 
+/** Counts findings by their labels, as in ["1 warning", "3 known errors"]. */
+function tallyByLabel(some) {
+  const labels = some.map((finding) => finding.label);
+  return [...new Set(labels)].map((label) => count(labels.filter((each) => each === label).length, label));
+}
+
 function changeList(status) {
   const last = engines.map((engine) => engine.nights.at(-2)?.started).filter(Boolean).sort().at(-1);
-  const [title, aside] = {
-    new: ["New", last && `since ${when(last)}`],
-    found: ["Findings", "with no earlier run to compare"],
-    unchecked: ["Not rechecked", UNCHECKED],
-  }[status] ?? [STATUSES[status]];
   const own = having(status);
+  const [title, aside] = {
+    new: ["New", report.against ? `against ${report.against}` : last && `since ${when(last)}`],
+    found: ["Findings", "with no earlier run to compare"],
+    known: ["Known", tallyByLabel(own).join(", ")],
+    unchecked: ["Not rechecked", "they may still be there"],
+  }[status] ?? [STATUSES[status]];
   const most = status === "new" || status === "found" ? MOST_ON_OVERVIEW : MOST_ON_OVERVIEW / 2;
   const rows = own.slice(0, most).map((finding) => findingRow(finding, address("findings", { id: finding.id })));
   const all = own.length > most && h("a.more", { href: address("findings", { status }) }, `All ${number(own.length)}`);
@@ -96,7 +112,8 @@ function changeList(status) {
 
 function nothingNew() {
   const undecided = engines.some(({ checks }) => checks.some((c) => c.verdict !== "pass" && c.verdict !== "fail"));
-  const said = findings.length ? "Nothing new was found" : "Nothing was found";
+  const compared = findings.length > 0 || report.compared;
+  const said = compared ? "Nothing new was found" : "Nothing was found";
   const words = `${said}${undecided ? ", but not every check gave a verdict" : ""}.`;
-  return card(findings.length ? "New" : "Findings", null, h(".empty", h("p", words)));
+  return card(compared ? "New" : "Findings", null, h("p.nothing", words));
 }

@@ -1,0 +1,88 @@
+"""Says what a verdict rests on: what ran and where, and what was left out or could not be seen.
+
+The terminal, the summary, the JUnit file and the page all show these facts.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from mtpcheck._internal.report.text import count
+from mtpcheck._internal.results.model import BLOCKED, SOURCE_CHECKS, Note, Run
+
+_MAX_VALUES = 12
+
+
+@dataclass(frozen=True)
+class Fact:
+    """`label` and `remark` are mtpcheck's own words. `values` come from a result."""
+
+    label: str
+    values: tuple[str, ...] = ()
+    remark: str = ""
+
+    def text(self, quote: Callable[[str], str] = str) -> str:
+        """Put the fact on one line, without its label. `quote` makes a value safe to show."""
+        shown = [quote(value) for value in self.values[:_MAX_VALUES]]
+        if (more := len(self.values) - _MAX_VALUES) > 0:
+            shown.append(f"and {more:,} more")
+        separator = "; " if any("," in value for value in self.values) else ", "
+        return ", ".join(filter(None, (separator.join(shown), self.remark)))
+
+
+def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
+    """List the facts of a run. If it was merged from `shards`, they give the seeds and profiles."""
+    searches = [
+        ", ".join(f"{name} {value}" for name, value in settings.items() if value is not None)
+        for settings in ({"profile": part.profile, "seed": part.seed} for part in shards or [run])
+    ]
+    # These notes end with reasons, which are left to the page's Setup view.
+    features = (note.text.partition(": ")[0] for note in _notes(run, "out of reach"))
+    shares = (
+        f"{name}: {note.text.partition('; ')[0]}"
+        for name in ("tokens", "drafts")
+        for note in _notes(run, f"{name} judged")
+    )
+    facts = [
+        *_device(run),
+        _fact("search", searches),
+        _fact("judged", shares),
+        _fact("not selected", run.not_selected),
+        _fact("may skip", run.allowed_skips),
+        _fact("not read", (f"{note.path}: {note.text}" for note in _notes(run, "not read"))),
+        _fact("out of reach", features),
+    ]
+    return [fact for fact in facts if fact.values or fact.remark]
+
+
+def blocked_of(run: Run) -> list[tuple[str, str]]:
+    """What known bugs kept the checks from judging, as pairs of a check and a text."""
+    return [
+        (check.check, note.text)
+        for check in run.checks
+        for note in check.notes
+        if note.label == BLOCKED
+    ]
+
+
+def _fact(label: str, values: Iterable[str]) -> Fact:
+    return Fact(label, tuple(dict.fromkeys(filter(None, values))))
+
+
+def _notes(run: Run, label: str) -> list[Note]:
+    return [note for check in run.checks for note in check.notes if note.label == label]
+
+
+def _device(run: Run) -> list[Fact]:
+    engine = run.engine
+    if run.checks and all(check.check in SOURCE_CHECKS for check in run.checks):
+        return [Fact("device", remark="none; the source was read, and the engine did not run")]
+    if engine is None:
+        return []
+    if engine.device is None:
+        return [Fact("device", remark="none; the engine did not start")]
+    remarks = []
+    if engine.stand_ins:
+        remarks.append(f"with {count(len(engine.stand_ins), 'stand-in')} for parts of the engine")
+    if engine.device == "cpu":
+        remarks.append("nothing ran on a GPU")
+    return [Fact("device", (engine.device,), "; ".join(remarks))]

@@ -1,0 +1,40 @@
+// The cards that say how far a verdict goes: what it rests on, what is blocked, and patch coverage.
+
+const titleFor = (engine, title) => [title, manyEngines && [" ", h("small", engine.label)]];
+
+function basisCard(engine) {
+  const more = h("p.about", h("a", { href: address("setup") }, "Setup"), " lists the stand-ins, and what each check covered.");
+  return engine.basis.length > 0 && h(".basis", card(titleFor(engine, "What the verdict rests on"), null, facts(engine.basis), h("", more)));
+}
+
+function blockedCard() {
+  const pairs = engines.flatMap(({ blocked, label }) => blocked.map(([check, text]) => [manyEngines ? `${check} on ${label}` : check, text]));
+  if (!pairs.length) return null;
+  return h(".blocked", card("Blocked by known bugs", "This was not checked, so a new bug in it would not be seen.", facts(pairs)));
+}
+
+/** Lists up to `most` of the changed places that did not run or cannot be measured. */
+function patchCard(engine, most = Infinity) {
+  const { tally, files } = engine.patch;
+  const measured = files.filter((file) => !file.unmeasured);
+  const [reached, unreached] = ["reached", "unreached"].map((name) => sum(measured.map((file) => file[name].length)));
+  const gapItem = (path, gap) => {
+    const lines = gap.first < gap.last ? `${gap.first}–${gap.last}` : gap.first;
+    const guard = gap.guard_line ? ["Runs only if ", h("code", gap.guard), ` (line ${gap.guard_line})`] : gap.guard;
+    const place = sourceLink(engine, { path, line: gap.first }, `${path}:${lines}`);
+    return h("li", h("", place, gap.function && [" in ", h("code", gap.function)]), h("small", "Not run. ", guard));
+  };
+  const unmeasuredItem = (file) => h("li", h("", sourceLink(engine, file)), h("small", `Not measured: ${file.unmeasured}`));
+  const items = [
+    ...measured.flatMap((file) => file.gaps.map((gap) => gapItem(file.path, gap))),
+    ...files.filter((file) => file.unmeasured).map(unmeasuredItem),
+  ];
+  return card(
+    titleFor(engine, "Patch coverage"),
+    null,
+    h("p", `${tally[0].toUpperCase()}${tally.slice(1)}.`),
+    reached + unreached > 0 && h(".meter", h("span", { style: { width: percent(reached / (reached + unreached), 1) } })),
+    items.length > 0 && h("ul.gaps", items.slice(0, most)),
+    items.length > most && h("a.more", { href: address("coverage") }, `All ${number(items.length)}`),
+  );
+}
