@@ -165,6 +165,17 @@ def test_a_check_that_is_refused_does_not_leave_an_earlier_pass_in_the_report(se
     assert "no such revision" in summary
 
 
+def test_a_selected_check_that_the_session_never_reached_is_reported_as_not_run(session, tmp_path):
+    def passing(plan):
+        return Run([CheckResult(plan.checks[0], "pass")])
+
+    session(passing, "--mtpcheck-checks=init")
+    (tmp_path / "test_stops_the_session.py").write_text("def test_fails(): assert False")
+    _, output = session(passing, "--mtpcheck-checks=init", "-x", "--import-mode=importlib")
+    assert "mtpcheck: Incomplete" in output
+    assert "the session ended before it" in (tmp_path / "out/summary.md").read_text()
+
+
 @pytest.fixture(scope="module")
 def failed(edited):
     """A finished xdist session in a project with a bug that `batch` finds."""

@@ -146,7 +146,7 @@ def test_a_green_overview_says_what_is_blocked_and_what_it_rests_on(open_page, w
     expect(page.locator(".cell")).to_have_text([*cells, "Not runallowed: no sampler"])
     facts = ["2 stand-ins", "profile quick, seed 41", "97%", "batch", "sampling", "parallelism"]
     expect(page.locator(".basis dd")).to_contain_text(facts)
-    expect(page.locator(".gaps li")).to_contain_text(["Runs only if step > 2", "a stand-in runs"])
+    expect(page.locator(".gaps li")).to_contain_text(["line 13: step > 2", "a stand-in runs"])
 
 
 def test_a_known_error_is_listed_among_the_errors(open_page, write_report):

@@ -97,7 +97,7 @@ def test_a_green_summary_says_what_it_rests_on_outside_any_fold():
     for fact in (
         "`decoding`: `draft_logprobs: a known crash",
         "3 of 5 changed lines ran (60%); 1 changed file could not be measured.",
-        "`e/a.py:14-15` in `Drafter.propose`: runs only if `step > 2` (line 13)",
+        "`e/a.py:14-15` in `Drafter.propose`, guarded at line 13: `step > 2`",
         "`e/stop.cu`: `a stand-in runs in its place`",
         "`cpu`, with 2 stand-ins",
         "profile quick, seed 41",

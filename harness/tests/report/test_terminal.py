@@ -49,7 +49,7 @@ def test_a_pass_says_what_it_rests_on():
         "out of reach tensor parallelism",
         "blocked decoding: draft_logprobs",
         "3 of 5 changed lines ran (60%)",
-        "e/a.py:14-15 in Drafter.propose: runs only if step > 2 (line 13)",
+        "e/a.py:14-15 in Drafter.propose, guarded at line 13: step > 2",
         "e/stop.cu: a stand-in runs in its place",
     ):
         assert fact in text

@@ -5,7 +5,7 @@ different checks can share one output folder. `merge_report` then joins the resu
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,8 @@ from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import basis_lines, render_terminal
 from mtpcheck._internal.report.text import count, first_line, printable
 from mtpcheck._internal.results.model import CheckResult, Run
+
+_NEVER_STARTED = "its test was skipped, or the session ended before it"
 
 
 class SingleChecks:
@@ -53,9 +55,12 @@ class SingleChecks:
             try:
                 return run_engine(self._engine, plan, folder, progress, self._pool)
             except UsageError as error:  # The report must not be green for lack of this result.
-                refused = CheckResult(check, "not-run", str(error))
-                folder.save(Run([refused], engine=describe_engine(self._pool)))
+                folder.save(self._not_run(check, str(error)))
                 raise
+
+    def _not_run(self, check: str, reason: str) -> Run:
+        checks, engine = [CheckResult(check, "not-run", reason)], describe_engine(self._pool)
+        return Run(checks, engine=engine, seed=self._plan.seed, profile=self._plan.profile)
 
     def render(self, check: str, run: Run) -> str:
         """Render one check's run, without what only all the checks together can say."""
@@ -68,13 +73,18 @@ class SingleChecks:
     def close(self) -> None:
         self._pool.close()
 
-    def merge_report(self, results: Sequence[Path]) -> list[str]:
-        """Write one report for these result files.
+    def merge_report(self, selected: Sequence[str], started: Collection[str]) -> list[str]:
+        """Write one report for the selected checks, of which some may never have started.
 
         Returns lines that say what its verdict rests on, what the verdict is, and where it is.
         """
+        results = {check: self.folder_of(check) / "result.json" for check in selected}
         try:
-            page, dashboard = merge_results(results, self._out)
+            for check, result in results.items():
+                if check not in started or not result.exists():
+                    with RunFolder(result.parent) as folder:
+                        folder.save(self._not_run(check, _NEVER_STARTED))
+            page, dashboard = merge_results(list(results.values()), self._out)
         except UsageError as error:
             return [f"no report: {error}"]
         lines = [line for run in dashboard.runs for line in basis_lines(run)]

@@ -31,14 +31,17 @@ class ChecksPlugin:
         self._from_xdist: dict[str, Any] = getattr(config, "workerinput", {})
         # Only the process that writes the report claims its folder.
         self._folder: RunFolder | None = None
-        if not (self._from_xdist or config.option.collectonly):
+        if not (
+            self._from_xdist or config.option.collectonly or config.getoption("setuponly", False)
+        ):
             self._folder = _output_folder(config, settings.out)
         self._out = (
             self._folder.path if self._folder else Path(self._from_xdist.get("mtpcheck_out", ""))
         )
         process = self._from_xdist.get("workerid")
         self._checks = SingleChecks(settings.engine, settings.plan, self._out, process)
-        self._results: list[Path] = []
+        self._selected: list[str] = []
+        self._started: set[str] = set()
         self._summary: list[str] = []
 
     def pytest_report_header(self) -> str:
@@ -70,24 +73,24 @@ class ChecksPlugin:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not self._from_xdist:
-            self._refuse_empty_selection([item.nodeid for item in session.items])
+            self._select([item.nodeid for item in session.items])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self._refuse_empty_selection(ids)
+        self._select(ids)
 
-    def _refuse_empty_selection(self, node_ids: Sequence[str]) -> None:
-        """Other tests must not pass in place of the checks that were asked for.
+    def _select(self, node_ids: Sequence[str]) -> None:
+        """Note the selected checks. Other tests must not pass in place of all of them.
 
         A selection by `--lf` or by a plugin that splits the tests may rightly leave no check.
         """
+        self._selected = [name for name in self._checks.names if f"{NAME}::{name}" in node_ids]
         option = self._config.option
         is_filtered = option.keyword or option.markexpr or option.deselect
         is_partial = self._config.getoption("lf", False) or self._config.getoption(
             "stepwise", False
         )
-        has_check = any(node_id.startswith(f"{NAME}::") for node_id in node_ids)
-        if self._is_asked and is_filtered and not is_partial and not has_check:
+        if self._is_asked and is_filtered and not is_partial and not self._selected:
             raise pytest.UsageError(
                 f"mtpcheck: checks were asked for ({', '.join(self._checks.names)}), "
                 "but -k, -m or --deselect leaves none of them"
@@ -95,18 +98,18 @@ class ChecksPlugin:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         prefix, _, check = report.nodeid.partition("::")
-        result = self._checks.folder_of(check) / "result.json"
-        # xdist reports a process that died as a failure outside the three phases of a test.
-        has_run = prefix == NAME and report.when not in ("setup", "teardown") and result.exists()
-        if has_run and result not in self._results:
-            self._results.append(result)
+        if prefix == NAME and report.when == "setup" and report.passed:
+            self._started.add(check)
 
     def pytest_sessionfinish(self) -> None:
         self._checks.close()
-        if self._folder:  # Under xdist, only the controller has it.
-            with self._folder:
-                results = self._results
-                self._summary = self._checks.merge_report(results) if results else ["no check ran"]
+        if self._folder is None:
+            return
+        with self._folder:
+            if self._selected:
+                self._summary = self._checks.merge_report(self._selected, self._started)
+            else:
+                self._summary = ["no check was selected"]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for line in self._summary:

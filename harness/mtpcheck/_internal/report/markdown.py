@@ -53,7 +53,7 @@ def render_markdown(dashboard: Dashboard) -> str:
     blocks += _open_findings(dashboard)
     blocks += _section("Without a verdict", _undecided(dashboard))
     blocks += _known_findings(dashboard)
-    blocks += _section("Blocked by known bugs, and so not checked", _blocked(dashboard))
+    blocks += _section("Blocked by known bugs, and so not judged in full", _blocked(dashboard))
     for column in dashboard.columns:
         blocks += _patch_coverage(column, dashboard)
     blocks += ["### Checks", _matrix(dashboard)]

@@ -40,7 +40,7 @@ def gap_text(gap: UnreachedChange, quote: Callable[[str], str] = str) -> str:
     """What follows a gap's location: its function and its guard. `quote` makes them safe."""
     text = f" in {quote(gap.function)}" if gap.function else ""
     if gap.guard and gap.guard_line:
-        return f"{text}: runs only if {quote(gap.guard)} (line {gap.guard_line})"
+        return f"{text}, guarded at line {gap.guard_line}: {quote(gap.guard)}"
     return f"{text}: {quote(gap.guard)}" if gap.guard else text
 
 

@@ -10,7 +10,7 @@ function basisCard(engine) {
 function blockedCard() {
   const pairs = engines.flatMap(({ blocked, label }) => blocked.map(([check, text]) => [manyEngines ? `${check} on ${label}` : check, text]));
   if (!pairs.length) return null;
-  return h(".blocked", card("Blocked by known bugs", "This was not checked, so a new bug in it would not be seen.", facts(pairs)));
+  return h(".blocked", card("Blocked by known bugs", "This was not judged in full, so a new bug could hide in it.", facts(pairs)));
 }
 
 /** Lists up to `most` of the changed places that did not run or cannot be measured. */
@@ -20,9 +20,9 @@ function patchCard(engine, most = Infinity) {
   const [reached, unreached] = ["reached", "unreached"].map((name) => sum(measured.map((file) => file[name].length)));
   const gapItem = (path, gap) => {
     const lines = gap.first < gap.last ? `${gap.first}–${gap.last}` : gap.first;
-    const guard = gap.guard_line ? ["Runs only if ", h("code", gap.guard), ` (line ${gap.guard_line})`] : gap.guard;
+    const guard = gap.guard_line ? [`Not run, guarded at line ${gap.guard_line}: `, h("code", gap.guard)] : ["Not run", gap.guard && `: ${gap.guard}`];
     const place = sourceLink(engine, { path, line: gap.first }, `${path}:${lines}`);
-    return h("li", h("", place, gap.function && [" in ", h("code", gap.function)]), h("small", "Not run. ", guard));
+    return h("li", h("", place, gap.function && [" in ", h("code", gap.function)]), h("small", guard));
   };
   const unmeasuredItem = (file) => h("li", h("", sourceLink(engine, file)), h("small", `Not measured: ${file.unmeasured}`));
   const items = [

@@ -14,7 +14,7 @@ function overviewView() {
     h(
       `.verdict.${kind}`,
       h("span.seal", icon(kind)),
-      h("", h("h1", word, " ", h("span", tally)), h("p.where", where.map((text) => h("span", text)))),
+      h("", h("h1", word, " ", h("span", tally.split(/(?<=,) /).map((part) => [h("span.tallied", part), " "]))), h("p.where", where.map((text) => h("span", text)))),
       tiles(),
     ),
     h(
