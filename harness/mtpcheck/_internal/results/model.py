@@ -22,6 +22,8 @@ LAWS = ("batch", "metadata", "decoding", "sampling")
 CHECKS = (*SOURCE_CHECKS, *LAWS, "compare")
 #: The label of a check's note that says what a known bug kept the check from judging.
 BLOCKED = "blocked"
+#: In a measurement's `rounds`, this stands for a token at which no round started.
+NO_ROUND = "."
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,9 @@ class Measurement:
     seconds: tuple[float, ...] = ()
     plain_seconds: tuple[float, ...] = ()
     by_request: tuple[float, ...] = ()  # the share of each request's drafts that were accepted
+    #: For each request, a character for each token: the number of drafts that were accepted in the
+    #: round that started there, or `NO_ROUND`.
+    rounds: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         series = (*self.drafted, *self.accepted, *self.seconds, *self.plain_seconds)

@@ -53,6 +53,15 @@ def features_of(scenario: Any) -> frozenset[str]:
 
 def named_by_features(finding: Finding, shrunk: Scenario) -> Witness:
     """Add to a symptom's subject the features that are left in its shrunk scenario."""
-    features = ", ".join(sorted(features_of(shrunk)))
-    subject = _WITH.join(filter(None, (finding.subject, features)))
-    return Witness(replace(finding, subject=subject), shrunk)
+    return Witness(with_features(finding, features_of(shrunk)), shrunk)
+
+
+def with_features(finding: Finding, features: frozenset[str]) -> Finding:
+    subject = _WITH.join(filter(None, (finding.subject, ", ".join(sorted(features)))))
+    return replace(finding, subject=subject)
+
+
+def features_in_subject(finding: Finding) -> frozenset[str]:
+    """Return the features that `with_features` has added to a subject."""
+    listed = finding.subject.removeprefix(key_of(finding).subject).removeprefix(_WITH)
+    return frozenset(filter(None, listed.split(", ")))

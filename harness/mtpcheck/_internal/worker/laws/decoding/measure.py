@@ -3,10 +3,12 @@
 The law's own scenarios are unsuitable: they change with the seed, and many script their drafts.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from mtpcheck._internal.results.model import Measurement
+from mtpcheck._internal.results.model import NO_ROUND, Measurement
+from mtpcheck._internal.results.outputs import RequestStep
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
@@ -44,4 +46,14 @@ def measure(driver: DecodingDriver, repeats: int) -> Measurement:
         seconds=tuple(round(run.seconds, 6) for run in speculative_runs),
         plain_seconds=tuple(round(run.seconds, 6) for run in plain_runs),
         by_request=tuple(round(output.accepted / max(output.drafted, 1), 4) for output in outputs),
+        rounds=tuple(_rounds(served.steps_of(name)) for name in named),
+    )
+
+
+def _rounds(steps: Sequence[RequestStep]) -> str:
+    """Write one request's rounds as `Measurement.rounds` has them."""
+    return "".join(
+        str(min(step.accepted, 9)).ljust(len(step.new_tokens), NO_ROUND)
+        for step in steps
+        if step.new_tokens
     )

@@ -1,0 +1,175 @@
+"""Takes the known failures out of a law's judgements, so that the search sees only new ones.
+
+A failure is known only if the same scenario failed in the same way before:
+
+    before       now           result
+    passed       fails         new
+    fails        fails         new if it is under another rule, in another request, or sooner
+    not played   fails         new, unless a known bug has that symptom and the features it needs
+
+A revision can play any scenario, so the last row is only for a baseline.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.law_record import Failure, Outcome
+from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
+from mtpcheck._internal.search.gate.known_bugs import KnownBug
+from mtpcheck._internal.search.gate.worse import Difference, Identifiers, difference
+from mtpcheck._internal.search.witnesses import Witness, features_of, is_symptom, key_of
+
+_MAY_BE_OLDER = Note(
+    "was hidden", "another failure used to end this scenario first, so the bug may be older"
+)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What is known of one law before the change."""
+
+    bugs: Sequence[KnownBug] = ()
+    #: Returns a scenario's earlier outcome, or None if there is none.
+    outcome: Callable[[Scenario], Outcome | None] = lambda scenario: None
+    #: If every earlier failure is known, as a revision's is, the reason to give for it. In a
+    #: baseline, a failure is known only while the entry of its bug is in the file.
+    reason_for_all: str | None = None
+    #: Bugs that a baseline accepts although the revision may not have them.
+    accepted: Sequence[KnownBug] = ()
+
+
+@dataclass
+class LawGate:
+    """The gate of one law in one run."""
+
+    earlier: Earlier
+    #: Returns the whole judgement of a scenario on the engine under test.
+    play: Callable[[Scenario], Judgement]
+    identifiers: Identifiers
+    #: The known bugs that are in force.
+    bugs: list[KnownBug] = field(init=False)
+    #: The known findings of each scenario that was judged.
+    excused: dict[Scenario, list[Finding]] = field(default_factory=dict)
+    #: For each known bug that its own scenario still shows, today's finding.
+    reproduced: dict[KnownBug, Witness] = field(default_factory=dict)
+    _accepted: list[KnownBug] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.bugs = list(self.earlier.bugs)
+
+    def replay_known_bugs(self, fits: Callable[[Scenario], bool]) -> list[Scenario]:
+        """Play the scenario of each known bug, to learn how it shows today. Return those played."""
+        self._accepted = [bug for bug in self.earlier.accepted if not self._was_there(bug, fits)]
+        self.bugs += self._accepted
+        played = []
+        for bug in self.bugs:
+            if bug.scenario is not None and fits(bug.scenario):
+                played.append(bug.scenario)
+                if finding := self._finding_of(bug, bug.scenario):
+                    self.reproduced[bug] = Witness(finding, bug.scenario)
+                    bug.keys.add(key_of(finding))
+        return played
+
+    def judge(self, scenario: Scenario) -> Judgement:
+        """Return a scenario's judgement with only its new findings."""
+        judgement = self.play(scenario)
+        new = self._new_findings(scenario, judgement.findings) if judgement.findings else []
+        known = [f for f in judgement.findings if f not in new]
+        if known:
+            self.excused[scenario] = known
+        if new and (then := self.earlier.outcome(scenario)):
+            changed = difference(judgement.findings, then.failures, self.identifiers)
+            new = [
+                replace(f, notes=(*f.notes, _MAY_BE_OLDER)) if _was_hidden(f, then, changed) else f
+                for f in new
+            ]
+        return replace(judgement, findings=new)
+
+    def _new_findings(self, scenario: Scenario, findings: Sequence[Finding]) -> list[Finding]:
+        then = self.earlier.outcome(scenario)
+        if then is None:
+            # A bug whose own scenario now passes is mended, and can no longer excuse anything.
+            bugs = [bug for bug in self.bugs if not self._passes(bug)]
+            return [f for f in findings if not _is_explained(f, scenario, bugs)]
+        changed = difference(findings, then.failures, self.identifiers)
+        new = []
+        for finding in findings:
+            if finding in changed.same:
+                is_known = bool(self.earlier.reason_for_all) or self._is_listed(
+                    finding, changed.same[finding], scenario
+                )
+            else:
+                is_known = _was_hidden(finding, then, changed) and (
+                    _is_explained(finding, scenario, self.bugs)
+                    or self._shows_without_the_mended_bug(finding, scenario, changed.improved)
+                )
+            if not (is_known or _is_explained(finding, scenario, self._accepted)):
+                new.append(finding)
+        return new
+
+    def _is_listed(self, finding: Finding, then: Failure, scenario: Scenario) -> bool:
+        """Say whether the baseline has an entry for a failure that has not changed."""
+        if is_symptom(finding, scenario):
+            return _is_explained(finding, scenario, self.bugs)
+        return any(bug.failure[:2] == then[:2] for bug in self.bugs)
+
+    def _shows_without_the_mended_bug(
+        self, finding: Finding, scenario: Scenario, improved: Sequence[Failure]
+    ) -> bool:
+        """Say whether a finding that a fix has laid bare could be seen before, in a nearby scenario.
+
+        That scenario lacks a feature that the mended bug needs, so nothing hid the finding there.
+        """
+        if not isinstance(scenario, FeatureScenario):
+            return False
+        rules = {failure.rule for failure in improved}
+        mended = [bug for bug in self.bugs if bug.finding.rule in rules and self._passes(bug)]
+        features = {name for bug in mended for name in bug.features} & features_of(scenario)
+        for name in sorted(features):
+            nearby = scenario.without({name})
+            same = [f for f in self.play(nearby).findings if key_of(f) == key_of(finding)]
+            then = self.earlier.outcome(nearby) if same else None
+            if then and difference(same, then.failures, self.identifiers).same:
+                return True
+        return False
+
+    def _finding_of(self, bug: KnownBug, scenario: Scenario) -> Finding | None:
+        """Return the finding under which a bug's own scenario shows it today, if it does."""
+        findings = self.play(scenario).findings
+        if same_name := [f for f in findings if key_of(f) == key_of(bug.finding)]:
+            return same_name[0]
+        # Its code may have moved or have another name. No other known bug may claim the finding.
+        taken = {key_of(other.finding) for other in self.bugs}
+        unclaimed = [f for f in findings if key_of(f) not in taken]
+        moved = difference(unclaimed, [bug.failure], self.identifiers).same
+        return next(iter(moved), None)
+
+    def _passes(self, bug: KnownBug) -> bool:
+        """Say whether a bug's own scenario has been played, and no longer shows it."""
+        return bug.scenario is not None and bug not in self.reproduced
+
+    def _was_there(self, bug: KnownBug, fits: Callable[[Scenario], bool]) -> bool:
+        """Say whether the revision has this bug too. It then decides alone what the bug excuses."""
+        if bug.scenario is None or not fits(bug.scenario):
+            return any(key_of(bug.finding) in old.keys for old in self.earlier.bugs)
+        then = self.earlier.outcome(bug.scenario) or Outcome()
+        return any(failure[:2] == bug.failure[:2] for failure in then.failures)
+
+
+def _is_explained(finding: Finding, scenario: Scenario, bugs: Sequence[KnownBug]) -> bool:
+    return any(bug.explains(finding, scenario) for bug in bugs)
+
+
+def _was_hidden(finding: Finding, then: Outcome, changed: Difference) -> bool:
+    """Say whether a failure that is now gone kept the earlier run from judging this finding."""
+    return (
+        then.cut_short
+        and finding in changed.worse
+        and any(
+            old.request in ("", finding.request) and old.position <= (finding.index or old.position)
+            for old in changed.improved
+            if old[:2] != Failure.of(finding)[:2]
+        )
+    )
