@@ -91,6 +91,9 @@ class LawRecord:
     setup: str
     #: A digest of mtpcheck's release and its tiny model. Outcomes are comparable only under these.
     judge: str
+    #: These two decide which scenarios were played.
+    profile: str
+    seed: int
     bugs: tuple[RecordedBug, ...] = ()
     #: Each scenario's `Outcome` as text, by the scenario's digest.
     outcomes: dict[str, str] = field(default_factory=dict)

@@ -21,7 +21,7 @@ from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 from mtpcheck._internal.search.draw import draw
 from mtpcheck._internal.search.shrink import shrink
-from mtpcheck._internal.search.unmask import without_known_bugs
+from mtpcheck._internal.search.unmask import MAX_UNMASKING_SCENARIOS, without_known_bugs
 from mtpcheck._internal.search.witnesses import (
     LOSSES,
     Key,
@@ -37,7 +37,6 @@ from mtpcheck._internal.search.witnesses import (
 Prefetch = Callable[[Sequence[Scenario], bool], None]
 
 _MAX_BUGS_BY_FEATURES = 12
-_MAX_UNMASKING_SCENARIOS = 100
 _DRAWN_AHEAD_OF_A_DEADLINE = 16
 
 
@@ -57,7 +56,11 @@ class Search:
         judge: Callable[[Scenario], Judgement],
         on_change: Callable[["Search"], None] = lambda search: None,
         prefetch: Prefetch = lambda scenarios, certain: None,
+        names_every_bug: bool = False,
     ) -> None:
+        """Unless `names_every_bug` is set, symptoms are grouped into a dozen bugs at most."""
+        self._max_bugs = math.inf if names_every_bug else _MAX_BUGS_BY_FEATURES
+        self._shrunk: set[Key] = set()
         self.judgements: dict[Scenario, Judgement] = {}
         self.stage = ""
         #: Whether a deadline left fewer drawn scenarios than the profile asks for.
@@ -112,9 +115,10 @@ class Search:
 
     def play_drawn(
         self, strategy: SearchStrategy[Any], examples: int, seed: int, until: float = math.inf
-    ) -> None:
-        """Draw scenarios and play them. None is drawn after `until`, by `time.monotonic`."""
+    ) -> list[Scenario]:
+        """Draw and play scenarios until `until`, by `time.monotonic`. Return those played."""
         waiting: deque[Scenario] = deque()
+        drawn: list[Scenario] = []
 
         def take(scenario: Scenario) -> bool:
             self.out_of_time = time.monotonic() > until
@@ -122,6 +126,7 @@ class Search:
                 waiting.clear()
                 return False
             waiting.append(scenario)
+            drawn.append(scenario)
             # Under a deadline, drawing them all first could leave no time to play any.
             if until < math.inf and len(waiting) > _DRAWN_AHEAD_OF_A_DEADLINE:
                 self._expect(waiting, certain=True)
@@ -135,31 +140,31 @@ class Search:
             if self.out_of_time:
                 break
             self._findings(scenario)
+        return [scenario for scenario in drawn if scenario in self.judgements]
 
     def shrink(self) -> None:
         """Shrink a witness of each bug, and then look for the bugs that those may mask."""
-        self.stage = "shrinking"
-        shrunk: set[Key] = set()
         failing = [
             scenario
             for scenario, judgement in self.judgements.items()
             if judgement.findings and isinstance(scenario, FeatureScenario)
         ]
-        self._shrink_all(shrunk)
+        self.shrink_witnesses()
         if failing and not any(key.rule in LOSSES for key in self._by_key):
             bugs = {features_of(witness.scenario) for witness in self.witnesses}
             unmasking = dict.fromkeys(without_known_bugs(bugs, failing))
-            self.play([s for s in unmasking if s not in self.judgements][:_MAX_UNMASKING_SCENARIOS])
-            self._shrink_all(shrunk)
+            self.play([s for s in unmasking if s not in self.judgements][:MAX_UNMASKING_SCENARIOS])
+            self.shrink_witnesses()
 
-    def _shrink_all(self, shrunk: set[Key]) -> None:
+    def shrink_witnesses(self) -> None:
+        """Shrink a witness of each bug that has shown since the last call."""
+        self.stage = "shrinking"
         self._group_symptoms()
-        while key := next((key for key in self._by_key if key not in shrunk), None):
-            shrunk.add(key)
+        while key := next((key for key in self._by_key if key not in self._shrunk), None):
+            self._shrunk.add(key)
             if key.rule not in LOSSES:
                 self._shrink_one(self._by_key[key].scenario, partial(self._shows, key))
-            if not self._by_features:  # A symptom may first show while a crash is shrunk.
-                self._group_symptoms()
+            self._group_symptoms()  # A symptom may first show while a crash is shrunk.
 
     def _group_symptoms(self) -> None:
         """Tell bugs apart by the features that they need.
@@ -168,7 +173,7 @@ class Search:
         features that are left are what the bug needs, and a failure without them is another bug.
         """
         for witness in list(self._symptoms):
-            if len(self._by_features) == _MAX_BUGS_BY_FEATURES:
+            if len(self._by_features) == self._max_bugs:
                 break
             if any(needed <= features_of(witness.scenario) for needed in self._by_features):
                 continue

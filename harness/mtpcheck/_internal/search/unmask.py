@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from mtpcheck._internal.scenarios.protocols import FeatureScenario
 
+MAX_UNMASKING_SCENARIOS = 100
+
 
 def without_known_bugs(
     bugs: Collection[frozenset[str]], failing: Iterable[FeatureScenario]

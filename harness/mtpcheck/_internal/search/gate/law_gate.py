@@ -55,6 +55,8 @@ class LawGate:
     #: For each known bug that its own scenario still shows, today's finding.
     reproduced: dict[KnownBug, Witness] = field(default_factory=dict)
     _accepted: list[KnownBug] = field(default_factory=list)
+    #: The known bugs that their own scenarios no longer show.
+    _gone: list[KnownBug] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.bugs = list(self.earlier.bugs)
@@ -70,6 +72,8 @@ class LawGate:
                 if finding := self._finding_of(bug, bug.scenario):
                     self.reproduced[bug] = Witness(finding, bug.scenario)
                     bug.keys.add(key_of(finding))
+                else:
+                    self._gone.append(bug)
         return played
 
     def judge(self, scenario: Scenario) -> Judgement:
@@ -91,7 +95,7 @@ class LawGate:
         then = self.earlier.outcome(scenario)
         if then is None:
             # A bug whose own scenario now passes is mended, and can no longer excuse anything.
-            bugs = [bug for bug in self.bugs if not self._passes(bug)]
+            bugs = [bug for bug in self.bugs if bug not in self._gone]
             return [f for f in findings if not _is_explained(f, scenario, bugs)]
         changed = difference(findings, then.failures, self.identifiers)
         new = []
@@ -125,7 +129,7 @@ class LawGate:
         if not isinstance(scenario, FeatureScenario):
             return False
         rules = {failure.rule for failure in improved}
-        mended = [bug for bug in self.bugs if bug.finding.rule in rules and self._passes(bug)]
+        mended = [bug for bug in self._gone if bug.finding.rule in rules]
         features = {name for bug in mended for name in bug.features} & features_of(scenario)
         for name in sorted(features):
             nearby = scenario.without({name})
@@ -145,10 +149,6 @@ class LawGate:
         unclaimed = [f for f in findings if key_of(f) not in taken]
         moved = difference(unclaimed, [bug.failure], self.identifiers).same
         return next(iter(moved), None)
-
-    def _passes(self, bug: KnownBug) -> bool:
-        """Say whether a bug's own scenario has been played, and no longer shows it."""
-        return bug.scenario is not None and bug not in self.reproduced
 
     def _was_there(self, bug: KnownBug, fits: Callable[[Scenario], bool]) -> bool:
         """Say whether the revision has this bug too. It then decides alone what the bug excuses."""

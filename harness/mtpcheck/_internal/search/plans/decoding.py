@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Bias, Params
-from mtpcheck._internal.search.plans.mixes import FeatureSpace, Mix
+from mtpcheck._internal.search.plans.mixes import Combination, FeatureSpace, Mix
 
 _MAX_PROMPT_LENGTH = 14
-_MAX_SECOND_TRIES = 8
+_PROMPT_FAMILIES = 10_000
 _PENALTIES = (
     {"repetition_penalty": 1.8},
     {"presence_penalty": -2.0},
@@ -52,16 +52,18 @@ def planned_decoding(
 
 def second_tries(
     capabilities: DecodingCapabilities, strength: int, seed: int, mixes_so_far: Iterable[Mix]
-) -> Iterator[DecodingScenario]:
-    """Yield a scenario for each combination of features that has not taken effect so far.
+) -> dict[Combination, DecodingScenario]:
+    """Return a scenario for each combination of features that has not taken effect so far.
 
     One feature can keep another from taking effect, so the other features are switched off here.
     """
     features = capabilities.features
     missing = FeatureSpace(features, strength, capabilities.incompatible).missing_from(mixes_so_far)
-    for combination in sorted(missing, key=sorted)[:_MAX_SECOND_TRIES]:
-        mix = {name: values[0] for name, values in features.items()} | dict(combination)
-        yield capabilities.fit(_scenario_for_mix(capabilities, mix, seed + 1))
+    off = {name: values[0] for name, values in features.items()}
+    return {
+        wanted: capabilities.fit(_scenario_for_mix(capabilities, off | dict(wanted), seed + 1))
+        for wanted in sorted(missing, key=sorted)
+    }
 
 
 def _scenario_for_mix(capabilities: DecodingCapabilities, mix: Mix, seed: int) -> DecodingScenario:
@@ -228,7 +230,11 @@ def _early_eos_params(capabilities: DecodingCapabilities) -> Params:
 
 
 @st.composite
-def _requests(draw: st.DrawFn, capabilities: DecodingCapabilities, drafts: int) -> Request:
+def _requests(
+    draw: st.DrawFn, capabilities: DecodingCapabilities, drafts: int, family: int
+) -> Request:
+    """Draw a request whose prompt is of `family` or the next, so that some share a prefix."""
+
     def usually(usual: Any, *rare: Any) -> Any:
         """Draw `usual` more than two times in three, and otherwise one of the `rare` values."""
         return draw(st.sampled_from([usual] * (2 * (len(rare) + 1)) + list(rare)))
@@ -250,7 +256,7 @@ def _requests(draw: st.DrawFn, capabilities: DecodingCapabilities, drafts: int) 
     return Request(
         _make_prompt(
             capabilities,
-            draw(st.integers(0, 1)),
+            family + draw(st.integers(0, 1)),
             draw(lengths),
             usually(_MAX_PROMPT_LENGTH, 4, 5),
         ),
@@ -265,10 +271,15 @@ def _requests(draw: st.DrawFn, capabilities: DecodingCapabilities, drafts: int) 
 
 
 @st.composite
-def decoding_scenarios(draw: st.DrawFn, capabilities: DecodingCapabilities) -> DecodingScenario:
+def decoding_scenarios(
+    draw: st.DrawFn, capabilities: DecodingCapabilities, seed: int = 0
+) -> DecodingScenario:
     """Draw random settings and up to four requests, and fit them to what the engine supports."""
     drafts, flags = draw(st.sampled_from([1, 2, 3, 4, 0])), st.booleans()
-    requests = tuple(draw(st.lists(_requests(capabilities, drafts), min_size=1, max_size=4)))
+    # Hypothesis favours small numbers, so the seed itself moves the prompts too.
+    family = seed * _PROMPT_FAMILIES + draw(st.integers(0, _PROMPT_FAMILIES - 1))
+    one_request = _requests(capabilities, drafts, family)
+    requests = tuple(draw(st.lists(one_request, min_size=1, max_size=4)))
     tiny_block = [2] if capabilities.block_size == 4 and capabilities.effort == 1 else []
     output_room = draw(st.sampled_from([0, 0, 0, 2, 5]))
     settings = Settings(

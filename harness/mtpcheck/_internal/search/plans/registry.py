@@ -14,7 +14,7 @@ from mtpcheck._internal.search.plans.decoding import (
     second_tries,
 )
 from mtpcheck._internal.search.plans.metadata import metadata_scenarios, planned_metadata
-from mtpcheck._internal.search.plans.mixes import FeatureSpace, Mix
+from mtpcheck._internal.search.plans.mixes import Combination, FeatureSpace, Mix
 from mtpcheck._internal.search.plans.sampling import planned_sampling, sampling_scenarios
 
 
@@ -31,7 +31,7 @@ class LawPlan:
     #: The features whose combinations a pass must cover, if the law has such features.
     features: FeatureSpace | None = None
     #: Given the mixes that took effect so far, it returns scenarios for the missing combinations.
-    second_tries: Callable[[Iterable[Mix]], Iterable[Any]] = lambda mixes: ()
+    second_tries: Callable[[Iterable[Mix]], dict[Combination, Any]] = lambda mixes: {}
     #: Whether one worker must play all scenarios in order, so that `--jobs` cannot change them.
     in_order: bool = False
 
@@ -55,7 +55,7 @@ def plan_law(law: str, capabilities: Capabilities, strength: int, seed: int) -> 
     decoding = capabilities.decoding
     return LawPlan(
         planned_decoding(decoding, strength, seed),
-        decoding_scenarios(decoding),
+        decoding_scenarios(decoding, seed),
         decoding.effort,
         FeatureSpace(decoding.features, strength, decoding.incompatible),
         lambda mixes: second_tries(decoding, strength, seed, mixes),
