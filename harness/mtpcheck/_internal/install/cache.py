@@ -3,8 +3,10 @@
 import fcntl
 import re
 import shlex
+import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
@@ -31,6 +33,16 @@ def cache_entry(section: str, name: str, fill: Callable[[Path], None], recipe: s
     except OSError as error:
         raise UsageError(f"cannot make {folder}: {error}") from error
     return folder
+
+
+def keep_newest(section: Path, count: int) -> None:
+    """Delete all entries of a section but the `count` that were last changed."""
+    with suppress(OSError):  # Another run may be deleting them too.
+        entries = sorted(filter(Path.is_dir, section.iterdir()), key=lambda e: e.stat().st_mtime)
+        for entry in entries[:-count]:
+            (entry / _STAMP).unlink(missing_ok=True)
+            shutil.rmtree(entry)
+            entry.with_name(f"{entry.name}.lock").unlink(missing_ok=True)
 
 
 def output_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> bytes:

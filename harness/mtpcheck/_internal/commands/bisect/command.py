@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mtpcheck._internal.commands.bisect.git import Repository
+from mtpcheck._internal.commands.git import Repository
 from mtpcheck._internal.commands.bisect.probes import LawProbe, Probe, SourceProbe
 from mtpcheck._internal.commands.bisect.search import Bisector, Blame
 from mtpcheck._internal.commands.replay import with_other_side
@@ -36,7 +36,10 @@ class BisectRequest:
 
 def run_bisect(request: BisectRequest, progress: Progress) -> tuple[str, int]:
     """Bisect, and return the text to print and the exit status."""
-    repository = Repository(request.repository)
+    try:
+        repository = Repository(request.repository)
+    except UsageError as error:
+        raise UsageError(f"{error}. Name the engine's repository with --repo.") from None
     requested_good, bad = repository.resolve(request.good), repository.resolve(request.bad)
     good = repository.merge_base(requested_good, bad)
     if good == bad:

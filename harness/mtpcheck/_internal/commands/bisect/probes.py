@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from mtpcheck._internal.commands.bisect.git import Repository, ScratchCheckout
+from mtpcheck._internal.commands.git import Repository, ScratchCheckout
 from mtpcheck._internal.commands.replay import replay_on
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import find_engine, package_in

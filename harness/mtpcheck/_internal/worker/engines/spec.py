@@ -55,5 +55,7 @@ class EngineSpec:
     gpu: bool = False
     #: Whether, on a CPU, workers can be forked from a process that has constructed the backend.
     forks: bool = False
+    #: The engine reads settings from the environment variables that begin with these.
+    environment_prefixes: tuple[str, ...] = ()
     #: For a backend from an entry point, the path of the package or module that holds it.
     plugin: str | None = None

@@ -36,4 +36,5 @@ FASTDEPLOY = EngineSpec(
     needs_checkpoint=True,
     gpu=True,
     forks=True,
+    environment_prefixes=("FD_", "FLAGS_", "ENABLE_V1_", "SPECULATE_"),
 )

@@ -13,4 +13,5 @@ VLLM = EngineSpec(
     needs_checkpoint=True,
     gpu=True,
     forks=True,
+    environment_prefixes=("VLLM_", "TRITON_"),
 )

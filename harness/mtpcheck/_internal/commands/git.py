@@ -1,6 +1,6 @@
 """Reads commits from the user's repository, and checks them out into a scratch folder.
 
-Unlike `git bisect`, this never touches the user's checkout: no git command here takes a lock, runs
+Unlike `git bisect` or `git worktree`, this never touches the user's checkout: no git command here takes a lock, runs
 a hook or a filter, or writes into the repository.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.static.index.discover import NATIVE
 
 _SYMLINK_MODE = "120000"
 _EXECUTABLE_MODE = "100755"
@@ -30,19 +31,15 @@ class Repository:
     """Read-only access to the git repository that contains a folder."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder.expanduser()
-        try:
-            to_top = self._git_text("rev-parse", "--show-cdup")
-        except UsageError as error:
-            raise UsageError(f"{error}. Name the engine's repository with --repo.") from None
-        self._folder = (self._folder / to_top).resolve()
+        self.folder = folder.expanduser()
+        self.folder = (self.folder / self._git_text("rev-parse", "--show-cdup")).resolve()
 
     def resolve(self, revision: str) -> str:
         """Return the hash of the commit that a revision names."""
         try:
             return self._git_text("rev-parse", "--verify", "--end-of-options", f"{revision}^0")
         except UsageError:
-            problem = f"{self._folder} has no commit {revision!r}{self._shallow_clone_hint()}"
+            problem = f"{self.folder} has no commit {revision!r}{self._shallow_clone_hint()}"
             raise UsageError(problem) from None
 
     def merge_base(self, first: str, second: str) -> str:
@@ -53,6 +50,12 @@ class Repository:
                 f"{first[:9]} and {second[:9]} have no common ancestor{self._shallow_clone_hint()}"
             )
             raise UsageError(problem) from None
+
+    def is_ancestor_of_head(self, commit: str) -> bool:
+        """A shallow clone cannot tell, and neither can one with no commit. They say yes."""
+        with suppress(UsageError):
+            return bool(self._shallow_clone_hint()) or self.merge_base(commit, "HEAD") == commit
+        return True
 
     def parents(self, commit: str) -> list[str]:
         return self._git_text("rev-parse", f"{commit}^@").split()
@@ -78,14 +81,19 @@ class Repository:
         return files
 
     def built_files(self, package: str) -> dict[str, Path]:
-        """The package's untracked files, such as compiled libraries and a version file."""
+        """The package's untracked files, such as compiled libraries and a version file.
+
+        Source that git does not ignore is a new file of the user's, and so it is left out.
+        """
         if self._git_text("rev-parse", "--is-inside-work-tree") != "true":
             return {}
         names = _split_on_nul(self._git("ls-files", "--others", "-z", "--", package))
+        listed = self._git("ls-files", "--others", "--exclude-standard", "-z", "--", package)
+        new_source = {name for name in _split_on_nul(listed) if name.endswith((".py", *NATIVE))}
         return {
-            name: self._folder / name
+            name: self.folder / name
             for name in names
-            if "__pycache__" not in name and not name.endswith("/")
+            if "__pycache__" not in name and not name.endswith("/") and name not in new_source
         }
 
     def contents(self, blobs: list[Blob]) -> Iterator[bytes]:
@@ -99,7 +107,7 @@ class Repository:
                 body = data.index(b"\n", header) + 1
                 size = data[header:body].split()[-1]
                 if not size.isdigit():
-                    raise UsageError(f"{self._folder} lacks the object {blob.object_id}")
+                    raise UsageError(f"{self.folder} lacks the object {blob.object_id}")
                 yield data[body : body + int(size)]
                 header = body + int(size) + 1
 
@@ -112,14 +120,14 @@ class Repository:
         return self._git(*args).decode(errors="replace").strip()
 
     def _git(self, *args: str, stdin: Iterable[str] = ()) -> bytes:
-        command = ["git", "--no-optional-locks", "-C", str(self._folder), *args]
+        command = ["git", "--no-optional-locks", "-C", str(self.folder), *args]
         try:
             done = subprocess.run(command, input="\n".join(stdin).encode(), capture_output=True)
         except OSError as error:
-            raise UsageError(f"bisect needs git: {error.strerror}") from error
+            raise UsageError(f"cannot run git: {error.strerror}") from error
         if done.returncode:
             message = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
-            raise UsageError(f"git, in {self._folder}: {message}")
+            raise UsageError(f"git, in {self.folder}: {message}")
         return done.stdout
 
 

@@ -1,6 +1,6 @@
 """Checking commits out into a scratch folder."""
 
-from mtpcheck._internal.commands.bisect.git import Repository, ScratchCheckout
+from mtpcheck._internal.commands.git import Repository, ScratchCheckout
 
 
 def test_built_files_are_linked_in_and_never_overwritten(repo, tmp_path):

@@ -1,0 +1,57 @@
+"""Digests of what a result depends on, so that only comparable results are compared or reused."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import mtpcheck
+from mtpcheck._internal.commands.plan import Plan
+from mtpcheck._internal.install.cache import output_of
+from mtpcheck._internal.install.engines import Engine, find_engine
+from mtpcheck._internal.results.law_record import LawRecord, digest
+from mtpcheck._internal.results.replay import EngineChoice
+
+_LIST_DISTRIBUTIONS = """
+import importlib.metadata as m
+print(*sorted({f"{d.metadata['Name']}=={d.version}".lower() for d in m.distributions()}))
+"""
+
+
+def empty_record(engine: Engine, plan: Plan, law: str) -> LawRecord:
+    """Start a record. Its digests hold no path, as a baseline is used on other machines too."""
+    choice = engine.choice
+    model = choice.model and Path(choice.model).name
+    setup = digest([engine.spec.name, model, choice.device or "cpu", choice.args])
+    tiny = "" if model or not engine.checkpoint else Path(engine.checkpoint).parent.name
+    return LawRecord(law, setup, digest([mtpcheck.__version__, tiny]), plan.profile, plan.seed)
+
+
+def surroundings(engine: Engine) -> str:
+    """Digest all that an engine's results depend on, apart from its own code."""
+    choice, spec = engine.choice, engine.spec
+    weights = sorted(Path(choice.model).glob("*")) if choice.model else []
+    installed = output_of([engine.python, "-I", "-c", _LIST_DISTRIBUTIONS]).decode().split()
+    return digest(
+        [
+            _own_code(),
+            # The engine's own version may name the commit of the work tree.
+            [name for name in installed if not name.startswith(spec.package)],
+            {k: v for k, v in os.environ.items() if k.startswith(spec.environment_prefixes)},
+            [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in weights],
+            choice.device,
+            choice.args,
+            spec.plugin and _code_under(Path(spec.plugin)),
+        ]
+    )
+
+
+@cache
+def _own_code() -> list[str]:
+    """The reference engine counts too, as `compare` holds the revision against it."""
+    reference = find_engine(EngineChoice()).package
+    return [_code_under(Path(mtpcheck.__file__).parent), _code_under(reference)]
+
+
+def _code_under(path: Path) -> str:
+    files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
+    return digest([file.read_bytes() for file in files])
