@@ -17,6 +17,7 @@ from mtpcheck._internal.results.model import CHECKS
 _EXAMPLES = """examples:
   mtpcheck run
   mtpcheck run vllm@0.29.0
+  mtpcheck run . --since origin/main
   mtpcheck run ./FastDeploy --python ~/envs/paddle/bin/python --checks calls,batch
 
 exit status: 0 no error; 1 an error was found; 2 bad usage or input; 3 a check gave no verdict;
@@ -37,7 +38,9 @@ def register(commands: Subparsers) -> None:
     add("--checks", type=check_list, metavar="A,B", help="default: all that apply to the engine")
     add("--allow-skip", type=check_list, default=(), metavar="A,B",
         help="checks that may end without a verdict")  # fmt: skip
-    add("--baseline", type=Path, metavar="FILE", help="findings that are known")
+    add("--since", metavar="REV", help="fail only on what is worse than at this git revision")
+    add("--baseline", type=Path, metavar="FILE",
+        help="findings that are known (default: 'baseline' in [tool.mtpcheck])")  # fmt: skip
     add("--update-baseline", action="store_true", help="write today's findings to the baseline")
     add_profile_and_seed(parser)
     add_out(parser)
@@ -47,7 +50,8 @@ def register(commands: Subparsers) -> None:
 
 
 def _execute(args: argparse.Namespace) -> int:
-    from mtpcheck._internal.commands.run import Plan, run_engine
+    from mtpcheck._internal.commands.plan import Plan
+    from mtpcheck._internal.commands.run import run_engine
     from mtpcheck._internal.commands.run_folder import RunFolder
     from mtpcheck._internal.install.engines import find_engine
     from mtpcheck._internal.report.progress import Progress
@@ -62,6 +66,7 @@ def _execute(args: argparse.Namespace) -> int:
         args.baseline,
         args.update_baseline,
         jobs=args.jobs,
+        since=args.since,
     )
     engine, folder = find_engine(engine_choice(args)), RunFolder(args.out)
     run = run_engine(engine, plan, folder, Progress())

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.static.index.discover import NATIVE
 
 _SYMLINK_MODE = "120000"
 _EXECUTABLE_MODE = "100755"
@@ -81,20 +80,20 @@ class Repository:
         return files
 
     def built_files(self, package: str) -> dict[str, Path]:
-        """The package's untracked files, such as compiled libraries and a version file.
-
-        Source that git does not ignore is a new file of the user's, and so it is left out.
-        """
+        """The package's untracked files, such as compiled libraries and a version file."""
         if self._git_text("rev-parse", "--is-inside-work-tree") != "true":
             return {}
         names = _split_on_nul(self._git("ls-files", "--others", "-z", "--", package))
-        listed = self._git("ls-files", "--others", "--exclude-standard", "-z", "--", package)
-        new_source = {name for name in _split_on_nul(listed) if name.endswith((".py", *NATIVE))}
         return {
             name: self.folder / name
             for name in names
-            if "__pycache__" not in name and not name.endswith("/") and name not in new_source
+            if "__pycache__" not in name and not name.endswith("/")
         }
+
+    def new_files(self, package: str) -> set[str]:
+        """The package's untracked files that git does not ignore."""
+        listed = self._git("ls-files", "--others", "--exclude-standard", "-z", "--", package)
+        return set(_split_on_nul(listed))
 
     def contents(self, blobs: list[Blob]) -> Iterator[bytes]:
         """Yield the content of each blob, in order."""

@@ -1,94 +1,22 @@
-"""`mtpcheck run`: every selected check on one engine.
+"""`mtpcheck run`: every selected check on one engine, held against a revision or a baseline."""
 
-With several jobs the checks overlap. The engine is imported while its source is scanned, and then
-each law searches in a thread of its own, while the pool's scheduler shares the jobs among them.
-"""
+from collections.abc import Sequence
+from dataclasses import replace
 
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
-from math import inf
-from pathlib import Path
-from typing import Any, TypeVar
-
-from hypothesis.database import ExampleDatabase
-
-from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
-from mtpcheck._internal.commands.compare import (
-    compares_with_reference,
-    reference_for,
-    write_compare_replays,
-)
-from mtpcheck._internal.commands.engine_info import describe_engine
+from mtpcheck._internal.commands.gate.base import NoGate
+from mtpcheck._internal.commands.gate.baseline import BaselineGate, BaselineUpdate
+from mtpcheck._internal.commands.gate.since import SinceGate
+from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
 from mtpcheck._internal.commands.run_folder import RunFolder
-from mtpcheck._internal.commands.source_pictures import Sources, scan_with_pictures
-from mtpcheck._internal.commands.unreached import unreached_lines
-from mtpcheck._internal.compare.comparison import REQUEST_COUNTS, Comparison, Workload
+from mtpcheck._internal.commands.runner import Runner
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT, WorkerPool
-from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostError
+from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
-from mtpcheck._internal.report.text import count
-from mtpcheck._internal.results.baseline import (
-    BaselineEntry,
-    apply_baseline,
-    load_baseline,
-    save_baseline,
-)
-from mtpcheck._internal.results.model import (
-    SOURCE_CHECKS,
-    CheckResult,
-    Finding,
-    Measurement,
-    Note,
-    Run,
-    Verdict,
-)
-from mtpcheck._internal.results.records import from_json
-from mtpcheck._internal.results.replay import Replay, dump_replay
-from mtpcheck._internal.search.judge import PRIORITIES
-from mtpcheck._internal.search.law_run import run_law
-from mtpcheck._internal.search.search import Search
-from mtpcheck._internal.search.witnesses import LOSSES, Witness
+from mtpcheck._internal.results.baseline import BaselineEntry, apply_baseline
+from mtpcheck._internal.results.model import Run
 
-T = TypeVar("T")
-
-_UNFINISHED = "the run was stopped before this check ended"
-#: How often each profile repeats the workload whose speed is measured.
-_REPEATS = {"quick": 1, "ci": 1, "nightly": 7}
-#: The part of a law's time in which scenarios are drawn. The rest is left for shrinking.
-_SHARE_FOR_DRAWING = 0.7
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a run does, whichever engine it checks."""
-
-    #: By default, all checks that apply to the engine.
-    checks: Sequence[str] | None = None
-    profile: str = "ci"
-    seed: int = 0
-    allow_skip: tuple[str, ...] = ()
-    timeout: float = DEFAULT_TIMEOUT
-    baseline: Path | None = None
-    update_baseline: bool = False
-    #: Holds the scenarios that failed in earlier runs.
-    database: ExampleDatabase | None = None
-    budget: Budget = Budget()  # noqa: RUF009
-    #: How many scenarios may run at once. By default, it depends on the engine and the cores.
-    jobs: int | None = None
-    #: A git revision. Only what is worse than at that revision is an error.
-    since: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.update_baseline and self.baseline is None:
-            raise UsageError("--update-baseline needs --baseline FILE")
-        if self.baseline and (self.baseline.exists() or not self.update_baseline):
-            load_baseline(self.baseline)  # A bad file is refused before any work is done.
+__all__ = ["Plan", "checks_of", "laws_for", "run_engine", "with_known"]
 
 
 def run_engine(
@@ -102,24 +30,19 @@ def run_engine(
 
     If the caller gives a `pool`, it stays open, so that the next run need not import the engine.
     """
-    return _Runner(engine, plan, folder, progress, pool).run()
+    if plan.baseline is None and not engine.url:
+        plan = replace(plan, baseline=project_settings(engine.package).baseline)
+    return Runner(engine, plan, folder, progress, _gate_for(engine, plan, progress), pool).run()
 
 
-def checks_of(engine: Engine, plan: Plan) -> Sequence[str]:
-    """Return the checks that the plan names, or else all that apply to the engine."""
-    if plan.checks:
-        return plan.checks
-    checks = [] if engine.url else list(SOURCE_CHECKS)
-    checks += engine.spec.laws
-    if compares_with_reference(engine):
-        checks.append("compare")
-    return checks
-
-
-def laws_for(checks: Sequence[str]) -> list[str]:
-    """Return the laws whose drivers these checks use. `compare` uses that of `decoding`."""
-    laws = ("decoding" if check == "compare" else check for check in checks)
-    return [law for law in dict.fromkeys(laws) if law not in SOURCE_CHECKS]
+def _gate_for(engine: Engine, plan: Plan, progress: Progress) -> NoGate:
+    if plan.baseline is None and plan.update_baseline:
+        raise UsageError("--update-baseline needs --baseline FILE, or 'baseline' in [tool.mtpcheck]")
+    if plan.since is not None:
+        return SinceGate(engine, plan, plan.since, progress)
+    if plan.baseline is None:
+        return NoGate()
+    return (BaselineUpdate if plan.update_baseline else BaselineGate)(engine, plan, plan.baseline)
 
 
 def with_known(run: Run, known: Sequence[BaselineEntry]) -> Run:
@@ -133,248 +56,3 @@ def with_known(run: Run, known: Sequence[BaselineEntry]) -> Run:
         for check in run.checks
     ]
     return replace(run, checks=checks)
-
-
-def _with_baseline(run: Run, plan: Plan) -> Run:
-    if plan.baseline is None:
-        return run
-    if plan.update_baseline:
-        save_baseline(plan.baseline, run)
-    return with_known(run, load_baseline(plan.baseline))
-
-
-def _names(witnesses: Sequence[Witness]) -> list[tuple[str, str]]:
-    return [(witness.finding.rule, witness.finding.subject) for witness in witnesses]
-
-
-class _Runner:
-    def __init__(
-        self,
-        engine: Engine,
-        plan: Plan,
-        folder: RunFolder,
-        progress: Progress,
-        borrowed_pool: WorkerPool | None,
-    ) -> None:
-        self._engine, self._plan, self._folder, self._progress = engine, plan, folder, progress
-        self._sources = Sources(engine.root)
-        self._checks = checks_of(engine, plan)
-        self._pool = borrowed_pool or WorkerPool(
-            engine, folder.log, plan.timeout, self._tick, plan.jobs, laws_for(self._checks)
-        )
-        self._pool_lifetime = nullcontext() if borrowed_pool else self._pool
-        self._recording = threading.RLock()
-        self._stopping = self._side_by_side = False
-        self._run = Run(
-            checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
-            engine=describe_engine(self._pool),
-            seed=plan.seed,
-            profile=plan.profile,
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
-            interrupted=True,  # It stays so until the end, so that a killed run's file says so.
-            allowed_skips=plan.allow_skip,
-        )
-
-    def run(self) -> Run:
-        try:
-            self._folder.save(self._run)
-            with self._pool_lifetime:
-                self._run_checks()
-            self._run.unreached = unreached_lines(self._pool.reached, self._engine.root)
-            self._run.interrupted = False
-            self._run = _with_baseline(self._run, self._plan)
-        except KeyboardInterrupt:
-            self._progress.say("Stopped. What was found so far is kept.")
-        finally:
-            self._progress.clear()
-            self._folder.save(self._run)
-        return self._run
-
-    def _run_checks(self) -> None:
-        source_checks = [check for check in self._checks if check in SOURCE_CHECKS]
-        engine_checks = [check for check in self._checks if check not in SOURCE_CHECKS]
-        has_spare_job = self._pool.scheduler.jobs > 1
-        if engine_checks and has_spare_job:
-            self._pool.begin_import()
-        # The scan forks processes of its own, so it must end before any thread starts.
-        if source_checks:
-            self._scan(source_checks)
-        self._side_by_side = has_spare_job and len(engine_checks) > 1 and not self._needs_turns()
-        if self._side_by_side:
-            self._run_side_by_side(engine_checks)
-        else:
-            for check in engine_checks:
-                self._run_check(check)
-
-    def _needs_turns(self) -> bool:
-        """Say whether the checks must run one after the other, each with every job."""
-        return (
-            self._plan.budget.end < inf  # A time budget is shared out law by law.
-            or _REPEATS[self._plan.profile] > 1  # Repeated timings need a quiet machine.
-            or self._engine.choice.model is not None  # Each law's workers would hold the weights.
-        )
-
-    def _run_side_by_side(self, checks: Sequence[str]) -> None:
-        with ThreadPoolExecutor(len(checks)) as threads:
-            try:
-                for done in as_completed([threads.submit(self._run_check, c) for c in checks]):
-                    done.result()
-            except BaseException:
-                self._stopping = True
-                self._pool.close()  # Each thread then ends with CancelledError.
-                raise
-
-    def _run_check(self, check: str) -> None:
-        if check == "compare":
-            self._compare()
-            return
-        self._law(check)
-        if not (check == "decoding" and "compare" in self._checks):
-            self._pool.release(check)
-
-    def _tick(self) -> None:
-        """Pools call this while they wait, so the budget also ends an import or a hang."""
-        if self._stopping:
-            raise CancelledError
-        self._progress.tick()
-        if not self._plan.budget.left:
-            raise RefusedError(OUT_OF_TIME)
-
-    def _scan(self, checks: list[str]) -> None:
-        engine = self._engine
-        if engine.url or not self._plan.budget.left:
-            reason = "a server shows no source" if engine.url else OUT_OF_TIME
-            for check in checks:
-                self._record(CheckResult(check, "not-run", reason), [])
-            return
-        self._progress.stage(f"reading {engine.package}")
-        scanned = scan_with_pictures(engine.package, engine.root, checks, self._progress.stage)
-        self._run.stats = scanned.stats
-        for result in scanned.checks:
-            self._record(result, [f for f in scanned.findings if f.check == result.check])
-            self._progress.done(result)
-
-    def _law(self, law: str) -> None:
-        spec = self._engine.spec
-        findings: list[Finding] = []
-        try:
-            if law not in spec.laws:
-                raise RefusedError(f"the {spec.name} adapter does not run {law}")
-            self._import_engine()
-        except RefusedError as error:
-            result = CheckResult(law, "not-run", str(error))
-        else:
-            result, findings = self._search(law)
-            if not self._side_by_side:  # Otherwise `compare` may be using this law's workers.
-                self._pool.cancel(law)  # They are still playing scenarios that nobody needs.
-        self._record(result, findings)
-        lost_a_worker = any(finding.rule in LOSSES for finding in findings)
-        if law == "decoding" and result.cases and not lost_a_worker and not self._engine.url:
-            self._record(self._measure(result), findings)
-        self._progress.done(result)
-
-    def _compare(self) -> None:
-        engine, plan = self._engine, self._plan
-
-        def open_pool(side: Engine) -> AbstractContextManager[WorkerPool]:
-            if side is not engine:
-                return WorkerPool(side, self._folder.log, plan.timeout, self._tick)
-            self._import_engine()
-            return nullcontext(self._pool)
-
-        def as_a_job(request: Callable[[], T]) -> T:
-            return self._pool.scheduler.run(request, PRIORITIES["compare"].needed)
-
-        def show_stage(text: str) -> None:
-            self._progress.stage(text, check="compare")
-
-        try:
-            reference = reference_for(engine)
-        except UsageError as error:
-            self._record(CheckResult("compare", "not-run", str(error)), [])
-            return
-        prompts, samples = REQUEST_COUNTS[plan.profile]
-        if "sampling" in engine.spec.laws:  # That law sees far smaller biases.
-            samples //= 4
-        workload = Workload(count=prompts, samples=samples, seed=plan.seed)
-        comparison = Comparison(workload, open_pool, show_stage, as_a_job)
-        names = (engine.spec.name, "baseline" if engine.is_reference else "reference")
-        try:
-            comparison.run(engine, reference, names)
-        finally:
-            findings = write_compare_replays(comparison, engine, reference, names, self._folder)
-            self._record(comparison.result, findings)
-        self._progress.done(comparison.result)
-
-    def _measure(self, result: CheckResult) -> CheckResult:
-        """Measure acceptance and speed. This decides no verdict, and a failure is only a note."""
-        self._progress.stage("measuring acceptance and speed", check="decoding")
-        arguments = {"repeats": _REPEATS[self._plan.profile]}
-        try:
-            reply = self._pool.scheduler.run(
-                lambda: self._pool.ask("decoding", "measure", arguments, slow=True),
-                PRIORITIES["decoding"].needed,
-            )
-        except (RefusedError, WorkerLostError) as error:
-            return replace(result, notes=(*result.notes, Note("not measured", str(error))))
-        self._run.measurements.append(from_json(Measurement, reply.value))
-        return result
-
-    def _import_engine(self) -> None:
-        self._tick()
-        if not self._pool.facts:
-            self._progress.stage(f"importing {self._engine.spec.package}")
-        self._pool.start()
-        with self._recording:
-            if self._run.engine and self._run.engine.device is None:
-                self._run.engine = describe_engine(self._pool)
-                verb = "reached" if self._engine.url else "imported"
-                self._progress.say(f"{verb} {self._pool.imported}")
-
-    def _search(self, law: str) -> tuple[CheckResult, list[Finding]]:
-        saved: list[Witness] = []
-
-        def on_change(search: Search) -> None:
-            found = count(len(search.witnesses), "finding")
-            words = filter(None, (count(len(search.judgements), "case"), found, search.stage))
-            self._progress.stage(f"{law}: {', '.join(words)}", check=law)
-            if search.witnesses != saved:
-                # Writing the report is slow. A smaller scenario for a known bug can wait for it.
-                has_new_bugs = _names(search.witnesses) != _names(saved)
-                saved[:] = search.witnesses
-                findings = self._write_replays(law, search)
-                failed = any(finding.severity == "error" for finding in findings)
-                verdict: Verdict = "fail" if failed else "not-run"
-                cases = len(search.judgements)
-                self._record(CheckResult(law, verdict, _UNFINISHED, cases), findings, has_new_bugs)
-
-        self._progress.stage(f"{law}: setting up", check=law)
-        plan = self._plan
-        checks_left = len(self._checks) - self._checks.index(law)
-        drawing = plan.budget.share(_SHARE_FOR_DRAWING / checks_left)
-        result, search = run_law(
-            self._pool, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
-        )
-        return result, self._write_replays(law, search)
-
-    def _write_replays(self, law: str, search: Search) -> list[Finding]:
-        findings = []
-        for number, witness in enumerate(search.witnesses, 1):
-            name = f"replays/{law}-{number}.json"
-            finding = replace(witness.finding, steps=tuple(witness.scenario.steps()))
-            scenario: Any = witness.scenario
-            replay = Replay(replace(finding, picture=None), asdict(scenario), self._engine.choice)
-            self._folder.write(name, dump_replay(replay))
-            with self._recording:
-                findings.append(self._sources.illustrate(replace(finding, replay=name)))
-        return findings
-
-    def _record(self, result: CheckResult, findings: list[Finding], save: bool = True) -> None:
-        """Replace what is known of one check. Findings stay in the order of the checks."""
-        with self._recording:
-            run = self._run
-            run.checks = [result if old.check == result.check else old for old in run.checks]
-            others = [finding for finding in run.findings if finding.check != result.check]
-            run.findings = sorted(others + findings, key=lambda f: self._checks.index(f.check))
-            if save:
-                self._folder.save(run)

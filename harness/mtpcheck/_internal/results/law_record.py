@@ -98,12 +98,12 @@ class LawRecord:
     #: Each scenario's `Outcome` as text, by the scenario's digest.
     outcomes: dict[str, str] = field(default_factory=dict)
     #: For `decoding`, the `rounds` of its `Measurement`.
-    rounds: tuple[str, ...] = ()
+    rounds: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for text in self.outcomes.values():
             Outcome.parse(text)
-        if not all(re.fullmatch(r"[.0-9]*", request) for request in self.rounds):
+        if not all(re.fullmatch(r"[.0-9]*", request) for request in self.rounds.values()):
             raise ValueError("'rounds' may hold only digits and dots")
 
 

@@ -121,9 +121,9 @@ class Measurement:
     seconds: tuple[float, ...] = ()
     plain_seconds: tuple[float, ...] = ()
     by_request: tuple[float, ...] = ()  # the share of each request's drafts that were accepted
-    #: For each request, a character for each token: the number of drafts that were accepted in the
-    #: round that started there, or `NO_ROUND`.
-    rounds: tuple[str, ...] = ()
+    #: For each request, by a digest of its output, a character for each token: the number of drafts
+    #: that were accepted in the round that started there, or `NO_ROUND`.
+    rounds: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         series = (*self.drafted, *self.accepted, *self.seconds, *self.plain_seconds)

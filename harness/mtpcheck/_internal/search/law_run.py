@@ -22,6 +22,8 @@ from mtpcheck._internal.search.gate.law_gate import Earlier, LawGate
 from mtpcheck._internal.search.gate.recheck import Recheck, recheck
 from mtpcheck._internal.search.gate.worse import identifiers_under
 from mtpcheck._internal.search.judge import PRIORITIES, Judge
+from mtpcheck._internal.search.patch.changes import Patch
+from mtpcheck._internal.search.patch.steer import steer
 from mtpcheck._internal.search.plans.mixes import Combination
 from mtpcheck._internal.search.plans.registry import LawPlan, plan_law
 from mtpcheck._internal.search.profiles import DRAWN_EXAMPLES, STRENGTH
@@ -50,6 +52,16 @@ def run_law(
 def name_of(scenario: Any) -> str:
     """Return the name under which a record holds a scenario's outcome."""
     return digest(asdict(scenario))
+
+
+def recorded_outcomes(record: LawRecord) -> Callable[[Scenario], Outcome | None]:
+    """Return a function that looks a scenario's outcome up in a record."""
+
+    def outcome(scenario: Scenario) -> Outcome | None:
+        text = record.outcomes.get(name_of(scenario))
+        return None if text is None else Outcome.parse(text)
+
+    return outcome
 
 
 @dataclass
@@ -85,7 +97,7 @@ class LawRun:
 
         return self._run(search, explore, Blocked())
 
-    def record(self, empty: LawRecord, named: Sequence[KnownBug]) -> tuple[LawResult, LawRecord]:
+    def record(self, empty: LawRecord, named: Sequence[KnownBug] = ()) -> tuple[LawResult, LawRecord]:
         """Report every failure, and play all that `find_new` will play if nothing has changed.
 
         Bugs among `named` keep their names. The record is `empty`, filled in.
@@ -111,8 +123,11 @@ class LawRun:
         bugs = recorded_bugs(search.witnesses, search.named_bugs)
         return result, replace(empty, bugs=bugs, outcomes=dict(sorted(outcomes.items())))
 
-    def find_new(self, earlier: Earlier) -> tuple[LawResult, Recheck]:
-        """Report only the failures that are new, and say what became of the known bugs."""
+    def find_new(self, earlier: Earlier, patch: Patch | None) -> tuple[LawResult, Recheck]:
+        """Report only the failures that are new, and say what became of the known bugs.
+
+        The search is steered towards the lines of `patch`.
+        """
         identifiers = identifiers_under(self.pool.engine.root, self.pool.reached)
         gate, blocked = LawGate(earlier, self._play, identifiers), Blocked()
         search = Search(gate.judge, self.on_change, self._prefetch)
@@ -126,6 +141,11 @@ class LawRun:
             search.play(replayed)
             bugs = {bug.features for bug in gate.bugs}
             _, tries = self._look_behind(search, plan, first, bugs)
+            if patch:
+                lines, reached = self._judge.lines, self.pool.reached
+                steer(
+                    patch, self.law, capabilities, lines, reached, search.play, self.seed, self.profile
+                )
             cut_short = {s for s in gate.excused if self._judgements[s].cut_short}
             blocked.combinations = {c for c, scenario in tries.items() if scenario in cut_short}
             blocked.by_known_bugs = bool(gate.excused)

@@ -62,10 +62,12 @@ def _from_checkout(engine: Engine, name: str) -> Revision:
     def is_read(path: str) -> bool:
         return path.startswith(f"{then}/") or path.endswith(_READ_OUTSIDE_THE_PACKAGE)
 
+    # Source that was not added to git yet belongs to the change, and not to the build.
+    new_source = {path for path in repository.new_files(now) if path.endswith((".py", *NATIVE))}
     built = {
         then + path.removeprefix(now): source
         for path, source in repository.built_files(now).items()
-        if source.exists()
+        if source.exists() and path not in new_source
     }
     tracked = sorted((path, blob.object_id) for path, blob in files.items() if is_read(path))
     code = digest([tracked, sorted((path, file.stat().st_size) for path, file in built.items())])

@@ -5,7 +5,7 @@ greedy requests run before and after the change, and their rounds are compared. 
 start at the same place of the same request had the same tokens to draft from.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import comb
 
 from mtpcheck._internal.results.model import NO_ROUND, Finding, Note
@@ -14,11 +14,29 @@ from mtpcheck._internal.results.model import NO_ROUND, Finding, Note
 _FALSE_ALARM_RATE = 0.01
 
 
-def acceptance_drop(before: Sequence[str], after: Sequence[str], earlier: str) -> Finding | None:
-    """Run a one-sided sign test on the `rounds` of two measurements. `earlier` names the first."""
+def compare_acceptance(
+    before: Mapping[str, str], after: Mapping[str, str], earlier: str
+) -> list[Finding]:
+    """Compare the `rounds` of two measurements. `earlier` says where the first is from."""
+    same_output = sorted(before.keys() & after.keys())
+    drop = _drop([before[key] for key in same_output], [after[key] for key in same_output], earlier)
+    findings = [drop] if drop else []
+    if changed := len(after) - len(same_output):
+        message = (
+            f"{changed} of {len(after)} greedy requests have other tokens than {earlier}, so their "
+            "acceptance is not compared. A change to the model's arithmetic or a fix can cause this."
+        )
+        findings.append(
+            Finding("decoding", "output-changed", "warning", message, subject="token_ids")
+        )
+    return findings
+
+
+def _drop(before: Sequence[str], after: Sequence[str], earlier: str) -> Finding | None:
+    """Run a one-sided sign test on the rounds that both measurements have."""
     pairs = [
         (int(old), int(new))
-        for old_request, new_request in zip(before, after, strict=False)
+        for old_request, new_request in zip(before, after, strict=True)
         for old, new in zip(old_request, new_request, strict=False)
         if NO_ROUND not in (old, new)
     ]

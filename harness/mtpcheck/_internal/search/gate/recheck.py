@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from mtpcheck._internal.results.baseline import as_known
+from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, as_known
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.law_record import Failure
 from mtpcheck._internal.results.model import BLOCKED, CRASHES, Finding, Note
@@ -20,6 +20,8 @@ class Recheck:
     still_there: list[Witness] = field(default_factory=list)
     fixed: list[Finding] = field(default_factory=list)
     not_rechecked: list[Finding] = field(default_factory=list)
+    #: Those of `not_rechecked` that have no scenario, and that no scenario showed.
+    unseen: list[Finding] = field(default_factory=list)
     #: What the known bugs kept the law from judging.
     blocked: list[Note] = field(default_factory=list)
 
@@ -38,8 +40,10 @@ def recheck(gate: LawGate, judgements: Mapping[Scenario, Judgement]) -> Recheck:
             result.still_there.append(_as_known_bug(bug, witness))
             result.blocked += _blocked_by(bug, excused, judgements)
         elif why := _why_not_rechecked(bug, judgements):
-            notes = (*bug.finding.notes, Note("not rechecked", why))
+            notes = (*bug.finding.notes, Note(NOT_RECHECKED, why))
             result.not_rechecked.append(replace(bug.finding, notes=notes))
+            if bug.scenario is None:
+                result.unseen.append(bug.finding)
         else:
             result.fixed.append(bug.finding)
     # The revision has these failures too, though its own search gave them no name.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
+from mtpcheck._internal.results.law_record import digest
 from mtpcheck._internal.results.model import NO_ROUND, Measurement
 from mtpcheck._internal.results.outputs import RequestStep
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
@@ -46,7 +47,10 @@ def measure(driver: DecodingDriver, repeats: int) -> Measurement:
         seconds=tuple(round(run.seconds, 6) for run in speculative_runs),
         plain_seconds=tuple(round(run.seconds, 6) for run in plain_runs),
         by_request=tuple(round(output.accepted / max(output.drafted, 1), 4) for output in outputs),
-        rounds=tuple(_rounds(served.steps_of(name)) for name in named),
+        rounds={
+            digest([name, output.tokens]): _rounds(served.steps_of(name))
+            for name, output in served.outputs.items()
+        },
     )
 
 

@@ -1,0 +1,166 @@
+"""The steps at which a run consults its gate, and what both gates do at them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from mtpcheck._internal.compare.comparison import Comparison
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.results.baseline import STALE_LABEL
+from mtpcheck._internal.results.law_record import Failure
+from mtpcheck._internal.results.model import BLOCKED, CheckResult, Finding, Gate, Measurement, Note, Run
+from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, excused
+from mtpcheck._internal.search.gate.acceptance import compare_acceptance
+from mtpcheck._internal.search.gate.known_bugs import KnownBug
+from mtpcheck._internal.search.gate.law_gate import Earlier
+from mtpcheck._internal.search.law_run import LawRun
+from mtpcheck._internal.search.patch.changes import Patch
+from mtpcheck._internal.search.witnesses import Witness
+
+#: A check's verdict, and its findings.
+Checked = tuple[CheckResult, list[Finding]]
+
+
+class NoGate(ExitStack):
+    """A run with nothing to compare with, in which every error counts.
+
+    Laws that run side by side call their steps from several threads.
+    """
+
+    #: Whether a finding is an error even if a stand-in that it rests on may be out of date.
+    is_strict = False
+
+    def prepare(self, pool: WorkerPool) -> None:
+        """Called before any check runs, and before the engine is imported."""
+
+    def after_scan(self, scanned: Run) -> Run:
+        return scanned
+
+    def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        result = law.find_all()
+        return result.check, result.search.witnesses
+
+    def after_measuring(
+        self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
+    ) -> Checked:
+        return result, findings
+
+    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
+        return comparison.result, findings
+
+    def stop(self) -> None:
+        """Called from another thread, to end the steps that are under way."""
+
+    def finish(self, run: Run, pool: WorkerPool) -> Run:
+        """Called if every check has ended."""
+        return run
+
+
+class KnownBugsGate(NoGate):
+    """A run in which only new errors count. It collects what became of the known ones."""
+
+    is_strict = True
+
+    def __init__(self, summary: Gate) -> None:
+        super().__init__()
+        self.summary = summary
+        self._fixed: list[Finding] = []
+        self._not_rechecked: list[Finding] = []
+
+    def finish(self, run: Run, pool: WorkerPool) -> Run:
+        order = [check.check for check in run.checks]
+        fixed, not_rechecked = (
+            tuple(sorted(findings, key=lambda finding: order.index(finding.check)))
+            for findings in (self._fixed, self._not_rechecked)
+        )
+        return replace(run, gate=replace(self.summary, fixed=fixed, not_rechecked=not_rechecked))
+
+    def _take_gate_of(self, scanned: Run) -> Run:
+        """Collect what became of the known source findings."""
+        if scanned.gate:
+            self._fixed += scanned.gate.fixed
+            self._not_rechecked += scanned.gate.not_rechecked
+        return scanned
+
+    def _find_new(
+        self, law: LawRun, earlier: Earlier, patch: Patch | None = None
+    ) -> tuple[CheckResult, list[Witness]]:
+        (check, search), rechecked = law.find_new(earlier, patch)
+        self._fixed += rechecked.fixed
+        self._not_rechecked += rechecked.not_rechecked
+        if self.summary.since is None and check.verdict == "pass":
+            check = _with_stale_notes(check, [*rechecked.fixed, *rechecked.unseen])
+        return check, [*search.witnesses, *rechecked.still_there]
+
+    def _compare_acceptance(
+        self, checked: Checked, now: Measurement | None, then: Mapping[str, str], earlier: str
+    ) -> Checked:
+        """`then` has the earlier rounds, and `earlier` says in words where they are from."""
+        result, findings = checked
+        if now is None:
+            if then and result.verdict == "pass":
+                reason = f"acceptance was measured {earlier}, and can no longer be"
+                result = replace(result, verdict="inconclusive", reason=reason)
+            return result, findings
+        changes = compare_acceptance(then, now.rounds, earlier) if then else []
+        if any(finding.severity == "error" for finding in changes):
+            result = replace(result, verdict="fail")
+        new = [finding for finding in findings if not finding.known]
+        return result, [*new, *changes, *(finding for finding in findings if finding.known)]
+
+    def _excuse_differences(
+        self, comparison: Comparison, findings: list[Finding], known: Sequence[KnownBug]
+    ) -> Checked:
+        """Hold the findings of `compare` against the known ones. Its prompts are always the same."""
+        result, gone, findings = comparison.result, list(known), list(findings)
+        for number, finding in enumerate(findings):
+            same = [bug for bug in gone if bug.failure[:2] == Failure.of(finding)[:2]]
+            same.sort(key=lambda bug: bug.finding.subject != finding.subject)
+            if same:
+                gone.remove(same[0])
+                findings[number] = excused(finding, same[0].finding, same[0].reason)
+        has_new_error = any(finding.severity == "error" for finding in findings)
+        if has_new_error or result.reason:
+            note = Note(NOT_RECHECKED, result.reason or "a new difference may hide it")
+            self._not_rechecked += [replace(bug.finding, notes=(note,)) for bug in gone]
+        else:
+            self._fixed += [bug.finding for bug in gone]
+            if self.summary.since is None:
+                result = _with_stale_notes(result, [bug.finding for bug in gone])
+        if result.verdict == "fail" and not has_new_error:
+            result = _without_known_errors(result, comparison, findings)
+        return result, findings
+
+
+def _without_known_errors(
+    result: CheckResult, comparison: Comparison, findings: Sequence[Finding]
+) -> CheckResult:
+    """Give the verdict of a comparison whose errors are all known."""
+    if comparison.is_incomplete:
+        return replace(result, verdict="inconclusive")
+    fields = sorted({f.subject for f in findings if f.rule.startswith("other-")})
+    texts = [f"further differences in '{name}', as it is known to differ" for name in fields]
+    notes = [Note(BLOCKED, text) for text in (*texts, result.reason) if text]
+    return replace(result, verdict="pass", reason=None, notes=(*notes, *result.notes))
+
+
+def _with_stale_notes(result: CheckResult, entries: Sequence[Finding]) -> CheckResult:
+    notes = (Note(STALE_LABEL, f"{entry.rule}: {entry.subject}", entry.path) for entry in entries)
+    return replace(result, notes=(*result.notes, *notes))
+
+
+def without_benefit_of_doubt(result: CheckResult, findings: list[Finding]) -> Checked:
+    """Make errors again of the findings that were lowered because a stand-in's kernel has changed.
+
+    Such a check is inconclusive, which alone keeps a run from passing. That is not enough if the
+    check may be skipped, or if a gate shows that the finding is new.
+    """
+    findings = [
+        replace(finding, severity="error", own_severity=None)
+        if finding.own_severity == "error" and not finding.known
+        else finding
+        for finding in findings
+    ]
+    if any(finding.severity == "error" for finding in findings):
+        result = replace(result, verdict="fail")
+    return result, findings

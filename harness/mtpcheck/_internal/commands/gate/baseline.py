@@ -1,0 +1,151 @@
+"""Holds a run against a baseline file, or writes that file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mtpcheck._internal.commands.gate.base import Checked, KnownBugsGate
+from mtpcheck._internal.commands.gate.fingerprints import empty_record
+from mtpcheck._internal.commands.plan import Plan
+from mtpcheck._internal.compare.comparison import Comparison
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.engines import Engine
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.results.baseline import BaselineFile, apply_baseline, read_baseline, save_baseline, with_findings
+from mtpcheck._internal.results.law_record import LawRecord
+from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
+from mtpcheck._internal.results.source_pairing import as_known
+from mtpcheck._internal.results.source_tree import SourceTree
+from mtpcheck._internal.search.gate.known_bugs import KnownBug
+from mtpcheck._internal.search.gate.law_gate import Earlier
+from mtpcheck._internal.search.law_run import LawRun, recorded_outcomes
+from mtpcheck._internal.search.witnesses import Witness
+
+_LISTED = "it is in the baseline"
+
+
+class Baseline:
+    """What a baseline file says of one engine."""
+
+    def __init__(self, engine: Engine, plan: Plan, path: Path) -> None:
+        self._engine, self._plan, self.path = engine, plan, path
+        is_new = plan.update_baseline and not path.exists()
+        self._file = BaselineFile(()) if is_new else read_baseline(path)
+        for record in self._file.laws:
+            self.bugs_of(record.check)  # A damaged scenario is refused before any work is done.
+
+    def record_of(self, law: str) -> LawRecord:
+        """Return the law's record for this engine, without any outcome that is not comparable."""
+        empty = empty_record(self._engine, self._plan, law)
+        records = (r for r in self._file.laws if (r.check, r.setup) == (law, empty.setup))
+        record = next(records, empty)
+        return record if record.judge == empty.judge else replace(record, outcomes={}, rounds={})
+
+    def bugs_of(self, check: str) -> list[KnownBug]:
+        """Return a bug for each of the check's entries, with its scenario if one is recorded."""
+        recorded = {(bug.rule, bug.subject): bug for bug in self.record_of(check).bugs}
+        bugs = []
+        for entry in (entry for entry in self._file.known if entry.check == check):
+            reason, severity = entry.reason or _LISTED, entry.severity or "error"
+            if bug := recorded.get((entry.rule, entry.subject)):
+                try:
+                    bug = replace(bug, severity=severity)
+                    bugs.append(KnownBug.from_record(check, bug, reason))
+                except (KeyError, ValueError) as error:
+                    raise UsageError(f"{self.path} is not a valid baseline: {error}") from None
+            else:
+                name = entry.subject
+                finding = Finding(check, entry.rule, severity, name, entry.path, subject=name)
+                bugs.append(KnownBug(finding, reason))
+        return bugs
+
+    def apply_to(self, scanned: Run) -> Run:
+        checks = {check.check for check in scanned.checks}
+        entries = [entry for entry in self._file.known if entry.check in checks]
+        return apply_baseline(scanned, entries, SourceTree(self._engine.root))
+
+
+class BaselineGate(KnownBugsGate):
+    def __init__(self, engine: Engine, plan: Plan, path: Path) -> None:
+        super().__init__(Gate(baseline=str(path)))
+        self._engine, self._plan, self._baseline = engine, plan, Baseline(engine, plan, path)
+
+    def after_scan(self, scanned: Run) -> Run:
+        return self._take_gate_of(self._baseline.apply_to(scanned))
+
+    def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        record, bugs = self._baseline.record_of(law.law), self._baseline.bugs_of(law.law)
+        check, witnesses = self._find_new(law, Earlier(bugs, recorded_outcomes(record)))
+        if bugs and (why := self._why_not_comparable(record)):
+            text = f"{why}, so a known bug may look new, or hide one that shows as it does"
+            note = Note("baseline", f"{text}; --update-baseline records this run's")
+            check = replace(check, notes=(*check.notes, note))
+            witnesses = [_with_note_if_new(witness, note) for witness in witnesses]
+        return check, witnesses
+
+    def after_measuring(
+        self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
+    ) -> Checked:
+        rounds = self._baseline.record_of("decoding").rounds
+        return self._compare_acceptance((result, findings), measurement, rounds, "in the baseline")
+
+    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
+        return self._excuse_differences(comparison, findings, self._baseline.bugs_of("compare"))
+
+    def _why_not_comparable(self, record: LawRecord) -> str | None:
+        if not record.outcomes:
+            return "it has no scenarios' outcomes for these settings and this release of mtpcheck"
+        if (record.profile, record.seed) != (self._plan.profile, self._plan.seed):
+            return f"it has the scenarios of --profile {record.profile} --seed {record.seed}"
+        return None
+
+
+class BaselineUpdate(BaselineGate):
+    """Records every finding. The result is that of a run against the new baseline."""
+
+    def __init__(self, engine: Engine, plan: Plan, path: Path) -> None:
+        super().__init__(engine, plan, path)
+        self._records: dict[str, LawRecord] = {}
+
+    def after_scan(self, scanned: Run) -> Run:
+        listed = self._baseline.apply_to(scanned).findings
+        return with_findings(scanned, [f if f.known else as_known(f, _LISTED) for f in listed])
+
+    def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        old = self._baseline.bugs_of(law.law)
+        found, record = law.record(empty_record(self._engine, self._plan, law.law), old)
+        if not found.check.cases:  # Nothing ran, so the old record stays.
+            return found.check, []
+        self._records[law.law] = record
+        reasons = _reasons(old)
+        bugs = [
+            KnownBug.from_record(law.law, bug, reasons.get((bug.rule, bug.subject), _LISTED))
+            for bug in record.bugs
+        ]
+        return self._find_new(law, Earlier(bugs, recorded_outcomes(record)))
+
+    def after_measuring(
+        self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
+    ) -> Checked:
+        if measurement:
+            self._records["decoding"] = replace(self._records["decoding"], rounds=measurement.rounds)
+        return result, findings
+
+    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
+        reasons = _reasons(self._baseline.bugs_of("compare"))
+        bugs = [KnownBug(f, reasons.get((f.rule, f.subject), _LISTED)) for f in findings]
+        return self._excuse_differences(comparison, findings, bugs)
+
+    def finish(self, run: Run, pool: WorkerPool) -> Run:
+        save_baseline(self._baseline.path, run, records=list(self._records.values()))
+        return super().finish(run, pool)
+
+
+def _reasons(bugs: Sequence[KnownBug]) -> dict[tuple[str, str], str]:
+    return {(bug.finding.rule, bug.finding.subject): bug.reason for bug in bugs}
+
+
+def _with_note_if_new(witness: Witness, note: Note) -> Witness:
+    finding = witness.finding
+    notes = finding.notes if finding.known else (*finding.notes, note)
+    return replace(witness, finding=replace(finding, notes=notes))

@@ -1,0 +1,97 @@
+"""Holds a run against a git revision: only what is worse than there is an error.
+
+A baseline can be given too. It then accepts the bugs that the revision does not have.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from mtpcheck._internal.commands.gate.base import Checked, KnownBugsGate
+from mtpcheck._internal.commands.gate.baseline import Baseline
+from mtpcheck._internal.commands.gate.revision import revision_of
+from mtpcheck._internal.commands.gate.revision_run import RevisionRun
+from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
+from mtpcheck._internal.compare.comparison import Comparison
+from mtpcheck._internal.install.engines import Engine
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
+from mtpcheck._internal.search.gate.known_bugs import KnownBug
+from mtpcheck._internal.search.gate.law_gate import Earlier
+from mtpcheck._internal.search.law_run import LawRun
+from mtpcheck._internal.search.patch.changes import Patch, read_patch
+from mtpcheck._internal.search.patch.coverage import patch_coverage
+from mtpcheck._internal.search.witnesses import Witness
+from mtpcheck._internal.static.index.discover import NATIVE_FOLDERS
+
+
+class SinceGate(KnownBugsGate):
+    def __init__(self, engine: Engine, plan: Plan, since: str, progress: Progress) -> None:
+        """An unknown revision is refused here, before any check runs."""
+        self._revision = revision_of(engine, since)
+        self._baseline = Baseline(engine, plan, plan.baseline) if plan.baseline else None
+        baseline = str(plan.baseline) if plan.baseline else None
+        super().__init__(Gate(since, self._revision.commit, baseline))
+        self._engine, self._checks = engine, checks_of(engine, plan)
+        self._then = self.enter_context(RevisionRun(self._revision, plan, progress))
+        self._reason = f"{since} has it too"
+        self._patch: Patch | None = None
+        if not self._revision.is_ancestor:
+            progress.say(
+                f"{since} is not in this branch's history, so a bug that only it has mended will "
+                f"look new. Compare with the fork point: --since $(git merge-base {since} HEAD)"
+            )
+
+    def prepare(self, pool: WorkerPool) -> None:
+        engine = self._engine
+        before = self._revision.engine.root
+        self._patch = read_patch(before, engine.root, engine.package.name, NATIVE_FOLDERS)
+        pool.also_cover = self._patch.files
+        self._then.run(self._checks, pool.log.with_name("revision.log"))
+
+    def stop(self) -> None:
+        self._then.stop()
+
+    def after_scan(self, scanned: Run) -> Run:
+        found = [self._then.checks[check.check] for check in scanned.checks]
+        earlier = Run([old.result for old in found], [f for old in found for f in old.findings])
+        scanned = since_revision(scanned, earlier)
+        return self._take_gate_of(self._baseline.apply_to(scanned) if self._baseline else scanned)
+
+    def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        record = self._then.checks[law.law].record
+        bugs = [KnownBug.from_record(law.law, b, self._reason) for b in record.bugs] if record else []
+        accepted = self._baseline.bugs_of(law.law) if self._baseline else []
+        earlier = Earlier(bugs, partial(self._then.outcome, law.law), self._reason, accepted)
+        check, witnesses = self._find_new(law, earlier, self._patch)
+        return self._with_note_if_not_run(check), witnesses
+
+    def after_measuring(
+        self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
+    ) -> Checked:
+        record = self._then.checks["decoding"].record
+        accepted = self._baseline.record_of("decoding").rounds if self._baseline else {}
+        if record is None or (measurement and measurement.rounds == accepted):
+            return result, findings
+        earlier = f"at {self._revision.name}"
+        return self._compare_acceptance((result, findings), measurement, record.rounds, earlier)
+
+    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
+        bugs = [KnownBug(old, self._reason) for old in self._then.checks["compare"].findings]
+        if self._baseline:
+            there = {bug.failure for bug in bugs}
+            bugs += [bug for bug in self._baseline.bugs_of("compare") if bug.failure not in there]
+        result, findings = self._excuse_differences(comparison, findings, bugs)
+        return self._with_note_if_not_run(result), findings
+
+    def finish(self, run: Run, pool: WorkerPool) -> Run:
+        if self._patch and laws_for(self._checks) and pool.facts:
+            self.summary = replace(self.summary, patch=patch_coverage(self._patch, pool.reached))
+        return super().finish(run, pool)
+
+    def _with_note_if_not_run(self, result: CheckResult) -> CheckResult:
+        then = self._then.checks[result.check].result
+        if then.verdict != "not-run" or result.verdict == "not-run":
+            return result
+        text = f"it did not run at {self._revision.name}, so an old bug may look new: {then.reason}"
+        return replace(result, notes=(Note("revision", text), *result.notes))

@@ -1,0 +1,62 @@
+"""What a run is asked to do, and which checks follow from that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypothesis.database import ExampleDatabase
+
+from mtpcheck._internal.commands.budget import Budget
+from mtpcheck._internal.commands.compare import compares_with_reference
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.engines import Engine
+from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT
+from mtpcheck._internal.results.baseline import load_baseline
+from mtpcheck._internal.results.model import SOURCE_CHECKS
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run does, whichever engine it checks."""
+
+    #: By default, all checks that apply to the engine.
+    checks: Sequence[str] | None = None
+    profile: str = "ci"
+    seed: int = 0
+    allow_skip: tuple[str, ...] = ()
+    timeout: float = DEFAULT_TIMEOUT
+    #: By default, the one that the engine's pyproject.toml names.
+    baseline: Path | None = None
+    update_baseline: bool = False
+    #: Holds the scenarios that failed in earlier runs.
+    database: ExampleDatabase | None = None
+    budget: Budget = Budget()  # noqa: RUF009
+    #: How many scenarios may run at once. By default, it depends on the engine and the cores.
+    jobs: int | None = None
+    #: A git revision. Only what is worse than at that revision is an error.
+    since: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.update_baseline and self.since is not None:
+            raise UsageError("--update-baseline needs all findings, so it does not go with --since")
+        if self.baseline and (self.baseline.exists() or not self.update_baseline):
+            load_baseline(self.baseline)  # A bad file is refused before any work is done.
+
+
+def checks_of(engine: Engine, plan: Plan) -> Sequence[str]:
+    """Return the checks that the plan names, or else all that apply to the engine."""
+    return plan.checks or checks_that_apply(engine)
+
+
+def checks_that_apply(engine: Engine) -> list[str]:
+    checks = [] if engine.url else list(SOURCE_CHECKS)
+    checks += engine.spec.laws
+    if compares_with_reference(engine):
+        checks.append("compare")
+    return checks
+
+
+def laws_for(checks: Sequence[str]) -> list[str]:
+    """Return the laws whose drivers these checks use. `compare` uses that of `decoding`."""
+    laws = ("decoding" if check == "compare" else check for check in checks)
+    return [law for law in dict.fromkeys(laws) if law not in SOURCE_CHECKS]
