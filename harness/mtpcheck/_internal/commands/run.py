@@ -15,6 +15,7 @@ from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.baseline import BaselineEntry, apply_baseline
 from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.static.settings import find_settings
 
 __all__ = ["Plan", "checks_of", "laws_for", "run_engine", "with_known"]
 
@@ -31,7 +32,7 @@ def run_engine(
     If the caller gives a `pool`, it stays open, so that the next run need not import the engine.
     """
     if plan.baseline is None and not engine.url:
-        plan = replace(plan, baseline=project_settings(engine.package).baseline)
+        plan = replace(plan, baseline=find_settings(engine.package).baseline)
     return Runner(engine, plan, folder, progress, _gate_for(engine, plan, progress), pool).run()
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import write_atomically
 from mtpcheck._internal.results.baseline_paths import full_path, locate
+from mtpcheck._internal.results.law_record import LawRecord
 from mtpcheck._internal.results.model import (
     SOURCE_CHECKS,
     CheckResult,
@@ -55,22 +56,33 @@ class BaselineEntry:
 
 
 @dataclass(frozen=True)
-class _BaselineFile:
+class BaselineFile:
     known: tuple[BaselineEntry, ...]
+    #: The scenarios behind the laws' entries. A recorded bug counts only while it has an entry.
+    laws: tuple[LawRecord, ...] = ()
+
+
+def read_baseline(path: Path) -> BaselineFile:
+    """Read a baseline. Raises UsageError if it is missing, truncated or of a newer format."""
+    return read_record(BaselineFile, path, "baseline", SCHEMA)
 
 
 def load_baseline(path: Path) -> tuple[BaselineEntry, ...]:
-    """Read a baseline. Raises UsageError if it is missing, truncated or of a newer format."""
-    return read_record(_BaselineFile, path, "baseline", SCHEMA).known
+    """Read only the entries of a baseline."""
+    return read_baseline(path).known
 
 
-def save_baseline(path: Path, run: Run, tree: SourceTree | None = None) -> int:
+def save_baseline(
+    path: Path, run: Run, tree: SourceTree | None = None, records: Sequence[LawRecord] = ()
+) -> int:
     """Write a run's findings to the baseline, and return the number of entries in it.
 
     Existing entries keep their reasons. Entries that this run could not have found are kept too:
-    those of other checks, and those in files that it did not read.
+    those of other checks, and those in files that it did not read. Each of `records` replaces the
+    one of its law and setup.
     """
-    previous = load_baseline(path) if path.exists() else ()
+    old = read_baseline(path) if path.exists() else BaselineFile(())
+    previous, laws = old.known, {(r.check, r.setup): r for r in (*old.laws, *records)}
     tree = tree or _tree_of(run)
     listed, pairs = _match(run, previous, tree)
     entries = [
@@ -91,6 +103,8 @@ def save_baseline(path: Path, run: Run, tree: SourceTree | None = None) -> int:
         entries.append(entry)
     entries.sort(key=lambda e: (e.full_path or e.path or "", e.check, e.rule, e.subject))
     document = {"schema": SCHEMA, "known": [asdict(entry) for entry in entries]}
+    if laws:
+        document["laws"] = [asdict(laws[key]) for key in sorted(laws)]
     try:
         write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
     except OSError as error:

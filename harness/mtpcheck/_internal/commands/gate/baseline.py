@@ -7,6 +7,7 @@ from pathlib import Path
 from mtpcheck._internal.commands.gate.base import Checked, KnownBugsGate
 from mtpcheck._internal.commands.gate.fingerprints import empty_record
 from mtpcheck._internal.commands.plan import Plan
+from mtpcheck._internal.commands.source_gate import source_tree
 from mtpcheck._internal.compare.comparison import Comparison
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
@@ -15,7 +16,6 @@ from mtpcheck._internal.results.baseline import BaselineFile, apply_baseline, re
 from mtpcheck._internal.results.law_record import LawRecord
 from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
 from mtpcheck._internal.results.source_pairing import as_known
-from mtpcheck._internal.results.source_tree import SourceTree
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.law_run import LawRun, recorded_outcomes
@@ -62,7 +62,7 @@ class Baseline:
     def apply_to(self, scanned: Run) -> Run:
         checks = {check.check for check in scanned.checks}
         entries = [entry for entry in self._file.known if entry.check in checks]
-        return apply_baseline(scanned, entries, SourceTree(self._engine.root))
+        return apply_baseline(scanned, entries, source_tree(self._engine.package))
 
 
 class BaselineGate(KnownBugsGate):
@@ -137,7 +137,8 @@ class BaselineUpdate(BaselineGate):
         return self._excuse_differences(comparison, findings, bugs)
 
     def finish(self, run: Run, pool: WorkerPool) -> Run:
-        save_baseline(self._baseline.path, run, records=list(self._records.values()))
+        tree = None if self._engine.url else source_tree(self._engine.package)
+        save_baseline(self._baseline.path, run, tree, list(self._records.values()))
         return super().finish(run, pool)
 
 

@@ -1,5 +1,6 @@
 """Runs the checks on the revision, unless its results are cached, and plays scenarios on it."""
 
+import io
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -80,7 +81,7 @@ class RevisionRun(ExitStack):
         recorder = _Recorder(engine, plan)
         with tempfile.TemporaryDirectory(prefix="mtpcheck-") as scratch:
             folder = _ScratchFolder(Path(scratch), log)
-            progress = self._progress.prefixed(f"{self._revision.name}: ")
+            progress = _RevisionProgress(self._progress, self._revision.name)
             run = Runner(engine, plan, folder, progress, recorder).run()
         if run.interrupted:
             raise KeyboardInterrupt
@@ -116,6 +117,23 @@ class _Recorder(NoGate):
         if measurement:
             self.records["decoding"] = replace(self.records["decoding"], rounds=measurement.rounds)
         return result, findings
+
+
+class _RevisionProgress(Progress):
+    """Shows what the revision's run is doing, but not its verdicts, which are not the change's."""
+
+    def __init__(self, shown: Progress, name: str) -> None:
+        super().__init__(io.StringIO())
+        self._shown_as, self._name = shown, name
+
+    def stage(self, text: str, check: str = "") -> None:
+        self._shown_as.stage(f"at {self._name}, {text}")
+
+    def tick(self) -> None:
+        self._shown_as.tick()
+
+    def clear(self) -> None:
+        self._shown_as.clear()
 
 
 class _ScratchFolder(RunFolder):

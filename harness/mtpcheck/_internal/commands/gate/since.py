@@ -11,10 +11,12 @@ from mtpcheck._internal.commands.gate.baseline import Baseline
 from mtpcheck._internal.commands.gate.revision import revision_of
 from mtpcheck._internal.commands.gate.revision_run import RevisionRun
 from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
+from mtpcheck._internal.commands.source_gate import against_earlier
 from mtpcheck._internal.compare.comparison import Comparison
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.results.baseline import with_findings
 from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
@@ -55,7 +57,10 @@ class SinceGate(KnownBugsGate):
     def after_scan(self, scanned: Run) -> Run:
         found = [self._then.checks[check.check] for check in scanned.checks]
         earlier = Run([old.result for old in found], [f for old in found for f in old.findings])
-        scanned = since_revision(scanned, earlier)
+        packages = self._engine.package, self._revision.engine.package
+        findings, fixed, not_rechecked = against_earlier(scanned, earlier, self._reason, *packages)
+        gate = Gate(fixed=tuple(fixed), not_rechecked=tuple(not_rechecked))
+        scanned = with_findings(replace(scanned, gate=gate), findings)
         return self._take_gate_of(self._baseline.apply_to(scanned) if self._baseline else scanned)
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
