@@ -97,6 +97,8 @@ class LawRecord:
     bugs: tuple[RecordedBug, ...] = ()
     #: Each scenario's `Outcome` as text, by the scenario's digest.
     outcomes: dict[str, str] = field(default_factory=dict)
+    #: What a pass needs and the law could not reach, such as "an accepted draft".
+    unmet: tuple[str, ...] = ()
     #: For `decoding`, the `rounds` of its `Measurement`.
     rounds: dict[str, str] = field(default_factory=dict)
 

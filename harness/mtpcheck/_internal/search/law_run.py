@@ -29,7 +29,7 @@ from mtpcheck._internal.search.plans.registry import LawPlan, plan_law
 from mtpcheck._internal.search.profiles import DRAWN_EXAMPLES, STRENGTH
 from mtpcheck._internal.search.search import Search, StopSearch
 from mtpcheck._internal.search.unmask import MAX_UNMASKING_SCENARIOS, without_known_bugs
-from mtpcheck._internal.search.verdict import Blocked, verdict_of
+from mtpcheck._internal.search.verdict import Blocked, unmet_requirements, verdict_of
 from mtpcheck._internal.search.witnesses import LOSSES, features_of
 
 _MAX_LOST_WORKERS = 3  # Each costs a new worker, and a hang costs its whole time-out too.
@@ -83,6 +83,7 @@ class LawRun:
     def __post_init__(self) -> None:
         self._started, self._judge = time.monotonic(), Judge(self.pool, self.law)
         self._lost_workers, self._counts_deaths = 0, True
+        self._coverage = Coverage()
 
     def find_all(self) -> LawResult:
         """Report every failure."""
@@ -121,7 +122,9 @@ class LawRun:
         played = [*(kept or search.judgements), *(witness.scenario for witness in search.witnesses)]
         outcomes = {name_of(s): str(Outcome.of(self._judgements[s])) for s in played}
         bugs = recorded_bugs(search.witnesses, search.named_bugs)
-        return result, replace(empty, bugs=bugs, outcomes=dict(sorted(outcomes.items())))
+        unmet = tuple(unmet_requirements([self._judgements[s] for s in played], self._coverage))
+        outcomes = dict(sorted(outcomes.items()))
+        return result, replace(empty, bugs=bugs, outcomes=outcomes, unmet=unmet)
 
     def find_new(self, earlier: Earlier, patch: Patch | None) -> tuple[LawResult, Recheck]:
         """Report only the failures that are new, and say what became of the known bugs.
@@ -148,7 +151,9 @@ class LawRun:
                 )
             cut_short = {s for s in gate.excused if self._judgements[s].cut_short}
             blocked.combinations = {c for c, scenario in tries.items() if scenario in cut_short}
-            blocked.by_known_bugs = bool(gate.excused)
+            if gate.excused:
+                unmet = unmet_requirements(search.judgements.values(), self._coverage)
+                blocked.requirements = unmet if earlier.unmet is None else earlier.unmet
             search.shrink()
 
         result = self._run(search, explore, blocked)
@@ -160,11 +165,11 @@ class LawRun:
         self, search: Search, explore: Callable[[LawPlan, Capabilities], None], blocked: Blocked
     ) -> LawResult:
         pool, law = self.pool, self.law
-        coverage, features, stopped = Coverage(), None, None
+        features, stopped = None, None
         try:
             setup = pool.scheduler.run(lambda: pool.describe(law), PRIORITIES[law].needed)
             plan = plan_law(law, setup.capabilities, STRENGTH[self.profile], self.seed)
-            coverage, features = setup.coverage, plan.features
+            self._coverage, features = setup.coverage, plan.features
             self._judge.in_order = plan.in_order
             store = ExampleStore(self.database, law, pool.engine.spec.name, setup.capabilities)
             try:
@@ -175,7 +180,7 @@ class LawRun:
                 store.update(search)
         except (RefusedError, StopSearch) as error:
             stopped = str(error)
-        result = verdict_of(law, search, coverage, features, stopped, blocked)
+        result = verdict_of(law, search, self._coverage, features, stopped, blocked)
         if search.out_of_time:
             note = Note("time budget", f"it ended the search after {len(search.judgements)} cases")
             result = replace(result, notes=(*result.notes, note))

@@ -75,7 +75,7 @@ class BaselineGate(KnownBugsGate):
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         record, bugs = self._baseline.record_of(law.law), self._baseline.bugs_of(law.law)
-        check, witnesses = self._find_new(law, Earlier(bugs, recorded_outcomes(record)))
+        check, witnesses = self._find_new(law, _earlier(bugs, record))
         if bugs and (why := self._why_not_comparable(record)):
             text = f"{why}, so a known bug may look new, or hide one that shows as it does"
             note = Note("baseline", f"{text}; --update-baseline records this run's")
@@ -122,7 +122,7 @@ class BaselineUpdate(BaselineGate):
             KnownBug.from_record(law.law, bug, reasons.get((bug.rule, bug.subject), _LISTED))
             for bug in record.bugs
         ]
-        return self._find_new(law, Earlier(bugs, recorded_outcomes(record)))
+        return self._find_new(law, _earlier(bugs, record))
 
     def after_measuring(
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
@@ -140,6 +140,10 @@ class BaselineUpdate(BaselineGate):
         tree = None if self._engine.url else source_tree(self._engine.package)
         save_baseline(self._baseline.path, run, tree, list(self._records.values()))
         return super().finish(run, pool)
+
+
+def _earlier(bugs: Sequence[KnownBug], record: LawRecord) -> Earlier:
+    return Earlier(bugs, recorded_outcomes(record), record.unmet if record.outcomes else None)
 
 
 def _reasons(bugs: Sequence[KnownBug]) -> dict[tuple[str, str], str]:

@@ -67,7 +67,8 @@ class SinceGate(KnownBugsGate):
         record = self._then.checks[law.law].record
         bugs = [KnownBug.from_record(law.law, b, self._reason) for b in record.bugs] if record else []
         accepted = self._baseline.bugs_of(law.law) if self._baseline else []
-        earlier = Earlier(bugs, partial(self._then.outcome, law.law), self._reason, accepted)
+        outcome, unmet = partial(self._then.outcome, law.law), record.unmet if record else ()
+        earlier = Earlier(bugs, outcome, None if accepted else unmet, self._reason, accepted)
         check, witnesses = self._find_new(law, earlier, self._patch)
         return self._with_note_if_not_run(check), witnesses
 

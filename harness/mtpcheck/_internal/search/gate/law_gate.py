@@ -33,6 +33,8 @@ class Earlier:
     bugs: Sequence[KnownBug] = ()
     #: Returns a scenario's earlier outcome, or None if there is none.
     outcome: Callable[[Scenario], Outcome | None] = lambda scenario: None
+    #: The requirements of a pass that the law did not meet then, if that is known.
+    unmet: Sequence[str] | None = None
     #: If every earlier failure is known, as a revision's is, the reason to give for it. In a
     #: baseline, a failure is known only while the entry of its bug is in the file.
     reason_for_all: str | None = None

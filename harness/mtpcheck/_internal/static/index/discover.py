@@ -9,7 +9,7 @@ from typing import Final
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.results.baseline_paths import outermost_package
 
-_NATIVE_FOLDERS: Final = ("custom_ops", "csrc")
+NATIVE_FOLDERS: Final = ("custom_ops", "csrc")
 NATIVE: Final = (".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh", ".hip")
 _EDITOR_FILES: Final = (".#", "._")  # the locks of Emacs, and the metadata of macOS
 _IGNORED_FOLDERS: Final = frozenset(
@@ -74,7 +74,7 @@ def discover(paths: Sequence[Path]) -> Layout:
 def _native_folders(parent: Path) -> Iterator[Path]:
     """The folders in which a checkout keeps the C++ of a package that lies in `parent`."""
     for base in (parent, parent.parent) if parent.name in ("src", "python") else (parent,):
-        yield from (base / name for name in _NATIVE_FOLDERS if (base / name).is_dir())
+        yield from (base / name for name in NATIVE_FOLDERS if (base / name).is_dir())
 
 
 def _is_searched(folder_name: str) -> bool:
