@@ -224,7 +224,7 @@ class Runner:
             comparison.run(engine, reference, names)
         finally:
             findings = write_compare_replays(comparison, engine, reference, names, self._folder)
-            result = self._record(*self._gate.after_compare(comparison, findings))
+            result = self._record(*self._gate.after_compare(comparison.result, findings))
         self._progress.done(result)
 
     def _measure(self, result: CheckResult) -> tuple[CheckResult, Measurement | None]:

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from mtpcheck._internal.compare.comparison import Comparison
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.baseline import STALE_LABEL
 from mtpcheck._internal.results.law_record import Failure
-from mtpcheck._internal.results.model import BLOCKED, CheckResult, Finding, Gate, Measurement, Note, Run
+from mtpcheck._internal.results.model import BLOCKED, CRASHES, CheckResult, Finding, Gate, Measurement, Note, Run
 from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, excused
 from mtpcheck._internal.search.gate.acceptance import compare_acceptance
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
@@ -45,8 +44,8 @@ class NoGate(ExitStack):
     ) -> Checked:
         return result, findings
 
-    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
-        return comparison.result, findings
+    def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
+        return result, findings
 
     def stop(self) -> None:
         """Called from another thread, to end the steps that are under way."""
@@ -109,10 +108,10 @@ class KnownBugsGate(NoGate):
         return result, [*new, *changes, *(finding for finding in findings if finding.known)]
 
     def _excuse_differences(
-        self, comparison: Comparison, findings: list[Finding], known: Sequence[KnownBug]
+        self, result: CheckResult, findings: list[Finding], known: Sequence[KnownBug]
     ) -> Checked:
         """Hold the findings of `compare` against the known ones. Its prompts are always the same."""
-        result, gone, findings = comparison.result, list(known), list(findings)
+        gone, findings = list(known), list(findings)
         for number, finding in enumerate(findings):
             same = [bug for bug in gone if bug.failure[:2] == Failure.of(finding)[:2]]
             same.sort(key=lambda bug: bug.finding.subject != finding.subject)
@@ -128,15 +127,17 @@ class KnownBugsGate(NoGate):
             if self.summary.since is None:
                 result = _with_stale_notes(result, [bug.finding for bug in gone])
         if result.verdict == "fail" and not has_new_error:
-            result = _without_known_errors(result, comparison, findings)
+            result = _without_known_errors(result, findings)
         return result, findings
 
 
 def _without_known_errors(
-    result: CheckResult, comparison: Comparison, findings: Sequence[Finding]
+    result: CheckResult, findings: Sequence[Finding]
 ) -> CheckResult:
     """Give the verdict of a comparison whose errors are all known."""
-    if comparison.is_incomplete:
+    in_doubt = any(note.label == "unsure" for finding in findings for note in finding.notes)
+    is_blocked = any(finding.rule in CRASHES for finding in findings)
+    if result.reason and (in_doubt or not (result.cases or is_blocked)):
         return replace(result, verdict="inconclusive")
     fields = sorted({f.subject for f in findings if f.rule.startswith("other-")})
     texts = [f"further differences in '{name}', as it is known to differ" for name in fields]

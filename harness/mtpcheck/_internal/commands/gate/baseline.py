@@ -8,7 +8,6 @@ from mtpcheck._internal.commands.gate.base import Checked, KnownBugsGate
 from mtpcheck._internal.commands.gate.fingerprints import empty_record
 from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.source_gate import source_tree
-from mtpcheck._internal.compare.comparison import Comparison
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -89,8 +88,8 @@ class BaselineGate(KnownBugsGate):
         rounds = self._baseline.record_of("decoding").rounds
         return self._compare_acceptance((result, findings), measurement, rounds, "in the baseline")
 
-    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
-        return self._excuse_differences(comparison, findings, self._baseline.bugs_of("compare"))
+    def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
+        return self._excuse_differences(result, findings, self._baseline.bugs_of("compare"))
 
     def _why_not_comparable(self, record: LawRecord) -> str | None:
         if not record.outcomes:
@@ -131,10 +130,10 @@ class BaselineUpdate(BaselineGate):
             self._records["decoding"] = replace(self._records["decoding"], rounds=measurement.rounds)
         return result, findings
 
-    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
+    def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
         reasons = _reasons(self._baseline.bugs_of("compare"))
         bugs = [KnownBug(f, reasons.get((f.rule, f.subject), _LISTED)) for f in findings]
-        return self._excuse_differences(comparison, findings, bugs)
+        return self._excuse_differences(result, findings, bugs)
 
     def finish(self, run: Run, pool: WorkerPool) -> Run:
         tree = None if self._engine.url else source_tree(self._engine.package)

@@ -12,7 +12,6 @@ from mtpcheck._internal.commands.gate.revision import revision_of
 from mtpcheck._internal.commands.gate.revision_run import RevisionRun
 from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
 from mtpcheck._internal.commands.source_gate import against_earlier
-from mtpcheck._internal.compare.comparison import Comparison
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
@@ -82,12 +81,12 @@ class SinceGate(KnownBugsGate):
         earlier = f"at {self._revision.name}"
         return self._compare_acceptance((result, findings), measurement, record.rounds, earlier)
 
-    def after_compare(self, comparison: Comparison, findings: list[Finding]) -> Checked:
+    def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
         bugs = [KnownBug(old, self._reason) for old in self._then.checks["compare"].findings]
         if self._baseline:
             there = {bug.failure for bug in bugs}
             bugs += [bug for bug in self._baseline.bugs_of("compare") if bug.failure not in there]
-        result, findings = self._excuse_differences(comparison, findings, bugs)
+        result, findings = self._excuse_differences(result, findings, bugs)
         return self._with_note_if_not_run(result), findings
 
     def finish(self, run: Run, pool: WorkerPool) -> Run:
