@@ -1,11 +1,11 @@
-"""Adds one catalogue fault to an engine whose other fault is known, and asks whether the gate is red.
+"""Adds a catalogue fault to an engine with a known one, and asks whether the gate is red.
 
     python benchmarks/gate/fault_pairs.py [--pairs 200] [--sample-seed 0] [--since] [--jobs 2]
 
-The known fault is in a fresh baseline, or with `--since` in a commit. Checks run one at a time, those
-that should catch the new fault first, until one is red. Each check is also run on the known fault
-alone, where it must be green. Where a pair is not red, the script looks up which features the new
-fault needs, and whether the result names them as blocked.
+The known fault is in a fresh baseline, or with `--since` in a commit. Checks run one at a time,
+those that should catch the new fault first, until one is red. Each check is also run on the known
+fault alone, where it must be green. Where a pair is not red, the script looks up which features the
+new fault needs, and whether the result names them as blocked.
 """
 
 import argparse
@@ -100,7 +100,7 @@ class Bench(ExitStack):
 
 
 def sample(count, seed):
-    """Draw ordered pairs. Two faults that edit the same text cannot be combined, and are counted."""
+    """Draw ordered pairs. Those that edit the same text cannot be combined, and are counted."""
     pairs, package = list(permutations(load_faults(), 2)), find_engine(EngineChoice()).package
     Random(seed).shuffle(pairs)
     chosen, overlapping = defaultdict(list), 0

@@ -77,7 +77,7 @@ def test_no_change_is_green_and_names_what_is_blocked(gate):
 def test_moving_a_known_bug_into_a_helper_is_green(gate):
     done = gate({PROPOSER: extract_draft_logprobs})
     assert done.returncode == 0, done.stdout
-    assert not (done.run.gate.fixed or done.run.gate.not_rechecked)
+    assert done.run.gate.fixed + done.run.gate.not_rechecked == ()
 
 
 def test_a_changed_kernel_and_allow_skip_do_not_excuse_a_drafter_bug(gate):

@@ -1,7 +1,7 @@
 """Reads commits from the user's repository, and checks them out into a scratch folder.
 
-Unlike `git bisect` or `git worktree`, this never touches the user's checkout: no git command here takes a lock, runs
-a hook or a filter, or writes into the repository.
+Unlike `git bisect` or `git worktree`, this never touches the user's checkout: no git command here
+takes a lock, runs a hook or a filter, or writes into the repository.
 """
 
 import os

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mtpcheck._internal.commands.gate.base import NoGate
 from mtpcheck._internal.commands.gate.baseline import BaselineGate, BaselineUpdate
 from mtpcheck._internal.commands.gate.since import SinceGate
+from mtpcheck._internal.commands.no_gate import NoGate
 from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.runner import Runner
@@ -38,7 +38,9 @@ def run_engine(
 
 def _gate_for(engine: Engine, plan: Plan, progress: Progress) -> NoGate:
     if plan.baseline is None and plan.update_baseline:
-        raise UsageError("--update-baseline needs --baseline FILE, or 'baseline' in [tool.mtpcheck]")
+        raise UsageError(
+            "--update-baseline needs --baseline FILE, or 'baseline' in [tool.mtpcheck]"
+        )
     if plan.since is not None:
         return SinceGate(engine, plan, plan.since, progress)
     if plan.baseline is None:

@@ -19,7 +19,7 @@ from mtpcheck._internal.commands.compare import (
     write_compare_replays,
 )
 from mtpcheck._internal.commands.engine_info import describe_engine
-from mtpcheck._internal.commands.gate.base import NoGate, without_benefit_of_doubt
+from mtpcheck._internal.commands.no_gate import NoGate, without_benefit_of_doubt
 from mtpcheck._internal.commands.plan import Plan, checks_of, checks_that_apply, laws_for
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.source_pictures import Sources, scan_with_pictures

@@ -85,4 +85,6 @@ def downgrade(finding: Finding) -> Finding:
     if finding.rule == "crash" and finding.subject.startswith(_INDEPENDENT_OF_VALUES):
         return finding
     note = Note("unsure", "a stand-in ran whose C++ has changed")
-    return replace(finding, severity="warning", notes=(*finding.notes, note))
+    return replace(
+        finding, severity="warning", own_severity=finding.severity, notes=(*finding.notes, note)
+    )

@@ -17,7 +17,7 @@ _CUT_SHORT = "cut short"
 
 
 class Failure(NamedTuple):
-    """How a scenario failed. It names no file, line or function, so moving code does not change it."""
+    """How a scenario failed. It names no place in the source, so moving code keeps it."""
 
     rule: str
     #: The field that is wrong, or the type of a crash's exception.

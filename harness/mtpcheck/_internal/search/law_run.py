@@ -98,7 +98,9 @@ class LawRun:
 
         return self._run(search, explore, Blocked())
 
-    def record(self, empty: LawRecord, named: Sequence[KnownBug] = ()) -> tuple[LawResult, LawRecord]:
+    def record(
+        self, empty: LawRecord, named: Sequence[KnownBug] = ()
+    ) -> tuple[LawResult, LawRecord]:
         """Report every failure, and play all that `find_new` will play if nothing has changed.
 
         Bugs among `named` keep their names. The record is `empty`, filled in.
@@ -147,7 +149,14 @@ class LawRun:
             if patch:
                 lines, reached = self._judge.lines, self.pool.reached
                 steer(
-                    patch, self.law, capabilities, lines, reached, search.play, self.seed, self.profile
+                    patch,
+                    self.law,
+                    capabilities,
+                    lines,
+                    reached,
+                    search.play,
+                    self.seed,
+                    self.profile,
                 )
             cut_short = {s for s in gate.excused if self._judgements[s].cut_short}
             blocked.combinations = {c for c, scenario in tries.items() if scenario in cut_short}
@@ -214,7 +223,9 @@ class LawRun:
     def _play(self, scenario: Scenario) -> Judgement:
         if scenario not in self._judgements:
             if self._lost_workers == _MAX_LOST_WORKERS:
-                raise StopSearch(f"stopped before shrinking, as {_MAX_LOST_WORKERS} workers were lost")
+                raise StopSearch(
+                    f"stopped before shrinking, as {_MAX_LOST_WORKERS} workers were lost"
+                )
             try:
                 judgement = self._judgements[scenario] = self._judge.judge(scenario)
             except RefusedError as error:

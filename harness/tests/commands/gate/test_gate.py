@@ -25,7 +25,9 @@ def gate(request, checkout, checked, tmp_path_factory):
     options = ("--since", "HEAD")
     if request.param == "baseline":
         options = ("--baseline", tmp_path_factory.mktemp("baseline") / "known.json")
-        written = checked("run", checkout.with_faults(*KNOWN).path, *QUICK, *options, "--update-baseline")
+        written = checked(
+            "run", checkout.with_faults(*KNOWN).path, *QUICK, *options, "--update-baseline"
+        )
         assert written.returncode == 0, written.stdout
     return lambda *faults: checked("run", checkout.with_faults(*faults).path, *QUICK, *options)
 
@@ -41,7 +43,7 @@ def test_known_errors_alone_are_green(unchanged):
     assert {(f.known, f.severity, f.own_severity) for f in unchanged.run.findings} == {
         (True, "warning", "error")
     }
-    assert not (unchanged.run.gate.fixed or unchanged.run.gate.not_rechecked)
+    assert unchanged.run.gate.fixed + unchanged.run.gate.not_rechecked == ()
 
 
 def test_what_a_known_crash_blocks_is_named(unchanged):
@@ -51,7 +53,9 @@ def test_what_a_known_crash_blocks_is_named(unchanged):
 
 def test_one_verdict_is_printed_for_each_check(unchanged):
     lines = (unchanged.stderr + unchanged.stdout).splitlines()
-    assert not [line for line in lines if line.split()[:2] in (["fail", "decoding"], ["decoding", "fail"])]
+    assert not [
+        line for line in lines if line.split()[:2] in (["fail", "decoding"], ["decoding", "fail"])
+    ]
     assert [line for line in lines if {"pass", "decoding"} == set(line.split()[:2])]
 
 
@@ -70,11 +74,12 @@ def test_a_fix_is_green_and_is_called_fixed(gate):
 
 @pytest.fixture(scope="module")
 def rare_bug(checkout, checked):
-    """An untracked file with a bug that needs seven drafts, and a branch that no scenario enters."""
+    """An untracked file with a bug that needs seven drafts, and a branch that cannot run."""
     edit = Edit(
         "models/_mtp.py",
         "return step % len(self.layers)",
-        "from mtpref._extra import check\n\n        check(step)\n        return step % len(self.layers)",
+        "from mtpref._extra import check\n\n        check(step)\n"
+        "        return step % len(self.layers)",
     )
     checkout.with_faults(*KNOWN, edits=[edit])
     lines = ["def check(step):", "    if step == 6:", "        raise KeyError(step)"]
@@ -90,7 +95,9 @@ def test_the_search_is_steered_to_a_changed_line(rare_bug):
 
 
 def test_a_changed_line_that_never_ran_is_listed_with_its_guard(rare_bug):
-    gaps = [(file.path, g.first, g.guard) for file in rare_bug.done.run.gate.patch for g in file.gaps]
+    gaps = [
+        (file.path, g.first, g.guard) for file in rare_bug.done.run.gate.patch for g in file.gaps
+    ]
     assert gaps == [("mtpref/_extra.py", 5, "step < 0")]
     assert "SF:mtpref/_extra.py\n" in (rare_bug.done.out / "lcov.info").read_text()
 
@@ -134,7 +141,9 @@ def test_a_folder_outside_git_is_refused(edited, mtpcheck):
     assert (done.returncode, "not a git repository" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("damage", [{"outcomes": {"0": "crash"}}, {"rounds": {"0": "x"}}, {"seed": ""}])
+@pytest.mark.parametrize(
+    "damage", [{"outcomes": {"0": "crash"}}, {"rounds": {"0": "x"}}, {"seed": ""}]
+)
 def test_a_damaged_record_in_a_baseline_is_refused(mtpcheck, tmp_path, damage):
     record = {"check": "batch", "setup": "", "judge": "", "profile": "ci", "seed": 0} | damage
     (tmp_path / "known.json").write_text(json.dumps({"schema": 1, "known": [], "laws": [record]}))

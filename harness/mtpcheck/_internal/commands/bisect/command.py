@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mtpcheck._internal.commands.git import Repository
 from mtpcheck._internal.commands.bisect.probes import LawProbe, Probe, SourceProbe
 from mtpcheck._internal.commands.bisect.search import Bisector, Blame
+from mtpcheck._internal.commands.git import Repository
 from mtpcheck._internal.commands.replay import with_other_side
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.report.progress import Progress

@@ -7,8 +7,8 @@ moved or renamed the faulty code, the search continues before it, with the findi
 from dataclasses import dataclass
 from random import Random
 
-from mtpcheck._internal.commands.git import Repository
 from mtpcheck._internal.commands.bisect.probes import Probe, ProbeResult
+from mtpcheck._internal.commands.git import Repository
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.text import count, location_of

@@ -1,5 +1,5 @@
 """Holds a run against a revision (`--since`) or a baseline, so that only what is new fails it.
 
-Start at `base.py`, which has the steps at which a run consults its gate. `since.py` and
-`baseline.py` are the two gates. How one scenario's failures are compared is in `search/gate/`.
+`../no_gate.py` has the steps at which a run consults its gate. `since.py` and `baseline.py` are the
+two gates. How one scenario's failures are compared is in `search/gate/`.
 """

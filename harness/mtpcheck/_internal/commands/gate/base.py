@@ -1,13 +1,22 @@
-"""The steps at which a run consults its gate, and what both gates do at them."""
+"""What the gates of a revision and of a baseline have in common."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 
+from mtpcheck._internal.commands.no_gate import Checked, NoGate
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.baseline import STALE_LABEL
 from mtpcheck._internal.results.law_record import Failure
-from mtpcheck._internal.results.model import BLOCKED, CRASHES, CheckResult, Finding, Gate, Measurement, Note, Run
+from mtpcheck._internal.results.model import (
+    BLOCKED,
+    CRASHES,
+    CheckResult,
+    Finding,
+    Gate,
+    Measurement,
+    Note,
+    Run,
+)
 from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, excused
 from mtpcheck._internal.search.gate.acceptance import compare_acceptance
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
@@ -15,44 +24,6 @@ from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.patch.changes import Patch
 from mtpcheck._internal.search.witnesses import Witness
-
-#: A check's verdict, and its findings.
-Checked = tuple[CheckResult, list[Finding]]
-
-
-class NoGate(ExitStack):
-    """A run with nothing to compare with, in which every error counts.
-
-    Laws that run side by side call their steps from several threads.
-    """
-
-    #: Whether a finding is an error even if a stand-in that it rests on may be out of date.
-    is_strict = False
-
-    def prepare(self, pool: WorkerPool) -> None:
-        """Called before any check runs, and before the engine is imported."""
-
-    def after_scan(self, scanned: Run) -> Run:
-        return scanned
-
-    def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        result = law.find_all()
-        return result.check, result.search.witnesses
-
-    def after_measuring(
-        self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
-    ) -> Checked:
-        return result, findings
-
-    def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
-        return result, findings
-
-    def stop(self) -> None:
-        """Called from another thread, to end the steps that are under way."""
-
-    def finish(self, run: Run, pool: WorkerPool) -> Run:
-        """Called if every check has ended."""
-        return run
 
 
 class KnownBugsGate(NoGate):
@@ -110,7 +81,7 @@ class KnownBugsGate(NoGate):
     def _excuse_differences(
         self, result: CheckResult, findings: list[Finding], known: Sequence[KnownBug]
     ) -> Checked:
-        """Hold the findings of `compare` against the known ones. Its prompts are always the same."""
+        """Hold the findings of `compare` against the known ones. The seed fixes its prompts."""
         gone, findings = list(known), list(findings)
         for number, finding in enumerate(findings):
             same = [bug for bug in gone if bug.failure[:2] == Failure.of(finding)[:2]]
@@ -131,9 +102,7 @@ class KnownBugsGate(NoGate):
         return result, findings
 
 
-def _without_known_errors(
-    result: CheckResult, findings: Sequence[Finding]
-) -> CheckResult:
+def _without_known_errors(result: CheckResult, findings: Sequence[Finding]) -> CheckResult:
     """Give the verdict of a comparison whose errors are all known."""
     in_doubt = any(note.label == "unsure" for finding in findings for note in finding.notes)
     is_blocked = any(finding.rule in CRASHES for finding in findings)
@@ -148,20 +117,3 @@ def _without_known_errors(
 def _with_stale_notes(result: CheckResult, entries: Sequence[Finding]) -> CheckResult:
     notes = (Note(STALE_LABEL, f"{entry.rule}: {entry.subject}", entry.path) for entry in entries)
     return replace(result, notes=(*result.notes, *notes))
-
-
-def without_benefit_of_doubt(result: CheckResult, findings: list[Finding]) -> Checked:
-    """Make errors again of the findings that were lowered because a stand-in's kernel has changed.
-
-    Such a check is inconclusive, which alone keeps a run from passing. That is not enough if the
-    check may be skipped, or if a gate shows that the finding is new.
-    """
-    findings = [
-        replace(finding, severity="error", own_severity=None)
-        if finding.own_severity == "error" and not finding.known
-        else finding
-        for finding in findings
-    ]
-    if any(finding.severity == "error" for finding in findings):
-        result = replace(result, verdict="fail")
-    return result, findings

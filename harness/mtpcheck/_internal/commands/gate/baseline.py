@@ -4,14 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mtpcheck._internal.commands.gate.base import Checked, KnownBugsGate
+from mtpcheck._internal.commands.gate.base import KnownBugsGate
 from mtpcheck._internal.commands.gate.fingerprints import empty_record
+from mtpcheck._internal.commands.no_gate import Checked
 from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.source_gate import source_tree
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
-from mtpcheck._internal.results.baseline import BaselineFile, apply_baseline, read_baseline, save_baseline, with_findings
+from mtpcheck._internal.results.baseline import (
+    BaselineFile,
+    apply_baseline,
+    read_baseline,
+    save_baseline,
+    with_findings,
+)
 from mtpcheck._internal.results.law_record import LawRecord
 from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
 from mtpcheck._internal.results.source_pairing import as_known
@@ -127,7 +134,9 @@ class BaselineUpdate(BaselineGate):
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
     ) -> Checked:
         if measurement:
-            self._records["decoding"] = replace(self._records["decoding"], rounds=measurement.rounds)
+            self._records["decoding"] = replace(
+                self._records["decoding"], rounds=measurement.rounds
+            )
         return result, findings
 
     def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from mtpcheck._internal.commands.gate.base import Checked, NoGate
 from mtpcheck._internal.commands.gate.fingerprints import empty_record
 from mtpcheck._internal.commands.gate.revision import Revision
 from mtpcheck._internal.commands.gate.revision_cache import CheckAtRevision, RevisionCache
+from mtpcheck._internal.commands.no_gate import Checked, NoGate
 from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.runner import Runner
@@ -28,7 +28,7 @@ from mtpcheck._internal.search.witnesses import Witness
 
 
 class RevisionRun(ExitStack):
-    """The revision's side of `--since`. Closing it ends its workers, and caches what they played."""
+    """The revision's side of `--since`. Closing it ends its workers and updates the cache."""
 
     def __init__(self, revision: Revision, plan: Plan, progress: Progress) -> None:
         super().__init__()

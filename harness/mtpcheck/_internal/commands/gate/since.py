@@ -6,10 +6,11 @@ A baseline can be given too. It then accepts the bugs that the revision does not
 from dataclasses import replace
 from functools import partial
 
-from mtpcheck._internal.commands.gate.base import Checked, KnownBugsGate
+from mtpcheck._internal.commands.gate.base import KnownBugsGate
 from mtpcheck._internal.commands.gate.baseline import Baseline
 from mtpcheck._internal.commands.gate.revision import revision_of
 from mtpcheck._internal.commands.gate.revision_run import RevisionRun
+from mtpcheck._internal.commands.no_gate import Checked
 from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
 from mtpcheck._internal.commands.source_gate import against_earlier
 from mtpcheck._internal.install.engines import Engine
@@ -64,7 +65,9 @@ class SinceGate(KnownBugsGate):
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         record = self._then.checks[law.law].record
-        bugs = [KnownBug.from_record(law.law, b, self._reason) for b in record.bugs] if record else []
+        bugs = (
+            [KnownBug.from_record(law.law, b, self._reason) for b in record.bugs] if record else []
+        )
         accepted = self._baseline.bugs_of(law.law) if self._baseline else []
         outcome, unmet = partial(self._then.outcome, law.law), record.unmet if record else ()
         earlier = Earlier(bugs, outcome, None if accepted else unmet, self._reason, accepted)

@@ -24,7 +24,7 @@ def compare_acceptance(
     if changed := len(after) - len(same_output):
         message = (
             f"{changed} of {len(after)} greedy requests have other tokens than {earlier}, so their "
-            "acceptance is not compared. A change to the model's arithmetic or a fix can cause this."
+            "acceptance is not compared. A fix, or other arithmetic in the model, can cause this."
         )
         findings.append(
             Finding("decoding", "output-changed", "warning", message, subject="token_ids")
@@ -48,7 +48,8 @@ def _drop(before: Sequence[str], after: Sequence[str], earlier: str) -> Finding 
     first_lost = min(new for old, new in pairs if new < old) + 1
     message = (
         f"Fewer drafts are accepted than {earlier}: fewer in {fewer} of {len(pairs)} rounds that "
-        f"start from the same tokens, and more in {more}. Draft {first_lost} is the first to suffer."
+        f"start from the same tokens, and more in {more}. "
+        f"The loss begins at draft {first_lost}."
     )
     notes = [Note("before", _per_round(before)), Note("now", _per_round(after))]
     if not is_certain:

@@ -53,7 +53,7 @@ class KnownBug:
         return Failure.of(replace(self.finding, subject=key_of(self.finding).subject))
 
     def explains(self, finding: Finding, scenario: Scenario) -> bool:
-        """Say whether this bug has shown as this finding, and the scenario has all that it needs."""
+        """Say whether this bug has shown as this finding, and the scenario has its features."""
         if key_of(finding) not in self.keys:
             return False
         if self.finding.severity == "warning" and finding.severity == "error":

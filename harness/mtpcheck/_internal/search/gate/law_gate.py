@@ -124,7 +124,7 @@ class LawGate:
     def _shows_without_the_mended_bug(
         self, finding: Finding, scenario: Scenario, improved: Sequence[Failure]
     ) -> bool:
-        """Say whether a finding that a fix has laid bare could be seen before, in a nearby scenario.
+        """Say whether a finding that a fix has uncovered showed before, in a nearby scenario.
 
         That scenario lacks a feature that the mended bug needs, so nothing hid the finding there.
         """

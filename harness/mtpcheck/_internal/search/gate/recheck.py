@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, as_known
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.law_record import Failure
 from mtpcheck._internal.results.model import BLOCKED, CRASHES, Finding, Note
+from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, as_known
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import LawGate
-from mtpcheck._internal.search.witnesses import Witness, is_symptom, named_by_features, with_features
+from mtpcheck._internal.search.witnesses import (
+    Witness,
+    is_symptom,
+    named_by_features,
+    with_features,
+)
 
 
 @dataclass
