@@ -46,14 +46,18 @@ def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
     root = engine.root
     remotes = _git(root, "remote").split()
     chosen = ["origin"] if "origin" in remotes else remotes[:1]
-    edited = _git(root, "diff", "--name-only", "--relative", "-z", "HEAD", "--", engine.package)
-    edited += _git(root, "ls-files", "--others", "--exclude-standard", "-z", "--", engine.package)
+    folder = _git(root, "rev-parse", "--show-prefix").strip("\n")
+    # `git diff` would rewrite the index. Each entry is two letters, a space and a path.
+    status = _git(
+        root, "status", "--porcelain", "-z", "--no-renames", "-uall", "--", engine.package
+    )
+    edited = {entry[3:].removeprefix(folder) for entry in status.split("\0") if entry}
     return replace(
         info,
         commit=_git(root, "rev-parse", "--verify", "HEAD").strip() or None,
         remote=web_address(_git(root, "remote", "get-url", *chosen).strip()) if chosen else None,
-        folder=_git(root, "rev-parse", "--show-prefix").strip("\n"),
-        edited=tuple(sorted(filter(None, edited.split("\0")))),
+        folder=folder,
+        edited=tuple(sorted(edited)),
     )
 
 

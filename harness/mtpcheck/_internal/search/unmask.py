@@ -16,15 +16,17 @@ def without_known_bugs(
     Each of `bugs` is the set of features that one bug needs. A scenario is yielded twice: without
     the features that the most bugs need, and without those that the fewest need. So if ten bugs
     each need drafts and one parameter, it runs once without drafts, and once without the ten.
+    An eleventh that needs drafts alone stays in the second run, or that too would have no drafts.
     """
     bugs_needing = Counter(feature for needed in bugs for feature in needed)
     for scenario in failing:
         possible = sorted((bug for bug in bugs if bug and bug <= scenario.features()), key=sorted)
         if not possible:
             continue
-        for pick in (max, min):
+        avoidable = [bug for bug in possible if len(bug) > 1 or bugs_needing[min(bug)] == 1]
+        for pick, avoided in ((max, possible), (min, avoidable)):
             off: set[str] = set()
-            for needed in possible:
+            for needed in avoided:
                 if off.isdisjoint(needed):
                     off.add(pick(needed, key=lambda feature: (bugs_needing[feature], feature)))
             yield scenario.without(off)
