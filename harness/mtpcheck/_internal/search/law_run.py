@@ -134,7 +134,7 @@ class LawRun:
         The search is steered towards the lines of `patch`.
         """
         identifiers = identifiers_under(self.pool.engine.root, self.pool.reached)
-        gate, blocked = LawGate(earlier, self._play, identifiers), Blocked()
+        gate, blocked = LawGate(earlier, self._play, identifiers, defers_lookalikes=True), Blocked()
         search = Search(gate.judge, self.on_change, self._prefetch)
         self._counts_deaths = not can_fork(self.pool.engine)
 
@@ -165,7 +165,16 @@ class LawRun:
                 blocked.requirements = unmet if earlier.unmet is None else earlier.unmet
             search.shrink()
 
-        result = self._run(search, explore, blocked)
+        def explore_and_confirm(plan: LawPlan, capabilities: Capabilities) -> None:
+            try:
+                explore(plan, capabilities)
+            finally:  # Even a search that is stopped must not lose them.
+                if not any(witness.finding.severity == "error" for witness in search.witnesses):
+                    gate.defers_lookalikes = False
+                    search.judge_again(gate.deferred)
+            search.shrink_witnesses()
+
+        result = self._run(search, explore_and_confirm, blocked)
         rechecked = recheck(gate, search.judgements)
         check = replace(result.check, notes=(*rechecked.blocked, *result.check.notes))
         return LawResult(check, search), rechecked

@@ -9,7 +9,7 @@ import math
 import time
 from bisect import insort
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -112,6 +112,13 @@ class Search:
         self._expect(scenarios, certain=True)
         for scenario in scenarios:
             self._findings(scenario)
+
+    def judge_again(self, scenarios: Collection[Scenario]) -> None:
+        """Ask for these judgements again, as the judge has become stricter."""
+        again = [scenario for scenario in self.judgements if scenario in scenarios]
+        for scenario in again:
+            del self.judgements[scenario]
+        self.play(again)
 
     def play_drawn(
         self, strategy: SearchStrategy[Any], examples: int, seed: int, until: float = math.inf

@@ -56,6 +56,11 @@ class LawGate:
     excused: dict[Scenario, list[Finding]] = field(default_factory=dict)
     #: For each known bug that its own scenario still shows, today's finding.
     reproduced: dict[KnownBug, Witness] = field(default_factory=dict)
+    #: While this is set, `judge` leaves out new failures that look like a known bug. A new bug often
+    #: makes an old one show elsewhere, and should be reported under its own symptom if it has one.
+    defers_lookalikes: bool = False
+    #: The scenarios in which it has left one out.
+    deferred: set[Scenario] = field(default_factory=set)
     _accepted: list[KnownBug] = field(default_factory=list)
     #: The known bugs that their own scenarios no longer show.
     _gone: list[KnownBug] = field(default_factory=list)
@@ -85,6 +90,9 @@ class LawGate:
         known = [f for f in judgement.findings if f not in new]
         if known:
             self.excused[scenario] = known
+        if self.defers_lookalikes and any(_is_explained(f, scenario, self.bugs) for f in new):
+            self.deferred.add(scenario)
+            new = [f for f in new if not _is_explained(f, scenario, self.bugs)]
         if new and (then := self.earlier.outcome(scenario)):
             changed = difference(judgement.findings, then.failures, self.identifiers)
             new = [

@@ -44,7 +44,7 @@ def recheck(gate: LawGate, judgements: Mapping[Scenario, Judgement]) -> Recheck:
         if witness:
             result.still_there.append(_as_known_bug(bug, witness))
             result.blocked += _blocked_by(bug, excused, judgements)
-        elif why := _why_not_rechecked(bug, judgements):
+        elif why := _why_not_rechecked(bug, gate, judgements):
             notes = (*bug.finding.notes, Note(NOT_RECHECKED, why))
             result.not_rechecked.append(replace(bug.finding, notes=notes))
             if bug.scenario is None:
@@ -71,14 +71,16 @@ def _as_known_bug(bug: KnownBug, witness: Witness) -> Witness:
     return replace(witness, finding=as_known(finding, bug.reason))
 
 
-def _why_not_rechecked(bug: KnownBug, judgements: Mapping[Scenario, Judgement]) -> str | None:
+def _why_not_rechecked(
+    bug: KnownBug, gate: LawGate, judgements: Mapping[Scenario, Judgement]
+) -> str | None:
     if bug.scenario is None:
         return "it did not come again, but its entry has no scenario that could show it fixed"
     judgement = judgements.get(bug.scenario)
     if judgement is None:
         return "its scenario was not played"
-    if judgement.findings:
-        return f"its scenario now fails as {judgement.findings[0].rule}, which may hide it"
+    if judgement.findings or bug.scenario in gate.deferred:
+        return "its scenario now fails in another way, which may hide it"
     if judgement.cut_short:
         return "another known bug ends its scenario early"
     return judgement.doubts[0] if judgement.outdated else None
