@@ -56,7 +56,7 @@ class LawGate:
     excused: dict[Scenario, list[Finding]] = field(default_factory=dict)
     #: For each known bug that its own scenario still shows, today's finding.
     reproduced: dict[KnownBug, Witness] = field(default_factory=dict)
-    #: While this is set, `judge` leaves out new failures that look like a known bug. A new bug often
+    #: While this is set, `judge` omits new failures that look like a known bug. A new bug often
     #: makes an old one show elsewhere, and should be reported under its own symptom if it has one.
     defers_lookalikes: bool = False
     #: The scenarios in which it has left one out.
