@@ -283,3 +283,26 @@ def test_an_update_keeps_the_reason_of_a_moved_finding(buggy_project, command):
     command(".", *BASELINE, "--update-baseline")
     (entry,) = entries(buggy_project)
     assert (entry["path"], entry["reason"]) == ("pkg/moved.py", "waits for a GPU")
+
+
+@pytest.mark.parametrize(("key", "value"), [("path", CORE), ("subject", "run: step(size)")])
+def test_an_entry_that_was_edited_by_hand_means_what_it_says(buggy_project, command, key, value):
+    command(".", *BASELINE, "--update-baseline")
+    (entry,) = entries(buggy_project)
+    buggy_project.edit("known.json", f'"{key}": "{entry[key]}"', f'"{key}": "{value}"')
+    assert command(".", *BASELINE)[0] == 1
+
+
+@pytest.mark.parametrize(("old", "new", "status"), [("rows", "ids", 0), ("rows=", "ids=", 1)])
+def test_an_unknown_keyword_is_only_renamed_with_its_variable(project, command, old, new, status):
+    project.write("def step(): ...\ndef run(rows):\n    step(rows=rows)\n")
+    project.commit()
+    project.edit("main.py", old, new)
+    assert command(".", "--since", "HEAD")[0] == status
+
+
+def test_since_does_not_take_a_call_that_was_there_for_a_moved_one(project, command):
+    project.write("def step(a): ...\ndef old():\n    step()\ndef other():\n    step(1)\n")
+    project.commit()
+    project.write("def step(a): ...\ndef other():\n    step()\n")
+    assert command(".", "--since", "HEAD")[0] == 1

@@ -6,6 +6,7 @@ in a note. `source_pairing` decides which finding an entry stands for.
 """
 
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -53,6 +54,8 @@ class BaselineEntry:
     #: The path from the top of the package or project, whichever folder was scanned.
     full_path: str | None = None
     code: Fingerprint | None = None
+    #: A hash of the `path` and `subject` that `full_path` and `code` were recorded for.
+    digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,7 @@ def save_baseline(
             severity=finding.own_severity or finding.severity,
             full_path=full_path(tree.root, finding.path) if tree and finding.path else None,
             code=tree.fingerprint(finding) if tree else None,
+            digest=_digest(finding.path, finding.subject),
         )
         entries.append(entry)
     entries.sort(key=lambda e: (e.full_path or e.path or "", e.check, e.rule, e.subject))
@@ -158,6 +162,10 @@ def _match(
     run: Run, entries: Sequence[BaselineEntry], tree: SourceTree | None
 ) -> tuple[list[Finding], dict[int, int]]:
     """Return the entries as findings with the run's paths, and each listed finding's entry."""
+    entries = [  # where a user has edited an entry, what they wrote decides
+        e if e.digest == _digest(e.path, e.subject) else replace(e, full_path=None, code=None)
+        for e in entries
+    ]
     paths = [entry.path for entry in entries]
     if tree:
         seen = [finding.path for finding in run.findings if finding.path]
@@ -176,6 +184,10 @@ def _match(
         found = pair([Sighting(listed[n], entries[n].code) for n in free], current, tree)
         pairs |= {numbers[new]: free[old] for new, old in found.items()}
     return listed, pairs
+
+
+def _digest(path: str | None, subject: str) -> str:
+    return f"{zlib.crc32(json.dumps([path, subject]).encode()):08x}"
 
 
 def _joined(findings: Sequence[Finding], others: Sequence[Finding]) -> tuple[Finding, ...]:

@@ -32,6 +32,8 @@ class Sighting(NamedTuple):
 
     finding: Finding
     code: Fingerprint | None
+    #: Whether its function is known to have had as many such calls before, so that none moved in.
+    was_in_place: bool = False
 
 
 def pair(
@@ -42,7 +44,7 @@ def pair(
     Findings of other checks than the source checks pair by their path and subject alone.
     """
     by_rule: dict[tuple[str, str], list[int]] = {}
-    for number, (finding, _) in enumerate(earlier):
+    for number, (finding, *_) in enumerate(earlier):
         by_rule.setdefault((finding.check, finding.rule), []).append(number)
     candidates = sorted(
         (_differences(earlier[old], new), number, old)
@@ -106,8 +108,14 @@ def against_earlier(
     Returns the current findings with the old ones marked as known for `reason`, the earlier
     findings that are fixed, and those that the current scan could not look for.
     """
+    earlier_tree.share_files_with(tree)
     old = [Sighting(finding, earlier_tree.fingerprint(finding)) for finding in earlier.findings]
-    pairs = pair(old, [Sighting(f, tree.fingerprint(f)) for f in current.findings], tree)
+    new = []
+    for finding in current.findings:
+        code = tree.fingerprint(finding)
+        uses = code and earlier_tree.uses(finding.path or "", code.scope, code.key)
+        new.append(Sighting(finding, code, bool(code and uses and uses >= code.uses)))
+    pairs = pair(old, new, tree)
     findings = [
         excused(finding, old[pairs[number]].finding, reason) if number in pairs else finding
         for number, finding in enumerate(current.findings)
@@ -147,6 +155,8 @@ def _is_same(old: Sighting, new: Sighting, tree: SourceTree | None) -> bool:
         return (before.path, before.subject) == (after.path, after.subject)
     if old.code is None:
         return _is_same_by_subject(before, after, tree)
+    if new.was_in_place and (before.path, old.code.scope) != (after.path, new.code.scope):
+        return False
     change = _Change(before, old.code, after, new.code, before.path, after.path, tree)
     return change.keeps_place() and change.keeps_callees() and change.keeps_names()
 
@@ -217,8 +227,12 @@ class _Change(NamedTuple):
 
     def _is_renamed_parameter(self, old: str, new: str) -> bool:
         notes = self.after.notes
-        if self.after.rule == "unknown-argument":  # it is a parameter only of the other callees
-            return any(note.label == "binds for" for note in notes)
+        if self.after.rule == "unknown-argument":
+            # The keyword is a parameter of the other callees, or was renamed along with a variable.
+            is_variable = self.tree.refers_to(self.new_path, self.now.scope, new)
+            return any(note.label == "binds for" for note in notes) or (
+                is_variable and not self.tree.mentions(self.new_path, old)
+            )
         for note in notes:
             if note.label in ("defined at", "passed on to") and note.path and note.line:
                 if old in subject_parts(f": {note.text.replace('=', ' ')}")[2]:

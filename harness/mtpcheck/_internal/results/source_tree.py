@@ -57,6 +57,11 @@ class SourceTree:
     ) -> None:
         self.root, self.covers, self._contents = root, covers, contents or {}
         self._scopes: dict[str, dict[str, list[ast.AST]] | None] = {}
+        self._parsed: dict[bytes, dict[str, list[ast.AST]] | None] = {}  # by content
+
+    def share_files_with(self, other: "SourceTree") -> None:
+        """Parse the files that two versions of a tree have in common only once."""
+        self._parsed = other._parsed
 
     def fingerprint(self, finding: Finding) -> Fingerprint | None:
         """Describe the code at a source finding. Returns None if it cannot be found."""
@@ -137,16 +142,10 @@ class SourceTree:
     def _scopes_of(self, path: str) -> dict[str, list[ast.AST]] | None:
         """A file's functions and classes by dotted name. A missing file has none."""
         if path not in self._scopes:
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    module = ast.parse(self._read(path))
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
-                self._scopes[path] = None
-            else:
-                scopes = self._scopes[path] = {MODULE_SCOPE: [module]} if module.body else {}
-                for name, node in _definitions(module, ""):
-                    scopes.setdefault(name, []).append(node)
+            content = self._read(path)
+            if content not in self._parsed:
+                self._parsed[content] = _parse_scopes(content)
+            self._scopes[path] = self._parsed[content]
         return self._scopes[path]
 
     def _read(self, path: str) -> bytes:
@@ -177,6 +176,19 @@ def _callees(finding: Finding) -> tuple[Callee, ...]:
         for note in finding.notes
         if note.label == "defined at" and note.text and note.path
     )
+
+
+def _parse_scopes(content: bytes) -> dict[str, list[ast.AST]] | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = ast.parse(content)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    scopes: dict[str, list[ast.AST]] = {MODULE_SCOPE: [module]} if module.body else {}
+    for name, node in _definitions(module, ""):
+        scopes.setdefault(name, []).append(node)
+    return scopes
 
 
 def _definitions(node: ast.AST, prefix: str) -> Iterator[tuple[str, ast.AST]]:

@@ -14,7 +14,7 @@ class Snapshot:
     """A tree at an earlier revision."""
 
     layout: Layout
-    contents: dict[str, bytes]  # only for the files that differ from those on disk
+    contents: dict[str, bytes]  # for the files that differ from those on disk; empty if added
     commit: str
 
 
@@ -46,6 +46,7 @@ def at_revision(layout: Layout, inside: Path, revision: str) -> Snapshot:
         for path in files
         if path in changed
     }
+    contents |= dict.fromkeys(current - existed.keys(), b"")
     earlier_layout = replace(
         layout,
         python=[path for path in files if path.endswith(".py")],
