@@ -128,3 +128,11 @@ def test_the_released_example_backend_passes(backend_night):
 def test_a_backends_stored_scenario_that_passes_is_deleted(backend_night):
     assert scenarios_in(STORED / "transformers_examples", "decoding")
     assert scenarios_in(backend_night / "history/examples", "decoding") == []
+
+
+def test_a_correct_engine_has_no_drop_against_the_stored_nights(installed, tmp_path):
+    """The built-in drafter has other weights than in the release, and must draft as well."""
+    shutil.copytree(STORED / "history", tmp_path / "history")
+    installed.run(*NIGHTLY, "reference", "--checks=decoding", "--out=out", cwd=tmp_path)
+    checks = json.loads((tmp_path / "out/reference/result.json").read_text())["checks"]
+    assert {check["check"]: check["verdict"] for check in checks}["acceptance"] == "pass"
