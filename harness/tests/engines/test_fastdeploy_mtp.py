@@ -237,3 +237,14 @@ def test_the_stored_replays_still_show_their_findings(
     assert [
         file.stem for file, verdict in zip(files, verdicts, strict=True) if verdict != "fail"
     ] == []
+
+
+def test_a_stale_hidden_state_lowers_acceptance(started, scratch_copy, fastdeploy_tree):
+    """The third draft is made from the state that the second was made from."""
+    change = after("def _propose", "!= self.num_model_steps - 1", "< self.num_model_steps - 2")
+    accepted = []
+    for root in fastdeploy_tree, scratch_copy(fastdeploy_tree / "fastdeploy", {PROPOSER: change}):
+        with started(root) as worker:
+            reply = worker.ask("decoding", "measure", {"repeats": 1}, slow=True)
+        accepted.append(reply.value["accepted"])
+    assert accepted[1][2] < 0.6 * accepted[0][2]
