@@ -241,7 +241,8 @@ def test_the_stored_replays_still_show_their_findings(
 
 def test_a_stale_hidden_state_lowers_acceptance(started, scratch_copy, fastdeploy_tree):
     """The third draft is made from the state that the second was made from."""
-    change = after("def _propose", "!= self.num_model_steps - 1", "< self.num_model_steps - 2")
+    copy = 'self.model_inputs["target_hidden_states"].copy_(hidden_states'
+    change = after("def _propose", copy, f"substep < self.num_model_steps - 2 and {copy}")
     accepted = []
     for root in fastdeploy_tree, scratch_copy(fastdeploy_tree / "fastdeploy", {PROPOSER: change}):
         with started(root) as worker:

@@ -17,7 +17,7 @@ from torch import Tensor
 
 _SHARE = 11  # one in this many directions of the residual stream holds the difference
 _DIFFERENCE_SIZE = 0.5  # in each of those directions, beside an embedding's 1
-_USUAL_SQUARE = 0.13  # the mean square of the difference when the state is right
+_USUAL_SQUARE = 0.14  # the mean square of the difference when the state is right
 _LOGIT_GAIN = 2.9
 _GATE_SIZE = 0.05  # small enough that silu(x) is close to x / 2
 
