@@ -70,6 +70,7 @@ def gate(request, checkout, checked, fastdeploy_python, tmp_path_factory):
 def test_no_change_is_green_and_names_what_is_blocked(gate):
     done = gate({})
     assert done.returncode == 0, done.stdout
+    assert not done.run.gate.patch
     notes = done.run.checks[1].notes
     assert any(note.label == BLOCKED and "draft_logprobs=1" in note.text for note in notes)
 

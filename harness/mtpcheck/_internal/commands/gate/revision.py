@@ -11,11 +11,11 @@ from mtpcheck._internal.install.cache import cache_entry, keep_newest
 from mtpcheck._internal.install.engines import Engine, find_engine, package_in
 from mtpcheck._internal.install.names import pinned
 from mtpcheck._internal.results.law_record import digest
-from mtpcheck._internal.static.index.discover import NATIVE
+from mtpcheck._internal.static.index.discover import NATIVE, NATIVE_FOLDERS
 from mtpcheck._internal.worker.engines.spec import FromGit
 
 _TREES_KEPT = 8
-#: Outside the package, checks read only native code and the project's settings.
+#: Outside the package and the folders of kernels beside it, checks read only native code and the project's settings.
 _READ_OUTSIDE_THE_PACKAGE = (*NATIVE, "pyproject.toml")
 
 
@@ -59,8 +59,11 @@ def _from_checkout(engine: Engine, name: str) -> Revision:
     if then is None or Path(then).name != engine.package.name:
         raise UsageError(f"--since {name}: that commit of {repository.folder} has no {now}/")
 
+    beside = [Path(then).with_name(name).as_posix() for name in NATIVE_FOLDERS]
+    folders = tuple(f"{folder}/" for folder in (then, *beside))
+
     def is_read(path: str) -> bool:
-        return path.startswith(f"{then}/") or path.endswith(_READ_OUTSIDE_THE_PACKAGE)
+        return path.startswith(folders) or path.endswith(_READ_OUTSIDE_THE_PACKAGE)
 
     # Source that was not added to git yet belongs to the change, and not to the build.
     new_source = {path for path in repository.new_files(now) if path.endswith((".py", *NATIVE))}
@@ -69,6 +72,10 @@ def _from_checkout(engine: Engine, name: str) -> Revision:
         for path, source in repository.built_files(now).items()
         if source.exists() and path not in new_source
     }
+    for folder in beside:  # A folder that is a link or a submodule has no files in the commit.
+        source = engine.root / Path(folder).name
+        if source.is_dir() and not any(path.startswith(f"{folder}/") for path in files):
+            built[folder] = source.resolve()
     tracked = sorted((path, blob.object_id) for path, blob in files.items() if is_read(path))
     code = digest([tracked, sorted((path, file.stat().st_size) for path, file in built.items())])
 
