@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mtpcheck._internal.report.terminal import render_terminal
-from mtpcheck._internal.results.model import FaultResult
+from mtpcheck._internal.results.model import CheckResult, FaultResult, Gate, Run
 from mtpcheck_testkit.stored_results import MARKUP, gated_run, run_full_of_markup, with_markup
 
 
@@ -53,6 +53,11 @@ def test_a_pass_says_what_it_rests_on():
         "e/stop.cu: a stand-in runs in its place",
     ):
         assert fact in text
+
+
+def test_a_gate_of_source_checks_does_not_claim_that_no_line_changed():
+    run = Run([CheckResult("calls", "pass")], gate=Gate("main"))
+    assert "not measured, as the engine did not run" in render_terminal(run, Path("out"))
 
 
 def test_escape_sequences_in_a_gate_are_printed_escaped():

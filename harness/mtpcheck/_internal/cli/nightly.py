@@ -45,7 +45,7 @@ def register(commands: Subparsers) -> None:
     add("--history", type=Path, default=Path("reports/history"), metavar="DIR",
         help="default: reports/history")  # fmt: skip
     add("--fail-on", choices=("any", "new"), default="any",
-        help="with new, an error that earlier nights had is a warning (default: any)")  # fmt: skip
+        help="with new, what earlier nights had is known and passes (default: any)")  # fmt: skip
     add("--new-norm", action="store_true", help="hold later nights to tonight's figures")
     add("--tests", type=Path, metavar="DIR", help="pytest tests to run (default: gpu_tests)")
     add("--checks", type=check_list, metavar="A,B", help="default: gpu_tests, and all that apply")
@@ -65,7 +65,7 @@ def register(commands: Subparsers) -> None:
 
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck._internal.commands.nightly.night import NightlyRequest, run_nightly
-    from mtpcheck._internal.commands.run import Plan
+    from mtpcheck._internal.commands.plan import Plan
     from mtpcheck._internal.report.progress import Progress
     from mtpcheck._internal.results.replay import EngineChoice
 

@@ -24,7 +24,15 @@ from mtpcheck._internal.results.result_file import dump_run
 
 _REPORTS = Path("reports")
 _LCOV = "lcov.info"
-_RUN_FILES = ("result.json", "worker.log", _LCOV, "summary.md", "junit.xml", "index.html")
+_RUN_FILES = (
+    "result.json",
+    "worker.log",
+    "revision.log",
+    _LCOV,
+    "summary.md",
+    "junit.xml",
+    "index.html",
+)
 _REPLAY_NAME = re.compile(rf"({'|'.join(CHECKS)})-\d+\.json")
 
 

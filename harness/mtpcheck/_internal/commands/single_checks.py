@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.commands.engine_info import describe_engine
+from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
 from mtpcheck._internal.commands.report import merge_results
-from mtpcheck._internal.commands.run import Plan, checks_of, laws_for, run_engine
+from mtpcheck._internal.commands.run import run_engine
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine

@@ -12,7 +12,8 @@ from hypothesis import settings as hypothesis_settings
 
 from mtpcheck._internal.cli.engine_options import PROFILES, engine_setting, job_count, seconds
 from mtpcheck._internal.cli.options import check_names
-from mtpcheck._internal.commands.run import Plan
+from mtpcheck._internal.commands.gate.revision import revision_of
+from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine, is_name
 from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT
@@ -102,7 +103,10 @@ def _read(reader: _OptionReader, named: Sequence[str]) -> Settings:
         jobs=reader.value("mtpcheck_jobs", job_count),
         since=(config.getini("mtpcheck_since") if since is None else since) or None,
     )
-    return Settings(find_engine(choice), plan, Path(out).expanduser() if out else None)
+    found = find_engine(choice)
+    if plan.since:
+        revision_of(found, plan.since)  # An unknown revision is refused once, not by each check.
+    return Settings(found, plan, Path(out).expanduser() if out else None)
 
 
 def _parse_profile(text: str) -> str:

@@ -46,6 +46,7 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
         *_device(run),
         _fact("search", searches),
         _fact("judged", shares),
+        _fact("revision", (f"{check}: {text}" for check, text in _by_check(run, "revision"))),
         _fact("not selected", run.not_selected),
         _fact("may skip", run.allowed_skips),
         _fact("not read", (f"{note.path}: {note.text}" for note in _notes(run, "not read"))),
@@ -56,11 +57,15 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
 
 def blocked_of(run: Run) -> list[tuple[str, str]]:
     """What known bugs kept the checks from judging, as pairs of a check and a text."""
+    return _by_check(run, BLOCKED)
+
+
+def _by_check(run: Run, label: str) -> list[tuple[str, str]]:
     return [
         (check.check, note.text)
         for check in run.checks
         for note in check.notes
-        if note.label == BLOCKED
+        if note.label == label
     ]
 
 

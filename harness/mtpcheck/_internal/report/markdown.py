@@ -21,14 +21,15 @@ from mtpcheck._internal.report.patch import (
 )
 from mtpcheck._internal.report.text import (
     count,
-    finding_details,
     first_line,
     location_of,
+    note_lines,
     printable,
     severity_label,
 )
 from mtpcheck._internal.report.verdict import tally_known
 from mtpcheck._internal.results.baseline import is_known
+from mtpcheck._internal.results.model import Note
 
 # These limits keep a summary within the size of a comment on a pull request.
 _MAX_IN_FULL = 10
@@ -198,7 +199,11 @@ def _finding_item(listed: ListedFinding, dashboard: Dashboard, in_full: bool = F
     if not in_full:
         return head
     replay = finding.replay and shlex.join(["mtpcheck", "replay", finding.replay])
-    details = [*finding.message.split("\n")[1:], *finding_details(finding, replay)]
+    # Each step gets a line, because a code block does not wrap.
+    steps = [f"{number}. {step}" for number, step in enumerate(finding.steps, 1)]
+    details = [*finding.message.split("\n")[1:], *steps, *note_lines(finding.notes)]
+    if replay:
+        details += note_lines([Note("replay", replay)])
     return f"{head}\n{_code_block(details)}" if details else head
 
 

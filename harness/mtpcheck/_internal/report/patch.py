@@ -10,6 +10,11 @@ def patch_tally(run: Run) -> str | None:
     """Say how many of the changed lines ran. A run without a revision has no patch."""
     if run.gate is None or not (run.gate.since or run.gate.patch):
         return None
+    has_run_engine = run.engine is not None and run.engine.device is not None
+    if not run.gate.patch and (run.interrupted or not has_run_engine):
+        return (
+            f"not measured, as the {'run was stopped' if run.interrupted else 'engine did not run'}"
+        )
     measured = [file for file in run.gate.patch if not file.unmeasured]
     reached = sum(len(file.reached) for file in measured)
     total = reached + sum(len(file.unreached) for file in measured)

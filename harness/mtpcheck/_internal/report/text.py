@@ -55,21 +55,15 @@ def finding_line(finding: Finding, label: str | None = None, remark: str = "") -
     return printable(line.replace("\n", " "))
 
 
-def finding_details(finding: Finding, replay_command: str | None = None) -> list[str]:
-    """The lines that follow a finding's message: its steps, notes and replay command."""
-    lines = []
-    if finding.steps:
-        lines.append("   ".join(f"{n}. {step}" for n, step in enumerate(finding.steps, 1)))
-    lines += note_lines(finding.notes)
-    if replay_command:
-        lines += note_lines([Note("replay", replay_command)])
-    return lines
-
-
 def finding_text(finding: Finding, replay_command: str | None = None) -> str:
     """Format a finding in full: its location, message, steps, notes and replay command."""
-    lines = [_head(finding), finding.message, *finding_details(finding, replay_command)]
-    return printable("\n".join(lines).replace("\n", "\n  "))
+    body = [finding.message]
+    if finding.steps:
+        body.append("   ".join(f"{n}. {step}" for n, step in enumerate(finding.steps, 1)))
+    body += note_lines(finding.notes)
+    if replay_command:
+        body += note_lines([Note("replay", replay_command)])
+    return printable("\n".join([_head(finding), *body]).replace("\n", "\n  "))
 
 
 def _head(finding: Finding, label: str | None = None) -> str:

@@ -17,7 +17,8 @@ from mtpcheck._internal.commands.budget import Budget
 from mtpcheck._internal.commands.nightly import gpu_tests
 from mtpcheck._internal.commands.nightly.machine import cpu_name, gpu_name
 from mtpcheck._internal.commands.nightly.regressions import with_regression_checks
-from mtpcheck._internal.commands.run import Plan, checks_of, run_engine
+from mtpcheck._internal.commands.plan import Plan, checks_of
+from mtpcheck._internal.commands.run import run_engine
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine, installed_engines
