@@ -16,6 +16,7 @@ from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.faults.definitions import load_faults
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS, CheckResult, Finding, Run
+from mtpcheck_testkit.git_history import Repo
 
 UNSWAPPED = load_faults(["logit-bias-not-swapped"])[0].edits
 BAD_CALL = load_faults(["recovery-call-lacks-argument"])[0].edits
@@ -109,6 +110,7 @@ def test_checks_are_selected_like_other_tests(collect, tmp_path, args, checks, w
         ("mtpcheck::batch", "name the engine"),
         ("--mtpcheck-checks=batch", "name the engine"),
         ("--mtpcheck-since=main", "name the engine"),
+        ("--mtpcheck=reference -o mtpcheck_since=no-such-revision", "--since no-such-revision"),
         ("--mtpcheck=", "name the engine"),
         ("--mtpcheck=reference --mtpcheck-checks=batch -k own", "leaves none of them"),
         ("--mtpcheck=reference --mtpcheck-checks=batch -m mtpcheck_source", "leaves none of them"),
@@ -237,3 +239,19 @@ def test_a_baseline_beside_the_ini_file_turns_a_failure_into_a_warning(edited):
     done = run_pytest(root / "tests", "mtpcheck::calls", "-W", "error")
     assert done.outcomes == {"calls": "passed"}
     assert "warnings, 1 known error" in done.stdout
+
+
+def test_with_a_revision_only_a_new_bug_fails_its_check(edited, tmp_path, monkeypatch):
+    monkeypatch.setenv("MTPCHECK_CACHE", str(tmp_path))
+    root = project(edited(*BAD_CALL), INI + "mtpcheck_since = no-such-revision\n")
+    Repo(root).commit()
+    shutil.copy(edited(*UNSWAPPED) / "mtpref/engine/_batch.py", root / "mtpref/engine")
+    options = ["--mtpcheck-checks=calls,batch", "--mtpcheck-since=HEAD", "--mtpcheck-out=out"]
+    done = run_pytest(root, "tests", *options, "--mtpcheck-jobs=1")
+    assert done.outcomes == {"test_own": "passed", "calls": "passed", "batch": "failure"}
+    summary = (root / "out/summary.md").read_text()
+    assert summary.startswith("## mtpcheck: Failed against `HEAD`")
+    assert "known error `calls/missing-argument`" in summary
+    assert "2 of 2 changed lines ran" in summary
+    assert "**Not selected:** `aliasing`, `init`, `metadata`, `decoding`, `sampling`" in summary
+    assert "SF:mtpref/engine/_batch.py" in (root / "out/lcov.info").read_text()
