@@ -15,7 +15,7 @@ from mtpcheck._internal.static.index.discover import NATIVE, NATIVE_FOLDERS
 from mtpcheck._internal.worker.engines.spec import FromGit
 
 _TREES_KEPT = 8
-#: Outside the package and the folders of kernels beside it, checks read only native code and the project's settings.
+#: What checks read outside the package and the folders of kernels beside it.
 _READ_OUTSIDE_THE_PACKAGE = (*NATIVE, "pyproject.toml")
 
 
