@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
 import time
 from typing import Any
 
 import urllib3
 
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.server.redaction import redact
 
 _RETRIED_STATUSES = (408, 429, 502, 503, 504)
 _MAX_REPLY_BYTES = 64 << 20
+_MAX_SCANNED_CHARACTERS = 10_000
+_MAX_QUOTED_CHARACTERS = 300
 
 
 class Client:
@@ -93,8 +97,9 @@ class Client:
         return value
 
     def quote(self, text: str) -> str:
-        """Make a server's text safe for a message: one short line, with the API key masked."""
-        escaped = json.dumps(self._key)[1:-1]
-        for form in (self._key, escaped, escaped.replace("/", "\\/")) if self._key else ():
-            text = text.replace(form, "<key>")
-        return " ".join(text.split())[:300]
+        """Make a server's text safe for a message: one short line, with the API key masked.
+
+        No text of the server's may leave its adapter in any other way.
+        """
+        line = "".join(filter(str.isprintable, re.sub(r"\s", " ", text[:_MAX_SCANNED_CHARACTERS])))
+        return " ".join(redact(line, self._key).split())[:_MAX_QUOTED_CHARACTERS]
