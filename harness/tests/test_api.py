@@ -135,6 +135,8 @@ def test_a_correct_engine_passes_the_source_checks_and_decoding(toy, checked):
         ("right[: accepted + 1]", "[*guesses, right[-1]][: accepted + 1]", "wrong-token"),
         ("zip(guesses, right)", "zip(guesses[:1], right)", "wrong-acceptance"),
         ("tokens[:count]", "tokens", "wrong-end"),
+        ("-1.0 - n for", "-8.0 + n for", "not-the-best"),
+        ("-1.0 - n for", "-0.1 * n for", "wrong-logprob"),
         ("last = tokens[-1]", "last = tokens[-1] + 0 // (drafts - 2)", "crash"),
     ],
 )
@@ -149,6 +151,9 @@ def test_a_bug_in_the_engine_is_a_finding(toy, checked, old, new, rule):
         ("(Backend)", "", "is not a subclass of mtpcheck.api.Backend"),
         ("vocab_size = 32", "pass", "Toy.vocab_size is None"),
         ("vocab_size = 32", "vocab_size = 32; supports = ['beams']", "Toy.supports has beams"),
+        ("vocab_size = 32", "vocab_size = 32; tolerance = 1e999", "Toy.tolerance is inf"),
+        ("request.prompt[-1]", "5", "ignores its prompt"),
+        ("range(8)", "range(1)", "no top logprobs"),
         ("return done", "return done[1:]", "one Completion for each request"),
         ("request.max_tokens", "request.length", "AttributeError"),
         ("accepted in rounds]", "accepted in rounds[:0]]", "rounds do not add up"),

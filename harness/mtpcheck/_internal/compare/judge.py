@@ -13,11 +13,14 @@ from mtpcheck._internal.compare.noise import Noise
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.pictures import Divergence, Picture, Stream, finite
 from mtpcheck._internal.results.values import show
+from mtpcheck._internal.scenarios.precision import (
+    SYSTEMATIC_SHARE,
+    single_pass_limit,
+    usual_noise_limit,
+)
 
 #: Up to this share of outliers is normal in 16 bits.
 _NORMAL_SHARE = 0.005
-#: More than this share of outliers is a bug in any dtype.
-_SYSTEMATIC_SHARE = 0.2
 #: Differences above the dtype's ceiling are a bug once they reach both this share and this count.
 _SHARE_ABOVE_CEILING = 0.002
 _MIN_COUNT = 3
@@ -53,10 +56,11 @@ def assess(diff: OutputDiff, noise: Noise, names: tuple[str, str]) -> Assessment
         # A missing logprob has an infinite size, but a missing margin leaves the size unknown.
         # The comparisons are negated so that a size of NaN counts as too large.
         unsized = [d for d in differences if d.size is None]
-        outliers = [d for d in differences if d.size is not None and not d.size <= noise.rounding]
+        limit = _limit(rule, noise)
+        outliers = [d for d in differences if d.size is not None and not d.size <= limit]
         above_ceiling = [d for d in outliers if not (d.size or 0) <= noise.ceiling]
         suspect_count = len(outliers) + len(unsized)
-        is_systematic = len(outliers) > _SYSTEMATIC_SHARE * total
+        is_systematic = len(outliers) > SYSTEMATIC_SHARE * total
         if outliers and (noise.exact or rule in _NEVER_NOISE or is_systematic):
             bugs[rule] = outliers, total
         elif len(above_ceiling) >= max(_MIN_COUNT, _SHARE_ABOVE_CEILING * total):
@@ -76,7 +80,17 @@ def assess(diff: OutputDiff, noise: Noise, names: tuple[str, str]) -> Assessment
         assessment.findings.append(_finding(*bugs.pop(gravest), noise, names))
     if bugs:
         assessment.doubts.append(f"{', '.join(bugs)} may be the same bug or another")
+    if noise.is_excessive and not assessment.findings:
+        assessment.doubts.append(
+            f"an engine's logprobs move by {noise.measured:.2g} when it computes them again, "
+            f"and its precision explains {usual_noise_limit(noise.ceiling):.2g}"
+        )
     return assessment
+
+
+def _limit(rule: str, noise: Noise) -> float:
+    """Return the size up to which a difference of this rule is rounding."""
+    return single_pass_limit(noise.ceiling) if rule == "not-the-best" else noise.rounding
 
 
 def _finding(
@@ -91,8 +105,9 @@ def _finding(
         f"of the prompt {show(list(pair.prompt))}."
     )
     notes = [Note(name, show(value)) for name, value in zip(names, example.values, strict=True)]
+    limit = _limit(example.rule, noise)
     if (margin := finite(example.size)) is not None:
-        notes.append(Note("margin", f"{margin:.4g}, where noise explains {noise.rounding:.2g}"))
+        notes.append(Note("margin", f"{margin:.4g}, where noise explains {limit:.2g}"))
     first_name, second_name = names
     divergence = Divergence(
         pair.prompt,
@@ -101,7 +116,7 @@ def _finding(
         field_name,
         example.position,
         margin,
-        tolerance=noise.rounding,
+        tolerance=limit,
         round=example.round,
     )
     return Finding(

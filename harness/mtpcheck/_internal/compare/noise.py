@@ -9,6 +9,7 @@ from mtpcheck._internal.compare.generation import TOP_LOGPROBS, Generation, Toke
 from mtpcheck._internal.results.outputs import Logprob
 from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE
 from mtpcheck._internal.scenarios.decoding import Request
+from mtpcheck._internal.scenarios.precision import usual_noise_limit
 
 #: A difference counts as rounding up to this multiple of the measured noise.
 _SAFETY_FACTOR = 4
@@ -32,6 +33,11 @@ class Noise:
     def exact(self) -> bool:
         return self.ceiling <= EXACT_TOLERANCE
 
+    @property
+    def is_excessive(self) -> bool:
+        """Whether an engine disagrees with itself by more than its precision explains."""
+        return self.measured > usual_noise_limit(self.ceiling)
+
     def combined_with(self, other: "Noise") -> "Noise":
         """Return the noise of a comparison of two engines, which is that of the noisier one."""
         return Noise(
@@ -47,7 +53,7 @@ def measure_noise(
     """Move the first half of some outputs into their prompts, and generate the rest again.
 
     That changes the batch, and turns decoded positions into prefilled ones. A bug may inflate the
-    measured noise, so the dtype's ceiling bounds what is put down to rounding.
+    measured noise, so a limit that is fixed for the dtype caps what is put down to rounding.
     """
     ceiling = max(engine.tolerance, EXACT_TOLERANCE)
     is_exact = ceiling <= EXACT_TOLERANCE
@@ -68,7 +74,8 @@ def measure_noise(
                 break
     measured = float(np.quantile(np.minimum(distances, 1e3), 0.99))
     floor = ceiling if is_exact else _MIN_SHARE_OF_CEILING * ceiling
-    return Noise(measured, min(max(_SAFETY_FACTOR * measured, floor), ceiling), ceiling)
+    rounding = min(max(_SAFETY_FACTOR * measured, floor), usual_noise_limit(ceiling))
+    return Noise(measured, rounding, ceiling)
 
 
 def logprob_distance(first: Logprob, second: Logprob) -> float:

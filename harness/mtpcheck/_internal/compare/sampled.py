@@ -34,6 +34,15 @@ def judge_samples(
     `lossy` is the reason why the engine is not meant to be exact, if there is one. A bias is then
     only a warning.
     """
+    if broken := sum(map(_has_broken_logprobs, generations)):
+        message = (
+            f"The 'logprobs' of {name} are missing, NaN or for other tokens "
+            f"in {broken} of {len(generations)} sampled outputs."
+        )
+        note = Note("sampled", f"{name}: not tested, as its logprobs are broken")
+        return SamplingOutcome(
+            note, Finding("compare", "other-logprob", "error", message, subject=f"{name} sampled")
+        )
     rows, ranks, is_later = [], [], []
     for generation in generations:
         for position, entry in enumerate(generation.output.logprobs):
@@ -73,3 +82,14 @@ def judge_samples(
     else:
         finding = Finding("compare", "biased", "error", message, subject=name, notes=tuple(notes))
     return SamplingOutcome(note, finding)
+
+
+def _has_broken_logprobs(generation: Generation) -> bool:
+    """Say whether the output's logprobs would hide its tokens from the test."""
+    output = generation.output
+    if not generation.logprobs_requested:
+        return False
+    return [entry.token for entry in output.logprobs] != output.tokens or not all(
+        entry.top_logprobs and (np.array([entry.logprob, *entry.top_logprobs]) < np.inf).all()
+        for entry in output.logprobs
+    )

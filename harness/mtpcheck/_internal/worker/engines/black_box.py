@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from typing import NamedTuple
 
+from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import EngineSession
+from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
 #: The features that a scenario can have only if the law controls the engine's settings and steps.
@@ -32,6 +33,18 @@ def unsupported_params(names: Collection[str], accepted: Collection[str]) -> lis
     if "stop_token_ids" in unsupported:
         unsupported.append("stop")
     return unsupported
+
+
+class BlackBoxDriver(DecodingDriver):
+    """What the law needs to know of such an engine, beside its capabilities."""
+
+    #: Where the tolerance comes from, for the report.
+    tolerance_source: str
+    #: What else a pass rests on.
+    notes: Sequence[Note] = ()
+    #: If set, only the engine's own counts show that it speculates, and a pass needs them. This
+    #: names such a draft in the reason why there is no pass, and says how to supply one.
+    counted_draft: str | None = None
 
 
 class BlackBoxSession(EngineSession):

@@ -3,8 +3,10 @@
 Such a backend only takes whole greedy requests, so only the `decoding` law and `compare` run on it.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from numbers import Real
 from typing import Any
 
 from mtpcheck import api
@@ -14,6 +16,7 @@ from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params, changed
 from mtpcheck._internal.worker.engines.black_box import (
     FEATURES_NEEDING_STEPS,
+    BlackBoxDriver,
     BlackBoxSession,
     WholeRequest,
     unsupported_params,
@@ -53,6 +56,11 @@ class PluginBackend(Backend):
         size = getattr(backend, "vocab_size", None)
         if not isinstance(size, int) or size < 8:
             raise UnsupportedError(f"{self.runner}.vocab_size is {size!r}, and not 8 or more")
+        tolerance: Any = backend.tolerance
+        if not isinstance(tolerance, Real) or not 0 < float(tolerance) < math.inf:
+            raise UnsupportedError(
+                f"{self.runner}.tolerance is {tolerance!r}, and not a finite number above 0"
+            )
         if unknown := set(backend.supports) - set(_OPTIONAL_FIELDS):
             raise UnsupportedError(
                 f"{self.runner}.supports has {', '.join(sorted(unknown))}; "
@@ -67,7 +75,9 @@ class PluginBackend(Backend):
         return _Driver(self._backend)
 
 
-class _Driver(DecodingDriver):
+class _Driver(BlackBoxDriver):
+    tolerance_source = "as the backend declares"
+
     def __init__(self, backend: api.Backend) -> None:
         self._backend = backend
         missing = unsupported_params(_OPTIONAL_FIELDS, backend.supports)

@@ -11,7 +11,7 @@ import pytest
 
 from mtpref import LLM, SamplingParams
 
-KEY = "sk-test/0123456789"
+KEY = "sk-test/Zq7Xw9Jk2V"
 END_TOKEN = 2  # of the tiny checkpoint
 SAMPLING_FIELDS = (
     "temperature", "top_k", "seed", "max_tokens", "logprobs", "stop_token_ids", "min_tokens",

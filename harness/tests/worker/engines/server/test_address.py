@@ -10,6 +10,8 @@ import pytest
         ("ftp://hunter2",),
         ("http://127.0.0.1:9", "--engine-arg", "key=hunter2"),
         ("http://127.0.0.1:9", "--engine-arg", "lossy=hunter2"),
+        ("http://127.0.0.1:9", "--engine-arg", "tolerance=hunter2"),
+        ("http://127.0.0.1:9", "--engine-arg", "drafted_counter=hunter2"),
     ],
 )
 def test_a_url_with_a_secret_is_refused_and_not_repeated(mtpcheck, arguments):

@@ -1,6 +1,8 @@
 """The client reports a server's failures, and keeps its API key out of every message."""
 
+import json
 import time
+from urllib.parse import quote
 
 import pytest
 
@@ -48,11 +50,15 @@ def test_a_stream_that_breaks_off_is_refused(server):
 
 
 def test_the_key_appears_in_no_output_or_file(server, checked):
-    server.faulty_replies = [
-        lambda handler: handler.send(500, f"bad {handler.headers['Authorization']}")
-    ] * 99
+    def echo(handler):
+        header = handler.headers["Authorization"]
+        escaped = json.dumps(json.dumps(header).replace("/", "\\/"))
+        handler.send(500, f"bad {header} {quote(header, safe='')} {escaped} {header[:-3]}...")
+
+    server.faulty_replies = [echo] * 99
     done = checked("run", server.url)
     assert (done.returncode, done.verdicts) == (3, {"decoding": "not-run"})
     assert "bad Bearer <key>" in done.stdout
     written = [path.read_text() for path in done.out.rglob("*") if path.is_file()]
-    assert not any(server.key in text for text in (done.stdout, done.stderr, *written))
+    for piece in (server.key[:7], server.key[-10:-3]):
+        assert not any(piece in text for text in (done.stdout, done.stderr, *written))

@@ -1,5 +1,6 @@
 """Validates a server's URL and settings, and names the variable that holds its API key."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -10,7 +11,11 @@ from mtpcheck._internal.results.replay import EngineChoice
 
 #: A key is read only from the environment, so that no command line, result or replay file holds it.
 KEY_VARIABLE = "MTPCHECK_API_KEY"
-SETTINGS = ("name", "dtype", "lossy", "timeout", "retries", "concurrency", "stream", "key")
+_COUNTERS = ("drafted_counter", "accepted_counter")
+SETTINGS = (
+    "name", "dtype", "tolerance", "lossy", "timeout", "retries", "concurrency", "stream", "key",
+    "assume_speculation", *_COUNTERS,
+)  # fmt: skip
 DTYPES = ("float32", "bfloat16", "float16")
 
 
@@ -66,7 +71,14 @@ def _check_settings(settings: Mapping[str, object]) -> None:
         types = (int, float) if name == "timeout" else (int,)
         if type(value) not in types or not value >= minimum:  # type: ignore[operator]
             raise UsageError(f"a server's {name} must be a number of at least {minimum}")
-    for name in ("lossy", "stream"):
+    tolerance = settings.get("tolerance", 1)
+    if type(tolerance) not in (int, float) or not 0 < tolerance < math.inf:  # type: ignore[operator]
+        raise UsageError("a server's tolerance must be a number above 0")
+    counters = [settings[name] for name in _COUNTERS if name in settings]
+    are_names = all(isinstance(c, str) and re.fullmatch(r"[\w:]+", c) for c in counters)
+    if len(counters) == 1 or not are_names:
+        raise UsageError(f"{' and '.join(_COUNTERS)} go together, and name Prometheus counters")
+    for name in ("lossy", "stream", "assume_speculation"):
         if type(settings.get(name, True)) is not bool:
             raise UsageError(f"a server's {name} must be true or false")
     if settings.get("dtype", DTYPES[0]) not in DTYPES:

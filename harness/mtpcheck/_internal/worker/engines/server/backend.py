@@ -12,8 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from typing import NamedTuple
 
-import numpy as np
-
+from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.results.outputs import Output, RequestStep
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
@@ -21,6 +20,7 @@ from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.tokenizer import load_tokenizer
 from mtpcheck._internal.worker.engines.black_box import (
     FEATURES_NEEDING_STEPS,
+    BlackBoxDriver,
     BlackBoxSession,
     WholeRequest,
     unsupported_params,
@@ -32,10 +32,14 @@ from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.server.address import key_variable
 from mtpcheck._internal.worker.engines.server.client import Client
 from mtpcheck._internal.worker.engines.server.replies import read_draft_counters, read_output
+from mtpcheck._internal.worker.engines.server.tolerance import choose_tolerance
+from mtpcheck._internal.worker.trace import TRACE
 
 _SMALLEST_VOCABULARY = 100  # Every model has the ids below this.
-_FLOAT32_TOLERANCE = 2e-4
-_16_BIT_TOLERANCE = 0.5
+_COUNTED_DRAFT = (
+    "a draft that the server counts (start it with speculation and its metrics, name its counters "
+    "with drafted_counter= and accepted_counter=, or do without by assume_speculation=true)"
+)
 
 
 class ServerBackend(Backend):
@@ -72,6 +76,11 @@ class _Server:
         self.model, owner = self._choose_model(settings.get("name"))
         self._dialects = known_dialects()
         self.dialect = next((d for d in self._dialects if d.name == owner), Dialect())
+        if "drafted_counter" in settings:
+            named = Dialect()
+            named.drafted_counter = settings["drafted_counter"]
+            named.accepted_counter = settings["accepted_counter"]
+            self._dialects.append(named)
         self.vocabulary = _read_vocabulary(options.model)
         self.unsupported = self._find_unsupported()
 
@@ -127,15 +136,23 @@ class _Server:
         return any(output.draft_logprobs for output in self.complete(probes))
 
 
-class _Driver(DecodingDriver):
+class _Driver(BlackBoxDriver):
     def __init__(self, server: _Server) -> None:
         self._server = server
         lossy = server.dialect.lossy
         if "lossy" in server.settings:
             lossy = "the server was declared lossy" if server.settings["lossy"] else None
+        tolerance = choose_tolerance(server.settings, server.complete)
+        if tolerance.doubt:
+            TRACE.doubts.add(tolerance.doubt)
+        self.tolerance_source = tolerance.source
+        if server.settings.get("assume_speculation"):
+            self.notes = [Note("assumed", "that the server speculates, by assume_speculation=true")]
+        else:
+            self.counted_draft = _COUNTED_DRAFT
         self.capabilities = DecodingCapabilities(
             vocab_size=server.vocabulary.size,
-            tolerance=_find_tolerance(server),
+            tolerance=tolerance.value,
             pinned={"drafts": 0},  # A client can neither switch speculation nor see a draft.
             unsupported=server.unsupported,
             black_box=True,
@@ -172,26 +189,6 @@ class _Session(BlackBoxSession):
 
     def effective_features(self) -> dict[str, int]:
         return {"drafts": 0}
-
-
-def _find_tolerance(server: _Server) -> float:
-    """Choose the logprob tolerance for the server's dtype, which the server does not report.
-
-    Unless the user gives the dtype, it counts as 16 bits if the logits lie on a coarse grid, or if
-    a request's logprobs change with the batch that it is in.
-    """
-    if "dtype" in server.settings:
-        return _FLOAT32_TOLERANCE if server.settings["dtype"] == "float32" else _16_BIT_TOLERANCE
-    probes = [WholeRequest(range(3, 5 + 3 * n), 4, Params(logprobs=5)) for n in range(4)]
-    together, alone = server.complete(probes), server.complete(probes[-1:])
-    tops = [entry.top_logprobs for output in together for entry in output.logprobs]
-    if not any(top[1:] for top in tops):
-        raise UnsupportedError("the server gives no top logprobs, and near ties need them")
-    gaps = np.concatenate([np.diff(top) for top in tops]) * 4096
-    on_grid = (np.abs(gaps - np.round(gaps)) < 0.02).mean() > 0.5
-    pairs = zip(together[-1].logprobs, alone[0].logprobs, strict=False)
-    depends_on_batch = any(abs(first.logprob - second.logprob) > 1e-4 for first, second in pairs)
-    return _16_BIT_TOLERANCE if on_grid or depends_on_batch else _FLOAT32_TOLERANCE
 
 
 class _Vocabulary(NamedTuple):
