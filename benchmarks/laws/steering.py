@@ -36,7 +36,7 @@ def changed_copy(package, change, root):
 
 
 def attempt(pool, patch, profile, seed):
-    """Return whether every changed line ran and whether the law failed, before steering and after."""
+    """Return whether every changed line ran and the law failed, before steering and after."""
     judge, capabilities = Judge(pool, LAW), pool.describe(LAW).capabilities
     search = Search(judge.judge)
 

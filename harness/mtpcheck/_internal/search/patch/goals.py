@@ -69,15 +69,23 @@ class Goal:
         return self.line in lines.get(self.source.filename, ())
 
     def approach(self, lines: Lines) -> Approach:
-        approaches = (_approach(route, lines) for route in self._routes)
-        return max(approaches, key=lambda approach: approach.nearness)
+        own = _approach(self._route, lines)
+        if own.nearness:
+            return own
+        approaches = (_approach(route, lines) for route in self._routes_of_callers)
+        return max(approaches, key=lambda approach: approach.nearness, default=own)
 
     @cached_property
-    def _routes(self) -> list[Route]:
+    def _route(self) -> Route:
         hurdles = self.source.route_to(self.node)
         if self.condition:
             hurdles.append(Hurdle(self.line, self.line, "", *self.condition[1:]))
-        routes, places = [Route(self.source, hurdles, 0)], [(self.source, self.node)]
+        return Route(self.source, hurdles, 0)
+
+    @cached_property
+    def _routes_of_callers(self) -> list[Route]:
+        routes: list[Route] = []
+        places = [(self.source, self.node)]
         for calls in range(1, _MOST_CALLS + 1):
             places = [
                 site
@@ -91,21 +99,25 @@ class Goal:
 
 
 def goals_of(patch: Patch, sources: Sources) -> list[Goal]:
-    """List the goals inside functions: first the lines, and then the outcomes of conditions."""
-    lines, outcomes = [], []
+    """List the goals inside functions: first the lines, and then the outcomes of conditions.
+
+    Of the lines that follow each other with no condition between them, the last stands for all.
+    """
+    lines, outcomes = {}, []
     for path, changed in patch.lines.items():
         with suppress(SyntaxError, ValueError, OSError, KeyError):  # It was edited meanwhile.
             source = sources[str(patch.root / path)]
             for line in sorted(changed):
                 node = source.node_at(line)
                 if source.function_of(node) and not source.compiler_of(node):
-                    lines.append(Goal(sources, source, node, source.probed_line(line)))
+                    turns = [h.passed_at for h in source.route_to(node) if not h.is_certain]
+                    lines[path, *turns] = Goal(sources, source, node, source.probed_line(line))
             for test in _conditions_on(source, changed):
                 outcomes += [
                     Goal(sources, source, test, test.lineno, Condition(source, test, wanted))
                     for wanted in (True, False)
                 ]
-    return lines + outcomes
+    return [*lines.values(), *outcomes]
 
 
 def _conditions_on(source: Source, lines: frozenset[int]) -> Iterator[ast.expr]:
@@ -134,7 +146,7 @@ def _parts(source: Source, test: ast.expr, wanted: bool) -> Iterator[Condition]:
 
 
 def _approach(route: Route, lines: Lines) -> Approach:
-    source, ran = route.source, set(lines.get(route.source.filename, ()))
+    source, ran = route.source, lines.get(route.source.filename, ())
     passed, progress = 0, 0.0
     for hurdle in route.hurdles:
         progress = _progress(source, hurdle.test, hurdle.wanted, lines) if hurdle.test else 0.0

@@ -8,6 +8,7 @@ from mtpcheck._internal.search.patch.routes import Source
 
 #: How many assignments are followed from a name in a condition.
 _MOST_ASSIGNMENTS = 2
+_BOUNDS = {ast.Gt: (1, True), ast.GtE: (1, False), ast.Lt: (-1, True), ast.LtE: (-1, False)}
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,13 @@ class Hint:
     words: frozenset[str]
     other_words: frozenset[str]
     numbers: tuple[float, ...]
+    #: 1 if something must grow beyond a bound, -1 if it must shrink, and otherwise 0.
+    direction: int
+    #: Whether it is not enough to meet the bound.
+    is_strict: bool
 
 
-def hint_of(source: Source, condition: ast.expr) -> Hint:
+def hint_of(source: Source, condition: ast.expr, wanted: bool) -> Hint:
     """In `if n == LIMIT`, the assignments `n = len(batch)` and `LIMIT = 7` give "batch" and 7."""
     scope = source.function_of(condition) or source.tree
     assignments = [*ast.walk(scope), *source.tree.body]
@@ -30,7 +35,16 @@ def hint_of(source: Source, condition: ast.expr) -> Hint:
     numbers += [n for part in parts[1:] if _is_literal(part) for n in _numbers_in(part)]
     words = words_of(ast.unparse(condition))
     others = words_of(" ".join(map(ast.unparse, parts[1:])))
-    return Hint(words, others - words, tuple(dict.fromkeys(numbers)))
+    return Hint(words, others - words, tuple(dict.fromkeys(numbers)), *_bound(condition, wanted))
+
+
+def _bound(condition: ast.expr, wanted: bool) -> tuple[int, bool]:
+    if not isinstance(condition, ast.Compare) or type(condition.ops[0]) not in _BOUNDS:
+        return 0, False
+    direction, is_strict = _BOUNDS[type(condition.ops[0])]
+    if _is_literal(condition.left) == wanted:
+        direction = -direction
+    return direction, is_strict == wanted
 
 
 def _value_assigned(statement: ast.AST, names: set[str]) -> ast.expr | None:

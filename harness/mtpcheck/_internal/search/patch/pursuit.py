@@ -1,132 +1,152 @@
 """Proposes scenarios for one goal, by changing those that have come nearest to it."""
 
 import ast
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from random import Random
+from typing import NamedTuple
 
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.judge import Lines
+from mtpcheck._internal.search.patch.aim import Aim
 from mtpcheck._internal.search.patch.goals import Approach, Condition, Goal
-from mtpcheck._internal.search.patch.hints import Hint, hint_of
-from mtpcheck._internal.search.patch.knobs.knob import Change, Knob, words_of
+from mtpcheck._internal.search.patch.hints import hint_of
+from mtpcheck._internal.search.patch.knobs.knob import Change, Knob
 
-_MOST_PARENTS = 3
+#: A goal is given up after so many scenarios in a row that came no nearer. The long wait is for a
+#: line whose guard compares numbers or names a knob.
+_LONG_PATIENCE, _SHORT_PATIENCE = 40, 8
 #: A goal that no more scenarios than this have met gets a few variations of them.
 _RARELY = 2
-#: After how many scenarios that came no nearer a goal is given up.
-_PATIENCE_FOR_LINE, _PATIENCE_FOR_OUTCOME, _VARIATIONS = 24, 8, 4
+_VARIATIONS_IF_RARE, _VARIATIONS_IF_STEERED = 4, 8
+#: For how many of the conditions ahead one proposal may turn a knob.
+_MOST_CONDITIONS = 3
+
+
+class _Turn(NamedTuple):
+    condition: Condition
+    knob: Knob
+    change: Change
 
 
 class Pursuit:
     """What is known so far of the way to one goal."""
 
     def __init__(self, goal: Goal, knobs: Sequence[Knob], lines: Mapping[Scenario, Lines]) -> None:
-        self.goal, self._knobs, self._lines = goal, knobs, lines
+        self._goal, self._knobs, self._lines = goal, knobs, lines
         #: How many scenarios were proposed, in all and since one last came nearer.
-        self.tries = self._fruitless = 0
-        self._approaches: dict[Scenario, Approach] = {}
+        self._tries = self._fruitless = 0
+        self._seen = 0
         self._meeting: list[Scenario] = []
-        self._seen: set[Scenario] = set()
-        self._nearest: tuple[float, ...] = ()
-        self._hints: dict[Condition, Hint] = {}
-        self._turned: Counter[tuple[Condition, Knob]] = Counter()
-
-    @property
-    def is_met(self) -> bool:
-        return bool(self._meeting)
+        #: The scenarios that came near before one met the goal, and the nearest of them.
+        self._approaches: dict[Scenario, Approach] = {}
+        self._nearest: list[Scenario] = []
+        self._aims: dict[Condition, Aim] = {}
+        #: Each proposal's parent, and the turn for the condition that stopped the parent.
+        self._origins: dict[Scenario, tuple[Scenario, _Turn]] = {}
+        self._helpful: list[_Turn] = []
+        self._variations = _VARIATIONS_IF_RARE
 
     def update(self) -> None:
         """Take in the scenarios that have been judged since the last call."""
-        for scenario, lines in self._lines.items():
-            if scenario in self._seen or len(self._meeting) > _RARELY:
-                continue
-            self._seen.add(scenario)
-            if self.goal.is_met(lines):
-                self._fruitless = self._fruitless if self._meeting else 0
+        for scenario, lines in islice(self._lines.items(), self._seen, None):
+            if self._goal.is_met(lines):
+                if self._tries and not self._meeting:
+                    self._fruitless, self._variations = 0, _VARIATIONS_IF_STEERED
                 self._meeting.append(scenario)
-            elif not self._meeting and (approach := self.goal.approach(lines)).nearness:
-                self._approaches[scenario] = approach
-                if approach.nearness > self._nearest:
-                    self._nearest, self._fruitless = approach.nearness, 0
+            elif not self._meeting:
+                self._take_in(scenario, self._goal.approach(lines))
+        self._seen = len(self._lines)
 
-    def is_worth_more(self) -> bool:
-        # A line that runs at the first chance may fill a cache, and so run once in each worker.
+    def rank(self) -> tuple[bool, int] | None:
+        """The goal of the lowest rank gets the next scenarios. One without a rank gets no more."""
+        # A line that runs at its first chance may fill a cache, and so run once in each worker.
         # Its count then depends on the number of jobs, so it gets no variations.
-        if not self._approaches:
-            return False
+        if not self._nearest:
+            return None
         if self._meeting:
-            return len(self._meeting) <= _RARELY and self._fruitless < _VARIATIONS
-        if condition := self.goal.condition:
-            return self._fruitless < _PATIENCE_FOR_OUTCOME and self._is_promising(condition)
-        return self._fruitless < _PATIENCE_FOR_LINE
+            is_rare = len(self._meeting) <= _RARELY or self._variations == _VARIATIONS_IF_STEERED
+            return (True, self._tries) if is_rare and self._fruitless < self._variations else None
+        is_line, is_promising = self._goal.condition is None, self._is_promising()
+        if is_line and is_promising:
+            return (False, self._tries) if self._fruitless < _LONG_PATIENCE else None
+        if (is_line or is_promising) and self._fruitless < _SHORT_PATIENCE:
+            return False, self._tries + _SHORT_PATIENCE
+        return None
 
     def propose(self, random: Random) -> Scenario:
         """Return a changed copy of a near scenario. It may be one that was played already."""
         if self._meeting:
-            scenario = random.choice(self._meeting)
-            simpler = list(scenario.simpler())
-            if simpler and random.random() < 0.3:
-                return random.choice(simpler)
-            return self._turn(scenario, random.choice(self._knobs), None, random)
-        by_size = sorted(self._approaches, key=lambda scenario: scenario.size())
-        nearest = sorted(by_size, key=lambda s: self._approaches[s].nearness, reverse=True)
-        parent = scenario = random.choice([nearest[0], random.choice(nearest[:_MOST_PARENTS])])
-        for number, condition in enumerate(self._approaches[parent].ahead[:3]):
-            if number == 0 or random.random() < 0.5:
-                weights = [self._weight(knob, condition) for knob in self._knobs]
-                [knob] = random.choices(self._knobs, weights)
-                self._turned[condition, knob] += 1
-                change = self._change(knob, condition, self._lines[parent], random)
-                scenario = self._turn(scenario, knob, change, random)
-        if scenario == parent or random.random() < 0.2:
-            scenario = self._turn(scenario, random.choice(self._knobs), None, random)
+            return self._turn_any(random.choice(self._meeting), random)
+        if self._helpful and random.random() < 0.25:
+            # Another scenario may have what the remaining conditions need.
+            scenario = random.choice(list(self._approaches))
+            for turn in self._helpful:
+                scenario = _turned(scenario, turn.knob, turn.change, random)
+            return scenario
+        parent = scenario = random.choice(self._nearest)
+        turns: list[_Turn] = []
+        for condition in self._approaches[parent].ahead[:_MOST_CONDITIONS]:
+            if not turns or random.random() < 0.4:
+                distance = condition.distance(self._lines[parent])
+                turns.append(_Turn(condition, *self._aim(condition).choose(distance, random)))
+        for turn in reversed(turns):
+            scenario = _turned(scenario, turn.knob, turn.change, random)
+        if not turns:
+            return self._turn_any(scenario, random)
+        self._origins.setdefault(scenario, (parent, turns[0]))
         return scenario
 
-    def count(self, scenarios: int) -> None:
-        """Record that so many proposals were played."""
-        self.tries += scenarios
-        self._fruitless += scenarios
+    def count(self, proposals: int) -> None:
+        self._tries += proposals
+        self._fruitless += proposals
 
-    def _hint(self, condition: Condition) -> Hint:
-        if condition not in self._hints:
-            self._hints[condition] = hint_of(condition.source, condition.test)
-        return self._hints[condition]
+    def _take_in(self, scenario: Scenario, approach: Approach) -> None:
+        best = self._approaches[self._nearest[0]].nearness if self._nearest else ()
+        if scenario in self._origins:
+            parent, turn = self._origins[scenario]
+            before, after = (turn.condition.distance(self._lines[s]) for s in (parent, scenario))
+            came_nearer = approach.nearness > self._approaches[parent].nearness
+            had_an_effect = after is not None and after != before
+            self._aim(turn.condition).learn(turn.knob, came_nearer, had_an_effect)
+            if approach.nearness > best:
+                self._helpful.append(turn)
+        if not approach.nearness:
+            return
+        self._approaches[scenario] = approach
+        if approach.nearness > best:
+            self._nearest, self._fruitless = [scenario], 0
+        elif approach.nearness == best:
+            self._nearest.append(scenario)
 
-    def _is_promising(self, condition: Condition) -> bool:
-        """Whether the condition compares numbers, or has a word in common with a knob."""
-        seen = [self._lines[scenario] for scenario in self._approaches]
-        if any(condition.distance(lines) is not None for lines in seen):
-            return True
-        hint, opposite = self._hint(condition), condition._replace(wanted=not condition.wanted)
-        # The outcome of a comparison of tensors is not recorded, but its numbers are worth a try.
-        is_untold = isinstance(condition.test, ast.Compare) and hint.numbers and condition.wanted
-        if not (is_untold or any(map(opposite.held, seen))):
+    def _is_promising(self) -> bool:
+        """Whether the condition that stops scenarios compares numbers, or names a knob."""
+        lines, ahead = self._lines[self._nearest[0]], self._approaches[self._nearest[0]].ahead
+        if not ahead:
             return False
-        return any(words_of(knob.words) & hint.words for knob in self._knobs)
+        condition = self._goal.condition or ahead[0]
+        if condition.distance(lines) is not None:
+            return True
+        aim = self._aim(condition)
+        if self._goal.condition and not condition._replace(wanted=not condition.wanted).held(lines):
+            # A comparison of tensors has no recorded outcome, but its numbers are worth a try.
+            is_comparison = isinstance(condition.test, ast.Compare) and condition.wanted
+            return is_comparison and any(aim.hint.numbers) and aim.names_a_knob
+        return aim.names_a_knob
 
-    def _weight(self, knob: Knob, condition: Condition) -> float:
-        hint, words = self._hint(condition), words_of(knob.words)
-        shared = len(words & hint.words) + len(words & hint.other_words) / 2
-        return (1 + 12 * shared**2) / (1 + self._turned[condition, knob])
+    def _aim(self, condition: Condition) -> Aim:
+        if condition not in self._aims:
+            self._aims[condition] = Aim(hint_of(*condition), self._knobs)
+        return self._aims[condition]
 
-    def _change(self, knob: Knob, condition: Condition, lines: Lines, random: Random) -> Change:
-        """Use a number of the condition or its neighbour, or move by the distance that is left."""
-        numbers = [n for n in self._hint(condition).numbers if knob.low - 1 <= n <= knob.high + 1]
-        step = 1 if isinstance(knob.high, int) else 0.05
-        distance = condition.distance(lines)
-        if distance is not None and (not numbers or random.random() < 0.4):
-            move = random.choice((1, 1, -1)) * (distance + random.choice((0, step)) or step)
-            return lambda old: knob.nearest(old + move)
+    def _turn_any(self, scenario: Scenario, random: Random) -> Scenario:
+        [knob] = random.choices(self._knobs, [knob.weight for knob in self._knobs])
         value = knob.draw(random)
-        if numbers and random.random() < 0.9:
-            value = random.choice(numbers) + random.choice((0, 0, step, -step))
-        return lambda old: knob.nearest(value)
+        return _turned(scenario, knob, lambda old: value, random)
 
-    @staticmethod
-    def _turn(scenario: Scenario, knob: Knob, change: Change | None, random: Random) -> Scenario:
-        value = knob.draw(random)
-        with suppress(ValueError):
-            scenario = knob.turn(scenario, change or (lambda old: value), random)
-        return scenario
+
+def _turned(scenario: Scenario, knob: Knob, change: Change, random: Random) -> Scenario:
+    with suppress(ValueError):
+        scenario = knob.turn(scenario, change, random)
+    return scenario

@@ -48,6 +48,8 @@ class Hurdle:
     #: The expression that decides it, if there is one, and the truth value that it must have.
     test: ast.expr | None = None
     wanted: bool = True
+    #: Whether only a crash can keep it from happening.
+    is_certain: bool = False
 
 
 class Source:
@@ -216,7 +218,8 @@ def _after(statement: ast.stmt, following: ast.stmt) -> Hurdle:
         return _condition(statement.test, True, passed_at)
     if any(isinstance(node, _EXITS) for node in ast.walk(statement)):
         return Hurdle(line, passed_at, f"the statement at line {line} always left the block")
-    return Hurdle(line, passed_at, f"a crash came before it: line {line} never finished")
+    guard = f"a crash came before it: line {line} never finished"
+    return Hurdle(line, passed_at, guard, is_certain=True)
 
 
 def _loop(loop: ast.For | ast.AsyncFor | ast.comprehension, passed_at: int) -> Hurdle:

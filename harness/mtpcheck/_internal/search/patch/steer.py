@@ -56,10 +56,10 @@ def steer(
     while left > 0:
         for pursuit in pursuits:
             pursuit.update()
-        hopeful = [pursuit for pursuit in pursuits if pursuit.is_worth_more()]
-        if not hopeful:
+        ranks = {pursuit: rank for pursuit in pursuits if (rank := pursuit.rank())}
+        if not ranks:
             return
-        pursuit = min(hopeful, key=lambda p: (p.is_met, p.tries))
+        pursuit = min(ranks, key=lambda hopeful: ranks[hopeful])
         scenarios = []
         for _ in range(min(_ROUND, left)):
             proposals = (pursuit.propose(random) for _ in range(_PROPOSALS_FOR_A_NEW_ONE))

@@ -14,7 +14,7 @@ from mtpcheck._internal.scenarios.decoding import (
     DecodingScenario,
     Request,
 )
-from mtpcheck._internal.scenarios.params import Bias, with_fields_reset
+from mtpcheck._internal.scenarios.params import Bias, Params, with_fields_reset
 from mtpcheck._internal.search.patch.knobs.knob import Change, Knob
 from mtpcheck._internal.search.patch.knobs.params import RANGES, with_changed
 
@@ -25,7 +25,6 @@ _MOST_LOGPROBS = 3
 _SWITCHES = {
     "async_scheduling": "async asynchronous overlap",
     "graph_padding": "graph cudagraph pad padded padding capture",
-    "prefix_cache": "prefix cache cached caching hit",
     "preemption": "preempt preempted preemption resume resumed free evict",
     "reorder": "reorder swap order",
 }
@@ -38,9 +37,12 @@ def decoding_knobs(capabilities: DecodingCapabilities) -> list[Knob]:
     """Return the knobs. Whichever is turned, the scenario stays one that the engine supports."""
     knobs = []
 
-    def add(field: str, words: str, low: float, high: float, turn: Any) -> None:
+    def add(field: str, words: str, low: float, high: float, turn: Any, weight: int = 1) -> None:
+        def turn_and_fit(old: DecodingScenario, change: Change, random: Random) -> DecodingScenario:
+            return _valid(turn(old, change, random), capabilities)
+
         if field not in capabilities.unsupported and field not in capabilities.pinned:
-            knobs.append(Knob(words, low, high, lambda *args: _valid(turn(*args), capabilities)))
+            knobs.append(Knob(words, low, high, turn_and_fit, weight))
 
     def add_setting(field: str, words: str, low: int, high: int) -> None:
         add(field, words, low, high, partial(_turn_setting, field))
@@ -60,6 +62,19 @@ def decoding_knobs(capabilities: DecodingCapabilities) -> list[Knob]:
         more = (random.randrange(3, capabilities.vocab_size - 1) for _ in range(length))
         return replace(request, prompt=(*request.prompt, *more)[:length])
 
+    def turn_neighbours(old: DecodingScenario, change: Change, random: Random) -> DecodingScenario:
+        """Put other requests in front. A bug often harms a request by what its neighbour has."""
+        others = []
+        for _ in range(change(1)):
+            prompt = random.choices(range(3, capabilities.vocab_size - 1), k=random.randint(1, 6))
+            params = Params(logprobs=1, draft_logprobs=1)
+            if random.random() < 0.5:
+                params = Params(temperature=1.0, seed=random.randint(1, 99))
+            others.append(Request(tuple(prompt), random.randint(8, 16), params))
+        requests = (*others, *old.requests)[-len(NAMES) :]
+        seats = max(old.settings.max_seqs, len(requests))
+        return DecodingScenario(replace(old.settings, max_seqs=seats), requests)
+
     def turn_eos(request: Request, change: Change, random: Random) -> Request:
         biases = tuple(Bias(token, 9.0) for token in capabilities.eos_token_ids[:1])
         ends = change(not request.params.ignore_eos)
@@ -75,6 +90,8 @@ def decoding_knobs(capabilities: DecodingCapabilities) -> list[Knob]:
         add_setting(field, words, 0, 1)
     add("max_len", "max model len limit room", 0, 32, _turn_room)
     add("", "batch bsz bs size request req row seq running decode", 1, len(NAMES), _turn_batch)
+    add("", "row index other mixed", 1, 3, turn_neighbours, weight=10)
+    add("prefix_cache", "prefix cache cached caching hit block", 0, 16, _turn_cached_blocks)
     words = "prompt len length seq position context computed token prefill input block"
     add_request("", words, 1, _LONGEST_PROMPT, turn_prompt)
     words = "max output generated new token len length position step"
@@ -121,6 +138,21 @@ def _turn_room(scenario: DecodingScenario, change: Change, random: Random) -> De
     longest = max(len(request.prompt) for request in scenario.requests)
     room = change(max(scenario.settings.max_len - longest, 0))
     return replace(scenario, settings=replace(scenario.settings, max_len=room and longest + room))
+
+
+def _turn_cached_blocks(
+    scenario: DecodingScenario, change: Change, random: Random
+) -> DecodingScenario:
+    """Add a late request that shares so many blocks with the first. 0 switches the cache off."""
+    settings, first = scenario.settings, scenario.requests[0]
+    blocks = change(len(first.prompt) // settings.block_size * settings.prefix_cache)
+    if not blocks:
+        return replace(scenario, settings=replace(settings, prefix_cache=False))
+    length = min(blocks * settings.block_size + 2, _LONGEST_PROMPT)
+    first = replace(first, prompt=(first.prompt * length)[:length], abort_after=0)
+    late = replace(first, arrival=first.arrival + 2 + length // (settings.chunk or length))
+    requests = (first, *scenario.requests[1 : len(NAMES) - 1], late)
+    return DecodingScenario(replace(settings, prefix_cache=True, max_len=0), requests)
 
 
 def _turn_batch(scenario: DecodingScenario, change: Change, random: Random) -> DecodingScenario:

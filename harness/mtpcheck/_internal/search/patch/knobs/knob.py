@@ -19,6 +19,8 @@ class Knob:
     high: float
     #: Returns the changed scenario. It may raise ValueError if that would not be valid.
     turn: Callable[[Any, Change, Random], Any]
+    #: How often it is turned for the sake of variety, relative to the other knobs.
+    weight: int = 1
 
     def nearest(self, value: float) -> float:
         """Return the valid value that is nearest to this one."""
