@@ -51,7 +51,7 @@ class Aim:
 
     def learn(self, knob: Knob, came_nearer: bool, had_an_effect: bool) -> None:
         if came_nearer:
-            self._weights[knob] = 2 * self._weights[knob] + _WEIGHT_OF_A_WORD
+            self._weights[knob] += _WEIGHT_OF_A_WORD / 3
         elif had_an_effect:
             self._weights[knob] += 2
         else:

@@ -7,7 +7,7 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
-from mtpcheck._internal.scenarios.protocols import Scenario
+from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 from mtpcheck._internal.search.judge import Lines
 from mtpcheck._internal.search.patch.aim import Aim
 from mtpcheck._internal.search.patch.goals import Approach, Condition, Goal
@@ -48,11 +48,21 @@ class Pursuit:
         self._helpful: list[_Turn] = []
         self._variations = _VARIATIONS_IF_RARE
 
+    @property
+    def rare_scenario(self) -> Scenario | None:
+        """The first scenario that met the goal, if that deserves variations."""
+        # A line that runs at its first chance may fill a cache, and so run once in each worker.
+        # Its count then depends on the number of jobs, so it does not count as rare.
+        if not (self._meeting and self._nearest):
+            return None
+        is_rare = len(self._meeting) <= _RARELY or self._variations == _VARIATIONS_IF_STEERED
+        return self._meeting[0] if is_rare else None
+
     def update(self) -> None:
         """Take in the scenarios that have been judged since the last call."""
         for scenario, lines in islice(self._lines.items(), self._seen, None):
             if self._goal.is_met(lines):
-                if self._tries and not self._meeting:
+                if self._seen and not self._meeting:
                     self._fruitless, self._variations = 0, _VARIATIONS_IF_STEERED
                 self._meeting.append(scenario)
             elif not self._meeting:
@@ -61,13 +71,11 @@ class Pursuit:
 
     def rank(self) -> tuple[bool, int] | None:
         """The goal of the lowest rank gets the next scenarios. One without a rank gets no more."""
-        # A line that runs at its first chance may fill a cache, and so run once in each worker.
-        # Its count then depends on the number of jobs, so it gets no variations.
         if not self._nearest:
             return None
         if self._meeting:
-            is_rare = len(self._meeting) <= _RARELY or self._variations == _VARIATIONS_IF_STEERED
-            return (True, self._tries) if is_rare and self._fruitless < self._variations else None
+            gets_more = self.rare_scenario and self._fruitless < self._variations
+            return (True, self._tries) if gets_more else None
         is_line, is_promising = self._goal.condition is None, self._is_promising()
         if is_line and is_promising:
             return (False, self._tries) if self._fruitless < _LONG_PATIENCE else None
@@ -78,14 +86,18 @@ class Pursuit:
     def propose(self, random: Random) -> Scenario:
         """Return a changed copy of a near scenario. It may be one that was played already."""
         if self._meeting:
-            return self._turn_any(random.choice(self._meeting), random)
+            return self._variation(random.choice(self._meeting), random)
         if self._helpful and random.random() < 0.25:
             # Another scenario may have what the remaining conditions need.
             scenario = random.choice(list(self._approaches))
-            for turn in self._helpful:
+            for turn in random.sample(self._helpful, min(len(self._helpful), _MOST_CONDITIONS)):
                 scenario = _turned(scenario, turn.knob, turn.change, random)
             return scenario
-        parent = scenario = random.choice(self._nearest)
+        # The nearest scenarios may be a dead end, where one condition holds at another's expense.
+        starts_afresh = self._fruitless >= _SHORT_PATIENCE and random.random() < 0.4
+        parent = scenario = random.choice(
+            list(self._approaches) if starts_afresh else self._nearest
+        )
         turns: list[_Turn] = []
         for condition in self._approaches[parent].ahead[:_MOST_CONDITIONS]:
             if not turns or random.random() < 0.4:
@@ -110,7 +122,7 @@ class Pursuit:
             came_nearer = approach.nearness > self._approaches[parent].nearness
             had_an_effect = after is not None and after != before
             self._aim(turn.condition).learn(turn.knob, came_nearer, had_an_effect)
-            if approach.nearness > best:
+            if came_nearer and approach.nearness >= best:
                 self._helpful.append(turn)
         if not approach.nearness:
             return
@@ -139,6 +151,13 @@ class Pursuit:
         if condition not in self._aims:
             self._aims[condition] = Aim(hint_of(*condition), self._knobs)
         return self._aims[condition]
+
+    def _variation(self, scenario: Scenario, random: Random) -> Scenario:
+        """Turn a knob, or drop features: scripted drafts, for one, hide what the drafter does."""
+        if isinstance(scenario, FeatureScenario) and random.random() < 0.4:
+            features = sorted(scenario.features() - {"drafts", "poison"})
+            return scenario.without([name for name in features if random.random() < 0.6])
+        return self._turn_any(scenario, random)
 
     def _turn_any(self, scenario: Scenario, random: Random) -> Scenario:
         [knob] = random.choices(self._knobs, [knob.weight for knob in self._knobs])

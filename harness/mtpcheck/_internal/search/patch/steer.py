@@ -47,7 +47,7 @@ def steer(
     `play` judges scenarios and adds them to `lines`. Of `reached`, only the names of the files are
     read: its lines come from other laws too, and so depend on which law was faster.
     """
-    knobs, effort = _knobs_and_effort(law, capabilities)
+    knobs, effort = knobs_and_effort(law, capabilities)
     left = math.ceil(STEERED_EXAMPLES[law][profile] * effort)
     if law == "sampling":  # Its rate of false alarms holds only up to this many scenarios.
         left = min(left, MOST_SAMPLING_CASES - len(lines))
@@ -56,10 +56,14 @@ def steer(
     while left > 0:
         for pursuit in pursuits:
             pursuit.update()
-        ranks = {pursuit: rank for pursuit in pursuits if (rank := pursuit.rank())}
+        # Goals that one scenario was the first to meet share its variations.
+        distinct: dict[object, Pursuit] = {}
+        for pursuit in pursuits:
+            distinct.setdefault(pursuit.rare_scenario or pursuit, pursuit)
+        ranks = {pursuit: rank for pursuit in distinct.values() if (rank := pursuit.rank())}
         if not ranks:
             return
-        pursuit = min(ranks, key=lambda hopeful: ranks[hopeful])
+        pursuit = min(ranks, key=lambda p: ranks[p])
         scenarios = []
         for _ in range(min(_ROUND, left)):
             proposals = (pursuit.propose(random) for _ in range(_PROPOSALS_FOR_A_NEW_ONE))
@@ -71,7 +75,8 @@ def steer(
         _play_unless_refused(play, scenarios)
 
 
-def _knobs_and_effort(law: str, capabilities: Capabilities) -> tuple[list[Knob], float]:
+def knobs_and_effort(law: str, capabilities: Capabilities) -> tuple[list[Knob], float]:
+    """Return the law's knobs, and the share of a profile's scenarios that there is time for."""
     if law == "batch":
         return batch_knobs(capabilities.batch), 1.0
     if law == "metadata":

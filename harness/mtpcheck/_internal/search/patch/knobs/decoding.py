@@ -18,8 +18,9 @@ from mtpcheck._internal.scenarios.params import Bias, Params, with_fields_reset
 from mtpcheck._internal.search.patch.knobs.knob import Change, Knob
 from mtpcheck._internal.search.patch.knobs.params import RANGES, with_changed
 
-#: With the longest output, this still fits the smallest model's context.
 _LONGEST_PROMPT = 160
+#: When a request runs alone, the law lets it go a few tokens further.
+_LONGEST_OUTPUT = MOST_NEW_TOKENS - 4
 #: The law knows only so many of the likeliest tokens when a request runs alone.
 _MOST_LOGPROBS = 3
 _SWITCHES = {
@@ -50,37 +51,6 @@ def decoding_knobs(capabilities: DecodingCapabilities) -> list[Knob]:
     def add_request(field: str, words: str, low: float, high: float, turn: _RequestTurn) -> None:
         add(field, words, low, high, partial(_turn_requests, turn))
 
-    def turn_param(field: str, request: Request, change: Change, random: Random) -> Request:
-        params = with_changed(request.params, field, change, capabilities.vocab_size, random)
-        if params.temperature and params.seed is None:
-            params = replace(params, seed=random.randint(1, 99))
-        longest = max(request.max_tokens, params.min_tokens)
-        return replace(request, params=params, max_tokens=longest)
-
-    def turn_prompt(request: Request, change: Change, random: Random) -> Request:
-        length = change(len(request.prompt))
-        more = (random.randrange(3, capabilities.vocab_size - 1) for _ in range(length))
-        return replace(request, prompt=(*request.prompt, *more)[:length])
-
-    def turn_neighbours(old: DecodingScenario, change: Change, random: Random) -> DecodingScenario:
-        """Put other requests in front. A bug often harms a request by what its neighbour has."""
-        others = []
-        for _ in range(change(1)):
-            prompt = random.choices(range(3, capabilities.vocab_size - 1), k=random.randint(1, 6))
-            params = Params(logprobs=1, draft_logprobs=1)
-            if random.random() < 0.5:
-                params = Params(temperature=1.0, seed=random.randint(1, 99))
-            others.append(Request(tuple(prompt), random.randint(8, 16), params))
-        requests = (*others, *old.requests)[-len(NAMES) :]
-        seats = max(old.settings.max_seqs, len(requests))
-        return DecodingScenario(replace(old.settings, max_seqs=seats), requests)
-
-    def turn_eos(request: Request, change: Change, random: Random) -> Request:
-        biases = tuple(Bias(token, 9.0) for token in capabilities.eos_token_ids[:1])
-        ends = change(not request.params.ignore_eos)
-        params = replace(request.params, ignore_eos=not ends, logit_bias=biases if ends else ())
-        return replace(request, params=params)
-
     add_setting("drafts", "draft speculative spec k step substep depth", 0, MAX_DRAFTS)
     add_setting("mtp_layers", "mtp layer", 1, max(capabilities.mtp_layers))
     add_setting("chunk", "chunk chunked prefill budget scheduled query", 0, 64)
@@ -90,21 +60,21 @@ def decoding_knobs(capabilities: DecodingCapabilities) -> list[Knob]:
         add_setting(field, words, 0, 1)
     add("max_len", "max model len limit room", 0, 32, _turn_room)
     add("", "batch bsz bs size request req row seq running decode", 1, len(NAMES), _turn_batch)
-    add("", "row index other mixed", 1, 3, turn_neighbours, weight=10)
+    add("", "row index other mixed", 1, 3, partial(_turn_neighbours, capabilities), weight=10)
     add("prefix_cache", "prefix cache cached caching hit block", 0, 16, _turn_cached_blocks)
     words = "prompt len length seq position context computed token prefill input block"
-    add_request("", words, 1, _LONGEST_PROMPT, turn_prompt)
+    add_request("", words, 1, _LONGEST_PROMPT, partial(_turn_prompt, capabilities))
     words = "max output generated new token len length position step"
-    add_request("", words, 1, MOST_NEW_TOKENS, partial(_turn_field, "max_tokens"))
+    add_request("", words, 1, _LONGEST_OUTPUT, partial(_turn_field, "max_tokens"))
     add_request("", "arrival waiting prefill mixed", 0, 8, partial(_turn_field, "arrival"))
     add_request("abort", "abort aborted cancel", 0, 8, partial(_turn_field, "abort_after"))
     add_request("accept", "accept accepted reject rejected bonus", 0, MAX_DRAFTS, _turn_accepted)
     add_request("stop", "stop finish finished end", 0, 16, _turn_stop)
-    add_request("ignore_eos", "eos end ignore", 0, 1, turn_eos)
+    add_request("ignore_eos", "eos end ignore", 0, 1, partial(_turn_eos, capabilities))
     for field in ("logprobs", "draft_logprobs"):
         add_request(field, field, -1, _MOST_LOGPROBS, partial(_turn_logprobs, field))
     for field, (words, low, high) in RANGES.items():
-        add_request(field, words, low, high, partial(turn_param, field))
+        add_request(field, words, low, high, partial(_turn_param, capabilities, field))
     return [knob for knob in knobs if knob.low < knob.high]
 
 
@@ -210,3 +180,46 @@ def _turn_logprobs(field: str, request: Request, change: Change, random: Random)
     new = change(-1 if old is None else old)
     values: dict[str, Any] = {field: None if new < 0 else new}
     return replace(request, params=replace(request.params, **values))
+
+
+def _turn_param(
+    capabilities: DecodingCapabilities, field: str, request: Request, change: Change, random: Random
+) -> Request:
+    params = with_changed(request.params, field, change, capabilities.vocab_size, random)
+    if params.temperature and params.seed is None:
+        params = replace(params, seed=random.randint(1, 99))
+    longest = max(request.max_tokens, params.min_tokens)
+    return replace(request, params=params, max_tokens=longest)
+
+
+def _turn_prompt(
+    capabilities: DecodingCapabilities, request: Request, change: Change, random: Random
+) -> Request:
+    length = change(len(request.prompt))
+    more = (random.randrange(3, capabilities.vocab_size - 1) for _ in range(length))
+    return replace(request, prompt=(*request.prompt, *more)[:length])
+
+
+def _turn_neighbours(
+    capabilities: DecodingCapabilities, old: DecodingScenario, change: Change, random: Random
+) -> DecodingScenario:
+    """Put other requests in front. A bug often harms a request by what its neighbour has."""
+    others = []
+    for _ in range(change(1)):
+        prompt = random.choices(range(3, capabilities.vocab_size - 1), k=random.randint(1, 6))
+        params = Params(logprobs=1, draft_logprobs=1)
+        if random.random() < 0.5:
+            params = Params(temperature=1.0, seed=random.randint(1, 99))
+        others.append(Request(tuple(prompt), random.randint(8, 16), params))
+    requests = (*others, *old.requests)[-len(NAMES) :]
+    seats = max(old.settings.max_seqs, len(requests))
+    return DecodingScenario(replace(old.settings, max_seqs=seats), requests)
+
+
+def _turn_eos(
+    capabilities: DecodingCapabilities, request: Request, change: Change, random: Random
+) -> Request:
+    biases = tuple(Bias(token, 9.0) for token in capabilities.eos_token_ids[:1])
+    ends = change(not request.params.ignore_eos)
+    params = replace(request.params, ignore_eos=not ends, logit_bias=biases if ends else ())
+    return replace(request, params=params)

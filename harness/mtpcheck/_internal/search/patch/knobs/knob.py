@@ -29,6 +29,8 @@ class Knob:
 
     def draw(self, random: Random) -> float:
         """Draw a value. Small whole numbers are likelier, as they make scenarios quick."""
+        if random.random() < 0.2:  # The least value often switches a feature off.
+            return self.low
         if not isinstance(self.high, int):
             return round(random.uniform(self.low, self.high), 2)
         high = random.choice([self.high, min(self.high, int(self.low) + 15)])
