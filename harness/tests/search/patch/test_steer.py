@@ -41,7 +41,7 @@ class Steered:
         judge, capabilities = Judge(pool, law), pool.describe(law).capabilities
         judge.in_order = in_order
         search = Search(judge.judge, prefetch=judge.prefetch)
-        search.play(plan_law(law, capabilities, 1, 0).planned[1:5])
+        search.play(plan_law(law, capabilities, 1, 0).planned[:4])
         assert not search.witnesses
         [self.before], planned = patch_coverage(patch, pool.reached), len(search.judgements)
         steer(patch, law, capabilities, judge.lines, pool.reached, search.play, 0, "quick")

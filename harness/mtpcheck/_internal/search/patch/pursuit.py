@@ -22,6 +22,7 @@ _RARELY = 2
 _VARIATIONS_IF_RARE, _VARIATIONS_IF_STEERED = 4, 8
 #: For how many of the conditions ahead one proposal may turn a knob.
 _MOST_CONDITIONS = 3
+_MOST_STUDIED = 60
 
 
 class _Turn(NamedTuple):
@@ -46,7 +47,7 @@ class Pursuit:
         #: Each proposal's parent, and the turn for the condition that stopped the parent.
         self._origins: dict[Scenario, tuple[Scenario, _Turn]] = {}
         self._helpful: list[_Turn] = []
-        self._variations = _VARIATIONS_IF_RARE
+        self._variations, self._tried_plain = _VARIATIONS_IF_RARE, False
 
     @property
     def rare_scenario(self) -> Scenario | None:
@@ -75,7 +76,9 @@ class Pursuit:
             return None
         if self._meeting:
             gets_more = self.rare_scenario and self._fruitless < self._variations
-            return (True, self._tries) if gets_more else None
+            # Its first variations go before the goals that have had several scenarios in vain.
+            is_urgent = self._variations == _VARIATIONS_IF_STEERED and not self._fruitless
+            return (not is_urgent, self._fruitless) if gets_more else None
         is_line, is_promising = self._goal.condition is None, self._is_promising()
         if is_line and is_promising:
             return (False, self._tries) if self._fruitless < _LONG_PATIENCE else None
@@ -101,8 +104,7 @@ class Pursuit:
         turns: list[_Turn] = []
         for condition in self._approaches[parent].ahead[:_MOST_CONDITIONS]:
             if not turns or random.random() < 0.4:
-                distance = condition.distance(self._lines[parent])
-                turns.append(_Turn(condition, *self._aim(condition).choose(distance, random)))
+                turns.append(self._turn_for(condition, parent, random))
         for turn in reversed(turns):
             scenario = _turned(scenario, turn.knob, turn.change, random)
         if not turns:
@@ -147,6 +149,14 @@ class Pursuit:
             return is_comparison and any(aim.hint.numbers) and aim.names_a_knob
         return aim.names_a_knob
 
+    def _turn_for(self, condition: Condition, parent: Scenario, random: Random) -> _Turn:
+        aim, distance = self._aim(condition), condition.distance(self._lines[parent])
+        if distance is not None and not aim.has_studied:
+            latest = list(self._approaches)[-_MOST_STUDIED:]
+            distances = {scenario: condition.distance(self._lines[scenario]) for scenario in latest}
+            aim.study({scenario: d for scenario, d in distances.items() if d is not None})
+        return _Turn(condition, *aim.choose(distance, random))
+
     def _aim(self, condition: Condition) -> Aim:
         if condition not in self._aims:
             self._aims[condition] = Aim(hint_of(*condition), self._knobs)
@@ -154,9 +164,13 @@ class Pursuit:
 
     def _variation(self, scenario: Scenario, random: Random) -> Scenario:
         """Turn a knob, or drop features: scripted drafts, for one, hide what the drafter does."""
-        if isinstance(scenario, FeatureScenario) and random.random() < 0.4:
+        if isinstance(scenario, FeatureScenario):
             features = sorted(scenario.features() - {"drafts", "poison"})
-            return scenario.without([name for name in features if random.random() < 0.6])
+            if not self._tried_plain:
+                self._tried_plain = True
+                return scenario.without(features)
+            if random.random() < 0.3:
+                return scenario.without([name for name in features if random.random() < 0.5])
         return self._turn_any(scenario, random)
 
     def _turn_any(self, scenario: Scenario, random: Random) -> Scenario:

@@ -207,7 +207,7 @@ def _turn_neighbours(
     others = []
     for _ in range(change(1)):
         prompt = random.choices(range(3, capabilities.vocab_size - 1), k=random.randint(1, 6))
-        params = Params(logprobs=1, draft_logprobs=1)
+        params = Params(logprobs=1)
         if random.random() < 0.5:
             params = Params(temperature=1.0, seed=random.randint(1, 99))
         others.append(Request(tuple(prompt), random.randint(8, 16), params))

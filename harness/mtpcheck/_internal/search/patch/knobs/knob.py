@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
@@ -10,7 +11,14 @@ from typing import Any
 Change = Callable[[Any], Any]
 
 
-@dataclass(frozen=True)
+class _FirstChoices(Random):
+    """A knob's first choice is to change every request."""
+
+    def choice(self, choices: Any) -> Any:
+        return choices[0]
+
+
+@dataclass(frozen=True, eq=False)
 class Knob:
     #: The words that engines commonly use in names for what the knob changes.
     words: str
@@ -21,6 +29,21 @@ class Knob:
     turn: Callable[[Any, Change, Random], Any]
     #: How often it is turned for the sake of variety, relative to the other knobs.
     weight: int = 1
+    _values: dict[Any, float] = field(default_factory=dict, init=False, repr=False)
+
+    def value_in(self, scenario: Any) -> float:
+        """Return the knob's present value, or the greatest one if each request has its own."""
+        if scenario not in self._values:
+            seen: list[float] = []
+
+            def keep(value: float) -> float:
+                seen.append(value)
+                return value
+
+            with suppress(ValueError):
+                self.turn(scenario, keep, _FirstChoices(0))
+            self._values[scenario] = max(seen, default=0)
+        return self._values[scenario]
 
     def nearest(self, value: float) -> float:
         """Return the valid value that is nearest to this one."""

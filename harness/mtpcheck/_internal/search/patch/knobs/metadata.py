@@ -52,7 +52,7 @@ def _turn_padding(old: MetadataScenario, change: Change, random: Random) -> Meta
 
 
 def _turn_drafter(old: MetadataScenario, change: Change, random: Random) -> MetadataScenario:
-    return replace(old, drafter=change(old.drafter))
+    return replace(old, drafter=min(change(old.drafter), len(old.groups) - 1))
 
 
 def _turn_kind(
