@@ -1,8 +1,9 @@
 """Mutates each line of a real engine's code that moves rows, and runs the `batch` law on it.
 
-Each mutated function is compiled from a changed copy of its file and put in place of the engine's
-own, because a new import for each of several hundred mutants would take hours. The scenarios
-are the first that the `ci` profile runs with seed 0, so a full run catches at least as much.
+The engine is a copy with the fixes of mends.toml, so that its own bugs mask no mutant. Each mutated
+function is compiled from a changed copy of its file and put in place of the engine's own, because a
+new import for each of several hundred mutants would take hours. The scenarios are the first that
+the `ci` profile runs with seed 0, so a full run catches at least as much.
 """
 
 import argparse
@@ -14,13 +15,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-from dataclasses import asdict
+import tomllib
+from dataclasses import asdict, replace
 from functools import reduce
+from operator import methodcaller
 from pathlib import Path
 from types import CodeType
 
 from mutation import line_mutants, survivors
 
+HARNESS = Path(__file__).resolve().parents[2] / "harness"
 SCENARIOS = 40
 CPU_SECONDS_PER_SCENARIO = 2
 #: For each name of a row index, the wrong index that a mutant uses instead.
@@ -44,6 +48,7 @@ TARGETS = {
 
 def main():
     """Choose the scenarios, and start this script again under the engine's Python."""
+    sys.path.insert(0, str(HARNESS / "tests"))
     from mtpcheck._internal.install.engines import find_engine
     from mtpcheck._internal.install.worker_pool import WorkerPool
     from mtpcheck._internal.results.judgement import Judgement
@@ -54,11 +59,14 @@ def main():
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", help="such as vllm@0.29.0 or fastdeploy@564c78d78")
-    engine = find_engine(EngineChoice(parser.parse_args().engine))
+    parser.add_argument("--lines", type=int, nargs="+", help="only the mutants of these lines")
+    args = parser.parse_args()
+    engine = find_engine(EngineChoice(args.engine))
     env = {**os.environ, "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
     env["VLLM_LOGGING_LEVEL"] = "ERROR"
-    env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "harness")
+    env["PYTHONPATH"] = str(HARNESS)
     with tempfile.TemporaryDirectory() as scratch:
+        engine = replace(engine, package=mended_copy(engine, Path(scratch, "mended").resolve()))
         with WorkerPool(engine, Path(scratch, "worker.log")) as pool:
             plan = plan_law("batch", pool.describe("batch").capabilities, STRENGTH["ci"], seed=0)
         search = Search(lambda scenario: Judgement())
@@ -67,11 +75,22 @@ def main():
         scenarios = [asdict(scenario) for scenario in search.judgements][:SCENARIOS]
         options = {"shared_folder": scratch, "checkpoint": engine.checkpoint}
         job = [engine.spec.name, engine.spec.backend, str(engine.package), options, scenarios]
+        job.append(args.lines)
         command = [engine.python, Path(__file__).resolve(), "--in-worker", json.dumps(job)]
         subprocess.run(command, cwd=scratch, env=env, check=True)
 
 
-def judge_mutants(name, backend, package, options, scenarios):
+def mended_copy(engine, root):
+    from mtpcheck_testkit.scratch import linked_copy, rewrite
+
+    copy = linked_copy(engine.package, root)
+    mends = tomllib.loads(Path(__file__).with_name("mends.toml").read_text())[engine.spec.name]
+    for mend in mends:
+        rewrite(copy / mend["file"], methodcaller("replace", mend["old"], mend["new"], 1))
+    return copy
+
+
+def judge_mutants(name, backend, package, options, scenarios, lines):
     """Import the engine, and print what the law makes of each mutant."""
     from mtpcheck._internal.worker.handlers import Handlers
 
@@ -95,6 +114,8 @@ def judge_mutants(name, backend, package, options, scenarios):
     module_name, function_names = TARGETS[name]
     module = importlib.import_module(module_name)
     mutants = list(line_mutants(Path(module.__file__).read_text(), function_names, ROWS))
+    mutants = [mutant for mutant in mutants if not lines or mutant.line in lines]
+    print("the mended engine still has:", *sorted(known), sep="\n  ")
     tally = {"named": 0, "unnamed": 0, "harmless": 0, "SURVIVED": 0}
     harmless = {line for group in survivors(name) for line in group["lines"]}
     for mutant in mutants:
