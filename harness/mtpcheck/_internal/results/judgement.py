@@ -76,6 +76,16 @@ class Judgement:
     #: Whether the code behind such a stand-in has changed, so that most findings prove nothing.
     outdated: bool = False
 
+    def drop_repeated_findings(self) -> None:
+        """Keep only the first finding for each rule, subject and request."""
+        first: dict[tuple[str, str, str | None], Finding] = {}
+        for finding in self.findings:
+            first.setdefault((finding.rule, finding.subject, finding.request), finding)
+        self.findings = list(first.values())
+
+    def add_count(self, name: str, count: Count) -> None:
+        self.counts[name] = Count.sum([self.counts.get(name, Count()), count])
+
 
 def downgrade(finding: Finding) -> Finding:
     """Turn a finding into a warning, because a stand-in ran whose kernel has changed.

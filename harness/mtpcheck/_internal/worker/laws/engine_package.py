@@ -3,10 +3,12 @@
 import inspect
 import os
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
 
@@ -36,6 +38,23 @@ class EnginePackage:
         code = getattr(inspect.unwrap(function), "__code__", None) if function else None
         path = self.relative_path(code.co_filename) if code else None
         return (path, code.co_firstlineno) if code and path else (None, None)
+
+    def raised(self, error: Exception) -> bool:
+        """Say whether an exception is the engine's own, and not one that the adapter caused."""
+        try:
+            self.crash_finding("", error)
+        except Exception:
+            return False
+        return True
+
+    @contextmanager
+    def reporting_crash(self, check: str, judgement: Judgement) -> Iterator[None]:
+        """Add a crash of the engine in the block to the judgement, and go on after the block."""
+        try:
+            yield
+        except Exception as error:
+            judgement.findings.append(self.crash_finding(check, error))
+            judgement.cut_short = True
 
     def crash_finding(self, check: str, error: Exception, notes: Sequence[Note] = ()) -> Finding:
         """Turn an exception that was raised in the engine's code into a finding.

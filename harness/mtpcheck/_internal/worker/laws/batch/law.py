@@ -4,7 +4,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
-from mtpcheck._internal.results.judgement import Coverage, Judgement
+from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
 from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.scenarios.batch import (
     BatchScenario,
@@ -83,6 +83,8 @@ class BatchLaw(Law):
                 if capabilities.variants_are_peers:
                     raise
                 notes.append(Note("out of reach", f"a {variant} model: {error!r:.200}"))
+                if self._engine_package.raised(error):  # That may be a bug, so it allows no pass.
+                    required.append(f"a {variant} model")
         notes.append(Note("fields", f"{len(fields)} per-request fields, found by reflection"))
         if usual.rebuilt:
             notes.append(Note("rebuilt", ", ".join(usual.rebuilt)))
@@ -99,6 +101,7 @@ class BatchLaw(Law):
             required=list(dict.fromkeys(required)),
             expected=[field.name for field in fields],
             notes=notes,
+            counted=["fields"],
         )
 
     def _scratch_notes(self, variants: list[str]) -> list[Note]:
@@ -124,11 +127,24 @@ class BatchLaw(Law):
             raise UnsupportedError(f"this engine's adapter has no {scenario.variant} model")
         fields = self._select_variant(scenario.variant)
         run = ScenarioRun(self._driver, self._engine_package, fields, scenario)
-        if self._driver.layout.rows_stay and run.entries and not run.judgement.cut_short:
-            self._next_step.judge(run.entries, run.reused & run.entries.keys(), run.judgement)
-        if not run.crashed_in_batch:
-            return run.judgement
-        # A marker is a value that the engine never wrote, and may itself have caused the crash. So
-        # play the scenario again with only the fields that need no markers.
-        unmarked = {field: traits for field, traits in fields.items() if traits.varies_by_request}
-        return ScenarioRun(self._driver, self._engine_package, unmarked, scenario).judgement
+        judgement, count = run.judgement, Count(len(fields))
+        if self._driver.layout.rows_stay and run.entries and not judgement.cut_short:
+            with self._engine_package.reporting_crash("batch", judgement):
+                self._next_step.judge(run.entries, run.reused & run.entries.keys(), judgement)
+        if run.crashed_in_batch:
+            # A marker is a value that the engine never wrote, and may itself have caused the crash.
+            # So play the scenario again with only the fields that need no markers.
+            unmarked = {
+                field: traits for field, traits in fields.items() if traits.varies_by_request
+            }
+            before_crash = [finding for finding in judgement.findings if finding.rule != "crash"]
+            judgement = ScenarioRun(
+                self._driver, self._engine_package, unmarked, scenario
+            ).judgement
+            judgement.findings += before_crash
+            count = Count(len(unmarked))
+            count.skip("as the law's markers crash the engine", len(fields) - len(unmarked))
+        if not any(finding.severity == "error" for finding in judgement.findings):
+            judgement.add_count("fields", count)
+        judgement.drop_repeated_findings()
+        return judgement

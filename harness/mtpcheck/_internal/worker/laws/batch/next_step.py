@@ -40,7 +40,7 @@ class NextStepChecker:
                 got = together.get(request, {}).get(name)
                 if not _agree(expected, got):
                     judgement.findings.append(_finding(request, name, expected, got))
-                    return
+                    break  # The later values of this request are computed from this one.
 
     def _run_alone(self, variant: str, entry: Op) -> Mapping[str, Array]:
         # The variant is an argument only because it is part of the cache key.
@@ -67,4 +67,6 @@ def _finding(request: str, name: str, expected: Array, got: Array | None) -> Fin
         Note("got", show(got) + cells),
         Note("fix", fix),
     )
-    return Finding("batch", "wrong-input", "error", message, subject=name, notes=notes)
+    return Finding(
+        "batch", "wrong-input", "error", message, subject=name, notes=notes, request=request
+    )

@@ -82,14 +82,15 @@ class ScenarioRun:
         self._machine.apply(op)
         before, old_slots = self._rows, self._slots
         self._slots = dict(self._driver.slots())
-        if not (self._judge_slots(op) and self._judge_lengths(op)):
+        if not self._judge_slots(op):
             return False
+        in_step = self._judge_lengths(op)
         self._rows = read_all(self._driver, self._traits)
         self._track_requests(op)
         self._update_expected_rows(op, before)
         self._history.record(op, self._slots, self._rows)
         self._judge_rows(op, before, old_slots)
-        return True
+        return in_step
 
     def _perform(self, op: Op) -> None:
         driver = self._driver
@@ -205,6 +206,7 @@ class ScenarioRun:
             method = self._moving_method(op, field)
             picture = self._history.slots_picture(op, self._slots, [])
             self._report("out-of-step", "error", message, field.name, method, picture)
+            del self._traits[field]
         return False
 
     def _judge_rows(self, op: Op, before: Rows, old_slots: dict[str, int]) -> None:

@@ -55,6 +55,8 @@ class DecodingLaw(Law):
             out_of_reach.append(" with ".join(f"{name}={values[name]}" for name in sorted(values)))
         if capabilities.lossy:
             out_of_reach.append(f"seeded requests, as it is lossy: {capabilities.lossy}")
+        elif not capabilities.seed_fixes_tokens:
+            out_of_reach.append("seeded requests, as its rounding errors change their draws")
         notes = [Note("out of reach", text) for text in out_of_reach]
         coverage = Coverage(notes=notes, counted=["tokens"])
         speculates = capabilities.features["drafts"] != [0]
@@ -62,7 +64,9 @@ class DecodingLaw(Law):
             coverage.required = ["an accepted draft", "a rejected draft"]
         if capabilities.black_box:
             notes.append(Note("drafts judged", "no share applies, as the drafter cannot be seen"))
-        elif speculates:
+            return coverage
+        coverage.required.append("KV slots")
+        if speculates:
             coverage.counted.append("drafts")
         return coverage
 
@@ -78,10 +82,8 @@ class DecodingLaw(Law):
         if expected:
             with self._reporting_errors(judgement):
                 self._play(settings, expected, judgement)
-        first: dict[tuple[str, str, str | None], Finding] = {}
-        for finding in sorted(judgement.findings, key=_rank):
-            first.setdefault((finding.rule, finding.subject, finding.request), finding)
-        judgement.findings = list(first.values())
+        judgement.findings.sort(key=_rank)
+        judgement.drop_repeated_findings()
         return judgement
 
     @contextmanager
@@ -120,7 +122,7 @@ class DecodingLaw(Law):
                     served.request(name), expected[name], settings, damaged_from, judgement
                 )
                 for kind, count in ({} if served.error else counts).items():
-                    judgement.counts[kind] = Count.sum([judgement.counts.get(kind, Count()), count])
+                    judgement.add_count(kind, count)
         if served.held_blocks:
             message = "Every request has ended, and some 'kv_blocks' are not free."
             leak = Violation("leaked-blocks", "kv_blocks", message, 0, served.held_blocks)
@@ -237,6 +239,8 @@ def _record_coverage(served: ServeResult, judgement: Judgement) -> None:
         "logprobs": int(any(output.logprobs for output in outputs)),
         "draft_logprobs": int(any(output.draft_logprobs for output in outputs)),
     }
+    if any(slots.written for step in served.steps for slots in step.slots):
+        judgement.judged.append("KV slots")
     if any(output.accepted for output in outputs):
         judgement.judged.append("an accepted draft")
     if any(output.accepted < output.drafted for output in outputs):

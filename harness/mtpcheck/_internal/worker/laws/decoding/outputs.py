@@ -9,6 +9,9 @@ from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, exp
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
 
+#: The most steps that can be under way when a request is aborted, and still give it tokens.
+_STEPS_IN_FLIGHT = 2
+
 
 def check_end(
     served: ServedRequest, expected: ExpectedOutput, eos: Sequence[int]
@@ -21,6 +24,8 @@ def check_end(
         wanted = f"none of {early_stops}"
         yield Violation("wrong-end", "token_ids", message, wanted, output.tokens, location)
     length, reason = expected_end(output.tokens, expected, eos)
+    if too_late := sum(served.after_abort[_STEPS_IN_FLIGHT:]):
+        length, reason = min(length, len(output.tokens) - too_late), "abort"
     if served.interrupted and len(output.tokens) <= length:
         return
     if served.aborted and len(output.tokens) < length:

@@ -26,6 +26,8 @@ class ServedRequest:
     output: Output
     steps: list[RequestStep]
     aborted: bool = False
+    #: The number of new tokens in each step that gave it any after it was aborted.
+    after_abort: tuple[int, ...] = ()
     #: Whether the engine crashed or stalled before it had ended the request.
     interrupted: bool = False
 
@@ -39,7 +41,8 @@ class ServeResult:
     effective_features: dict[str, int] = field(default_factory=dict)
     #: The number of KV blocks that are not free at the end.
     held_blocks: int = 0
-    aborted: set[str] = field(default_factory=set)
+    #: For each aborted request, the number of steps before its abort.
+    aborted: dict[str, int] = field(default_factory=dict)
     #: The time spent in steps, which leaves out the start of the engine.
     seconds: float = 0.0
     #: The crash or stall that ended the run. The outputs are then those of the steps before it.
@@ -48,13 +51,17 @@ class ServeResult:
     def request(self, name: str) -> ServedRequest:
         output = self.outputs[name]
         interrupted = bool(self.error) and not output.finish_reason
-        return ServedRequest(name, output, self.steps_of(name), name in self.aborted, interrupted)
+        late = self.steps_of(name, self.aborted.get(name, len(self.steps)))
+        after_abort = tuple(len(step.new_tokens) for step in late if step.new_tokens)
+        return ServedRequest(
+            name, output, self.steps_of(name), name in self.aborted, after_abort, interrupted
+        )
 
-    def steps_of(self, request: str) -> list[RequestStep]:
-        """List what each step of the engine did for one request."""
+    def steps_of(self, request: str, start: int = 0) -> list[RequestStep]:
+        """List what each step of the engine did for one request, from step `start` on."""
         return [
             request_step
-            for step in self.steps
+            for step in self.steps[start:]
             for request_step in step.request_steps
             if request_step.request == request
         ]
@@ -136,7 +143,7 @@ def _add_and_abort(
             and not session.output(name).finish_reason
         ):
             session.abort(name)
-            served.aborted.add(name)
+            served.aborted[name] = step_number
 
 
 def _as_of_last_step(output: Output, steps: Sequence[RequestStep]) -> Output:

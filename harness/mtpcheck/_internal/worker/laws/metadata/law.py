@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from mtpcheck._internal.results.judgement import Coverage, Judgement
+from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.pictures import Alias, Picture
 from mtpcheck._internal.results.values import show
@@ -44,6 +44,8 @@ class _BuildSnapshots:
     inputs: dict[int, Snapshot] = field(default_factory=dict)
     #: Each group's metadata. With shared arguments, it is read after all builders have run.
     outputs: dict[int, Snapshot] = field(default_factory=dict)
+    #: With shared arguments, each group's metadata as it was when its builder returned it.
+    as_returned: dict[int, Snapshot] = field(default_factory=dict)
     drafter: Snapshot = field(default_factory=dict)
     #: The kind of attention whose builder made each write, by the `id` of the `Write`.
     writers: dict[int, str] = field(default_factory=dict)
@@ -68,7 +70,7 @@ class MetadataLaw(Law):
         kinds, unsupported = self.capabilities.kinds, self.capabilities.unsupported
         notes = [Note("builders", ", ".join(kinds))]
         notes += [Note("not built", f"{kind}: {reason}") for kind, reason in unsupported.items()]
-        return Coverage(required=["drafter", *kinds], notes=notes)
+        return Coverage(required=["drafter", *kinds], notes=notes, counted=["fields"])
 
     def judge(self, scenario: MetadataScenario) -> Judgement:
         if unknown := set(scenario.groups) - set(self.capabilities.kinds):
@@ -77,11 +79,18 @@ class MetadataLaw(Law):
             raise UnsupportedError(f"this engine has no step with {len(scenario.groups)} groups")
         judgement = Judgement()
         for kind in dict.fromkeys(scenario.groups):
-            judgement.findings += find_wiped_members(
-                partial(self._driver.construct, kind), self._engine_package
-            )
-        isolated = self._build(scenario, isolate=True)
-        if _differences(isolated, self._build(scenario)):
+            with self._engine_package.reporting_crash("metadata", judgement):
+                judgement.findings += find_wiped_members(
+                    partial(self._driver.construct, kind), self._engine_package
+                )
+        with self._engine_package.reporting_crash("metadata", judgement):
+            self._judge_builds(scenario, judgement)
+        judgement.drop_repeated_findings()
+        return judgement
+
+    def _judge_builds(self, scenario: MetadataScenario, judgement: Judgement) -> None:
+        isolated, findings = self._build(scenario, isolate=True), []
+        if unexplained := _differences(isolated, self._build(scenario)):
             # A field that also differs between two isolated builds, such as a new scratch buffer,
             # was not changed by sharing.
             rebuilt = self._build(scenario, isolate=True)
@@ -92,13 +101,18 @@ class MetadataLaw(Law):
             tracer = WriteTracer(self._engine_package.relative_path)
             shared_build = self._build(scenario, tracer=tracer)
             differences = _differences(isolated, shared_build, noise)
-            judgement.findings += self._findings(differences, tracer.writes, shared_build.writers)
+            findings = self._findings(differences, tracer.writes, shared_build.writers)
+        judgement.findings += findings
+        if not findings:
+            held = [isolated.drafter, *isolated.inputs.values(), *isolated.outputs.values()]
+            count = Count(sum(map(len, held)) - len(unexplained))
+            count.skip("as they differ from one build to the next", len(unexplained))
+            judgement.add_count("fields", count)
         judgement.judged = [
             scenario.groups[group] for group, metadata in isolated.outputs.items() if metadata
         ]
         if judgement.judged and len(isolated.drafter) > 1:
             judgement.judged.append("drafter")
-        return judgement
 
     def _build(
         self, scenario: MetadataScenario, isolate: bool = False, tracer: WriteTracer | None = None
@@ -135,6 +149,7 @@ class MetadataLaw(Law):
             for builder in step.builders:
                 vars(builder).pop("build", None)
         if not isolate:
+            snapshots.as_returned = snapshots.outputs
             snapshots.outputs = {
                 group: snapshot(built.groups[group]) for group in snapshots.outputs
             }
@@ -207,14 +222,14 @@ def _differences(
 
     differences = between(_DRAFTER, isolated.drafter, shared_build.drafter)
     for group in isolated.outputs.keys() & shared_build.outputs.keys():
-        # A wrong input makes the builder's output wrong too, which is not a second bug.
+        holder, outputs = f"group {group}'s metadata", shared_build.outputs[group]
         in_inputs = between(
             f"group {group}'s input", isolated.inputs[group], shared_build.inputs[group]
         )
-        in_outputs = between(
-            f"group {group}'s metadata", isolated.outputs[group], shared_build.outputs[group]
-        )
-        differences += in_inputs or in_outputs
+        # A wrong input makes the builder's output wrong too, which is not a second bug. A later
+        # write to that output still is one.
+        right = shared_build.as_returned[group] if in_inputs else isolated.outputs[group]
+        differences += in_inputs + between(holder, right, outputs)
     return differences
 
 

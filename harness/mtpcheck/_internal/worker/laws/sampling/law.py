@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
-from mtpcheck._internal.results.judgement import Coverage, Judgement
+from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.results.pictures import Picture, Shares
@@ -56,7 +56,12 @@ class SamplingLaw(Law):
         notes = [Note("false alarms", f"at most 1 in {round(1 / FALSE_ALARM_RATE):,} runs")]
         for name, reason in self.capabilities.unsupported.items():
             notes.append(Note("out of reach", f"{name}: {reason}"))
-        return Coverage(required=["an accepted draft", "a rejected draft"], notes=notes)
+        coverage = Coverage(required=["an accepted draft", "a rejected draft"], notes=notes)
+        if self.capabilities.lossy:
+            notes.append(Note("tokens judged", "no share applies, as a lossy verifier is measured"))
+        else:
+            coverage.counted.append("tokens")
+        return coverage
 
     def judge(self, scenario: SamplingScenario) -> Judgement:
         if scenario.variant not in ("", *self.capabilities.variants):
@@ -74,16 +79,18 @@ class SamplingLaw(Law):
             judgement.judged.append("an accepted draft")
         if (lengths <= scenario.drafts).any():
             judgement.judged.append("a rejected draft")
-        padded_at_end = (tokens != NO_TOKEN) == (np.arange(tokens.shape[2]) < lengths[..., None])
-        if not padded_at_end.all() or not lengths.all() or tokens.max() >= VOCAB_SIZE:
-            message = "A round's 'token_ids' are not one or more tokens followed by padding."
-            judgement.findings.append(_finding("malformed-round", message))
-            judgement.cut_short = True
-            return judgement
         for index, params in enumerate(scenario.params):
-            self._test_distribution(
-                model, params, tokens[index::num_params], _ALPHA / num_params, scenario, judgement
-            )
+            rounds, earlier = tokens[index::num_params], len(judgement.findings)
+            if _well_formed(rounds):
+                alpha = _ALPHA / num_params
+                self._test_distribution(model, params, rounds, alpha, scenario, judgement)
+            else:
+                message = "A round's 'token_ids' are not one or more tokens followed by padding."
+                judgement.findings.append(_finding("malformed-round", message))
+                judgement.cut_short = True
+            # The rows that share their parameters count as one request.
+            found = judgement.findings[earlier:]
+            judgement.findings[earlier:] = [replace(f, request=f"group {index}") for f in found]
         return judgement
 
     def _test_distribution(
@@ -102,7 +109,10 @@ class SamplingLaw(Law):
         tokens, places, previous, probs = (
             array[certain] for array in (tokens, places, previous, probs)
         )
+        count = Count(len(tokens))
+        count.skip("where rounding may move a cut-off", len(certain) - len(tokens))
         if not len(tokens):
+            judgement.add_count("tokens", count)
             return
         described = ", ".join(describe_fields(params)) or "greedy sampling"
         if lossy := self.capabilities.lossy:
@@ -141,9 +151,20 @@ class SamplingLaw(Law):
             among, in_group = list(groups.items())[evidence.group]
             picture = _frequency_picture(among, probs[in_group], tokens[in_group])
             judgement.findings.append(_finding("biased", message, bias_notes, picture))
-        elif params.temperature and np.ptp(probs, axis=0).max() < 1e-12:
+            return
+        judgement.add_count("tokens", count)
+        if params.temperature and np.ptp(probs, axis=0).max() < 1e-12:
             bias = smallest_bias(len(tokens), evidence.tests, alpha)
             judgement.sensitivity[f"smallest bias seen 95% of the time, under {described}"] = bias
+
+
+def _well_formed(rounds: Array) -> bool:
+    """Say whether every round has one or more tokens of the vocabulary, and then only padding."""
+    is_token = rounds != NO_TOKEN
+    lengths = is_token.sum(axis=2)
+    padded_at_end = is_token == (np.arange(rounds.shape[2]) < lengths[..., None])
+    in_range = (rounds >= NO_TOKEN) & (rounds < VOCAB_SIZE)
+    return bool(padded_at_end.all() and lengths.all() and in_range.all())
 
 
 def _total_variation(tokens: Array, probs: Array, contexts: Array) -> float:

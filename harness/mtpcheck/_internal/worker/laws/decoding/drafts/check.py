@@ -11,7 +11,6 @@ from mtpcheck._internal.worker.laws.decoding.drafts.proposal import Proposal, pr
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, SoloRuns
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.tokens import (
-    AFTER_NEAR_TIE,
     AFTER_ROUNDED_DRAW,
     TokenMatch,
     adjusts_logits,
@@ -31,15 +30,15 @@ class DraftChecker:
         """Check the drafts that follow right tokens, and yield the first that is wrong."""
         expected, params = match.expected, match.expected.params
         plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
+        tokens = served.output.tokens[: match.length] if match.violation else served.output.tokens
         proposals = []
         for proposal in proposals_of(served, expected.limit):
-            if len(proposal.tokens) <= match.length:
+            if not proposal.step.filler and len(proposal.tokens) <= len(tokens):
                 proposals.append(proposal)
-            elif not expected.script:
-                count.skip(match.reason, len(proposal.drafts))
+            elif proposal.step.filler and not expected.script:
+                count.skip("as the engine did not run its drafter", len(proposal.drafts))
         results: Iterator[Violation | None]
         if isinstance(self._driver, DraftOracle) and not params.temperature:
-            tokens = served.output.tokens[: match.length]
             oracle = OracleDrafts(self._driver, settings, expected, tokens)
             results = (oracle.check(proposal, count) for proposal in proposals)
         elif expected.script or not proposals:
@@ -54,31 +53,34 @@ class DraftChecker:
     def _against_prefills(
         self, proposals: Sequence[Proposal], expected: ExpectedOutput, plain: Settings, count: Count
     ) -> Iterator[Violation | None]:
-        steps = self._prefills.clean_steps(expected.request.prompt, proposals, plain)
+        capabilities, sampled = self._driver.capabilities, bool(expected.params.temperature)
+        force = sampled and "logit_bias" not in capabilities.unsupported
+        steps = self._prefills.clean_steps(expected.request.prompt, proposals, plain, force)
+        drawn = sampled and not (force and self._prefills.drafts_greedily(plain))
         for proposal in proposals:
             if clean := steps.get(proposal.tokens):
-                yield proposal.compare(clean, "a clean cache", self._driver.capabilities, count)
+                yield proposal.compare(clean, "a clean cache", capabilities, count, drawn)
             else:
-                count.skip(AFTER_NEAR_TIE, len(proposal.drafts))
+                count.skip("where a new engine chose another token", len(proposal.drafts))
 
     def _against_solo_run(
         self, proposals: Sequence[Proposal], expected: ExpectedOutput, plain: Settings, count: Count
     ) -> Iterator[Violation | None]:
         """Compare with the drafts that the request gets alone.
 
-        A prefill cannot serve here: seeds and penalties treat a prompt differently from output.
+        Seeds and penalties treat a prompt differently from output, so a prefill serves only where
+        a seeded request has no such round alone.
         """
+        capabilities = self._driver.capabilities
         solo = expected.solo._replace(settings=plain)
         alone = proposals_of(self._solo_runs.run(solo), expected.limit)
-        steps = {proposal.tokens: proposal.step for proposal in alone}
+        steps = {proposal.tokens: proposal.step for proposal in alone if not proposal.step.filler}
+        unmatched = [proposal for proposal in proposals if proposal.tokens not in steps]
         for proposal in proposals:
             if not (step := steps.get(proposal.tokens)):
-                count.skip("where the request alone began no round", len(proposal.drafts))
                 continue
             judged = count.judged
-            violation = proposal.compare(
-                step, "the request alone", self._driver.capabilities, count
-            )
+            violation = proposal.compare(step, "the request alone", capabilities, count)
             if violation and solo.params.temperature and step.proposed != proposal.step.proposed:
                 nudged = self._solo_runs.run_nudged(solo)
                 others = (other for run in nudged for other in proposals_of(run, expected.limit))
@@ -86,3 +88,9 @@ class DraftChecker:
                     count.skip(AFTER_ROUNDED_DRAW, len(proposal.drafts) - (count.judged - judged))
                     continue
             yield violation
+        if unmatched and capabilities.stable_logit_margins and not adjusts_logits(expected.params):
+            yield from self._against_prefills(unmatched, expected, plain, count)
+        else:
+            count.skip(
+                "where the request alone has no round", sum(len(p.drafts) for p in unmatched)
+            )

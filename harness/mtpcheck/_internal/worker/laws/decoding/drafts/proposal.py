@@ -45,23 +45,33 @@ class Proposal:
         return Violation("wrong-draft", "draft_token_ids", message, expected, got, location)
 
     def compare(
-        self, right: RequestStep, source: str, capabilities: DecodingCapabilities, count: Count
+        self,
+        right: RequestStep,
+        source: str,
+        capabilities: DecodingCapabilities,
+        count: Count,
+        may_be_drawn: bool = False,
     ) -> Violation | None:
-        """Compare the drafts, and the logit margins behind them, with those of another run."""
+        """Compare the drafts, and the logit margins behind them, with those of another run.
+
+        `may_be_drawn` says that the drafts may have been sampled, while the other run is greedy.
+        Only their margins can then be wrong.
+        """
         tolerance, margins = capabilities.tolerance, self.step.logit_margins
         for place, (got, wanted) in enumerate(zip(self.drafts, right.proposed, strict=False)):
             # A wrong state moves the drafter's logits long before it changes a draft.
-            moved = False
-            if capabilities.stable_logit_margins and margins and right.logit_margins:
-                gap = abs(margins[place] - right.logit_margins[place])
-                moved = not gap <= _MARGIN_TOLERANCES * tolerance
-            if got != wanted:
-                if moved or not (right.logit_margins and right.logit_margins[place] < tolerance):
-                    return self.wrong_draft(place, wanted, source)
-                count.skip("after a near tie in the drafter", len(self.drafts) - place)
-                return None
+            known = capabilities.stable_logit_margins and margins and right.logit_margins
+            gap = abs(margins[place] - right.logit_margins[place]) if known else 0.0
+            moved = not gap <= _MARGIN_TOLERANCES * tolerance
+            tied = right.logit_margins and right.logit_margins[place] < tolerance
+            if got != wanted and not may_be_drawn and (moved or not tied):
+                return self.wrong_draft(place, wanted, source)
             if moved:
                 return self._wrong_margin(place, right.logit_margins[place], source)
+            if got != wanted or (may_be_drawn and not known):
+                reason = "as they may have been sampled" if may_be_drawn else "after a near tie"
+                count.skip(reason, len(self.drafts) - place)
+                return None
             count.judged += 1
         count.skip(f"as {source} gave fewer", len(self.drafts) - len(right.proposed))
         return None
@@ -88,5 +98,5 @@ def proposals_of(served: ServedRequest, limit: int) -> Iterator[Proposal]:
         tokens += tuple(step.new_tokens)
         # If a stop cut the step short, its drafts follow tokens that were never sent.
         complete = len(step.new_tokens) > step.accepted or not step.verified
-        if step.proposed and complete and not step.filler and 0 < len(tokens) < limit:
+        if step.proposed and complete and 0 < len(tokens) < limit:
             yield Proposal(served.name, tokens, step.proposed[: limit - len(tokens)], step)
