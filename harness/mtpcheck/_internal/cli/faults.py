@@ -34,7 +34,7 @@ def register(commands: Subparsers) -> None:
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck._internal.commands.faults.definitions import load_faults
     from mtpcheck._internal.commands.faults.matrix import render_catalogue, run_faults
-    from mtpcheck._internal.commands.run import Plan
+    from mtpcheck._internal.commands.plan import Plan
     from mtpcheck._internal.commands.run_folder import RunFolder
     from mtpcheck._internal.report.progress import Progress
     from mtpcheck._internal.report.terminal import render_terminal

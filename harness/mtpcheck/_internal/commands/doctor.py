@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mtpcheck._internal.commands.compare import reference_for
 from mtpcheck._internal.commands.engine_info import describe_engine
-from mtpcheck._internal.commands.run import Plan, checks_of
+from mtpcheck._internal.commands.plan import Plan, checks_of
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.environments import setup_name
 from mtpcheck._internal.install.worker_pool import WorkerPool

@@ -1,23 +1,19 @@
 """`mtpcheck run`: every selected check on one engine, held against a revision or a baseline."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from mtpcheck._internal.commands.gate.baseline import BaselineGate, BaselineUpdate
 from mtpcheck._internal.commands.gate.since import SinceGate
 from mtpcheck._internal.commands.no_gate import NoGate
-from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
+from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.runner import Runner
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
-from mtpcheck._internal.results.baseline import BaselineEntry, apply_baseline
 from mtpcheck._internal.results.model import Run
 from mtpcheck._internal.static.settings import find_settings
-
-__all__ = ["Plan", "checks_of", "laws_for", "run_engine", "with_known"]
 
 
 def run_engine(
@@ -46,16 +42,3 @@ def _gate_for(engine: Engine, plan: Plan, progress: Progress) -> NoGate:
     if plan.baseline is None:
         return NoGate()
     return (BaselineUpdate if plan.update_baseline else BaselineGate)(engine, plan, plan.baseline)
-
-
-def with_known(run: Run, known: Sequence[BaselineEntry]) -> Run:
-    """Return the run with the known findings turned into warnings."""
-    run = apply_baseline(run, known)
-    # A known failure may have kept a law from covering all that a pass needs. It has a reason then.
-    checks = [
-        replace(check, verdict="inconclusive")
-        if check.verdict == "pass" and check.reason
-        else check
-        for check in run.checks
-    ]
-    return replace(run, checks=checks)

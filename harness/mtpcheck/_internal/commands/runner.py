@@ -99,7 +99,7 @@ class Runner:
             with self._pool_lifetime, self._gate:
                 self._gate.prepare(self._pool)
                 self._run_checks()
-            self._run.unreached = unreached_lines(self._pool.reached, self._engine.root)
+            self._run.unreached = unreached_lines(self._pool.speculative_lines, self._engine.root)
             self._run.interrupted = False
             self._run = self._gate.finish(self._run, self._pool)
         except KeyboardInterrupt:

@@ -1,12 +1,11 @@
 """Turns a request from the main process into a call, and the call's outcome into a reply."""
 
 import gc
-import sys
 import traceback
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.worker.bytecode import allow_bytecode_in_cache
+from mtpcheck._internal.worker.bytecode import direct_bytecode
 from mtpcheck._internal.worker.line_coverage import lines_of
 from mtpcheck._internal.worker.trace import TRACE
 
@@ -32,8 +31,8 @@ class Dispatcher:
             return {"refused": _cause(error)}
 
     def _start(self, environments: str, **arguments: Any) -> dict[str, Any]:
-        if Path(sys.prefix).is_relative_to(environments):
-            allow_bytecode_in_cache(Path(sys.prefix))
+        package = arguments["package"]
+        direct_bytecode(Path(environments), Path(package) if package else None)
         # An import makes millions of objects and frees almost none, so collecting only costs time.
         gc.disable()
         # This needs NumPy. It is imported here, so that a missing NumPy gets a reply too.

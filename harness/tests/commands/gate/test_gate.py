@@ -86,7 +86,9 @@ def rare_bug(checkout, checked):
     lines += ["    if step < 0:", "        print(step)"]
     (checkout.path / "mtpref/_extra.py").write_text("\n".join(lines) + "\n")
     before = checkout.snapshot()
-    done = checked("run", checkout.path, "--checks=decoding", "--profile=quick", "--since=main")
+    with pytest.MonkeyPatch.context() as environment:
+        environment.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        done = checked("run", checkout.path, "--checks=decoding", "--profile=quick", "--since=main")
     return SimpleNamespace(done=done, changed=before.items() ^ checkout.snapshot().items())
 
 
@@ -100,6 +102,10 @@ def test_a_changed_line_that_never_ran_is_listed_with_its_guard(rare_bug):
     ]
     assert gaps == [("mtpref/_extra.py", 5, "step < 0")]
     assert "SF:mtpref/_extra.py\n" in (rare_bug.done.out / "lcov.info").read_text()
+
+
+def test_a_changed_file_does_not_become_speculative_code(rare_bug):
+    assert "mtpref/_extra.py" not in {file.path for file in rare_bug.done.run.unreached}
 
 
 def test_the_checkout_is_left_alone(rare_bug):

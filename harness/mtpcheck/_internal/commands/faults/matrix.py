@@ -6,7 +6,8 @@ from dataclasses import replace
 from mtpcheck._internal.commands.faults.definitions import Fault
 from mtpcheck._internal.commands.faults.greedy_match import greedy_match_fails
 from mtpcheck._internal.commands.faults.trial import FaultInjector, open_injector
-from mtpcheck._internal.commands.run import Plan, run_engine
+from mtpcheck._internal.commands.plan import Plan
+from mtpcheck._internal.commands.run import run_engine
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.model import (
