@@ -94,7 +94,7 @@ class Bench(ExitStack):
             needs = [features_in_subject(f) for f in self.run(new.edits, check).errors]
             for note in (note for note in runs[check].checks[0].notes if note.label == BLOCKED):
                 named = set(note.text.partition(":")[0].split(", "))
-                if named == {"what follows it"} or any(named <= features for features in needs):
+                if named == {"later steps"} or any(named <= features for features in needs):
                     return "blocked", f"{check}: {note.text}"
         return "missed", ""
 

@@ -43,8 +43,8 @@ def _execute(args: argparse.Namespace) -> int:
     if args.list:
         print(render_catalogue(faults))
         return 0
-    folder = RunFolder(args.out)
     plan = Plan(args.checks, args.profile, args.seed)
-    run = run_faults(faults, plan, args.first, folder, Progress())
+    with RunFolder(args.out) as folder:
+        run = run_faults(faults, plan, args.first, folder, Progress())
     print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
     return run.exit_status()

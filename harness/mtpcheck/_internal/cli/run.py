@@ -68,7 +68,8 @@ def _execute(args: argparse.Namespace) -> int:
         jobs=args.jobs,
         since=args.since,
     )
-    engine, folder = find_engine(engine_choice(args)), RunFolder(args.out)
-    run = run_engine(engine, plan, folder, Progress())
+    engine = find_engine(engine_choice(args))
+    with RunFolder(args.out) as folder:
+        run = run_engine(engine, plan, folder, Progress())
     print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
     return run.exit_status()

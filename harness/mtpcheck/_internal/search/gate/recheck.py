@@ -95,7 +95,7 @@ def _blocked_by(
     if not cut:
         return []
     finding = bug.finding
-    what = ", ".join(sorted(bug.features)) or "what follows it"
+    what = ", ".join(sorted(bug.features)) or "later steps"
     name = bug.failure.name if finding.rule in CRASHES else ""
     effect = "ends" if finding.rule in CRASHES else "hides part of"
     return [
