@@ -9,7 +9,7 @@ from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
 from mtpcheck._internal.worker.engines.protocol import Array
-from mtpcheck._internal.worker.laws.decoding.drafts.proposal import Proposal
+from mtpcheck._internal.worker.laws.decoding.drafts.proposal import MARGIN_TOLERANCES, Proposal
 from mtpcheck._internal.worker.laws.decoding.expected import NUM_TOP_LOGPROBS, ExpectedOutput
 from mtpcheck._internal.worker.laws.decoding.violation import Violation
 from mtpcheck._internal.worker.laws.distribution import adjust_logits, log_softmax
@@ -43,17 +43,23 @@ class OracleDrafts:
         """Check the drafts of a greedy request. A scripted draft is the law's, and not counted."""
         generated, drafts = len(proposal.tokens), proposal.drafts
         script = [*self._expected.script[generated:], *[NO_TOKEN] * len(drafts)][: len(drafts)]
-        logits = self._logits(proposal) if NO_TOKEN in script else np.empty(0)
+        margins, tolerance = proposal.step.logit_margins, self._capabilities.tolerance
+        raw = logits = np.empty(0)
+        if margins or NO_TOKEN in script:
+            raw, logits = self._logits(proposal)
         for place, (draft, scripted) in enumerate(zip(drafts, script, strict=True)):
-            if scripted != NO_TOKEN:
-                if draft != scripted:
-                    return proposal.wrong_draft(place, scripted, "the script")
-                continue
-            row = logits[place]
-            margin = row.max() - row[draft] if 0 <= draft < len(row) else np.inf
-            if not margin < self._capabilities.tolerance:
-                return proposal.wrong_draft(place, int(row.argmax()), "a clean cache", margin)
-            count.judged += 1
+            if scripted == NO_TOKEN:
+                row = logits[place]
+                margin = row.max() - row[draft] if 0 <= draft < len(row) else np.inf
+                if not margin < tolerance:
+                    return proposal.wrong_draft(place, int(row.argmax()), "a clean cache", margin)
+                count.judged += 1
+            elif draft != scripted:
+                return proposal.wrong_draft(place, scripted, "the script")
+            if margins:
+                second, best = np.sort(raw[place])[-2:].tolist()
+                if not abs(margins[place] - (best - second)) <= MARGIN_TOLERANCES * tolerance:
+                    return proposal.wrong_margin(place, best - second, "a clean cache")
         return None
 
     def _first_draft_logits(self) -> Array:
@@ -61,8 +67,8 @@ class OracleDrafts:
         logits = self._clean_logits(self._settings, self._prompt + self._tokens, [])
         return logits[len(self._prompt) - 1 :]
 
-    def _logits(self, proposal: Proposal) -> Array:
-        """Return the logits from which each of the drafts should have been picked."""
+    def _logits(self, proposal: Proposal) -> tuple[Array, Array]:
+        """Return each draft's right logits, before and after the request's parameters apply."""
         generated, vocabulary = len(proposal.tokens), self._capabilities.vocab_size
         drafts = [draft % vocabulary for draft in proposal.drafts]
         if len(drafts) == 1:
@@ -70,7 +76,7 @@ class OracleDrafts:
         else:
             tokens = [*self._prompt, *proposal.tokens]
             logits = self._clean_logits(self._settings, tokens, drafts[:-1])[-len(drafts) :]
-        return self._apply_params(logits, proposal.tokens, drafts)
+        return logits, self._apply_params(logits, proposal.tokens, drafts)
 
     def _apply_params(self, logits: Array, tokens: Sequence[int], drafts: list[int]) -> Array:
         if not self._capabilities.applies_params_to_drafts:

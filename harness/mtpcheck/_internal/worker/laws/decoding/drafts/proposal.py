@@ -11,7 +11,7 @@ from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Vi
 
 #: How far a logit margin may move, in multiples of the tolerance. A margin is the difference of two
 #: logits, and the margins of two runs are compared, so it has more noise than one logprob.
-_MARGIN_TOLERANCES = 5
+MARGIN_TOLERANCES = 5
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,12 @@ class Proposal:
             # A wrong state moves the drafter's logits long before it changes a draft.
             known = capabilities.stable_logit_margins and margins and right.logit_margins
             gap = abs(margins[place] - right.logit_margins[place]) if known else 0.0
-            moved = not gap <= _MARGIN_TOLERANCES * tolerance
+            moved = not gap <= MARGIN_TOLERANCES * tolerance
             tied = right.logit_margins and right.logit_margins[place] < tolerance
             if got != wanted and not may_be_drawn and (moved or not tied):
                 return self.wrong_draft(place, wanted, source)
             if moved:
-                return self._wrong_margin(place, right.logit_margins[place], source)
+                return self.wrong_margin(place, right.logit_margins[place], source)
             if got != wanted or (may_be_drawn and not known):
                 reason = "as they may have been sampled" if may_be_drawn else "after a near tie"
                 count.skip(reason, len(self.drafts) - place)
@@ -76,7 +76,7 @@ class Proposal:
         count.skip(f"as {source} gave fewer", len(self.drafts) - len(right.proposed))
         return None
 
-    def _wrong_margin(self, place: int, wanted: float, source: str) -> Violation:
+    def wrong_margin(self, place: int, wanted: float, source: str) -> Violation:
         generated, got = len(self.tokens), self.step.logit_margins[place]
         message = (
             f"At output {generated}, the drafter's logits for draft {place} in request "
