@@ -10,16 +10,18 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
 from transformers.utils import logging
 
 from mtpref import LLM, SamplingParams
 from mtpref.models._tiny import tiny_config, write_checkpoint
 
 CHECKPOINTS = {"tiny": {}, "deep": {"layers": 16, "hidden_size": 384}}
+CLEANUP = ExitStack()
 
 
 def greedy(max_tokens):
@@ -58,6 +60,31 @@ def with_transformers(folder, requests):
     return run
 
 
+def with_continuous_batching(folder, requests):
+    """Returns a call that serves the requests with the manager behind `generate_batch`.
+
+    `generate_batch` itself gives all requests one length, which would waste most of its work. The
+    manager is kept between repeats, as the reference engine is, and shares no prefixes either.
+    """
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    manager = model.init_continuous_batching(
+        generation_config=GenerationConfig(do_sample=False, eos_token_id=-1),
+        continuous_batching_config=ContinuousBatchingConfig(
+            num_blocks=512, page_size=16, max_batch_tokens=512, allow_block_sharing=False
+        ),
+    )
+    manager.start()
+    CLEANUP.callback(manager.stop)
+
+    def run():
+        names = [manager.add_request(prompt, max_new_tokens=n) for prompt, n in requests]
+        results = [manager.get_result(timeout=600) for _ in names]
+        tokens = {result.request_id: result.generated_tokens for result in results}
+        return [tokens[name] for name in names]
+
+    return run
+
+
 def compare_speed(title, runs, target, repeats):
     """Times the runs in turns, and returns whether the last is `target` times as fast as the first.
 
@@ -80,6 +107,10 @@ def compare_speed(title, runs, target, repeats):
             f"  {name:22} {tokens / median:7.0f} tokens/s  {ratio:5.2f}x  "
             f"same tokens in {same} of {len(outputs[peer])} requests"
         )
+    if batching := seconds.get("continuous batching"):
+        for name in list(runs)[2:]:
+            against = statistics.median(batching) / statistics.median(seconds[name])
+            print(f"  {name:22} {against:5.2f}x continuous batching")
     met = ratio >= target and all(output == outputs[peer] for output in outputs.values())
     print(f"  target {target}x with the same tokens: {'met' if met else 'MISSED'}", flush=True)
     return met
@@ -95,13 +126,14 @@ def main():
     logging.disable_progress_bar()
     print(f"torch {torch.__version__}, one thread, float32")
     met = []
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, CLEANUP:
         folders = {name: Path(scratch, name) for name in CHECKPOINTS}
         for name, folder in folders.items():
             write_checkpoint(folder, tiny_config("glm4_moe", **CHECKPOINTS[name]))
             requests = mixed_requests()
             runs = {
                 "transformers generate": with_transformers(folder, requests),
+                "continuous batching": with_continuous_batching(folder, requests),
                 "mtpref, no drafts": with_mtpref(folder, requests, 0),
                 "mtpref, 2 drafts": with_mtpref(folder, requests, 2),
             }

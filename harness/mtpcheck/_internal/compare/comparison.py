@@ -6,10 +6,16 @@ the outputs are compared, because it is restarted after each divergence.
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mtpcheck._internal.compare.conventions import (
+    CLEARLY_CLOSER,
+    EQUAL_MARGINS,
+    conventions_of,
+    mean_difference,
+)
 from mtpcheck._internal.compare.divergence import OutputDiff
 from mtpcheck._internal.compare.generation import TOP_LOGPROBS, CrashError, Generation, Tokens
 from mtpcheck._internal.compare.greedy import compare_greedy
@@ -90,7 +96,7 @@ class Comparison:
             self.result = replace(
                 self.result,
                 verdict="fail" if failed else self.result.verdict,
-                notes=tuple(self._notes),
+                notes=tuple(dict.fromkeys(self._notes)),  # The reference may start many times.
                 seconds=round(time.monotonic() - started, 2),
             )
 
@@ -102,26 +108,68 @@ class Comparison:
             requests = [Request(prompt, workload.max_tokens, greedy) for prompt in workload.prompts]
             first_outputs, first_noise = self._generate_greedy(first, first_name, requests)
             self._test_sampling(first, first_name)
-        if second_engine.is_reference:  # The reference can be set to draft as the other one does.
-            args = first.capabilities.reference_settings | second_engine.choice.args
-            second_engine = replace(second_engine, choice=replace(second_engine.choice, args=args))
-        with self._start(second_engine, second_name) as second:
+        with ExitStack() as stack:
+            if second_engine.is_reference and not first_engine.is_reference:
+                second = self._start_reference(stack, second_engine, names, first_outputs)
+            else:
+                second = stack.enter_context(self._start(second_engine, second_name))
             self._prepare_prompts(second_engine, second)
             second_outputs, second_noise = self._generate_greedy(second, second_name, requests)
-            mismatch = "" if second_engine.is_reference else _drafter_mismatch(first, second)
             self.show_stage("compare: going on from each divergence")
-            diff = compare_greedy(
-                requests, first_outputs, second_outputs, second, with_drafts=not mismatch
-            )
+            diff = compare_greedy(requests, first_outputs, second_outputs, second)
             noise = first_noise.combined_with(second_noise)
             assessment = assess(diff, noise, names)
             assessment.doubts += sorted(first.doubts | second.doubts)
             self.findings += assessment.findings
-            self._notes += _summary_notes(diff, noise, mismatch) + assessment.notes
+            self._notes += _summary_notes(diff, noise) + assessment.notes
             result = _result(diff, assessment, sum(request.max_tokens for request in requests))
             self.result = replace(self.result, cases=result.cases)
             self._test_sampling(second, second_name)
         self.result = result
+
+    def _start_reference(
+        self, stack: ExitStack, reference: Engine, names: tuple[str, str], outputs: list[Generation]
+    ) -> WorkerGenerator:
+        """Start the reference in the right way of drafting, and report each departure of `outputs`.
+
+        The reference then follows the departure, so that other bugs can be seen behind it. A
+        setting that the user has given is left as it is.
+        """
+        conventions = [
+            convention
+            for convention in conventions_of(reference.checkpoint)
+            if convention.setting not in reference.choice.args
+        ]
+
+        def restart(args: dict[str, Any]) -> WorkerGenerator:
+            stack.close()
+            engine = replace(reference, choice=replace(reference.choice, args=args))
+            generator = stack.enter_context(self._start(engine, names[1]))
+            self._prepare_prompts(engine, generator)
+            return generator
+
+        args = reference.choice.args | {c.setting: c.right for c in conventions}
+        generator = restart(args)
+        for convention in conventions:
+            if not (samples := convention.samples(self.workload.prompts, outputs)):
+                continue
+            right_way = mean_difference(samples, generator.draft_logit_margin)
+            if right_way < EQUAL_MARGINS:
+                continue
+            other_args = args | {convention.setting: not convention.right}
+            generator = restart(other_args)
+            other_way = mean_difference(samples, generator.draft_logit_margin)
+            if other_way < CLEARLY_CLOSER * right_way:
+                args = other_args
+                self.findings.append(
+                    convention.finding(names[0], len(samples), right_way, other_way)
+                )
+            else:
+                generator = restart(args)
+        if conventions:
+            settings = ", ".join(f"{c.setting}={args[c.setting]}" for c in conventions)
+            self._notes.append(Note("drafting", f"the reference ran with {settings}"))
+        return generator
 
     @contextmanager
     def _start(self, engine: Engine, name: str) -> Iterator[WorkerGenerator]:
@@ -186,13 +234,7 @@ class Comparison:
                 )
 
 
-def _drafter_mismatch(first: WorkerGenerator, second: WorkerGenerator) -> str:
-    """Name the settings in which two engines' drafters differ by design, or return ""."""
-    left, right = first.capabilities.reference_settings, second.capabilities.reference_settings
-    return ", ".join(sorted(name for name in left | right if left.get(name) != right.get(name)))
-
-
-def _summary_notes(diff: OutputDiff, noise: Noise, drafter_mismatch: str) -> list[Note]:
+def _summary_notes(diff: OutputDiff, noise: Noise) -> list[Note]:
     """Say how much was compared, and how much of it differed."""
     sizes = {
         rule: [d.size or 0.0 for d in diff.differences if d.rule == rule]
@@ -200,9 +242,7 @@ def _summary_notes(diff: OutputDiff, noise: Noise, drafter_mismatch: str) -> lis
     }
     ties = {rule: sum(size <= noise.rounding for size in sizes[rule]) for rule in sizes}
     tokens = f"{len(sizes['other-token'])} of {diff.positions} differ"
-    if drafter_mismatch:
-        drafts = f"not compared: the drafters differ by design, in {drafter_mismatch}"
-    elif not diff.drafts:
+    if not diff.drafts:
         drafts = "not compared: one side shows none"
     else:
         drafts = (

@@ -24,7 +24,6 @@ def compare_greedy(
     first_generations: Sequence[Generation],
     second_generations: Sequence[Generation],
     second_engine: TokenGenerator,
-    with_drafts: bool,
 ) -> OutputDiff:
     """Collect the differences of all prompts.
 
@@ -41,8 +40,7 @@ def compare_greedy(
         diverged = []
         for request, pair in pending:
             diff = diff_tokens(pair)
-            if with_drafts:
-                diff_drafts(pair, diff, second_engine.draft_logit_margin)
+            diff_drafts(pair, diff, second_engine.draft_logit_margin)
             total.add(diff)
             end = min(len(pair.first.output.tokens), pair.max_tokens)
             if diff.diverged_at is not None and diff.diverged_at + 1 < end:

@@ -41,6 +41,8 @@ class FastDeployBackend(Backend):
         self.stand_ins = (
             *self._host.stand_ins,
             "the end token: a spare column that is added to the logits",
+            "totals of drafts where FastDeploy reports none, as after an abort: the steps' sums",
+            "the end of an aborted request in commits that send no result for it: its removal",
             "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
             "the networks: not made in batch, and tables of logits in metadata and sampling",
         )

@@ -8,6 +8,7 @@ from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep, Ste
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.fastdeploy.completion import draft_totals, finish_reason
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import CheckpointLoader
@@ -78,14 +79,15 @@ class _Stream:
     """One request, and the output that its client has received so far."""
 
     request: Any
-    max_tokens: int
     params: Params
     tokens: list[int] = field(default_factory=list)
     logprobs: list[Logprob] = field(default_factory=list)
     draft_logprobs: list[Logprob] = field(default_factory=list)
     finish_reason: str | None = None
-    drafted: int = 0
-    accepted: int = 0
+    #: How many results had tokens, and the result that ended the request.
+    results: int = 0
+    last_result: Any = None
+    steps: list[ObservedStep] = field(default_factory=list)
 
 
 class _Session(EngineSession):
@@ -151,7 +153,7 @@ class _Session(EngineSession):
             eos_tokens = eos_tokens if isinstance(eos_tokens, list) else [eos_tokens]
             params = replace(params, stop_token_ids=(*params.stop_token_ids, *eos_tokens))
         request = make_request(name, prompt, max_tokens, params, self._driver.loader.end_token)
-        self._streams[name], self._scripts[name] = _Stream(request, max_tokens, params), script
+        self._streams[name], self._scripts[name] = _Stream(request, params), script
         self._engine.scheduler.add_request(request)
 
     def abort(self, name: str) -> None:
@@ -182,26 +184,22 @@ class _Session(EngineSession):
             new_tokens = stream.tokens[lengths_before[name] :]
             if new_tokens or name in observed:
                 step = observed.get(name, ObservedStep())
-                stream.drafted += len(step.verified)
-                stream.accepted += step.accepted
+                stream.steps.append(step)
                 request_steps.append(RequestStep(name, new_tokens=new_tokens, **vars(step)))
         return Step(request_steps, slots)
 
     def _receive(self, stream: _Stream, result: Any) -> None:
         """Add a result to a request's output, leaving out the end token and its logprobs."""
         tokens, params = list(result.outputs.token_ids), stream.params
+        stream.results += bool(tokens)
+        if result.finished:
+            stream.last_result = result
+            stream.finish_reason = finish_reason(stream.request, result, stream.tokens + tokens)
         if result.finished and tokens[-1:] == [self._driver.loader.end_token]:
             tokens.pop()
         stream.tokens += tokens
         stream.logprobs += _logprobs(result.outputs.top_logprobs, params.logprobs)[: len(tokens)]
         stream.draft_logprobs += _logprobs(result.outputs.draft_top_logprobs, params.draft_logprobs)
-        if result.finished:
-            if result.error_msg:
-                stream.finish_reason = "abort"
-            elif len(stream.tokens) >= stream.max_tokens:
-                stream.finish_reason = "length"
-            else:
-                stream.finish_reason = "stop"
 
     def output(self, name: str) -> Output:
         stream = self._streams[name]
@@ -210,8 +208,7 @@ class _Session(EngineSession):
             stream.finish_reason,
             list(stream.logprobs),
             list(stream.draft_logprobs),
-            stream.drafted,
-            stream.accepted,
+            *draft_totals(stream.last_result, stream.results, stream.steps, self._settings.drafts),
         )
 
     def poison(self) -> None:

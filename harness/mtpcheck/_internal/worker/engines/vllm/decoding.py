@@ -20,6 +20,7 @@ from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.vllm.draft_counts import DraftCounts, counting_arguments
 from mtpcheck._internal.worker.engines.vllm.engine import (
     EngineFactory,
     refused_params,
@@ -85,7 +86,7 @@ class VllmDecoding(DecodingDriver):
         )
 
     def start(self, settings: Settings, longest: int) -> EngineSession:
-        engine = self._engine_factory.start(self._config(settings, longest))
+        engine = self._engine_factory.start(self._config(settings, longest), log_stats=True)
         if settings.reorder and self._engine_factory.runner == "v1":
             # The metadata builders of FlashInfer and of MLA ask for this threshold.
             runner_of(engine).reorder_batch_threshold = 1 + settings.drafts
@@ -105,6 +106,7 @@ class VllmDecoding(DecodingDriver):
             drafts,
             **{name: getattr(settings, field) for name, field in _SETTINGS_FIELDS.items()},
             **(_cuda_graph_arguments(settings) if settings.graph_padding else {}),
+            **counting_arguments(drafts),
             max_model_len=length,
             max_num_batched_tokens=token_budget or length * settings.max_seqs,
             num_gpu_blocks_override=usable_blocks + 1,  # vLLM never allocates its null block.
@@ -162,7 +164,7 @@ class _Session(EngineSession):
         self._names: dict[str, str] = {}
         self._outputs: dict[str, Any] = {}
         self._params: dict[str, Params] = {}
-        self._steps_by_request: dict[str, list[RequestStep]] = {}
+        self._counts = DraftCounts()
         self._aborted: set[str] = set()
         self._pending: deque[_PendingStep] = deque()
         self._step = Step([])
@@ -178,7 +180,7 @@ class _Session(EngineSession):
             )
         except Exception as error:
             raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
-        self._names[request_id], self._params[name], self._steps_by_request[name] = name, params, []
+        self._names[request_id], self._params[name] = name, params
         if script:
             self._probe.scripts[request_id] = [NO_TOKEN] * len(prompt) + script
 
@@ -200,17 +202,18 @@ class _Session(EngineSession):
         return self._step
 
     def output(self, name: str) -> Output:
-        output, steps = self._outputs.get(name), self._steps_by_request[name]
+        output = self._outputs.get(name)
         reason = (output and output.finish_reason) or ("abort" if name in self._aborted else None)
         if output is None:
             return Output([], reason)
         top = self._params[name].logprobs or 0
+        drafted, accepted = self._counts.totals(name, output)
         return Output(
             list(output.token_ids),
             reason,
             [_logprob(entry, top) for entry in output.logprobs or ()],
-            drafted=sum(len(step.verified) for step in steps),
-            accepted=sum(step.accepted for step in steps),
+            drafted=drafted,
+            accepted=accepted,
         )
 
     @torch.inference_mode()
@@ -315,7 +318,7 @@ class _Session(EngineSession):
                 name, verified, accepted, tokens, row.proposed, row.logit_margins, row.filler
             )
             request_steps.append(step)
-            self._steps_by_request[name].append(step)
+        self._counts.add_step(request_steps, result)
         self._step = Step(request_steps, pending.slots)
         return result
 

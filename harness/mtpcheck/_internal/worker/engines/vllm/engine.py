@@ -87,7 +87,7 @@ class EngineFactory:
         for model in (config.model_config, config.speculative_config.draft_model_config):
             model.registry.resolve_model_cls(model.architectures, model_config=model)
 
-    def start(self, config: Any) -> Any:
+    def start(self, config: Any, log_stats: bool = False) -> Any:
         from vllm.v1.engine.llm_engine import LLMEngine
         from vllm.v1.executor.uniproc_executor import UniProcExecutor
 
@@ -97,7 +97,7 @@ class EngineFactory:
         try:
             # To measure a GPU's memory, vLLM collects garbage many times, at 0.3 s each.
             with patch("gc.collect", lambda *args: 0) if self.on_host else nullcontext():
-                EngineFactory._current = LLMEngine(config, UniProcExecutor, log_stats=False)
+                EngineFactory._current = LLMEngine(config, UniProcExecutor, log_stats=log_stats)
         except Exception as error:
             if not self.on_host:
                 raise

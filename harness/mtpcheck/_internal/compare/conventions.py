@@ -1,0 +1,122 @@
+"""The right way to draft for each model family, and how an engine's departure from it is told.
+
+A checkpoint does not say how its MTP layer is to be fed, and engines differ. What is right is fixed
+here beforehand, with its source; docs/compare.md has the details. An engine departs from it if its
+drafter's logit margins agree much better with the reference once that is set the other way.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from mtpcheck._internal.compare.generation import Generation, Tokens
+from mtpcheck._internal.results.model import Finding, Note
+
+#: Margins that differ by less than this on average are equal, up to the rounding of float32.
+EQUAL_MARGINS = 1e-4
+#: The other way must cut the difference of the margins to this share.
+CLEARLY_CLOSER = 0.5
+_MAX_SAMPLES = 24
+
+
+class MarginSample(NamedTuple):
+    """The top-2 margin of an engine's draft that followed `tokens + drafts`."""
+
+    tokens: Tokens
+    drafts: Tokens
+    margin: float
+
+
+@dataclass(frozen=True)
+class Convention:
+    """One choice in feeding an MTP layer, and how a model family makes it."""
+
+    #: The reference engine's argument.
+    setting: str
+    right: bool
+    #: The first draft of a step that the choice changes.
+    first_draft: int
+    #: What an engine does if it makes the other choice.
+    departure: str
+    source: str
+    #: Whether the model's makers have settled it. If not, a departure is only a warning.
+    established: bool
+
+    def samples(
+        self, prompts: Sequence[Tokens], generations: Sequence[Generation]
+    ) -> list[MarginSample]:
+        """Choose the drafts that show this choice best: those with the shortest context."""
+        index = self.first_draft
+        samples = [
+            MarginSample(
+                (*prompt, *generation.output.tokens[:start]),
+                tuple(step.proposed[:index]),
+                step.logit_margins[index],
+            )
+            for prompt, generation in zip(prompts, generations, strict=True)
+            for start, step in generation.proposals().items()
+            if index < min(len(step.logit_margins), len(step.proposed))
+        ]
+        return sorted(samples, key=lambda sample: len(sample.tokens))[:_MAX_SAMPLES]
+
+    def finding(self, side: str, count: int, right_way: float, other_way: float) -> Finding:
+        margins = (
+            f"over {count} drafts, they differ from the reference's by {right_way:.2g} on average, "
+            f"and by {other_way:.2g} with {self.setting}={not self.right}"
+        )
+        return Finding(
+            "compare",
+            "drafting-convention",
+            "error" if self.established else "warning",
+            f"The engine {self.departure}.\nThe output stays right; drafts and acceptance change.",
+            subject=self.setting,
+            notes=(Note("side", side), Note("source", self.source), Note("top-2 margins", margins)),
+        )
+
+
+def _keeps_first_embedding(source: str, established: bool) -> Convention:
+    departure = "zeroes the drafter's embedding at position 0, which is that of a real token"
+    return Convention("mask_first_embedding", False, 0, departure, source, established)
+
+
+def _feeds_normed_state(source: str, established: bool) -> Convention:
+    departure = "feeds later drafts the MTP layer's state from before its final norm, not after"
+    return Convention("feed_normed_state", True, 1, departure, source, established)
+
+
+_GLM = "GLM's makers train the layer in slime, as Megatron-LM's MultiTokenPredictionLayer"
+_PANGU = "no code of openPangu's makers was found; this is how Megatron-LM trains such a layer"
+_PANGU_CONVENTIONS = (_keeps_first_embedding(_PANGU, False), _feeds_normed_state(_PANGU, False))
+#: By the first of a config's `architectures`. Those that change the first draft come first.
+_CONVENTIONS = {
+    "Glm4MoeForCausalLM": (_keeps_first_embedding(_GLM, True), _feeds_normed_state(_GLM, True)),
+    "Ernie4_5_MoeForCausalLM": (
+        _keeps_first_embedding("ERNIE's training code, ernie/modeling_moe.py", True),
+        _feeds_normed_state("ERNIE's makers serve it so, but train it the other way", False),
+    ),
+    "PanguProMoEV2ForCausalLM": _PANGU_CONVENTIONS,
+    "PanguUltraMoEForCausalLM": _PANGU_CONVENTIONS,
+}
+
+
+def conventions_of(checkpoint: str | None) -> tuple[Convention, ...]:
+    """Return a checkpoint's conventions. If it is unknown, the reference says so as it loads it."""
+    if checkpoint is None:
+        return ()
+    try:
+        config = json.loads(Path(checkpoint, "config.json").read_bytes())
+        return _CONVENTIONS[config["architectures"][0]]
+    except (OSError, ValueError, LookupError, TypeError):
+        return ()
+
+
+def mean_difference(
+    samples: Sequence[MarginSample], margin_of: Callable[[Tokens, Tokens], float | None]
+) -> float:
+    """Measure how far an engine's margins are from the reference's."""
+    return fmean(
+        abs((margin_of(sample.tokens, sample.drafts) or 0.0) - sample.margin) for sample in samples
+    )
