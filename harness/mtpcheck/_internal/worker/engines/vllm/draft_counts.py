@@ -17,7 +17,7 @@ from mtpcheck._internal.results.outputs import RequestStep
 _PER_REQUEST = "per_request_spec_decode_metrics"
 
 
-def counting_arguments(drafts: int) -> dict[str, str]:
+def counting_arguments(drafts: int) -> dict[str, Any]:
     """Return the engine arguments that switch on the counts for each request, if it has them."""
     has_counts = any(field.name == _PER_REQUEST for field in fields(EngineArgs))
     return {_PER_REQUEST: "summary"} if drafts and has_counts else {}
