@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.cache import output_of
+from mtpcheck._internal.install.cache import git_environment, output_of
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.names import pinned
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -72,7 +72,9 @@ def web_address(remote: str) -> str | None:
 def _git(folder: Path, *arguments: str | Path) -> str:
     """Run git without touching the index. Return its output, or "" if it fails or is missing."""
     try:
-        output = output_of(["git", "--no-optional-locks", "-C", folder, *arguments])
+        output = output_of(
+            ["git", "--no-optional-locks", "-C", folder, *arguments], git_environment()
+        )
     except UsageError:
         return ""
     return output.decode(errors="replace")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.cache import git_environment
 
 _SYMLINK_MODE = "120000"
 _EXECUTABLE_MODE = "100755"
@@ -121,7 +122,9 @@ class Repository:
     def _git(self, *args: str, stdin: Iterable[str] = ()) -> bytes:
         command = ["git", "--no-optional-locks", "-C", str(self.folder), *args]
         try:
-            done = subprocess.run(command, input="\n".join(stdin).encode(), capture_output=True)
+            done = subprocess.run(
+                command, input="\n".join(stdin).encode(), capture_output=True, env=git_environment()
+            )
         except OSError as error:
             raise UsageError(f"cannot run git: {error.strerror}") from error
         if done.returncode:

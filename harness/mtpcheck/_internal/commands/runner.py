@@ -100,8 +100,7 @@ class Runner:
                 self._gate.prepare(self._pool)
                 self._run_checks()
             self._run.unreached = unreached_lines(self._pool.speculative_lines, self._engine.root)
-            self._run.interrupted = False
-            self._run = self._gate.finish(self._run, self._pool)
+            self._run = self._gate.finish(replace(self._run, interrupted=False), self._pool)
         except KeyboardInterrupt:
             self._progress.say("Stopped. What was found so far is kept.")
         finally:

@@ -36,6 +36,8 @@ from mtpcheck._internal.results.source_pairing import as_known as as_known
 from mtpcheck._internal.results.source_tree import Fingerprint, SourceTree
 
 SCHEMA = 1
+#: The reason that is given for an entry without one.
+LISTED = "it is in the baseline"
 #: The label of the note that a check gets for each stale entry.
 STALE_LABEL = "no longer occurs"
 
@@ -131,7 +133,7 @@ def apply_baseline(
     listed, pairs = _match(run, entries, tree)
     findings = list(run.findings)
     for number, old in pairs.items():
-        reason = entries[old].reason or "it is in the baseline"
+        reason = entries[old].reason or LISTED
         findings[number] = excused(findings[number], listed[old], reason)
     fixed, not_rechecked = [], []
     for finding in (old for number, old in enumerate(listed) if number not in pairs.values()):

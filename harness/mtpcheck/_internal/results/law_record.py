@@ -14,6 +14,8 @@ from mtpcheck._internal.results.model import CRASHES, Finding, Severity
 
 _BETWEEN_FAILURES = " | "
 _CUT_SHORT = "cut short"
+_LAST_PART_OF_A_NAME = re.compile(r"\b[A-Za-z_]\w*\b(?!\.\w)")
+_WORDS_OF_A_MESSAGE = 16
 
 
 class Failure(NamedTuple):
@@ -25,17 +27,45 @@ class Failure(NamedTuple):
     request: str = ""
     #: The index in the request's output at which it first went wrong.
     position: int = 0
+    #: For a crash, a digest of the statement that raised, and then the words of the message.
+    cause: str = ""
 
     @classmethod
     def of(cls, finding: Finding) -> "Failure":
-        name = finding.subject
-        if finding.rule in CRASHES:  # A crash's subject is like "TypeError in propose: ...".
-            name = name.partition(" ")[0] if finding.rule == "crash" else ""
-        return cls(finding.rule, name, finding.request or "", finding.index or 0)
+        name, cause = finding.subject, ""
+        if finding.rule == "crash":
+            name, cause = name.partition(" ")[0], _cause_of(finding)
+        elif finding.rule in CRASHES:  # The subject of a lost worker names a function.
+            name = ""
+        return cls(finding.rule, name, finding.request or "", finding.index or 0, cause)
+
+    def is_like(self, other: "Failure") -> bool:
+        """Say whether two failures are of one kind, wherever in a scenario they are.
+
+        Two crashes are if the same statement raised, or if one renamed word turns the one message
+        into the other.
+        """
+        if (self.rule, self.name) != (other.rule, other.name):
+            return False
+        own, others = self.cause.split(), other.cause.split()
+        own_words, other_words = set(own[1:]), set(others[1:])
+        changed = max(len(own_words - other_words), len(other_words - own_words))
+        return own[:1] == others[:1] or changed <= 1
 
     def is_no_worse_than(self, earlier: "Failure") -> bool:
         """Say whether this is the same failure as `earlier`, and does not come sooner."""
-        return self[:3] == earlier[:3] and self.position >= earlier.position
+        is_same = self.is_like(earlier) and self.request == earlier.request
+        return is_same and self.position >= earlier.position
+
+
+def _cause_of(crash: Finding) -> str:
+    """A crash's subject is `TYPE in FUNCTION: LINE`, and its message `F() raises TYPE: TEXT`."""
+    place, _, line = crash.subject.partition(": ")
+    # A `raise` holds its own message, which may be reworded. So its function stands for it.
+    statement = place if line.startswith("raise ") else "".join(line.split())
+    text = crash.message.partition("\n")[0].partition(": ")[2]
+    words = _LAST_PART_OF_A_NAME.findall(text)[:_WORDS_OF_A_MESSAGE]
+    return " ".join([digest(statement), *words])
 
 
 @dataclass(frozen=True)
@@ -53,16 +83,18 @@ class Outcome:
     @classmethod
     def parse(cls, text: str) -> "Outcome":
         parts = list(filter(None, text.split(_BETWEEN_FAILURES)))
-        fields = [part.split(":", 3) for part in parts if part != _CUT_SHORT]
+        fields = [part.split(":", 4) for part in parts if part != _CUT_SHORT]
         try:
-            failures = [Failure(rule, name, who, int(at)) for rule, who, at, name in fields]
+            failures = [
+                Failure(rule, name, who, int(at), why) for rule, who, at, why, name in fields
+            ]
         except ValueError:
             raise ValueError(f"{text!r:.80} is not the outcome of a scenario") from None
         return cls(tuple(failures), _CUT_SHORT in parts)
 
     def __str__(self) -> str:
-        """One line, such as `wrong-token:B:27:token_ids | cut short`. A pass is empty."""
-        parts = [f"{f.rule}:{f.request}:{f.position}:{f.name}" for f in self.failures]
+        """One line, such as `wrong-token:B:27::token_ids | cut short`. A pass is empty."""
+        parts = [f"{f.rule}:{f.request}:{f.position}:{f.cause}:{f.name}" for f in self.failures]
         if self.cut_short:
             parts.append(_CUT_SHORT)
         return _BETWEEN_FAILURES.join(parts)

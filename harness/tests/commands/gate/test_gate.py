@@ -1,6 +1,7 @@
 """`mtpcheck run` with `--since` and with a baseline, on the reference engine."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -118,6 +119,28 @@ def test_the_results_of_a_revision_are_cached_by_its_code(checkout_with, checked
     runs = [checked("run", c.path, "--checks=init", "--since=HEAD") for c in (first, second)]
     assert [done.returncode for done in runs] == [0, 0]
     assert "using the cached results of HEAD" in runs[1].stderr
+
+
+def test_renaming_the_field_of_a_known_bug_is_green(checkout_with, checked):
+    checkout = checkout_with("logit-bias-not-swapped")
+    for file in (checkout.path / "mtpref/engine").glob("*.py"):
+        file.write_text(re.sub(r"\b(self|batch)\.logit_bias\b", r"\1.biases", file.read_text()))
+    done = checked("run", checkout.path, "--checks=batch", "--profile=quick", "--since=HEAD")
+    assert done.returncode == 0, done.stdout
+    assert "biases" in {finding.subject for finding in done.run.findings}
+
+
+def test_a_worker_that_is_known_to_die_does_not_keep_the_gate_from_passing(checkout_with, checked):
+    checkout = checkout_with()
+    file = checkout.path / "mtpref/engine/_recovery.py"
+    dies = "\n\ndef recover_batch_index(*args, **options):\n    __import__('os')._exit(9)\n"
+    file.write_text(file.read_text() + dies)
+    checkout.commit("dies")
+    done = checked("run", checkout.path, "--checks=batch", "--profile=quick", "--since=HEAD")
+    assert done.returncode == 0, done.stdout
+    assert [(finding.rule, finding.known) for finding in done.run.findings] == [
+        ("worker-died", True)
+    ]
 
 
 def test_the_baseline_of_the_project_is_used(checkout_with, checked):

@@ -40,9 +40,12 @@ def engine(**bugs):
 
 def gate(before, after, bugs=(), identifiers=frozenset(), **earlier):
     """Gate against a revision, unless `earlier` says otherwise."""
-    earlier = {"outcome": lambda s: Outcome.of(before(s)), "reason_for_all": "old"} | earlier
+    earlier = {
+        "outcome": lambda s: Outcome.parse(str(Outcome.of(before(s)))),
+        "reason_for_all": "old",
+    } | earlier
     made = LawGate(Earlier(bugs, **earlier), after, lambda finding: identifiers)
-    made.replay_known_bugs(lambda scenario: True)
+    made.replay_known_bugs(lambda bug: True)
     return made
 
 
@@ -83,6 +86,34 @@ def test_a_crash_that_has_moved_is_known_and_another_exception_is_not(subject, i
     bugs = [KnownBug(CRASH, "old", CHUNKED)]
     for earlier in ({}, {"outcome": lambda scenario: None, "reason_for_all": None}):
         assert len(gate(engine(chunk=CRASH), after, bugs, **earlier).judge(BOTH).findings) == is_new
+
+
+def crash(function, line, text):
+    message = f"{function}() raises TypeError: {text}\n    {line}"
+    return replace(CRASH, subject=f"TypeError in {function}: {line}", message=message)
+
+
+LACKS_STEP = crash("propose", "head(x)", "Head.logits() missing 1 required argument: 'step'")
+
+
+@pytest.mark.parametrize(
+    ("now", "is_new"),
+    [
+        (crash("propose", "head(y)", "Top.scores() missing 1 required argument: 'step'"), 0),
+        (crash("helper", "head(", "Head.logits() missing 1 required argument: 'place'"), 0),
+        (crash("helper", "head(x)", "Head.scores() missing 1 required argument: 'place'"), 0),
+        (crash("propose", "rank(x)", "rank() missing 1 required argument: 'top'"), 1),
+    ],
+)
+def test_another_crash_in_place_of_a_mended_one_is_new_and_a_rename_is_not(now, is_new):
+    made = gate(engine(drafts=LACKS_STEP), engine(drafts=now))
+    assert len(made.judge(PLAIN).findings) == is_new
+
+
+def test_one_entry_does_not_excuse_the_crash_of_a_deleted_one():
+    same = engine(chunk=CRASH, reorder=LACKS_STEP)
+    made = gate(same, same, [KnownBug(CRASH, "listed", CHUNKED)], reason_for_all=None)
+    assert made.judge(REORDERED).findings == [LACKS_STEP]
 
 
 @pytest.mark.parametrize(("in_source", "is_new"), [({"new"}, 0), ({"old", "new"}, 1), (set(), 1)])

@@ -19,6 +19,7 @@ from mtpcheck._internal.results.model import (
 )
 from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, excused
 from mtpcheck._internal.search.gate.acceptance import compare_acceptance
+from mtpcheck._internal.search.gate.gated_search import GatedSearch
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.law_run import LawRun
@@ -55,7 +56,7 @@ class KnownBugsGate(NoGate):
     def _find_new(
         self, law: LawRun, earlier: Earlier, patch: Patch | None = None
     ) -> tuple[CheckResult, list[Witness]]:
-        (check, search), rechecked = law.find_new(earlier, patch)
+        (check, search), rechecked = GatedSearch(law, earlier, patch).run()
         self._fixed += rechecked.fixed
         self._not_rechecked += rechecked.not_rechecked
         if self.summary.since is None and check.verdict == "pass":
@@ -79,24 +80,29 @@ class KnownBugsGate(NoGate):
         return result, [*new, *changes, *(finding for finding in findings if finding.known)]
 
     def _excuse_differences(
-        self, result: CheckResult, findings: list[Finding], known: Sequence[KnownBug]
+        self,
+        result: CheckResult,
+        findings: list[Finding],
+        known: Sequence[KnownBug],
+        has_same_prompts: bool = True,
     ) -> Checked:
-        """Hold the findings of `compare` against the known ones. The seed fixes its prompts."""
+        """Hold the findings of `compare` against the known ones."""
         gone, findings = list(known), list(findings)
         for number, finding in enumerate(findings):
-            same = [bug for bug in gone if bug.failure[:2] == Failure.of(finding)[:2]]
+            same = [bug for bug in gone if bug.failure.is_like(Failure.of(finding))]
             same.sort(key=lambda bug: bug.finding.subject != finding.subject)
             if same:
                 gone.remove(same[0])
                 findings[number] = excused(finding, same[0].finding, same[0].reason)
         has_new_error = any(finding.severity == "error" for finding in findings)
-        if has_new_error or result.reason:
-            note = Note(NOT_RECHECKED, result.reason or "a new difference may hide it")
+        hidden = result.reason or ("a new difference may hide it" if has_new_error else None)
+        if hidden or not has_same_prompts:
+            note = Note(NOT_RECHECKED, hidden or "it did not come again, but on other prompts")
             self._not_rechecked += [replace(bug.finding, notes=(note,)) for bug in gone]
         else:
             self._fixed += [bug.finding for bug in gone]
-            if self.summary.since is None:
-                result = _with_stale_notes(result, [bug.finding for bug in gone])
+        if not hidden and self.summary.since is None:
+            result = _with_stale_notes(result, [bug.finding for bug in gone])
         if result.verdict == "fail" and not has_new_error:
             result = _without_known_errors(result, findings)
         return result, findings

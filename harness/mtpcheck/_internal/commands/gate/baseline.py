@@ -13,6 +13,7 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.baseline import (
+    LISTED,
     BaselineFile,
     apply_baseline,
     read_baseline,
@@ -24,10 +25,9 @@ from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measure
 from mtpcheck._internal.results.source_pairing import as_known
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
-from mtpcheck._internal.search.law_run import LawRun, recorded_outcomes
+from mtpcheck._internal.search.gate.recording import record_law, recorded_outcomes
+from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.witnesses import Witness
-
-_LISTED = "it is in the baseline"
 
 
 class Baseline:
@@ -47,12 +47,17 @@ class Baseline:
         record = next(records, empty)
         return record if record.judge == empty.judge else replace(record, outcomes={}, rounds={})
 
+    @property
+    def has_same_prompts(self) -> bool:
+        """Whether the entries of `compare` were found on the prompts of this run."""
+        return empty_record(self._engine, self._plan, "compare") in self._file.laws
+
     def bugs_of(self, check: str) -> list[KnownBug]:
         """Return a bug for each of the check's entries, with its scenario if one is recorded."""
         recorded = {(bug.rule, bug.subject): bug for bug in self.record_of(check).bugs}
         bugs = []
         for entry in (entry for entry in self._file.known if entry.check == check):
-            reason, severity = entry.reason or _LISTED, entry.severity or "error"
+            reason, severity = entry.reason or LISTED, entry.severity or "error"
             if bug := recorded.get((entry.rule, entry.subject)):
                 try:
                     bug = replace(bug, severity=severity)
@@ -93,10 +98,14 @@ class BaselineGate(KnownBugsGate):
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
     ) -> Checked:
         rounds = self._baseline.record_of("decoding").rounds
+        if measurement and not rounds:
+            text = "it was not compared, as the baseline has none for these settings and release"
+            result = replace(result, notes=(*result.notes, Note("acceptance", text)))
         return self._compare_acceptance((result, findings), measurement, rounds, "in the baseline")
 
     def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
-        return self._excuse_differences(result, findings, self._baseline.bugs_of("compare"))
+        bugs = self._baseline.bugs_of("compare")
+        return self._excuse_differences(result, findings, bugs, self._baseline.has_same_prompts)
 
     def _why_not_comparable(self, record: LawRecord) -> str | None:
         if not record.outcomes:
@@ -115,17 +124,17 @@ class BaselineUpdate(BaselineGate):
 
     def after_scan(self, scanned: Run) -> Run:
         listed = self._baseline.apply_to(scanned).findings
-        return with_findings(scanned, [f if f.known else as_known(f, _LISTED) for f in listed])
+        return with_findings(scanned, [f if f.known else as_known(f, LISTED) for f in listed])
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         old = self._baseline.bugs_of(law.law)
-        found, record = law.record(empty_record(self._engine, self._plan, law.law), old)
+        found, record = record_law(law, empty_record(self._engine, self._plan, law.law), old)
         if not found.check.cases:  # Nothing ran, so the old record stays.
             return found.check, []
         self._records[law.law] = record
         reasons = _reasons(old)
         bugs = [
-            KnownBug.from_record(law.law, bug, reasons.get((bug.rule, bug.subject), _LISTED))
+            KnownBug.from_record(law.law, bug, reasons.get((bug.rule, bug.subject), LISTED))
             for bug in record.bugs
         ]
         return self._find_new(law, _earlier(bugs, record))
@@ -140,8 +149,10 @@ class BaselineUpdate(BaselineGate):
         return result, findings
 
     def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
+        if findings:
+            self._records["compare"] = empty_record(self._engine, self._plan, "compare")
         reasons = _reasons(self._baseline.bugs_of("compare"))
-        bugs = [KnownBug(f, reasons.get((f.rule, f.subject), _LISTED)) for f in findings]
+        bugs = [KnownBug(f, reasons.get((f.rule, f.subject), LISTED)) for f in findings]
         return self._excuse_differences(result, findings, bugs)
 
     def finish(self, run: Run, pool: WorkerPool) -> Run:

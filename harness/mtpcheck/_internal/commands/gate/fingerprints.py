@@ -12,7 +12,8 @@ from mtpcheck._internal.results.law_record import LawRecord, digest
 from mtpcheck._internal.results.replay import EngineChoice
 
 _LIST_DISTRIBUTIONS = """
-import importlib.metadata as m
+import importlib.metadata as m, sys
+print(sys.version_info[:3])
 print(*sorted({f"{d.metadata['Name']}=={d.version}".lower() for d in m.distributions()}))
 """
 

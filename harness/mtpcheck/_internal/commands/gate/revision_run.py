@@ -22,8 +22,9 @@ from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.law_record import LawRecord, Outcome
 from mtpcheck._internal.results.model import LAWS, CheckResult, Finding, Measurement, Run
 from mtpcheck._internal.scenarios.protocols import Scenario
+from mtpcheck._internal.search.gate.recording import name_of, record_law
 from mtpcheck._internal.search.judge import Judge
-from mtpcheck._internal.search.law_run import LawRun, name_of
+from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.witnesses import Witness
 
 
@@ -108,7 +109,9 @@ class _Recorder(NoGate):
         self.records: dict[str, LawRecord] = {}
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        found, self.records[law.law] = law.record(empty_record(self._engine, self._plan, law.law))
+        found, self.records[law.law] = record_law(
+            law, empty_record(self._engine, self._plan, law.law)
+        )
         return found.check, found.search.witnesses
 
     def after_measuring(

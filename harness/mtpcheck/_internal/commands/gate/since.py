@@ -23,7 +23,7 @@ from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.patch.changes import Patch, read_patch
 from mtpcheck._internal.search.patch.coverage import patch_coverage
-from mtpcheck._internal.search.witnesses import Witness
+from mtpcheck._internal.search.witnesses import Witness, key_of
 from mtpcheck._internal.static.index.discover import NATIVE_FOLDERS
 
 
@@ -87,8 +87,10 @@ class SinceGate(KnownBugsGate):
     def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:
         bugs = [KnownBug(old, self._reason) for old in self._then.checks["compare"].findings]
         if self._baseline:
-            there = {bug.failure for bug in bugs}
-            bugs += [bug for bug in self._baseline.bugs_of("compare") if bug.failure not in there]
+            there = {key_of(bug.finding) for bug in bugs}
+            bugs += [
+                bug for bug in self._baseline.bugs_of("compare") if key_of(bug.finding) not in there
+            ]
         result, findings = self._excuse_differences(result, findings, bugs)
         return self._with_note_if_not_run(result), findings
 

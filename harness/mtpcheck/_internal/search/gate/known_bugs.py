@@ -7,6 +7,8 @@ from typing import Any
 from mtpcheck._internal.results.law_record import Failure, RecordedBug
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.records import from_json
+from mtpcheck._internal.scenarios.capabilities import Capabilities
+from mtpcheck._internal.scenarios.decoding import DecodingScenario
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, FeatureScenario, Scenario
 from mtpcheck._internal.search.witnesses import (
     Key,
@@ -61,6 +63,12 @@ class KnownBug:
         if is_symptom(finding, scenario):
             return self.features <= features_of(scenario)
         return self.scenario is not None or self.finding.path == finding.path
+
+    def fits(self, capabilities: Capabilities) -> bool:
+        """Say whether an engine has the features of the bug's scenario."""
+        if not isinstance(self.scenario, DecodingScenario):
+            return True
+        return self.features <= capabilities.decoding.fit(self.scenario).features()
 
     def named(self) -> NamedBug:
         """Return the bug in the form in which a search gives it the same name again."""

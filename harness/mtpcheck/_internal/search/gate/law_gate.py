@@ -19,7 +19,7 @@ from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.worse import Difference, Identifiers, difference
-from mtpcheck._internal.search.witnesses import Witness, features_of, is_symptom, key_of
+from mtpcheck._internal.search.witnesses import LOSSES, Witness, features_of, key_of
 
 _MAY_BE_OLDER = Note(
     "was hidden", "another failure used to end this scenario first, so the bug may be older"
@@ -68,13 +68,15 @@ class LawGate:
     def __post_init__(self) -> None:
         self.bugs = list(self.earlier.bugs)
 
-    def replay_known_bugs(self, fits: Callable[[Scenario], bool]) -> list[Scenario]:
+    def replay_known_bugs(self, can_play: Callable[[KnownBug], bool]) -> list[Scenario]:
         """Play the scenario of each known bug, to learn how it shows today. Return those played."""
-        self._accepted = [bug for bug in self.earlier.accepted if not self._was_there(bug, fits)]
+        self._accepted = [
+            bug for bug in self.earlier.accepted if not self._was_there(bug, can_play)
+        ]
         self.bugs += self._accepted
         played = []
         for bug in self.bugs:
-            if bug.scenario is not None and fits(bug.scenario):
+            if bug.scenario is not None and can_play(bug):
                 played.append(bug.scenario)
                 if finding := self._finding_of(bug, bug.scenario):
                     self.reproduced[bug] = Witness(finding, bug.scenario)
@@ -90,9 +92,12 @@ class LawGate:
         known = [f for f in judgement.findings if f not in new]
         if known:
             self.excused[scenario] = known
-        if self.defers_lookalikes and any(_is_explained(f, scenario, self.bugs) for f in new):
+        lookalikes = [
+            f for f in new if f.rule not in LOSSES and _is_explained(f, scenario, self.bugs)
+        ]
+        if lookalikes and self.defers_lookalikes:
             self.deferred.add(scenario)
-            new = [f for f in new if not _is_explained(f, scenario, self.bugs)]
+            new = [f for f in new if f not in lookalikes]
         if new and (then := self.earlier.outcome(scenario)):
             changed = difference(judgement.findings, then.failures, self.identifiers)
             new = [
@@ -111,9 +116,8 @@ class LawGate:
         new = []
         for finding in findings:
             if finding in changed.same:
-                is_known = bool(self.earlier.reason_for_all) or self._is_listed(
-                    finding, changed.same[finding], scenario
-                )
+                has_entry = _is_explained(finding, scenario, self.bugs)
+                is_known = has_entry or bool(self.earlier.reason_for_all)
             else:
                 is_known = _was_hidden(finding, then, changed) and (
                     _is_explained(finding, scenario, self.bugs)
@@ -122,12 +126,6 @@ class LawGate:
             if not (is_known or _is_explained(finding, scenario, self._accepted)):
                 new.append(finding)
         return new
-
-    def _is_listed(self, finding: Finding, then: Failure, scenario: Scenario) -> bool:
-        """Say whether the baseline has an entry for a failure that has not changed."""
-        if is_symptom(finding, scenario):
-            return _is_explained(finding, scenario, self.bugs)
-        return any(bug.failure[:2] == then[:2] for bug in self.bugs)
 
     def _shows_without_the_mended_bug(
         self, finding: Finding, scenario: Scenario, improved: Sequence[Failure]
@@ -160,12 +158,12 @@ class LawGate:
         moved = difference(unclaimed, [bug.failure], self.identifiers).same
         return next(iter(moved), None)
 
-    def _was_there(self, bug: KnownBug, fits: Callable[[Scenario], bool]) -> bool:
+    def _was_there(self, bug: KnownBug, can_play: Callable[[KnownBug], bool]) -> bool:
         """Say whether the revision has this bug too. It then decides alone what the bug excuses."""
-        if bug.scenario is None or not fits(bug.scenario):
+        if bug.scenario is None or not can_play(bug):
             return any(key_of(bug.finding) in old.keys for old in self.earlier.bugs)
         then = self.earlier.outcome(bug.scenario) or Outcome()
-        return any(failure[:2] == bug.failure[:2] for failure in then.failures)
+        return any(bug.failure.is_like(failure) for failure in then.failures)
 
 
 def _is_explained(finding: Finding, scenario: Scenario, bugs: Sequence[KnownBug]) -> bool:
@@ -180,6 +178,6 @@ def _was_hidden(finding: Finding, then: Outcome, changed: Difference) -> bool:
         and any(
             old.request in ("", finding.request) and old.position <= (finding.index or old.position)
             for old in changed.improved
-            if old[:2] != Failure.of(finding)[:2]
+            if not Failure.of(finding).is_like(old)
         )
     )

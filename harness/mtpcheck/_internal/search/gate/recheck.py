@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from mtpcheck._internal.results.baseline import LISTED
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.law_record import Failure
 from mtpcheck._internal.results.model import BLOCKED, CRASHES, Finding, Note
@@ -55,7 +56,7 @@ def recheck(gate: LawGate, judgements: Mapping[Scenario, Judgement]) -> Recheck:
     for witness in {Failure.of(w.finding)[:2]: w for w in reversed(unclaimed)}.values():
         if is_symptom(witness.finding, witness.scenario):
             witness = named_by_features(witness.finding, witness.scenario)
-        reason = gate.earlier.reason_for_all or "it is in the baseline"
+        reason = gate.earlier.reason_for_all or LISTED
         result.still_there.append(replace(witness, finding=as_known(witness.finding, reason)))
     return result
 

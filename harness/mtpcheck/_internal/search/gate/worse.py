@@ -1,9 +1,8 @@
 """Compares one scenario's findings with the failures that the same scenario had before."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from mtpcheck._internal.results.law_record import Failure
@@ -61,13 +60,9 @@ def _was_renamed(finding: Finding, old: Failure, identifiers: Identifiers) -> bo
     return bool(changed and in_source) and in_source.isdisjoint(changed)
 
 
-def identifiers_under(root: Path, by_default: Iterable[str]) -> Identifiers:
-    """Read identifiers from a finding's file, or from the files `by_default` if it names none."""
+def words_of(text: str) -> frozenset[str]:
+    return frozenset(_IDENTIFIER.findall(text))
 
-    @lru_cache
-    def read(path: str | None) -> frozenset[str]:
-        files = [root / path] if path else map(Path, by_default)
-        texts = (file.read_text(errors="replace") for file in files if file.is_file())
-        return frozenset(word for text in texts for word in _IDENTIFIER.findall(text))
 
-    return lambda finding: read(finding.path)
+def words_in_file(path: Path) -> frozenset[str]:
+    return words_of(path.read_text(errors="replace") if path.is_file() else "")

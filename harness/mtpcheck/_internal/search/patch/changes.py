@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.cache import output_of
+from mtpcheck._internal.install.cache import git_environment, output_of
 from mtpcheck._internal.search.patch.statements import Scope, changed_lines, scopes_of, similarity
 
 _NATIVE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".xpu", ".rs"}
@@ -123,7 +123,9 @@ def _source_files(root: Path, folders: Sequence[str]) -> list[str]:
     """List the files that git does not ignore, as a build may have added others."""
     command = ["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *folders]
     with suppress(UsageError):
-        if listed := output_of(["git", "--no-optional-locks", "-C", root, *command]):
+        if listed := output_of(
+            ["git", "--no-optional-locks", "-C", root, *command], git_environment()
+        ):
             return os.fsdecode(listed).split("\0")[:-1]
     return list(_walk(root, folders))
 

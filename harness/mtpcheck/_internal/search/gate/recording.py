@@ -1,0 +1,71 @@
+"""Runs a law so that a later run can be held against it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from mtpcheck._internal.install.worker_pool import can_fork
+from mtpcheck._internal.results.law_record import LawRecord, Outcome, digest
+from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
+from mtpcheck._internal.search.gate.known_bugs import KnownBug, recorded_bugs
+from mtpcheck._internal.search.law_run import LawResult, LawRun, stopping_after_losses
+from mtpcheck._internal.search.plans.registry import LawPlan
+from mtpcheck._internal.search.search import Search
+from mtpcheck._internal.search.verdict import unmet_requirements
+from mtpcheck._internal.search.witnesses import LOSSES, features_of
+
+_MAX_ROUNDS_OF_UNMASKING = 5
+#: A known hang must not leave a law without a verdict, but each costs its whole time-out.
+_MAX_COSTLY_LOSSES = 30
+
+
+def record_law(
+    law: LawRun, empty: LawRecord, named: Sequence[KnownBug] = ()
+) -> tuple[LawResult, LawRecord]:
+    """Report every failure, and play all that a gate will play if nothing has changed.
+
+    Bugs among `named` keep their names. The record is `empty`, filled in.
+    """
+    costly = ("hang",) if can_fork(law.pool.engine) else LOSSES  # A fork is replaced at once.
+    judge = stopping_after_losses(law.play, _MAX_COSTLY_LOSSES, costly)
+    search = Search(judge, law.on_change, law.prefetch, names_every_bug=True)
+    kept: list[Scenario] = []
+
+    def explore(plan: LawPlan) -> None:
+        old = [bug for bug in named if isinstance(bug.scenario, FeatureScenario)]
+        search.recall([bug.named() for bug in old if bug.fits(law.capabilities)])
+        first, bugs_before = law.play_plan(search, plan), None
+        for _ in range(_MAX_ROUNDS_OF_UNMASKING):
+            search.shrink_witnesses()
+            witnesses = (witness.scenario for witness in search.witnesses)
+            bugs = {features_of(s) for s in witnesses if isinstance(s, FeatureScenario)}
+            if bugs == bugs_before:
+                break
+            kept[:], _tries = law.look_behind(search, plan, first, bugs)
+            bugs_before = bugs
+
+    result = law.run(search, explore)
+    # The steps of shrinking are left out, unless the search was stopped before it kept any.
+    played = [*(kept or search.judgements), *(witness.scenario for witness in search.witnesses)]
+    judgements = {name_of(scenario): law.judgements[scenario] for scenario in played}
+    return result, replace(
+        empty,
+        bugs=recorded_bugs(search.witnesses, search.named_bugs),
+        outcomes={name: str(Outcome.of(judgements[name])) for name in sorted(judgements)},
+        unmet=tuple(unmet_requirements(judgements.values(), law.coverage)),
+    )
+
+
+def name_of(scenario: Any) -> str:
+    """Return the name under which a record holds a scenario's outcome."""
+    return digest(asdict(scenario))
+
+
+def recorded_outcomes(record: LawRecord) -> Callable[[Scenario], Outcome | None]:
+    """Return a function that looks a scenario's outcome up in a record."""
+
+    def outcome(scenario: Scenario) -> Outcome | None:
+        text = record.outcomes.get(name_of(scenario))
+        return None if text is None else Outcome.parse(text)
+
+    return outcome
