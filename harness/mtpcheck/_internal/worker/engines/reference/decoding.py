@@ -96,6 +96,27 @@ class _Session(EngineSession):
         self._llm = llm
         self._outputs: dict[str, RequestOutput] = {}
         self._padded = self._chunked = False
+        #: The drafter's top-2 logit margins, by request and by the length at which it drafted.
+        self._margins: dict[tuple[str, int], list[float]] = {}
+        # Reading logits back would break the capture of a CUDA graph.
+        if llm._config.num_speculative_tokens and llm._config.device == "cpu":
+            self._record_margins(llm._runner.drafter)
+
+    def _record_margins(self, drafter: Any) -> None:
+        sample = drafter._sample
+
+        def recording(hidden: torch.Tensor, step: int, batch: Any, shape: Any) -> Any:
+            top_two = drafter.model.compute_logits(hidden, step).topk(2).values.tolist()
+            keys = zip(batch.request_ids, batch.num_tokens.tolist(), strict=False)
+            for key, (best, second) in zip(keys, top_two, strict=False):
+                self._margins[key] = [*self._margins.get(key, [])[:step], best - second]
+            return sample(hidden, step, batch, shape)
+
+        drafter._sample = recording
+
+    def _margins_of(self, name: str) -> list[float]:
+        output = self._outputs[name]
+        return self._margins.get((name, len(output.prompt_token_ids) + len(output.token_ids)), [])
 
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
@@ -125,6 +146,7 @@ class _Session(EngineSession):
                 request.num_accepted,
                 request.new_token_ids,
                 request.next_draft_token_ids,
+                self._margins_of(request.request_id),
             )
             for request in step.requests
         ]
