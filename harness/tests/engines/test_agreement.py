@@ -13,9 +13,8 @@ pytestmark = pytest.mark.engine
 
 #: For each engine, the fixture that installs it.
 INSTALLERS = {"vllm@0.29.0": "vllm_python", "fastdeploy@564c78d78": "fastdeploy_tree"}
-MASKS, FEEDS_RAW_STATE = (
-    ("drafting-convention", setting) for setting in ("mask_first_embedding", "feed_normed_state")
-)
+MASKS = ("drafting-convention", "mask_first_embedding", "warning")
+FEEDS_RAW_STATE = ("drafting-convention", "feed_normed_state", "error")
 DEPARTURES = {"vllm@0.29.0": [MASKS, FEEDS_RAW_STATE], "fastdeploy@564c78d78": [FEEDS_RAW_STATE]}
 QUICK = ("--num-prompts", 6, "--profile", "quick")
 
@@ -32,12 +31,14 @@ def note(comparison, label):
     return {note.label: note.text for note in comparison.run.checks[0].notes}[label]
 
 
-def errors(comparison):
-    return [(finding.rule, finding.subject) for finding in comparison.run.errors]
+def findings(comparison):
+    return [
+        (finding.rule, finding.subject, finding.severity) for finding in comparison.run.findings
+    ]
 
 
-def test_the_only_errors_are_the_known_departures(comparison):
-    assert errors(comparison) == DEPARTURES[comparison.engine], comparison.stdout
+def test_the_only_findings_are_the_known_departures(comparison):
+    assert findings(comparison) == DEPARTURES[comparison.engine], comparison.stdout
 
 
 def test_no_token_differs(comparison):
@@ -69,4 +70,4 @@ def test_vllm_47448_put_back_is_an_error_and_mended_masking_is_none(
     package = find_engine(EngineChoice("vllm", str(python))).package
     root = scratch_copy(package, {"model_executor/models/glm4_moe_mtp.py": change})
     done = checked("compare", root, "reference", "--python", python, *QUICK, "--max-tokens", 8)
-    assert errors(done) == [FEEDS_RAW_STATE], done.stdout
+    assert findings(done) == [FEEDS_RAW_STATE], done.stdout

@@ -50,7 +50,7 @@ def test_both_of_vllms_counts_are_checked(vllm_python, scratch_copy, tmp_path):
     root = scratch_copy(find_engine(EngineChoice("vllm", str(vllm_python))).package, changes)
     with rules_on(root, vllm_python, tmp_path) as rules:
         found = [rules(scenario(drafts)) for drafts in (1, 2, 3)]
-    assert found == [[], ["wrong-acceptance"], ["wrong-acceptance"]]
+    assert found == [[], ["wrong-count"], ["wrong-count"]]
 
 
 def test_fastdeploys_counts_and_finish_reason_are_checked(
@@ -71,6 +71,6 @@ def test_fastdeploys_counts_and_finish_reason_are_checked(
     four_tokens = DecodingScenario(Settings(1, block_size=16), (Request(PROMPT, 4),))
     with rules_on(root, fastdeploy_python, tmp_path) as rules:
         assert rules(scenario(2)) == []
-        assert "wrong-acceptance" not in rules(scenario(2, chunk=16))
-        assert rules(scenario(3)) == ["wrong-acceptance"]
+        assert "wrong-count" not in rules(scenario(2, chunk=16))
+        assert rules(scenario(3)) == ["wrong-count"]
         assert rules(four_tokens) == ["wrong-end"]

@@ -120,3 +120,17 @@ def test_listing_the_witnesses_does_not_go_through_every_scenario_again():
     search.play(case(length, reorder=True) for length in range(1, 51))
     assert len(search.witnesses) == 1
     assert len(looked_up) < 200
+
+
+@pytest.mark.parametrize("settings", [{"feed_normed_state": True}, {"mask_first_embedding": False}])
+def test_examples_under_a_released_key_with_reference_settings_are_recalled(
+    night, database, settings
+):
+    scenario = DecodingScenario(Settings(reorder=True), (Request(tuple(range(9)), 2),))
+    named = night(engine(tokens=long), scenario)
+    ((key, values),) = [(key, list(values)) for key, values in database.data.items() if values]
+    released = json.loads(key)
+    released[2][1]["reference_settings"] = settings
+    for value in values:
+        database.move(key, json.dumps(released, sort_keys=True).encode(), value)
+    assert night(engine(tokens=long)) == named == ["tokens with reorder"]

@@ -77,9 +77,10 @@ class Convention:
         )
 
 
-def _keeps_first_embedding(source: str, established: bool) -> Convention:
+def _keeps_first_embedding(source: str) -> Convention:
+    """Training keeps it, but the code that GLM's and ERNIE's makers gave vLLM zeroes it."""
     departure = "zeroes the drafter's embedding at position 0, which is that of a real token"
-    return Convention("mask_first_embedding", False, 0, departure, source, established)
+    return Convention("mask_first_embedding", False, 0, departure, source, established=False)
 
 
 def _feeds_normed_state(source: str, established: bool) -> Convention:
@@ -89,12 +90,12 @@ def _feeds_normed_state(source: str, established: bool) -> Convention:
 
 _GLM = "GLM's makers train the layer in slime, as Megatron-LM's MultiTokenPredictionLayer"
 _PANGU = "no code of openPangu's makers was found; this is how Megatron-LM trains such a layer"
-_PANGU_CONVENTIONS = (_keeps_first_embedding(_PANGU, False), _feeds_normed_state(_PANGU, False))
+_PANGU_CONVENTIONS = (_keeps_first_embedding(_PANGU), _feeds_normed_state(_PANGU, False))
 #: By the first of a config's `architectures`. Those that change the first draft come first.
 _CONVENTIONS = {
-    "Glm4MoeForCausalLM": (_keeps_first_embedding(_GLM, True), _feeds_normed_state(_GLM, True)),
+    "Glm4MoeForCausalLM": (_keeps_first_embedding(_GLM), _feeds_normed_state(_GLM, True)),
     "Ernie4_5_MoeForCausalLM": (
-        _keeps_first_embedding("ERNIE's training code, ernie/modeling_moe.py", True),
+        _keeps_first_embedding("ERNIE's training code, ernie/modeling_moe.py"),
         _feeds_normed_state("ERNIE's makers serve it so, but train it the other way", False),
     ),
     "PanguProMoEV2ForCausalLM": _PANGU_CONVENTIONS,

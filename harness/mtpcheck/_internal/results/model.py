@@ -15,6 +15,8 @@ Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
 #: The rules under which a law reports the line of the engine that failed. A law's other findings
 #: describe only a symptom.
 CRASHES = ("crash", "worker-died", "hang")
+#: The rule for wrong statistics. They change no output, so they are no symptom of another bug.
+WRONG_COUNT = "wrong-count"
 #: The checks that read the engine's source without running it.
 SOURCE_CHECKS = ("calls", "aliasing", "init")
 #: The checks that run the engine on generated scenarios.

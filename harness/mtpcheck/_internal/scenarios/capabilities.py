@@ -88,8 +88,6 @@ class DecodingCapabilities:
     lossy: str | None = None
     #: The share of a profile's drawn scenarios that this engine has time for.
     effort: float = 1.0
-    #: Only a part of the key under which failing examples are stored. No check reads it.
-    reference_settings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def block_size(self) -> int:

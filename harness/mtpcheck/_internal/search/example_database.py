@@ -17,6 +17,13 @@ from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, FeatureScenar
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.witnesses import Key, NamedBug
 
+#: Earlier releases had one of these in the key of vLLM's and FastDeploy's entries.
+_RELEASED_REFERENCE_SETTINGS = (
+    {"feed_normed_state": False},
+    {"feed_normed_state": True},
+    {"mask_first_embedding": False},
+)
+
 
 class ExampleStore:
     """The stored scenarios of one law, for engines of one name and with the same capabilities."""
@@ -25,8 +32,17 @@ class ExampleStore:
         self, database: ExampleDatabase | None, law: str, engine: str, capabilities: Capabilities
     ) -> None:
         self._database, self._scenario_type = database, SCENARIO_TYPES[law]
-        key = ["mtpcheck", law, [engine, _capabilities_in_key(law, capabilities)]]
-        self._key = json.dumps(key, sort_keys=True).encode()
+        in_key = _capabilities_in_key(law, capabilities)
+
+        def key(**changes: Any) -> bytes:
+            data = ["mtpcheck", law, [engine, in_key | changes]]
+            return json.dumps(data, sort_keys=True).encode()
+
+        self._key = key()
+        if database and law == "decoding":
+            for settings in _RELEASED_REFERENCE_SETTINGS:
+                for value in list(database.fetch(old_key := key(reference_settings=settings))):
+                    database.move(old_key, self._key, value)
 
     def recall(self, search: Search) -> None:
         """Have the search play every stored scenario."""
@@ -102,7 +118,7 @@ def _capabilities_in_key(law: str, capabilities: Capabilities) -> dict[str, Any]
         "effort": decoding.effort,
         "lossy": decoding.lossy,
         "stops_early": decoding.cannot_ignore_eos,
-        "reference_settings": decoding.reference_settings,
+        "reference_settings": {},
         "vocab_size": decoding.vocab_size,
         "eos": decoding.eos_token_ids,
         "mtp_layers": decoding.mtp_layers,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from mtpcheck._internal.results.model import CRASHES, Finding
+from mtpcheck._internal.results.model import CRASHES, WRONG_COUNT, Finding
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 
 #: The rules of a lost worker. Such a scenario is not shrunk, as each try might cost a time-out.
@@ -44,7 +44,7 @@ def key_of(finding: Finding) -> Key:
 
 def is_symptom(finding: Finding, scenario: Scenario) -> bool:
     """Say whether many bugs could cause this finding, as they could a wrong token."""
-    return finding.rule not in CRASHES and isinstance(scenario, FeatureScenario)
+    return finding.rule not in (*CRASHES, WRONG_COUNT) and isinstance(scenario, FeatureScenario)
 
 
 def features_of(scenario: Any) -> frozenset[str]:

@@ -143,6 +143,24 @@ def test_a_worker_that_is_known_to_die_does_not_keep_the_gate_from_passing(check
     ]
 
 
+def test_updating_a_baseline_again_keeps_its_entries_and_their_reasons(checkout, checked, tmp_path):
+    file = tmp_path / "known.json"
+    command = (
+        "run",
+        checkout.with_faults(*KNOWN).path,
+        *QUICK,
+        "--baseline",
+        file,
+        "--update-baseline",
+    )
+    checked(*command)
+    first = json.loads(file.read_text())
+    first["known"] = [entry | {"reason": entry["rule"]} for entry in first["known"]]
+    file.write_text(json.dumps(first))
+    assert checked(*command).returncode == 0
+    assert json.loads(file.read_text())["known"] == first["known"]
+
+
 def test_the_baseline_of_the_project_is_used(checkout_with, checked):
     checkout = checkout_with("attention-skips-parent")
     assert checked("run", checkout.path, "--checks=init").returncode == 1

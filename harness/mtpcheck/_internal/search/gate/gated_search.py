@@ -93,8 +93,9 @@ class GatedSearch:
         These are the fields that the law has found, or else the words of the finding's file.
         """
         law = self._law
-        if finding.subject in law.coverage.expected:
-            return words_of(" ".join(law.coverage.expected))
+        fields = words_of(" ".join(law.coverage.expected))
+        if words_of(finding.subject) <= fields:
+            return fields
         files = (
             [law.pool.engine.root / finding.path] if finding.path else law.pool.speculative_lines
         )

@@ -12,7 +12,7 @@ from mtpcheck._internal.search.law_run import LawResult, LawRun, stopping_after_
 from mtpcheck._internal.search.plans.registry import LawPlan
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.verdict import unmet_requirements
-from mtpcheck._internal.search.witnesses import LOSSES, features_of
+from mtpcheck._internal.search.witnesses import LOSSES, features_of, is_symptom
 
 _MAX_ROUNDS_OF_UNMASKING = 5
 #: A known hang must not leave a law without a verdict, but each costs its whole time-out.
@@ -32,7 +32,7 @@ def record_law(
     kept: list[Scenario] = []
 
     def explore(plan: LawPlan) -> None:
-        old = [bug for bug in named if isinstance(bug.scenario, FeatureScenario)]
+        old = [bug for bug in named if bug.scenario and is_symptom(bug.finding, bug.scenario)]
         search.recall([bug.named() for bug in old if bug.fits(law.capabilities)])
         first, bugs_before = law.play_plan(search, plan), None
         for _ in range(_MAX_ROUNDS_OF_UNMASKING):

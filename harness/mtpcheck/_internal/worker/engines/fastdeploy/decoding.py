@@ -67,7 +67,6 @@ class FastDeployDecoding(DecodingDriver):
             stable_logit_margins=True,
             lossy=arguments.lossy,
             effort=0.5,
-            reference_settings={"mask_first_embedding": False},
         )
 
     def start(self, settings: Settings, longest: int) -> EngineSession:

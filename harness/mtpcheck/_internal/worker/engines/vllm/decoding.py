@@ -66,11 +66,6 @@ class VllmDecoding(DecodingDriver):
         }
         if factory.runner == "v2":
             unsupported["reorder"] = "no switch; this runner sorts its requests in every step"
-        reference_settings = {}
-        if pinned.get("drafts") != 0:
-            engine = factory.start(self._config(Settings(1), longest=1))
-            drafter = PROBES[factory.runner](runner_of(engine), lambda *step: None).drafter
-            reference_settings = {"feed_normed_state": _feeds_normed_state(drafter, model)}
         self.capabilities = DecodingCapabilities(
             vocab_size=model.get_vocab_size(),
             eos_token_ids=eos,
@@ -82,7 +77,6 @@ class VllmDecoding(DecodingDriver):
             stable_logit_margins=True,
             lossy=factory.lossy,
             effort=0.3,
-            reference_settings=reference_settings,
         )
 
     def start(self, settings: Settings, longest: int) -> EngineSession:
@@ -111,18 +105,6 @@ class VllmDecoding(DecodingDriver):
             max_num_batched_tokens=token_budget or length * settings.max_seqs,
             num_gpu_blocks_override=usable_blocks + 1,  # vLLM never allocates its null block.
         )
-
-
-@torch.inference_mode()
-def _feeds_normed_state(drafter: Any, model: Any) -> bool:
-    """Say whether the MTP head passes a normalised hidden state to its next draft step.
-
-    If the logits ignore the scale of the state, the head applies its norm in `compute_logits`,
-    which is after the state has been passed on.
-    """
-    state = torch.linspace(-1, 1, model.get_hidden_size(), dtype=model.dtype, device=drafter.device)
-    once, twice = drafter.model.compute_logits(torch.stack([state, 2 * state])).float()
-    return bool(twice.norm() > 1.5 * once.norm())
 
 
 def _cuda_graph_arguments(settings: Settings) -> dict[str, Any]:

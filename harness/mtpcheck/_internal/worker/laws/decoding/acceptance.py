@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from mtpcheck._internal.results.model import WRONG_COUNT
 from mtpcheck._internal.results.outputs import RequestStep
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.tokens import TokenMatch, common_length
@@ -52,10 +53,18 @@ def check_acceptance(
         generated += len(step.new_tokens)
         proposed = step.proposed or proposed
     generated = len(output.tokens)
-    totals = [sum(len(step.verified) for step in steps), sum(step.accepted for step in steps)]
-    if not served.interrupted and totals != [output.drafted, output.accepted]:
-        problem = "and 'num_drafted' are not the sums over its steps"
-        yield violation("num_accepted", problem, totals, [output.drafted, output.accepted])
+    totals = {
+        "num_drafted": (sum(len(step.verified) for step in steps), output.drafted),
+        "num_accepted": (sum(step.accepted for step in steps), output.accepted),
+    }
+    for field, (counted, reported) in totals.items():
+        if counted != reported and not served.interrupted:
+            message = (
+                f"The engine reports {reported} as request {served.name}'s '{field}', "
+                f"but its steps add up to {counted}."
+            )
+            location = OutputLocation(served.name, round_start=generated)
+            yield Violation(WRONG_COUNT, field, message, counted, reported, location)
 
 
 def count_tokens_fixed_by_seed(steps: Sequence[RequestStep], drafts: int) -> int:
