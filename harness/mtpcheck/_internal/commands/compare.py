@@ -68,8 +68,8 @@ def run_compare(request: CompareRequest, progress: Progress) -> tuple[str, int]:
     )
     left, right = _on_same_model(left, right)
     workload = _workload(request, left.checkpoint)
-    folder = RunFolder(request.out)
-    run = _compare_engines(left, right, workload, folder, progress, request.timeout)
+    with RunFolder(request.out) as folder:
+        run = _compare_engines(left, right, workload, folder, progress, request.timeout)
     return f"{render_terminal(run, folder.path)}\nReport: {folder.page}", run.exit_status()
 
 
