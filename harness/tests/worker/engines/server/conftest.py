@@ -68,8 +68,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.server.owner == "FastDeploy":
             choice["completion_token_ids"] = output.token_ids[part]
             rejected = output.num_drafted - output.num_accepted
-            counts = {"accepted_tokens": output.num_accepted, "rejected_tokens": rejected}
-            choice["speculate_metrics"] = counts
+            steps = max(len(output.token_ids) - output.num_accepted, 1)
+            choice["speculate_metrics"] = {
+                "accepted_tokens": steps + output.num_accepted,
+                "rejected_tokens": rejected,
+                "accepted_tokens_per_head": [steps, output.num_accepted],
+            }
         return choice
 
     def send(self, status, content, **headers):

@@ -16,9 +16,11 @@ def test_token_ids_are_read_from_each_engines_field(field):
     assert read(**{field: [5, 6]}).tokens == [5, 6]
 
 
-def test_draft_counts_are_read_from_a_reply():
-    output = read(speculate_metrics={"accepted_tokens": 3, "rejected_tokens": 2})
-    assert (output.drafted, output.accepted) == (5, 3)
+@pytest.mark.parametrize(("by_head", "counts"), [([4, 2, 1], (8, 3)), ([4, 0, 0], (8, 0))])
+def test_draft_counts_leave_out_the_targets_own_token_of_each_step(by_head, counts):
+    metrics = {"accepted_tokens": sum(by_head), "rejected_tokens": 4 * 3 - sum(by_head)}
+    output = read(speculate_metrics=metrics | {"accepted_tokens_per_head": by_head})
+    assert (output.drafted, output.accepted) == counts
 
 
 @pytest.mark.parametrize("engine", ["vllm", "fastdeploy"])

@@ -58,8 +58,12 @@ class FastDeployDialect(Dialect):
         )
 
     def draft_counts(self, choices: Sequence[Any]) -> DraftCounts | None:
+        """Leave out the target's own token of each step, which FastDeploy counts as accepted."""
         for choice in reversed(choices):
             if metrics := choice.get("speculate_metrics"):
-                accepted = int(metrics.get("accepted_tokens", 0))
+                by_head = metrics.get("accepted_tokens_per_head")
+                if not by_head:  # The number of steps is unknown, so these counts prove nothing.
+                    return None
+                accepted = int(metrics.get("accepted_tokens", 0)) - int(by_head[0])
                 return DraftCounts(accepted + int(metrics.get("rejected_tokens", 0)), accepted)
         return None
