@@ -49,7 +49,7 @@ class Dispatcher:
 
 def _cause(error: BaseException) -> str:
     """Describe an exception in one line, with the place that raised it."""
-    if type(error).__name__ in ("UnsupportedError", "UsageError"):
+    if type(error).__name__ in ("UnsupportedError", "MissingError", "UsageError"):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     frame = [frame for frame in frames if not frame.filename.startswith("<")][-1]

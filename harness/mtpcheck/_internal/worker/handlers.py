@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from mtpcheck._internal.results.judgement import Judgement, downgrade
+from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES
 from mtpcheck._internal.worker import line_coverage
 from mtpcheck._internal.worker.engine_import import load_backend
+from mtpcheck._internal.worker.engines.definitions import defines, files_defining
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
 from mtpcheck._internal.worker.engines.protocol import Options
 from mtpcheck._internal.worker.laws.base import Law
@@ -48,7 +50,7 @@ class Handlers:
         self._backend = load_backend(backend, folder, Path(plugin) if plugin else None, chosen)
         self._package = folder and Path(importlib.import_module(folder.name).__path__[0])
         self._engine_package = EnginePackage(self._package)
-        self._covered_files = self._speculative_files()
+        self._covered_files, self._names_not_found = self._speculative_files()
         line_coverage.cover(self._covered_files)
         self._cache = SharedCache(Path(tempfile.mkdtemp(dir=chosen.shared_folder)))
         self._laws: dict[str, Law] = {}
@@ -86,10 +88,11 @@ class Handlers:
     def describe_law(self, law: str) -> dict[str, Any]:
         """Return the law's section of the engine's capabilities, and the coverage to aim for."""
         ready = self._laws[law]
-        return {
-            "capabilities": {law: asdict(ready.capabilities)},
-            "coverage": asdict(ready.coverage()),
-        }
+        coverage = ready.coverage()
+        if names := ", ".join(self._names_not_found):
+            note = Note("line coverage", f"no file defines {names}, so some code may be left out")
+            coverage = replace(coverage, notes=[*coverage.notes, note])
+        return {"capabilities": {law: asdict(ready.capabilities)}, "coverage": asdict(coverage)}
 
     def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
         parsed = from_json(SCENARIO_TYPES[law], scenario)
@@ -144,12 +147,19 @@ class Handlers:
         law = BlackBoxDecodingLaw if self._decoding.capabilities.black_box else DecodingLaw
         return law(self._decoding, self._cache, self._engine_package)
 
-    def _speculative_files(self) -> list[str]:
+    def _speculative_files(self) -> tuple[list[str], list[str]]:
+        """Return the files of speculative code, and the names in it that no file defines."""
         if self._package is None:
-            return []
+            return [], []
         patterns = self._backend.speculative_code
-        paths = sorted(path for pattern in patterns for path in self._package.glob(pattern))
-        return list(map(str, paths))
+        usual = [path for pattern in patterns for path in self._package.glob(pattern)]
+        moved = {
+            name: files_defining(self._package, name)
+            for name in self._backend.speculative_names
+            if not any(defines(path, name) for path in usual)
+        }
+        paths = sorted(set(usual).union(*moved.values()))
+        return list(map(str, paths)), [name for name, files in moved.items() if not files]
 
     def _doubts(self, law: str) -> dict[str, Any]:
         """Return the doubts about the stand-ins that ran in this request or in the law's set-up.

@@ -26,6 +26,10 @@ class UnsupportedError(Exception):
     """The adapter cannot do this with this engine. The check is then `not-run`, with no finding."""
 
 
+class MissingError(UnsupportedError):
+    """Something that the adapter asks for by name seems to have been renamed, or is ambiguous."""
+
+
 class OperatorError(TypeError):
     """A stand-in refuses a call that the compiled operator would refuse. The caller is at fault."""
 
@@ -197,6 +201,8 @@ class Backend(ABC):
     stand_ins: Sequence[str] = ()
     #: Glob patterns, within the engine's package, for the files whose line coverage is reported.
     speculative_code: Sequence[str] = ()
+    #: Classes and functions in those files. A file that one of them moves to is reported too.
+    speculative_names: Sequence[str] = ()
     #: Whether the source of the compiled operators is at hand, so that a doubt means a change.
     has_kernel_source = False
 

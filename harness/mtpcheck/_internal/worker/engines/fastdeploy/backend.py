@@ -7,7 +7,7 @@ from pathlib import Path
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.fastdeploy import host
-from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
+from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments, worker_module
 from mtpcheck._internal.worker.engines.fastdeploy.operators.source import operator_sources
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
 from mtpcheck._internal.worker.engines.protocol import (
@@ -29,6 +29,7 @@ class FastDeployBackend(Backend):
 
     runner = "fastdeploy.worker.gpu_model_runner"
     speculative_code = ("spec_decode/mtp.py", "spec_decode/mtp_cuda.py", "worker/input_batch.py")
+    speculative_names = ("MTPProposer", "MTPProposerCUDA", "InputBatch", "ProposerInputBatch")
 
     def __init__(self, options: Options) -> None:
         self._options, self.device = options, options.device or "cpu"
@@ -49,7 +50,7 @@ class FastDeployBackend(Backend):
 
     def preload(self, law: str) -> None:
         import_module(f"{__package__}.{law}")
-        import_module("fastdeploy.worker.worker_process")
+        worker_module()
         for operator in self._host.operators:
             operator.read_source()
 

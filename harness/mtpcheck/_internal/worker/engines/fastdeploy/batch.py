@@ -3,19 +3,27 @@
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import paddle
-from fastdeploy.engine import request as requests
+from fastdeploy.engine.request import Request, RequestType
 from fastdeploy.engine.sampling_params import SamplingParams
-from fastdeploy.spec_decode.mtp import MTPProposer
-from fastdeploy.worker import gpu_model_runner, input_batch
 from fastdeploy.worker.output import LogprobsTensors, SamplerOutput
 
 from mtpcheck._internal.scenarios.batch import CAPACITY, Op
 from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
-from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, BatchLayout, Recovered
+from mtpcheck._internal.worker.engines.definitions import find
+from mtpcheck._internal.worker.engines.fastdeploy.runner import bare_runner, insert_tasks
+from mtpcheck._internal.worker.engines.protocol import (
+    Array,
+    BatchDriver,
+    BatchLayout,
+    MissingError,
+    Recovered,
+)
+from mtpcheck._internal.worker.engines.reflection import current_name, member, overwrite
 from mtpcheck._internal.worker.engines.request_values import Values
 
 #: For each field of `SamplerOutput`, the law's array that fills it.
@@ -24,6 +32,7 @@ _OUTPUTS = {
     "token_num_per_batch": "counts",
     "cu_batch_token_offset": "offsets",
 }
+_OUTPUT_FIELDS = {field.name for field in dataclasses.fields(SamplerOutput)}
 _LOGPROBS = ("logprob_ids", "logprobs", "ranks")  # in the order of LogprobsTensors
 
 #: The drafter's fields that need not move with their rows, by reason. Compiled operators decide
@@ -62,23 +71,28 @@ class FastDeployBatch(BatchDriver):
         },
         condenses_by_swapping=True,
     )
-    recovery = staticmethod(input_batch.recover_batch_index_for_sampler_output)
 
     def __init__(self, config: Any) -> None:
-        with (
-            mock.patch.object(gpu_model_runner, "IPCSignal"),
-            mock.patch.object(MTPProposer, "_load_model"),
-        ):
-            runner = gpu_model_runner.GPUModelRunner(config, "cpu", 0, 0, 0)
-            runner.model = runner.encoder_cache = None
-            runner._init_speculative_proposer()
+        runner = bare_runner(config, "cpu")
+        runner.model = None
+        proposer = find("fastdeploy.spec_decode.mtp", "MTPProposer", "reorder_inputs")
+        with mock.patch.object(proposer, current_name(proposer, "_load_model", "get_model_loader")):
+            member(runner, "_init_speculative_proposer", "create_proposer")()
         self._runner, self._proposer = runner, runner.proposer
+        self._reorder_rows = member(runner, "_process_reorder", "condense", "reorder_inputs")
+        module = type(runner.share_inputs).__module__
+        self._recover_sampled = self.recovery = find(
+            module, "recover_batch_index_for_sampler_output", "sampler_output", "index_to_batch_id"
+        )
+        self._recover_rows = find(module, "recover_batch_index_for_output", "recover_list")
+        _require_known_names(runner)
 
     def reset(self, reorder: bool, capacity: int) -> None:
         runner, proposer = self._runner, self._proposer
         runner.scheduler_config.max_num_seqs = proposer.scheduler_config.max_num_seqs = capacity
         for part in (runner, runner.model_config, proposer, proposer.model_config):
-            part.enable_mm = proposer.use_attn_mask_offset = self.variant == "multimodal"
+            overwrite(part, "enable_mm", self.variant == "multimodal")
+        proposer.use_attn_mask_offset = self.variant == "multimodal"
         runner.model_config.freq_allocation = runner.model_config.head_dim // 4  # for 3D positions
         self._target = type(runner.share_inputs)(runner.fd_config)
         self._target.init_share_inputs()
@@ -132,9 +146,8 @@ class FastDeployBatch(BatchDriver):
         if op.kind == "finish":
             self._write(op.request, seq_lens_encoder=0, seq_lens_decoder=0, stop_flags=True)
         else:
-            task_types = requests.RequestType
-            aborts = op.kind == "abort" and hasattr(task_types, "ABORT")
-            request.task_type = task_types.ABORT if aborts else task_types.PREEMPTED
+            aborts = op.kind == "abort" and hasattr(RequestType, "ABORT")
+            request.task_type = RequestType.ABORT if aborts else RequestType.PREEMPTED
             self._insert([request])
         del self._requests[op.request]
 
@@ -146,7 +159,7 @@ class FastDeployBatch(BatchDriver):
 
     def reorder(self) -> None:
         self._begin_step()
-        self._runner._process_reorder()
+        self._reorder_rows()
 
     def swap(self, first: int, second: int) -> None:
         self.condense()
@@ -155,11 +168,10 @@ class FastDeployBatch(BatchDriver):
 
     def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
         tensors = {name: paddle.to_tensor(array) for name, array in outputs.items()}
-        field_names = {field.name for field in dataclasses.fields(SamplerOutput)}
-        sources = {name: source for name, source in _OUTPUTS.items() if name in field_names}
+        sources = {name: source for name, source in _OUTPUTS.items() if name in _OUTPUT_FIELDS}
         # Depending on the sampler, logits have a row per request or a row per token. They are
         # judged only when each request has one token, so that both layouts are the same.
-        if "logits" in field_names and (outputs["counts"] == 1).all():
+        if "logits" in _OUTPUT_FIELDS and (outputs["counts"] == 1).all():
             sources["logits"] = "tokens"
         logprobs = None
         if "logprobs" in tensors:
@@ -170,7 +182,7 @@ class FastDeployBatch(BatchDriver):
         for name in self._added_to_outputs:
             setattr(sampled, name, None)
         row_order = self._target.index_to_batch_id, self._target.enable_pd_reorder
-        input_batch.recover_batch_index_for_sampler_output(sampled, *row_order)
+        self._recover_sampled(sampled, *row_order)
         recovered = [
             Recovered(name, source, getattr(sampled, name)) for name, source in sources.items()
         ]
@@ -181,7 +193,7 @@ class FastDeployBatch(BatchDriver):
                 value = getattr(sampled.logprobs_tensors, name)
                 recovered.append(Recovered(f"logprobs_tensors.{name}", source, value))
         rows = {"accept_tokens": paddle.to_tensor(outputs["tokens"])}
-        recovered_rows = input_batch.recover_batch_index_for_output(rows, *row_order, list(rows))
+        recovered_rows = self._recover_rows(rows, *row_order, list(rows))
         return recovered + [Recovered(name, "tokens", recovered_rows.get(name)) for name in rows]
 
     def step_past(self, error: Exception) -> str | None:
@@ -196,16 +208,11 @@ class FastDeployBatch(BatchDriver):
     def _begin_step(self) -> None:
         """Insert an empty list of tasks, which tells the runner how many rows are in use."""
         self._insert([])
-        self._target.enable_pd_reorder = self._reorders
+        overwrite(self._target, "enable_pd_reorder", self._reorders)
 
     def _insert(self, tasks: list[Any]) -> None:
         self._rows = max(self.positions().values(), default=self._rows - 1) + 1
-        batch: Any = tasks
-        if hasattr(requests, "BatchRequest"):  # Older commits take a plain list.
-            batch = requests.BatchRequest()
-            for task in tasks:
-                batch.add_request(task)
-        self._runner.insert_tasks_v1(batch, self._rows)
+        insert_tasks(self._runner, tasks, self._rows)
 
     def _write(self, request: str, **values: int) -> None:
         """Set fields of a request's row in both batches, as a kernel would."""
@@ -215,11 +222,21 @@ class FastDeployBatch(BatchDriver):
                 batch[name][row] = value
 
 
+def _require_known_names(runner: Any) -> None:
+    """Raise if a renamed field would leave recovery or reordering unchecked, with no error."""
+    known = {*_OUTPUTS, "logits", "logprobs_tensors"}
+    # An older commit may just lack a field. With an unknown one in its place, it may be renamed.
+    if (missing := known - _OUTPUT_FIELDS) and _OUTPUT_FIELDS - known:
+        raise MissingError(f"the adapter needs {min(missing)}, which SamplerOutput lacks")
+    if b"enable_ids_reorder" not in Path(inspect.getfile(type(runner))).read_bytes():
+        raise MissingError("the adapter sets enable_ids_reorder, which the runner does not read")
+
+
 def _make_request(op: Op, values: Values) -> Any:
     """Build a prefill task. Unless `op.plain` is set, each parameter has a distinctive value."""
     params = SamplingParams(temperature=0.0, top_p=0.0, max_tokens=values.max_tokens)
-    request = requests.Request(op.request, prompt_token_ids=values.prompt, sampling_params=params)
-    request.task_type = requests.RequestType.PREFILL
+    request = Request(op.request, prompt_token_ids=values.prompt, sampling_params=params)
+    request.task_type = RequestType.PREFILL
     request.eos_token_ids = [1]
     request.output_token_ids = values.output if op.kind == "resume" else []
     request.prefill_end_index = len(values.prompt) + len(request.output_token_ids)

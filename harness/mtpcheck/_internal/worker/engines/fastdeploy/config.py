@@ -9,7 +9,9 @@ from typing import Any
 from unittest import mock
 
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.definitions import module_with
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.reflection import member
 
 _SPECULATIVE_CONFIG = "speculative_config"
 _LOSSLESS_STRATEGY = "target_match"
@@ -113,11 +115,16 @@ class WorkerArguments:
         return _parse_config(tuple(argv))
 
 
+def worker_module() -> Any:
+    return module_with("fastdeploy.worker.worker_process", "initialize_fd_config")
+
+
 @lru_cache(maxsize=512)
 def _parse_config(argv: tuple[str, ...]) -> Any:
     """Run FastDeploy's own parser, and adapt the config to small blocks and a single process."""
-    from fastdeploy.worker.worker_process import initialize_fd_config, parse_args
-
+    worker = worker_module()
+    parse_args = member(worker, "parse_args", "ArgumentParser")
+    initialize_fd_config = member(worker, "initialize_fd_config", "FDConfig", "SpeculativeConfig")
     try:
         with mock.patch("sys.argv", ["worker", *argv]):
             arguments = parse_args()

@@ -3,18 +3,20 @@
 import os
 import pickle
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 from unittest import mock
 
 import paddle
-from fastdeploy.engine.sched.resource_manager_v1 import ResourceManagerV1
-from fastdeploy.output.token_processor import TokenProcessor
 
+from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.fastdeploy.operators.output import OUTPUT_QUEUE, Message
 from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import shared
 from mtpcheck._internal.worker.engines.fastdeploy.runner import insert_tasks
+from mtpcheck._internal.worker.engines.reflection import member, overwrite
 
+_Scheduler = find("fastdeploy.engine.sched.resource_manager_v1", "ResourceManagerV1", "schedule")
+_Processor = find("fastdeploy.output.token_processor", "TokenProcessor", "set_resource_manager")
 #: With these, the scheduler reserves no blocks for the tokens that running requests will add.
 _NO_RESERVE = {"FD_INIT_NEW_TOKEN_RATIO": "0", "FD_MIN_NEW_TOKEN_RATIO": "0"}
 
@@ -31,20 +33,24 @@ class Engine:
         self.runner, config = runner, runner.fd_config
         rows = config.scheduler_config.max_num_seqs
         with mock.patch.dict(os.environ, _NO_RESERVE if blocks else {}):
-            self.scheduler = ResourceManagerV1(rows, config, 1, "mixed")
+            self.scheduler = _Scheduler(rows, config, 1, "mixed")
         self._pool = pool = self.scheduler.cache_manager
         self._blocks = min(blocks or pool.num_gpu_blocks, pool.num_gpu_blocks)
         pool.allocate_gpu_blocks(pool.num_gpu_blocks - self._blocks)
-        self.scheduler.finish_execution_pool = self.scheduler.async_preprocess_pool = (
-            _InlineExecutor()
-        )
+        for name, value in vars(self.scheduler).items():
+            if isinstance(value, ThreadPoolExecutor):
+                setattr(self.scheduler, name, _InlineExecutor())
         device = paddle.device.get_device()
-        self._processor = TokenProcessor(config, self, None, None)  # This selects the CPU.
+        self._processor = _Processor(config, self, None, None)  # This selects the CPU.
         paddle.device.set_device(device)
         self._processor.set_resource_manager(self.scheduler)
         # FastDeploy makes its Prometheus gauges once per process, for the draft length of the
         # first engine. They would not fit a later engine, so nothing is recorded.
-        self._processor._record_speculative_decoding_metrics = lambda counts: None
+        recorder, role = "_record_speculative_decoding_metrics", "spec_decode_efficiency"
+        overwrite(self._processor, recorder, lambda counts: None, role)
+        self._process = member(
+            self._processor, "_process_batch_output", "output_tokens", "tasks_list"
+        )
         self._results: list[Any] = []
         self._rows = 0
         OUTPUT_QUEUE.clear()
@@ -90,7 +96,7 @@ class Engine:
                 buffer = shared(getattr(self._processor, f"output_{name}"))
                 assert buffer is not None
                 buffer.reshape(-1)[: values.size] = values.ravel()
-        self._processor._process_batch_output()
+        self._process()
 
 
 class _InlineExecutor:

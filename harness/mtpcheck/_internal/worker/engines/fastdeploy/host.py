@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 from unittest import mock
 
+from mtpcheck._internal.worker.engines.definitions import replace_everywhere
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.trace import TRACE
 
@@ -94,7 +95,7 @@ def _import_quietly(scratch: Path) -> Any:
         PROMETHEUS_MULTIPROC_DIR=str(scratch / "metrics"),
     )
     fastdeploy: Any = importlib.import_module("fastdeploy")
-    fastdeploy.utils.get_host_ip = fastdeploy.config.get_host_ip = lambda: "127.0.0.1"
+    replace_everywhere("fastdeploy.utils", "get_host_ip", lambda: "127.0.0.1")
     _stand_in_for_processes()
     return fastdeploy
 
@@ -131,12 +132,12 @@ def _stand_in_for_processes() -> None:
 def _stand_in_for_device() -> None:
     """Make FastDeploy and Paddle see a Hopper GPU, while all tensors stay on the host."""
     import paddle
-    from fastdeploy import platforms
+    from fastdeploy.platforms import CUDAPlatform
+    from fastdeploy.platforms import current_platform as platform
 
     from mtpcheck._internal.worker.engines.fastdeploy.operators import framework
 
-    platform = platforms.current_platform
-    platform.__class__ = platforms.CUDAPlatform
+    platform.__class__ = CUDAPlatform
     platform.is_cuda = platform.is_cuda_alike = platform.available = lambda: True
     hopper = types.SimpleNamespace(major=9, minor=0, multi_processor_count=132, name="host")
     paddle.device.get_device_properties = lambda *device: hopper

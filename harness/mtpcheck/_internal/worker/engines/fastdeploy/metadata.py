@@ -21,6 +21,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import ToyLoader
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request, prefill_task
 from mtpcheck._internal.worker.engines.fastdeploy.runner import insert_tasks, make_runner
 from mtpcheck._internal.worker.engines.protocol import Built, MetadataDriver, MetadataStep
+from mtpcheck._internal.worker.engines.reflection import member
 
 _DEFAULT_BACKEND = "APPEND_ATTN"
 _DRAFTS, _MAX_MODEL_LEN, _VOCABULARY = 2, 128, 8
@@ -88,7 +89,7 @@ class _Target:
         self._runner = runner
 
     def build(self) -> Any:
-        self._runner._prepare_inputs()
+        member(self._runner, "_prepare_inputs", "pre_process", "SamplingMetadata")()
         return self._runner.forward_meta
 
 

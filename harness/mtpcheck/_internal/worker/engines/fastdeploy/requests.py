@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from fastdeploy.engine import request as requests
+from fastdeploy.engine.request import Request, RequestMetrics, RequestType
 from fastdeploy.engine.sampling_params import SamplingParams
 
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy.conventions import drawing
 
 #: The token processor computes latencies from these. The server and the engine's loop set them.
-_TIMESTAMPS = [f.name for f in fields(requests.RequestMetrics) if f.name.endswith("_time")]
+_TIMESTAMPS = [f.name for f in fields(RequestMetrics) if f.name.endswith("_time")]
 
 
 def make_request(
@@ -38,7 +38,7 @@ def make_request(
     )
     if stops:
         sampling_params.stop_token_ids, sampling_params.stop_seqs_len = stops, list(map(len, stops))
-    request = requests.Request(
+    request = Request(
         name,
         prompt_token_ids=list(prompt),
         prompt_token_ids_len=len(prompt),
@@ -56,7 +56,7 @@ def set_timestamps(request: Any) -> None:
 
 def prefill_task(request: Any, row: int, start: int, blocks: Sequence[int]) -> Any:
     """Turn a request into the scheduler's task that prefills its prompt from `start` to the end."""
-    request.task_type, request.idx = requests.RequestType.PREFILL, row
+    request.task_type, request.idx = RequestType.PREFILL, row
     request.prefill_start_index, request.prefill_end_index = start, len(request.prompt_token_ids)
     request.block_tables = list(blocks)
     return request

@@ -1,20 +1,24 @@
 """Builds FastDeploy's `GPUModelRunner`, with its proposer and KV caches, ready for tasks."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import paddle
-from fastdeploy.engine import request as requests
-from fastdeploy.engine.sched import resource_manager_v1
-from fastdeploy.model_executor import utils as model_utils
-from fastdeploy.model_executor.layers.sample import logprobs
-from fastdeploy.spec_decode import mtp
-from fastdeploy.worker import gpu_model_runner
+from fastdeploy.engine.request import Request
 
+from mtpcheck._internal.worker.engines.definitions import find, replace_everywhere
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import ModelLoader
 from mtpcheck._internal.worker.engines.fastdeploy.operators.framework import RankKernel
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.reflection import member
 
 _MIN_ROTARY_WIDTH = 32
+_ModelRunner = find("fastdeploy.worker.gpu_model_runner", "GPUModelRunner", "capture_model")
+#: Newer commits give the runner its tasks in this class, and older ones in a list.
+_BatchRequest = None
+with suppress(UnsupportedError):
+    _BatchRequest = find(Request.__module__, "BatchRequest", "add_request")
 
 
 class _LocalSignal:
@@ -24,16 +28,24 @@ class _LocalSignal:
         self.value = np.array(array)
 
 
+def bare_runner(config: Any, device: str) -> Any:
+    """Build a runner that has no model, no proposer and no KV cache yet."""
+    replace_everywhere("fastdeploy.inter_communicator", "IPCSignal", _LocalSignal)
+    runner = _ModelRunner(config, device, 0, 0, 0)
+    runner.encoder_cache = None
+    return runner
+
+
 def make_runner(config: Any, loader: ModelLoader, on_gpu: bool, reorder: bool = False) -> Any:
     """Build a runner on the models of `loader`. With `reorder`, it reorders its batch's rows."""
-    for module in (gpu_model_runner, mtp, resource_manager_v1):
-        module.IPCSignal = _LocalSignal
-    gpu_model_runner.get_model_loader = mtp.get_model_loader = lambda load_config: loader
+    replace_everywhere(
+        "fastdeploy.model_executor.model_loader", "get_model_loader", lambda load_config: loader
+    )
     if not on_gpu:
-        model_utils._support_new_h2d = False  # Else the loader starts a process to find out.
+        with suppress(UnsupportedError):  # Without this, the loader starts a process to find out.
+            replace_everywhere("fastdeploy.model_executor.utils", "_support_new_h2d", False)
     paddle.set_default_dtype(config.model_config.dtype)
-    runner = gpu_model_runner.GPUModelRunner(config, "gpu:0" if on_gpu else "cpu", 0, 0, 0)
-    runner.encoder_cache = None
+    runner = bare_runner(config, "gpu:0" if on_gpu else "cpu")
     batch = runner.share_inputs
     if runner.speculative_decoding:
         batch["draft_logits"] = paddle.zeros(
@@ -48,12 +60,11 @@ def make_runner(config: Any, loader: ModelLoader, on_gpu: bool, reorder: bool = 
 
 
 def insert_tasks(runner: Any, tasks: Any, rows: int) -> None:
-    """Give tasks to the runner. Newer commits take a `BatchRequest`, and older ones a list."""
-    if isinstance(tasks, list) and hasattr(requests, "BatchRequest"):
-        task_list, tasks = tasks, requests.BatchRequest()
+    if isinstance(tasks, list) and _BatchRequest:
+        task_list, tasks = tasks, _BatchRequest()
         for task in task_list:
             tasks.add_request(task)
-    runner.insert_tasks_v1(tasks, rows)
+    member(runner, "insert_tasks_v1", "num_running_requests", "prefill_start_index")(tasks, rows)
 
 
 def _fit_to_host(runner: Any) -> None:
@@ -63,7 +74,9 @@ def _fit_to_host(runner: Any) -> None:
     two places: the dtype of the drafter's hidden states, and the width of the rotary table. The
     Triton kernel that ranks logprobs is replaced here too.
     """
-    logprobs.count_greater_kernel = RankKernel()
+    logprobs = "fastdeploy.model_executor.layers.sample.logprobs"
+    with suppress(UnsupportedError):  # The kernel itself then refuses to run.
+        replace_everywhere(logprobs, "count_greater_kernel", RankKernel())
     batches = [runner.share_inputs]
     if runner.proposer:
         drafter = runner.proposer.model_inputs

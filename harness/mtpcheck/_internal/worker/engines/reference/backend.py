@@ -16,6 +16,7 @@ class ReferenceBackend(Backend):
     version = __version__
     runner = "mtpref.engine._runner"
     speculative_code = ("engine/*.py", "layers/_metadata.py", "models/_mtp.py")
+    speculative_names = ("Drafter", "verify", "PersistentBatch", "MetadataBuilder", "MTPLayer")
 
     def __init__(self, options: Options) -> None:
         self.device = options.device or "cpu"

@@ -7,15 +7,16 @@ import torch
 
 from mtpcheck._internal.scenarios.batch import Op
 from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
+from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, BatchLayout, Recovered
 from mtpcheck._internal.worker.engines.request_values import Values
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS, VOCAB_SIZE
 from mtpref import LLM, SamplingParams
 from mtpref.engine._batch import PersistentBatch
-from mtpref.engine._recovery import recover_batch_index
 from mtpref.engine._request import Request
 from mtpref.engine._sampler_output import LogprobsTensors, SamplerOutput
 
+_recover = find("mtpref.engine._recovery", "recover_batch_index", "output", "batch_index")
 _MAX_LEN = 24
 #: For each field of `LogprobsTensors`, the array of the law that goes into it.
 _LOGPROB_SOURCES = {
@@ -35,7 +36,7 @@ class ReferenceBatch(BatchDriver):
         },
         condenses_by_swapping=True,
     )
-    recovery = staticmethod(recover_batch_index)
+    recovery = staticmethod(_recover)
 
     def __init__(self, llm: LLM) -> None:
         self._kernels = llm._runner.kernels
@@ -108,7 +109,7 @@ class ReferenceBatch(BatchDriver):
             logprobs = LogprobsTensors(
                 **{name: tensors[source] for name, source in _LOGPROB_SOURCES.items()}
             )
-        output = recover_batch_index(
+        output = _recover(
             SamplerOutput(tensors["tokens"], logprobs),
             self._batch.batch_index[: self.rows()],
             self._reorders,

@@ -33,6 +33,16 @@ _SPECULATIVE_CODE = {
         "v1/worker/gpu/states.py",
     ),
 }
+#: A definition in each of those files, by which the file is found if it moves.
+_SPECULATIVE_NAMES = {
+    "v1": (
+        "EagleProposer", "SpecDecodeBaseProposer", "sample_recovered_tokens", "CachedRequestState",
+    ),
+    "v2": (
+        "DraftModelSpeculator", "AutoRegressiveSpeculator", "prepare_prefill_inputs",
+        "MTPSpeculator", "get_max_chunk_logits", "_rejection_kernel", "RequestState",
+    ),
+}  # fmt: skip
 #: Modules that vLLM imports only when it makes a model.
 _MODEL_MODULES = ("vllm.compilation.backends",)
 #: Modules that vLLM imports only when it starts a whole engine.
@@ -58,16 +68,13 @@ class VllmBackend(Backend):
             known = " and ".join(present) or "none that the adapter knows"
             raise UnsupportedError(f"runner={wanted} is no runner of this vLLM, which has {known}")
         #: `batch` and `metadata` need no weights, so they cover every runner unless one is named.
-        self._runners = [wanted] if wanted else present
+        self._runners = [wanted] if wanted else list(present)
         #: The runner for the laws that generate tokens.
         self._generating_runner = wanted or default_runner(options)
-        other_modules = [
-            runners.MODULES[name] for name in self._runners if name != self._generating_runner
-        ]
-        self.runner = ", and for batch and metadata ".join(
-            [runners.MODULES[self._generating_runner], *other_modules]
-        )
+        in_use = dict.fromkeys([self._generating_runner, *self._runners])
+        self.runner = ", and for batch and metadata ".join(present.get(n, n) for n in in_use)
         self.speculative_code = [glob for name in self._runners for glob in _SPECULATIVE_CODE[name]]
+        self.speculative_names = [name for v in self._runners for name in _SPECULATIVE_NAMES[v]]
 
     def preload(self, law: str) -> None:
         needs_whole_engine = law in ("decoding", "sampling")

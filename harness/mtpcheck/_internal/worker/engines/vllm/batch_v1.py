@@ -9,9 +9,10 @@ from vllm.sampling_params import SamplingParams
 from vllm.v1.attention.backends.utils import reorder_batch_to_split_decodes_and_prefills
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.sample.logits_processor import build_logitsprocs
-from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
+from vllm.v1.worker.gpu_input_batch import CachedRequestState
 
 from mtpcheck._internal.scenarios.batch import Op
+from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.protocol import BatchDriver, BatchLayout
 from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.request_values import Values
@@ -43,7 +44,7 @@ class V1BatchDriver(BatchDriver):
             is_pooling_model=False,
         )
         self._batch = call_with(
-            InputBatch,
+            find(CachedRequestState.__module__, "InputBatch"),  # Other runners have one too.
             max_num_reqs=capacity,
             max_model_len=MAX_LEN,
             max_num_batched_tokens=256,

@@ -4,13 +4,14 @@ import gc
 import os
 import sys
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 from unittest.mock import patch
 
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines import tiny_config
+from mtpcheck._internal.worker.engines.definitions import replace_everywhere
 from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.vllm import runners
@@ -27,8 +28,6 @@ class EngineFactory:
     _frozen_module_count: ClassVar[int] = 0
 
     def __init__(self, options: Options, runner: str) -> None:
-        from vllm.v1.engine import core
-
         self.runner, self.on_host = runner, options.device != "cuda"
         self.model = options.checkpoint
         # vLLM refuses to start unless its share of the GPU is free, and the tiny model needs none.
@@ -43,7 +42,8 @@ class EngineFactory:
         if (drafts := self.arguments.pop("num_speculative_tokens", None)) is not None:
             self.arguments["speculative_config"] = speculative | {"num_speculative_tokens": drafts}
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
-        core.freeze_gc_heap = lambda: None  # A frozen engine would never be freed.
+        with suppress(UnsupportedError):  # A frozen engine would never be freed.
+            replace_everywhere("vllm.utils.gc_utils", "freeze_gc_heap", lambda: None)
 
     @property
     def lossy(self) -> str | None:
@@ -130,7 +130,7 @@ def write_weightless_model(folder: Path, vocab_size: int, length: int) -> str:
 def default_runner(options: Options) -> str:
     """Return the runner that vLLM itself picks for this model with MTP."""
     if len(present := runners.present()) < 2:
-        return present[0] if present else "v2"
+        return next(iter(present), "v2")
     return runners.chosen_by(EngineFactory(options, "").config(1))
 
 

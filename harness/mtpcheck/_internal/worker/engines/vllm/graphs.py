@@ -13,6 +13,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
+from mtpcheck._internal.worker.engines.definitions import module_with
+from mtpcheck._internal.worker.engines.reflection import overwrite
+
 _ON_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _capturing: list["Graph"] = []
 
@@ -93,9 +96,8 @@ def as_one_kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 def install() -> None:
     """Make vLLM capture and replay with this module's graphs."""
-    from vllm.compilation import cuda_graph
-
     patched: Any = torch.cuda
     patched.CUDAGraph, patched.graph = Graph, capture
     # This function needs a compiled operator, and only saves memory.
-    cuda_graph.weak_ref_tensors = lambda tensors: tensors
+    cuda_graph = module_with("vllm.compilation.cuda_graph", "CUDAGraphWrapper")
+    overwrite(cuda_graph, "weak_ref_tensors", lambda tensors: tensors)

@@ -13,7 +13,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.worker.engines.definitions import module_with
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.reflection import overwrite
 
 #: What replaces the GPU, as the report lists it.
 STAND_INS = (
@@ -100,15 +102,17 @@ def import_on_host(scratch: Path) -> Any:
     )
     sys.path.append(str(dist_info.parent))
     vllm = _import(scratch)
-    importlib.import_module("vllm.v1.worker.cpu.shm")
+    module_with("vllm.v1.worker.cpu.shm", "fake_pin_memory")
     from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
     from mtpcheck._internal.worker.kernels.triton import launch
 
     launch.install(as_one_kernel)
     # vLLM inspects each model class in a new interpreter, to keep CUDA out of this one. Here that
     # would cost a whole second import, without the platform above.
-    registry: Any = importlib.import_module("vllm.model_executor.models.registry")
-    registry._run_in_subprocess = lambda inspect: inspect()
+    registry = module_with("vllm.model_executor.models.registry", "_run_in_subprocess")
+    overwrite(
+        registry, "_run_in_subprocess", lambda inspect: inspect(), "subprocess", "cloudpickle"
+    )
     return vllm
 
 

@@ -1,7 +1,7 @@
 """Makes an attention layer for each of vLLM's metadata builders, for the `metadata` law."""
 
-import importlib
 import math
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,9 +9,10 @@ from unittest.mock import patch
 
 import torch
 from vllm.model_executor.layers.attention import Attention
-from vllm.v1.attention.backends import registry
+from vllm.v1.attention.backends.registry import AttentionBackendEnum, MambaAttentionBackendEnum
 
-from mtpcheck._internal.worker.engines.reflection import call_with
+from mtpcheck._internal.worker.engines.definitions import find
+from mtpcheck._internal.worker.engines.reflection import call_with, current_name
 from mtpcheck._internal.worker.engines.vllm.standalone_runner import MakeLayer
 
 _LAYERS = "vllm.model_executor.layers"
@@ -27,7 +28,8 @@ def _subclass_layer(
     module: str, class_name: str, size_argument: str, config: Any, name: str
 ) -> Any:
     """Make a layer of a subclass of `Attention`. `size_argument` is empty if it takes no size."""
-    layer_class = getattr(importlib.import_module(f"{_LAYERS}.attention.{module}"), class_name)
+    role = ("head_size", size_argument) if size_argument else ()
+    layer_class = find(f"{_LAYERS}.attention.{module}", class_name, *role)
     tokens = config.cache_config.block_size if size_argument == "sink_len" else _WINDOW
     return _layer(layer_class, config, name, **({size_argument: tokens} if size_argument else {}))
 
@@ -57,12 +59,14 @@ def _mla_layer(config: Any, name: str) -> Any:
 
     Its prefill has a separate backend, of which a metadata builder needs only the base class.
     """
-    linear = importlib.import_module(f"{_LAYERS}.linear").ColumnParallelLinear
-    base = importlib.import_module("vllm.v1.attention.backends.mla.prefill.base").MLAPrefillBackend
+    linear = find(f"{_LAYERS}.linear", "ColumnParallelLinear")
+    base = find("vllm.v1.attention.backends.mla.prefill.base", "MLAPrefillBackend")
     prefill = type("Prefill", (base,), dict.fromkeys(base.__abstractmethods__, staticmethod(str)))
-    module = importlib.import_module(f"{_LAYERS}.attention.mla_attention")
-    with patch.object(module, "get_mla_prefill_backend", lambda *args, **kwargs: prefill):
-        return module.MLAAttention(
+    layer_class = find(f"{_LAYERS}.attention.mla_attention", "MLAAttention")
+    module = sys.modules[layer_class.__module__]
+    selector = current_name(module, "get_mla_prefill_backend")
+    with patch.object(module, selector, lambda *args, **kwargs: prefill):
+        return layer_class(
             num_heads=16, scale=1.0, q_lora_rank=None, kv_lora_rank=512, qk_nope_head_dim=128,
             qk_rope_head_dim=64, v_head_dim=128, kv_b_proj=linear(512, 256, bias=False),
             cache_config=config.cache_config, prefix=name,
@@ -71,7 +75,7 @@ def _mla_layer(config: Any, name: str) -> Any:
 
 def _recurrent_layer(kind: Any, config: Any, name: str) -> Any:
     """Make a minimal Mamba-style layer of this kind."""
-    base = importlib.import_module(f"{_LAYERS}.mamba.abstract").MambaBase
+    base = find(f"{_LAYERS}.mamba.abstract", "MambaBase")
     members = {
         "mamba_type": kind,
         "get_state_shape": lambda self: ((3, 8), (2, 4, 4)),
@@ -105,8 +109,8 @@ def other_layers() -> Iterator[tuple[str, MakeLayer | Exception]]:
     yield from (
         (kind, partial(_subclass_layer, *subclass)) for kind, subclass in _SUBCLASSES.items()
     )
-    seen_builders = {registry.AttentionBackendEnum.TRITON_ATTN.get_class().get_builder_cls()}
-    for member in (*registry.AttentionBackendEnum, *registry.MambaAttentionBackendEnum):
+    seen_builders = {AttentionBackendEnum.TRITON_ATTN.get_class().get_builder_cls()}
+    for member in (*AttentionBackendEnum, *MambaAttentionBackendEnum):
         if not member.value:  # It is a placeholder for a plugin's backend or an encoder's.
             continue
         kind = member.name.lower()
@@ -118,7 +122,7 @@ def other_layers() -> Iterator[tuple[str, MakeLayer | Exception]]:
             continue
         if builder not in seen_builders:
             seen_builders.add(builder)
-            recurrent = isinstance(member, registry.MambaAttentionBackendEnum)
+            recurrent = isinstance(member, MambaAttentionBackendEnum)
             yield (
                 kind,
                 partial(_recurrent_layer, member)

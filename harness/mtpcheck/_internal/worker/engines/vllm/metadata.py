@@ -1,7 +1,6 @@
 """The `metadata` law's driver: vLLM's attention layers and builders, under each model runner."""
 
 import re
-import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -15,13 +14,15 @@ from vllm.v1.core.sched.output import SchedulerOutput
 
 from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MOST_CONTEXT, MOST_QUERY, MetadataScenario, Span
+from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.protocol import (
     Built,
     MetadataDriver,
     MetadataStep,
+    MissingError,
     UnsupportedError,
 )
-from mtpcheck._internal.worker.engines.reflection import call_with
+from mtpcheck._internal.worker.engines.reflection import call_with, member
 from mtpcheck._internal.worker.engines.tiny_config import DRAFT_TOKENS
 from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
 from mtpcheck._internal.worker.engines.vllm.layers import BASIC_LAYERS, other_layers
@@ -68,6 +69,8 @@ class VllmMetadata(MetadataDriver):
                     raise make
                 self._layers[kind] = make
                 self._try_kind(kind)
+            except MissingError:  # To leave the kind out would pass with less checked.
+                raise
             except Exception as error:
                 self._layers.pop(kind, None)
                 unsupported[kind] = _summarise(error)
@@ -99,6 +102,8 @@ class VllmMetadata(MetadataDriver):
             with factory.current():
                 prepare_inputs = self._prepare_v2 if factory.version == "v2" else self._prepare_v1
                 runner, run = prepare_inputs(factory, scenario)
+        except MissingError:
+            raise
         except Exception as error:
             # This is no finding: no builder has run yet, and no real model has these groups.
             raise UnsupportedError(f"{type(error).__name__}: {error}") from error
@@ -155,11 +160,11 @@ class VllmMetadata(MetadataDriver):
             )
             self._v2_groups = groups
         for name in list(runner.req_states.req_id_to_index):
-            runner._remove_request(name)
+            member(runner, "_remove_request", "req_id", "remove_request", "req_states")(name)
         runner.req_states.free_indices.sort()  # A request then gets the same row every time.
         schedule = _schedule(scenario, runner, finished=set())
         manager = runner.cudagraph_manager
-        padded = sys.modules[type(manager).__module__].BatchExecutionDescriptor(
+        padded = find(type(manager).__module__, "BatchExecutionDescriptor")(
             cg_mode=CUDAGraphMode.FULL if scenario.padding else CUDAGraphMode.NONE,
             num_tokens=schedule.total_num_scheduled_tokens + _padding_tokens(scenario),
             num_reqs=len(scenario.requests) + scenario.padding,

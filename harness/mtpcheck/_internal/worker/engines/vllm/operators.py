@@ -5,7 +5,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from mtpcheck._internal.worker.engines.definitions import module_with
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.reflection import overwrite
 from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
 
 _UNSUPPORTED_ATTENTION_ARGUMENTS = (
@@ -101,13 +103,14 @@ def _apply_experts(
 def install() -> None:
     """Patch vLLM and torch to use the stand-ins."""
     from vllm.model_executor.layers.fused_moe import UnquantizedFusedMoEMethod
-    from vllm.v1.attention.backends import triton_attn
-    from vllm.v1.worker.cpu import buffer_utils as host_buffers
-    from vllm.v1.worker.gpu import buffer_utils
 
+    triton_attn: Any = module_with("vllm.v1.attention.backends.triton_attn", "TritonAttentionImpl")
+    buffer_utils: Any = module_with("vllm.v1.worker.gpu.buffer_utils", "StagedWriteTensor")
+    host_buffers: Any = module_with("vllm.v1.worker.cpu.buffer_utils", "UvaBuffer")
     buffer_utils.is_uva_available = host_buffers.is_uva_available = lambda: True
     torch.cuda.get_device_capability = lambda device=None: (9, 0)  # for choosing tile sizes
+    # If this function is renamed, its own kernel is interpreted, which is only slower.
     triton_attn.unified_attention = as_one_kernel(attention)
-    UnquantizedFusedMoEMethod.apply = _apply_experts
+    overwrite(UnquantizedFusedMoEMethod, "apply", _apply_experts)
     UnquantizedFusedMoEMethod.is_monolithic = False  # vLLM's own router then runs.
     torch.Generator = _Generator  # type: ignore[misc]

@@ -19,9 +19,11 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def get_attn_backend_cls(cls, *args: Any, **kwargs: Any) -> str:
+        from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
         if any(getattr(argument, "use_mla", False) for argument in (*args, *kwargs.values())):
-            return "vllm.v1.attention.backends.mla.triton_mla.TritonMLABackend"
-        return "vllm.v1.attention.backends.triton_attn.TritonAttentionBackend"
+            return str(AttentionBackendEnum.TRITON_MLA.get_path())
+        return str(AttentionBackendEnum.TRITON_ATTN.get_path())
 
     @classmethod
     def support_static_graph_mode(cls) -> bool:
@@ -33,7 +35,9 @@ class HostPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def get_static_graph_wrapper_cls(cls) -> str:
-        return "vllm.compilation.cuda_graph.CUDAGraphWrapper"
+        from vllm.compilation.cuda_graph import CUDAGraphWrapper
+
+        return f"{CUDAGraphWrapper.__module__}.{CUDAGraphWrapper.__name__}"
 
     @classmethod
     def is_pin_memory_available(cls) -> bool:

@@ -2,22 +2,38 @@
 
 import importlib
 import os
-from pathlib import Path
 from typing import Any
 
-#: Each runner's module. v1 moves requests between rows, and in v2 a request keeps its row.
-MODULES = {"v1": "vllm.v1.worker.gpu_model_runner", "v2": "vllm.v1.worker.gpu.model_runner"}
+from mtpcheck._internal.worker.engines.definitions import (
+    files_defining,
+    find,
+    module_name,
+    package_folder,
+)
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.reflection import member
+
+#: Each runner's usual module. v1 moves requests between rows, and in v2 a request keeps its row.
+_MODULES = {"v1": "vllm.v1.worker.gpu_model_runner", "v2": "vllm.v1.worker.gpu.model_runner"}
 _SWITCH_VARIABLE = "VLLM_USE_V2_MODEL_RUNNER"
 
 
-def present() -> list[str]:
-    """List the runners that this release has, without importing them."""
-    root = Path(importlib.import_module("vllm").__path__[0]).parent
-    return [
-        name
-        for name, module in MODULES.items()
-        if (root / f"{module.replace('.', '/')}.py").is_file()
-    ]
+def present() -> dict[str, str]:
+    """Return the module of each runner that this release has, without importing it."""
+    package = package_folder("vllm")
+    found = {
+        name: module
+        for name, module in _MODULES.items()
+        if (package.parent / f"{module.replace('.', '/')}.py").is_file()
+    }
+    if len(found) < len(_MODULES):
+        for path in files_defining(package, "GPUModelRunner"):
+            # Both classes have this name, and only v1 condenses its rows.
+            name = "v1" if b".condense()" in path.read_bytes() else "v2"
+            module = module_name(package, path)
+            if found.setdefault(name, module) not in (module, _MODULES[name]):
+                raise UnsupportedError(f"the {name} runner may be in {found[name]} or in {module}")
+    return dict(sorted(found.items()))
 
 
 def select(runner: str) -> None:
@@ -29,7 +45,7 @@ def select(runner: str) -> None:
     value = str(int(runner == "v2"))
     if os.environ.get(_SWITCH_VARIABLE) != value:
         os.environ[_SWITCH_VARIABLE] = value
-        importlib.import_module("vllm.envs").disable_envs_cache()
+        find("vllm.envs", "disable_envs_cache")()
 
 
 def chosen_by(config: Any) -> str:
@@ -38,4 +54,5 @@ def chosen_by(config: Any) -> str:
 
 
 def runner_class(runner: str) -> Any:
-    return importlib.import_module(MODULES[runner]).GPUModelRunner
+    module = importlib.import_module(present().get(runner, _MODULES[runner]))
+    return member(module, "GPUModelRunner", "execute_model", "load_model")

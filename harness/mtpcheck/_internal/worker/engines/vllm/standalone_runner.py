@@ -8,15 +8,15 @@ from unittest.mock import patch
 
 import torch
 from vllm.config import set_current_vllm_config
-from vllm.v1 import kv_cache_interface as caches
-from vllm.v1.attention.backends import utils as attention_utils
 from vllm.v1.core.sched.output import NewRequestData
+from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.worker.utils import prepare_kernel_block_sizes
 from vllm.v1.worker.workspace import init_workspace_manager
 
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
-from mtpcheck._internal.worker.engines.protocol import Options
+from mtpcheck._internal.worker.engines.definitions import find
+from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import call_with, parameters_of
 from mtpcheck._internal.worker.engines.vllm import host, runners
 from mtpcheck._internal.worker.engines.vllm.engine import EngineFactory, write_weightless_model
@@ -64,7 +64,8 @@ class StandaloneRunners:
         )
         config.cache_config.mamba_block_size = tiny_config.MAX_LEN
         config.cache_config.num_gpu_blocks = _BLOCKS
-        if record := getattr(attention_utils, "record_kv_cache_layout", None):
+        with suppress(UnsupportedError):  # Older releases have only one layout.
+            record = find("vllm.v1.attention.backends.utils", "record_kv_cache_layout")
             record(config.cache_config, "LBHNC")
         return config
 
@@ -97,7 +98,7 @@ class StandaloneRunners:
             groups = [
                 _kv_cache_group(layer_name(n), layer, config) for n, layer in enumerate(instances)
             ]
-            cache = caches.KVCacheConfig(_BLOCKS, kv_cache_tensors=[], kv_cache_groups=groups)
+            cache = KVCacheConfig(_BLOCKS, kv_cache_tensors=[], kv_cache_groups=groups)
             if self.version == "v2":
                 runner.speculator.draft_attn_layer_names = {layer_name(drafter)}
                 module = sys.modules[type(runner).__module__]
@@ -135,8 +136,10 @@ def mla_sizes_in_config(runner: Any) -> Iterator[None]:
 def _kv_cache_group(name: str, layer: Any, config: Any) -> Any:
     with patch.object(config.cache_config, "block_size", getattr(layer, "least_block_size", 16)):
         if hasattr(layer, "get_kv_cache_config"):
-            return caches.KVCacheGroup.from_layers({name: layer.get_kv_cache_config(config)})
-        return caches.KVCacheGroupSpec([name], layer.get_kv_cache_spec(config))
+            group = find(KVCacheConfig.__module__, "KVCacheGroup")
+            return group.from_layers({name: layer.get_kv_cache_config(config)})
+        group = find(KVCacheConfig.__module__, "KVCacheGroupSpec")
+        return group([name], layer.get_kv_cache_spec(config))
 
 
 def new_request(name: str, prompt: list[int], params: Any, blocks: Any, **overrides: Any) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 from vllm.utils.torch_utils import set_random_seed
-from vllm.v1.worker import gpu_worker, worker_base
+from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environment
+from vllm.v1.worker.worker_base import CompilationTimes
 from vllm.v1.worker.workspace import init_workspace_manager
 
 from mtpcheck._internal.worker.engines.vllm import host, runners
@@ -14,11 +15,11 @@ from mtpcheck._internal.worker.engines.vllm import host, runners
 _KV_CACHE_BYTES = 2**26
 
 
-class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
+class HostWorker(Worker):  # type: ignore[misc]
     def init_device(self) -> None:
         host.stand_in_for_operators()
         self.device = torch.device("cpu")
-        gpu_worker.init_worker_distributed_environment(
+        init_worker_distributed_environment(
             self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
         )
         set_random_seed(self.model_config.seed)
@@ -32,7 +33,7 @@ class HostWorker(gpu_worker.Worker):  # type: ignore[misc]
     def compile_or_warm_up_model(self) -> Any:
         if not self.model_config.enforce_eager:
             self.model_runner.capture_model()
-        return worker_base.CompilationTimes(0.0, 0.0)
+        return CompilationTimes(0.0, 0.0)
 
     def _maybe_get_memory_pool_context(self, tag: str) -> Any:
         return nullcontext()

@@ -105,14 +105,15 @@ class Operator:
     @cached_property
     def doubt(self) -> str | None:
         """The reason why the stand-in may differ from the checkout's kernel, if there is one."""
-        sources = self._stand_in.sources
+        sources = self._kernels.follow_moves(self.__name__, self._stand_in.sources)
         if self._stand_in.trivial and self._kernels.digest(sources) is None:
             return None
         return self._kernels.doubt(self.__name__, sources)
 
     @cached_property
     def _declared(self) -> Declared | None:
-        return self._kernels.declared(self.__name__, self._versions[0].sources[0])
+        sources = self._kernels.follow_moves(self.__name__, self._versions[0].sources)
+        return self._kernels.declared(self.__name__, sources[0])
 
     @cached_property
     def _stand_in(self) -> StandIn:

@@ -38,7 +38,7 @@ class StandIn:
 
     function: Callable[..., Any]
     #: The C++ that the function follows: glob patterns under custom_ops/gpu_ops, or
-    #: `file::function`. The first of them declares the operator.
+    #: `file::function`. The first of them declares the operator. A file that has moved is followed.
     sources: tuple[str, ...]
     arity: int
     #: Whether the operator writes to the queue between FastDeploy's processes. The adapter has no

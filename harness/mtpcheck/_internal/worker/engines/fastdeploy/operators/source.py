@@ -60,6 +60,35 @@ class Kernels:
         self._folder = operator_sources(package) / "gpu_ops"
         self._known_hashes = json.loads(Path(__file__).with_name("hashes.json").read_text())
 
+    def follow_moves(self, name: str, sources: tuple[str, ...]) -> tuple[str, ...]:
+        """Return where an operator's sources are in this checkout. The first one declares it."""
+        return tuple(
+            self._follow_move(source, Path(source).stem if index else name)
+            for index, source in enumerate(sources)
+        )
+
+    def _follow_move(self, source: str, operator: str) -> str:
+        """Find a missing file by the operator that it declares, or else by its own name."""
+        pattern, separator, function = source.partition("::")
+        if any(self._folder.glob(pattern)):
+            return source
+        if len(declaring := self._declaring_files.get(operator, [])) == 1:
+            moved = declaring[0]
+        elif len(folders := {path.parent for path in self._folder.rglob(Path(pattern).name)}) == 1:
+            moved = folders.pop() / Path(pattern).name
+        else:
+            return source
+        return f"{moved.relative_to(self._folder).as_posix()}{separator}{function}"
+
+    @cached_property
+    def _declaring_files(self) -> dict[str, list[Path]]:
+        """The files that have a `PD_BUILD_OP` for each operator."""
+        files: dict[str, list[Path]] = {}
+        for path in filter(Path.is_file, self._folder.rglob("*.c*")):
+            for name in {d.name for d in declarations(path.read_bytes()) if d.kind == "paddle"}:
+                files.setdefault(name, []).append(path)
+        return files
+
     def declared(self, name: str, source: str) -> Declared | None:
         """Find an operator's declaration in the pybind bindings, or else in the file `source`.
 
