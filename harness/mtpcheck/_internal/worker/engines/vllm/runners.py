@@ -27,7 +27,8 @@ def present() -> dict[str, str]:
         if (package.parent / f"{module.replace('.', '/')}.py").is_file()
     }
     if len(found) < len(_MODULES):
-        for path in files_defining(package, "GPUModelRunner"):
+        # Some releases have only one runner, so this search is kept to the folder that holds both.
+        for path in files_defining(package / "v1", "GPUModelRunner"):
             # Both classes have this name, and only v1 condenses its rows.
             name = "v1" if b".condense()" in path.read_bytes() else "v2"
             module = module_name(package, path)
