@@ -39,7 +39,7 @@ _SPECULATIVE_NAMES = {
         "EagleProposer", "SpecDecodeBaseProposer", "sample_recovered_tokens", "CachedRequestState",
     ),
     "v2": (
-        "DraftModelSpeculator", "AutoRegressiveSpeculator", "prepare_prefill_inputs",
+        "DraftModelSpeculator", "AutoRegressiveSpeculator", "_update_draft_inputs_kernel",
         "MTPSpeculator", "get_max_chunk_logits", "_rejection_kernel", "RequestState",
     ),
 }  # fmt: skip
