@@ -2,10 +2,8 @@
 
     python benchmarks/laws/speed.py [ENGINE ...] [--release REV] [--jobs 2,1] [--seed N]
 
-Both play the same scenarios on the same two cores. The script also holds every verdict, note and
-finding of this checkout against the release's, and exits with 1 if any of them differs. It also
-fails if this checkout claims to have reached a line that the release did not reach. Lines that only
-the release counts as reached are listed.
+Both run on the same two cores, each with its own laws. The script exits with 1 if a verdict, note,
+finding or reached line of this checkout depends on the number of jobs.
 """
 
 import argparse
@@ -83,17 +81,6 @@ def outcome_of(folder, reference_root):
     }
 
 
-def compare_outcomes(outcome, released):
-    """Return whether an outcome agrees with the release's, and a description for the table."""
-    differing = [k for k in ("checks", "findings", "acceptance") if outcome[k] != released[k]]
-    if released["unreached"] - outcome["unreached"]:
-        differing.append("the lines reached")
-    text = f"DIFFERS in {', '.join(differing)}" if differing else "same"
-    if lost := outcome["unreached"] - released["unreached"]:
-        text += f"; only the release reaches {', '.join(sorted(lost))}"
-    return not differing, text
-
-
 def timed_run(python, reference_root, arguments, out):
     command = [python, "-m", "mtpcheck", "run", *arguments, "--out", out]
     before, started, peak = os.times(), time.monotonic(), 0.0
@@ -109,8 +96,9 @@ def timed_run(python, reference_root, arguments, out):
     return Timing(wall, cpu, peak, outcome_of(out, reference_root))
 
 
-def row(engine, name, timing, release):
-    agrees, description = compare_outcomes(timing.outcome, release.outcome)
+def row(engine, name, timing, release, first):
+    """Print a run beside the release's time. Return whether its result is that of `first`."""
+    differing = [key for key, value in timing.outcome.items() if value != first.outcome[key]]
     cases = sum(check["cases"] for check in timing.outcome["checks"] if check["check"] != "compare")
     cells = (
         engine,
@@ -121,10 +109,10 @@ def row(engine, name, timing, release):
         f"{timing.gibibytes:.1f}",
         str(cases),
         str(len(timing.outcome["findings"])),
-        description,
+        f"DIFFERS in {', '.join(differing)}" if differing else "",
     )
     print(f"| {' | '.join(cells)} |", flush=True)
-    return agrees
+    return not differing
 
 
 def main():
@@ -148,11 +136,13 @@ def main():
             arguments = [engine, "--checks", CHECKS, "--profile", "ci", "--seed", args.seed]
             out = (args.out or Path(scratch)) / engine
             release = timed_run(released_python, released_root, arguments, out / "release")
-            row(engine, args.release, release, release)
+            row(engine, args.release, release, release, release)
+            first = None
             for jobs in args.jobs.split(","):
                 with_jobs = [*arguments, "--jobs", jobs]
                 timing = timed_run(sys.executable, ROOT / "reference_impl", with_jobs, out / jobs)
-                all_same &= row(engine, f"--jobs {jobs}", timing, release)
+                first = first or timing
+                all_same &= row(engine, f"--jobs {jobs}", timing, release, first)
     return 0 if all_same else 1
 
 
