@@ -51,8 +51,7 @@ def register(commands: Subparsers) -> None:
 
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck._internal.commands.plan import Plan
-    from mtpcheck._internal.commands.run import run_engine
-    from mtpcheck._internal.commands.run_folder import RunFolder
+    from mtpcheck._internal.commands.run import run_into
     from mtpcheck._internal.install.engines import find_engine
     from mtpcheck._internal.report.progress import Progress
     from mtpcheck._internal.report.terminal import render_terminal
@@ -68,8 +67,6 @@ def _execute(args: argparse.Namespace) -> int:
         jobs=args.jobs,
         since=args.since,
     )
-    engine = find_engine(engine_choice(args))
-    with RunFolder(args.out) as folder:
-        run = run_engine(engine, plan, folder, Progress())
+    run, folder = run_into(find_engine(engine_choice(args)), plan, args.out, Progress())
     print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
     return run.exit_status()

@@ -1,6 +1,7 @@
 """`mtpcheck run`: every selected check on one engine, held against a revision or a baseline."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from mtpcheck._internal.commands.gate.baseline import BaselineGate, BaselineUpdate
 from mtpcheck._internal.commands.gate.since import SinceGate
@@ -27,12 +28,21 @@ def run_engine(
 
     If the caller gives a `pool`, it stays open, so that the next run need not import the engine.
     """
-    if plan.baseline is None and not engine.url:
-        plan = replace(plan, baseline=find_settings(engine.package).baseline)
     return Runner(engine, plan, folder, progress, _gate_for(engine, plan, progress), pool).run()
 
 
+def run_into(
+    engine: Engine, plan: Plan, out: Path | None, progress: Progress
+) -> tuple[Run, RunFolder]:
+    """Like `run_engine`, but a bad revision or baseline is refused before `out` is touched."""
+    gate = _gate_for(engine, plan, progress)
+    with RunFolder(out) as folder:
+        return Runner(engine, plan, folder, progress, gate).run(), folder
+
+
 def _gate_for(engine: Engine, plan: Plan, progress: Progress) -> NoGate:
+    if plan.baseline is None and not engine.url:
+        plan = replace(plan, baseline=find_settings(engine.package).baseline)
     if plan.baseline is None and plan.update_baseline:
         raise UsageError(
             "--update-baseline needs --baseline FILE, or 'baseline' in [tool.mtpcheck]"

@@ -94,7 +94,7 @@ class GatedSearch:
         """
         law = self._law
         fields = words_of(" ".join(law.coverage.expected))
-        if words_of(finding.subject) <= fields:
+        if words_of(finding.subject.partition(" in ")[0]) <= fields:  # As in "seeds in swap".
             return fields
         files = (
             [law.pool.engine.root / finding.path] if finding.path else law.pool.speculative_lines

@@ -76,7 +76,7 @@ def _why_not_rechecked(
     bug: KnownBug, gate: LawGate, judgements: Mapping[Scenario, Judgement]
 ) -> str | None:
     if bug.scenario is None:
-        return "it did not come again, but its entry has no scenario that could show it fixed"
+        return "it no longer occurs, but its entry has no scenario that could show it fixed"
     judgement = judgements.get(bug.scenario)
     if judgement is None:
         return "its scenario was not played"
