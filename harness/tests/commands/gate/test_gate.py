@@ -127,7 +127,7 @@ def test_renaming_the_field_of_a_known_bug_is_green(checkout_with, checked):
         file.write_text(re.sub(r"\b(self|batch)\.logit_bias\b", r"\1.biases", file.read_text()))
     done = checked("run", checkout.path, "--checks=batch", "--profile=quick", "--since=HEAD")
     assert done.returncode == 0, done.stdout
-    assert "biases" in {finding.subject for finding in done.run.findings}
+    assert "biases in swap" in {finding.subject for finding in done.run.findings}
 
 
 def test_a_worker_that_is_known_to_die_does_not_keep_the_gate_from_passing(checkout_with, checked):
