@@ -25,6 +25,7 @@ from mtpcheck._internal.worker.laws.decoding.law import DecodingLaw
 from mtpcheck._internal.worker.laws.decoding.measure import measure
 from mtpcheck._internal.worker.laws.decoding.serve import StalledError, serve
 from mtpcheck._internal.worker.laws.engine_package import EnginePackage
+from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
 from mtpcheck._internal.worker.laws.metadata.law import MetadataLaw
 from mtpcheck._internal.worker.laws.sampling.law import SamplingLaw
 from mtpcheck._internal.worker.shared_cache import SharedCache
@@ -96,6 +97,7 @@ class Handlers:
 
     def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
         parsed = from_json(SCENARIO_TYPES[law], scenario)
+        seed_global_generators(parsed)
         try:
             judgement = self._laws[law].judge(parsed)
         except Exception as error:

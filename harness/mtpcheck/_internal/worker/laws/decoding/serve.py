@@ -9,6 +9,7 @@ from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
+from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
 
 
 class StalledError(Exception):
@@ -92,6 +93,7 @@ def serve_until_error(
     """Like `serve`, but if a step crashes or the engine stalls, return what came before."""
     longest = max(len(request.prompt) + request.max_tokens for request in requests.values())
     session = driver.start(settings, longest)
+    seed_global_generators((settings, requests))
     session.expect([request.params for request in requests.values()])
     last_arrival = max(request.arrival for request in requests.values())
     served, stalled_steps = ServeResult(), 0
