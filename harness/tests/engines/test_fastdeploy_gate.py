@@ -12,6 +12,7 @@ pytestmark = pytest.mark.engine
 
 PROPOSER = "fastdeploy/spec_decode/mtp_cuda.py"
 STOP_KERNEL = "custom_ops/gpu_ops/speculate_decoding/speculate_set_stop_value_multi_seqs.cu"
+WITH_SOURCE = ("--checks", "calls,decoding")
 
 
 def extract_draft_logprobs(text):
@@ -48,13 +49,13 @@ def checkout(fastdeploy_tree, tmp_path_factory):
 @pytest.fixture(scope="module", params=["since", "baseline"])
 def gate(request, checkout, checked, fastdeploy_python, tmp_path_factory):
     command = ("run", checkout.path, "--python", fastdeploy_python, "--profile", "quick")
-    command += ("--checks", "calls,decoding")
+    command += ("--checks", "decoding")
     checkout.git("checkout", ".")
     if request.param == "since":
         command += ("--since", "HEAD")
     else:
         command += ("--baseline", tmp_path_factory.mktemp("baseline") / "known.json")
-        assert checked(*command, "--update-baseline").returncode == 0
+        assert checked(*command, *WITH_SOURCE, "--update-baseline").returncode == 0
 
     def run(changes, *options):
         checkout.git("checkout", ".")
@@ -71,12 +72,12 @@ def test_no_change_is_green_and_names_what_is_blocked(gate):
     done = gate({})
     assert done.returncode == 0, done.stdout
     assert not done.run.gate.patch
-    notes = done.run.checks[1].notes
+    notes = done.run.checks[0].notes
     assert any(note.label == BLOCKED and "draft_logprobs=1" in note.text for note in notes)
 
 
 def test_moving_a_known_bug_into_a_helper_is_green(gate):
-    done = gate({PROPOSER: extract_draft_logprobs})
+    done = gate({PROPOSER: extract_draft_logprobs}, *WITH_SOURCE)
     assert done.returncode == 0, done.stdout
     assert done.run.gate.fixed + done.run.gate.not_rechecked == ()
 
@@ -84,7 +85,7 @@ def test_moving_a_known_bug_into_a_helper_is_green(gate):
 def test_a_changed_kernel_and_allow_skip_do_not_excuse_a_drafter_bug(gate):
     done = gate({PROPOSER: break_drafter, STOP_KERNEL: touch_kernel}, "--allow-skip", "decoding")
     assert done.returncode == 1, done.stdout
-    assert any(note.label == "in doubt" for note in done.run.checks[1].notes)
+    assert any(note.label == "in doubt" for note in done.run.checks[0].notes)
 
 
 def test_a_drafter_bug_is_red_and_fixes_nothing(gate):

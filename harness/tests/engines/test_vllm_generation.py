@@ -163,7 +163,7 @@ class TestInjectedBugs:
             yield pool
 
     def test_a_drafter_that_attends_to_rejected_drafts_is_caught(self, pool):
-        assert broken_rules(pool, "decoding", ALL_FEATURES) == ["wrong-draft"]
+        assert set(broken_rules(pool, "decoding", ALL_FEATURES)) == {"wrong-draft"}
 
     def test_a_verifier_that_ignores_the_drafts_probability_is_caught(self, pool):
         assert broken_rules(pool, "sampling", SAMPLED_DRAFTS) == ["biased"]

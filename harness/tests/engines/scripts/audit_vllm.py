@@ -15,7 +15,7 @@ import torch
 
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.bytecode import allow_bytecode_in_cache
+from mtpcheck._internal.worker.bytecode import direct_bytecode
 from mtpcheck._internal.worker.engines.protocol import Options
 from mtpcheck._internal.worker.engines.vllm import host, runners
 from mtpcheck._internal.worker.engines.vllm.engine import EngineFactory
@@ -154,7 +154,7 @@ def experts_error():
 
 
 def main():
-    allow_bytecode_in_cache(Path(sys.prefix))
+    direct_bytecode(Path(sys.prefix), package=None)
     options = Options(Path(sys.argv[1]), checkpoint=sys.argv[2])
     host.import_on_host(options.scratch)
     from triton.runtime.interpreter import InterpretedFunction

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from mtpcheck._internal.worker.bytecode import allow_bytecode_in_cache
+from mtpcheck._internal.worker.bytecode import direct_bytecode
 from mtpcheck._internal.worker.engines.fastdeploy import host
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 
@@ -90,6 +90,6 @@ async def serve(model, port, strategy):
 
 
 if __name__ == "__main__":
-    allow_bytecode_in_cache(Path(sys.prefix))
+    direct_bytecode(Path(sys.prefix), package=None)
     host.import_on_host(Path(sys.argv[1]))
     asyncio.run(serve(*sys.argv[2:]))
