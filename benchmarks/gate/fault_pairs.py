@@ -84,7 +84,7 @@ class Bench(ExitStack):
         return self.run([*self.known.edits, *edits], check, stops=True, **known)
 
     def judge(self, new):
-        """Return "red", "blocked" or "missed", and the check or the note that says so."""
+        """Return "red", "blocked", "no verdict" or "missed", and what says so."""
         runs = {}
         for check in dict.fromkeys([*new.expected, *CHECKS]):
             runs[check] = self.gate(new.edits, check)
@@ -96,6 +96,8 @@ class Bench(ExitStack):
                 named = set(note.text.partition(":")[0].split(", "))
                 if named == {"later steps"} or any(named <= features for features in needs):
                     return "blocked", f"{check}: {note.text}"
+        if all(runs[check].exit_status() == 3 for check in new.expected):
+            return "no verdict", runs[new.expected[0]].undecided[0].reason
         return "missed", ""
 
 
@@ -120,7 +122,7 @@ def judge_all(since, known, new_faults):
         outcomes = []
         for new in new_faults:
             outcome, how = bench.judge(new)
-            print(f"{outcome:8}{known.name} + {new.name}  {how}", flush=True)
+            print(f"{outcome:11}{known.name} + {new.name}  {how}", flush=True)
             outcomes.append(outcome)
         for check, status in bench.controls.items():
             outcomes.append("green controls" if status == 0 else "failed controls")
@@ -149,7 +151,8 @@ def main():
     total = sum(map(len, chosen.values()))
     print(f"\n{total} pairs; {overlapping} more were drawn whose edits overlap")
     print(", ".join(f"{number} {outcome}" for outcome, number in counts.most_common()))
-    return int(counts["red"] < TARGET * total or counts["missed"] + counts["failed controls"] > 0)
+    is_explained = counts["red"] + counts["blocked"] == total and not counts["failed controls"]
+    return 0 if counts["red"] >= TARGET * total and is_explained else 1
 
 
 if __name__ == "__main__":
