@@ -16,9 +16,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
-from unittest import mock
 
 from mtpcheck._internal.worker.engines.definitions import replace_everywhere
+from mtpcheck._internal.worker.engines.fastdeploy import device
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.trace import TRACE
 
@@ -56,7 +56,7 @@ def import_on_host(scratch: Path) -> Host:
     """Import FastDeploy on the CPU, with stand-ins for the device and the compiled operators."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     fastdeploy = _import_quietly(scratch)
-    _stand_in_for_device()
+    device.stand_in_for_device()
     missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
     sys.meta_path.insert(0, _CompiledModules((_OPERATORS_MODULE, *missing)))
     replaced = _replace_operators(fastdeploy, everything=True)
@@ -96,7 +96,7 @@ def _import_quietly(scratch: Path) -> Any:
     )
     fastdeploy: Any = importlib.import_module("fastdeploy")
     replace_everywhere("fastdeploy.utils", "get_host_ip", lambda: "127.0.0.1")
-    _stand_in_for_processes()
+    device.stand_in_for_processes()
     return fastdeploy
 
 
@@ -113,51 +113,6 @@ def _replace_operators(fastdeploy: Any, everything: bool) -> list["Operator"]:
     }
     vars(importlib.import_module(_OPERATORS_MODULE)).update(replacements)
     return list(replacements.values())
-
-
-def _stand_in_for_processes() -> None:
-    """Make Paddle report a single rank, so that no process group has to be started."""
-    from paddle import distributed
-    from paddle.distributed import fleet
-    from paddle.distributed.fleet.base import topology
-
-    distributed.new_group = distributed.get_group = lambda *ranks: None
-    single_rank_group = mock.Mock()
-    single_rank_group.get_model_parallel_rank.return_value = 0
-    single_rank_group.get_model_parallel_world_size.return_value = 1
-    topology._HYBRID_PARALLEL_GROUP = fleet.fleet._hcg = single_rank_group
-    fleet.fleet._user_defined_strategy = fleet.DistributedStrategy()
-
-
-def _stand_in_for_device() -> None:
-    """Make FastDeploy and Paddle see a Hopper GPU, while all tensors stay on the host."""
-    import paddle
-    from fastdeploy.platforms import CUDAPlatform
-    from fastdeploy.platforms import current_platform as platform
-
-    from mtpcheck._internal.worker.engines.fastdeploy.operators import framework
-
-    platform.__class__ = CUDAPlatform
-    platform.is_cuda = platform.is_cuda_alike = platform.available = lambda: True
-    hopper = types.SimpleNamespace(major=9, minor=0, multi_processor_count=132, name="host")
-    paddle.device.get_device_properties = lambda *device: hopper
-    paddle.device.cuda.get_device_properties = lambda *device: hopper
-    paddle.device.cuda.Event = paddle.device.cuda.create_event = _Event
-    paddle.Tensor.pin_memory = paddle.Tensor.cuda = lambda tensor, *where: tensor
-    paddle.device.empty_cache = paddle.device.cuda.empty_cache = lambda: None
-    paddle.device.synchronize = lambda *device: None
-    paddle.incubate.nn.functional.fused_rms_norm = framework.fused_rms_norm
-    paddle.incubate.nn.functional.fused_bias_act = framework.fused_bias_act
-    paddle.Tensor.__setitem__ = framework.allow_empty_assignment(paddle.Tensor.__setitem__)
-    paddle.tensor.top_p_sampling = framework.top_p_sampling
-
-
-class _Event:
-    """A CUDA event that does nothing, because on the host all work is done when a call returns."""
-
-    def record(self, *stream: object) -> None: ...
-
-    def synchronize(self) -> None: ...
 
 
 class _CompiledPlaceholder:
