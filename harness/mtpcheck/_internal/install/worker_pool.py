@@ -200,7 +200,7 @@ class WorkerPool:
         """Add a reply's lines to the coverage. The caller leaves out replies that it discards."""
         with self._lock:
             for filename, lines in reply.lines.items():
-                self.reached[filename].update(lines)
+                self.reached.setdefault(filename, set()).update(lines)
 
     def finding_of_loss(self, check: str, error: WorkerLostError) -> Finding:
         """Describe a lost worker as a finding, at the innermost frame that is the engine's."""

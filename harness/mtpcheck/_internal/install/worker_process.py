@@ -19,6 +19,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.install.cuda_parser.command import parser_environment
+
 Message = dict[str, Any]
 
 _WORKER_SCRIPT = Path(__file__).parents[1] / "worker" / "main.py"
@@ -191,7 +193,7 @@ class SpawnedWorker(WorkerProcess):
         env |= {"TMPDIR": self.scratch.name, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
         if tiny_model:
             env.setdefault("OMP_NUM_THREADS", "1")  # More threads only slow a tiny model down.
-        env = _KEEP_FREED_MEMORY | env
+        env = _KEEP_FREED_MEMORY | env | parser_environment()
         log.parent.mkdir(parents=True, exist_ok=True)
         log.touch()
         self._child = subprocess.Popen(

@@ -24,7 +24,7 @@ from mtpcheck._internal.worker.laws.decoding.black_box import BlackBoxDecodingLa
 from mtpcheck._internal.worker.laws.decoding.law import DecodingLaw
 from mtpcheck._internal.worker.laws.decoding.measure import measure
 from mtpcheck._internal.worker.laws.decoding.serve import StalledError, serve
-from mtpcheck._internal.worker.laws.engine_package import EnginePackage
+from mtpcheck._internal.worker.laws.engine_package import EnginePackage, kernel_finding
 from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
 from mtpcheck._internal.worker.laws.metadata.law import MetadataLaw
 from mtpcheck._internal.worker.laws.sampling.law import SamplingLaw
@@ -98,10 +98,12 @@ class Handlers:
     def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
         parsed = from_json(SCENARIO_TYPES[law], scenario)
         seed_global_generators(parsed)
+        self._backend.forget_earlier_scenarios()
         try:
             judgement = self._laws[law].judge(parsed)
         except Exception as error:
             judgement = Judgement([self._engine_package.crash_finding(law, error)], cut_short=True)
+        judgement.findings += [kernel_finding(law, fault) for fault in TRACE.faults.values()]
         judgement = replace(judgement, **self._doubts(law))
         if judgement.outdated:
             judgement.findings = list(map(downgrade, judgement.findings))
@@ -110,6 +112,7 @@ class Handlers:
     def generate(self, scenario: dict[str, Any]) -> dict[str, Any]:
         """Return each request's output and steps without judging them, or the engine's crash."""
         parsed = from_json(DecodingScenario, scenario)
+        self._backend.forget_earlier_scenarios()
         try:
             served = serve(self._decoding, parsed.settings, parsed.named())
         except StalledError as error:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from mtpcheck._internal.worker.kernels.cuda.faults import Fault, Site
+
 
 @dataclass
 class Trace:
@@ -18,6 +20,11 @@ class Trace:
     #: For a condition in a changed file, the least distance between the numbers that it compared,
     #: and 0 for each outcome that it had. See `condition_probes`.
     conditions: dict[str, float] = field(default_factory=dict)
+    #: The faults that interpreted kernels have survived, by their rule and statement.
+    faults: dict[tuple[str, Site], Fault] = field(default_factory=dict)
+
+    def note_fault(self, fault: Fault) -> None:
+        self.faults.setdefault((fault.rule, fault.site), fault)
 
     def note_condition(self, key: str, distance: float) -> None:
         self.conditions[key] = min(distance, self.conditions.get(key, distance))
@@ -25,12 +32,15 @@ class Trace:
     def add(self, other: "Trace") -> None:
         self.probes.update(other.probes)
         self.doubts.update(other.doubts)
+        for fault in other.faults.values():
+            self.note_fault(fault)
         for key, distance in other.conditions.items():
             self.note_condition(key, distance)
 
     def take(self) -> "Trace":
         """Return a copy, and empty this trace."""
-        taken = Trace(dict(self.probes), set(self.doubts), dict(self.conditions))
+        taken = Trace(dict(self.probes), set(self.doubts), dict(self.conditions), dict(self.faults))
+        self.faults.clear()
         self.probes.clear()
         self.doubts.clear()
         self.conditions.clear()

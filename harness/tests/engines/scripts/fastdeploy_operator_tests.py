@@ -28,7 +28,9 @@ def pose_as_a_gpu():
 
 
 def count_calls():
-    from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import Operator
+    from mtpcheck._internal.worker.engines.fastdeploy.operators.interpreted import (
+        InterpretedOperator as Operator,
+    )
 
     calls, call = collections.Counter(), Operator.__call__
 
@@ -62,7 +64,11 @@ def run(path, calls):
     if path.stem == "test_top_p_candidates":
         module.top_p_candidates = with_rows_for_offsets(module.top_p_candidates)
     suite, result = unittest.defaultTestLoader.loadTestsFromModule(module), unittest.TestResult()
-    functions = [value for name, value in vars(module).items() if name.startswith("test_")]
+    functions = [
+        value
+        for name, value in vars(module).items()
+        if name.startswith("test_") and callable(value)
+    ]
     suite.addTests(map(unittest.FunctionTestCase, functions))
     suite.run(result)
     return {

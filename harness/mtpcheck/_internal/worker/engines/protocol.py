@@ -209,6 +209,9 @@ class Backend(ABC):
     @abstractmethod
     def __init__(self, options: Options) -> None: ...
 
+    def forget_earlier_scenarios(self) -> None:  # noqa: B027
+        """Reset what the engine keeps for the life of its process, such as kernels' counters."""
+
     def preload(self, law: str) -> None:  # noqa: B027
         """Import what the law's driver will need, so that no forked worker imports it again.
 

@@ -49,6 +49,8 @@ class EngineSpec:
     installation: FromWheel | FromGit | None = None
     #: The web address of the engine's repository, for links to its source.
     repository: str | None = None
+    #: The folders beside the package whose CUDA sources the adapter interprets.
+    kernel_folders: tuple[str, ...] = ()
     #: Whether the engine has no model of its own, so that it gets a tiny one by default.
     needs_checkpoint: bool = False
     #: Whether the adapter can run the engine on a GPU.

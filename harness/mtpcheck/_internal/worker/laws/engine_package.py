@@ -11,6 +11,7 @@ from typing import Any
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
+from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError, Fault
 
 _HARNESS = Path(__file__).parents[3]
 
@@ -61,6 +62,8 @@ class EnginePackage:
 
         An exception that the adapter caused is not a bug in the engine, and is raised again.
         """
+        if isinstance(error, FatalFaultError):
+            return kernel_finding(check, error.fault, notes)
         frames = traceback.extract_tb(error.__traceback__)
         # A stand-in that refuses a call blames its caller, so its own frames do not count.
         while isinstance(error, OperatorError) and _is_in_harness(frames[-1]):
@@ -88,6 +91,21 @@ class EnginePackage:
             notes=tuple(notes),
             traceback="".join(traceback.format_exception(error)),
         )
+
+
+def kernel_finding(check: str, fault: Fault, notes: Sequence[Note] = ()) -> Finding:
+    """Turn a fault of an interpreted kernel into a finding at the kernel's own line."""
+    site = fault.site
+    return Finding(
+        check,
+        fault.rule,
+        "error",
+        f"{site.function}() {fault.problem}.\n    {fault.source}",
+        site.path,
+        site.line,
+        subject=f"in {site.function}: {fault.source}",
+        notes=tuple(notes),
+    )
 
 
 def _is_in_harness(frame: traceback.FrameSummary) -> bool:

@@ -2,13 +2,11 @@
 
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.fastdeploy import host
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments, worker_module
-from mtpcheck._internal.worker.engines.fastdeploy.operators.source import operator_sources
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
@@ -36,7 +34,6 @@ class FastDeployBackend(Backend):
         if self.device not in _IMPORTERS:
             raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
         self._host = _IMPORTERS[self.device](options.scratch)
-        self.has_kernel_source = operator_sources(Path(self._host.module.__path__[0])).is_dir()
         version = getattr(self._host.module, "__version__", "Unknown")
         self.version = None if version.lower() == "unknown" else version
         self.stand_ins = (
@@ -51,8 +48,9 @@ class FastDeployBackend(Backend):
     def preload(self, law: str) -> None:
         import_module(f"{__package__}.{law}")
         worker_module()
-        for operator in self._host.operators:
-            operator.read_source()
+
+    def forget_earlier_scenarios(self) -> None:
+        self._host.operators.program.restart()
 
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.batch import FastDeployBatch

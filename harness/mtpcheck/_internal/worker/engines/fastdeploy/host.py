@@ -1,8 +1,8 @@
 """Imports FastDeploy, either on a GPU or on the host (the CPU) with nothing compiled.
 
 On the host, FastDeploy is told that its platform is CUDA, so that it takes the code paths that it
-takes in production. Its tensors live in host memory, and its compiled operators are replaced by the
-NumPy functions in `operators`.
+takes in production. Its tensors live in host memory, and its compiled operators are interpreted or
+stood in for, as `operators` describes.
 """
 
 import importlib
@@ -12,18 +12,17 @@ import importlib.util
 import os
 import sys
 import types
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mtpcheck._internal.worker.engines.definitions import replace_everywhere
 from mtpcheck._internal.worker.engines.fastdeploy import device
+from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import STAND_INS
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
-from mtpcheck._internal.worker.trace import TRACE
 
 if TYPE_CHECKING:
-    from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import Operator
+    from mtpcheck._internal.worker.engines.fastdeploy.operators.catalogue import Catalogue
 
 _STAND_INS_ON_ANY_DEVICE = (
     "the API server, its tokenizer and its queues: requests go straight to the scheduler",
@@ -32,6 +31,8 @@ _STAND_INS_ON_ANY_DEVICE = (
 )
 _STAND_INS_ON_CPU = (
     "the device: the platform says CUDA, and tensors live on the host",
+    "CUDA: the checkout's own kernels are interpreted in lockstep, without cuRAND's numbers",
+    "float32 in a kernel that only moves 16-bit floats: two of those for each",
     "CUDA events and pinned memory: no-ops",
     "Triton and DeepGEMM: modules that import, and refuse to run",
     "Paddle's fused_rms_norm, fused_bias_act and top_p_sampling, and Triton's rank kernel: NumPy",
@@ -48,23 +49,24 @@ class Host:
     on_gpu: bool
     #: What has been replaced, in words for the report.
     stand_ins: tuple[str, ...]
-    #: The stand-ins that have replaced compiled operators.
-    operators: Sequence["Operator"]
+    operators: "Catalogue"
 
 
 def import_on_host(scratch: Path) -> Host:
-    """Import FastDeploy on the CPU, with stand-ins for the device and the compiled operators."""
+    """Import FastDeploy on the CPU, with a stand-in for the device and interpreted operators."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     fastdeploy = _import_quietly(scratch)
     device.stand_in_for_device()
+    catalogue = _catalogue(fastdeploy)
     missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
-    sys.meta_path.insert(0, _CompiledModules((_OPERATORS_MODULE, *missing)))
-    replaced = _replace_operators(fastdeploy, everything=True)
-    names = ", ".join(sorted(operator.__name__ for operator in replaced))
-    compiled = f"compiled operators, as NumPy functions (any other refuses to run): {names}"
-    return Host(
-        fastdeploy, False, (*_STAND_INS_ON_ANY_DEVICE, *_STAND_INS_ON_CPU, compiled), replaced
-    )
+    sys.meta_path.insert(0, _CompiledModules((_OPERATORS_MODULE, *missing), catalogue))
+    stand_ins = [*_STAND_INS_ON_ANY_DEVICE, *_STAND_INS_ON_CPU]
+    stand_ins.append(f"these operators, as NumPy functions: {', '.join(sorted(STAND_INS))}")
+    if outdated := ", ".join(catalogue.outdated_stand_ins()):
+        stand_ins.append(
+            f"operators whose C++ differs from what their stand-ins follow: {outdated}"
+        )
+    return Host(fastdeploy, False, tuple(stand_ins), catalogue)
 
 
 def import_on_gpu(scratch: Path) -> Host:
@@ -75,11 +77,20 @@ def import_on_gpu(scratch: Path) -> Host:
         raise UnsupportedError("--device gpu needs paddlepaddle-gpu and a GPU that it can see")
     paddle.device.set_device("gpu:0")
     fastdeploy = _import_quietly(scratch)
-    if not hasattr(importlib.import_module(_OPERATORS_MODULE), "draft_model_update"):
+    compiled, catalogue = importlib.import_module(_OPERATORS_MODULE), _catalogue(fastdeploy)
+    if not hasattr(compiled, "draft_model_update"):
         raise UnsupportedError("--device gpu needs a FastDeploy whose operators are compiled")
-    return Host(
-        fastdeploy, True, _STAND_INS_ON_ANY_DEVICE, _replace_operators(fastdeploy, everything=False)
-    )
+    for name, stand_in in STAND_INS.items():
+        if stand_in.transport:
+            setattr(compiled, name, catalogue.operator(name))
+    return Host(fastdeploy, True, _STAND_INS_ON_ANY_DEVICE, catalogue)
+
+
+def _catalogue(fastdeploy: Any) -> "Catalogue":
+    """Its module imports Paddle, which must first see the environment that has been set for it."""
+    from mtpcheck._internal.worker.engines.fastdeploy.operators.catalogue import Catalogue
+
+    return Catalogue(Path(fastdeploy.__path__[0]))
 
 
 def _import_quietly(scratch: Path) -> Any:
@@ -98,21 +109,6 @@ def _import_quietly(scratch: Path) -> Any:
     replace_everywhere("fastdeploy.utils", "get_host_ip", lambda: "127.0.0.1")
     device.stand_in_for_processes()
     return fastdeploy
-
-
-def _replace_operators(fastdeploy: Any, everything: bool) -> list["Operator"]:
-    """Install all stand-ins, or only those for the output queue, and return those installed."""
-    from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import operators
-    from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
-
-    kernels = Kernels(Path(fastdeploy.__path__[0]))
-    replacements = {
-        operator.__name__: operator
-        for operator in operators(kernels, TRACE.doubts)
-        if everything or operator.transport
-    }
-    vars(importlib.import_module(_OPERATORS_MODULE)).update(replacements)
-    return list(replacements.values())
 
 
 class _CompiledPlaceholder:
@@ -137,7 +133,7 @@ class _CompiledPlaceholder:
         return self
 
     def _refuse(self, *operands: object) -> NoReturn:
-        raise UnsupportedError(f"{self.__name__} is compiled, and has no stand-in")
+        raise UnsupportedError(f"{self.__name__} is compiled, and its source is not at hand")
 
     # Launching a kernel, or computing with the result of a call, would need the real code.
     __getitem__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
@@ -146,10 +142,10 @@ class _CompiledPlaceholder:
 
 
 class _CompiledModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """An import hook that makes these packages importable, with placeholders as their contents."""
+    """An import hook that makes these packages importable, with operators or placeholders in them."""
 
-    def __init__(self, packages: tuple[str, ...]) -> None:
-        self._packages = packages
+    def __init__(self, packages: tuple[str, ...], catalogue: "Catalogue") -> None:
+        self._packages, self._catalogue = packages, catalogue
 
     def find_spec(self, name: str, *args: Any, **kwargs: Any) -> Any:
         if any(f"{name}.".startswith(f"{package}.") for package in self._packages):
@@ -158,4 +154,10 @@ class _CompiledModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: types.ModuleType) -> None:
         module.__path__ = [os.devnull]  # FastDeploy builds file names from the path.
-        vars(module)["__getattr__"] = _CompiledPlaceholder(module.__name__).__getattr__
+        placeholder = _CompiledPlaceholder(module.__name__)
+
+        def find(name: str) -> Any:
+            has_operators = module.__name__ == _OPERATORS_MODULE
+            return (has_operators and self._catalogue.operator(name)) or getattr(placeholder, name)
+
+        vars(module)["__getattr__"] = find

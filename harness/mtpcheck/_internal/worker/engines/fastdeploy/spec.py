@@ -33,6 +33,7 @@ FASTDEPLOY = EngineSpec(
     server_dialect=f"{__package__}.dialect:FastDeployDialect",
     installation=FromGit(folders=("fastdeploy", "custom_ops"), requirements=_REQUIREMENTS),
     repository="https://github.com/PaddlePaddle/FastDeploy",
+    kernel_folders=("custom_ops/gpu_ops",),
     needs_checkpoint=True,
     gpu=True,
     forks=True,

@@ -31,7 +31,8 @@ class Declaration(NamedTuple):
     name: str
     line: int
     signature: Signature | None  # None if it cannot be read from this file
-    function: str = ""  # the C++ function of a pybind entry, whose prototype may be elsewhere
+    function: str = ""  # the C++ function that it calls, whose prototype may be elsewhere
+    in_place: tuple[str, ...] = ()  # the inputs that a Paddle operator gives back as its outputs
 
 
 def declarations(content: bytes) -> list[Declaration]:
@@ -146,7 +147,12 @@ def _paddle_declarations(text: str) -> Iterator[Declaration]:
         readable = all(names) and not any(map(_CONDITIONAL_DIRECTIVE.search, parts))
         signature = Signature(tuple(name[1].lower() for name in names if name))
         line = _line_at(text, match.start(1))
-        yield Declaration("paddle", "", match[1], line, signature if readable else None)
+        kernel = re.search(r"PD_KERNEL\s*\(\s*(\w+)", chain)
+        pairs = re.findall(r'\{\s*"(\w+)"\s*,\s*"\w+"\s*\}', chain.partition("SetInplaceMap")[2])
+        function, in_place = kernel[1] if kernel else "", tuple(map(str.lower, pairs))
+        yield Declaration(
+            "paddle", "", match[1], line, signature if readable else None, function, in_place
+        )
 
 
 def _block_declarations(text: str) -> Iterator[Declaration]:

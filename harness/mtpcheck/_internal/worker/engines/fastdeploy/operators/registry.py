@@ -34,38 +34,30 @@ Unused = Any
 
 @dataclass(frozen=True)
 class StandIn:
-    """A NumPy function that replaces one version of a compiled operator."""
+    """A NumPy function that replaces a compiled operator."""
 
     function: Callable[..., Any]
-    #: The C++ that the function follows: glob patterns under custom_ops/gpu_ops, or
-    #: `file::function`. The first of them declares the operator. A file that has moved is followed.
+    #: The C++ that the function follows, as glob patterns under custom_ops/gpu_ops.
     sources: tuple[str, ...]
     arity: int
     #: Whether the operator writes to the queue between FastDeploy's processes. The adapter has no
     #: such queue, so the operator is replaced on a GPU too.
     transport: bool
-    #: Whether the operator has no logic. It is then trusted even without its C++, as in a wheel.
-    trivial: bool
 
 
-#: The stand-ins by operator name. An operator whose parameters differ between FastDeploy's commits
-#: has one stand-in for each number of parameters.
-STAND_INS: dict[str, list[StandIn]] = {}
+STAND_INS: dict[str, StandIn] = {}
 
 
-def stand_in_for(
-    *sources: str, name: str = "", arity: int = 0, transport: bool = False, trivial: bool = False
-) -> Callable[[F], F]:
-    """Register the decorated function as the stand-in for the operator in `sources`.
+def stand_in_for(*sources: str, arity: int = 0, transport: bool = False) -> Callable[[F], F]:
+    """Register the decorated function as the stand-in for the operator of its name.
 
-    The operator has the function's name, unless `name` is given. A function that takes its last
-    arguments as `*rest` must give the operator's number of parameters as `arity`.
+    A function that takes its last arguments as `*rest` must give the operator's number of
+    parameters as `arity`.
     """
 
     def register(function: F) -> F:
         count = arity or function.__code__.co_argcount
-        stand_in = StandIn(function, sources, count, transport, trivial)
-        STAND_INS.setdefault(name or function.__name__, []).append(stand_in)
+        STAND_INS[function.__name__] = StandIn(function, sources, count, transport)
         return function
 
     return register

@@ -14,7 +14,7 @@ _16_BIT_FLOATS = ("float16", "bfloat16")
 _HOST = paddle.CPUPlace()
 _HAS_GPU = paddle.is_compiled_with_cuda()
 #: One type serves for any tensor's memory, as ctypes is slow to make a type for each size.
-_Memory = ctypes.c_char * 2**40
+RawMemory = ctypes.c_char * 2**40
 
 
 @cache
@@ -30,7 +30,7 @@ def _paddle_dtype(dtype: np.dtype[Any]) -> Any:
 
 @lru_cache(maxsize=8192)
 def _view(address: int, shape: tuple[int, ...], dtype: str) -> Array:
-    memory: Any = _Memory.from_address(address)
+    memory: Any = RawMemory.from_address(address)
     return np.ndarray(shape, dtype, memory)
 
 
@@ -76,10 +76,17 @@ def to_tensor(array: Array, like: Any = None) -> Any:
     if array.size and array.ndim:
         # This takes a third of the time of Paddle's constructor, and each step makes hundreds.
         tensor = paddle._C_ops.empty(array.shape, _paddle_dtype(array.dtype), _HOST)
-        memory: Any = _Memory.from_address(tensor.data_ptr())
+        memory: Any = RawMemory.from_address(tensor.data_ptr())
         np.ndarray(array.shape, array.dtype, memory)[...] = array
     else:
         tensor = paddle.Tensor(np.ascontiguousarray(array), _HOST)
     if like is not None and array.dtype.kind == "f" and dtype_name(like.dtype) in _16_BIT_FLOATS:
         return tensor.astype(like.dtype)
+    return tensor
+
+
+def tensor_from_bytes(content: memoryview, shape: Sequence[int], dtype: str) -> Any:
+    tensor = paddle._C_ops.empty(shape, getattr(paddle, dtype), _HOST)
+    if content:
+        ctypes.memmove(tensor.data_ptr(), bytes(content), len(content))
     return tensor

@@ -1,0 +1,137 @@
+// The part of Paddle's interface for custom operators that they use. standard.h explains the markers.
+
+#define PADDLE_WITH_CUDA 1
+#define PADDLE_DEV 1
+#define HOSTDEVICE ANYWHERE
+
+// A message is kept as it is written, and its arguments are not evaluated.
+#define PD_THROW(...) __throw(#__VA_ARGS__)
+#define PADDLE_THROW(...) __throw(#__VA_ARGS__)
+#define PD_CHECK(condition, ...) do { if (!(condition)) __throw(#condition " does not hold"); } while (0)
+#define PADDLE_ENFORCE(condition, ...) PD_CHECK(condition)
+#define PADDLE_ENFORCE_EQ(a, b, ...) PD_CHECK((a) == (b))
+#define PADDLE_ENFORCE_NE(a, b, ...) PD_CHECK((a) != (b))
+#define PADDLE_ENFORCE_LT(a, b, ...) PD_CHECK((a) < (b))
+#define PADDLE_ENFORCE_LE(a, b, ...) PD_CHECK((a) <= (b))
+#define PADDLE_ENFORCE_GT(a, b, ...) PD_CHECK((a) > (b))
+#define PADDLE_ENFORCE_GE(a, b, ...) PD_CHECK((a) >= (b))
+#define PADDLE_ENFORCE_NOT_NULL(a, ...) PD_CHECK((a) != nullptr)
+#define PADDLE_ENFORCE_GPU_SUCCESS(call) PD_CHECK((call) == cudaSuccess)
+#define LOG(level) std::cerr
+#define VLOG(level) std::cerr
+
+namespace phi {
+// The interpreter's `DTYPES` has the same order.
+enum class DataType {
+  BOOL, INT8, UINT8, INT16, INT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, FLOAT8_E4M3FN, UNDEFINED
+};
+namespace dtype {
+typedef half float16;
+typedef __nv_bfloat16 bfloat16;
+typedef __nv_fp8_e4m3 float8_e4m3fn;
+}  // namespace dtype
+using dtype::float16, dtype::bfloat16, dtype::float8_e4m3fn;
+
+// There is one memory, which the host and the device share.
+struct Place { OPAQUE Place() AS("list.empty"); int GetDeviceId() const AS("nothing"); };
+Place CPUPlace() AS("list.empty");
+Place GPUPlace(int device = 0) AS("list.empty");
+Place GPUPinnedPlace() AS("list.empty");
+
+typedef std::vector<int64_t> DDim, IntArray;
+size_t SizeOf(DataType);
+
+struct Allocator { Allocator* get() const AS("nothing"); };
+struct DenseTensor {
+  OPAQUE
+  DenseTensor() AS("tensor.undefined");
+  void Resize(const DDim&) AS("tensor.resize");
+  void AllocateFrom(Allocator*, DataType, size_t) AS("tensor.allocate");
+  int64_t numel() const AS("tensor.size");
+};
+
+struct Tensor {
+  OPAQUE
+  explicit Tensor(const DenseTensor&) AS("copy");
+  Tensor() AS("tensor.undefined");
+  std::vector<int64_t> shape() const AS("tensor.shape");
+  DDim dims() const AS("tensor.shape");
+  int64_t numel() const AS("tensor.size");
+  int64_t size() const AS("tensor.size");
+  DataType dtype() const AS("tensor.dtype");
+  DataType type() const AS("tensor.dtype");
+  Place place() const AS("list.empty");
+  cudaStream_t stream() const AS("nothing");
+  bool is_gpu() const { return true; }
+  bool is_cpu() const { return false; }
+  bool initialized() const AS("tensor.initialized");
+  bool is_initialized() const AS("tensor.initialized");
+  template <class T> const T* data() const AS("tensor.data");
+  template <class T> T* data() AS("tensor.data");
+  void* data() const AS("tensor.data");
+  Tensor copy_to(const Place&, bool blocking) const AS("tensor.clone");
+  void copy_(const Tensor& source, const Place&, bool blocking) AS("tensor.copy_from");
+};
+
+namespace backends::gpu {
+struct CUDAGraph { static bool IsThisThreadCapturing() { return false; } };
+inline int GetCurrentDeviceId() { return 0; }
+inline int GetGPUComputeCapability(int) { return 90; }
+}  // namespace backends::gpu
+}  // namespace phi
+
+namespace common { using phi::DDim; }
+// A dense tensor already shares its memory with its copies.
+namespace std { template <class T> T make_shared(const T& tensor) { return tensor; } }
+
+namespace paddle {
+using phi::DataType, phi::Tensor, phi::Place, phi::CPUPlace, phi::GPUPlace, phi::GPUPinnedPlace;
+using phi::float16, phi::bfloat16, phi::float8_e4m3fn, phi::IntArray;
+
+template <class T> struct optional {
+  OPAQUE
+  optional() AS("list.empty");
+  optional(const T&) AS("list.of");
+  explicit operator bool() const AS("list.size");
+  bool is_initialized() const AS("list.size");
+  T& get() const { return __value(0); }
+  T& operator*() const { return __value(0); }
+  T* operator->() const { return &__value(0); }
+  T* get_ptr() const { return *this ? &__value(0) : nullptr; }
+  T& __value(size_t) const AS("item");
+};
+
+phi::Allocator* GetAllocator(const Place&) AS("nothing");
+namespace memory::allocation {
+struct AllocatorFacade {
+  static AllocatorFacade Instance();
+  phi::Allocator GetAllocator(const Place&);
+};
+}  // namespace memory::allocation
+
+Tensor empty(const IntArray& shape, DataType = DataType::FLOAT32, const Place& = Place()) AS("tensor.empty");
+template <class T> Tensor full(
+    const IntArray& shape, T value, DataType = DataType::FLOAT32, const Place& = Place()) AS("tensor.full");
+inline Tensor zeros(const IntArray& shape, DataType dtype = DataType::FLOAT32, const Place& = Place()) {
+  return full(shape, 0, dtype);
+}
+inline Tensor empty_like(const Tensor& x) { return empty(x.shape(), x.dtype()); }
+inline Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype()); }
+template <class T> Tensor full_like(const Tensor& x, T value) { return full(x.shape(), value, x.dtype()); }
+}  // namespace paddle
+
+// A registration is read as text, so here it only has to be valid C++.
+#define PD_BUILD_OP(name) static auto __operator_##name = __registration()
+#define PD_KERNEL(...) 0
+#define PD_INFER_SHAPE(...) 0
+#define PD_INFER_DTYPE(...) 0
+namespace paddle { const char* Optional(const char*); const char* Vec(const char*); }
+struct __registration {
+  __registration& Inputs(std::vector<const char*>);
+  __registration& Outputs(std::vector<const char*>);
+  __registration& Attrs(std::vector<const char*>);
+  __registration& SetInplaceMap(std::vector<std::vector<const char*>>);
+  __registration& SetKernelFn(int);
+  __registration& SetInferShapeFn(int);
+  __registration& SetInferDtypeFn(int);
+};

@@ -1,0 +1,108 @@
+"""The functions of libclang that its Python bindings lack, and questions about cursors."""
+
+import ctypes
+from typing import Any, TypeAlias
+
+from clang import cindex
+
+Cursor: TypeAlias = Any
+Type: TypeAlias = Any
+
+# Both tables follow the order of libclang's enumerations.
+_BINARY_OPERATORS = (
+    *(
+        "",
+        ".*",
+        "->*",
+        "*",
+        "/",
+        "%",
+        "+",
+        "-",
+        "<<",
+        ">>",
+        "<=>",
+        "<",
+        ">",
+        "<=",
+        ">=",
+        "==",
+        "!=",
+    ),
+    *("&", "^", "|", "&&", "||", "=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|="),
+    ",",
+)
+_UNARY_OPERATORS = (
+    *("", "x++", "x--", "++x", "--x", "&", "*", "+", "-", "~", "!"),
+    *("__real", "__imag", "__extension__", "co_await"),
+)
+_INTEGER_RESULT, _FLOAT_RESULT = 1, 2
+
+
+def _declare(name: str, result: Any, parameter: Any) -> Any:
+    function = cindex.conf.lib[name]
+    function.restype, function.argtypes = result, [parameter]
+    return function
+
+
+_binary_operator = _declare("clang_getCursorBinaryOperatorKind", ctypes.c_int, cindex.Cursor)
+_unary_operator = _declare("clang_getCursorUnaryOperatorKind", ctypes.c_int, cindex.Cursor)
+_evaluate = _declare("clang_Cursor_Evaluate", ctypes.c_void_p, cindex.Cursor)
+_result_kind = _declare("clang_EvalResult_getKind", ctypes.c_int, ctypes.c_void_p)
+_as_integer = _declare("clang_EvalResult_getAsLongLong", ctypes.c_longlong, ctypes.c_void_p)
+_as_float = _declare("clang_EvalResult_getAsDouble", ctypes.c_double, ctypes.c_void_p)
+_dispose = _declare("clang_EvalResult_dispose", None, ctypes.c_void_p)
+_initialiser = _declare("clang_Cursor_getVarDeclInitializer", cindex.Cursor, cindex.Cursor)
+has_global_storage = _declare("clang_Cursor_hasVarDeclGlobalStorage", ctypes.c_int, cindex.Cursor)
+is_invalid = _declare("clang_isInvalidDeclaration", ctypes.c_uint, cindex.Cursor)
+
+
+def binary_operator(cursor: Cursor) -> str:
+    index: int = _binary_operator(cursor)
+    return _BINARY_OPERATORS[index]
+
+
+def unary_operator(cursor: Cursor) -> str:
+    index: int = _unary_operator(cursor)
+    return _UNARY_OPERATORS[index]
+
+
+def constant(cursor: Cursor) -> int | float | None:
+    """Return an expression's value if clang knows it. Side effects would be lost."""
+    result = _evaluate(cursor)
+    if not result:
+        return None
+    read = {_INTEGER_RESULT: _as_integer, _FLOAT_RESULT: _as_float}.get(_result_kind(result))
+    value: int | float | None = read(result) if read else None
+    _dispose(result)
+    return value
+
+
+def initialiser(variable: Cursor) -> Cursor | None:
+    cursor = _initialiser(variable)
+    if not cursor.kind.is_expression():
+        return None
+    cursor._tu = variable._tu
+    return cursor
+
+
+def kind_name(cursor: Cursor) -> str:
+    """Return the name of the cursor's kind, also for the kinds that the bindings do not list."""
+    try:
+        name: str = cursor.kind.name
+    except ValueError:
+        return f"CONSTRUCT_{cursor._kind_id}"
+    return name
+
+
+def operands(cursor: Cursor) -> list[Cursor]:
+    """Return the children that are expressions, without references to types and namespaces."""
+    return [child for child in cursor.get_children() if is_expression(child)]
+
+
+def is_expression(cursor: Cursor) -> bool:
+    return bool(100 <= cursor._kind_id < 200)
+
+
+def child_of_kind(cursor: Cursor, kind: str) -> Cursor | None:
+    return next((child for child in cursor.get_children() if kind_name(child) == kind), None)

@@ -1,0 +1,95 @@
+"""Parses one source file, with the headers of its own tree and our declarations of all others."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from clang.cindex import CursorKind, Diagnostic, Index
+
+from mtpcheck._internal.install.cuda_parser.libclang import Cursor
+from mtpcheck._internal.worker.kernels.cuda.includes import SourceTree
+
+_HEADERS = Path(__file__).with_name("headers")
+#: A folder that does not exist. Every header from outside the tree is an empty file in it.
+_ABSENT = _HEADERS / "absent"
+_FLAGS = (
+    *("-x", "cuda", "--cuda-host-only", "-nocudainc", "-nocudalib", "-nostdinc"),
+    *("--target=x86_64-linux-gnu", "-std=c++17", "-ferror-limit=0", "-w"),
+    # nvcc accepts these.
+    *("-Wno-c++11-narrowing", "-Wno-missing-template-arg-list-after-template-kw"),
+)
+_KEEP_GOING = 0x200
+_SCOPES = (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC)
+
+
+class Unit:
+    """A translation unit. Its cursors are valid only as long as it is alive."""
+
+    def __init__(self, root: Path, folders: Sequence[str], file: str) -> None:
+        self._root = root
+        #: The functions that have been found so far, by name or by key.
+        self.functions: dict[str, Cursor] = {}
+        absent = SourceTree(root, folders).includes(file).absent
+        flags = [*_FLAGS, *(f"-I{root / folder}" for folder in folders), f"-I{_ABSENT}"]
+        for header in ("standard.h", "cuda.h", "paddle.h"):
+            flags += ["-include", str(_HEADERS / header)]
+        empty_files = [(str(_ABSENT / name), "") for name in absent]
+        self._unit = Index.create().parse(str(root / file), flags, empty_files, _KEEP_GOING)
+        self._errors = [
+            (error.location.file.name, error.location.line, error.spelling)
+            for error in self._unit.diagnostics
+            if error.severity >= Diagnostic.Error and error.location.file
+        ]
+
+    def find_by_name(self, name: str) -> bool:
+        """Say whether exactly one function of that name is defined, and remember it if so."""
+        if name not in self.functions:
+            found = [
+                cursor
+                for cursor in _declarations(self._unit.cursor)
+                if cursor.kind == CursorKind.FUNCTION_DECL
+                and cursor.spelling == name
+                and cursor.is_definition()
+            ]
+            if len(found) == 1:
+                self.functions[name] = found[0]
+        return name in self.functions
+
+    def register(self, function: Cursor) -> str:
+        """Return the key under which a worker can ask for this definition."""
+        key = unique_key(function)
+        self.functions[key] = function
+        return key
+
+    def path(self, cursor: Cursor) -> str | None:
+        """Return the cursor's file within the tree, or None for one of our own headers."""
+        if is_library(cursor):
+            return None
+        return SourceTree(self._root, ()).relative(Path(cursor.location.file.name))
+
+    def first_error(self, function: Cursor) -> tuple[int, str] | None:
+        """Find an error in a function. Clang leaves out a statement that has one."""
+        start, end = function.extent.start, function.extent.end
+        for file, line, message in self._errors:
+            if file == start.file.name and start.line <= line <= end.line:
+                return line, message
+        return None
+
+
+def unique_key(declaration: Cursor) -> str:
+    """Name a function or variable. Unlike a mangled name, this holds no path of the tree."""
+    text = f"{declaration.get_usr()} {declaration.type.get_canonical().spelling}"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def is_library(cursor: Cursor) -> bool:
+    file = cursor.location.file
+    return file is None or Path(file.name).parent == _HEADERS
+
+
+def _declarations(scope: Cursor) -> Iterator[Cursor]:
+    for cursor in scope.get_children():
+        if cursor.kind in _SCOPES:
+            yield from _declarations(cursor)
+        else:
+            yield cursor

@@ -1,0 +1,20 @@
+"""Stand-ins for the operators that hand memory to the device or to another process."""
+
+from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
+    Unused,
+    Values,
+    stand_in_for,
+)
+from mtpcheck._internal.worker.engines.protocol import Array
+
+
+@stand_in_for()
+def custom_numpy_to_tensor(source: Array, target: Values) -> Array:
+    """Copy an array into the beginning of a tensor."""
+    target.reshape(-1)[: source.size] = source.ravel()
+    return target
+
+
+@stand_in_for()
+def set_data_ipc(cache: Unused, name: str) -> None:
+    """Do nothing, because no other process maps the KV cache."""

@@ -1,0 +1,63 @@
+"""Finds the operators that a checkout's C++ declares, and binds calls as Python would see them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mtpcheck._internal.worker.engines.protocol import OperatorError
+from mtpcheck._internal.worker.kernels.cuda.declarations import (
+    Declaration,
+    declarations,
+    prototype,
+    without_comments,
+)
+from mtpcheck._internal.worker.kernels.cuda.signature import Signature
+
+
+@dataclass(frozen=True)
+class Declared:
+    """The declaration that a call from Python reaches."""
+
+    declaration: Declaration
+    signature: Signature
+    #: The file that has the declaration, within the checkout.
+    file: str
+    #: The file that registers the operator with Paddle, if one does. It usually defines it too.
+    paddle_file: str | None
+
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.declaration.line}"
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """Return the arguments in declared order, or raise if the binding would refuse them."""
+        names = self.signature.positional
+        if not kwargs and len(args) == len(names):
+            return list(args)
+        keyword_names = names[max(len(args), self.signature.positional_only) :]
+        if unknown := sorted(set(kwargs) - set(keyword_names)):
+            raise self.refusal(f"takes no keyword '{unknown[0]}' here")
+        if len(args) + len(kwargs) != len(names):
+            raise self.refusal(f"takes {len(names)} arguments, not {len(args) + len(kwargs)}")
+        return [*args, *(kwargs[name] for name in keyword_names)]
+
+    def refusal(self, problem: str) -> OperatorError:
+        return OperatorError(
+            f"{self.declaration.name}() {problem}; it is declared at {self.location}"
+        )
+
+
+def declared_operators(sources: Mapping[str, bytes]) -> dict[str, Declared]:
+    """Python calls an operator's pybind function if it has one, and otherwise Paddle's."""
+    found = [(file, entry) for file, content in sources.items() for entry in declarations(content)]
+    paddle_files = {entry.name: file for file, entry in found if entry.kind == "paddle"}
+    operators = {}
+    for file, entry in sorted(found, key=lambda pair: pair[1].kind == "pybind"):
+        signature = entry.signature
+        if signature is None and entry.kind == "pybind" and entry.name in paddle_files:
+            signature = prototype(
+                without_comments(sources[paddle_files[entry.name]]), entry.function
+            )
+        if signature is not None:
+            operators[entry.name] = Declared(entry, signature, file, paddle_files.get(entry.name))
+    return operators

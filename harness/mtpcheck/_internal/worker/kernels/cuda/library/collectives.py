@@ -1,0 +1,116 @@
+"""Functions in which threads meet: atomics, shuffles and votes in a warp, and sums over a block."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mtpcheck._internal.worker.kernels.cuda import numbers
+from mtpcheck._internal.worker.kernels.cuda.library.registry import BUILTINS, Builtin, builtin
+from mtpcheck._internal.worker.kernels.cuda.memory import each_thread, unset_value
+from mtpcheck._internal.worker.kernels.cuda.numbers import DTYPES, Array, Value
+from mtpcheck._internal.worker.kernels.cuda.threads import Frame
+
+_WARP = 32
+_ATOMICS: dict[str, Callable[..., Any]] = {
+    "atomicAdd": lambda old, value: old + value,
+    "atomicSub": lambda old, value: old - value,
+    "atomicMin": min,
+    "atomicMax": max,
+    "atomicAnd": lambda old, value: old & value,
+    "atomicOr": lambda old, value: old | value,
+    "atomicExch": lambda old, value: value,
+    "atomicCAS": lambda old, expected, value: value if old == expected else old,
+}
+#: For each shuffle, the lane to read within a group of `width` lanes.
+_SOURCE_LANES: dict[str, Callable[..., Any]] = {
+    "__shfl_sync": lambda lane, operand, width: lane * 0 + operand % width,
+    "__shfl_up_sync": lambda lane, operand, width: lane - operand,
+    "__shfl_down_sync": lambda lane, operand, width: lane + operand,
+    "__shfl_xor_sync": lambda lane, operand, width: lane ^ operand,
+}
+
+
+def _for_each(value: Value, frame: Frame, name: str) -> Any:
+    return value if type(value) is Array else np.full(len(frame.threads), value, DTYPES[name])
+
+
+def _result(values: Any) -> Value:
+    return values if len(values) > 1 else values.item()
+
+
+def _atomic(combine: Any, call: Builtin, frame: Frame, address: Value, *operands: Value) -> Value:
+    """Threads take their turns in the order of their numbers."""
+    memory, name = call.machine.memory, call.result
+    load, store, normalise = memory.loader(name), memory.storer(name), numbers.normaliser(name)
+    addresses = _for_each(address, frame, "ptr")
+    current = dict(each_thread(addresses, load(addresses, 0)))
+    olds = []
+    for target, *values in each_thread(addresses, *operands):
+        olds.append(old := current[target])
+        current[target] = normalise(combine(old, *values))
+    store(np.array(list(current)), 0, np.array(list(current.values()), DTYPES[name]))
+    return _result(np.array(olds, DTYPES[name]))
+
+
+def _shuffle(
+    source_lane: Any,
+    call: Builtin,
+    frame: Frame,
+    mask: Value,
+    value: Value,
+    operand: Value,
+    width: Value,
+) -> Value:
+    """A lane outside the group gives a thread its own value, and an idle one gives garbage."""
+    threads, values = frame.threads, _for_each(value, frame, call.result)
+    lanes = threads % frame.grid.block_size % width
+    wanted = source_lane(lanes, np.asarray(operand, np.int64), width)
+    sources = threads + np.where((wanted >= 0) & (wanted < width), wanted - lanes, 0)
+    positions = np.minimum(np.searchsorted(threads, sources), len(threads) - 1)
+    result, size = values[positions], frame.grid.block_size
+    is_missing = (threads[positions] != sources) | (sources // size != threads // size)
+    if is_missing.any():
+        call.machine.suspect("a lane that is not running")
+        result[is_missing] = unset_value(call.result, call.machine.memory.filler)
+    return _result(result)
+
+
+BUILTINS.update({name: partial(_atomic, combine) for name, combine in _ATOMICS.items()})
+BUILTINS.update({name: partial(_shuffle, lane) for name, lane in _SOURCE_LANES.items()})
+
+
+def _groups(numbers: Any) -> tuple[Any, Any]:
+    """Return where each run of equal numbers starts, and its length."""
+    if numbers.item(0) == numbers.item(-1):
+        return np.zeros(1, np.int64), len(numbers)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    return starts, np.diff(starts, append=len(numbers))
+
+
+@builtin("__ballot_sync")
+def ballot(call: Builtin, frame: Frame, mask: Value, vote: Value) -> Value:
+    lanes = frame.threads % frame.grid.block_size % _WARP
+    starts, lengths = _groups(frame.threads - lanes)
+    bits = _for_each(vote, frame, "bool").astype(np.int64) << lanes
+    return _result((np.repeat(np.add.reduceat(bits, starts), lengths) & mask).astype(np.uint32))
+
+
+def _reduce(ufunc: Any, call: Builtin, frame: Frame, value: Value) -> Value:
+    starts, lengths = _groups(frame.grid.block_numbers[frame.threads])
+    totals = ufunc.reduceat(_for_each(value, frame, call.result), starts)
+    totals = numbers.normaliser(call.result)(totals) if call.result != "bool" else totals > 0
+    return totals.item() if len(starts) == 1 else np.repeat(totals, lengths)
+
+
+BUILTINS["__block_sum"] = partial(_reduce, np.add)
+BUILTINS["__block_max"] = partial(_reduce, np.maximum)
+BUILTINS["__block_min"] = partial(_reduce, np.minimum)
+
+
+@builtin("__block_running_sum")
+def running_sum(call: Builtin, frame: Frame, value: Value) -> Value:
+    starts, _ = _groups(frame.grid.block_numbers[frame.threads])
+    blocks = np.split(_for_each(value, frame, call.result), starts[1:])
+    return _result(numbers.normaliser(call.result)(np.concatenate(list(map(np.cumsum, blocks)))))

@@ -1,0 +1,286 @@
+"""Memory, in which every access is checked against its allocation.
+
+    address = (number of the allocation << 40) + (1 << 39) + offset in bytes
+
+So pointers are plain integers, and one that strays a little to either side still names its
+allocation. Memory that has not been written holds a filler byte. Loading the filler is only a
+suspicion; `program` then calls the function again with another, to see whether the outputs change.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+
+from mtpcheck._internal.worker.kernels.cuda import numbers
+from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
+
+_SHIFT = 40
+_ORIGIN = 1 << 39
+#: Allocations with lower numbers outlast a call.
+_FIRST_TEMPORARY = 1 << 16
+#: A call that goes on after this many accesses out of bounds is stopped.
+_MOST_STRAY_ACCESSES = 20_000
+#: The `struct` code of the bits in memory, for each type.
+_CODES = {name: dtype.char for name, dtype in numbers.DTYPES.items()} | {
+    "bool": "B",
+    "f16": "H",
+    "bf16": "H",
+}
+SIZES = {name: np.dtype(code).itemsize for name, code in _CODES.items()}
+
+
+class Reporter(Protocol):
+    def report(self, rule: str, problem: str) -> None: ...
+
+    def stop(self, rule: str, problem: str) -> NoReturn: ...
+
+    def suspect(self, name: str) -> None: ...
+
+
+class Allocation:
+    """One buffer. It may hold a copy of a variable for each thread or block, with gaps between."""
+
+    __slots__ = ("arrays", "bytes", "is_saved", "may_be_unset", "name", "part", "stride", "views")
+
+    def __init__(self, buffer: Any, name: str, may_be_unset: bool = False) -> None:
+        self.bytes = memoryview(buffer).cast("B")
+        self.name, self.may_be_unset = name, may_be_unset
+        #: The size of one copy, and the distance between copies. That is 0 if there is only one.
+        self.part, self.stride = len(self.bytes), 0
+        #: Whether its content from before this call needs no saving, or has been saved.
+        self.is_saved = False
+        self.views: dict[str, Any] = {}
+        self.arrays: dict[str, Any] = {}
+
+    def view(self, code: str) -> Any:
+        """Return a view that gives Python numbers. For one element, it is faster than NumPy."""
+        size = np.dtype(code).itemsize
+        whole = self.bytes[: len(self.bytes) // size * size]
+        self.views[code] = view = whole.cast(code) if whole else ()  # type: ignore[call-overload]
+        return view
+
+    def array(self, code: str) -> Any:
+        size = np.dtype(code).itemsize
+        self.arrays[code] = array = np.frombuffer(self.bytes, code, len(self.bytes) // size)
+        return array
+
+
+class Memory:
+    def __init__(self, reporter: Reporter) -> None:
+        self.filler = 0
+        self._reporter = reporter
+        self._table: dict[int, Allocation] = {}
+        self._lasting: dict[int, Allocation] = {}
+        self._saved: list[tuple[Allocation, bytes]] = []
+        self._next_number, self._stray_accesses = _FIRST_TEMPORARY, 0
+        self.loader, self.storer = cache(self._loader), cache(self._storer)
+
+    def begin_call(self, filler: int) -> None:
+        self.filler, self._next_number, self._stray_accesses = filler, _FIRST_TEMPORARY, 0
+        self._table.clear()
+        self._table.update(self._lasting)
+        for allocation, _ in self._saved:
+            allocation.is_saved = False
+        self._saved = []
+
+    def changes(self) -> list[tuple[Allocation, bytes]]:
+        """Return each older allocation that this call has written to, with its earlier content."""
+        return self._saved
+
+    def release_lasting(self) -> None:
+        self._lasting.clear()
+
+    def fresh(self, size: int, name: str, zeroed: bool = False) -> Allocation:
+        buffer = bytearray(size) if zeroed else bytearray([self.filler]) * size
+        return Allocation(buffer, name, may_be_unset=not zeroed)
+
+    def map(self, allocation: Allocation, lasting: bool = False) -> int:
+        """Give an allocation an address for this call, or for all later ones too."""
+        if lasting:
+            number = max(self._lasting, default=0) + 1
+            self._lasting[number] = allocation
+        else:
+            number = self._next_number = self._next_number + 1
+        self._table[number] = allocation
+        return (number << _SHIFT) + _ORIGIN
+
+    def allocate(self, size: int, name: str, copies: int = 1, zeroed: bool = False) -> Value:
+        """Return the address of memory for this call, or an array with that of each copy."""
+        stride = 1 << (2 * max(size, 8) - 1).bit_length() if copies > 1 else 0
+        allocation = self.fresh(stride * copies or size, name, zeroed)
+        allocation.part, allocation.stride, allocation.is_saved = size, stride, True
+        address = self.map(allocation)
+        return np.arange(address, address + stride * copies, stride) if stride else address
+
+    def free(self, address: int) -> None:
+        self._lasting.pop(address >> _SHIFT, None)
+        self._table.pop(address >> _SHIFT, None)
+
+    def span(self, address: int, size: int, writes: bool) -> memoryview:
+        """Return the bytes at an address. Of a range that is out of bounds, return the rest."""
+        allocation, verb = self._allocation(address), "writes" if writes else "reads"
+        start = (address & ((1 << _SHIFT) - 1)) - _ORIGIN
+        within = start % allocation.stride if allocation.stride else start
+        if size < 0 or start < 0 or within + size > allocation.part:
+            where = f"byte {within} of {allocation.name}, which has {allocation.part}"
+            self._stray(f"{verb} {size} bytes from {where}")
+            size = 0 if start < 0 else max(0, min(size, allocation.part - within))
+        if writes and not allocation.is_saved:
+            self._save(allocation)
+        return allocation.bytes[start : start + size]
+
+    def text(self, address: int) -> bytes:
+        start = (address & ((1 << _SHIFT) - 1)) - _ORIGIN
+        return bytes(self._allocation(address).bytes[start:]).partition(b"\0")[0]
+
+    def copy(self, target: Value, source: Value, size: int, alignment: int) -> None:
+        """Copy a struct for each thread, in the widest words that its alignment allows."""
+        name = f"u{8 * min(alignment, 8)}"
+        words = np.arange(size // SIZES[name])
+        if Array in (type(target), type(source)):
+            target, source = (
+                np.repeat(part, len(words)) for part in np.broadcast_arrays(target, source)
+            )
+            words = np.resize(words, len(target))
+        self.storer(name)(target, words, self.loader(name)(source, words))
+
+    def _allocation(self, address: int) -> Allocation:
+        try:
+            return self._table[address >> _SHIFT]
+        except KeyError:
+            kind = "a null" if abs(address) < _ORIGIN else "an invalid"
+            self._reporter.stop("out-of-bounds", f"follows {kind} pointer")
+
+    def _save(self, allocation: Allocation) -> None:
+        allocation.is_saved = True
+        self._saved.append((allocation, bytes(allocation.bytes)))
+
+    def _stray(self, problem: str) -> None:
+        self._stray_accesses += 1
+        if self._stray_accesses > _MOST_STRAY_ACCESSES:
+            self._reporter.stop("out-of-bounds", problem)
+        self._reporter.report("out-of-bounds", problem)
+
+    def _locator(self, size: int, verb: str) -> Callable[[Value, Value], tuple[Any, Value]]:
+        """Return a function that finds an allocation and the indices in it, or else two Nones.
+
+        For arrays, the Nones only say that the threads must be taken one at a time.
+        """
+        table, shift = self._table, size.bit_length() - 1
+
+        def locate(base: Value, index: Value) -> tuple[Any, Value]:
+            first = base.item(0) if type(base) is Array else base
+            number = first >> _SHIFT
+            allocation = table.get(number) or self._allocation(first)
+            if first & (size - 1):
+                self._reporter.stop("crash", f"{verb} {size} bytes at a misaligned address")
+            start = (number << _SHIFT) + _ORIGIN
+            if type(base) is Array or base != start:
+                offset = (base - start) >> shift
+                index = offset + index if type(index) is Array or index else offset
+            count, stride = allocation.part >> shift, allocation.stride >> shift
+            end = len(allocation.bytes) >> shift
+            if type(index) is Array:
+                if index.item(index.argmin()) < 0 or index.item(index.argmax()) >= end:
+                    return None, None
+                if stride and (within := index & (stride - 1)).item(within.argmax()) >= count:
+                    return None, None
+            elif not 0 <= index < end or (stride and index & (stride - 1) >= count):
+                if stride:  # The index is counted from the nearest copy.
+                    index = (index + (stride - count) // 2) % stride - (stride - count) // 2
+                self._stray(f"{verb} element {index} of {allocation.name}, which has {count}")
+                return None, None
+            return allocation, index
+
+        return locate
+
+    def _loader(self, name: str) -> Callable[[Value, Value], Value]:
+        """Return the function for `base[index]`. A read that is out of bounds gives 0."""
+        code, locate, decode = (
+            _CODES[name],
+            self._locator(SIZES[name], "reads"),
+            _DECODERS.get(name),
+        )
+        zero, suspect = numbers.DTYPES[name].type(0).item(), self._reporter.suspect
+
+        def load(base: Value, index: Value) -> Value:
+            allocation, found = locate(base, index)
+            if allocation is None:
+                if Array not in (type(base), type(index)):
+                    return zero
+                return np.array(
+                    [load(*each) for each in each_thread(base, index)], numbers.DTYPES[name]
+                )
+            if type(found) is Array:
+                array = allocation.arrays.get(code)
+                value = (allocation.array(code) if array is None else array)[found]
+                if allocation.may_be_unset and np.count_nonzero(
+                    value == _filled(code, self.filler)
+                ):
+                    suspect(allocation.name)
+            else:
+                value = (allocation.views.get(code) or allocation.view(code))[found]
+                if allocation.may_be_unset and value == _filled(code, self.filler):
+                    suspect(allocation.name)
+            return decode(value) if decode else value
+
+        return load
+
+    def _storer(self, name: str) -> Callable[[Value, Value, Value], None]:
+        """Return the function for `base[index] = value`. A write out of bounds is dropped."""
+        code, locate, encode = (
+            _CODES[name],
+            self._locator(SIZES[name], "writes"),
+            _ENCODERS.get(name),
+        )
+
+        def store(base: Value, index: Value, value: Value) -> None:
+            allocation, found = locate(base, index)
+            if allocation is None:
+                if Array in (type(base), type(index)):
+                    for each in each_thread(base, index, value):
+                        store(*each)
+                return
+            if not allocation.is_saved:
+                self._save(allocation)
+            if encode:
+                value = encode(value)
+            if type(found) is Array:
+                array = allocation.arrays.get(code)
+                (allocation.array(code) if array is None else array)[found] = value
+            else:  # Of several threads that write to one address, the last one wins.
+                view = allocation.views.get(code) or allocation.view(code)
+                view[found] = value.item(-1) if type(value) is Array else value
+
+        return store
+
+
+def each_thread(*values: Value) -> "zip[tuple[Any, ...]]":
+    """Yield the values of each thread as Python numbers. At least one of them is an array."""
+    count = max(len(value) for value in values if type(value) is Array)
+    columns = [value.tolist() if type(value) is Array else [value] * count for value in values]
+    return zip(*columns, strict=True)
+
+
+@cache
+def _filled(code: str, filler: int) -> Any:
+    return np.frombuffer(bytes([filler]) * 8, code).item(0)
+
+
+def unset_value(name: str, filler: int) -> Value:
+    """Return the value of a variable that has not been initialised."""
+    bits = _filled(_CODES[name], filler)
+    return _DECODERS[name](bits) if name in _DECODERS else bits
+
+
+_DECODERS: dict[str, numbers.Unary] = {
+    "bool": lambda bits: bits != 0,
+    "f16": lambda bits: numbers.through_array(lambda x: x.view("e").astype("f"), "u16", bits),
+    "bf16": lambda bits: numbers.through_array(numbers.from_bfloat16_bits, "u16", bits),
+}
+_ENCODERS: dict[str, numbers.Unary] = {
+    "f16": lambda value: numbers.through_array(lambda x: x.astype("e").view("H"), "f32", value),
+    "bf16": lambda value: numbers.through_array(numbers.bfloat16_bits, "f32", value),
+}

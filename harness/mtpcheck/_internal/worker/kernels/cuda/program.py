@@ -1,0 +1,188 @@
+"""Finds the functions of a tree of CUDA sources, calls them, and tells what went wrong."""
+
+import copy
+import linecache
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtpcheck._internal.worker.kernels.cuda.faults import (
+    FatalFaultError,
+    Fault,
+    NotInterpretedError,
+    Site,
+    ThrownError,
+)
+from mtpcheck._internal.worker.kernels.cuda.functions import Function
+from mtpcheck._internal.worker.kernels.cuda.includes import SourceTree
+from mtpcheck._internal.worker.kernels.cuda.library.tensors import Tensor, tensors_in
+from mtpcheck._internal.worker.kernels.cuda.machine import LEAST_ITERATION_LIMIT, Machine
+from mtpcheck._internal.worker.kernels.cuda.memory import Allocation
+from mtpcheck._internal.worker.kernels.cuda.numbers import Value
+from mtpcheck._internal.worker.kernels.cuda.parser_client import ParserClient
+from mtpcheck._internal.worker.kernels.cuda.threads import HOST
+
+_SUFFIXES = (".cu", ".cc", ".cpp")
+#: The bytes in uninitialised memory. As integers they are negative, zero and positive.
+_FILLER, *_OTHER_FILLERS = 0xA5, 0x00, 0x5A
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What one call has done."""
+
+    result: Value
+    error: FatalFaultError | ThrownError | None
+    #: Each older allocation that it wrote to, with its content before the call and after it.
+    changes: list[tuple[Allocation, bytes, bytes]]
+    faults: list[Fault]
+    filler: int
+
+    def restore(self, after: bool) -> None:
+        for allocation, before, later in self.changes if after else reversed(self.changes):
+            allocation.bytes[:] = later if after else before
+
+
+class Program:
+    def __init__(
+        self,
+        tree: SourceTree,
+        report: Callable[[Fault], None],
+        hits: dict[str, None] | None = None,
+    ) -> None:
+        """`report` gets each fault that a call survives, and `hits` a key for each statement."""
+        self.tree, self._report = tree, report
+        self.hits = {} if hits is None else hits
+        self.machine, self.parser = Machine(self._source_line), ParserClient(tree)
+        self.functions: dict[tuple[str, str], Function] = {}
+        self._by_name: dict[str, Function] = {}
+
+    @cached_property
+    def sources(self) -> dict[str, bytes]:
+        """The content of each file that a build could compile, by its path in the tree."""
+        paths = {
+            path for folder in self.tree.folders for path in (self.tree.root / folder).rglob("*.c*")
+        }
+        compiled = (path for path in sorted(paths) if path.suffix in _SUFFIXES and path.is_file())
+        return {self.tree.relative(path): path.read_bytes() for path in compiled}
+
+    def find(self, name: str, file: str | None = None) -> Function:
+        """Find the definition of a function in `file`, or else in the one file that has it."""
+        if file and (function := Function(self, file, (name,))).lowered:
+            return function
+        if name not in self._by_name:
+            definition = re.compile(rb"\b%s\s*\([^;{}]*\)\s*\{" % name.encode())
+            files = [
+                path
+                for path, text in self.sources.items()
+                if name.encode() in text and definition.search(text)
+            ]
+            found = [f for f in (Function(self, path, (name,)) for path in files) if f.lowered]
+            if len(found) != 1:
+                raise NotInterpretedError(
+                    f"the C++ has {len(found)} definitions of {name}, not one"
+                )
+            self._by_name[name] = found[0]
+        return self._by_name[name]
+
+    def restart(self) -> None:
+        """Forget static variables, as a new process would."""
+        self.machine.statics.clear()
+        self.machine.memory.release_lasting()
+
+    def call(self, function: Function, arguments: Sequence[Value]) -> Value:
+        """Call a host function with numbers, `Tensor`s, and lists for containers and optionals."""
+        machine = self.machine
+        largest = max((tensor.size for tensor in tensors_in(arguments)), default=0)
+        machine.iteration_limit = max(LEAST_ITERATION_LIMIT, 2 * largest)
+        statics = _copy_of(machine.statics)
+        outcome = self._run(function, arguments, _FILLER)
+        if suspects := dict(machine.suspects):
+            statics_after = machine.statics
+            is_affected = self._depends_on_filler(function, arguments, statics, outcome)
+            machine.statics = statics_after
+            if is_affected:
+                machine.site, name = next(iter(suspects.items()))
+                problem = f"reads {name} before it is set, and its outputs depend on the value"
+                fault = machine.fault("uninitialised-value", problem)
+                # The other faults may only follow from the filler.
+                error = FatalFaultError(fault) if outcome.error else None
+                outcome = replace(outcome, error=error, faults=[] if error else [fault])
+        for fault in outcome.faults:
+            self._report(fault)
+        if outcome.error:
+            raise outcome.error
+        return outcome.result
+
+    def _run(self, function: Function, arguments: Sequence[Value], filler: int) -> _Outcome:
+        machine, result, error = self.machine, None, None
+        machine.memory.begin_call(filler)
+        machine.faults, machine.suspects = {}, {}
+        try:
+            with np.errstate(all="ignore"):
+                returned = function.run(HOST, HOST.threads, arguments)
+            result = returned[0][1] if returned else None
+        except ZeroDivisionError:
+            error = FatalFaultError(machine.fault("crash", "divides an integer by zero"))
+        except (FatalFaultError, ThrownError) as raised:
+            error = raised
+        changes = [
+            (allocation, before, bytes(allocation.bytes) if machine.suspects else b"")
+            for allocation, before in machine.memory.changes()
+        ]
+        return _Outcome(result, error, changes, list(machine.faults.values()), filler)
+
+    def _depends_on_filler(
+        self,
+        function: Function,
+        arguments: Sequence[Value],
+        statics: dict[object, Any],
+        first: _Outcome,
+    ) -> bool:
+        """Repeat a call with other fillers, and leave memory as the first call has left it."""
+        outputs = _outputs(arguments, first)
+        first.restore(after=False)
+        try:
+            for filler in _OTHER_FILLERS:
+                self.machine.statics = _copy_of(statics)
+                other = self._run(function, arguments, filler)
+                other_outputs = _outputs(arguments, other)
+                other.restore(after=False)
+                if bool(first.error) != bool(other.error) or _differ(
+                    outputs, other_outputs, filler
+                ):
+                    return True
+            return False
+        finally:
+            first.restore(after=True)
+
+    def _source_line(self, site: Site) -> str:
+        return linecache.getline(str(Path(self.tree.root, site.path)), site.line).strip()
+
+
+def _copy_of(statics: dict[object, Any]) -> dict[object, Any]:
+    return {key: copy.copy(value) for key, value in statics.items()}
+
+
+def _outputs(arguments: Sequence[Value], outcome: _Outcome) -> list[tuple[bool, bytes]]:
+    """Return the content of each argument and result, after whether the call has allocated it."""
+    tensors: list[Tensor] = [*tensors_in(arguments), *tensors_in([outcome.result])]
+    number = repr(outcome.result) if isinstance(outcome.result, int | float) else ""
+    contents = [(t.is_new, bytes(t.allocation.bytes)) for t in tensors if t.allocation]
+    return [(False, number.encode()), *contents]
+
+
+def _differ(first: list[tuple[bool, bytes]], second: list[tuple[bool, bytes]], filler: int) -> bool:
+    """Compare outputs. A part of a new tensor that neither call has written does not count."""
+    if [len(content) for _, content in first] != [len(content) for _, content in second]:
+        return True
+    for (is_new, one), (_, other) in zip(first, second, strict=True):
+        a, b = np.frombuffer(one, np.uint8), np.frombuffer(other, np.uint8)
+        if ((a != b) & ~(is_new & (a == _FILLER) & (b == filler))).any():
+            return True
+    return False

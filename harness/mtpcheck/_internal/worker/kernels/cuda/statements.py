@@ -1,0 +1,198 @@
+"""Turns lowered statements into closures, which leave the threads that go on in their frame."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mtpcheck._internal.worker.kernels.cuda.expressions import Expressions
+from mtpcheck._internal.worker.kernels.cuda.faults import Site
+from mtpcheck._internal.worker.kernels.cuda.machine import Machine
+from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
+from mtpcheck._internal.worker.kernels.cuda.places import Node
+from mtpcheck._internal.worker.kernels.cuda.threads import Code, Frame, Grid, Threads, joined, split
+
+#: A function's body. It returns each group of threads that has returned, with its value.
+Body = Callable[[Frame, Sequence[Value]], list[tuple[Threads, Value]]]
+
+
+@dataclass(frozen=True)
+class _Closure:
+    """A lambda, with the variables of the call that made it."""
+
+    body: Body
+    variables: list[Any]
+
+    def run(self, grid: Grid, threads: Threads, arguments: Sequence[Value]) -> Value:
+        return self.body(Frame(grid, threads, self.variables), arguments)
+
+
+class Statements(Expressions):
+    def __init__(self, machine: Machine, function: dict[str, Any], hits: dict[str, None]) -> None:
+        """Each statement that runs adds its probe to the keys of `hits`."""
+        super().__init__(machine, function)
+        self._path, self._name, self._hits = function["path"], function["name"], hits
+
+    @abstractmethod
+    def probe(self, lines: list[int]) -> str: ...
+
+    def body(self, parameters: list[int], statements: list[Node]) -> Body:
+        declarers, machine = list(map(self.declarer, parameters)), self.machine
+        block = self._block(statements)
+
+        def run(frame: Frame, arguments: Sequence[Value]) -> list[tuple[Threads, Value]]:
+            site = machine.site
+            for declare, argument in zip(declarers, arguments, strict=False):
+                declare(frame, argument)
+            block(frame)
+            machine.site = site
+            return frame.returned
+
+        return run
+
+    def _lambda(self, parameters: list[int], statements: list[Node]) -> Code:
+        with self.branch():
+            body = self.body(parameters, statements)
+        return lambda frame: _Closure(body, frame.variables)
+
+    def _block(self, statements: list[Node]) -> Code:
+        machine, hits = self.machine, self._hits
+        steps = [
+            (Site(self._path, lines[0], self._name), self.probe(lines), self.expression(node))
+            if lines and self._path
+            else (None, "", self.expression(node))
+            for lines, node in statements
+        ]
+
+        def run(frame: Frame) -> None:
+            for site, probe, step in steps:
+                if site:
+                    machine.site, hits[probe] = site, None
+                step(frame)
+                if frame.threads is None:
+                    return
+
+        return run
+
+    def _branch_block(self, statements: list[Node]) -> Code:
+        with self.branch():
+            return self._block(statements)
+
+    def _do(self, node: Node) -> Code:
+        return self.expression(node)
+
+    def _break(self) -> Code:
+        def run(frame: Frame) -> None:
+            frame.broken.append(frame.threads)
+            frame.threads = None
+
+        return run
+
+    def _continue(self) -> Code:
+        def run(frame: Frame) -> None:
+            frame.continued.append(frame.threads)
+            frame.threads = None
+
+        return run
+
+    def _return(self, value: Node | None) -> Code:
+        evaluate = value and self.expression(value)
+
+        def run(frame: Frame) -> None:
+            frame.returned.append((frame.threads, evaluate(frame) if evaluate else None))
+            frame.threads = None
+
+        return run
+
+    def _if(self, condition: Node, then: list[Node], otherwise: list[Node]) -> Code:
+        test = self.expression(condition)
+        if_true, if_false = self._branch_block(then), self._branch_block(otherwise)
+
+        def run(frame: Frame) -> None:
+            threads, chosen = frame.threads, test(frame)
+            if type(chosen) is Array:
+                count = np.count_nonzero(chosen)
+                if 0 < count < len(threads):
+                    takers = frame.threads = threads[chosen]
+                    if_true(frame)
+                    first = frame.threads
+                    if otherwise or first is not takers:
+                        frame.threads = threads[~chosen]
+                        if_false(frame)
+                        threads = joined((first, frame.threads), threads)
+                    frame.threads = threads
+                    return
+                chosen = count
+            if chosen:
+                if_true(frame)
+            elif otherwise:
+                if_false(frame)
+
+        return run
+
+    def _loop(
+        self,
+        start: Node | None,
+        condition: Node | None,
+        step: Node | None,
+        body: list[Node],
+        tests_first: bool,
+    ) -> Code:
+        machine = self.machine
+        with self.branch():
+            begin = self.expression(start or ["sequence", []])
+            test = self.expression(condition or ["const", "bool", 1])
+            iterate = self._branch_block(body)
+            advance = self.expression(step or ["sequence", []])
+
+        def run(frame: Frame) -> None:
+            entered, site, returns = frame.threads, machine.site, len(frame.returned)
+            outer = frame.broken, frame.continued
+            done, continued = frame.broken, frame.continued = [], []
+            begin(frame)
+            for count in range(machine.iteration_limit):
+                if tests_first or count:
+                    frame.threads, leaving = split(frame.threads, test(frame))
+                    done.append(leaving)
+                    if frame.threads is None:
+                        break
+                began = frame.threads
+                iterate(frame)
+                if continued:
+                    frame.threads = joined([frame.threads, *continued], began)
+                    continued.clear()
+                if frame.threads is None:
+                    break
+                machine.site = site
+                advance(frame)
+            else:
+                machine.stop("endless-loop", f"is still in a loop after {count + 1:,} iterations")
+            frame.threads = entered if len(frame.returned) == returns else joined(done, entered)
+            frame.broken, frame.continued = outer
+
+        return run
+
+    def _switch(self, value: Node, cases: list[Node]) -> Code:
+        evaluate = self.expression(value)
+        blocks = [(label, self._branch_block(statements)) for label, statements in cases]
+        labels = [label for label, _ in cases if label is not None]
+        has_default = len(labels) < len(cases)
+
+        def run(frame: Frame) -> None:
+            entered, chosen, outer = frame.threads, evaluate(frame), frame.broken
+            is_unlisted = (
+                ~np.isin(chosen, labels) if type(chosen) is Array else chosen not in labels
+            )
+            frame.broken = [] if has_default else [split(entered, is_unlisted)[0]]
+            frame.threads = None
+            for label, block in blocks:
+                arriving, _ = split(entered, is_unlisted if label is None else chosen == label)
+                frame.threads = joined((frame.threads, arriving), entered)
+                if frame.threads is not None:
+                    block(frame)
+            frame.threads = joined([frame.threads, *frame.broken], entered)
+            frame.broken = outer
+
+        return run
