@@ -112,6 +112,14 @@ struct AllocatorFacade {
 Tensor empty(const IntArray& shape, DataType = DataType::FLOAT32, const Place& = Place()) AS("tensor.empty");
 template <class T> Tensor full(
     const IntArray& shape, T value, DataType = DataType::FLOAT32, const Place& = Place()) AS("tensor.full");
+// The elements of a tensor can be a shape.
+template <class T> Tensor full(
+    const Tensor& sizes, T value, DataType dtype = DataType::FLOAT32, const Place& = Place()) {
+  IntArray shape;
+  for (int i = 0; i < sizes.numel(); i++)
+    shape.push_back(sizes.dtype() == DataType::INT32 ? sizes.data<int>()[i] : sizes.data<int64_t>()[i]);
+  return full(shape, value, dtype);
+}
 inline Tensor zeros(const IntArray& shape, DataType dtype = DataType::FLOAT32, const Place& = Place()) {
   return full(shape, 0, dtype);
 }
