@@ -31,7 +31,7 @@ class Unit:
         self.functions: dict[str, Cursor] = {}
         absent = SourceTree(root, folders).includes(file).absent
         flags = [*_FLAGS, *(f"-I{root / folder}" for folder in folders), f"-I{_ABSENT}"]
-        for header in ("standard.h", "cuda.h", "paddle.h"):
+        for header in ("standard.h", "posix.h", "cuda.h", "paddle.h"):
             flags += ["-include", str(_HEADERS / header)]
         empty_files = [(str(_ABSENT / name), "") for name in absent]
         self._unit = Index.create().parse(str(root / file), flags, empty_files, _KEEP_GOING)

@@ -60,13 +60,8 @@ def import_on_host(scratch: Path) -> Host:
     catalogue = _catalogue(fastdeploy)
     missing = [name for name in ("triton", "deep_gemm") if not importlib.util.find_spec(name)]
     sys.meta_path.insert(0, _CompiledModules((_OPERATORS_MODULE, *missing), catalogue))
-    stand_ins = [*_STAND_INS_ON_ANY_DEVICE, *_STAND_INS_ON_CPU]
-    stand_ins.append(f"these operators, as NumPy functions: {', '.join(sorted(STAND_INS))}")
-    if outdated := ", ".join(catalogue.outdated_stand_ins()):
-        stand_ins.append(
-            f"operators whose C++ differs from what their stand-ins follow: {outdated}"
-        )
-    return Host(fastdeploy, False, tuple(stand_ins), catalogue)
+    stand_ins = (*_STAND_INS_ON_ANY_DEVICE, *_STAND_INS_ON_CPU, *catalogue.stand_ins())
+    return Host(fastdeploy, False, stand_ins, catalogue)
 
 
 def import_on_gpu(scratch: Path) -> Host:
@@ -142,7 +137,7 @@ class _CompiledPlaceholder:
 
 
 class _CompiledModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """An import hook that makes these packages importable, with operators or placeholders in them."""
+    """An import hook that makes these packages importable, with operators or placeholders."""
 
     def __init__(self, packages: tuple[str, ...], catalogue: "Catalogue") -> None:
         self._packages, self._catalogue = packages, catalogue

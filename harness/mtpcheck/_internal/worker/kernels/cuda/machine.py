@@ -47,6 +47,8 @@ class Machine:
         #: For the running launch, the address of each shared variable in each block.
         self.shared: dict[str | None, Value] = {}
         self.dynamic_shared_bytes = 0
+        #: What `msgsnd` has sent, and `msgrcv` has not yet received.
+        self.messages: list[bytes] = []
         self.iteration_limit = LEAST_ITERATION_LIMIT
         #: If set, the reason why this call may move 16-bit floats, but not compute with them.
         self.halves_are_opaque: str | None = None

@@ -93,6 +93,7 @@ class Program:
     def restart(self) -> None:
         """Forget static variables, as a new process would."""
         self.machine.statics.clear()
+        self.machine.messages.clear()
         self.machine.memory.release_lasting()
 
     def call(self, function: Function, arguments: Sequence[Value]) -> Value:
@@ -100,12 +101,12 @@ class Program:
         machine = self.machine
         largest = max((tensor.size for tensor in tensors_in(arguments)), default=0)
         machine.iteration_limit = max(LEAST_ITERATION_LIMIT, 2 * largest)
-        statics = _copy_of(machine.statics)
+        statics, messages = _copy_of(machine.statics), list(machine.messages)
         outcome = self._run(function, arguments, _FILLER)
         if suspects := dict(machine.suspects):
-            statics_after = machine.statics
-            is_affected = self._depends_on_filler(function, arguments, statics, outcome)
-            machine.statics = statics_after
+            after = machine.statics, machine.messages
+            is_affected = self._depends_on_filler(function, arguments, statics, messages, outcome)
+            machine.statics, machine.messages = after
             if is_affected:
                 machine.site, name = next(iter(suspects.items()))
                 problem = f"reads {name} before it is set, and its outputs depend on the value"
@@ -142,6 +143,7 @@ class Program:
         function: Function,
         arguments: Sequence[Value],
         statics: dict[object, Any],
+        messages: list[bytes],
         first: _Outcome,
     ) -> bool:
         """Repeat a call with other fillers, and leave memory as the first call has left it."""
@@ -149,7 +151,7 @@ class Program:
         first.restore(after=False)
         try:
             for filler in _OTHER_FILLERS:
-                self.machine.statics = _copy_of(statics)
+                self.machine.statics, self.machine.messages = _copy_of(statics), list(messages)
                 other = self._run(function, arguments, filler)
                 other_outputs = _outputs(arguments, other)
                 other.restore(after=False)

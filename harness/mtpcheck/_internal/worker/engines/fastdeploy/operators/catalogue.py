@@ -8,6 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.worker.engines.fastdeploy.operators.changed_output import (
+    ChangedOutputOperator,
+)
 from mtpcheck._internal.worker.engines.fastdeploy.operators.declared import (
     Declared,
     declared_operators,
@@ -41,12 +44,26 @@ class Catalogue:
 
     def _operator(self, name: str) -> Callable[..., Any] | None:
         declared = self.declared.get(name)
+        receiver = self.declared.get(name.replace("save", "get"))
+        if declared and receiver and name in self._outdated and STAND_INS[name].transport:
+            return ChangedOutputOperator(declared, receiver, self.program)
         if name in STAND_INS:
             return StandInOperator(name, declared)
         return declared and InterpretedOperator(declared, self.program)
 
-    def outdated_stand_ins(self) -> list[str]:
-        """Name the stand-ins whose C++ is not a version that they were written from."""
+    def stand_ins(self) -> list[str]:
+        """Say in words which operators are stood in for, and whose C++ has changed since."""
+        names = [
+            name for name in sorted(STAND_INS) if isinstance(self.operator(name), StandInOperator)
+        ]
+        lines = [f"these operators, as NumPy functions: {', '.join(names)}"]
+        if changed := ", ".join(name for name in names if name in self._outdated):
+            lines.append(f"these stand-ins follow another version of their C++: {changed}")
+        return lines
+
+    @cached_property
+    def _outdated(self) -> list[str]:
+        """The stand-ins whose C++ is not a version that they were written from."""
         known = json.loads(Path(__file__).with_name("hashes.json").read_text())
         return [
             name

@@ -44,6 +44,11 @@ class InterpretedOperator:
         except ThrownError as error:
             raise OperatorError(f"{self.__name__}() refuses its arguments: {error}") from None
 
+    @property
+    def parameter_kinds(self) -> list[str]:
+        """Each parameter's type in words, such as "tensor" or "int"."""
+        return [kind for kind, _ in self._converters]
+
     def _call(self, values: list[Any]) -> Any:
         if self._takes_only_16_bits:
             return self._run(values, in_pairs=True)

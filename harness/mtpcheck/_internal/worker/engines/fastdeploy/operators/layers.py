@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import paddle
 
 from mtpcheck._internal.worker.engines.fastdeploy.operators.ragged import offsets
 from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
@@ -15,10 +16,6 @@ from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
     stand_in_for,
 )
 from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
-
-# These are positions among append_attention's arguments after the rotary table. The first 16 are
-# optional masks, scales, norms and sinks. The rotary style and the sliding window come later.
-_OPTIONAL_TENSORS, _NEOX, _WINDOW = 16, 19, 32
 
 
 def softmax(values: Array) -> Array:
@@ -34,8 +31,8 @@ def swiglu(values: Array) -> Array:
     return result
 
 
-@stand_in_for("append_attn/get_block_shape_and_split_kv_block.cu", arity=19)
-def get_block_shape_and_split_kv_block(*plan: Unused) -> None:
+@stand_in_for("append_attn/get_block_shape_and_split_kv_block.cu")
+def get_block_shape_and_split_kv_block(**plan: Unused) -> None:
     """Do nothing. The kernel divides attention among thread blocks, which NumPy does not need."""
 
 
@@ -43,20 +40,20 @@ def get_block_shape_and_split_kv_block(*plan: Unused) -> None:
     "append_attention.cu",
     "append_attn/*_write_cache_with_rope_impl.cuh",
     "append_attn/multiquery_attention_c16_impl.cuh",
-    arity=54,
 )
 def append_attention(
     qkv: Values, keys: Values, values: Values, prefill: Ints, cached: Ints, lengths: Ints,
     owners: Ints, starts: Ints, tables: IntRows,
     _1: Unused, _2: Unused, _3: Unused, _4: Unused, _5: Unused,
     _6: Unused, _7: Unused, _8: Unused, _9: Unused, _10: Unused,
-    rotary: FloatRows, *rest: Unused,
+    rotary: FloatRows, **rest: Unused,
 ) -> Array:  # fmt: skip
     """Apply the rotary embedding, write keys and values to the paged cache, and then attend.
 
     The ten unused tensors hold the kernel's division of work among thread blocks.
     """
-    if any(extra is not None for extra in rest[:_OPTIONAL_TENSORS]) or rest[_WINDOW]:
+    # The further tensors are optional masks, scales, norms and sinks.
+    if any(isinstance(extra, paddle.Tensor) for extra in rest.values()) or rest["sliding_window"]:
         raise UnsupportedError("the stand-in for append_attention does plain attention only")
     _, groups, block_size, width = keys.shape
     heads = qkv.reshape(len(qkv), -1, width).copy()
@@ -64,7 +61,7 @@ def append_attention(
     rows = owners[tokens]
     positions = cached[rows] + tokens - starts[rows]
     heads[tokens, :-groups] = _apply_rotary(
-        heads[tokens, :-groups], rotary[:, 0, positions], rest[_NEOX]
+        heads[tokens, :-groups], rotary[:, 0, positions], rest["use_neox_rotary_style"]
     )
     blocks = tables[rows, positions // block_size]
     # The kernel silently skips a token that has no block, and a decode at position 0.
@@ -173,10 +170,11 @@ def moe_expert_dispatch(
     )
 
 
-@stand_in_for("moe/moe_ffn.cu", arity=16)
-def moe_expert_ffn(hidden: Values, ends: Longs, up: Values, down: Values, *rest: Unused) -> Array:
+@stand_in_for("moe/moe_ffn.cu")
+def moe_expert_ffn(hidden: Values, ends: Longs, up: Values, down: Values, **rest: Unused) -> Array:
     """Run each expert's feed-forward network on the tokens that were dispatched to it."""
-    if any(extra is not None for extra in rest[1:5]) or rest[-1] != "swiglu":
+    weights = ("up_gate_proj_bias", "up_gate_proj_scale", "down_proj_scale", "down_proj_in_scale")
+    if any(rest.get(name) is not None for name in weights) or rest["activation"] != "swiglu":
         raise UnsupportedError("the stand-in for moe_expert_ffn has no biases or scales")
     result = np.empty_like(hidden)
     for expert, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):

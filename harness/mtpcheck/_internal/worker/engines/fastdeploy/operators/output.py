@@ -24,7 +24,7 @@ _PREEMPTED = -9
 _ROWS = 512
 _ROWS_WITH_DRAFTS = 256
 _TOKENS_PER_ROW = 6
-_LOGPROBS_PER_TOKEN = 21
+LOGPROBS_PER_TOKEN = 21
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def _logprobs_table(
 ) -> tuple[Array, Array]:
     """Return a row per sampled token: that token and the likeliest ones, and their logprobs."""
     entries, listed = (
-        starts[:, None] + np.arange(_LOGPROBS_PER_TOKEN),
-        np.arange(_LOGPROBS_PER_TOKEN) < ids.shape[1],
+        starts[:, None] + np.arange(LOGPROBS_PER_TOKEN),
+        np.arange(LOGPROBS_PER_TOKEN) < ids.shape[1],
     )
     tokens = np.where(listed, _read(ids, entries), -1)
     tokens[:, 0] = sampled
@@ -124,14 +124,14 @@ def speculate_save_output_topk(
     sizes[:batch][preempted[:batch] == 1] = _PREEMPTED
     entries = _read(starts, rows) + places
     sampled = _read(emitted, rows * emitted.shape[1] + places)
-    shape = (batch, _TOKENS_PER_ROW, _LOGPROBS_PER_TOKEN)
+    shape = (batch, _TOKENS_PER_ROW, LOGPROBS_PER_TOKEN)
     tokens, values, token_ranks = (
         np.zeros(shape, np.int64),
         np.zeros(shape),
         np.zeros(shape[:2], np.int64),
     )
     tokens[rows, places], values[rows, places] = _logprobs_table(
-        sampled, ids, scores, entries * _LOGPROBS_PER_TOKEN
+        sampled, ids, scores, entries * LOGPROBS_PER_TOKEN
     )
     token_ranks[rows, places] = _read(ranks, entries)
     OUTPUT_QUEUE.append(

@@ -39,7 +39,6 @@ class StandIn:
     function: Callable[..., Any]
     #: The C++ that the function follows, as glob patterns under custom_ops/gpu_ops.
     sources: tuple[str, ...]
-    arity: int
     #: Whether the operator writes to the queue between FastDeploy's processes. The adapter has no
     #: such queue, so the operator is replaced on a GPU too.
     transport: bool
@@ -48,16 +47,15 @@ class StandIn:
 STAND_INS: dict[str, StandIn] = {}
 
 
-def stand_in_for(*sources: str, arity: int = 0, transport: bool = False) -> Callable[[F], F]:
+def stand_in_for(*sources: str, transport: bool = False) -> Callable[[F], F]:
     """Register the decorated function as the stand-in for the operator of its name.
 
-    A function that takes its last arguments as `*rest` must give the operator's number of
-    parameters as `arity`.
+    The function gets its own parameters by position. With `**rest`, it gets the operator's further
+    ones under their declared names, so that their number may differ between commits.
     """
 
     def register(function: F) -> F:
-        count = arity or function.__code__.co_argcount
-        STAND_INS[function.__name__] = StandIn(function, sources, count, transport)
+        STAND_INS[function.__name__] = StandIn(function, sources, transport)
         return function
 
     return register

@@ -4,6 +4,7 @@ The call is bound to the declaration in the checkout's C++. The stand-in then ge
 the tensors, so that it can write to them in place, as a kernel does.
 """
 
+import inspect
 import typing
 from functools import cached_property
 from typing import Any
@@ -31,11 +32,14 @@ class StandInOperator:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         declared = self._declared
         values = declared.bind(args, kwargs) if declared else [*args, *kwargs.values()]
-        if len(values) != self._stand_in.arity:
+        code = self._stand_in.function.__code__
+        count, takes_rest = code.co_argcount, declared and code.co_flags & inspect.CO_VARKEYWORDS
+        if len(values) < count or (len(values) > count and not takes_rest):
             raise UnsupportedError(
-                f"{self.__name__} now has {len(values)} parameters, "
-                f"and its stand-in has {self._stand_in.arity}"
+                f"{self.__name__} now has {len(values)} parameters, and its stand-in has {count}"
             )
+        names = declared.signature.positional[count:] if declared else ()
+        values, rest = values[:count], dict(zip(names, values[count:], strict=True))
         arrays, copies = list(values), []
         # A tensor that NumPy cannot view is copied, and written back if the stand-in changes it.
         for index, layout, is_optional in self._layouts:
@@ -53,7 +57,7 @@ class StandInOperator:
                 copies.append((tensor, array, array.copy()))
             arrays[index] = array.reshape(-1) if layout.flat else array
         try:
-            result = self._stand_in.function(*arrays)
+            result = self._stand_in.function(*arrays, **rest)
         except (IndexError, ValueError) as error:
             self._fail(f"cannot work on these tensors: {error}")
         for tensor, array, before in copies:

@@ -64,6 +64,25 @@ def memset(call: Builtin, frame: Frame, *arguments: Value) -> Value:
     return arguments[0]
 
 
+@builtin("msgsnd")
+def send(call: Builtin, frame: Frame, queue: int, address: int, size: int, flags: int) -> int:
+    """A message begins with its type, a `long`, which `size` does not count."""
+    call.machine.messages.append(bytes(call.machine.memory.span(address, 8 + size, False)))
+    return 0
+
+
+@builtin("msgrcv")
+def receive(call: Builtin, frame: Frame, queue: int, address: int, size: int, *unused: int) -> int:
+    if not call.machine.messages:
+        call.machine.refuse("how to wait for a message")
+    message = call.machine.messages.pop(0)
+    if len(message) > 8 + size:
+        return -1
+    room = call.machine.memory.span(address, len(message), True)
+    room[:] = message[: len(room)]
+    return len(message) - 8
+
+
 @builtin("__allocate")
 def allocate(call: Builtin, frame: Frame, size: int) -> int:
     memory = call.machine.memory
