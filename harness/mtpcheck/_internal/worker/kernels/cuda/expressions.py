@@ -104,7 +104,12 @@ class Expressions(Places):
             size = number * step
             return (lambda frame: start(frame) + size) if size else start
         count, wrap = self.expression(index), numbers.normaliser("ptr")
-        return lambda frame: wrap(start(frame) + wrap(count(frame) * step))
+
+        def run(frame: Frame) -> Value:
+            address, size = start(frame), count(frame) * step
+            return address + size if type(size) is Array else wrap(address + wrap(size))
+
+        return run
 
     def _update(self, place: Node, sign: str, type_name: str, right: Node, gives_old: bool) -> Code:
         combine = apply = self._computing_with(type_name, numbers.binary(sign, type_name))

@@ -47,6 +47,8 @@ class Machine:
         #: For the running launch, the address of each shared variable in each block.
         self.shared: dict[str | None, Value] = {}
         self.dynamic_shared_bytes = 0
+        #: The environment variables that this call has asked for, with their values.
+        self.environment_read: dict[bytes, bytes | None] = {}
         #: What `msgsnd` has sent, and `msgrcv` has not yet received.
         self.messages: list[bytes] = []
         self.iteration_limit = LEAST_ITERATION_LIMIT

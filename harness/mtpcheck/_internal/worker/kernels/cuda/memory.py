@@ -42,7 +42,17 @@ class Reporter(Protocol):
 class Allocation:
     """One buffer. It may hold a copy of a variable for each thread or block, with gaps between."""
 
-    __slots__ = ("arrays", "bytes", "is_saved", "may_be_unset", "name", "part", "stride", "views")
+    __slots__ = (
+        "arrays",
+        "bytes",
+        "is_saved",
+        "may_be_unset",
+        "name",
+        "origin",
+        "part",
+        "stride",
+        "views",
+    )
 
     def __init__(self, buffer: Any, name: str, may_be_unset: bool = False) -> None:
         self.bytes = memoryview(buffer).cast("B")
@@ -51,6 +61,8 @@ class Allocation:
         self.part, self.stride = len(self.bytes), 0
         #: Whether its content from before this call needs no saving, or has been saved.
         self.is_saved = False
+        #: The address of the caller's memory, which several allocations may be views of.
+        self.origin = 0
         self.views: dict[str, Any] = {}
         self.arrays: dict[str, Any] = {}
 
@@ -88,6 +100,9 @@ class Memory:
     def changes(self) -> list[tuple[Allocation, bytes]]:
         """Return each older allocation that this call has written to, with its earlier content."""
         return self._saved
+
+    def lasting(self) -> list[Allocation]:
+        return list(self._lasting.values())
 
     def release_lasting(self) -> None:
         self._lasting.clear()

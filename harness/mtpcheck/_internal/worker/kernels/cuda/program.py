@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mtpcheck._internal.worker.kernels.cuda.call_cache import CallCache, Effects
 from mtpcheck._internal.worker.kernels.cuda.faults import (
     FatalFaultError,
     Fault,
@@ -41,7 +42,7 @@ class _Outcome:
     #: Each older allocation that it wrote to, with its content before the call and after it.
     changes: list[tuple[Allocation, bytes, bytes]]
     faults: list[Fault]
-    filler: int
+    probes: dict[str, None]
 
     def restore(self, after: bool) -> None:
         for allocation, before, later in self.changes if after else reversed(self.changes):
@@ -57,8 +58,11 @@ class Program:
     ) -> None:
         """`report` gets each fault that a call survives, and `hits` a key for each statement."""
         self.tree, self._report = tree, report
-        self.hits = {} if hits is None else hits
+        self._all_hits = {} if hits is None else hits
+        #: The probes of the statements that the current call has run.
+        self.hits: dict[str, None] = {}
         self.machine, self.parser = Machine(self._source_line), ParserClient(tree)
+        self._calls = CallCache(self.machine)
         self.functions: dict[tuple[str, str], Function] = {}
         self._by_name: dict[str, Function] = {}
 
@@ -98,6 +102,30 @@ class Program:
 
     def call(self, function: Function, arguments: Sequence[Value]) -> Value:
         """Call a host function with numbers, `Tensor`s, and lists for containers and optionals."""
+        key = self._calls.key(function, arguments)
+        effects, error = self._calls.repeat(key, arguments) if key else None, None
+        if not effects:
+            statics = dict(self.machine.statics)
+            outcome = self._checked_run(function, arguments)
+            effects, error = Effects(outcome.result, outcome.faults, outcome.probes), outcome.error
+            changed = [allocation for allocation, _, _ in outcome.changes]
+            is_alone = not self.machine.messages and self.machine.statics == statics
+            if (
+                key
+                and not error
+                and is_alone
+                and set(changed).isdisjoint(self.machine.memory.lasting())
+            ):
+                self._calls.remember(key, arguments, changed, effects)
+        self._all_hits.update(effects.probes)
+        for fault in effects.faults:
+            self._report(fault)
+        if error:
+            raise error
+        return effects.result
+
+    def _checked_run(self, function: Function, arguments: Sequence[Value]) -> _Outcome:
+        """Run a call, and find out whether an uninitialised value reaches its outputs."""
         machine = self.machine
         largest = max((tensor.size for tensor in tensors_in(arguments)), default=0)
         machine.iteration_limit = max(LEAST_ITERATION_LIMIT, 2 * largest)
@@ -114,16 +142,14 @@ class Program:
                 # The other faults may only follow from the filler.
                 error = FatalFaultError(fault) if outcome.error else None
                 outcome = replace(outcome, error=error, faults=[] if error else [fault])
-        for fault in outcome.faults:
-            self._report(fault)
-        if outcome.error:
-            raise outcome.error
-        return outcome.result
+        return outcome
 
     def _run(self, function: Function, arguments: Sequence[Value], filler: int) -> _Outcome:
-        machine, result, error = self.machine, None, None
+        machine, result = self.machine, None
+        error: FatalFaultError | ThrownError | None = None
         machine.memory.begin_call(filler)
-        machine.faults, machine.suspects = {}, {}
+        machine.faults, machine.suspects, machine.environment_read = {}, {}, {}
+        self.hits.clear()
         try:
             with np.errstate(all="ignore"):
                 returned = function.run(HOST, HOST.threads, arguments)
@@ -136,7 +162,7 @@ class Program:
             (allocation, before, bytes(allocation.bytes) if machine.suspects else b"")
             for allocation, before in machine.memory.changes()
         ]
-        return _Outcome(result, error, changes, list(machine.faults.values()), filler)
+        return _Outcome(result, error, changes, list(machine.faults.values()), dict(self.hits))
 
     def _depends_on_filler(
         self,

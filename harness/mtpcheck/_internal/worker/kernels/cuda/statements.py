@@ -150,7 +150,7 @@ class Statements(Expressions):
         def run(frame: Frame) -> None:
             entered, site, returns = frame.threads, machine.site, len(frame.returned)
             outer = frame.broken, frame.continued
-            done, continued = frame.broken, frame.continued = [], []
+            done, continued = frame.broken, frame.continued = list[Threads](), list[Threads]()
             begin(frame)
             for count in range(machine.iteration_limit):
                 if tests_first or count:

@@ -84,7 +84,10 @@ class Variable:
     `rest` has an element for each thread of the grid, and is made only when threads need it.
     """
 
-    __slots__ = ("is_newer", "owners", "rest", "threads", "value")
+    __slots__ = ("is_borrowed", "is_newer", "owners", "rest", "threads", "value")
+
+    #: Whether `rest` is an array that others hold too, so that it must be copied before a write.
+    is_borrowed: bool
 
     def __init__(self, value: Value, threads: Threads) -> None:
         self.value, self.owners = value, threads
@@ -108,11 +111,15 @@ class Variable:
         self.value, self.threads, self.is_newer = value, frame.threads, True
 
     def _spill(self, grid: Grid, dtype: np.dtype[Any]) -> None:
+        self.is_newer, is_whole = False, self.threads is None or len(self.threads) == grid.size
+        if is_whole and type(self.value) is Array:
+            self.rest, self.is_borrowed = self.value, True
+            return
         if self.rest is None:
             self.rest = np.empty(grid.size, dtype)
-        is_for_all = self.threads is None or len(self.threads) == grid.size
-        self.rest[... if is_for_all else self.threads] = self.value
-        self.is_newer = False
+        elif self.is_borrowed:
+            self.rest = self.rest.copy()
+        self.rest[... if is_whole else self.threads], self.is_borrowed = self.value, False
 
 
 def split(threads: Threads, condition: Value) -> tuple[Threads | None, Threads | None]:

@@ -49,7 +49,7 @@ class Catalogue:
             return ChangedOutputOperator(declared, receiver, self.program)
         if name in STAND_INS:
             return StandInOperator(name, declared)
-        return declared and InterpretedOperator(declared, self.program)
+        return InterpretedOperator(declared, self.program) if declared else None
 
     def stand_ins(self) -> list[str]:
         """Say in words which operators are stood in for, and whose C++ has changed since."""

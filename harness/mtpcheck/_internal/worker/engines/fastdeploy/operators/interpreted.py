@@ -158,7 +158,9 @@ def _to_tensor(value: Any, name: str) -> Tensor:
 @lru_cache(maxsize=4096)
 def _allocation(address: int, size: int, name: str) -> Allocation:
     memory: Any = RawMemory.from_address(address) if size else bytearray()
-    return Allocation(np.frombuffer(memory, np.uint8, size), name)
+    allocation = Allocation(np.frombuffer(memory, np.uint8, size), name)
+    allocation.origin = address
+    return allocation
 
 
 def _to_python(value: Any, in_pairs: bool) -> Any:

@@ -1,7 +1,8 @@
 """Functions in which threads meet: atomics, shuffles and votes in a warp, and sums over a block."""
 
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,10 @@ from mtpcheck._internal.worker.kernels.cuda import numbers
 from mtpcheck._internal.worker.kernels.cuda.library.registry import BUILTINS, Builtin, builtin
 from mtpcheck._internal.worker.kernels.cuda.memory import each_thread, unset_value
 from mtpcheck._internal.worker.kernels.cuda.numbers import DTYPES, Array, Value
-from mtpcheck._internal.worker.kernels.cuda.threads import Frame
+from mtpcheck._internal.worker.kernels.cuda.threads import Frame, Grid
 
 _WARP = 32
 _ATOMICS: dict[str, Callable[..., Any]] = {
-    "atomicAdd": lambda old, value: old + value,
     "atomicSub": lambda old, value: old - value,
     "atomicMin": min,
     "atomicMax": max,
@@ -64,17 +64,36 @@ def _shuffle(
     width: Value,
 ) -> Value:
     """A lane outside the group gives a thread its own value, and an idle one gives garbage."""
-    threads, values = frame.threads, _for_each(value, frame, call.result)
-    lanes = threads % frame.grid.block_size % width
-    wanted = source_lane(lanes, np.asarray(operand, np.int64), width)
-    sources = threads + np.where((wanted >= 0) & (wanted < width), wanted - lanes, 0)
-    positions = np.minimum(np.searchsorted(threads, sources), len(threads) - 1)
-    result, size = values[positions], frame.grid.block_size
-    is_missing = (threads[positions] != sources) | (sources // size != threads // size)
-    if is_missing.any():
+    grid, threads = frame.grid, frame.threads
+    if len(threads) == grid.size and Array not in (type(operand), type(width)):
+        positions, is_missing = _sources_in_whole_grid(source_lane, grid, operand, width)
+    else:
+        positions, is_missing = _sources(source_lane, grid, threads, operand, width)
+    result = _for_each(value, frame, call.result)[positions]
+    if is_missing is not None:
         call.machine.suspect("a lane that is not running")
         result[is_missing] = unset_value(call.result, call.machine.memory.filler)
     return _result(result)
+
+
+def _sources(
+    source_lane: Any, grid: Grid, threads: Any, operand: Value, width: Value
+) -> tuple[Any, Any]:
+    """Return the position that each thread reads, and a mask of the idle ones, if there are any."""
+    size = grid.block_size
+    lanes = threads % size % width
+    wanted = source_lane(lanes, np.asarray(operand, np.int64), width)
+    sources = threads + np.where((wanted >= 0) & (wanted < width), wanted - lanes, 0)
+    positions = np.minimum(np.searchsorted(threads, sources), len(threads) - 1)
+    is_missing = (threads[positions] != sources) | (sources // size != threads // size)
+    return positions, is_missing if is_missing.any() else None
+
+
+@lru_cache(maxsize=256)
+def _sources_in_whole_grid(
+    source_lane: Any, grid: Grid, operand: int, width: int
+) -> tuple[Any, Any]:
+    return _sources(source_lane, grid, grid.threads, operand, width)
 
 
 BUILTINS.update({name: partial(_atomic, combine) for name, combine in _ATOMICS.items()})
@@ -87,6 +106,23 @@ def _groups(numbers: Any) -> tuple[Any, Any]:
         return np.zeros(1, np.int64), len(numbers)
     starts = np.flatnonzero(np.diff(numbers, prepend=-1))
     return starts, np.diff(starts, append=len(numbers))
+
+
+@builtin("atomicAdd")
+def atomic_add(call: Builtin, frame: Frame, address: Value, value: Value) -> Value:
+    """Integers are summed all at once, as kernels count tokens this way in every step."""
+    memory, name = call.machine.memory, call.result
+    if name in numbers.FLOATS or type(address) is not Array:
+        return _atomic(operator.add, call, frame, address, value)
+    order = address.argsort(kind="stable")
+    addresses, values = address[order], _for_each(value, frame, name)[order]
+    starts, lengths = _groups(addresses)
+    before = values.cumsum(dtype=values.dtype) - values
+    olds = memory.loader(name)(addresses, 0) + (before - np.repeat(before[starts], lengths))
+    memory.storer(name)(addresses, 0, olds + values)  # The last write to an address wins.
+    result = np.empty_like(olds)
+    result[order] = olds
+    return _result(result)
 
 
 @builtin("__ballot_sync")

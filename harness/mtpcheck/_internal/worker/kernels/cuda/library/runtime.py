@@ -25,7 +25,8 @@ def throw(call: Builtin, frame: Frame, message: int) -> None:
 
 @builtin("getenv")
 def getenv(call: Builtin, frame: Frame, name: int) -> int:
-    value = os.environb.get(call.machine.memory.text(name))
+    key = call.machine.memory.text(name)
+    value = call.machine.environment_read[key] = os.environb.get(key)
     return 0 if value is None else string_address(call, frame, list(value))
 
 
