@@ -19,7 +19,6 @@ class Layout:
     flat: bool = False
 
 
-Flags = Annotated[Array, Layout("bool", flat=True)]
 Ints = Annotated[Array, Layout("int32", flat=True)]
 Longs = Annotated[Array, Layout("int64", flat=True)]
 Floats = Annotated[Array, Layout("float32", flat=True)]
@@ -28,7 +27,7 @@ LongRows = Annotated[Array, Layout("int64")]
 FloatRows = Annotated[Array, Layout("float32")]
 #: A tensor of any dtype. A stand-in sees 16-bit floats as float32.
 Values = Annotated[Array, Layout(None)]
-#: An argument that is passed on unconverted. Its type is still checked against the declaration.
+#: An argument that is passed on unconverted.
 Unused = Any
 
 
