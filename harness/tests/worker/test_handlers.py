@@ -1,4 +1,4 @@
-"""What a worker replies when its set-up fails, or when it has run a stand-in that is in doubt."""
+"""What a worker replies when its set-up fails, or leaves a doubt."""
 
 from dataclasses import asdict
 from types import SimpleNamespace
@@ -44,11 +44,11 @@ def test_a_failed_set_up_names_the_error_of_the_first_import(start):
 
 @pytest.fixture
 def doubted_in_set_up(start, monkeypatch):
-    """A worker whose law ran a changed kernel's stand-in while it was set up, and finds a bug."""
+    """A worker whose law had a doubt while it was set up, and finds a bug."""
     finding = Finding("batch", "wrong-owner", "error", "", subject="seeds")
     law = SimpleNamespace(judge=lambda scenario: Judgement([finding]))
     monkeypatch.setattr(handlers, "BatchLaw", lambda *arguments: law)
-    backend = SimpleNamespace(has_kernel_source=True, batch=lambda: TRACE.doubts.add("changed"))
+    backend = SimpleNamespace(batch=lambda: TRACE.doubts.add("noisy"))
     worker = start(backend)
     worker.set_up("batch")
     TRACE.take()
@@ -56,13 +56,4 @@ def doubted_in_set_up(start, monkeypatch):
 
 
 def test_a_doubt_from_the_set_up_counts_for_every_scenario(doubted_in_set_up):
-    assert doubted_in_set_up.judge("batch", SCENARIO)["doubts"] == ["changed"]
-
-
-@pytest.mark.parametrize(("doubts", "severity"), [(set(), "error"), ({"changed"}, "warning")])
-def test_only_a_doubt_from_the_scenario_downgrades_its_findings(
-    doubted_in_set_up, doubts, severity
-):
-    TRACE.doubts.update(doubts)
-    (finding,) = doubted_in_set_up.judge("batch", SCENARIO)["findings"]
-    assert finding["severity"] == severity
+    assert doubted_in_set_up.judge("batch", SCENARIO)["doubts"] == ["noisy"]

@@ -1,7 +1,6 @@
 """The steps at which a run consults its gate. The gates in `gate/` override them."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.model import (
@@ -22,9 +21,6 @@ class NoGate(ExitStack):
 
     Laws that run side by side call their steps from several threads.
     """
-
-    #: Whether a finding is an error even if a stand-in that it rests on may be out of date.
-    is_strict = False
 
     def prepare(self, pool: WorkerPool) -> None:
         """Called before any check runs, and before the engine is imported."""
@@ -50,20 +46,3 @@ class NoGate(ExitStack):
     def finish(self, run: Run, pool: WorkerPool) -> Run:
         """Called if every check has ended."""
         return run
-
-
-def without_benefit_of_doubt(result: CheckResult, findings: list[Finding]) -> Checked:
-    """Make errors again of the findings that were lowered because a stand-in's kernel has changed.
-
-    Such a check is inconclusive, which alone keeps a run from passing. That is not enough if the
-    check may be skipped, or if a gate shows that the finding is new.
-    """
-    findings = [
-        replace(finding, severity="error", own_severity=None)
-        if finding.own_severity == "error" and not finding.known
-        else finding
-        for finding in findings
-    ]
-    if any(finding.severity == "error" for finding in findings):
-        result = replace(result, verdict="fail")
-    return result, findings

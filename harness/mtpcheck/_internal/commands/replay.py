@@ -173,8 +173,5 @@ def outcome_of_replay(stored: Finding, scenario: Scenario, judgement: Judgement)
     if not reproduced and judgement.cut_short:
         reason = "another failure ended the scenario early, and may hide this one"
         result = replace(result, verdict="inconclusive", reason=reason)
-    if judgement.outdated and not any(f.severity == "error" for f in reproduced):
-        result = replace(result, verdict="inconclusive", reason=judgement.doubts[0])
-        reproduced, others = [], reproduced + others
     # A replay only asks whether the finding is still there, so a warning fails it too.
     return Replayed(Run([result], [replace(f, severity="error") for f in reproduced[:1]]), others)

@@ -19,7 +19,7 @@ from mtpcheck._internal.commands.compare import (
     write_compare_replays,
 )
 from mtpcheck._internal.commands.engine_info import describe_engine
-from mtpcheck._internal.commands.no_gate import NoGate, without_benefit_of_doubt
+from mtpcheck._internal.commands.no_gate import NoGate
 from mtpcheck._internal.commands.plan import Plan, checks_of, checks_that_apply, laws_for
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.source_pictures import Sources, scan_with_pictures
@@ -293,8 +293,6 @@ class Runner:
         self, result: CheckResult, findings: list[Finding], save: bool = True
     ) -> CheckResult:
         """Replace what is known of one check. Findings stay in the order of the checks."""
-        if self._gate.is_strict or result.check in self._plan.allow_skip:
-            result, findings = without_benefit_of_doubt(result, findings)
         with self._recording:
             run = self._run
             run.checks = [result if old.check == result.check else old for old in run.checks]

@@ -28,7 +28,6 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostError
-from mtpcheck._internal.results.judgement import downgrade
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
 from mtpcheck._internal.scenarios.decoding import MOST_NEW_TOKENS, Request
 from mtpcheck._internal.scenarios.params import Params
@@ -79,7 +78,6 @@ class Comparison:
     result: CheckResult = field(default=CheckResult("compare", "not-run", "the run was stopped"))
     findings: list[Finding] = field(default_factory=list)
     _notes: list[Note] = field(default_factory=list)
-    _outdated: bool = False
 
     def run(self, first: Engine, second: Engine, names: tuple[str, str]) -> None:
         """Compare two engines. `names` are what findings and notes call them."""
@@ -90,8 +88,6 @@ class Comparison:
             reason = str(error).partition("\n")[0]
             self.result = replace(self.result, verdict="not-run", reason=reason)
         finally:
-            if self._outdated:
-                self.findings = list(map(downgrade, self.findings))
             failed = any(finding.severity == "error" for finding in self.findings)
             self.result = replace(
                 self.result,
@@ -186,7 +182,6 @@ class Comparison:
             try:
                 yield generator
             finally:
-                self._outdated |= generator.outdated
                 for crash in generator.crashes:
                     self.findings.append(replace(crash, notes=(Note("side", name), *crash.notes)))
                 if generator.fallback:

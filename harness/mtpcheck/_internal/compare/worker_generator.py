@@ -48,8 +48,6 @@ class WorkerGenerator:
         self.crashes: list[Finding] = []
         #: The reasons why agreement with this engine would not count as a pass.
         self.doubts: set[str] = set()
-        #: Whether a stand-in ran for an operator whose C++ source has changed.
-        self.outdated = False
         self._mode_index = 0
         self._last_settings = _PLAIN_SETTINGS
 
@@ -93,7 +91,6 @@ class WorkerGenerator:
         except WorkerLostError as error:
             reply = {"crash": asdict(self._pool.finding_of_loss("compare", error))}
         self.doubts.update(reply.get("doubts", ()))
-        self.outdated |= reply.get("outdated", False)
         if "crash" in reply:
             crash = from_json(Finding, reply["crash"])
             raise CrashError(replace(crash, steps=tuple(scenario.steps()[:1])))

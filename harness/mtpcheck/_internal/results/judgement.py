@@ -1,13 +1,9 @@
 """What a law reports from the worker: once for the engine, and then once for each scenario."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from mtpcheck._internal.results.model import Finding, Note
-
-#: A wrong value from a stand-in can cause an IndexError, but hardly one of these.
-_INDEPENDENT_OF_VALUES = ("TypeError ", "AttributeError ", "NameError ")
-
 
 #: The least share of each thing in `Coverage.counted` that a run must have judged to earn a pass.
 MIN_JUDGED_SHARE = 0.9
@@ -71,10 +67,8 @@ class Judgement:
     sensitivity: dict[str, float] = field(default_factory=dict)
     #: Departures that the engine was configured to make. A run reports the greatest of each.
     lossy_by_design: dict[str, float] = field(default_factory=dict)
-    #: Reasons why the stand-ins that ran may differ from the engine. Any of them prevents a pass.
+    #: Reasons why the scenario may have missed a bug, such as a noisy server. Any prevents a pass.
     doubts: list[str] = field(default_factory=list)
-    #: Whether the code behind such a stand-in has changed, so that most findings prove nothing.
-    outdated: bool = False
 
     def drop_repeated_findings(self) -> None:
         """Keep only the first finding for each rule, subject and request."""
@@ -85,16 +79,3 @@ class Judgement:
 
     def add_count(self, name: str, count: Count) -> None:
         self.counts[name] = Count.sum([self.counts.get(name, Count()), count])
-
-
-def downgrade(finding: Finding) -> Finding:
-    """Turn a finding into a warning, because a stand-in ran whose kernel has changed.
-
-    The stand-in may keep a bug that the kernel has lost, or lack what its caller now relies on.
-    """
-    if finding.rule == "crash" and finding.subject.startswith(_INDEPENDENT_OF_VALUES):
-        return finding
-    note = Note("unsure", "a stand-in ran whose C++ has changed")
-    return replace(
-        finding, severity="warning", own_severity=finding.severity, notes=(*finding.notes, note)
-    )

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.results.judgement import Judgement, downgrade
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
@@ -104,9 +104,7 @@ class Handlers:
         except Exception as error:
             judgement = Judgement([self._engine_package.crash_finding(law, error)], cut_short=True)
         judgement.findings += [kernel_finding(law, fault) for fault in TRACE.faults.values()]
-        judgement = replace(judgement, **self._doubts(law))
-        if judgement.outdated:
-            judgement.findings = list(map(downgrade, judgement.findings))
+        judgement.doubts = self._doubts(law)
         return {**asdict(judgement), "conditions": dict(TRACE.conditions)}
 
     def generate(self, scenario: dict[str, Any]) -> dict[str, Any]:
@@ -116,10 +114,10 @@ class Handlers:
         try:
             served = serve(self._decoding, parsed.settings, parsed.named())
         except StalledError as error:
-            return {"crash": asdict(error.finding("compare")), **self._doubts("decoding")}
+            return {"crash": asdict(error.finding("compare")), "doubts": self._doubts("decoding")}
         except Exception as error:
             crash = self._engine_package.crash_finding("compare", error)
-            return {"crash": asdict(crash), **self._doubts("decoding")}
+            return {"crash": asdict(crash), "doubts": self._doubts("decoding")}
         steps = [request_step for step in served.steps for request_step in step.request_steps]
         answers = [
             {
@@ -128,7 +126,7 @@ class Handlers:
             }
             for name, output in served.outputs.items()
         ]
-        return {"answers": answers, **self._doubts("decoding")}
+        return {"answers": answers, "doubts": self._doubts("decoding")}
 
     def draft_logit_margin(
         self, settings: dict[str, Any], tokens: list[int], drafts: list[int]
@@ -166,12 +164,6 @@ class Handlers:
         paths = sorted(set(usual).union(*moved.values()))
         return list(map(str, paths)), [name for name, files in moved.items() if not files]
 
-    def _doubts(self, law: str) -> dict[str, Any]:
-        """Return the doubts about the stand-ins that ran in this request or in the law's set-up.
-
-        Any doubt withholds a pass. Only one from this request makes its findings uncertain.
-        """
-        return {
-            "doubts": sorted(TRACE.doubts | self._setup_doubts[law]),
-            "outdated": bool(TRACE.doubts) and self._backend.has_kernel_source,
-        }
+    def _doubts(self, law: str) -> list[str]:
+        """Return the doubts that arose in this request or in the law's set-up."""
+        return sorted(TRACE.doubts | self._setup_doubts[law])

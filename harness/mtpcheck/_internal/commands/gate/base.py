@@ -30,8 +30,6 @@ from mtpcheck._internal.search.witnesses import Witness
 class KnownBugsGate(NoGate):
     """A run in which only new errors count. It collects what became of the known ones."""
 
-    is_strict = True
-
     def __init__(self, summary: Gate) -> None:
         super().__init__()
         self.summary = summary

@@ -101,8 +101,6 @@ class RevisionRun(ExitStack):
 class _Recorder(NoGate):
     """Has each law record its bugs and its scenarios' outcomes."""
 
-    is_strict = True
-
     def __init__(self, engine: Engine, plan: Plan) -> None:
         super().__init__()
         self._engine, self._plan = engine, plan

@@ -82,9 +82,7 @@ def _why_not_rechecked(
         return "its scenario was not played"
     if judgement.findings or bug.scenario in gate.deferred:
         return "its scenario now fails in another way, which may hide it"
-    if judgement.cut_short:
-        return "another known bug ends its scenario early"
-    return judgement.doubts[0] if judgement.outdated else None
+    return "another known bug ends its scenario early" if judgement.cut_short else None
 
 
 def _blocked_by(

@@ -203,8 +203,6 @@ class Backend(ABC):
     speculative_code: Sequence[str] = ()
     #: Classes and functions in those files. A file that one of them moves to is reported too.
     speculative_names: Sequence[str] = ()
-    #: Whether the source of the compiled operators is at hand, so that a doubt means a change.
-    has_kernel_source = False
 
     @abstractmethod
     def __init__(self, options: Options) -> None: ...
