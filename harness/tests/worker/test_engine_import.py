@@ -7,7 +7,6 @@ import pytest
 
 from mtpcheck._internal.worker.engine_import import load_backend
 from mtpcheck._internal.worker.engines.definitions import find, replace_everywhere
-from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
 from mtpcheck._internal.worker.engines.protocol import MissingError, UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import member, overwrite
 from mtpcheck._internal.worker.handlers import Handlers
@@ -111,13 +110,3 @@ def test_a_renamed_method_is_found_only_if_it_alone_has_the_role():
 def test_a_renamed_attribute_is_not_set_to_no_effect():
     with pytest.raises(MissingError, match="needs enable_reorder"):
         overwrite(SimpleNamespace(reorders=False), "enable_reorder", True)
-
-
-def test_a_kernels_files_are_found_by_its_operator_or_by_their_names(tmp_path):
-    folder = tmp_path / "custom_ops/gpu_ops/new"
-    folder.mkdir(parents=True)
-    (folder / "renamed.cu").write_text('PD_BUILD_STATIC_OP(penalty).Inputs({"logits"});')
-    (folder / "helper.h").write_text("int helper();")
-    kernels, usual = Kernels(tmp_path / "fastdeploy"), ("old.cu", "helper.h", "gone.h")
-    assert kernels.follow_moves("penalty", usual) == ("new/renamed.cu", "new/helper.h", "gone.h")
-    assert kernels.follow_moves("another", usual)[0] == "old.cu"

@@ -48,7 +48,9 @@ def doubted_in_set_up(start, monkeypatch):
     finding = Finding("batch", "wrong-owner", "error", "", subject="seeds")
     law = SimpleNamespace(judge=lambda scenario: Judgement([finding]))
     monkeypatch.setattr(handlers, "BatchLaw", lambda *arguments: law)
-    backend = SimpleNamespace(batch=lambda: TRACE.doubts.add("noisy"))
+    backend = SimpleNamespace(
+        batch=lambda: TRACE.doubts.add("noisy"), forget_earlier_scenarios=lambda: None
+    )
     worker = start(backend)
     worker.set_up("batch")
     TRACE.take()

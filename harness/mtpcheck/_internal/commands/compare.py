@@ -20,6 +20,7 @@ from mtpcheck._internal.install.names import need_of_python
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import render_terminal
+from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.model import Finding, Run
 from mtpcheck._internal.results.replay import EngineChoice, Replay, dump_replay
 from mtpcheck._internal.worker.engines.reference.spec import DRAFTING_ARGUMENTS, REFERENCE
@@ -190,7 +191,7 @@ def write_compare_replays(
     findings = []
     for number, finding in enumerate(comparison.findings, 1):
         name, workload = f"replays/compare-{number}.json", comparison.workload
-        if finding.rule not in ("biased", "lossy", "crash"):
+        if finding.rule not in ("biased", "lossy") and not is_fatal(finding):
             workload = replace(workload, samples=0)
         scenario = asdict(CompareScenario(workload, _portable_choice(second, first), names))
         stored = Replay(replace(finding, picture=None), scenario, _portable_choice(first, second))

@@ -48,9 +48,8 @@ def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
     chosen = ["origin"] if "origin" in remotes else remotes[:1]
     folder = _git(root, "rev-parse", "--show-prefix").strip("\n")
     # `git diff` would rewrite the index. Each entry is two letters, a space and a path.
-    status = _git(
-        root, "status", "--porcelain", "-z", "--no-renames", "-uall", "--", engine.package
-    )
+    code = (str(engine.package), *engine.spec.kernel_folders)
+    status = _git(root, "status", "--porcelain", "-z", "--no-renames", "-uall", "--", *code)
     edited = {entry[3:].removeprefix(folder) for entry in status.split("\0") if entry}
     return replace(
         info,

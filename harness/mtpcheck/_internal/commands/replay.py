@@ -16,6 +16,8 @@ from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import render_replay
 from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.kernel_faults import is_kernel_fault
+from mtpcheck._internal.results.law_record import Failure
 from mtpcheck._internal.results.model import CheckResult, Finding, Run
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.results.replay import Replay, load_replay
@@ -165,13 +167,19 @@ def outcome_of_replay(stored: Finding, scenario: Scenario, judgement: Judgement)
     the replay has no verdict.
     """
     steps = tuple(scenario.steps())
-    reproduced = [
-        replace(f, steps=steps) for f in judgement.findings if key_of(f) == key_of(stored)
-    ]
-    others = [f for f in judgement.findings if key_of(f) != key_of(stored)]
+    reproduced = [replace(f, steps=steps) for f in judgement.findings if _is_same(f, stored)]
+    others = [f for f in judgement.findings if not _is_same(f, stored)]
     result = CheckResult(stored.check, "fail" if reproduced else "pass", cases=1)
     if not reproduced and judgement.cut_short:
         reason = "another failure ended the scenario early, and may hide this one"
         result = replace(result, verdict="inconclusive", reason=reason)
     # A replay only asks whether the finding is still there, so a warning fails it too.
     return Replayed(Run([result], [replace(f, severity="error") for f in reproduced[:1]]), others)
+
+
+def _is_same(finding: Finding, stored: Finding) -> bool:
+    """A kernel's fault that ends nothing must not pass for gone because its line was reworded."""
+    if key_of(finding) == key_of(stored):
+        return True
+    is_in_same_kernel_file = is_kernel_fault(stored) and finding.path == stored.path
+    return is_in_same_kernel_file and Failure.of(finding).is_like(Failure.of(stored))

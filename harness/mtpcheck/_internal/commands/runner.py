@@ -23,7 +23,7 @@ from mtpcheck._internal.commands.no_gate import NoGate
 from mtpcheck._internal.commands.plan import Plan, checks_of, checks_that_apply, laws_for
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.source_pictures import Sources, scan_with_pictures
-from mtpcheck._internal.commands.unreached import unreached_lines
+from mtpcheck._internal.commands.unreached import unreached_kernel_lines, unreached_lines
 from mtpcheck._internal.compare.comparison import REQUEST_COUNTS, Comparison, Workload
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine
@@ -99,7 +99,10 @@ class Runner:
             with self._pool_lifetime, self._gate:
                 self._gate.prepare(self._pool)
                 self._run_checks()
-            self._run.unreached = unreached_lines(self._pool.speculative_lines, self._engine.root)
+            self._run.unreached = [
+                *unreached_lines(self._pool.speculative_lines, self._engine.root),
+                *unreached_kernel_lines(self._pool.reached, self._engine),
+            ]
             self._run = self._gate.finish(replace(self._run, interrupted=False), self._pool)
         except KeyboardInterrupt:
             self._progress.say("Stopped. What was found so far is kept.")

@@ -1,4 +1,4 @@
-"""Lists the lines of an engine's speculative code that no scenario has reached."""
+"""Lists the lines of an engine's speculative code and kernels that no scenario has reached."""
 
 import ast
 from collections.abc import Mapping
@@ -7,7 +7,11 @@ from inspect import CO_OPTIMIZED
 from pathlib import Path
 from types import CodeType
 
+from mtpcheck._internal.install.engines import Engine
+from mtpcheck._internal.install.kernel_lines import kernel_functions
 from mtpcheck._internal.results.model import CallSite, Unreached
+
+_HEADERS = (".h", ".hpp", ".cuh")
 
 
 def unreached_lines(reached: Mapping[str, set[int]], root: Path) -> list[Unreached]:
@@ -18,6 +22,27 @@ def unreached_lines(reached: Mapping[str, set[int]], root: Path) -> list[Unreach
         with suppress(SyntaxError, ValueError, OSError):
             files.append(_unreached_in(Path(filename), root, lines))
     return [file for file in files if file.total]
+
+
+def unreached_kernel_lines(reached: Mapping[str, set[int]], engine: Engine) -> list[Unreached]:
+    """Count the statements of each interpreted C++ file in which something ran.
+
+    A header serves many operators, so only its functions that were called count.
+    """
+    root, folders = engine.root, engine.interpreted_folders
+    ran = {
+        Path(filename).relative_to(root).as_posix(): lines
+        for filename, lines in reached.items()
+        if any(Path(filename).is_relative_to(root / folder) for folder in folders)
+    }
+    files = []
+    for path, functions in sorted(kernel_functions(root, folders, ran).items()):
+        is_header = Path(path).suffix in _HEADERS
+        counted = [f for f in functions if not is_header or not ran[path].isdisjoint(f.lines)]
+        if lines := {line for function in counted for line in function.lines}:
+            left, done = sorted(lines - ran[path]), sorted(lines & ran[path])
+            files.append(Unreached(path, len(lines), tuple(left), reached=tuple(done)))
+    return files
 
 
 def _unreached_in(path: Path, root: Path, reached: set[int]) -> Unreached:

@@ -50,6 +50,11 @@ class Engine:
         return self.spec is REFERENCE
 
     @property
+    def interpreted_folders(self) -> tuple[str, ...]:
+        """The folders under `root` whose C++ is interpreted. On a GPU, the compiled code runs."""
+        return self.spec.kernel_folders if self.choice.device in (None, "cpu") else ()
+
+    @property
     def checkpoint(self) -> str | None:
         """The weights that the engine generates with, or None if it uses a model of its own."""
         return self.choice.model or (str(tiny_checkpoint()) if self.spec.needs_checkpoint else None)

@@ -103,7 +103,8 @@ class WorkerPool:
         self.scheduler = Scheduler(jobs_for(engine, jobs))
         #: What the engine said of itself when it was imported, as fields of `EngineInfo`.
         self.facts: dict[str, Any] = {}
-        #: The lines that `count_lines` was given, for the speculative code and for `also_cover`.
+        #: The lines that `count_lines` was given, by file: for the speculative code, for
+        #: `also_cover`, and for each interpreted C++ file in which something ran.
         self.reached: dict[str, set[int]] = {}
         self._speculative_files: list[str] = []
         self._timeout, self._tick, self._preload = timeout, tick, preload
@@ -248,6 +249,7 @@ class WorkerPool:
         """
         self.release()
         self._setups.clear()
+        self.reached = {}
         self.engine, self._unusable = engine, None
         self._import_requested = self._import_finished = False
 
@@ -288,7 +290,8 @@ class WorkerPool:
             self.facts, self._speculative_files = reply.value["facts"], reply.value["files"]
             changed = self._changed_files()
             names = [*self._speculative_files, *changed]
-            self.reached = {name: self.reached.get(name, set()) for name in names}
+            with self._lock:
+                self.reached = {name: set() for name in names} | self.reached
             self.count_lines(Reply(None, {name: reply.lines.get(name, ()) for name in changed}))
             if engine.url or self.facts["imported"] == str(engine.package):
                 self._import_finished = True

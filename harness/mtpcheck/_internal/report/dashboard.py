@@ -18,6 +18,7 @@ from mtpcheck._internal.report.verdict import Headline, headline_of
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.changes import Changes, changes_by_run, finding_key, own_severity
 from mtpcheck._internal.results.confirmed import merge_confirmed
+from mtpcheck._internal.results.kernel_faults import is_kernel_fault
 from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, Finding, Run
 from mtpcheck._internal.results.shards import (
     group_shards,
@@ -186,7 +187,7 @@ def _list_findings(index: int, column: Column) -> list[ListedFinding]:
             merged_checks.setdefault(location, []).append(merged.check)
         for bug in bugs:
             checks = {bug.check}
-            if bug.check == "calls" or bug.rule == "crash":
+            if bug.check == "calls" or bug.rule == "crash" or is_kernel_fault(bug):
                 checks.update(merged_checks.get((bug.path, bug.line, bug.severity), []))
             key = finding_key(bug)
             is_new = status == "known" and key in new_keys and not is_known(bug)

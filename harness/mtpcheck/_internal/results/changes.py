@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mtpcheck._internal.results.baseline import STALE_LABEL, is_known
+from mtpcheck._internal.results.kernel_faults import can_mask, is_fatal
 from mtpcheck._internal.results.model import (
     BLOCKED,
-    CRASHES,
     LAWS,
     SOURCE_CHECKS,
     Finding,
@@ -173,7 +173,8 @@ def _obstacles(run: Run, check: str) -> set[FindingKey | Note]:
     maskers = (
         finding_key(finding)
         for finding in run.findings
-        if finding.check == check and (finding.rule in CRASHES or check in _SINGLE_SYMPTOM_CHECKS)
+        if finding.check == check
+        and (can_mask(finding) if check in _SINGLE_SYMPTOM_CHECKS else is_fatal(finding))
     )
     notes = (note for result in run.checks if result.check == check for note in result.notes)
     return {*maskers, *(note for note in notes if note.label == BLOCKED)}

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mtpcheck._internal.results.baseline import is_known
+from mtpcheck._internal.results.kernel_faults import is_kernel_fault
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding, Note, Run
 
 #: The exceptions that a rule of `calls` predicts.
@@ -30,8 +31,8 @@ class _CrashKey(NamedTuple):
 def merge_confirmed(run: Run) -> Run:
     """Return the run with one finding for each bug. The stored result keeps every check's own.
 
-    A crash that several checks hit is kept once, and not at all if it confirms a failing call.
-    A finding that the baseline excuses is never merged with one that it does not.
+    A crash or a kernel's fault that several checks hit is kept once, and not at all if it confirms
+    a failing call. A finding that the baseline excuses is never merged with one that it does not.
     """
     first_crashes: dict[_CrashKey, Finding] = {}
     for finding in filter(_is_located_crash, run.findings):
@@ -52,11 +53,14 @@ def merge_confirmed(run: Run) -> Run:
 
 def _is_located_crash(finding: Finding) -> bool:
     has_line = finding.line is not None
-    return finding.rule == "crash" and finding.check not in SOURCE_CHECKS and has_line
+    is_crash = finding.rule == "crash" or is_kernel_fault(finding)
+    return is_crash and finding.check not in SOURCE_CHECKS and has_line
 
 
 def _observed_crash(crash: Finding) -> _CrashKey:
     exception = crash.subject.partition(" ")[0]  # the subject is like "TypeError in propose"
+    if is_kernel_fault(crash):
+        exception = f"{exception} {crash.rule}"
     return _CrashKey(crash.path, crash.line, is_known(crash), exception)
 
 

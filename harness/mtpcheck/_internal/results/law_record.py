@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.kernel_faults import FATAL, is_fatal, is_kernel_fault
 from mtpcheck._internal.results.model import CRASHES, Finding, Severity
 
 _BETWEEN_FAILURES = " | "
@@ -27,13 +28,15 @@ class Failure(NamedTuple):
     request: str = ""
     #: The index in the request's output at which it first went wrong.
     position: int = 0
-    #: For a crash, a digest of the statement that raised, and then the words of the message.
+    #: For a crash or a kernel's fault, a digest of the statement, and then the message's words.
     cause: str = ""
 
     @classmethod
     def of(cls, finding: Finding) -> "Failure":
         name, cause = finding.subject, ""
-        if finding.rule == "crash":
+        if is_kernel_fault(finding):
+            name, cause = FATAL.strip() if is_fatal(finding) else "", _cause_in_kernel(finding)
+        elif finding.rule == "crash":
             name, cause = name.partition(" ")[0], _cause_of(finding)
         elif finding.rule in CRASHES:  # The subject of a lost worker names a function.
             name = ""
@@ -42,8 +45,8 @@ class Failure(NamedTuple):
     def is_like(self, other: "Failure") -> bool:
         """Say whether two failures are of one kind, wherever in a scenario they are.
 
-        Two crashes are if the same statement raised, or if one renamed word turns the one message
-        into the other.
+        Two crashes or faults of kernels are if the same statement failed, or if one renamed word
+        turns the one message into the other.
         """
         if (self.rule, self.name) != (other.rule, other.name):
             return False
@@ -66,6 +69,13 @@ def _cause_of(crash: Finding) -> str:
     text = crash.message.partition("\n")[0].partition(": ")[2]
     words = _LAST_PART_OF_A_NAME.findall(text)[:_WORDS_OF_A_MESSAGE]
     return " ".join([digest(statement), *words])
+
+
+def _cause_in_kernel(fault: Finding) -> str:
+    """The message names the function and the tensor, so one of the two may get another name."""
+    statement = "".join(fault.subject.partition(": ")[2].split())
+    words = _LAST_PART_OF_A_NAME.findall(fault.message.partition("\n")[0])
+    return " ".join([digest(statement), *words[:_WORDS_OF_A_MESSAGE]])
 
 
 @dataclass(frozen=True)

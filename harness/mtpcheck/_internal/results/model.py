@@ -12,8 +12,8 @@ from mtpcheck._internal.results.pictures import Picture
 Severity = Literal["error", "warning"]
 Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
 
-#: The rules under which a law reports the line of the engine that failed. A law's other findings
-#: describe only a symptom.
+#: The rules under which a law reports the line at which the engine stopped. A law's other findings
+#: describe only a symptom, apart from those in `kernel_faults`.
 CRASHES = ("crash", "worker-died", "hang")
 #: The rule for wrong statistics. They change no output, so they are no symptom of another bug.
 WRONG_COUNT = "wrong-count"

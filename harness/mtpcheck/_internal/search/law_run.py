@@ -11,6 +11,7 @@ from hypothesis.database import ExampleDatabase
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.results.judgement import Coverage, Judgement
+from mtpcheck._internal.results.kernel_faults import can_mask
 from mtpcheck._internal.results.model import CheckResult, Note
 from mtpcheck._internal.scenarios.capabilities import Capabilities
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
@@ -123,7 +124,9 @@ class LawRun:
         Return all scenarios so far, and the one that tried each missing combination of features.
         """
         failing = [
-            s for s in first if isinstance(s, FeatureScenario) and self.judgements[s].findings
+            s
+            for s in first
+            if isinstance(s, FeatureScenario) and any(map(can_mask, self.judgements[s].findings))
         ]
         unmasking = [s for s in dict.fromkeys(without_known_bugs(bugs, failing)) if s not in first]
         played = [*first, *unmasking[:MAX_UNMASKING_SCENARIOS]]

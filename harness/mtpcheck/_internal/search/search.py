@@ -17,6 +17,7 @@ from typing import Any
 from hypothesis.strategies import SearchStrategy
 
 from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.kernel_faults import can_mask
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 from mtpcheck._internal.search.draw import draw
@@ -30,6 +31,7 @@ from mtpcheck._internal.search.witnesses import (
     features_of,
     is_symptom,
     key_of,
+    masking_features,
     named_by_features,
 )
 
@@ -154,11 +156,11 @@ class Search:
         failing = [
             scenario
             for scenario, judgement in self.judgements.items()
-            if judgement.findings and isinstance(scenario, FeatureScenario)
+            if any(map(can_mask, judgement.findings)) and isinstance(scenario, FeatureScenario)
         ]
         self.shrink_witnesses()
         if failing and not any(key.rule in LOSSES for key in self._by_key):
-            bugs = {features_of(witness.scenario) for witness in self.witnesses}
+            bugs = masking_features(self.witnesses)
             unmasking = dict.fromkeys(without_known_bugs(bugs, failing))
             self.play([s for s in unmasking if s not in self.judgements][:MAX_UNMASKING_SCENARIOS])
             self.shrink_witnesses()

@@ -1,9 +1,11 @@
 """A finding together with the scenario that shows it, and what makes two findings the same."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from mtpcheck._internal.results.model import CRASHES, WRONG_COUNT, Finding
+from mtpcheck._internal.results.kernel_faults import can_mask, names_its_cause
+from mtpcheck._internal.results.model import WRONG_COUNT, Finding
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 
 #: The rules of a lost worker. Such a scenario is not shrunk, as each try might cost a time-out.
@@ -37,18 +39,28 @@ class NamedBug:
 
 
 def key_of(finding: Finding) -> Key:
-    if finding.rule in CRASHES:
+    if names_its_cause(finding):
         return Key(finding.rule, finding.subject)
     return Key(finding.rule, finding.subject.partition(_WITH)[0])
 
 
 def is_symptom(finding: Finding, scenario: Scenario) -> bool:
     """Say whether many bugs could cause this finding, as they could a wrong token."""
-    return finding.rule not in (*CRASHES, WRONG_COUNT) and isinstance(scenario, FeatureScenario)
+    is_specific = names_its_cause(finding) or finding.rule == WRONG_COUNT
+    return not is_specific and isinstance(scenario, FeatureScenario)
 
 
 def features_of(scenario: Any) -> frozenset[str]:
     return frozenset(scenario.features())
+
+
+def masking_features(witnesses: Iterable[Witness]) -> set[frozenset[str]]:
+    """Return the features that each bug needs, for the bugs that may hide others."""
+    return {
+        features_of(witness.scenario)
+        for witness in witnesses
+        if isinstance(witness.scenario, FeatureScenario) and can_mask(witness.finding)
+    }
 
 
 def named_by_features(finding: Finding, shrunk: Scenario) -> Witness:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from mtpcheck._internal.commands.no_gate import Checked, NoGate
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.baseline import STALE_LABEL
+from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.law_record import Failure
 from mtpcheck._internal.results.model import (
     BLOCKED,
-    CRASHES,
     CheckResult,
     Finding,
     Gate,
@@ -109,7 +109,7 @@ class KnownBugsGate(NoGate):
 def _without_known_errors(result: CheckResult, findings: Sequence[Finding]) -> CheckResult:
     """Give the verdict of a comparison whose errors are all known."""
     in_doubt = any(note.label == "unsure" for finding in findings for note in finding.notes)
-    is_blocked = any(finding.rule in CRASHES for finding in findings)
+    is_blocked = any(map(is_fatal, findings))
     if result.reason and (in_doubt or not (result.cases or is_blocked)):
         return replace(result, verdict="inconclusive")
     fields = sorted({f.subject for f in findings if f.rule.startswith("other-")})

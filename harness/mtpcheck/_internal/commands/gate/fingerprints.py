@@ -54,5 +54,6 @@ def _own_code() -> list[str]:
 
 
 def _code_under(path: Path) -> str:
-    files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
+    """The C++ headers count too, as kernels are interpreted against ours."""
+    files = sorted([*path.rglob("*.py"), *path.rglob("*.h")]) if path.is_dir() else [path]
     return digest([file.read_bytes() for file in files])

@@ -31,6 +31,8 @@ class Revision:
     code: str
     #: Whether the checkout's history has it. If not, what it has mended since looks new.
     is_ancestor: bool = True
+    #: The folders of interpreted kernels that the commit lacks, so that it uses the work tree's.
+    borrowed_kernels: tuple[str, ...] = ()
 
 
 def revision_of(engine: Engine, name: str) -> Revision:
@@ -77,7 +79,10 @@ def _from_checkout(engine: Engine, name: str) -> Revision:
         if source.is_dir() and not any(path.startswith(f"{folder}/") for path in files):
             built[folder] = source.resolve()
     tracked = sorted((path, blob.object_id) for path, blob in files.items() if is_read(path))
-    code = digest([tracked, sorted((path, file.stat().st_size) for path, file in built.items())])
+    sizes = sorted((path, file.stat().st_size) for path, file in built.items())
+    borrowed = {Path(folder).name for folder in beside if folder in built}
+    kernels = tuple(f for f in engine.interpreted_folders if Path(f).parts[0] in borrowed)
+    code = digest([tracked, sizes, *(_content_of(engine.root / folder) for folder in kernels)])
 
     def export(folder: Path) -> None:
         shutil.rmtree(folder / "tree", ignore_errors=True)
@@ -90,4 +95,9 @@ def _from_checkout(engine: Engine, name: str) -> Revision:
     package = (entry / "tree" / then).resolve()
     choice = replace(engine.choice, engine=str(package.parent))
     copy = replace(engine, package=package, choice=choice)
-    return Revision(name, commit, copy, code, repository.is_ancestor_of_head(commit))
+    return Revision(name, commit, copy, code, repository.is_ancestor_of_head(commit), kernels)
+
+
+def _content_of(folder: Path) -> str:
+    files = sorted(file for file in folder.rglob("*") if file.suffix in NATIVE and file.is_file())
+    return digest([(file.relative_to(folder), file.read_bytes()) for file in files])

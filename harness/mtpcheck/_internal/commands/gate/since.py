@@ -43,11 +43,17 @@ class SinceGate(KnownBugsGate):
                 f"{since} is not in this branch's history, so a bug that only it has mended will "
                 f"look new. Compare with the fork point: --since $(git merge-base {since} HEAD)"
             )
+        for folder in self._revision.borrowed_kernels:
+            progress.say(
+                f"{since} has no files in {folder}, so both sides run the work tree's kernels, "
+                "and a new bug in those will look known. Use a baseline to gate them."
+            )
 
     def prepare(self, pool: WorkerPool) -> None:
         engine = self._engine
         before = self._revision.engine.root
-        self._patch = read_patch(before, engine.root, engine.package.name, NATIVE_FOLDERS)
+        package, kernels = engine.package.name, engine.interpreted_folders
+        self._patch = read_patch(before, engine.root, package, NATIVE_FOLDERS, kernels)
         pool.also_cover = self._patch.files
         self._then.run(self._checks, pool.log.with_name("revision.log"))
 

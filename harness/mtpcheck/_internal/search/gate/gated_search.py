@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from mtpcheck._internal.results.kernel_faults import can_mask
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
@@ -58,7 +59,8 @@ class GatedSearch:
         law, gate, search = self._law, self._gate, self._search
         first = law.play_plan(search, plan)
         search.play(self._replayed)
-        _, tries = law.look_behind(search, plan, first, {bug.features for bug in gate.bugs})
+        masks = {bug.features for bug in gate.bugs if can_mask(bug.finding)}
+        _, tries = law.look_behind(search, plan, first, masks)
         if self._patch:
             steer(
                 self._patch,

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from mtpcheck._internal.results.baseline import LISTED
 from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.kernel_faults import can_mask, is_fatal, is_kernel_fault
 from mtpcheck._internal.results.law_record import Failure
-from mtpcheck._internal.results.model import BLOCKED, CRASHES, Finding, Note
+from mtpcheck._internal.results.model import BLOCKED, Finding, Note
 from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, as_known
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
@@ -91,12 +92,12 @@ def _blocked_by(
     """Name the scenarios that a bug kept from being judged in full."""
     failing = {w.scenario for w in excused if _shows(bug, w) and w.scenario in judgements}
     cut = sum(judgements[scenario].cut_short for scenario in failing)
-    if not cut:
+    if not (cut and can_mask(bug.finding)):
         return []
     finding = bug.finding
     what = ", ".join(sorted(bug.features)) or "later steps"
-    name = bug.failure.name if finding.rule in CRASHES else ""
-    effect = "ends" if finding.rule in CRASHES else "hides part of"
+    name = bug.failure.name if finding.rule == "crash" and not is_kernel_fault(finding) else ""
+    effect = "ends" if is_fatal(finding) else "hides part of"
     return [
         Note(
             BLOCKED,

@@ -6,13 +6,13 @@ from typing import Any
 
 from mtpcheck._internal.install.worker_pool import can_fork
 from mtpcheck._internal.results.law_record import LawRecord, Outcome, digest
-from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
+from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug, recorded_bugs
 from mtpcheck._internal.search.law_run import LawResult, LawRun, stopping_after_losses
 from mtpcheck._internal.search.plans.registry import LawPlan
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.verdict import unmet_requirements
-from mtpcheck._internal.search.witnesses import LOSSES, features_of, is_symptom
+from mtpcheck._internal.search.witnesses import LOSSES, is_symptom, masking_features
 
 _MAX_ROUNDS_OF_UNMASKING = 5
 #: A known hang must not leave a law without a verdict, but each costs its whole time-out.
@@ -37,8 +37,7 @@ def record_law(
         first, bugs_before = law.play_plan(search, plan), None
         for _ in range(_MAX_ROUNDS_OF_UNMASKING):
             search.shrink_witnesses()
-            witnesses = (witness.scenario for witness in search.witnesses)
-            bugs = {features_of(s) for s in witnesses if isinstance(s, FeatureScenario)}
+            bugs = masking_features(search.witnesses)
             if bugs == bugs_before:
                 break
             kept[:], _tries = law.look_behind(search, plan, first, bugs)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mtpcheck._internal.results.kernel_faults import names_its_cause
 from mtpcheck._internal.results.law_record import Failure
-from mtpcheck._internal.results.model import CRASHES, Finding
+from mtpcheck._internal.results.model import Finding
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 #: These laws name a field or a class of the engine's in a subject. The others use their own words.
@@ -41,6 +42,7 @@ def difference(
                 unpaired.remove(old)
                 result.same[finding] = old
 
+    pair(lambda finding, old: Failure.of(finding) == old)  # No lookalike may take its place.
     pair(lambda finding, old: Failure.of(finding).is_no_worse_than(old))
     pair(lambda finding, old: _was_renamed(finding, old, identifiers))
     later = [old for new, old in result.same.items() if Failure.of(new).position > old.position]
@@ -50,7 +52,7 @@ def difference(
 
 def _was_renamed(finding: Finding, old: Failure, identifiers: Identifiers) -> bool:
     """Say whether a field or class has a new name. If the old one still exists, it was mended."""
-    if finding.check not in _LAWS_WITH_ENGINE_NAMES or finding.rule in CRASHES:
+    if finding.check not in _LAWS_WITH_ENGINE_NAMES or names_its_cause(finding):
         return False
     old_words, new_words = _IDENTIFIER.findall(old.name), _IDENTIFIER.findall(finding.subject)
     if finding.rule != old.rule or len(old_words) != len(new_words):

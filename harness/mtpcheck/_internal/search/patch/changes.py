@@ -4,13 +4,14 @@ import ast
 import filecmp
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.cache import git_environment, output_of
+from mtpcheck._internal.search.patch.cpp_statements import cpp_scopes_of
 from mtpcheck._internal.search.patch.statements import Scope, changed_lines, scopes_of, similarity
 
 _NATIVE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".xpu", ".rs"}
@@ -31,6 +32,9 @@ class Patch:
     lines: Mapping[str, frozenset[int]] = field(default_factory=dict)
     #: The changed files whose lines cannot be seen to run, each with the reason.
     unmeasured: Mapping[str, str] = field(default_factory=dict)
+    #: The folders whose C++ is interpreted, and the changed lines of code in each of their files.
+    kernel_folders: Sequence[str] = ()
+    kernel_lines: Mapping[str, frozenset[int]] = field(default_factory=dict)
 
     @property
     def files(self) -> list[Path]:
@@ -38,29 +42,48 @@ class Patch:
         return [self.root / path for path in self.lines]
 
 
-def read_patch(before: Path, after: Path, package: str, beside: Sequence[str]) -> Patch:
+def read_patch(
+    before: Path,
+    after: Path,
+    package: str,
+    beside: Sequence[str],
+    kernel_folders: Sequence[str] = (),
+) -> Patch:
     """Compare the engine's root at a revision with that in the work tree.
 
-    `package` is the engine's Python package, and `beside` names other folders with its code.
+    `package` is the engine's Python package, and `beside` names other folders with its code. The
+    C++ in `kernel_folders` is interpreted.
     """
     after = after.resolve()
+    python, kernels, unmeasured = [], [], {}
+    for path in _differing(before, after, [package, *beside]):
+        file = Path(path)
+        if file.suffix == ".py" and file.is_relative_to(package):
+            python.append(path)
+        elif file.suffix in _NATIVE_SUFFIXES and any(map(file.is_relative_to, kernel_folders)):
+            kernels.append(path)
+        elif (after / path).is_file():
+            unmeasured[path] = _why_unmeasured(path)
+    lines, unparsed = _compare(before, after, python, lambda file: scopes_of(parse(file)))
+    kernel_lines, unread = _compare(before, after, kernels, cpp_scopes_of)
+    return Patch(after, lines, unmeasured | unparsed | unread, kernel_folders, kernel_lines)
+
+
+def _compare(
+    before: Path, after: Path, paths: Sequence[str], read: Callable[[Path], dict[str, Scope]]
+) -> tuple[dict[str, frozenset[int]], dict[str, str]]:
+    """Return the changed lines of files in one language, and why some files cannot be read."""
     old: dict[str, dict[str, Scope]] = {}
     new: dict[str, dict[str, Scope]] = {}
-    unmeasured = {}
-    for path in _differing(before, after, [package, *beside]):
-        is_python = path.endswith(".py") and Path(path).is_relative_to(package)
-        if is_python:
-            with suppress(*_UNREADABLE):
-                old[path] = scopes_of(parse(before / path))
-        if not (after / path).is_file():
-            continue
-        if not is_python:
-            unmeasured[path] = _why_unmeasured(path)
-            continue
+    unreadable = {}
+    for path in paths:
+        with suppress(*_UNREADABLE):
+            old[path] = read(before / path)
         try:
-            new[path] = scopes_of(parse(after / path))
+            if (after / path).is_file():
+                new[path] = read(after / path)
         except _UNREADABLE as error:
-            unmeasured[path] = f"it cannot be parsed: {error}"
+            unreadable[path] = f"it cannot be parsed: {error}"
     gone = [
         scope
         for path, scopes in old.items()
@@ -68,7 +91,7 @@ def read_patch(before: Path, after: Path, package: str, beside: Sequence[str]) -
         if name not in new.get(path, {})
     ]
     lines = {path: _changes_in(old.get(path, {}), scopes, gone) for path, scopes in new.items()}
-    return Patch(after, {path: changed for path, changed in lines.items() if changed}, unmeasured)
+    return {path: changed for path, changed in lines.items() if changed}, unreadable
 
 
 def parse(path: Path) -> ast.Module:
@@ -95,7 +118,7 @@ def _changes_in(
 
 def _why_unmeasured(path: str) -> str:
     if Path(path).suffix in _NATIVE_SUFFIXES:
-        return "it is native code, and only Python lines are measured"
+        return "it is native code that is not interpreted"
     if path.endswith(".py"):
         return "it is outside the engine's package"
     return "it is not Python code"

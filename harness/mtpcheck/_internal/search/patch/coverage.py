@@ -2,21 +2,21 @@
 
 import ast
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.results.model import ChangedFile, UnreachedChange
 from mtpcheck._internal.search.patch.changes import Patch
+from mtpcheck._internal.search.patch.gaps import changed_file, shortened
+from mtpcheck._internal.search.patch.kernel_coverage import kernel_coverage
 from mtpcheck._internal.search.patch.routes import NEVER_CALLED, Hurdle, Source, Sources
 
 Reached = Mapping[str, Collection[int]]
-
-_LONGEST_GUARD = 300
 
 
 def patch_coverage(patch: Patch, reached: Reached) -> tuple[ChangedFile, ...]:
     """`reached` has the lines that ran in each file that had probes, by its absolute path."""
     files = [ChangedFile(path, unmeasured=reason) for path, reason in patch.unmeasured.items()]
+    files += kernel_coverage(patch, reached)
     sources = Sources(reached)
     for path, lines in patch.lines.items():
         filename = str(patch.root / path)
@@ -34,22 +34,16 @@ def _coverage_of(
     path: str, lines: list[int], source: Source, sources: Sources, reached: Reached
 ) -> ChangedFile:
     ran = {line for line in lines if source.probed_line(line) in reached[source.filename]}
-    gaps: list[UnreachedChange] = []
-    for previous, line in zip([None, *lines], lines, strict=False):
-        if line in ran:
-            continue
+
+    def gap_at(line: int) -> UnreachedChange:
         node = source.node_at(line)
-        gap = UnreachedChange(
-            line, line, source.name_of(node), *_why_unreached(source, node, sources, reached)
-        )
-        if gaps and gap == replace(gaps[-1], first=line, last=line) and gaps[-1].last == previous:
-            gaps[-1] = replace(gaps[-1], last=line)
-        else:
-            gaps.append(gap)
+        why = _why_unreached(source, node, sources, reached)
+        return UnreachedChange(line, line, source.name_of(node), *why)
+
+    file = changed_file(path, lines, [gap_at(line) for line in lines if line not in ran])
     if all(source.compiler_of(source.node_at(line)) for line in lines):
-        return ChangedFile(path, unmeasured=gaps[0].guard)
-    unreached = tuple(line for line in lines if line not in ran)
-    return ChangedFile(path, tuple(sorted(ran)), unreached, tuple(gaps))
+        return ChangedFile(path, unmeasured=file.gaps[0].guard)
+    return file
 
 
 def _why_unreached(
@@ -63,7 +57,7 @@ def _why_unreached(
     if hurdle is None:
         return "the statement around it never evaluated it", None
     if hurdle.guard != NEVER_CALLED:
-        return _shortened(hurdle.guard), hurdle.line
+        return shortened(hurdle.guard), hurdle.line
     function = source.function_of(node)
     if function and function.lineno == hurdle.line:
         for caller, call in sources.call_sites(source, function):
@@ -71,7 +65,7 @@ def _why_unreached(
             if blocking and blocking.test and blocking.guard != NEVER_CALLED:
                 place = f"{Path(caller.filename).name}:{call.lineno}"
                 return (
-                    f"{NEVER_CALLED}; the guard at {place} is: {_shortened(blocking.guard)}",
+                    f"{NEVER_CALLED}; the guard at {place} is: {shortened(blocking.guard)}",
                     None,
                 )
     return NEVER_CALLED, None
@@ -80,7 +74,3 @@ def _why_unreached(
 def _first_not_passed(source: Source, node: ast.AST, reached: Reached) -> Hurdle | None:
     ran = reached[source.filename]
     return next((hurdle for hurdle in source.route_to(node) if hurdle.passed_at not in ran), None)
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_GUARD else f"{text[:_LONGEST_GUARD]}..."

@@ -116,10 +116,10 @@ class Source:
 
 
 class Sources:
-    """The files that have probes. Each is parsed when it is first needed."""
+    """The Python files that have probes. Each is parsed when it is first needed."""
 
     def __init__(self, filenames: Iterable[str]) -> None:
-        self._filenames = sorted(filenames)
+        self._filenames = [name for name in sorted(filenames) if name.endswith(".py")]
         self._parsed: dict[str, Source] = {}
 
     def __getitem__(self, filename: str) -> Source:

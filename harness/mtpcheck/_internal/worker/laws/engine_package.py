@@ -5,10 +5,12 @@ import os
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.kernel_faults import FATAL
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
 from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError, Fault
@@ -63,7 +65,8 @@ class EnginePackage:
         An exception that the adapter caused is not a bug in the engine, and is raised again.
         """
         if isinstance(error, FatalFaultError):
-            return kernel_finding(check, error.fault, notes)
+            finding = kernel_finding(check, error.fault)
+            return replace(finding, subject=FATAL + finding.subject, notes=tuple(notes))
         frames = traceback.extract_tb(error.__traceback__)
         # A stand-in that refuses a call blames its caller, so its own frames do not count.
         while isinstance(error, OperatorError) and _is_in_harness(frames[-1]):
@@ -93,7 +96,7 @@ class EnginePackage:
         )
 
 
-def kernel_finding(check: str, fault: Fault, notes: Sequence[Note] = ()) -> Finding:
+def kernel_finding(check: str, fault: Fault) -> Finding:
     """Turn a fault of an interpreted kernel into a finding at the kernel's own line."""
     site = fault.site
     return Finding(
@@ -104,7 +107,6 @@ def kernel_finding(check: str, fault: Fault, notes: Sequence[Note] = ()) -> Find
         site.path,
         site.line,
         subject=f"in {site.function}: {fault.source}",
-        notes=tuple(notes),
     )
 
 

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
+from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.scenarios.batch import (
     BatchScenario,
@@ -137,7 +138,7 @@ class BatchLaw(Law):
             unmarked = {
                 field: traits for field, traits in fields.items() if traits.varies_by_request
             }
-            before_crash = [finding for finding in judgement.findings if finding.rule != "crash"]
+            before_crash = [finding for finding in judgement.findings if not is_fatal(finding)]
             judgement = ScenarioRun(
                 self._driver, self._engine_package, unmarked, scenario
             ).judgement

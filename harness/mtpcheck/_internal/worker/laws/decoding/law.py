@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
+from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.outputs import Logprob
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
@@ -229,7 +230,8 @@ class DecodingLaw(Law):
 
 
 def _rank(finding: Finding) -> int:
-    return (*_MOST_FUNDAMENTAL, finding.rule).index(finding.rule)
+    rule = "crash" if is_fatal(finding) else finding.rule
+    return (*_MOST_FUNDAMENTAL, rule).index(rule)
 
 
 def _record_coverage(served: ServeResult, judgement: Judgement) -> None:
