@@ -1,6 +1,7 @@
 """`mtpcheck replay`: runs a stored scenario again, and says whether its finding is still there."""
 
 import json
+import re
 import tempfile
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -25,6 +26,8 @@ from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, Scenario
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.witnesses import key_of
 from mtpcheck._internal.worker.engines.server.address import is_url
+
+_NUMBER = re.compile(r"-?\b[\d,]+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,5 +184,7 @@ def _is_same(finding: Finding, stored: Finding) -> bool:
     """A kernel's fault that ends nothing must not pass for gone because its line was reworded."""
     if key_of(finding) == key_of(stored):
         return True
-    is_in_same_kernel_file = is_kernel_fault(stored) and finding.path == stored.path
-    return is_in_same_kernel_file and Failure.of(finding).is_like(Failure.of(stored))
+    if not is_kernel_fault(stored) or (finding.rule, finding.path) != (stored.rule, stored.path):
+        return False
+    problems = {_NUMBER.sub("", f.message.partition("\n")[0]) for f in (finding, stored)}
+    return len(problems) == 1 or Failure.of(finding).is_like(Failure.of(stored))

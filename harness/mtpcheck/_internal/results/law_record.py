@@ -72,10 +72,10 @@ def _cause_of(crash: Finding) -> str:
 
 
 def _cause_in_kernel(fault: Finding) -> str:
-    """The message names the function and the tensor, so one of the two may get another name."""
+    """The message has the function, the tensor and the statement, so one name may change."""
     statement = "".join(fault.subject.partition(": ")[2].split())
-    words = _LAST_PART_OF_A_NAME.findall(fault.message.partition("\n")[0])
-    return " ".join([digest(statement), *words[:_WORDS_OF_A_MESSAGE]])
+    words = dict.fromkeys(_LAST_PART_OF_A_NAME.findall(fault.message))
+    return " ".join([digest(statement), *words])
 
 
 @dataclass(frozen=True)

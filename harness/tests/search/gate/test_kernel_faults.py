@@ -33,7 +33,7 @@ def fatal(**changes):
     return EnginePackage(None).crash_finding("decoding", FatalFaultError(fault(**changes)))
 
 
-OTHER = {"function": "update", "tensor": "lengths", "source": "n = lengths[i];"}
+OTHER = {"tensor": "lengths", "source": "n = lengths[i];"}
 
 
 def gated(before, after, has_revision, cut_short=False):
@@ -52,9 +52,9 @@ def gated(before, after, has_revision, cut_short=False):
 class TestGate:
     @pytest.mark.parametrize("kind", [survived, fatal])
     @pytest.mark.parametrize(
-        "change", [{"line": 90}, {"function": "helper"}, {"source": "y = ids[i];", "tensor": "ids"}]
+        "change", [{"line": 90}, {"function": "helper"}, {"source": "x = ids[a | b];"}]
     )
-    def test_a_moved_or_reworded_fault_is_known(self, has_revision, kind, change):
+    def test_a_moved_or_renamed_fault_is_known(self, has_revision, kind, change):
         new, known = gated(kind(), [now := kind(**change)], has_revision)
         assert (new, known.fixed) == ([], [])
         assert [(w.finding.path, w.finding.line) for w in known.still_there] == [
