@@ -8,11 +8,11 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
 
 import mtpcheck
 from mtpcheck._internal.files import cache_dir
 from mtpcheck._internal.install.checkpoints import tiny_checkpoint
-from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
 
 pytestmark = pytest.mark.engine
 

@@ -5,6 +5,8 @@ libraries that operators use. The parser runs under mtpcheck's Python, in a proc
 starts when a function is not in the cache. So the engine's environment needs no libclang, and a
 crash of libclang ends no run.
 
-Start at `service`. `unit` parses a file, and `statements`, `expressions` and `calls` lower a
-function. `worker/kernels/cuda/` describes the form that they produce, and runs it.
+Start at `service`. `unit` parses a file, and `damage` tells which functions its errors affect. A
+chain of classes lowers a function, each adding to the one before: `expressions`, `initialisers`,
+`variables`, `calls`, `statements` and `functions`. `worker/kernels/cuda/` describes the form that
+they produce, and runs it.
 """

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from clang.cindex import conf
-
-from mtpcheck._internal.install.cuda_parser.libclang import Cursor, Type, kind_name
-from mtpcheck._internal.install.cuda_parser.unit import is_library
+from mtpcheck._internal.install.cuda_parser.libclang import Type
 
 #: One node of a lowered function. See `worker/kernels/cuda/__init__.py`.
 Node = list[Any]
@@ -65,6 +62,11 @@ def name_of(cpp_type: Type) -> str:
     return _NAMES[kind]
 
 
+def value_name(cpp_type: Type) -> str:
+    """Like `name_of`, but an array counts as the pointer that it decays to."""
+    return "ptr" if is_array(cpp_type) else name_of(cpp_type)
+
+
 def is_scalar(cpp_type: Type) -> bool:
     return name_of(cpp_type) not in _NO_VALUE
 
@@ -83,6 +85,17 @@ def is_pointer(cpp_type: Type) -> bool:
 
 def is_array(cpp_type: Type) -> bool:
     return referent(cpp_type)._kind_id in _ARRAYS
+
+
+def is_record(cpp_type: Type) -> bool:
+    return bool(referent(cpp_type)._kind_id == _RECORD)
+
+
+def is_same_record(first: Type, second: Type) -> bool:
+    """Say whether two types are one struct or class, with or without `const`."""
+    if not is_record(first) or not is_record(second):
+        return False
+    return bool(referent(first).get_declaration() == referent(second).get_declaration())
 
 
 def is_function(cpp_type: Type) -> bool:
@@ -108,34 +121,9 @@ def size_of(cpp_type: Type) -> int:
     return size
 
 
-def fields_of(cpp_type: Type) -> list[Cursor]:
-    """Return the fields of a struct, which must be plain data."""
-    declaration = referent(cpp_type).get_declaration()
-    members = [*declaration.get_children(), *_members_of_template(declaration)]
-    for member in members:
-        if kind_name(member) == "CXX_BASE_SPECIFIER":
-            raise UnknownConstructError(f"the base class of {cpp_type.spelling}")
-        if kind_name(member) == "DESTRUCTOR" and not member.is_default_method():
-            raise UnknownConstructError(f"the destructor of {cpp_type.spelling}")
-    return list(referent(cpp_type).get_fields())
-
-
-def _members_of_template(declaration: Cursor) -> list[Cursor]:
-    template = (
-        None
-        if is_library(declaration)
-        else conf.lib.clang_getSpecializedCursorTemplate(declaration)
-    )
-    return list(template.get_children()) if template else []
-
-
-def offset_of(field: Cursor) -> int:
-    if field.is_bitfield():
-        raise UnknownConstructError(f"the bit field {field.spelling}")
-    return int(field.get_field_offsetof()) // 8
-
-
 def converted(node: Node, source: str, target: str) -> Node:
+    if source != target and (source in _NO_VALUE or target in _NO_VALUE):
+        raise UnknownConstructError("a conversion that libclang does not show")
     return node if source == target else ["cast", source, target, node]
 
 

@@ -3,6 +3,9 @@
 Libclang shows neither the kind of a conversion nor whether an expression is an lvalue. So a
 conversion is read from the types on its two sides, and the caller says what it wants of an
 expression: its `value`, the `place` that it names, or its `address`.
+
+Libclang also shows a parameter such as `int values[]` as an array, though it is a pointer. Unlike
+an array, it is lowered to a place.
 """
 
 import ast
@@ -16,25 +19,33 @@ from mtpcheck._internal.install.cuda_parser.cpp_types import (
     element_of,
     is_array,
     is_pointer,
+    is_record,
+    is_reference,
+    is_same_record,
     is_scalar,
     name_of,
-    offset_of,
     promoted,
     referent,
     size_of,
+    value_name,
 )
 from mtpcheck._internal.install.cuda_parser.libclang import Cursor, Type, kind_name, operands
+from mtpcheck._internal.install.cuda_parser.records import offset_of, refuse_base_classes
+from mtpcheck._internal.install.cuda_parser.unit import Unit
 
 ZERO: Node = ["const", "i64", 0]
+#: The last is a name in a structured binding.
+VARIABLES = ("VAR_DECL", "PARM_DECL", "UNEXPOSED_DECL")
 _LITERALS = (
     *("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR"),
     *("CXX_UNARY_EXPR", "SIZE_OF_PACK_EXPR"),
 )
 _NULLS = ("CXX_NULL_PTR_LITERAL_EXPR", "GNU_NULL_EXPR")
-_CASTS = (
-    *("UNEXPOSED_EXPR", "PAREN_EXPR", "CSTYLE_CAST_EXPR", "CXX_FUNCTIONAL_CAST_EXPR"),
+_WRITTEN_CASTS = (
+    *("CSTYLE_CAST_EXPR", "CXX_FUNCTIONAL_CAST_EXPR", "COMPOUND_LITERAL_EXPR"),
     *("CXX_STATIC_CAST_EXPR", "CXX_CONST_CAST_EXPR", "CXX_REINTERPRET_CAST_EXPR"),
 )
+_WRAPPERS = ("UNEXPOSED_EXPR", "PAREN_EXPR")
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
@@ -45,9 +56,29 @@ class NotAPlaceError(UnknownConstructError):
 class Expressions(ABC):
     """The expressions of one function. Subclasses add variables, calls and statements."""
 
+    unit: Unit
+    #: The address of the struct whose members need no qualification.
+    this: Node
+
     @abstractmethod
     def variable(self, declaration: Cursor) -> Node:
         """Return the place of a scalar variable, or the value of any other."""
+
+    @abstractmethod
+    def current_element(self, iterator: Cursor) -> Node | None:
+        """Return what the hidden iterator of a range-based `for` points to, if it is one."""
+
+    @abstractmethod
+    def kept(self, value: Node, type_name: str = "ptr") -> tuple[Node, Node]:
+        """Return the step that evaluates an expression once, and an expression for its result."""
+
+    @abstractmethod
+    def temporary(self, type_name: str, value: Node) -> Node:
+        """Return the address of new memory that holds a scalar."""
+
+    @abstractmethod
+    def braced(self, cpp_type: Type, items: list[Cursor]) -> Node:
+        """Return a new value that is initialised from a list in braces."""
 
     @abstractmethod
     def call(self, cursor: Cursor) -> Node:
@@ -57,50 +88,58 @@ class Expressions(ABC):
     def function_address(self, function: Cursor) -> Node: ...
 
     @abstractmethod
-    def braced(self, cpp_type: Type, items: list[Cursor]) -> Node:
-        """Return a new value that is initialised from a list in braces."""
-
-    @abstractmethod
     def closure(self, cursor: Cursor) -> Node: ...
 
-    @abstractmethod
-    def temporary(self, cpp_type: Type, value: Node) -> Node:
-        """Return the address of new memory that holds a scalar."""
-
     def value(self, cursor: Cursor) -> Node:
-        node = self._lower(cursor)
-        return ["load", node] if is_place(node) else node
+        return loaded(self._lower(cursor))
 
     def value_as(self, cursor: Cursor, target: str) -> Node:
-        source = "ptr" if is_array(cursor.type) else name_of(cursor.type)
-        return converted(self.value(cursor), source, target)
+        return converted(self.value(cursor), value_name(cursor.type), target)
 
     def place(self, cursor: Cursor) -> Node:
-        kind = kind_name(cursor)
-        if kind == "DECL_REF_EXPR" and kind_name(cursor.referenced) in ("VAR_DECL", "PARM_DECL"):
+        kind, parts = kind_name(cursor), operands(cursor)
+        if kind == "DECL_REF_EXPR" and _names_variable(cursor):
             return self.variable(cursor.referenced)
-        inner = operands(cursor)[-1:] if kind in _CASTS else []
-        if inner and name_of(inner[0].type) == name_of(cursor.type):
-            return self.place(inner[0])
+        if kind in _WRAPPERS and parts and name_of(parts[0].type) == name_of(cursor.type):
+            return self.place(parts[0])
         if kind == "CONDITIONAL_OPERATOR":
-            condition, *branches = operands(cursor)
-            addresses = [address_of(self.place(branch)) for branch in branches]
-            return memory(cursor.type, ["select", "ptr", self.value(condition), *addresses])
-        if is_place(node := self._lower(cursor)):
+            addresses = [address_of(self.place(branch)) for branch in parts[1:]]
+            return memory(cursor.type, ["select", "ptr", self.value(parts[0]), *addresses])
+        if _operator(cursor) == ",":
+            address = address_of(self.place(parts[1]))
+            return memory(cursor.type, ["sequence", [self.value(parts[0]), address]])
+        node = self._lower(cursor)
+        if _is_assignment(cursor):  # It names what it has assigned to, which is found only once.
+            target = node[1]
+            keep, address = self.kept(address_of(target))
+            change = [node[0], ["memory", target[1], address, ZERO], *node[2:]]
+            return ["memory", target[1], ["sequence", [keep, change, address]], ZERO]
+        if is_place(node):
             return node
         raise NotAPlaceError("an assignment to the result of an expression")
 
     def address(self, cursor: Cursor) -> Node:
-        return address_of(self.place(cursor)) if is_scalar(cursor.type) else self.value(cursor)
+        if is_scalar(cursor.type):
+            return address_of(self.place(cursor))
+        node = self._lower(cursor)
+        return address_of(node) if is_array(cursor.type) and is_place(node) else loaded(node)
 
     def bound(self, cursor: Cursor, reference: Type) -> Node:
         """Return the address that a reference gets. A constant one may get a temporary's."""
+        if not is_scalar(reference):
+            return self.value(cursor)
+        if not takes_temporaries(reference):
+            return address_of(self.place(cursor))
         try:
-            return self.address(cursor)
+            if is_lvalue(cursor):
+                return address_of(self.place(cursor))
         except NotAPlaceError:
-            if not referent(reference).is_const_qualified() and not _is_rvalue(reference):
-                raise
-            return self.temporary(cursor.type, self.value(cursor))
+            pass
+        return self.temporary(name_of(reference), self.value(cursor))
+
+    def unknown(self, error: UnknownConstructError) -> Node:
+        """Return an expression that refuses to run."""
+        return ["unknown", self.unit.without_root(str(error))]
 
     def _lower(self, cursor: Cursor) -> Node:
         kind = kind_name(cursor)
@@ -108,39 +147,44 @@ class Expressions(ABC):
             return node
         if kind in _NULLS:
             return ["const", "ptr", 0]
-        if kind in _CASTS:
-            return self._cast(cursor)
+        if kind == "UNEXPOSED_EXPR" and not _is_implicit(cursor):
+            return _hidden_constant(cursor)
+        if kind in _WRAPPERS or kind in _WRITTEN_CASTS:
+            return self._cast(cursor, operands(cursor)[-1])
         lower = getattr(self, f"_{kind.lower()}", None)
         if lower is None:
             raise UnknownConstructError(describe(cursor))
         lowered: Node = lower(cursor)
         return lowered
 
-    def _cast(self, cursor: Cursor) -> Node:
-        inner, target = operands(cursor), name_of(cursor.type)
-        if not inner or (len(inner) > 1 and kind_name(cursor) == "UNEXPOSED_EXPR"):
-            # A trait, or `T()` for a scalar. Clang hides the kinds of both.
-            if not inner and (node := _constant(cursor)):
-                return node
-            raise UnknownConstructError("an expression that libclang does not show")
-        operand = inner[-1]
+    def _if_reached(self, cursor: Cursor) -> Node:
+        try:
+            return self.value(cursor)
+        except UnknownConstructError as unknown:
+            return self.unknown(unknown)
+
+    def _cast(self, cursor: Cursor, operand: Cursor) -> Node:
+        kind, target = kind_name(cursor), value_name(cursor.type)
         if target == "object" and is_array(operand.type):  # A list in braces is kept in an array.
             while kind_name(operand) != "INIT_LIST_EXPR":
                 operand = operands(operand)[-1]
         if kind_name(operand) == "INIT_LIST_EXPR":
-            return self.braced(cursor.type, operands(operand))
-        source = name_of(operand.type)
+            is_decay = is_array(operand.type) and is_pointer(cursor.type)
+            return self.braced(operand.type if is_decay else cursor.type, operands(operand))
+        source = value_name(operand.type)
+        if target == "void":
+            return self.value(operand)
+        if kind != "CXX_REINTERPRET_CAST_EXPR":
+            _refuse_change_of_class(operand.type, cursor.type)
+        if kind in _WRITTEN_CASTS and is_lvalue(operand):  # Its type is a reference.
+            if name_of(operand.type) != name_of(cursor.type):
+                return memory(cursor.type, self.address(operand))
+            return self.place(operand) if is_scalar(operand.type) else self._lower(operand)
         if source == target:
             return self._lower(operand)
-        if target == "void" or (target == "ptr" and not is_scalar(operand.type)):
-            return self.value(operand)  # An array or a function decays to its address.
-        is_reinterpreted = kind_name(cursor) == "CXX_REINTERPRET_CAST_EXPR"
-        converts = not is_reinterpreted or "ptr" in (source, target)
-        if converts and is_scalar(cursor.type) and is_scalar(operand.type):
-            return converted(self.value(operand), source, target)
-        if is_reinterpreted:
-            return memory(cursor.type, self.address(operand))
-        raise UnknownConstructError(f"a conversion to {cursor.type.spelling}")
+        if target == "ptr" and source == "object":
+            return self.value(operand)  # A function decays to its address.
+        return converted(self.value(operand), source, target)
 
     def _decl_ref_expr(self, cursor: Cursor) -> Node:
         declaration = cursor.referenced
@@ -148,30 +192,31 @@ class Expressions(ABC):
             return self.function_address(declaration)
         if is_scalar(cursor.type) and not is_pointer(cursor.type) and (node := _constant(cursor)):
             return node
-        if declaration is None or kind_name(declaration) not in ("VAR_DECL", "PARM_DECL"):
+        if declaration is None and len(parts := operands(cursor)) == 1:
+            return self._lower(parts[0])  # A template's parameter, which shows its argument.
+        if not _names_variable(cursor):
             raise UnknownConstructError(f"the name {cursor.spelling}")
         return self.variable(declaration)
 
     def _member_ref_expr(self, cursor: Cursor) -> Node:
-        field, owners = cursor.referenced, operands(cursor)
+        field, owner = cursor.referenced, owner_of(cursor)
         if field is None or kind_name(field) != "FIELD_DECL":
+            refuse_effects_of(owner)
             return self._decl_ref_expr(cursor)
         record = field.semantic_parent
-        if record.spelling == "__coordinates":
-            return ["coordinate", owners[0].spelling, "xyz".index(field.spelling)]
-        owner = self.value(owners[0]) if owners else self._cxx_this_expr(cursor)
+        if owner and record.spelling == "__coordinates":
+            if owner.spelling not in ("threadIdx", "blockIdx", "blockDim", "gridDim"):
+                raise UnknownConstructError("a copy of a thread's coordinates")
+            return ["coordinate", owner.spelling, "xyz".index(field.spelling)]
+        address = self.value(owner) if owner else self.this
         if name_of(record.type) == "object":
             names = [member.spelling for member in record.type.get_fields()]
-            return [
-                "item",
-                name_of(field.type),
-                owner,
-                ["const", "i64", names.index(field.spelling) - 1],
-            ]
-        return field_of(owner, field)
+            index = ["const", "i64", names.index(field.spelling) - 1]
+            return ["item", name_of(field.type), address, index]
+        return field_of(address, field, owner and _class_of(owner.type))
 
     def _cxx_this_expr(self, cursor: Cursor) -> Node:
-        return ["load", ["variable", "ptr", 0]]
+        return self.this
 
     def _array_subscript_expr(self, cursor: Cursor) -> Node:
         base, index = sorted(operands(cursor), key=lambda operand: not _is_address(operand))
@@ -181,7 +226,7 @@ class Expressions(ABC):
         return ["offset", self.value(base), self.value_as(index, "i64"), size_of(cursor.type)]
 
     def _string_literal(self, cursor: Cursor) -> Node:
-        return ["string", ast.literal_eval("b" + cursor.spelling).decode(errors="replace")]
+        return ["string", text_of(cursor)]
 
     def _init_list_expr(self, cursor: Cursor) -> Node:
         return self.braced(cursor.type, operands(cursor))
@@ -193,25 +238,30 @@ class Expressions(ABC):
         return self.call(cursor)
 
     def _cxx_throw_expr(self, cursor: Cursor) -> Node:
-        text = " ".join(token.spelling for token in cursor.get_tokens())
-        return ["builtin", "__throw", "void", None, ["ptr"], [["string", text[:200]]]]
+        strings = (c for c in libclang.descendants(cursor) if kind_name(c) == "STRING_LITERAL")
+        message = ["string", " ".join(map(text_of, strings)) or "an exception"]
+        return ["builtin", "__throw", "void", None, ["ptr"], [message]]
 
     def _conditional_operator(self, cursor: Cursor) -> Node:
-        return ["select", name_of(cursor.type), *map(self.value, operands(cursor))]
+        condition, *branches = operands(cursor)
+        name = name_of(cursor.type)
+        return ["select", name, self.value(condition), *map(self._if_reached, branches)]
 
     def _unary_operator(self, cursor: Cursor) -> Node:
         operator, (operand,) = libclang.unary_operator(cursor), operands(cursor)
         if operator == "&":
             return self.address(operand)
         if operator == "*":
-            return memory(cursor.type, self.value(operand))
-        if "x" in operator:
-            step = size_of(element_of(operand.type)) if is_pointer(operand.type) else 1
-            name = promoted(name_of(operand.type))
+            return self.current_element(operand) or memory(cursor.type, self.value(operand))
+        if operator in ("x++", "x--", "++x", "--x"):
+            step = size_of(element_of(operand.type)) if _is_address(operand) else 1
+            name = promoted(value_name(operand.type))
             sign, is_postfix = operator.strip("x")[0], operator.startswith("x")
             return ["update", self.place(operand), sign, name, ["const", name, step], is_postfix]
         if operator not in ("+", "-", "~", "!"):
             raise UnknownConstructError(f"the operator {operator}")
+        if operator == "+":
+            return self.value(operand)
         return ["unary", operator, name_of(cursor.type), self.value(operand)]
 
     def _binary_operator(self, cursor: Cursor) -> Node:
@@ -221,18 +271,15 @@ class Expressions(ABC):
         if operator == ",":
             return ["sequence", [self.value(left), self.value(right)]]
         if operator in ("&&", "||"):
-            return ["and" if operator == "&&" else "or", self.value(left), self.value(right)]
+            return ["and" if operator == "&&" else "or", self.value(left), self._if_reached(right)]
         if operator in _COMPARISONS:
             return ["compare", operator, name_of(left.type), self.value(left), self.value(right)]
+        if operator in (".*", "->*"):
+            raise UnknownConstructError("a pointer to a member")
         if _is_address(left) and _is_address(right):
             distance = ["binary", "-", "i64", self.value(left), self.value(right)]
-            return [
-                "binary",
-                "/",
-                "i64",
-                distance,
-                ["const", "i64", size_of(element_of(left.type))],
-            ]
+            size = ["const", "i64", size_of(element_of(left.type))]
+            return ["binary", "/", "i64", distance, size]
         if _is_address(cursor):
             base, index = (left, right) if _is_address(left) else (right, left)
             step = size_of(element_of(cursor.type)) * (-1 if operator == "-" else 1)
@@ -242,7 +289,7 @@ class Expressions(ABC):
 
     def _compound_assignment_operator(self, cursor: Cursor) -> Node:
         operator, (left, right) = libclang.binary_operator(cursor)[:-1], operands(cursor)
-        if is_pointer(left.type):
+        if _is_address(left):
             step = ["offset", ZERO, self.value_as(right, "i64"), size_of(element_of(left.type))]
             return ["update", self.place(left), operator, "ptr", step, False]
         # Clang has converted the right side to the common type, except for a shift.
@@ -254,6 +301,10 @@ def is_place(node: Node) -> bool:
     return node[0] in ("variable", "memory", "item")
 
 
+def loaded(node: Node) -> Node:
+    return ["load", node] if is_place(node) else node
+
+
 def memory(cpp_type: Type, address: Node) -> Node:
     """Return what is at an address: a place for a scalar, and otherwise the address itself."""
     return ["memory", name_of(cpp_type), address, ZERO] if is_scalar(cpp_type) else address
@@ -263,11 +314,12 @@ def shifted(address: Node, size: int) -> Node:
     return ["offset", address, ["const", "i64", size], 1] if size else address
 
 
-def field_of(owner: Node, field: Cursor) -> Node:
-    if field.type.get_canonical() != referent(field.type):
+def field_of(address: Node, field: Cursor, owner: Type | None) -> Node:
+    """Return a field of the struct at an address. `owner` is that struct's type, if it is known."""
+    if is_reference(field.type):
         raise UnknownConstructError(f"the reference member {field.spelling}")
     size_of(field.type)  # A member that is an object is refused here.
-    return memory(field.type, shifted(owner, offset_of(field)))
+    return memory(field.type, shifted(address, offset_of(field, owner)))
 
 
 def address_of(place: Node) -> Node:
@@ -276,10 +328,100 @@ def address_of(place: Node) -> Node:
     return ["address", place]
 
 
+def owner_of(member: Cursor) -> Cursor | None:
+    """Return `a` for `a.b` or `a->b`, and None if `this` is implied."""
+    return next((part for part in operands(member) if _class_of(part.type)), None)
+
+
+def refuse_effects_of(owner: Cursor | None) -> None:
+    """The owner of a static member is evaluated too. That is left out, so it must do nothing."""
+    if owner is not None and _may_have_effects(owner):
+        raise UnknownConstructError("a static member of the result of an expression")
+
+
+def text_of(literal: Cursor) -> str:
+    """Return a string literal's bytes, each as one character."""
+    if not literal.spelling.startswith('"'):
+        raise UnknownConstructError("a string with a prefix")
+    return str(ast.literal_eval("b" + literal.spelling).decode("latin-1"))
+
+
+def unwrapped(cursor: Cursor) -> Cursor:
+    """Return what is inside brackets and implicit conversions."""
+    while kind_name(cursor) == "PAREN_EXPR" or _is_implicit(cursor):
+        (cursor,) = operands(cursor)
+    return cursor
+
+
+def is_lvalue(cursor: Cursor) -> bool:
+    """Say whether an expression names something, so that a reference to it makes no copy."""
+    kind, parts = kind_name(cursor), operands(cursor)
+    if kind == "UNEXPOSED_EXPR":
+        # Reading a value drops `const` from its type, and binding a constant reference adds it.
+        own = cursor.type.get_canonical()
+        is_qualified = own.is_const_qualified() or own.is_volatile_qualified()
+        return is_qualified and not is_array(own) and _is_implicit(cursor) and is_lvalue(parts[0])
+    if kind in ("PAREN_EXPR", *_WRITTEN_CASTS) or _operator(cursor) == ",":
+        return is_lvalue(parts[-1])
+    if kind == "CONDITIONAL_OPERATOR":
+        return all(map(is_lvalue, parts[1:]))
+    if kind == "CALL_EXPR":
+        callee = cursor.referenced
+        return callee is not None and is_reference(callee.result_type)
+    if kind in ("DECL_REF_EXPR", "MEMBER_REF_EXPR"):
+        return _names_variable(cursor) or kind_name(cursor.referenced or cursor) == "FIELD_DECL"
+    is_dereference = kind == "UNARY_OPERATOR" and _operator(cursor) == "*"
+    return kind == "ARRAY_SUBSCRIPT_EXPR" or is_dereference or _is_assignment(cursor)
+
+
+def takes_temporaries(reference: Type) -> bool:
+    is_rvalue = reference.get_canonical().spelling.endswith("&&")
+    return bool(referent(reference).is_const_qualified() or is_rvalue)
+
+
 def describe(cursor: Cursor) -> str:
     words = kind_name(cursor).lower().removeprefix("cxx_").split("_")
     long_words = {"stmt": "statement", "expr": "expression", "decl": "declaration"}
     return f"the {' '.join(long_words.get(word, word) for word in words)}"
+
+
+def _operator(cursor: Cursor) -> str:
+    kind = kind_name(cursor)
+    if kind == "UNARY_OPERATOR":
+        return libclang.unary_operator(cursor)
+    return libclang.binary_operator(cursor) if kind == "BINARY_OPERATOR" else ""
+
+
+def _is_assignment(cursor: Cursor) -> bool:
+    is_compound = kind_name(cursor) == "COMPOUND_ASSIGNMENT_OPERATOR"
+    return is_compound or _operator(cursor) in ("=", "++x", "--x")
+
+
+def _may_have_effects(cursor: Cursor) -> bool:
+    return any(
+        kind_name(part) == "CALL_EXPR" or _is_assignment(part) or _operator(part) in ("x++", "x--")
+        for part in [cursor, *libclang.descendants(cursor)]
+    )
+
+
+def _names_variable(cursor: Cursor) -> bool:
+    return cursor.referenced is not None and kind_name(cursor.referenced) in VARIABLES
+
+
+def _is_implicit(cursor: Cursor) -> bool:
+    """Tell a conversion, which has no text of its own, from the other kinds that libclang hides."""
+    parts = operands(cursor) if kind_name(cursor) == "UNEXPOSED_EXPR" else []
+    return len(parts) == 1 and bool(parts[0].extent == cursor.extent)
+
+
+def _hidden_constant(cursor: Cursor) -> Node:
+    """Lower a trait, `offsetof`, or `T()` for a scalar."""
+    parts = operands(cursor)
+    if is_scalar(cursor.type) and not _may_have_effects(cursor) and (node := _constant(cursor)):
+        return node
+    if not parts and is_pointer(cursor.type) and element_of(cursor.type).spelling != "const char":
+        return ["const", "ptr", 0]
+    raise UnknownConstructError("an expression that libclang does not show")
 
 
 def _constant(cursor: Cursor) -> Node | None:
@@ -288,9 +430,19 @@ def _constant(cursor: Cursor) -> Node | None:
 
 
 def _is_address(cursor: Cursor) -> bool:
-    """Libclang shows a parameter that is written as an array with that type, not as a pointer."""
     return is_pointer(cursor.type) or is_array(cursor.type)
 
 
-def _is_rvalue(reference: Type) -> bool:
-    return bool(reference.get_canonical().spelling.endswith("&&"))
+def _class_of(cpp_type: Type) -> Type | None:
+    """Return the struct that a type is, or that it points to."""
+    if is_pointer(cpp_type) or is_array(cpp_type):
+        cpp_type = element_of(cpp_type)
+    return cpp_type if is_record(cpp_type) else None
+
+
+def _refuse_change_of_class(source: Type, target: Type) -> None:
+    """A conversion between a class and its base may move the address."""
+    first, second = _class_of(source), _class_of(target)
+    if first and second and not is_same_record(first, second):
+        refuse_base_classes(first)
+        refuse_base_classes(second)

@@ -10,38 +10,38 @@ Type: TypeAlias = Any
 
 # Both tables follow the order of libclang's enumerations.
 _BINARY_OPERATORS = (
-    *(
-        "",
-        ".*",
-        "->*",
-        "*",
-        "/",
-        "%",
-        "+",
-        "-",
-        "<<",
-        ">>",
-        "<=>",
-        "<",
-        ">",
-        "<=",
-        ">=",
-        "==",
-        "!=",
-    ),
-    *("&", "^", "|", "&&", "||", "=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|="),
-    ",",
+    *("", ".*", "->*", "*", "/", "%", "+", "-", "<<", ">>"),
+    *("<=>", "<", ">", "<=", ">=", "==", "!=", "&", "^", "|", "&&", "||"),
+    *("=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|=", ","),
 )
 _UNARY_OPERATORS = (
     *("", "x++", "x--", "++x", "--x", "&", "*", "+", "-", "~", "!"),
     *("__real", "__imag", "__extension__", "co_await"),
 )
 _INTEGER_RESULT, _FLOAT_RESULT = 1, 2
+_SUPPRESS_INITIALISERS, _BIT_CAST, _RECURSE = 6, 280, 2
 
 
-def _declare(name: str, result: Any, parameter: Any) -> Any:
+class _String(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_void_p), ("flags", ctypes.c_uint))
+
+
+class Identity:
+    """A declaration as the key of a dictionary. The bindings give cursors no hash."""
+
+    def __init__(self, declaration: Cursor) -> None:
+        self._declaration = declaration
+
+    def __hash__(self) -> int:
+        return int(self._declaration.hash)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and bool(self._declaration == other._declaration)
+
+
+def _declare(name: str, result: Any, *parameters: Any) -> Any:
     function = cindex.conf.lib[name]
-    function.restype, function.argtypes = result, [parameter]
+    function.restype, function.argtypes = result, parameters
     return function
 
 
@@ -50,9 +50,19 @@ _unary_operator = _declare("clang_getCursorUnaryOperatorKind", ctypes.c_int, cin
 _evaluate = _declare("clang_Cursor_Evaluate", ctypes.c_void_p, cindex.Cursor)
 _result_kind = _declare("clang_EvalResult_getKind", ctypes.c_int, ctypes.c_void_p)
 _as_integer = _declare("clang_EvalResult_getAsLongLong", ctypes.c_longlong, ctypes.c_void_p)
+_is_unsigned = _declare("clang_EvalResult_isUnsignedInt", ctypes.c_uint, ctypes.c_void_p)
 _as_float = _declare("clang_EvalResult_getAsDouble", ctypes.c_double, ctypes.c_void_p)
 _dispose = _declare("clang_EvalResult_dispose", None, ctypes.c_void_p)
 _initialiser = _declare("clang_Cursor_getVarDeclInitializer", cindex.Cursor, cindex.Cursor)
+_policy = _declare("clang_getCursorPrintingPolicy", ctypes.c_void_p, cindex.Cursor)
+_set_policy = _declare(
+    "clang_PrintingPolicy_setProperty", None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint
+)
+_dispose_policy = _declare("clang_PrintingPolicy_dispose", None, ctypes.c_void_p)
+_print = _declare("clang_getCursorPrettyPrinted", _String, cindex.Cursor, ctypes.c_void_p)
+_characters = _declare("clang_getCString", ctypes.c_char_p, _String)
+_dispose_string = _declare("clang_disposeString", None, _String)
+is_anonymous_member = _declare("clang_Cursor_isAnonymousRecordDecl", ctypes.c_uint, cindex.Cursor)
 has_global_storage = _declare("clang_Cursor_hasVarDeclGlobalStorage", ctypes.c_int, cindex.Cursor)
 is_invalid = _declare("clang_isInvalidDeclaration", ctypes.c_uint, cindex.Cursor)
 
@@ -74,6 +84,8 @@ def constant(cursor: Cursor) -> int | float | None:
         return None
     read = {_INTEGER_RESULT: _as_integer, _FLOAT_RESULT: _as_float}.get(_result_kind(result))
     value: int | float | None = read(result) if read else None
+    if isinstance(value, int) and _is_unsigned(result):
+        value %= 1 << 64
     _dispose(result)
     return value
 
@@ -84,6 +96,35 @@ def initialiser(variable: Cursor) -> Cursor | None:
         return None
     cursor._tu = variable._tu
     return cursor
+
+
+def printed(declaration: Cursor, with_initialisers: bool = True) -> bytes:
+    """Return a declaration as clang understands it, so with its macros expanded."""
+    policy = _policy(declaration)
+    _set_policy(policy, _SUPPRESS_INITIALISERS, not with_initialisers)
+    string = _print(declaration, policy)
+    text: bytes = _characters(string)
+    _dispose_string(string)
+    _dispose_policy(policy)
+    return text
+
+
+def has_written_initialiser(declaration: Cursor) -> bool:
+    """Say whether the source gives a variable or field a value, which its children do not tell."""
+    return printed(declaration) != printed(declaration, with_initialisers=False)
+
+
+def descendants(cursor: Cursor) -> list[Cursor]:
+    """Return all cursors below this one. This is several times faster than `walk_preorder`."""
+    found: list[Cursor] = []
+
+    def visit(child: Cursor, parent: Cursor, unused: None) -> int:
+        child._tu = cursor._tu
+        found.append(child)
+        return _RECURSE
+
+    cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
+    return found
 
 
 def kind_name(cursor: Cursor) -> str:
@@ -101,7 +142,7 @@ def operands(cursor: Cursor) -> list[Cursor]:
 
 
 def is_expression(cursor: Cursor) -> bool:
-    return bool(100 <= cursor._kind_id < 200)
+    return bool(100 <= cursor._kind_id < 200 or cursor._kind_id == _BIT_CAST)
 
 
 def child_of_kind(cursor: Cursor, kind: str) -> Cursor | None:

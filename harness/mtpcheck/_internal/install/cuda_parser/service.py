@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
-from mtpcheck._internal.install.cuda_parser.statements import lower_function
+from mtpcheck._internal.install.cuda_parser.functions import lower_function
 from mtpcheck._internal.install.cuda_parser.unit import Unit
 
 

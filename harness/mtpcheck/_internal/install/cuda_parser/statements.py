@@ -1,43 +1,53 @@
-"""Lowers statements, and whole functions."""
+"""Lowers statements."""
 
-from itertools import pairwise
-from typing import Any
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mtpcheck._internal.install.cuda_parser.calls import Calls
 from mtpcheck._internal.install.cuda_parser.cpp_types import (
     Node,
     UnknownConstructError,
+    element_of,
     is_array,
-    is_reference,
+    is_scalar,
     name_of,
     referent,
+    size_of,
 )
-from mtpcheck._internal.install.cuda_parser.expressions import describe, field_of
+from mtpcheck._internal.install.cuda_parser.expressions import describe, memory
 from mtpcheck._internal.install.cuda_parser.libclang import (
     Cursor,
+    Identity,
     Type,
-    child_of_kind,
     constant,
+    descendants,
     is_expression,
     kind_name,
-    operands,
+    printed,
 )
-from mtpcheck._internal.install.cuda_parser.unit import Unit
 
+# These match a function as clang prints it, with each statement on a line of its own.
+_IF_WITH_TWO_PARTS = re.compile(rb"^ *(} else )?(else )?if (constexpr )?\(.*;", re.M)
+_SWITCH_WITH_TWO_PARTS = re.compile(rb"^ *switch \(.*;", re.M)
+#: A structured binding is the second.
+_DECLARATIONS = ("VAR_DECL", "UNEXPOSED_DECL")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT")
 _HAVE_BODIES = ("IF_STMT", "FOR_STMT", "WHILE_STMT", "SWITCH_STMT", "CXX_FOR_RANGE_STMT")
 _WITHOUT_LINES = ("COMPOUND_STMT", "UNEXPOSED_STMT", "DO_STMT", "NULL_STMT", *_LABELS)
 
 
-def lower_function(unit: Unit, function: Cursor) -> dict[str, Any]:
-    """Return a function as plain data. One that clang could not read has only the reason."""
-    facts = {"name": function.spelling, "path": unit.path(function), "line": function.location.line}
-    if error := unit.first_error(function):
-        return {**facts, "line": error[0], "refused": f"C++ that cannot be read ({error[1]})"}
+@contextmanager
+def refusing_surprises() -> Iterator[None]:
+    """Refuse a tree whose shape the parser does not expect, in place of ending its process."""
     try:
-        return {**facts, **_Statements(unit).function(function)}
-    except UnknownConstructError as unknown:
-        return {**facts, "refused": str(unknown)}
+        yield
+    except UnknownConstructError:
+        raise
+    except RecursionError:
+        raise UnknownConstructError("C++ that is nested so deeply") from None
+    except Exception as error:
+        raise UnknownConstructError(f"C++ on which its parser fails with {error!r}") from error
 
 
 def own_lines(statement: Cursor) -> list[int]:
@@ -52,66 +62,24 @@ def own_lines(statement: Cursor) -> list[int]:
     return list(range(first, max([first, *(child.extent.end.line for child in head)]) + 1))
 
 
-class _Statements(Calls):
-    _result_type: Type
+class Statements(Calls):
+    #: The result type of the function, or of the innermost lambda in it.
+    result_type: Type
 
-    def function(self, function: Cursor) -> dict[str, Any]:
-        kind, self._result_type = kind_name(function), function.result_type
-        has_this = kind != "FUNCTION_DECL" and not function.is_static_method()
-        parameters = list(function.get_arguments())
-        slots = [0] * has_this + [self.slot_for(parameter) for parameter in parameters]
-        body = child_of_kind(function, "COMPOUND_STMT")
-        if body is None:
-            raise UnknownConstructError(f"the function {function.spelling}, which has no body")
-        steps = self._member_initialisers(function) if kind == "CONSTRUCTOR" else []
-        return {
-            "parameters": slots,
-            "parameter_types": [_parameter_type(parameter.type) for parameter in parameters],
-            "body": [*([[], ["do", step]] for step in steps), *self._block(body)],
-            "slots": self.slots,
-        }
-
-    def _member_initialisers(self, constructor: Cursor) -> list[Node]:
-        this, children = self._cxx_this_expr(constructor), list(constructor.get_children())
-        written = [
-            (member.referenced, value)
-            for member, value in pairwise(children)
-            if kind_name(member) == "MEMBER_REF"
-        ]
-        if len(written) != len(operands(constructor)):
-            raise UnknownConstructError("a constructor that calls another")
-        steps = self.default_members(constructor.semantic_parent.type, this)
-        for field, value in sorted(written, key=lambda pair: pair[0].get_field_offsetof()):
-            steps.append(self.initialise(field_of(this, field), field.type, value))
-        return steps
-
-    def closure(self, cursor: Cursor) -> Node:
-        """A lambda uses the variables of the function around it, as `[&]` does."""
-        tokens = [token.spelling for token in cursor.get_tokens()]
-        captures = "".join(tokens[1 : tokens.index("]")]) if tokens[:1] == ["["] else "?"
-        if captures and not all(part.startswith("&") for part in captures.split(",")):
-            raise UnknownConstructError("a lambda that captures by copy, or comes from a macro")
-        children = list(cursor.get_children())
-        slots = [self.slot_for(child) for child in children if kind_name(child) == "PARM_DECL"]
-        outer_type, self._result_type = self._result_type, None
-        try:
-            return ["lambda", slots, self._block(children[-1])]
-        finally:
-            self._result_type = outer_type
-
-    def _block(self, cursor: Cursor) -> list[Node]:
+    def block(self, cursor: Cursor) -> list[Node]:
         """Return a pair of lines and a statement for each statement in `cursor`."""
         kind = kind_name(cursor)
         if kind in ("COMPOUND_STMT", "UNEXPOSED_STMT"):  # The second wraps `#pragma unroll`.
             children = list(cursor.get_children())
             if kind == "COMPOUND_STMT" or len(children) == 1:
-                return [pair for child in children for pair in self._block(child)]
+                return [pair for child in children for pair in self.block(child)]
         if kind == "NULL_STMT":
             return []
         try:
-            return [[own_lines(cursor), self._statement(cursor)]]
+            with refusing_surprises():
+                return [[own_lines(cursor), self._statement(cursor)]]
         except UnknownConstructError as unknown:
-            return [[[cursor.extent.start.line], ["do", ["unknown", str(unknown)]]]]
+            return [[[cursor.extent.start.line], ["do", self.unknown(unknown)]]]
 
     def _statement(self, cursor: Cursor) -> Node:
         if is_expression(cursor):
@@ -123,9 +91,7 @@ class _Statements(Calls):
         return node
 
     def _decl_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
-        if any(kind_name(child) == "UNEXPOSED_DECL" for child in children):
-            raise UnknownConstructError("a structured binding")
-        variables = [child for child in children if kind_name(child) == "VAR_DECL"]
+        variables = [child for child in children if kind_name(child) in _DECLARATIONS]
         return ["do", ["sequence", list(map(self.declare, variables))]]
 
     def _break_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
@@ -137,32 +103,38 @@ class _Statements(Calls):
     def _return_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
         if not children:
             return ["return", None]
-        if self._result_type is None:
-            return ["return", self.value(children[0])]
-        return ["return", self.initial_value(children[0], self._result_type)]
+        return ["return", self.initial_value(children[0], self.result_type)]
 
-    def _condition(self, children: list[Cursor]) -> tuple[Node, list[Cursor]]:
-        """Lower a condition with what it declares, and return the children that follow it."""
-        index = next(i for i, child in enumerate(children) if is_expression(child))
+    def _condition(self, head: list[Cursor]) -> Node:
+        """Lower a condition, which is the last cursor, after what comes before it."""
+        # Libclang puts the condition's own variable first, though it is declared last.
+        before = sorted(head[:-1], key=lambda part: kind_name(part) == "VAR_DECL")
         steps = [
-            self.declare(child) if kind_name(child) == "VAR_DECL" else self._statement(child)[1]
-            for child in children[:index]
+            self.declare(part) if kind_name(part) == "VAR_DECL" else self._statement(part)[1]
+            for part in before
+            if kind_name(part) != "NULL_STMT"
         ]
-        return ["sequence", [*steps, self.value(children[index])]], children[index + 1 :]
+        return ["sequence", [*steps, self.value(head[-1])]]
 
     def _if_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
-        condition, branches = self._condition(children)
-        if len(branches) > 2 or name_of(next(filter(is_expression, children)).type) != "bool":
+        index = next(i for i, child in enumerate(children) if is_expression(child))
+        condition, *branches = children[index:]
+        # `if (a; b) c;` and `if (a) b; else c;` have the same children.
+        is_ambiguous = len(branches) == 2 and _is_bool(branches[0])
+        if (
+            len(branches) > 2
+            or not _is_bool(condition)
+            or (is_ambiguous and _IF_WITH_TWO_PARTS.search(printed(self.function)))
+        ):
             raise UnknownConstructError("an if statement that begins with an expression")
-        otherwise = self._block(branches[1]) if len(branches) == 2 else []
-        return ["if", condition, self._block(branches[0]), otherwise]
+        test, then = self._condition(children[: index + 1]), self.block(branches[0])
+        return ["if", test, then, self.block(branches[1]) if len(branches) == 2 else []]
 
     def _while_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
-        condition, (body,) = self._condition(children)
-        return ["loop", None, condition, None, self._block(body), True]
+        return ["loop", None, self._condition(children[:-1]), None, self.block(children[-1]), True]
 
     def _do_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
-        return ["loop", None, self.value(children[1]), None, self._block(children[0]), False]
+        return ["loop", None, self.value(children[1]), None, self.block(children[0]), False]
 
     def _for_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
         start, condition, step = _for_parts(cursor, children[:-1])
@@ -171,12 +143,41 @@ class _Statements(Calls):
             start and self._statement(start)[1],
             condition and self.value(condition),
             step and self.value(step),
-            self._block(children[-1]),
+            self.block(children[-1]),
+            True,
+        ]
+
+    def _cxx_for_range_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
+        """The loop's variable is initialised from `*__begin`, so that is given a meaning."""
+        variable, collection, body = children
+        iterator = next(c for c in descendants(variable) if c.spelling.startswith("__begin"))
+        keep, items = self.kept(self.value(collection))
+        start, index = self.kept(["const", "i64", 0], "i64")
+        cpp_type = collection.type
+        if is_array(cpp_type):
+            size = size_of(element_of(cpp_type))
+            count = ["const", "i64", size_of(cpp_type) // size]
+            element = memory(element_of(cpp_type), ["offset", items, index, size])
+        elif name_of(cpp_type) == "object":
+            count = ["builtin", "list.size", "i64", None, ["object"], [items]]
+            element = ["item", name_of(element_of(iterator.type)), items, index]
+            element = element if is_scalar(element_of(iterator.type)) else ["load", element]
+        else:
+            raise UnknownConstructError(f"a loop over {referent(cpp_type).spelling}")
+        self.iterators[Identity(iterator.referenced)] = element
+        return [
+            "loop",
+            ["sequence", [keep, start]],
+            ["compare", "<", "i64", index, count],
+            ["update", index[1], "+", "i64", ["const", "i64", 1], False],
+            [[[], ["do", self.declare(variable)]], *self.block(body)],
             True,
         ]
 
     def _switch_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
-        value, (body,) = self._condition(children)
+        if _SWITCH_WITH_TWO_PARTS.search(printed(self.function)):  # Libclang hides the first part.
+            raise UnknownConstructError("a switch that begins with a statement")
+        value, body = self._condition(children[:-1]), children[-1]
         cases: list[Node] = []
         statements = body.get_children() if kind_name(body) == "COMPOUND_STMT" else [body]
         for statement in statements:
@@ -187,30 +188,58 @@ class _Statements(Calls):
                 cases.append([constant(label[0]) if label else None, []])
             if not cases:
                 raise UnknownConstructError("a statement before the first case")
-            cases[-1][1] += self._block(statement)
+            if _has_label(statement):
+                raise UnknownConstructError("a case inside another statement")
+            pairs = self.block(statement)
+            if kind_name(statement) == "DECL_STMT" and _only_reserves(pairs[0][1][1]):
+                # A later case may use such a variable, so every thread declares it.
+                value[1].insert(-1, pairs[0][1][1])
+            else:
+                cases[-1][1] += pairs
         return ["switch", value, cases]
+
+
+def _is_bool(cursor: Cursor) -> bool:
+    return is_expression(cursor) and cursor.type.get_canonical().spelling.endswith("bool")
+
+
+def _has_label(statement: Cursor) -> bool:
+    if kind_name(statement) == "SWITCH_STMT" or is_expression(statement):
+        return False
+    return kind_name(statement) in _LABELS or any(map(_has_label, statement.get_children()))
+
+
+def _only_reserves(node: Node | None) -> bool:
+    """Say whether a lowered declaration only makes room for variables, and computes nothing."""
+    if node is None or node[0] in ("allocate", "shared"):
+        return True
+    if node[0] == "declare":
+        return _only_reserves(node[2])
+    if node[0] != "sequence":
+        return False
+    is_struct = len(node[1]) == 2 and node[1][0][0] == "declare" and node[1][1][0] == "load"
+    return all(map(_only_reserves, node[1][:1] if is_struct else node[1]))
 
 
 def _for_parts(loop: Cursor, parts: list[Cursor]) -> list[Cursor | None]:
     """Return the three parts of a `for`. Libclang leaves out the empty ones without a trace."""
     if any(kind_name(part) == "VAR_DECL" for part in parts):
         raise UnknownConstructError("a declaration in the condition of a for loop")
-    if len(parts) == 3:
-        return list(parts)
+    if len(parts) in (0, 3):
+        return list(parts) or [None] * 3
     tokens = list(loop.get_tokens())
     if not tokens or tokens[0].spelling != "for" or tokens[0].location != loop.location:
         raise UnknownConstructError("a for loop with an empty part in a macro")
-    semicolons = [token.location.offset for token in tokens if token.spelling == ";"][:2]
+    depth, semicolons = 0, []
+    for token in tokens[1:]:
+        depth += (token.spelling in ("(", "{")) - (token.spelling in (")", "}"))
+        if depth == 0 and token.spelling == ")":
+            break
+        if depth == 1 and token.spelling == ";":
+            semicolons.append(token.location.offset)
+    if len(semicolons) != 2:
+        raise UnknownConstructError("a for loop whose semicolons come from a macro")
     found: list[Cursor | None] = [None, None, None]
     for part in parts:
         found[sum(part.extent.start.offset > offset for offset in semicolons)] = part
     return found
-
-
-def _parameter_type(cpp_type: Type) -> str:
-    """Name a parameter's type. A class gets its C++ name, so that a caller can convert to it."""
-    if is_array(cpp_type):
-        return "ptr"
-    if name_of(cpp_type) == "object":
-        return str(referent(cpp_type).spelling).removeprefix("const ")
-    return f"{name_of(cpp_type)}&" if is_reference(cpp_type) else name_of(cpp_type)

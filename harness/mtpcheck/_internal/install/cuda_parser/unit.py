@@ -1,11 +1,14 @@
 """Parses one source file, with the headers of its own tree and our declarations of all others."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from clang.cindex import CursorKind, Diagnostic, Index
+from clang.cindex import CursorKind, Index
 
+from mtpcheck._internal.install.cuda_parser.cpp_types import UnknownConstructError
+from mtpcheck._internal.install.cuda_parser.damage import Damage
 from mtpcheck._internal.install.cuda_parser.libclang import Cursor
 from mtpcheck._internal.worker.kernels.cuda.includes import SourceTree
 
@@ -29,24 +32,22 @@ class Unit:
         self._root = root
         #: The functions that have been found so far, by name or by key.
         self.functions: dict[str, Cursor] = {}
-        absent = SourceTree(root, folders).includes(file).absent
+        includes = SourceTree(root, folders).includes(file)
         flags = [*_FLAGS, *(f"-I{root / folder}" for folder in folders), f"-I{_ABSENT}"]
+        flags.append(f"-fmacro-prefix-map={root}{os.sep}=")
         for header in ("standard.h", "posix.h", "cuda.h", "paddle.h"):
             flags += ["-include", str(_HEADERS / header)]
-        empty_files = [(str(_ABSENT / name), "") for name in absent]
+        empty_files = [(str(_ABSENT / name), "") for name in includes.absent]
         self._unit = Index.create().parse(str(root / file), flags, empty_files, _KEEP_GOING)
-        self._errors = [
-            (error.location.file.name, error.location.line, error.spelling)
-            for error in self._unit.diagnostics
-            if error.severity >= Diagnostic.Error and error.location.file
-        ]
+        self._declarations = [c for c in _declarations(self._unit.cursor) if not is_library(c)]
+        self.damage = Damage(self._unit, self._declarations, includes.files)
 
     def find_by_name(self, name: str) -> bool:
         """Say whether exactly one function of that name is defined, and remember it if so."""
         if name not in self.functions:
             found = [
                 cursor
-                for cursor in _declarations(self._unit.cursor)
+                for cursor in self._declarations
                 if cursor.kind == CursorKind.FUNCTION_DECL
                 and cursor.spelling == name
                 and cursor.is_definition()
@@ -57,8 +58,9 @@ class Unit:
 
     def register(self, function: Cursor) -> str:
         """Return the key under which a worker can ask for this definition."""
-        key = unique_key(function)
-        self.functions[key] = function
+        key = self.unique_key(function)
+        if self.functions.setdefault(key, function) != function:
+            raise UnknownConstructError(f"how to tell apart two functions {function.spelling}")
         return key
 
     def path(self, cursor: Cursor) -> str | None:
@@ -67,24 +69,22 @@ class Unit:
             return None
         return SourceTree(self._root, ()).relative(Path(cursor.location.file.name))
 
-    def first_error(self, function: Cursor) -> tuple[int, str] | None:
-        """Find an error in a function. Clang leaves out a statement that has one."""
-        start, end = function.extent.start, function.extent.end
-        for file, line, message in self._errors:
-            if file == start.file.name and start.line <= line <= end.line:
-                return line, message
-        return None
+    def unique_key(self, declaration: Cursor) -> str:
+        """Name a function or a static variable, in the same way in every checkout.
 
+        Only the mangled name tells apart the instances of a template for two lambdas of one macro.
+        """
+        text = f"{declaration.get_usr()} {declaration.mangled_name}"
+        return hashlib.sha256(self.without_root(text).encode()).hexdigest()[:16]
 
-def unique_key(declaration: Cursor) -> str:
-    """Name a function or variable. Unlike a mangled name, this holds no path of the tree."""
-    text = f"{declaration.get_usr()} {declaration.type.get_canonical().spelling}"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    def without_root(self, text: str) -> str:
+        """Clang names a lambda or an unnamed struct after its file, which must not be cached."""
+        return text.replace(f"{self._root}{os.sep}", "")
 
 
 def is_library(cursor: Cursor) -> bool:
     file = cursor.location.file
-    return file is None or Path(file.name).parent == _HEADERS
+    return file is None or file.name.rpartition(os.sep)[0] == str(_HEADERS)
 
 
 def _declarations(scope: Cursor) -> Iterator[Cursor]:

@@ -1,199 +1,225 @@
-"""Lowers the declaration and initialisation of variables, and gives each local one a slot."""
+"""Lowers the declaration of variables, and gives each local one a slot."""
 
 from abc import abstractmethod
 from typing import Any
+
+from clang.cindex import LinkageKind
 
 from mtpcheck._internal.install.cuda_parser import libclang
 from mtpcheck._internal.install.cuda_parser.cpp_types import (
     Node,
     UnknownConstructError,
     element_of,
-    fields_of,
     is_array,
     is_reference,
     is_scalar,
     name_of,
     referent,
     size_of,
+    value_name,
 )
 from mtpcheck._internal.install.cuda_parser.expressions import (
-    Expressions,
     field_of,
-    is_place,
+    is_lvalue,
     memory,
     shifted,
+    takes_temporaries,
+    unwrapped,
 )
+from mtpcheck._internal.install.cuda_parser.initialisers import Initialisers, allocation
 from mtpcheck._internal.install.cuda_parser.libclang import (
     Cursor,
-    Type,
+    Identity,
     child_of_kind,
     kind_name,
-    operands,
 )
-from mtpcheck._internal.install.cuda_parser.unit import Unit, unique_key
+from mtpcheck._internal.install.cuda_parser.records import fields_of
+from mtpcheck._internal.install.cuda_parser.unit import Unit
 
 
-class Variables(Expressions):
-    def __init__(self, unit: Unit) -> None:
-        self.unit = unit
+class Variables(Initialisers):
+    def __init__(self, unit: Unit, function: Cursor) -> None:
+        self.unit, self.function = unit, function
         #: The name and type of each slot. Slot 0 is `this` in a method.
         self.slots: list[dict[str, Any]] = [{"name": "this", "type": "ptr"}]
-        self._declared: dict[int, list[tuple[Cursor, int]]] = {}
+        self.this = ["load", ["variable", "ptr", 0]]
+        #: What each local name stands for: a scalar's place, or the value of anything else.
+        self.meanings: dict[Identity, Node] = {}
+        #: What the hidden iterator of each range-based `for` points to.
+        self.iterators: dict[Identity, Node] = {}
 
     @abstractmethod
-    def default_constructed(self, cpp_type: Type, address: Node) -> list[Node]:
-        """Return the steps that make a struct, or an array of them, when no value is given."""
+    def construct(self, cursor: Cursor, is_cleared: bool) -> Node:
+        """Lower the call of a constructor, in memory that is cleared first or not."""
 
     def new_slot(self, name: str, type_name: str) -> int:
         self.slots.append({"name": name, "type": type_name})
         return len(self.slots) - 1
 
+    def kept(self, value: Node, type_name: str = "ptr") -> tuple[Node, Node]:
+        slot = self.new_slot("", type_name)
+        return ["declare", slot, value], ["load", ["variable", type_name, slot]]
+
     def slot_for(self, declaration: Cursor) -> int:
         """A slot holds a scalar's value, and the address or the object of anything else."""
-        name = name_of(declaration.type) if _holds_value(declaration) else "ptr"
-        slot = self.new_slot(declaration.spelling, name)
-        self._declared.setdefault(declaration.hash, []).append((declaration, slot))
+        holds_value = _holds_value(declaration)
+        name = value_name(declaration.type) if holds_value else "ptr"
+        place = ["variable", name, slot := self.new_slot(declaration.spelling, name)]
+        meaning = place if holds_value else memory(declaration.type, ["load", place])
+        self.meanings[Identity(declaration)] = meaning
         return slot
+
+    def variable(self, declaration: Cursor) -> Node:
+        if meaning := self.meanings.get(Identity(declaration)):
+            return meaning
+        if libclang.has_global_storage(declaration) != 1 or _is_local(declaration):
+            raise UnknownConstructError(f"the variable {declaration.spelling}")
+        _refuse_order_of_globals(declaration)
+        return memory(declaration.type, self._lasting_storage(declaration))
+
+    def current_element(self, iterator: Cursor) -> Node | None:
+        name = unwrapped(iterator) if self.iterators else iterator
+        is_name = kind_name(name) == "DECL_REF_EXPR" and name.referenced is not None
+        return self.iterators.get(Identity(name.referenced)) if is_name else None
 
     def declare(self, declaration: Cursor) -> Node:
         if libclang.is_invalid(declaration):
             raise UnknownConstructError(f"the declaration of {declaration.spelling}")
-        if libclang.has_global_storage(declaration) == 1 or _is_shared(declaration):
+        if is_lasting(declaration):
             storage = self._lasting_storage(declaration)
             return ["declare", self.slot_for(declaration), storage]
-        initialiser, cpp_type = libclang.initialiser(declaration), declaration.type
-        if initialiser is not None:
-            value = self.initial_value(initialiser, cpp_type)
-        else:
-            value = None if is_scalar(cpp_type) else allocation(cpp_type)
+        if (steps := self._declare_name_of_item(declaration)) is not None:
+            return steps
+        value, cpp_type = self._first_value(declaration, is_static=False), declaration.type
+        if value is None and not is_scalar(cpp_type):
+            value = allocation(cpp_type)
         if value and name_of(cpp_type) == "bytes" and not is_reference(cpp_type):
             value = _named(value, declaration.spelling)
-        return ["declare", self.slot_for(declaration), value]
+        step = ["declare", self.slot_for(declaration), value]
+        if kind_name(declaration) == "UNEXPOSED_DECL":
+            self._bind_names(declaration)
+        return step
 
-    def initial_value(self, cursor: Cursor, cpp_type: Type) -> Node:
-        """Return what a variable, parameter or result of this type gets from an expression."""
-        if kind_name(cursor) == "INIT_LIST_EXPR" and not is_reference(cpp_type):
-            return self.braced(cpp_type, operands(cursor))
-        if is_reference(cpp_type):
-            return self.bound(cursor, cpp_type)
-        return (
-            self.value_as(cursor, name_of(cpp_type)) if is_scalar(cpp_type) else self.value(cursor)
-        )
+    def _first_value(self, declaration: Cursor, is_static: bool) -> Node | None:
+        initialiser, cpp_type = libclang.initialiser(declaration), declaration.type
+        if initialiser is None:
+            return None
+        inner = unwrapped(initialiser)
+        called = inner.referenced if kind_name(inner) == "CALL_EXPR" else None
+        if called and is_reference(cpp_type) and _gives_copy_of_reference(called):
+            raise UnknownConstructError(f"a reference to the result of {called.spelling}")
+        is_struct = called and kind_name(called) == "CONSTRUCTOR" and name_of(cpp_type) == "bytes"
+        # `T x;` leaves a struct as it finds it, unlike `T x = T();`. Static memory is clear.
+        if is_struct and (is_static or not libclang.has_written_initialiser(declaration)):
+            return self.construct(inner, is_cleared=is_static)
+        return self.initial_value(initialiser, cpp_type)
 
-    def variable(self, declaration: Cursor) -> Node:
-        for known, slot in reversed(self._declared.get(declaration.hash, [])):
-            if known == declaration:
-                place = ["variable", self.slots[slot]["type"], slot]
-                return (
-                    place
-                    if _holds_value(declaration)
-                    else memory(declaration.type, ["load", place])
-                )
-        if libclang.has_global_storage(declaration) != 1:
-            raise UnknownConstructError(f"the variable {declaration.spelling}")
-        return memory(declaration.type, self._lasting_storage(declaration))
+    def _declare_name_of_item(self, declaration: Cursor) -> Node | None:
+        """An element of a container has no address, so a reference to it keeps where it is."""
+        cpp_type = declaration.type
+        if not is_reference(cpp_type) or not is_scalar(cpp_type):
+            return None
+        initialiser = libclang.initialiser(declaration)
+        if initialiser is None or (takes_temporaries(cpp_type) and not is_lvalue(initialiser)):
+            return None
+        if kind_name(unwrapped(initialiser)) not in ("CALL_EXPR", "UNARY_OPERATOR"):
+            return None
+        place = self.place(initialiser)
+        if place[0] != "item":
+            return None
+        (keep_items, items), (keep_index, index) = self.kept(place[2]), self.kept(place[3], "i64")
+        self.meanings[Identity(declaration)] = ["item", place[1], items, index]
+        return ["sequence", [keep_items, keep_index]]
+
+    def _bind_names(self, binding: Cursor) -> None:
+        """Give their meanings to `a` and `b` in `auto [a, b] = value`."""
+        names = [c for c in binding.get_children() if kind_name(c) == "UNEXPOSED_DECL"]
+        cpp_type, address = binding.type, self.variable(binding)
+        if is_array(cpp_type) and is_reference(cpp_type):
+            element = element_of(cpp_type)
+            offsets = range(0, size_of(cpp_type), size_of(element))
+            parts = [memory(element, shifted(address, offset)) for offset in offsets]
+        elif name_of(cpp_type) == "bytes" and not is_array(cpp_type):
+            parts = [field_of(address, field, cpp_type) for field in fields_of(cpp_type)]
+        else:
+            raise UnknownConstructError(f"a structured binding of {cpp_type.spelling}")
+        self.meanings.update(zip(map(Identity, names), parts, strict=True))
 
     def _lasting_storage(self, declaration: Cursor) -> Node:
         """Return the address of a static or shared variable, or its object."""
         name, cpp_type = declaration.spelling, declaration.type
         if _is_shared(declaration):
-            is_dynamic = referent(cpp_type).get_size() < 0
-            return [
-                "shared",
-                unique_key(declaration),
-                None if is_dynamic else size_of(cpp_type),
-                name,
-            ]
+            size = None if referent(cpp_type).get_size() < 0 else size_of(cpp_type)
+            return ["shared", self._key_of(declaration), size, name]
         definition = declaration.get_definition()
         if definition is None or is_reference(cpp_type):
             raise UnknownConstructError(f"the global variable {name}")
-        initialiser = libclang.initialiser(definition)
-        value = None if initialiser is None else self.initial_value(initialiser, cpp_type)
+        cpp_type, value = definition.type, self._first_value(definition, is_static=True)
         if value and is_scalar(cpp_type):
-            value = self.temporary(cpp_type, value)
+            value = self.temporary(name_of(cpp_type), value)
         size = None if name_of(cpp_type) == "object" else size_of(cpp_type)
-        return ["static", unique_key(definition), size, name, value]
+        return ["static", self._key_of(definition), size, name, value]
 
-    def temporary(self, cpp_type: Type, value: Node) -> Node:
-        start, address = self.new_memory(cpp_type)
-        return ["sequence", [start, ["store", memory(cpp_type, address), value], address]]
-
-    def new_memory(self, cpp_type: Type, zeroed: bool = False) -> tuple[Node, Node]:
-        """Return the step that allocates memory, and an expression for its address."""
-        slot = self.new_slot("", "ptr")
-        return ["declare", slot, allocation(cpp_type, zeroed)], ["load", ["variable", "ptr", slot]]
-
-    def braced(self, cpp_type: Type, items: list[Cursor]) -> Node:
-        if is_scalar(cpp_type):
-            name = name_of(cpp_type)
-            return self.value_as(items[0], name) if items else ["const", name, 0]
-        if name_of(cpp_type) == "object":
-            return self._braced_object(cpp_type, items)
-        start, address = self.new_memory(cpp_type, zeroed=True)
-        if is_array(cpp_type):
-            element = element_of(cpp_type)
-            parts = [
-                (element, memory(element, shifted(address, index * size_of(element))))
-                for index in range(len(items))
-            ]
-            steps = []
-        else:
-            parts = [(field.type, field_of(address, field)) for field in fields_of(cpp_type)]
-            steps = self.default_members(cpp_type, address)
-        for (part_type, part), item in zip(parts, items, strict=False):
-            if kind_name(item) != "INIT_LIST_EXPR" and is_scalar(item.type) != is_scalar(part_type):
-                raise UnknownConstructError("an initialiser that leaves out inner braces")
-            steps.append(self.initialise(part, part_type, item))
-        return ["sequence", [start, *steps, address]]
-
-    def _braced_object(self, cpp_type: Type, items: list[Cursor]) -> Node:
-        if "initializer_list<" not in referent(cpp_type).spelling:
-            if len(items) == 1 and name_of(items[0].type) == "object":
-                return self.value(items[0])
-            raise UnknownConstructError(f"{cpp_type.spelling} in braces")
-        element = referent(cpp_type).get_template_argument_type(0)
-        values = [self.initial_value(item, element) for item in items]
-        return ["builtin", "list.of", "object", None, [name_of(element)] * len(items), values]
-
-    def initialise(self, target: Node, cpp_type: Type, cursor: Cursor) -> Node:
-        value = self.initial_value(cursor, cpp_type)
-        return ["store", target, value] if is_place(target) else copy(cpp_type, target, value)
-
-    def default_members(self, cpp_type: Type, address: Node) -> list[Node]:
-        """Return the steps that give the fields of a struct the values that it declares."""
-        steps = []
-        for field in fields_of(cpp_type):
-            # The length of an array is among the field's expressions too, before the name's end.
-            values = [c for c in operands(field) if not _is_array_length(c, field)]
-            if (values and "=" in (t.spelling for t in field.get_tokens())) or _is_braced(values):
-                steps.append(self.initialise(field_of(address, field), field.type, values[-1]))
-            elif not is_scalar(field.type):
-                steps += self.default_constructed(field.type, field_of(address, field))
-        return steps
+    def _key_of(self, variable: Cursor) -> str:
+        """A macro can declare two variables of one name at one place, so a local one is counted."""
+        if _is_local(variable):
+            return f"{self.unit.unique_key(self.function)}.{len(self.slots)}"
+        return self.unit.unique_key(variable)
 
 
-def allocation(cpp_type: Type, zeroed: bool = False) -> Node:
-    return ["allocate", size_of(cpp_type), zeroed, "a local value"]
+def is_lasting(declaration: Cursor) -> bool:
+    return libclang.has_global_storage(declaration) == 1 or _is_shared(declaration)
 
 
-def copy(cpp_type: Type, target: Node, source: Node) -> Node:
-    return ["copy", target, source, size_of(cpp_type), referent(cpp_type).get_align()]
+def is_for_all_files(variable: Cursor) -> bool:
+    """Say whether the files that include a static variable's definition share one copy of it."""
+    owner = variable.semantic_parent if _is_local(variable) else variable
+    return bool(owner.linkage == LinkageKind.EXTERNAL)
+
+
+def is_pointer_shown_as_array(declaration: Cursor) -> bool:
+    """That is `values` in `f(int values[])`, and `other` in `auto other = values`."""
+    if not is_array(declaration.type) or is_reference(declaration.type):
+        return False
+    if kind_name(declaration) == "PARM_DECL":
+        return True
+    initialiser = libclang.initialiser(declaration)
+    fillers = ("INIT_LIST_EXPR", "STRING_LITERAL", "CALL_EXPR")
+    return initialiser is not None and kind_name(unwrapped(initialiser)) not in fillers
+
+
+def _refuse_order_of_globals(variable: Cursor) -> None:
+    """A global is initialised when it is first used, and by then another may have changed."""
+    initialiser = libclang.initialiser(variable.get_definition() or variable)
+    for part in libclang.descendants(initialiser) if initialiser else []:
+        other = part.referenced if kind_name(part) == "DECL_REF_EXPR" else None
+        is_global = other is not None and libclang.has_global_storage(other) == 1
+        if is_global and not other.type.get_canonical().is_const_qualified():
+            raise UnknownConstructError(
+                f"the global variable {variable.spelling}, set from another"
+            )
 
 
 def _named(value: Node, name: str) -> Node:
     """Give a variable's name to the memory that its initialiser allocates, for messages."""
-    first = value[1][0][-1] if value[0] == "sequence" else value
-    if isinstance(first, list) and first[:1] == ["allocate"]:
+    first = value
+    if value[0] == "sequence" and value[1][0][0] == "declare":
+        first = value[1][0][-1]
+    elif value[0] == "copy":
+        first = value[1]
+    if first and first[0] == "allocate":
         first[-1] = name
     return value
 
 
-def _is_array_length(cursor: Cursor, field: Cursor) -> bool:
-    return is_array(field.type) and kind_name(cursor) != "INIT_LIST_EXPR"
+def _gives_copy_of_reference(function: Cursor) -> bool:
+    mark = child_of_kind(function, "ANNOTATE_ATTR")
+    return mark is not None and mark.spelling == "copy of a reference"
 
 
-def _is_braced(values: list[Cursor]) -> bool:
-    return bool(values) and kind_name(values[-1]) == "INIT_LIST_EXPR"
+def _is_local(variable: Cursor) -> bool:
+    functions = ("FUNCTION_DECL", "CXX_METHOD", "CONSTRUCTOR", "CONVERSION_FUNCTION")
+    return kind_name(variable.semantic_parent) in functions
 
 
 def _is_shared(declaration: Cursor) -> bool:
@@ -201,8 +227,6 @@ def _is_shared(declaration: Cursor) -> bool:
 
 
 def _holds_value(declaration: Cursor) -> bool:
-    if libclang.has_global_storage(declaration) == 1 or _is_shared(declaration):
+    if is_lasting(declaration) or is_reference(declaration.type):
         return False
-    if kind_name(declaration) == "PARM_DECL" and is_array(declaration.type):
-        return False
-    return is_scalar(declaration.type) and not is_reference(declaration.type)
+    return is_scalar(declaration.type) or is_pointer_shown_as_array(declaration)
