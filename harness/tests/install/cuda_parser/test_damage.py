@@ -19,7 +19,10 @@ int global = UNKNOWN_VALUE;
 Unknown collection;
 struct Broken { Unknown first; int second; };
 struct Narrowed { Alias first; int second; };
-struct Sound { int x; int broken_method() { return UNKNOWN_VALUE; } };
+struct Sound {
+  int x;
+  int broken_method() { return UNKNOWN_VALUE; }
+};
 template <int N> int constant() { return N; }
 template <int> struct Traits { typedef int type; };
 template <> struct Traits<1> { typedef Unknown type; };

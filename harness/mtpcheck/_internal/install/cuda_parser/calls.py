@@ -15,6 +15,7 @@ from mtpcheck._internal.install.cuda_parser.cpp_types import (
     referent,
 )
 from mtpcheck._internal.install.cuda_parser.expressions import (
+    ZERO,
     memory,
     owner_of,
     refuse_effects_of,
@@ -49,7 +50,7 @@ class Calls(Variables):
     def function_address(self, function: Cursor) -> Node:
         definition = function.get_definition()
         if definition is None:
-            return ["external", function.spelling]
+            return ["external", function.spelling, function.mangled_name]
         return ["function", self.unit.register(definition)]
 
     def call(self, cursor: Cursor) -> Node:
@@ -97,14 +98,23 @@ class Calls(Variables):
             return _call_node(result, self.function_address(callee), arguments)
         name = (child_of_kind(callee, "ANNOTATE_ATTR") or callee).spelling
         arguments = [*owner, *self._arguments(callee, given, for_builtin=True)]
-        if name == "item":
-            item = ["item", name_of(result), *arguments]
+        if name.startswith("item"):
+            item = ["item", name_of(result), *self._items_and_index(name, arguments)]
             return item if is_scalar(result) else ["load", item]
         pointee = name_of(element_of(result)) if is_pointer(result) else None
         types = ["object"] * len(owner) + [name_of(p.type) for p in callee.get_arguments()]
         if name in ("list.of", "list.filled", "list.append") and "bytes" in types:
             raise UnknownConstructError("a container of structs")
         return ["builtin", name, name_of(result), pointee, types, arguments]
+
+    def _items_and_index(self, name: str, arguments: list[Node]) -> list[Node]:
+        if name == "item.first":
+            return [*arguments, ZERO]
+        if name == "item.last":
+            keep, items = self.kept(arguments[0])
+            count = ["builtin", "list.size", "i64", None, ["object"], [items]]
+            return [["sequence", [keep, items]], ["binary", "-", "i64", count, ["const", "i64", 1]]]
+        return arguments
 
     def _call_through_pointer(self, pointer: Cursor, given: list[Cursor]) -> Node:
         function = _function_type(pointer)

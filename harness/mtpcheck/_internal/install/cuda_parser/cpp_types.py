@@ -32,7 +32,7 @@ _NAMES = {
     112: "bytes",
     114: "bytes",
 }
-_POINTER, _RECORD, _ENUM, _FUNCTION = 101, 105, 106, 111
+_LAST_BUILTIN, _POINTER, _RECORD, _ENUM, _FUNCTION = 40, 101, 105, 106, 111
 _REFERENCES, _ARRAYS = (103, 104), (112, 114)
 _NO_VALUE = ("void", "bytes", "object")
 
@@ -49,6 +49,8 @@ def name_of(cpp_type: Type) -> str:
     """
     cpp_type = referent(cpp_type)
     kind = cpp_type._kind_id
+    if kind in _NAMES:
+        return _NAMES[kind]
     if kind == _ENUM:
         return name_of(cpp_type.get_declaration().enum_type)
     if kind == _RECORD:
@@ -57,14 +59,12 @@ def name_of(cpp_type: Type) -> str:
         return "object" if is_opaque or is_lambda(cpp_type) else "bytes"
     if cpp_type.spelling.endswith("__bf16"):  # Libclang gives it no kind.
         return "bf16"
-    if kind not in _NAMES:
-        raise UnknownConstructError(f"the type {cpp_type.spelling}")
-    return _NAMES[kind]
+    raise UnknownConstructError(f"the type {cpp_type.spelling}")
 
 
 def value_name(cpp_type: Type) -> str:
-    """Like `name_of`, but an array counts as the pointer that it decays to."""
-    return "ptr" if is_array(cpp_type) else name_of(cpp_type)
+    """Like `name_of`, but an array or a function counts as the pointer that it decays to."""
+    return "ptr" if is_array(cpp_type) or is_function(cpp_type) else name_of(cpp_type)
 
 
 def is_scalar(cpp_type: Type) -> bool:
@@ -103,6 +103,8 @@ def is_function(cpp_type: Type) -> bool:
 
 
 def referent(cpp_type: Type) -> Type:
+    if cpp_type._kind_id <= _LAST_BUILTIN and cpp_type._kind_id in _NAMES:
+        return cpp_type
     cpp_type = cpp_type.get_canonical()
     return cpp_type.get_pointee() if cpp_type._kind_id in _REFERENCES else cpp_type
 

@@ -143,6 +143,10 @@ class Expressions(ABC):
 
     def _lower(self, cursor: Cursor) -> Node:
         kind = kind_name(cursor)
+        if kind == "CXX_UNARY_EXPR":
+            for part in cursor.get_children():
+                if is_record(part.type):
+                    size_of(part.type)  # An object has not the size that it has in C++.
         if kind in _LITERALS and (node := _constant(cursor)):
             return node
         if kind in _NULLS:
@@ -178,12 +182,13 @@ class Expressions(ABC):
             _refuse_change_of_class(operand.type, cursor.type)
         if kind in _WRITTEN_CASTS and is_lvalue(operand):  # Its type is a reference.
             if name_of(operand.type) != name_of(cursor.type):
-                return memory(cursor.type, self.address(operand))
+                alignment = max(1, cursor.type.get_align())
+                return memory(cursor.type, ["aligned", alignment, self.address(operand)])
             return self.place(operand) if is_scalar(operand.type) else self._lower(operand)
+        if kind in _WRITTEN_CASTS and _alignment(cursor.type) > _alignment(operand.type):
+            return ["aligned", _alignment(cursor.type), self.value_as(operand, "ptr")]
         if source == target:
             return self._lower(operand)
-        if target == "ptr" and source == "object":
-            return self.value(operand)  # A function decays to its address.
         return converted(self.value(operand), source, target)
 
     def _decl_ref_expr(self, cursor: Cursor) -> Node:
@@ -431,6 +436,11 @@ def _constant(cursor: Cursor) -> Node | None:
 
 def _is_address(cursor: Cursor) -> bool:
     return is_pointer(cursor.type) or is_array(cursor.type)
+
+
+def _alignment(cpp_type: Type) -> int:
+    """Return the alignment of what a pointer points to, and 1 for any other type."""
+    return max(1, int(element_of(cpp_type).get_align())) if is_pointer(cpp_type) else 1
 
 
 def _class_of(cpp_type: Type) -> Type | None:

@@ -34,9 +34,14 @@ from mtpcheck._internal.install.cuda_parser.unit import Unit
 
 def lower_function(unit: Unit, function: Cursor) -> dict[str, Any]:
     """Return a function as plain data. One that clang could not read has only the reason."""
-    facts = {"name": function.spelling, "path": unit.path(function), "line": function.location.line}
+    name = unit.without_root(function.spelling)
+    facts = {"name": name, "path": unit.path(function), "line": function.location.line}
+    facts["symbol"] = function.mangled_name if kind_name(function) == "FUNCTION_DECL" else None
     try:
         with refusing_surprises():
+            if unit.unlisted_header:
+                header = unit.unlisted_header
+                raise UnknownConstructError(f"an #include whose file a macro names ({header})")
             if problem := unit.damage.problem_in(function):
                 facts["line"] = problem.line
                 raise UnknownConstructError(f"C++ that cannot be read ({problem.message})")
@@ -66,7 +71,9 @@ class _Function(Statements):
             steps = [self._copy_of(p, p.type) for p in parameters if _is_changeable_struct(p.type)]
         return {
             "parameters": slots,
-            "parameter_types": [_parameter_type(parameter.type) for parameter in parameters],
+            "parameter_types": [
+                self.unit.without_root(_parameter_type(p.type)) for p in parameters
+            ],
             "body": [*([[], ["do", step]] for step in steps), *self.block(body)],
             "slots": self.slots,
         }

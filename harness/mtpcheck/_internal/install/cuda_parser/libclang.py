@@ -1,6 +1,8 @@
 """The functions of libclang that its Python bindings lack, and questions about cursors."""
 
 import ctypes
+import sys
+from functools import cache
 from typing import Any, TypeAlias
 
 from clang import cindex
@@ -20,6 +22,7 @@ _UNARY_OPERATORS = (
 )
 _INTEGER_RESULT, _FLOAT_RESULT = 1, 2
 _SUPPRESS_INITIALISERS, _BIT_CAST, _RECURSE = 6, 280, 2
+_SPARE_FRAMES = 100
 
 
 class _String(ctypes.Structure):
@@ -129,16 +132,31 @@ def descendants(cursor: Cursor) -> list[Cursor]:
 
 def kind_name(cursor: Cursor) -> str:
     """Return the name of the cursor's kind, also for the kinds that the bindings do not list."""
+    return _name_of_kind(cursor._kind_id)
+
+
+@cache
+def _name_of_kind(number: int) -> str:
     try:
-        name: str = cursor.kind.name
+        return str(cindex.CursorKind.from_id(number).name)
     except ValueError:
-        return f"CONSTRUCT_{cursor._kind_id}"
-    return name
+        return "BIT_CAST_EXPR" if number == _BIT_CAST else f"CONSTRUCT_{number}"
+
+
+def children_of(cursor: Cursor) -> list[Cursor]:
+    """Raise RecursionError early. Inside libclang's callback, it would only end the list."""
+    try:
+        sys._getframe(sys.getrecursionlimit() - _SPARE_FRAMES)
+    except ValueError:
+        return list(cursor.get_children())
+    raise RecursionError
 
 
 def operands(cursor: Cursor) -> list[Cursor]:
     """Return the children that are expressions, without references to types and namespaces."""
-    return [child for child in cursor.get_children() if is_expression(child)]
+    if "_operands" not in vars(cursor):  # They are asked for many times, and each visit is slow.
+        cursor._operands = [child for child in children_of(cursor) if is_expression(child)]
+    return list(cursor._operands)
 
 
 def is_expression(cursor: Cursor) -> bool:

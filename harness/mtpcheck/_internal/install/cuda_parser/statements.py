@@ -20,6 +20,7 @@ from mtpcheck._internal.install.cuda_parser.libclang import (
     Cursor,
     Identity,
     Type,
+    children_of,
     constant,
     descendants,
     is_expression,
@@ -29,6 +30,7 @@ from mtpcheck._internal.install.cuda_parser.libclang import (
 
 # These match a function as clang prints it, with each statement on a line of its own.
 _IF_WITH_TWO_PARTS = re.compile(rb"^ *(} else )?(else )?if (constexpr )?\(.*;", re.M)
+_RANGE_WITH_TWO_PARTS = re.compile(rb"^ *for \([^;\n]*;[^;\n]*$", re.M)
 _SWITCH_WITH_TWO_PARTS = re.compile(rb"^ *switch \(.*;", re.M)
 #: A structured binding is the second.
 _DECLARATIONS = ("VAR_DECL", "UNEXPOSED_DECL")
@@ -70,7 +72,7 @@ class Statements(Calls):
         """Return a pair of lines and a statement for each statement in `cursor`."""
         kind = kind_name(cursor)
         if kind in ("COMPOUND_STMT", "UNEXPOSED_STMT"):  # The second wraps `#pragma unroll`.
-            children = list(cursor.get_children())
+            children = children_of(cursor)
             if kind == "COMPOUND_STMT" or len(children) == 1:
                 return [pair for child in children for pair in self.block(child)]
         if kind == "NULL_STMT":
@@ -87,7 +89,7 @@ class Statements(Calls):
         lower = getattr(self, f"_{kind_name(cursor).lower()}", None)
         if lower is None:
             raise UnknownConstructError(describe(cursor))
-        node: Node = lower(cursor, list(cursor.get_children()))
+        node: Node = lower(cursor, children_of(cursor))
         return node
 
     def _decl_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
@@ -149,6 +151,8 @@ class Statements(Calls):
 
     def _cxx_for_range_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
         """The loop's variable is initialised from `*__begin`, so that is given a meaning."""
+        if _RANGE_WITH_TWO_PARTS.search(printed(self.function)):  # Libclang hides the first part.
+            raise UnknownConstructError("a loop that begins with a statement, and has a range")
         variable, collection, body = children
         iterator = next(c for c in descendants(variable) if c.spelling.startswith("__begin"))
         keep, items = self.kept(self.value(collection))
@@ -194,8 +198,8 @@ class Statements(Calls):
             if kind_name(statement) == "DECL_STMT" and _only_reserves(pairs[0][1][1]):
                 # A later case may use such a variable, so every thread declares it.
                 value[1].insert(-1, pairs[0][1][1])
-            else:
-                cases[-1][1] += pairs
+                pairs[0][1] = ["do", ["sequence", []]]
+            cases[-1][1] += pairs
         return ["switch", value, cases]
 
 
@@ -206,7 +210,7 @@ def _is_bool(cursor: Cursor) -> bool:
 def _has_label(statement: Cursor) -> bool:
     if kind_name(statement) == "SWITCH_STMT" or is_expression(statement):
         return False
-    return kind_name(statement) in _LABELS or any(map(_has_label, statement.get_children()))
+    return kind_name(statement) in _LABELS or any(map(_has_label, children_of(statement)))
 
 
 def _only_reserves(node: Node | None) -> bool:

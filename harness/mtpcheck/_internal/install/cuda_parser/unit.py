@@ -40,6 +40,16 @@ class Unit:
         empty_files = [(str(_ABSENT / name), "") for name in includes.absent]
         self._unit = Index.create().parse(str(root / file), flags, empty_files, _KEEP_GOING)
         self._declarations = [c for c in _declarations(self._unit.cursor) if not is_library(c)]
+        #: A header that has been read, although the cache does not know to look at it.
+        self.unlisted_header = next(
+            (
+                found.include.name
+                for found in self._unit.get_includes()
+                if not found.include.name.startswith(str(_HEADERS))
+                and not any(map(Path(found.include.name).samefile, includes.files))
+            ),
+            None,
+        )
         self.damage = Damage(self._unit, self._declarations, includes.files)
 
     def find_by_name(self, name: str) -> bool:

@@ -85,7 +85,7 @@ class Variables(Initialisers):
     def declare(self, declaration: Cursor) -> Node:
         if libclang.is_invalid(declaration):
             raise UnknownConstructError(f"the declaration of {declaration.spelling}")
-        if is_lasting(declaration):
+        if _is_lasting(declaration):
             storage = self._lasting_storage(declaration)
             return ["declare", self.slot_for(declaration), storage]
         if (steps := self._declare_name_of_item(declaration)) is not None:
@@ -158,7 +158,14 @@ class Variables(Initialisers):
         if value and is_scalar(cpp_type):
             value = self.temporary(name_of(cpp_type), value)
         size = None if name_of(cpp_type) == "object" else size_of(cpp_type)
-        return ["static", self._key_of(definition), size, name, value]
+        return [
+            "static",
+            self._key_of(definition),
+            _is_for_all_files(definition),
+            size,
+            name,
+            value,
+        ]
 
     def _key_of(self, variable: Cursor) -> str:
         """A macro can declare two variables of one name at one place, so a local one is counted."""
@@ -167,17 +174,17 @@ class Variables(Initialisers):
         return self.unit.unique_key(variable)
 
 
-def is_lasting(declaration: Cursor) -> bool:
+def _is_lasting(declaration: Cursor) -> bool:
     return libclang.has_global_storage(declaration) == 1 or _is_shared(declaration)
 
 
-def is_for_all_files(variable: Cursor) -> bool:
+def _is_for_all_files(variable: Cursor) -> bool:
     """Say whether the files that include a static variable's definition share one copy of it."""
     owner = variable.semantic_parent if _is_local(variable) else variable
     return bool(owner.linkage == LinkageKind.EXTERNAL)
 
 
-def is_pointer_shown_as_array(declaration: Cursor) -> bool:
+def _is_pointer_shown_as_array(declaration: Cursor) -> bool:
     """That is `values` in `f(int values[])`, and `other` in `auto other = values`."""
     if not is_array(declaration.type) or is_reference(declaration.type):
         return False
@@ -227,6 +234,6 @@ def _is_shared(declaration: Cursor) -> bool:
 
 
 def _holds_value(declaration: Cursor) -> bool:
-    if is_lasting(declaration) or is_reference(declaration.type):
+    if _is_lasting(declaration) or is_reference(declaration.type):
         return False
-    return is_scalar(declaration.type) or is_pointer_shown_as_array(declaration)
+    return is_scalar(declaration.type) or _is_pointer_shown_as_array(declaration)

@@ -48,7 +48,7 @@ KERNELS = {
         "crash",
         "misaligned",
     ),
-    "misaligned_vector": ("x[i] = ((int4*)(x + (fixed ? 4 : 2)))->x;", "crash", "misaligned"),
+    "misaligned_vector": ("int4 v = *(int4*)(x + (fixed ? 4 : 2));", "crash", "misaligned"),
     "division_by_zero": ("x[i] = 8 / (i + fixed);", "crash", "divides an integer by zero"),
     "unset_variable": ("int v; if (i || fixed) v = 1; x[i] = v;", "uninitialised-value", "reads v"),
     "unset_condition": ("bool v; if (fixed) v = 1; if (v) x[i] = 9;", "uninitialised-value", "v"),
@@ -85,7 +85,9 @@ TEXT = "".join(
       int i = blockIdx.x * blockDim.x + threadIdx.x;
       {body} // {name}.
     }}
-    void {name}(paddle::Tensor& x, bool fixed) {{ {name}_kernel<<<2, 4, 16>>>(x.data<int>(), fixed); }}
+    void {name}(paddle::Tensor& x, bool fixed) {{
+      {name}_kernel<<<2, 4, 16>>>(x.data<int>(), fixed);
+    }}
     """
     for name, (body, _, _) in KERNELS.items()
 )
@@ -114,7 +116,8 @@ paddle::Tensor harmless(paddle::Tensor& x, std::vector<int>& calls) {
   return half_written;
 }
 int sum_of_new_tensor(bool fixed) {
-  auto t = fixed ? paddle::zeros({2}, paddle::DataType::INT32) : paddle::empty({2}, paddle::DataType::INT32);
+  auto dtype = paddle::DataType::INT32;
+  auto t = fixed ? paddle::zeros({2}, dtype) : paddle::empty({2}, dtype);
   return t.data<int>()[0] + t.data<int>()[1];
 }
 """
@@ -165,7 +168,9 @@ def test_a_slice_is_checked_against_its_whole_allocation(call, faults_of):
         assert [fault.rule for fault in faults_of("element", middle, index)] == ["out-of-bounds"]
 
 
-@pytest.mark.parametrize(("axis", "rules"), [(1, []), (2, ["out-of-bounds"]), (-1, ["out-of-bounds"])])
+@pytest.mark.parametrize(
+    ("axis", "rules"), [(1, []), (2, ["out-of-bounds"]), (-1, ["out-of-bounds"])]
+)
 def test_a_vector_has_bounds_too(faults_of, axis, rules):
     assert [f.rule for f in faults_of("size_at", np.zeros((2, 3), np.int32), axis)] == rules
 
@@ -203,5 +208,7 @@ def test_an_unset_value_that_reaches_no_output_leaves_no_trace(sources, call):
 
 
 def test_a_new_tensor_is_unset_until_it_is_filled(faults_of):
-    assert [fault.rule for fault in faults_of("sum_of_new_tensor", False)] == ["uninitialised-value"]
+    assert [fault.rule for fault in faults_of("sum_of_new_tensor", False)] == [
+        "uninitialised-value"
+    ]
     assert faults_of("sum_of_new_tensor", True) == []

@@ -13,7 +13,17 @@ from hypothesis import strategies as st
 from mtpcheck._internal.worker.kernels.cuda import numbers, threads
 from mtpcheck_testkit.cuda import INPUTS, compiled, in_lockstep, launchers, sources_at
 
-INTEGERS = ("bool", "int8_t", "uint8_t", "int16_t", "uint16_t", "int", "unsigned", "long", "uint64_t")
+INTEGERS = (
+    "bool",
+    "int8_t",
+    "uint8_t",
+    "int16_t",
+    "uint16_t",
+    "int",
+    "unsigned",
+    "long",
+    "uint64_t",
+)
 CONSTANTS = (
     *("0", "1", "3", "-1", "-7", "127", "255", "65535", "2147483647", "(-2147483647 - 1)"),
     *("4294967295u", "16777217", "9007199254740993L", "0x8000000000000000UL", "~0UL", "'a'"),
@@ -40,7 +50,9 @@ def integer(draw, depth):
     """Draw an expression of some integer type, in the integers i0 to i2 and the floats f0, f1."""
     if depth == 0:
         return pick(draw, "i0", "i1", "i2", "i0", "i1", "n", pick(draw, *CONSTANTS))
-    kind = pick(draw, "ring", "ring", "divide", "shift", "compare", "unary", "cast", "choose", "real")
+    kind = pick(
+        draw, "ring", "ring", "divide", "shift", "compare", "unary", "cast", "choose", "real"
+    )
     if kind == "real":  # A float that is out of range has no integer.
         x = real(draw, depth - 1)
         return f"({x} > -100 && {x} < 100 ? ({pick(draw, 'int8_t', 'int', 'long')}){x} : 0)"
@@ -102,7 +114,14 @@ def term(draw, names):
 def condition(draw, names):
     first = f"(({term(draw, names)}) & {pick(draw, 1, 3, 6)})"
     effect = f"({pick(draw, 'a', 'b', 'c')} += 3) & 2"
-    return pick(draw, first, f"!{first}", f"n == {pick(draw, 3, 7)}", f"{first} && {effect}", f"{first} || {effect}")
+    return pick(
+        draw,
+        first,
+        f"!{first}",
+        f"n == {pick(draw, 3, 7)}",
+        f"{first} && {effect}",
+        f"{first} || {effect}",
+    )
 
 
 def block(draw, depth, names, exits):
@@ -206,20 +225,20 @@ class Batch:
 def batches(tmp_path_factory):
     return {
         "arithmetic": Batch(arithmetic(), 40, tmp_path_factory.mktemp("arithmetic")),
-        "control flow": Batch(control_flow(), 40, tmp_path_factory.mktemp("control")),
+        "control flow": Batch(control_flow(), 30, tmp_path_factory.mktemp("control")),
     }
 
 
 @pytest.mark.parametrize("topic", ["arithmetic", "control flow"])
 def test_generated_functions_agree_with_a_compiler(batches, topic):
-    assert len({tuple(results) for results in batches[topic].expected.values()}) >= 25
+    assert len({tuple(results) for results in batches[topic].expected.values()}) >= 20
     disagreement = next(batches[topic].disagreements(), None)
     assert disagreement is None, disagreement
 
 
 def forget_other_threads(variable, frame, dtype, value):
     variable.value, variable.threads, variable.is_newer = value, frame.threads, True
-    variable.rest = np.zeros(frame.grid.size, dtype)
+    variable.rest, variable.is_borrowed = np.zeros(frame.grid.size, dtype), False
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ KERNELS = {
     ),
     "active_mask": ("if (i % 2) r = __activemask();", I % 2 * 0xAAAAAAAA),
     "barriers_that_vote": (
-        "r = __syncthreads_count(v & 6) * 4 + __syncthreads_or(i == 70) + 2 * __syncthreads_and(i < 99);",
+        "r = __syncthreads_count(v & 6) * 4 + __syncthreads_or(i == 70);"
+        "r += 2 * __syncthreads_and(i < 99);",
         for_all((BLOCKS & 6 != 0).sum(1) * 4 + [2, 1]),
     ),
     "shared_memory_of_each_block": (
@@ -73,8 +74,8 @@ KERNELS = {
         for_all(np.bitwise_xor.reduce(BLOCKS, 1)),
     ),
     "retrying_compare_and_swap": (
-        "__shared__ int s; s = 0; for (int old = s, seen; (seen = atomicCAS(&s, old, old + v)) != old;)"
-        " old = seen; r = s;",
+        "__shared__ int s; s = 0; int old = s, seen;"
+        "while ((seen = atomicCAS(&s, old, old + v)) != old) old = seen; r = s;",
         for_all(BLOCKS.sum(1)),
     ),
     "block_sum": (using("BlockReduce<int, 64>", "r = c.Sum(v);"), for_all(BLOCKS.sum(1))),
@@ -94,7 +95,9 @@ KERNELS = {
         for_all(np.trunc(BLOCKS / 20).argmin(1)),
     ),
     "block_reduce_keeps_the_order": (
-        using("BlockReduce<int, 64>", "r = c.Reduce(v, [](int a, int b) { return b > 50 ? b : a; });"),
+        using(
+            "BlockReduce<int, 64>", "r = c.Reduce(v, [](int a, int b) { return b > 50 ? b : a; });"
+        ),
         for_all([block[block > 50][-1] for block in BLOCKS]),
     ),
     "warp_sum": (using("WarpReduce<int>", "r = c.Sum(v);"), for_all(WARPS.sum(1))),
@@ -115,7 +118,9 @@ KERNELS = {
         PAIRS.cumsum(1)[:, ::2] + PAIRS.sum(1, keepdims=True),
     ),
     "block_scan_of_floats": (
-        using("BlockScan<float, 64>", "float a; c.ExclusiveSum(i % 64 < 63 ? v : 1e30f, a); r = a;"),
+        using(
+            "BlockScan<float, 64>", "float a; c.ExclusiveSum(i % 64 < 63 ? v : 1e30f, a); r = a;"
+        ),
         before(BLOCKS.cumsum(1)),
     ),
     "block_scan_with_an_operator": (
@@ -130,7 +135,10 @@ KERNELS = {
     "bits": (
         "r = __clz(v) + 100 * __ffs(v) + 10000 * __popc(v) + 1000000L * (__brev(i) >> 25);",
         [
-            32 - v.bit_length() + 100 * (v & -v).bit_length() + 10000 * v.bit_count()
+            32
+            - v.bit_length()
+            + 100 * (v & -v).bit_length()
+            + 10000 * v.bit_count()
             + 1000000 * int(f"{i:07b}"[::-1], 2)
             for i, v in enumerate(VALUES.astype(np.uint32).tolist())
         ],
@@ -139,14 +147,20 @@ KERNELS = {
         "int4 a = make_int4(1, v, 3, i); float2 b = make_float2(0.5f, 2); r = a.y * b.y + a.w;",
         VALUES * 2 + I,
     ),
-    "mixed_min": ("r = min(v, 5u) + max(v, 1L << 40);", np.where(VALUES < 0, 5, np.minimum(VALUES, 5)) + np.int64(2**40)),
+    "mixed_min": (
+        "r = min(v, 5u) + max(v, 1L << 40);",
+        np.where(VALUES < 0, 5, np.minimum(VALUES, 5)) + np.int64(2**40),
+    ),
     "floats_saturate": (
         "r = (int)(v * 1e30f) + (long)(unsigned)(v * 1.0f) + (int)(NAN * v);",
         np.select([VALUES > 0, VALUES < 0], [VALUES.astype(np.int64) + 2**31 - 1, -(2**31)]),
     ),
     "half_rounds_each_result": (
         "half a = v * 0.37f, b = a * a + (half)2049; r = __half2float(b) * 16;",
-        (np.square((VALUES.astype("f") * np.float32(0.37)).astype("e")) + np.float16(2049)).astype("f") * 16,
+        (np.square((VALUES.astype("f") * np.float32(0.37)).astype("e")) + np.float16(2049)).astype(
+            "f"
+        )
+        * 16,
     ),
     "bfloat16_rounds_to_even": (
         "__nv_bfloat16 a[1] = {__float2bfloat16(256 + i)}; r = (long)a[0] + (*(short*)a << 16);",
@@ -211,8 +225,9 @@ std::vector<Tensor> shapes(const Tensor& sizes) {
 }
 std::vector<bool> places(const Tensor& x) {
   Tensor on_host = x.copy_to(paddle::CPUPlace(), true);
-  return {x.is_gpu(), x.place() == paddle::GPUPlace(0), on_host.is_cpu(), on_host.place() != x.place(),
-          paddle::empty_like(on_host).is_cpu(), paddle::empty({1}).is_cpu(), x.dims().size() - 9 < 0};
+  return {x.is_gpu(), x.place() == paddle::GPUPlace(0), on_host.is_cpu(),
+          on_host.place() != x.place(), paddle::empty_like(on_host).is_cpu(),
+          paddle::empty({1}).is_cpu(), x.dims().size() - 9 < 0};
 }
 Tensor rows(Tensor& x, int begin, int end) {
   Tensor part = x.slice(begin, end), copy = part.copy_to(x.place(), false);
@@ -289,7 +304,11 @@ def test_an_optional_holds_a_tensor_a_number_or_nothing(call):
 
 @pytest.mark.parametrize(
     ("way", "message"),
-    list(enumerate(["does not hold", "int32, and is read as float32", "second way", "way %d", "four"])),
+    list(
+        enumerate(
+            ["does not hold", "int32, and is read as float32", "second way", "way %d", "four"]
+        )
+    ),
 )
 def test_an_exception_says_what_was_refused(call, way, message):
     with pytest.raises(ThrownError, match=message):

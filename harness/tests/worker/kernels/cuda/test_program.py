@@ -61,7 +61,9 @@ def test_a_name_without_one_definition_is_refused(sources):
 def test_a_changed_header_is_parsed_again_and_an_unchanged_tree_is_not(tmp_path):
     """The tree has spaces in its path, and its files are as Windows saves them."""
     root, bom = tmp_path / "my kernels é", "\ufeff"
-    main = f'{bom}#include <outer.h>\r\nint f(int n) {{\r\n  for (; n < N;) n++;\r\n  return n;\r\n}}'
+    main = (
+        f"{bom}#include <outer.h>\r\nint f(int n) {{\r\n  for (; n < N;) n++;\r\n  return n;\r\n}}"
+    )
     write(root, src__main_dot_cu=main, include__outer_dot_h=f'{bom}#include "inner.h"\r\n')
     write(root, src__outer_dot_h="#error Angle brackets do not look beside the file.")
 
@@ -79,7 +81,7 @@ def test_a_changed_header_is_parsed_again_and_an_unchanged_tree_is_not(tmp_path)
     assert result(1, may_parse=True) == (1, hits)
     assert result(2, may_parse=True) == (2, hits)
     assert result(1, may_parse=False) == (1, hits)
-    with pytest.raises(NotInterpretedError, match="the C.. parser stopped on src/main.cu"):
+    with pytest.raises(NotInterpretedError, match="parser stopped on src/main"):
         result(3, may_parse=False)
 
 
@@ -93,7 +95,8 @@ def test_a_header_that_a_macro_names_is_refused_as_the_cache_cannot_follow_it(so
 def test_the_cache_serves_a_second_checkout_at_another_path(tmp_path):
     """The second run needs functions that the first has named, but has not reached."""
     text = """template <class F> int apply(F f) { return f(); }
-        namespace { struct { int x = 4; } unnamed; template <class T> int x_of(T t) { return t.x; } }
+        namespace { struct { int x = 4; } unnamed; }
+        template <class T> int x_of(T t) { return t.x; }
         int f(int n) { return n ? apply([] { return 3; }) + x_of(unnamed) : sizeof(__FILE__); }"""
     for n, expected in enumerate([len("file1.cu") + 1, 7]):
         with sources_at(tmp_path / f"checkout{n}", tmp_path / "cache") as sources:

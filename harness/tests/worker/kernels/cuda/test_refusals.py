@@ -1,4 +1,4 @@
-"""What the interpreter cannot run exactly is refused by name and line, and only if it is reached."""
+"""What cannot be run exactly is refused by name and line, and only if it is reached."""
 
 import pytest
 
@@ -107,7 +107,9 @@ def test_an_operand_that_is_not_evaluated_is_not_refused(sources):
 
 
 def test_recursion_without_an_end_is_refused(call):
-    with pytest.raises(NotInterpretedError, match=rf"so deeply .*:{line_of(TEXT, 'int forever')}\)"):
+    with pytest.raises(
+        NotInterpretedError, match=rf"so deeply .*:{line_of(TEXT, 'int forever')}\)"
+    ):
         call("forever", 0)
 
 

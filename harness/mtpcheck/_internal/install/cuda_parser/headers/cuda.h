@@ -178,18 +178,18 @@ namespace cooperative_groups {
 struct thread_block {
   OPAQUE
   ANYWHERE void sync() const AS("nothing");
-  ANYWHERE static unsigned size() { return blockDim.x * blockDim.y * blockDim.z; }
-  ANYWHERE static unsigned thread_rank() { return __thread_rank(); }
+  ANYWHERE unsigned size() const { return blockDim.x * blockDim.y * blockDim.z; }
+  ANYWHERE unsigned thread_rank() const { return __thread_rank(); }
 };
 struct grid_group {
   OPAQUE
   ANYWHERE void sync() const AS("nothing");
-  ANYWHERE static uint64_t size() {
-    return (uint64_t)gridDim.x * gridDim.y * gridDim.z * thread_block::size();
+  ANYWHERE uint64_t size() const {
+    return (uint64_t)gridDim.x * gridDim.y * gridDim.z * blockDim.x * blockDim.y * blockDim.z;
   }
-  ANYWHERE static uint64_t thread_rank() {
+  ANYWHERE uint64_t thread_rank() const {
     uint64_t block = ((uint64_t)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    return block * thread_block::size() + __thread_rank();
+    return block * blockDim.x * blockDim.y * blockDim.z + __thread_rank();
   }
 };
 ANYWHERE grid_group this_grid() AS("list.empty");

@@ -138,11 +138,10 @@ template <class T> struct optional {
   optional(const T&) AS("list.of");
   explicit operator bool() const AS("list.size");
   bool is_initialized() const AS("list.size");
-  T& get() const { return __value(0); }
-  T& operator*() const { return __value(0); }
-  T* operator->() const { return &__value(0); }
-  T* get_ptr() const { return *this ? &__value(0) : nullptr; }
-  T& __value(size_t) const AS("item");
+  T& get() const AS("item.first");
+  T& operator*() const AS("item.first");
+  T* operator->() const { return &get(); }
+  T* get_ptr() const { return *this ? &get() : nullptr; }
 };
 
 phi::Allocator* GetAllocator(const Place&) AS("nothing");

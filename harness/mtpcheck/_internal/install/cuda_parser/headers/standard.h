@@ -215,8 +215,8 @@ template <class T> struct vector {
   T& operator[](size_t) const AS("item");
   T& at(size_t) const AS("item");
   ITERABLE(T)
-  T& front() const { return (*this)[0]; }
-  T& back() const { return (*this)[size() - 1]; }
+  T& front() const AS("item.first");
+  T& back() const AS("item.last");
   size_t size() const AS("list.size");
   bool empty() const { return size() == 0; }
   void push_back(T) AS("list.append");

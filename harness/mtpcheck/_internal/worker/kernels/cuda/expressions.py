@@ -8,14 +8,14 @@ import numpy as np
 from mtpcheck._internal.worker.kernels.cuda import numbers
 from mtpcheck._internal.worker.kernels.cuda.library import BUILTINS, Builtin
 from mtpcheck._internal.worker.kernels.cuda.machine import Callee
-from mtpcheck._internal.worker.kernels.cuda.memory import Allocation
+from mtpcheck._internal.worker.kernels.cuda.memory import is_misaligned
 from mtpcheck._internal.worker.kernels.cuda.numbers import DTYPES, Array, Value
 from mtpcheck._internal.worker.kernels.cuda.places import Node, Places
 from mtpcheck._internal.worker.kernels.cuda.threads import Code, Frame, select, split
 
 
 class Expressions(Places):
-    #: The source file whose function this is. Each has its own static variables.
+    #: The source file whose function this is. Each has its own variables of internal linkage.
     file: str
 
     @abstractmethod
@@ -31,11 +31,9 @@ class Expressions(Places):
         return lambda frame: number
 
     def _string(self, text: str) -> Code:
-        memory, allocation = (
-            self.machine.memory,
-            Allocation(bytearray(text.encode() + b"\0"), "a string"),
-        )
-        return lambda frame: memory.map(allocation)
+        """Each character of `text` is one byte."""
+        address_of, content = self.machine.memory.string, text.encode("latin-1")
+        return lambda frame: address_of(content)
 
     def _unknown(self, construct: str) -> Code:
         return lambda frame: self.machine.refuse(construct)
@@ -108,6 +106,17 @@ class Expressions(Places):
         def run(frame: Frame) -> Value:
             address, size = start(frame), count(frame) * step
             return address + size if type(size) is Array else wrap(address + wrap(size))
+
+        return run
+
+    def _aligned(self, alignment: int, pointer: Node) -> Code:
+        """Only a cast can misalign a pointer, so accesses are checked in full only after one."""
+        memory, evaluate = self.machine.memory, self.expression(pointer)
+
+        def run(frame: Frame) -> Value:
+            if is_misaligned(address := evaluate(frame), alignment):
+                memory.may_be_misaligned = True
+            return address
 
         return run
 
@@ -212,20 +221,19 @@ class Expressions(Places):
 
         return run
 
-    def _static(self, key: str, size: int | None, name: str, value: Node | None) -> Code:
-        machine, memory, initial = (
-            self.machine,
-            self.machine.memory,
-            value and self.expression(value),
-        )
-        unique = (self.file, key)
+    def _static(
+        self, key: str, is_for_all_files: bool, size: int | None, name: str, value: Node | None
+    ) -> Code:
+        machine, memory = self.machine, self.machine.memory
+        initial = value and self.expression(value)
+        unique = key if is_for_all_files else (self.file, key)
 
         def run(frame: Frame) -> Value:
             if unique not in machine.statics:
                 stored = initial(frame) if initial else None
                 if size is not None:
                     source = stored.item(0) if type(stored) is Array else stored
-                    stored = memory.map(memory.fresh(size, name, zeroed=True), lasting=True)
+                    stored = memory.allocate_static(size, name)
                     if source is not None:
                         memory.span(stored, size, True)[:] = memory.span(source, size, False)
                 machine.statics[unique] = stored
@@ -239,8 +247,8 @@ class Expressions(Places):
         callee = self.callee(["function", key])
         return lambda frame: callee
 
-    def _external(self, name: str) -> Code:
-        callee = self.callee(["external", name])
+    def _external(self, name: str, symbol: str) -> Code:
+        callee = self.callee(["external", name, symbol])
         return lambda frame: callee
 
     def _call(self, type_name: str, function: Node, arguments: list[Node]) -> Code:
@@ -255,14 +263,14 @@ class Expressions(Places):
                 return returned[0][1]
             if sum(len(threads) for threads, _ in returned) < len(frame.threads):
                 machine.stop("crash", "calls a function that ends without returning its value")
+            if type_name == "object":
+                machine.refuse("a function that returns objects in which threads differ")
             result = np.empty(frame.grid.size, dtype)
             for threads, value in returned:
                 result[threads] = value
             return result[frame.threads]
 
         return run
-
-    _invoke = _call
 
     def _launch(self, kernel: Node, settings: list[Node], arguments: list[Node]) -> Code:
         first = list(map(self.expression, [kernel, *settings]))

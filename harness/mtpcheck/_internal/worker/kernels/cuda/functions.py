@@ -23,7 +23,7 @@ class Library(Protocol):
     hits: dict[str, None]
     functions: dict[tuple[str, str], "Function"]
 
-    def find(self, name: str) -> "Function": ...
+    def definitions(self, name: str) -> list["Function"]: ...
 
 
 class Function:
@@ -69,15 +69,26 @@ class Function:
 class _External:
     """A function that one file declares and another defines. It is looked for when it is called."""
 
-    def __init__(self, library: Library, name: str) -> None:
-        self._library, self._name = library, name
+    def __init__(self, library: Library, name: str, symbol: str) -> None:
+        """`symbol` is the mangled name, which a linker would look for."""
+        self._library, self._name, self._symbol = library, name, symbol
 
     @property
     def parameter_types(self) -> list[str]:
-        return self._library.find(self._name).parameter_types
+        return self._definition.parameter_types
 
     def run(self, grid: Grid, threads: Threads, arguments: Sequence[Value]) -> Value:
-        return self._library.find(self._name).run(grid, threads, arguments)
+        return self._definition.run(grid, threads, arguments)
+
+    @cached_property
+    def _definition(self) -> Function:
+        definitions = self._library.definitions(self._name)
+        found = [function for function in definitions if function.lowered["symbol"] == self._symbol]
+        # A definition that cannot be read may have lost its parameters' types.
+        found = found or [function for function in definitions if "refused" in function.lowered]
+        if len(found) != 1:
+            self._library.machine.refuse(f"where {self._name} is defined")
+        return found[0]
 
 
 class _Preparation(Statements):
@@ -86,9 +97,9 @@ class _Preparation(Statements):
         self._owner, self.file = function, function.file
 
     def callee(self, node: Node) -> Callee:
-        (kind, key), library = node, self._owner.library
+        kind, key, library = node[0], node[1], self._owner.library
         if kind == "external":
-            return _External(library, key)
+            return _External(library, *node[1:])
         new = Function(library, self.file, (*self._owner.chain, key))
         return library.functions.setdefault((self.file, key), new)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.M)
+_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.M)
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,10 @@ class SourceTree:
         for path in files:
             content = path.read_bytes()
             digest.update(self.relative(path).encode() + b"\0" + content + b"\0")
-            for name in map(os.fsdecode, _INCLUDE.findall(content)):
-                folders = [path.parent, *(self.root / folder for folder in self.folders)]
+            for bracket, written in _INCLUDE.findall(content):
+                name, folders = os.fsdecode(written), [self.root / each for each in self.folders]
+                if bracket == b'"':
+                    folders.insert(0, path.parent)
                 candidates = (Path(os.path.normpath(folder / name)) for folder in folders)
                 header = next(filter(Path.is_file, candidates), None)
                 if header is None:

@@ -46,7 +46,7 @@ class Machine:
         self.statics: dict[object, Any] = {}
         #: For the running launch, the address of each shared variable in each block.
         self.shared: dict[str | None, Value] = {}
-        self.dynamic_shared_bytes = 0
+        self.dynamic_shared_bytes, self.is_in_kernel = 0, False
         #: The environment variables that this call has asked for, with their values.
         self.environment_read: dict[bytes, bytes | None] = {}
         #: What `msgsnd` has sent, and `msgrcv` has not yet received.
@@ -71,10 +71,17 @@ class Machine:
     def refuse(self, construct: str) -> NoReturn:
         raise NotInterpretedError(f"the CUDA interpreter does not know {construct} ({self.site})")
 
+    def change_container(self) -> None:
+        """A container is one Python object, so threads cannot have their own versions of it."""
+        if self.is_in_kernel:
+            self.refuse("a change to a container in a kernel")
+
     def launch(
         self, kernel: Callee, blocks: Any, block: Any, shared_bytes: int, arguments: Sequence[Value]
     ) -> None:
         """Run a kernel. Like CUDA, skip it without an exception if its configuration is invalid."""
+        if self.is_in_kernel:
+            self.refuse("a launch from a kernel")
         shared_limit = self.statics.get((kernel, "shared bytes"), _SHARED_BYTES)
         if problem := _why_refused(blocks, block, shared_bytes, shared_limit):
             self.report("invalid-launch", f"launches {problem}, which CUDA refuses")
@@ -83,7 +90,9 @@ class Machine:
             self.refuse(f"how to run more than {_MOST_THREADS_IN_LOCKSTEP:,} threads")
         self.shared, self.dynamic_shared_bytes = {}, shared_bytes
         grid = grid_of(tuple(blocks), tuple(block))
+        self.is_in_kernel = True
         kernel.run(grid, grid.threads, arguments)
+        self.is_in_kernel = False
 
 
 def _why_refused(blocks: Any, block: Any, shared_bytes: int, shared_limit: int) -> str | None:

@@ -3,7 +3,8 @@
     address = (number of the allocation << 40) + (1 << 39) + offset in bytes
 
 So pointers are plain integers, and one that strays a little to either side still names its
-allocation. Memory that has not been written holds a filler byte. Loading the filler is only a
+allocation. The copies of a variable for each thread or block have addresses that are far apart, for
+the same reason. Memory that has not been written holds a filler byte. Loading the filler is only a
 suspicion; `program` then calls the function again with another, to see whether the outputs change.
 """
 
@@ -18,8 +19,12 @@ from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
 
 _SHIFT = 40
 _ORIGIN = 1 << 39
-#: Allocations with lower numbers outlast a call.
-_FIRST_TEMPORARY = 1 << 16
+#: Allocations with lower numbers outlast a call. From the second number on, they are strings.
+_FIRST_TEMPORARY, _FIRST_STRING = 1 << 16, 1 << 15
+#: What becomes of a pointer in a static variable when the allocation loses its address.
+_STALE = (_FIRST_TEMPORARY << _SHIFT) + _ORIGIN
+#: The widest access of a GPU, in bytes.
+_WIDEST = 16
 #: A call that goes on after this many accesses out of bounds is stopped.
 _MOST_STRAY_ACCESSES = 20_000
 #: The `struct` code of the bits in memory, for each type.
@@ -38,18 +43,22 @@ class Reporter(Protocol):
 
     def suspect(self, name: str) -> None: ...
 
+    def refuse(self, construct: str) -> NoReturn: ...
+
 
 class Allocation:
-    """One buffer. It may hold a copy of a variable for each thread or block, with gaps between."""
+    """One buffer. It may hold a copy of a variable for each thread or block."""
 
     __slots__ = (
         "arrays",
         "bytes",
         "is_saved",
+        "is_static",
         "may_be_unset",
         "name",
         "origin",
         "part",
+        "pitch",
         "stride",
         "views",
     )
@@ -57,8 +66,10 @@ class Allocation:
     def __init__(self, buffer: Any, name: str, may_be_unset: bool = False) -> None:
         self.bytes = memoryview(buffer).cast("B")
         self.name, self.may_be_unset = name, may_be_unset
-        #: The size of one copy, and the distance between copies. That is 0 if there is only one.
-        self.part, self.stride = len(self.bytes), 0
+        #: The size of one copy, and the distance between copies in `bytes` and in addresses. The
+        #: last two are 0 if there is only one.
+        self.part, self.pitch, self.stride = len(self.bytes), 0, 0
+        self.is_static = False
         #: Whether its content from before this call needs no saving, or has been saved.
         self.is_saved = False
         #: The address of the caller's memory, which several allocations may be views of.
@@ -81,21 +92,35 @@ class Allocation:
 
 class Memory:
     def __init__(self, reporter: Reporter) -> None:
-        self.filler = 0
+        self.filler, self.may_be_misaligned = 0, False
         self._reporter = reporter
         self._table: dict[int, Allocation] = {}
         self._lasting: dict[int, Allocation] = {}
+        self._strings: dict[int, Allocation] = {}
         self._saved: list[tuple[Allocation, bytes]] = []
         self._next_number, self._stray_accesses = _FIRST_TEMPORARY, 0
         self.loader, self.storer = cache(self._loader), cache(self._storer)
+        self.string = cache(self._string)
 
     def begin_call(self, filler: int) -> None:
         self.filler, self._next_number, self._stray_accesses = filler, _FIRST_TEMPORARY, 0
+        self.may_be_misaligned = False
         self._table.clear()
+        self._table.update(self._strings)
         self._table.update(self._lasting)
         for allocation, _ in self._saved:
             allocation.is_saved = False
         self._saved = []
+
+    def end_call(self) -> None:
+        """Mark the pointers in static variables whose numbers the next call will use again."""
+        for allocation, _ in self._saved:
+            if allocation.is_static:
+                words = allocation.array("l")
+                owners = words >> _SHIFT
+                is_temporary = (owners > _FIRST_TEMPORARY) & (owners <= self._next_number)
+                is_near = abs(words - (owners << _SHIFT) - _ORIGIN) < 1 << 32
+                words[is_temporary & is_near] = _STALE
 
     def changes(self) -> list[tuple[Allocation, bytes]]:
         """Return each older allocation that this call has written to, with its earlier content."""
@@ -104,8 +129,11 @@ class Memory:
     def lasting(self) -> list[Allocation]:
         return list(self._lasting.values())
 
-    def release_lasting(self) -> None:
-        self._lasting.clear()
+    def lasting_table(self) -> dict[int, Allocation]:
+        return dict(self._lasting)
+
+    def restore_lasting(self, table: dict[int, Allocation]) -> None:
+        self._lasting = dict(table)
 
     def fresh(self, size: int, name: str, zeroed: bool = False) -> Allocation:
         buffer = bytearray(size) if zeroed else bytearray([self.filler]) * size
@@ -115,6 +143,8 @@ class Memory:
         """Give an allocation an address for this call, or for all later ones too."""
         if lasting:
             number = max(self._lasting, default=0) + 1
+            if number >= _FIRST_STRING:
+                self._reporter.refuse(f"how to keep more than {number - 1:,} allocations")
             self._lasting[number] = allocation
         else:
             number = self._next_number = self._next_number + 1
@@ -123,11 +153,27 @@ class Memory:
 
     def allocate(self, size: int, name: str, copies: int = 1, zeroed: bool = False) -> Value:
         """Return the address of memory for this call, or an array with that of each copy."""
-        stride = 1 << (2 * max(size, 8) - 1).bit_length() if copies > 1 else 0
-        allocation = self.fresh(stride * copies or size, name, zeroed)
-        allocation.part, allocation.stride, allocation.is_saved = size, stride, True
+        if copies == 1:
+            allocation, stride = self.fresh(size, name, zeroed), 0
+        else:
+            pitch, stride = -(-size // 8) * 8, _ORIGIN >> copies.bit_length()
+            allocation = self.fresh(pitch * copies, name, zeroed)
+            allocation.part, allocation.pitch, allocation.stride = size, pitch, stride
+        allocation.is_saved = True
         address = self.map(allocation)
         return np.arange(address, address + stride * copies, stride) if stride else address
+
+    def allocate_static(self, size: int, name: str) -> int:
+        allocation = self.fresh(size, name, zeroed=True)
+        allocation.is_static = True
+        return self.map(allocation, lasting=True)
+
+    def _string(self, text: bytes) -> int:
+        """Return the address of a constant string, which is the same in every call."""
+        number = _FIRST_STRING + len(self._strings)
+        allocation = Allocation(bytearray(text + b"\0"), "a string")
+        self._table[number] = self._strings[number] = allocation
+        return (number << _SHIFT) + _ORIGIN
 
     def free(self, address: int) -> None:
         self._lasting.pop(address >> _SHIFT, None)
@@ -136,22 +182,28 @@ class Memory:
     def span(self, address: int, size: int, writes: bool) -> memoryview:
         """Return the bytes at an address. Of a range that is out of bounds, return the rest."""
         allocation, verb = self._allocation(address), "writes" if writes else "reads"
-        start = (address & ((1 << _SHIFT) - 1)) - _ORIGIN
-        within = start % allocation.stride if allocation.stride else start
-        if size < 0 or start < 0 or within + size > allocation.part:
+        start, within = _position(allocation, address)
+        if size < 0 or start < 0 or within < 0 or within + size > allocation.part:
             where = f"byte {within} of {allocation.name}, which has {allocation.part}"
             self._stray(f"{verb} {size} bytes from {where}")
-            size = 0 if start < 0 else max(0, min(size, allocation.part - within))
+            size = 0 if min(start, within) < 0 else max(0, min(size, allocation.part - within))
+        content = allocation.bytes[start : start + size]
         if writes and not allocation.is_saved:
             self._save(allocation)
-        return allocation.bytes[start : start + size]
+        elif not writes and allocation.may_be_unset and self.filler in bytes(content):
+            self._reporter.suspect(allocation.name)
+        return content
 
     def text(self, address: int) -> bytes:
-        start = (address & ((1 << _SHIFT) - 1)) - _ORIGIN
-        return bytes(self._allocation(address).bytes[start:]).partition(b"\0")[0]
+        allocation = self._allocation(address)
+        room = max(1, allocation.part - _position(allocation, address)[1])
+        return bytes(self.span(address, room, False)).partition(b"\0")[0]
 
     def copy(self, target: Value, source: Value, size: int, alignment: int) -> None:
         """Copy a struct for each thread, in the widest words that its alignment allows."""
+        is_vector = self.may_be_misaligned and alignment >= _WIDEST
+        if is_vector and is_misaligned(target | source, _WIDEST):
+            self._reporter.stop("crash", f"copies {size} bytes at a misaligned address")
         name = f"u{8 * min(alignment, 8)}"
         words = np.arange(size // SIZES[name])
         if Array in (type(target), type(source)):
@@ -165,6 +217,8 @@ class Memory:
         try:
             return self._table[address >> _SHIFT]
         except KeyError:
+            if address >> _SHIFT == _STALE >> _SHIFT:
+                self._reporter.refuse("a pointer from an earlier call")
             kind = "a null" if abs(address) < _ORIGIN else "an invalid"
             self._reporter.stop("out-of-bounds", f"follows {kind} pointer")
 
@@ -189,23 +243,26 @@ class Memory:
             first = base.item(0) if type(base) is Array else base
             number = first >> _SHIFT
             allocation = table.get(number) or self._allocation(first)
-            if first & (size - 1):
+            if first & (size - 1) or (self.may_be_misaligned and is_misaligned(base, size)):
                 self._reporter.stop("crash", f"{verb} {size} bytes at a misaligned address")
             start = (number << _SHIFT) + _ORIGIN
             if type(base) is Array or base != start:
                 offset = (base - start) >> shift
                 index = offset + index if type(index) is Array or index else offset
             count, stride = allocation.part >> shift, allocation.stride >> shift
-            end = len(allocation.bytes) >> shift
+            end, within = len(allocation.bytes) >> shift, index
+            if stride:
+                within = index & (stride - 1)
+                index = (index >> stride.bit_length() - 1) * (allocation.pitch >> shift) + within
             if type(index) is Array:
                 if index.item(index.argmin()) < 0 or index.item(index.argmax()) >= end:
                     return None, None
-                if stride and (within := index & (stride - 1)).item(within.argmax()) >= count:
+                if stride and within.item(within.argmax()) >= count:
                     return None, None
-            elif not 0 <= index < end or (stride and index & (stride - 1) >= count):
-                if stride:  # The index is counted from the nearest copy.
-                    index = (index + (stride - count) // 2) % stride - (stride - count) // 2
-                self._stray(f"{verb} element {index} of {allocation.name}, which has {count}")
+            elif not 0 <= index < end or within >= count:
+                if stride and within > stride // 2:  # The index is counted from the nearest copy.
+                    within -= stride
+                self._stray(f"{verb} element {within} of {allocation.name}, which has {count}")
                 return None, None
             return allocation, index
 
@@ -270,6 +327,22 @@ class Memory:
                 view[found] = value.item(-1) if type(value) is Array else value
 
         return store
+
+
+def _position(allocation: Allocation, address: int) -> tuple[int, int]:
+    """Return where an address is in the allocation's bytes, and where in the nearest copy."""
+    offset, stride = (address & ((1 << _SHIFT) - 1)) - _ORIGIN, allocation.stride
+    if not stride:
+        return offset, offset
+    copy = (offset + stride // 2) // stride
+    within = offset - copy * stride
+    start = copy * allocation.pitch + within
+    return start if start <= len(allocation.bytes) else -1, within
+
+
+def is_misaligned(address: Value, alignment: int) -> bool:
+    bits = np.bitwise_or.reduce(address) if type(address) is Array else address
+    return type(bits) in (int, np.int64) and bool(bits & (alignment - 1))
 
 
 def each_thread(*values: Value) -> "zip[tuple[Any, ...]]":

@@ -135,13 +135,14 @@ class Places(ABC):
     def _load_item(self, items: list[Any], index: Value) -> Value:
         if type(index) is Array:
             self.machine.refuse("a container that threads index")
-        if index >= len(items):
+        if not 0 <= index < len(items):
             self.machine.stop(
                 "out-of-bounds", f"uses element {index} of {len(items)} in a container"
             )
         return items[index]
 
     def _store_item(self, items: list[Any], index: Value, value: Value) -> None:
+        self.machine.change_container()
         self._load_item(items, index)
         items[index] = value
 

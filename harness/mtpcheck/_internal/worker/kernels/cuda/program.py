@@ -1,13 +1,11 @@
 """Finds the functions of a tree of CUDA sources, calls them, and tells what went wrong."""
 
-import copy
 import linecache
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -31,6 +29,11 @@ from mtpcheck._internal.worker.kernels.cuda.threads import HOST
 _SUFFIXES = (".cu", ".cc", ".cpp")
 #: The bytes in uninitialised memory. As integers they are negative, zero and positive.
 _FILLER, *_OTHER_FILLERS = 0xA5, 0x00, 0x5A
+#: What Python raises if a value is not what the interpreter expects, such as a function in memory.
+_SURPRISES = (
+    *(AssertionError, AttributeError, LookupError, MemoryError),
+    *(OverflowError, TypeError, ValueError),
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,25 @@ class _Outcome:
             allocation.bytes[:] = later if after else before
 
 
+class _Snapshot:
+    """What a call can change apart from the bytes in memory."""
+
+    def __init__(self, machine: Machine, arguments: Sequence[Value]) -> None:
+        self._statics, self._messages = dict(machine.statics), list(machine.messages)
+        self._lasting = machine.memory.lasting_table()
+        values = [*arguments, *machine.statics.values()]
+        self._lists = [(value, list(value)) for value in values if type(value) is list]
+        self._tensors = [(t, t.alias()) for t in tensors_in(list(machine.statics.values()))]
+
+    def restore(self, machine: Machine) -> None:
+        machine.statics, machine.messages = dict(self._statics), list(self._messages)
+        machine.memory.restore_lasting(self._lasting)
+        for items, content in self._lists:
+            items[:] = content
+        for tensor, earlier in self._tensors:
+            vars(tensor).update(vars(earlier))
+
+
 class Program:
     def __init__(
         self,
@@ -64,7 +86,7 @@ class Program:
         self.machine, self.parser = Machine(self._source_line), ParserClient(tree)
         self._calls = CallCache(self.machine)
         self.functions: dict[tuple[str, str], Function] = {}
-        self._by_name: dict[str, Function] = {}
+        self._by_name: dict[str, list[Function]] = {}
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
@@ -79,26 +101,28 @@ class Program:
         """Find the definition of a function in `file`, or else in the one file that has it."""
         if file and (function := Function(self, file, (name,))).lowered:
             return function
+        found = self.definitions(name)
+        if len(found) != 1:
+            raise NotInterpretedError(f"the C++ has {len(found)} definitions of {name}, not one")
+        return found[0]
+
+    def definitions(self, name: str) -> list[Function]:
+        """Return the function of that name from each file that defines exactly one."""
         if name not in self._by_name:
             definition = re.compile(rb"\b%s\s*\([^;{}]*\)\s*\{" % name.encode())
-            files = [
-                path
+            functions = [
+                Function(self, path, (name,))
                 for path, text in self.sources.items()
                 if name.encode() in text and definition.search(text)
             ]
-            found = [f for f in (Function(self, path, (name,)) for path in files) if f.lowered]
-            if len(found) != 1:
-                raise NotInterpretedError(
-                    f"the C++ has {len(found)} definitions of {name}, not one"
-                )
-            self._by_name[name] = found[0]
+            self._by_name[name] = [function for function in functions if function.lowered]
         return self._by_name[name]
 
     def restart(self) -> None:
         """Forget static variables, as a new process would."""
         self.machine.statics.clear()
         self.machine.messages.clear()
-        self.machine.memory.release_lasting()
+        self.machine.memory.restore_lasting({})
 
     def call(self, function: Function, arguments: Sequence[Value]) -> Value:
         """Call a host function with numbers, `Tensor`s, and lists for containers and optionals."""
@@ -129,12 +153,14 @@ class Program:
         machine = self.machine
         largest = max((tensor.size for tensor in tensors_in(arguments)), default=0)
         machine.iteration_limit = max(LEAST_ITERATION_LIMIT, 2 * largest)
-        statics, messages = _copy_of(machine.statics), list(machine.messages)
+        start = _Snapshot(machine, arguments)
         outcome = self._run(function, arguments, _FILLER)
         if suspects := dict(machine.suspects):
-            after = machine.statics, machine.messages
-            is_affected = self._depends_on_filler(function, arguments, statics, messages, outcome)
-            machine.statics, machine.messages = after
+            end = _Snapshot(machine, arguments)
+            try:
+                is_affected = self._depends_on_filler(function, arguments, start, outcome)
+            finally:
+                end.restore(machine)
             if is_affected:
                 machine.site, name = next(iter(suspects.items()))
                 problem = f"reads {name} before it is set, and its outputs depend on the value"
@@ -149,6 +175,7 @@ class Program:
         error: FatalFaultError | ThrownError | None = None
         machine.memory.begin_call(filler)
         machine.faults, machine.suspects, machine.environment_read = {}, {}, {}
+        machine.is_in_kernel = False
         self.hits.clear()
         try:
             with np.errstate(all="ignore"):
@@ -158,6 +185,11 @@ class Program:
             error = FatalFaultError(machine.fault("crash", "divides an integer by zero"))
         except (FatalFaultError, ThrownError) as raised:
             error = raised
+        except RecursionError:
+            machine.refuse("C++ that is nested so deeply")
+        except _SURPRISES as surprise:
+            machine.refuse(f"this use of C++, on which it fails with {surprise!r}")
+        machine.memory.end_call()
         changes = [
             (allocation, before, bytes(allocation.bytes) if machine.suspects else b"")
             for allocation, before in machine.memory.changes()
@@ -168,8 +200,7 @@ class Program:
         self,
         function: Function,
         arguments: Sequence[Value],
-        statics: dict[object, Any],
-        messages: list[bytes],
+        start: _Snapshot,
         first: _Outcome,
     ) -> bool:
         """Repeat a call with other fillers, and leave memory as the first call has left it."""
@@ -177,7 +208,7 @@ class Program:
         first.restore(after=False)
         try:
             for filler in _OTHER_FILLERS:
-                self.machine.statics, self.machine.messages = _copy_of(statics), list(messages)
+                start.restore(self.machine)
                 other = self._run(function, arguments, filler)
                 other_outputs = _outputs(arguments, other)
                 other.restore(after=False)
@@ -191,10 +222,6 @@ class Program:
 
     def _source_line(self, site: Site) -> str:
         return linecache.getline(str(Path(self.tree.root, site.path)), site.line).strip()
-
-
-def _copy_of(statics: dict[object, Any]) -> dict[object, Any]:
-    return {key: copy.copy(value) for key, value in statics.items()}
 
 
 def _outputs(arguments: Sequence[Value], outcome: _Outcome) -> list[tuple[bool, bytes]]:

@@ -1,7 +1,7 @@
 """Turns lowered statements into closures, which leave the threads that go on in their frame."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +20,13 @@ Body = Callable[[Frame, Sequence[Value]], list[tuple[Threads, Value]]]
 
 @dataclass(frozen=True)
 class _Closure:
-    """A lambda, with the variables of the call that made it."""
+    """A lambda, with the variables that were in scope when it was made."""
 
     body: Body
     variables: list[Any]
 
     def run(self, grid: Grid, threads: Threads, arguments: Sequence[Value]) -> Value:
-        return self.body(Frame(grid, threads, self.variables), arguments)
+        return self.body(Frame(grid, threads, self.variables.copy()), arguments)
 
 
 class Statements(Expressions):
@@ -55,7 +55,7 @@ class Statements(Expressions):
     def _lambda(self, parameters: list[int], statements: list[Node]) -> Code:
         with self.branch():
             body = self.body(parameters, statements)
-        return lambda frame: _Closure(body, frame.variables)
+        return lambda frame: _Closure(body, frame.variables.copy())
 
     def _block(self, statements: list[Node]) -> Code:
         machine, hits = self.machine, self._hits
@@ -168,6 +168,8 @@ class Statements(Expressions):
                 machine.site = site
                 advance(frame)
             else:
+                if len(frame.threads) < frame.grid.size and _may_wait(condition, body):
+                    machine.refuse("a loop that waits for another thread")
                 machine.stop("endless-loop", f"is still in a loop after {count + 1:,} iterations")
             frame.threads = entered if len(frame.returned) == returns else joined(done, entered)
             frame.broken, frame.continued = outer
@@ -182,9 +184,10 @@ class Statements(Expressions):
 
         def run(frame: Frame) -> None:
             entered, chosen, outer = frame.threads, evaluate(frame), frame.broken
-            is_unlisted = (
-                ~np.isin(chosen, labels) if type(chosen) is Array else chosen not in labels
-            )
+            if type(chosen) is Array:
+                is_unlisted: Value = ~np.isin(chosen, np.array(labels, chosen.dtype))
+            else:
+                is_unlisted = chosen not in labels
             frame.broken = [] if has_default else [split(entered, is_unlisted)[0]]
             frame.threads = None
             for label, block in blocks:
@@ -196,3 +199,17 @@ class Statements(Expressions):
             frame.broken = outer
 
         return run
+
+
+def _may_wait(condition: Node | None, body: list[Node]) -> bool:
+    """Say whether a loop polls memory. In lockstep, the thread that it waits for is not running."""
+    polls = any(name.startswith("atomic") for name in _builtins_in(condition))
+    return polls or not {"atomicCAS", "atomicExch"}.isdisjoint(_builtins_in(body))
+
+
+def _builtins_in(node: Any) -> Iterator[str]:
+    if isinstance(node, list):
+        if node[:1] == ["builtin"]:
+            yield node[1]
+        for part in node:
+            yield from _builtins_in(part)

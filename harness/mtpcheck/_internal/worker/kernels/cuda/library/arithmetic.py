@@ -15,9 +15,18 @@ from mtpcheck._internal.worker.kernels.cuda.numbers import (
 )
 from mtpcheck._internal.worker.kernels.cuda.threads import Frame
 
+
+def _round(values: Any) -> Any:
+    """C rounds a tie away from zero, and NumPy to the even number."""
+    whole = np.trunc(values)
+    return np.copysign(np.abs(whole) + (np.abs(values - whole) >= 0.5), values)
+
+
 _UFUNCS = {
     **{name: getattr(np, name) for name in ("exp", "exp2", "log", "log2", "sqrt", "tanh")},
     **{name: getattr(np, name) for name in ("sin", "cos", "floor", "ceil", "rint", "trunc")},
+    **{name: getattr(np, name) for name in ("expm1", "log10", "log1p", "copysign")},
+    "round": _round,
     "fabs": np.abs,
     "pow": np.power,
     "fmin": np.fmin,
@@ -35,11 +44,6 @@ def _apply(ufunc: Any, call: Builtin, frame: Frame, *values: Value) -> Value:
 
 
 BUILTINS.update({name: partial(_apply, ufunc) for name, ufunc in _UFUNCS.items()})
-
-
-@builtin("__infinity")
-def infinity(call: Builtin, frame: Frame) -> float:
-    return float("inf")
 
 
 @builtin("count_bits")

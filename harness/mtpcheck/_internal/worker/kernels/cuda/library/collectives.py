@@ -20,15 +20,18 @@ _ATOMICS: dict[str, Callable[..., Any]] = {
     "atomicMax": max,
     "atomicAnd": lambda old, value: old & value,
     "atomicOr": lambda old, value: old | value,
+    "atomicXor": lambda old, value: old ^ value,
+    "atomicInc": lambda old, limit: 0 if old >= limit else old + 1,
+    "atomicDec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
     "atomicExch": lambda old, value: value,
     "atomicCAS": lambda old, expected, value: value if old == expected else old,
 }
-#: For each shuffle, the lane to read within a group of `width` lanes.
+#: For each shuffle, the lane of the warp to read. A thread's group of lanes begins at `first`.
 _SOURCE_LANES: dict[str, Callable[..., Any]] = {
-    "__shfl_sync": lambda lane, operand, width: lane * 0 + operand % width,
-    "__shfl_up_sync": lambda lane, operand, width: lane - operand,
-    "__shfl_down_sync": lambda lane, operand, width: lane + operand,
-    "__shfl_xor_sync": lambda lane, operand, width: lane ^ operand,
+    "__shfl_sync": lambda lane, operand, first, width: first + operand % width,
+    "__shfl_up_sync": lambda lane, by, first, width: np.where(lane - by < first, lane, lane - by),
+    "__shfl_down_sync": lambda lane, by, first, width: lane + by,
+    "__shfl_xor_sync": lambda lane, bits, first, width: lane ^ bits,
 }
 
 
@@ -63,7 +66,7 @@ def _shuffle(
     operand: Value,
     width: Value,
 ) -> Value:
-    """A lane outside the group gives a thread its own value, and an idle one gives garbage."""
+    """A lane after the group gives a thread its own value, and an idle one gives garbage."""
     grid, threads = frame.grid, frame.threads
     if len(threads) == grid.size and Array not in (type(operand), type(width)):
         positions, is_missing = _sources_in_whole_grid(source_lane, grid, operand, width)
@@ -81,9 +84,10 @@ def _sources(
 ) -> tuple[Any, Any]:
     """Return the position that each thread reads, and a mask of the idle ones, if there are any."""
     size = grid.block_size
-    lanes = threads % size % width
-    wanted = source_lane(lanes, np.asarray(operand, np.int64), width)
-    sources = threads + np.where((wanted >= 0) & (wanted < width), wanted - lanes, 0)
+    lanes = threads % size % _WARP
+    first = lanes - lanes % width
+    wanted = source_lane(lanes, np.asarray(operand, np.int64) % _WARP, first, width)
+    sources = threads + np.where(wanted < first + width, wanted - lanes, 0)
     positions = np.minimum(np.searchsorted(threads, sources), len(threads) - 1)
     is_missing = (threads[positions] != sources) | (sources // size != threads // size)
     return positions, is_missing if is_missing.any() else None

@@ -1,12 +1,19 @@
 """Vectors, optionals, strings and `dim3`, which are all Python lists. A string's has its bytes."""
 
+import re
 from typing import Any
 
+from mtpcheck._internal.worker.kernels.cuda.faults import ThrownError
 from mtpcheck._internal.worker.kernels.cuda.library.registry import Builtin, builtin
 from mtpcheck._internal.worker.kernels.cuda.library.tensors import Tensor
 from mtpcheck._internal.worker.kernels.cuda.memory import Allocation
-from mtpcheck._internal.worker.kernels.cuda.numbers import Value
+from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value, limits, normaliser
 from mtpcheck._internal.worker.kernels.cuda.threads import Frame
+
+
+def _unsigned(text: list[int]) -> bytes:
+    """C++ may have stored a `char`, which has a sign."""
+    return bytes(byte & 0xFF for byte in text)
 
 
 def _copied(value: Value) -> Value:
@@ -23,6 +30,7 @@ def copy(call: Builtin, frame: Frame, value: Value) -> Value:
 
 @builtin("assign")
 def assign(call: Builtin, frame: Frame, target: Value, value: Value) -> Value:
+    call.machine.change_container()
     if isinstance(target, Tensor):
         vars(target).update(vars(value))
     else:
@@ -42,6 +50,8 @@ def empty(call: Builtin, frame: Frame, *unused: Value) -> list[Any]:
 
 @builtin("list.of")
 def of(call: Builtin, frame: Frame, *values: Value) -> list[Any]:
+    if Array in map(type, values):
+        call.machine.refuse("a container whose values differ between threads")
     return list(map(_copied, values))
 
 
@@ -70,6 +80,17 @@ def read_string(call: Builtin, frame: Frame, address: int) -> list[int]:
     return list(call.machine.memory.text(address))
 
 
+@builtin("string.number")
+def string_number(call: Builtin, frame: Frame, text: list[int]) -> int:
+    digits = re.match(rb"\s*[-+]?\d+", _unsigned(text))
+    least, most = limits(call.result)
+    # An unsigned number may be negative, and then wraps.
+    if not digits or not (least or -most) <= int(digits[0]) <= most:
+        raise ThrownError(f"{_unsigned(text)!r} is not a number in range ({call.machine.site})")
+    number: int = normaliser(call.result)(int(digits[0]))
+    return number
+
+
 @builtin("string.address")
 def string_address(call: Builtin, frame: Frame, text: list[int]) -> int:
-    return call.machine.memory.map(Allocation(bytearray([*text, 0]), "a string"))
+    return call.machine.memory.map(Allocation(bytearray([*_unsigned(text), 0]), "a string"))

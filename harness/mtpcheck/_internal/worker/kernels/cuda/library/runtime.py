@@ -5,10 +5,9 @@ import re
 from typing import Any
 
 from mtpcheck._internal.worker.kernels.cuda.faults import ThrownError
-from mtpcheck._internal.worker.kernels.cuda.library.containers import string_address
 from mtpcheck._internal.worker.kernels.cuda.library.registry import Builtin, builtin
 from mtpcheck._internal.worker.kernels.cuda.memory import each_thread
-from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
+from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value, normaliser
 from mtpcheck._internal.worker.kernels.cuda.threads import Frame
 
 
@@ -27,13 +26,14 @@ def throw(call: Builtin, frame: Frame, message: int) -> None:
 def getenv(call: Builtin, frame: Frame, name: int) -> int:
     key = call.machine.memory.text(name)
     value = call.machine.environment_read[key] = os.environb.get(key)
-    return 0 if value is None else string_address(call, frame, list(value))
+    return 0 if value is None else call.machine.memory.string(value)
 
 
 @builtin("atoi")
 def atoi(call: Builtin, frame: Frame, address: int) -> int:
     digits = re.match(rb"\s*[-+]?\d+", call.machine.memory.text(address))
-    return int(digits[0]) if digits else 0
+    number: int = normaliser("i32")(int(digits[0])) if digits else 0
+    return number
 
 
 @builtin("strcmp")

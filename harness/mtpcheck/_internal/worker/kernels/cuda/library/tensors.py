@@ -25,10 +25,15 @@ DTYPES = {
     "float64": "f64",
 }
 _ORDER = list(DTYPES)
+#: `AllocationType::GPU` in the parser's paddle.h.
+_GPU = 2
 
 
 class Tensor:
     """A view of an allocation. Its elements are taken to be adjacent, as a kernel takes them."""
+
+    #: Its `AllocationType`. The caller's tensors stand for those of a GPU.
+    place = _GPU
 
     def __init__(
         self,
@@ -70,13 +75,13 @@ def tensors_in(values: Sequence[Value]) -> Iterator[Tensor]:
             yield from tensors_in(value)
 
 
-def _new(call: Builtin, shape: Sequence[int], dtype: str) -> Tensor:
+def _new(call: Builtin, shape: Sequence[int], dtype: str, place: int = _GPU) -> Tensor:
     if any(size < 0 for size in shape):
         raise ThrownError(f"a tensor cannot have the shape {list(shape)} ({call.machine.site})")
     size = prod(shape) * SIZES[DTYPES[dtype]]
     allocation = call.machine.memory.fresh(size, f"the tensor from line {call.machine.site.line}")
     tensor = Tensor(list(shape), dtype, allocation)
-    tensor.is_new = True
+    tensor.is_new, tensor.place = True, place
     return tensor
 
 
@@ -91,7 +96,7 @@ def undefined(call: Builtin, frame: Frame) -> Tensor:
 
 @builtin("tensor.empty")
 def empty(call: Builtin, frame: Frame, shape: list[int], dtype: int, place: Any) -> Tensor:
-    return _new(call, shape, _dtype_at(call, dtype))
+    return _new(call, shape, _dtype_at(call, dtype), place[0])
 
 
 @builtin("tensor.resize")
@@ -123,6 +128,34 @@ def full(
 @builtin("tensor.shape")
 def shape(call: Builtin, frame: Frame, tensor: Tensor) -> list[int]:
     return list(tensor.shape)
+
+
+@builtin("tensor.as_shape")
+def as_shape(call: Builtin, frame: Frame, tensor: Tensor) -> list[int]:
+    if tensor.allocation is None or tensor.dtype not in ("int32", "int64"):
+        raise ThrownError(f"a tensor of {tensor.dtype} is not a shape ({call.machine.site})")
+    memory = call.machine.memory
+    address, load = (
+        memory.map(tensor.allocation) + tensor.offset,
+        memory.loader(DTYPES[tensor.dtype]),
+    )
+    return [load(address, index) for index in range(tensor.size)]
+
+
+@builtin("tensor.slice")
+def rows(call: Builtin, frame: Frame, tensor: Tensor, begin: int, end: int) -> Tensor:
+    if not tensor.shape or not 0 <= begin < end <= tensor.shape[0]:
+        problem = f"a tensor of the shape {list(tensor.shape)} has no rows {begin} to {end}"
+        raise ThrownError(f"{problem} ({call.machine.site})")
+    part = tensor.alias()
+    part.shape, part.original = [end - begin, *tensor.shape[1:]], None
+    part.offset += begin * prod(tensor.shape[1:]) * SIZES[DTYPES[tensor.dtype]]
+    return part
+
+
+@builtin("tensor.place")
+def place_of(call: Builtin, frame: Frame, tensor: Tensor) -> list[int]:
+    return [tensor.place]
 
 
 @builtin("tensor.size")
@@ -158,11 +191,12 @@ def data(call: Builtin, frame: Frame, tensor: Tensor) -> int:
 
 @builtin("tensor.clone")
 def clone(call: Builtin, frame: Frame, tensor: Tensor, place: Any, blocking: bool) -> Tensor:
-    result = _new(call, tensor.shape, tensor.dtype)
+    result = _new(call, tensor.shape, tensor.dtype, place[0])
     result.content()[:] = tensor.content()
     assert result.allocation is not None
     assert tensor.allocation is not None
     result.allocation.name = tensor.allocation.name
+    result.allocation.may_be_unset = tensor.allocation.may_be_unset
     return result
 
 
@@ -172,4 +206,6 @@ def copy_from(call: Builtin, frame: Frame, target: Tensor, source: Tensor, *unus
         call.machine.refuse("a copy between tensors of different shapes or dtypes")
     assert target.allocation is not None
     memory, content = call.machine.memory, source.content()
+    if source.allocation and source.allocation.may_be_unset and memory.filler in bytes(content):
+        call.machine.suspect(source.allocation.name)
     memory.span(memory.map(target.allocation) + target.offset, len(content), True)[:] = content
