@@ -4,7 +4,6 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
 
 from mtpcheck._internal.worker.engine_import import load_backend
 from mtpcheck._internal.worker.engines.definitions import find, replace_everywhere

@@ -199,8 +199,8 @@ def _refuse_order_of_globals(variable: Cursor) -> None:
     """A global is initialised when it is first used, and by then another may have changed."""
     initialiser = libclang.initialiser(variable.get_definition() or variable)
     for part in libclang.descendants(initialiser) if initialiser else []:
-        other = part.referenced if kind_name(part) == "DECL_REF_EXPR" else None
-        is_global = other is not None and libclang.has_global_storage(other) == 1
+        other = (part.referenced or part) if kind_name(part) == "DECL_REF_EXPR" else part
+        is_global = libclang.has_global_storage(other) == 1
         if is_global and not other.type.get_canonical().is_const_qualified():
             raise UnknownConstructError(
                 f"the global variable {variable.spelling}, set from another"
