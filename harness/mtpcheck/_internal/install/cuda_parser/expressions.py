@@ -387,6 +387,7 @@ def takes_temporaries(reference: Type) -> bool:
 def describe(cursor: Cursor) -> str:
     words = kind_name(cursor).lower().removeprefix("cxx_").split("_")
     long_words = {"stmt": "statement", "expr": "expression", "decl": "declaration"}
+    long_words["stmtexpr"] = "statement expression"
     return f"the {' '.join(long_words.get(word, word) for word in words)}"
 
 

@@ -89,8 +89,16 @@ class Initialisers(Expressions):
         return ["sequence", [start, *self._fill(cpp_type, address, deque(items)), address]]
 
     def initialise(self, cpp_type: Type, target: Node, cursor: Cursor) -> Node:
+        """`target` is the place of a scalar, and the address of anything else."""
         value = self.initial_value(cursor, cpp_type)
-        return ["store", target, value] if is_scalar(cpp_type) else copy(cpp_type, target, value)
+        if is_scalar(cpp_type):
+            return ["store", target, value]
+        if (start := first_allocation(value)) is None:
+            return copy(cpp_type, target, value)
+        # A new struct is made where it stays, since it may keep its own address.
+        is_zeroed = start[2][2]
+        start[2] = copy(cpp_type, target, start[2]) if is_zeroed else target
+        return value
 
     def default_field(self, cpp_type: Type, address: Node, field: Cursor) -> list[Node]:
         """Return the steps for a field that is given no value."""
@@ -137,7 +145,7 @@ class Initialisers(Expressions):
             return self.default_constructed(cpp_type, address)
         if is_same_record(items[0].type, cpp_type) and kind_name(items[0]) != "INIT_LIST_EXPR":
             refuse_hidden_copies(cpp_type)
-            return [copy(cpp_type, address, self.value(items.popleft()))]
+            return [self.initialise(cpp_type, address, items.popleft())]
         if own_constructors(cpp_type):
             raise UnknownConstructError(f"a constructor of {cpp_type.spelling} inside braces")
         steps: list[Node] = []
@@ -200,6 +208,15 @@ class Initialisers(Expressions):
 
 def allocation(cpp_type: Type, zeroed: bool = False, name: str = "a local value") -> Node:
     return ["allocate", size_of(cpp_type), zeroed, name]
+
+
+def first_allocation(value: Node) -> Node | None:
+    """If a value is built step by step in new memory, return the step that allocates that."""
+    if value[0] != "sequence" or value[1][0][0] != "declare":
+        return None
+    start: Node = value[1][0]
+    is_result = value[1][-1] == ["load", ["variable", "ptr", start[1]]]
+    return start if is_result and start[2][0] == "allocate" else None
 
 
 def copy(cpp_type: Type, target: Node, source: Node) -> Node:

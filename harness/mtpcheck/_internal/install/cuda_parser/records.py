@@ -106,6 +106,8 @@ def offset_of(field: Cursor, owner: Type | None) -> int:
         raise UnknownConstructError(f"the bit field {field.spelling}")
     if bits < 0:
         raise UnknownConstructError(f"the layout of {record.spelling}")
+    if field.type.get_align() > record.type.get_align() or bits // 8 % field.type.get_align():
+        raise UnknownConstructError(f"the packed struct {record.spelling}")
     if not is_anonymous_member(record) or (owner and is_same_record(owner, record.type)):
         return int(bits) // 8
     for holder in record.semantic_parent.type.get_fields():

@@ -35,6 +35,7 @@ _SWITCH_WITH_TWO_PARTS = re.compile(rb"^ *switch \(.*;", re.M)
 #: A structured binding is the second.
 _DECLARATIONS = ("VAR_DECL", "UNEXPOSED_DECL")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT")
+_LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
 _HAVE_BODIES = ("IF_STMT", "FOR_STMT", "WHILE_STMT", "SWITCH_STMT", "CXX_FOR_RANGE_STMT")
 _WITHOUT_LINES = ("COMPOUND_STMT", "UNEXPOSED_STMT", "DO_STMT", "NULL_STMT", *_LABELS)
 
@@ -90,7 +91,7 @@ class Statements(Calls):
         if lower is None:
             raise UnknownConstructError(describe(cursor))
         node: Node = lower(cursor, children_of(cursor))
-        return node
+        return [*node, _polls(cursor)] if kind_name(cursor) in _LOOPS else node
 
     def _decl_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
         variables = [child for child in children if kind_name(child) in _DECLARATIONS]
@@ -201,6 +202,18 @@ class Statements(Calls):
                 pairs[0][1] = ["do", ["sequence", []]]
             cases[-1][1] += pairs
         return ["switch", value, cases]
+
+
+def _polls(loop: Cursor) -> bool:
+    """Say whether a loop looks at memory in one of the ways in which threads wait for another."""
+    children = children_of(loop)
+    body = children.pop(0 if kind_name(loop) == "DO_STMT" else -1)
+    for part in (part for child in children for part in [child, *descendants(child)]):
+        is_atomic = kind_name(part) == "CALL_EXPR" and part.spelling.startswith("atomic")
+        if is_atomic or (is_expression(part) and referent(part.type).is_volatile_qualified()):
+            return True
+    calls = (part for part in descendants(body) if kind_name(part) == "CALL_EXPR")
+    return any(call.spelling in ("atomicCAS", "atomicExch") for call in calls)
 
 
 def _is_bool(cursor: Cursor) -> bool:

@@ -26,7 +26,11 @@ from mtpcheck._internal.install.cuda_parser.expressions import (
     takes_temporaries,
     unwrapped,
 )
-from mtpcheck._internal.install.cuda_parser.initialisers import Initialisers, allocation
+from mtpcheck._internal.install.cuda_parser.initialisers import (
+    Initialisers,
+    allocation,
+    first_allocation,
+)
 from mtpcheck._internal.install.cuda_parser.libclang import (
     Cursor,
     Identity,
@@ -90,7 +94,7 @@ class Variables(Initialisers):
             return ["declare", self.slot_for(declaration), storage]
         if (steps := self._declare_name_of_item(declaration)) is not None:
             return steps
-        value, cpp_type = self._first_value(declaration, is_static=False), declaration.type
+        value, cpp_type = self._first_value(declaration), declaration.type
         if value is None and not is_scalar(cpp_type):
             value = allocation(cpp_type)
         if value and name_of(cpp_type) == "bytes" and not is_reference(cpp_type):
@@ -100,7 +104,7 @@ class Variables(Initialisers):
             self._bind_names(declaration)
         return step
 
-    def _first_value(self, declaration: Cursor, is_static: bool) -> Node | None:
+    def _first_value(self, declaration: Cursor) -> Node | None:
         initialiser, cpp_type = libclang.initialiser(declaration), declaration.type
         if initialiser is None:
             return None
@@ -109,9 +113,9 @@ class Variables(Initialisers):
         if called and is_reference(cpp_type) and _gives_copy_of_reference(called):
             raise UnknownConstructError(f"a reference to the result of {called.spelling}")
         is_struct = called and kind_name(called) == "CONSTRUCTOR" and name_of(cpp_type) == "bytes"
-        # `T x;` leaves a struct as it finds it, unlike `T x = T();`. Static memory is clear.
-        if is_struct and (is_static or not libclang.has_written_initialiser(declaration)):
-            return self.construct(inner, is_cleared=is_static)
+        # `T x;` leaves a struct as it finds it, unlike `T x = T();`.
+        if is_struct and not libclang.has_written_initialiser(declaration):
+            return self.construct(inner, is_cleared=False)
         return self.initial_value(initialiser, cpp_type)
 
     def _declare_name_of_item(self, declaration: Cursor) -> Node | None:
@@ -154,17 +158,16 @@ class Variables(Initialisers):
         definition = declaration.get_definition()
         if definition is None or is_reference(cpp_type):
             raise UnknownConstructError(f"the global variable {name}")
-        cpp_type, value = definition.type, self._first_value(definition, is_static=True)
-        if value and is_scalar(cpp_type):
-            value = self.temporary(name_of(cpp_type), value)
+        cpp_type, initialiser = definition.type, libclang.initialiser(definition)
         size = None if name_of(cpp_type) == "object" else size_of(cpp_type)
+        storage = ["static", self._key_of(definition), _is_for_all_files(definition), size, name]
+        if initialiser is None:
+            return [*storage, None]
+        if size is None:
+            return [*storage, self.initial_value(initialiser, cpp_type)]
         return [
-            "static",
-            self._key_of(definition),
-            _is_for_all_files(definition),
-            size,
-            name,
-            value,
+            *storage,
+            self.initialise(cpp_type, memory(cpp_type, [*storage, None]), initialiser),
         ]
 
     def _key_of(self, variable: Cursor) -> str:
@@ -209,13 +212,10 @@ def _refuse_order_of_globals(variable: Cursor) -> None:
 
 def _named(value: Node, name: str) -> Node:
     """Give a variable's name to the memory that its initialiser allocates, for messages."""
-    first = value
-    if value[0] == "sequence" and value[1][0][0] == "declare":
-        first = value[1][0][-1]
-    elif value[0] == "copy":
-        first = value[1]
-    if first and first[0] == "allocate":
-        first[-1] = name
+    start = first_allocation(value)
+    new = start[2] if start else value[1] if value[0] == "copy" else value
+    if new[0] == "allocate":
+        new[-1] = name
     return value
 
 

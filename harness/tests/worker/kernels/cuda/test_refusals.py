@@ -11,6 +11,7 @@ struct Other { int b; };
 struct Derived : Base, Other {};
 struct Guard { ~Guard() {} };
 struct Bits { int low : 3; };
+struct __attribute__((packed)) Packed { char c; int i; };
 struct Doubling { int v; Doubling(int x) : v(2 * x) {} };
 struct Wrapper { Doubling inner; };
 struct Counting { int v; Counting() {} Counting(const Counting& other) : v(other.v + 1) {} };
@@ -37,6 +38,8 @@ ON_THE_HOST = {
     "cast_to_base": ("int a[2] = {}; Other* p = (Derived*)a;", "the base class of Derived"),
     "destructor": ("Guard guard;", "the destructor of Guard"),
     "bit_field": ("Bits bits; bits.low = 9;", "the bit field low"),
+    "packed": ("Packed p; p.i = 1;", "the packed struct Packed"),
+    "statement_expression": ("n = ({ n + 1; });", "the statement expression"),
     "member_pointer": ("Base b{}; n = b.*(&Base::a);", "a pointer to a member"),
     "hidden_constructor": ("Wrapper w{{n}};", "a constructor of Doubling inside braces"),
     "hidden_conversion": ("Wrapper w{n};", "a constructor of Doubling inside braces"),
@@ -68,6 +71,11 @@ IN_A_KERNEL = {
         "auto make = [](int k) { auto f = [k] { return k; }; if (k) return f; return f; };"
         "make(threadIdx.x);",
         "objects",
+    ),
+    "flag": (
+        "__shared__ volatile int flag; flag = 0; "
+        "if (!threadIdx.x) { while (!flag) {} } else flag = 1;",
+        "a loop that waits for another thread",
     ),
     "lock": (
         "__shared__ int lock; lock = 0; while (atomicCAS(&lock, 0, 1)) {} lock = 0;",

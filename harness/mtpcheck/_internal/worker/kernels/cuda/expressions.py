@@ -165,17 +165,15 @@ class Expressions(Places):
         test = self.expression(condition)
         with self.branch():
             if_true, if_false = map(self.expression, branches)
-        dtype = DTYPES.get(type_name, DTYPES["ptr"])
+        dtype = np.dtype(object) if type_name == "void" else DTYPES.get(type_name, DTYPES["ptr"])
 
         def run(frame: Frame) -> Value:
             threads, chosen = frame.threads, test(frame)
             takers, others = split(threads, chosen)
             if takers is None or others is None:
                 return if_false(frame) if takers is None else if_true(frame)
-            if type_name in ("void", "object"):
-                self.machine.refuse(
-                    "a choice between objects or statements in which threads differ"
-                )
+            if type_name == "object":
+                self.machine.refuse("a choice between objects in which threads differ")
             result = np.empty(len(threads), dtype)
             frame.threads = takers
             result[chosen] = if_true(frame)
@@ -224,19 +222,21 @@ class Expressions(Places):
     def _static(
         self, key: str, is_for_all_files: bool, size: int | None, name: str, value: Node | None
     ) -> Code:
+        """`value` fills the variable's memory. If there is no `size`, it gives an object."""
         machine, memory = self.machine, self.machine.memory
         initial = value and self.expression(value)
         unique = key if is_for_all_files else (self.file, key)
 
         def run(frame: Frame) -> Value:
             if unique not in machine.statics:
-                stored = initial(frame) if initial else None
                 if size is not None:
-                    source = stored.item(0) if type(stored) is Array else stored
-                    stored = memory.allocate_static(size, name)
-                    if source is not None:
-                        memory.span(stored, size, True)[:] = memory.span(source, size, False)
-                machine.statics[unique] = stored
+                    machine.statics[unique] = memory.allocate_static(size, name)
+                try:
+                    result = initial(frame) if initial else None
+                except BaseException:  # The next use tries again.
+                    machine.statics.pop(unique, None)
+                    raise
+                machine.statics.setdefault(unique, result)
             return machine.statics[unique]
 
         return run

@@ -1,7 +1,7 @@
 """Turns lowered statements into closures, which leave the threads that go on in their frame."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -139,7 +139,9 @@ class Statements(Expressions):
         step: Node | None,
         body: list[Node],
         tests_first: bool,
+        polls: bool = False,
     ) -> Code:
+        """A loop that `polls` memory may be waiting for a thread that lockstep has set aside."""
         machine = self.machine
         with self.branch():
             begin = self.expression(start or ["sequence", []])
@@ -168,7 +170,7 @@ class Statements(Expressions):
                 machine.site = site
                 advance(frame)
             else:
-                if len(frame.threads) < frame.grid.size and _may_wait(condition, body):
+                if len(frame.threads) < frame.grid.size and polls:
                     machine.refuse("a loop that waits for another thread")
                 machine.stop("endless-loop", f"is still in a loop after {count + 1:,} iterations")
             frame.threads = entered if len(frame.returned) == returns else joined(done, entered)
@@ -199,17 +201,3 @@ class Statements(Expressions):
             frame.broken = outer
 
         return run
-
-
-def _may_wait(condition: Node | None, body: list[Node]) -> bool:
-    """Say whether a loop polls memory. In lockstep, the thread that it waits for is not running."""
-    polls = any(name.startswith("atomic") for name in _builtins_in(condition))
-    return polls or not {"atomicCAS", "atomicExch"}.isdisjoint(_builtins_in(body))
-
-
-def _builtins_in(node: Any) -> Iterator[str]:
-    if isinstance(node, list):
-        if node[:1] == ["builtin"]:
-            yield node[1]
-        for part in node:
-            yield from _builtins_in(part)

@@ -183,6 +183,15 @@ CASE(constructors) {
   return built.first + 1000 * built.third + built.given.value + built.left_out.value +
          built.many[1].value + array[0].value + array[2].value + defaults[1].value;
 }
+struct Cursor { int value, *at; BOTH Cursor(int n) : value(n), at(&value) {} };
+struct Editor { Cursor cursor; BOTH Editor(int n) : cursor(n) {} };
+HOST_CASE(a_struct_is_made_where_it_stays) {
+  static Cursor lasting(1);
+  Editor editor(n);
+  Cursor array[1] = {Cursor(n)};
+  lasting.value++, editor.cursor.value += 5, array[0].value += 7;
+  return *lasting.at + 100 * *editor.cursor.at + 10000 * *array[0].at;
+}
 struct Overlay {
   long tag;
   union { int whole; struct { short low, high; }; };
@@ -328,6 +337,11 @@ CASE(a_case_uses_the_variable_of_an_earlier_one) {
     case 1: value = n; pair[1] = 2; point.x = 3; return value * pair[1] + point.x;
   }
   return -1;
+}
+CASE(a_choice_between_statements) {
+  int sum = 0;
+  n % 3 ? (void)(sum += 2) : raise(sum);
+  return sum;
 }
 CASE(conditions_that_declare) {
   long sum = 0;
