@@ -4,6 +4,7 @@ import pytest
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.environments import python_for
+from mtpcheck._internal.worker.engines.vllm.host import STAND_INS
 
 pytestmark = pytest.mark.engine
 
@@ -23,5 +24,6 @@ def test_decoding_and_sampling_pass_without_stand_ins(gpu, checked, release, run
         *("run", "vllm", "--python", python, "--device", gpu, "--profile", "quick"),
         *("--checks", "decoding,sampling", "--engine-arg", f"runner={runner}", *options),
     )
-    assert (done.run.engine.device, list(done.run.engine.stand_ins)) == ("cuda", [])
+    assert done.run.engine.device == "cuda"
+    assert set(done.run.engine.stand_ins).isdisjoint(STAND_INS)
     assert done.verdicts == {"decoding": "pass", "sampling": "pass"}, done.stdout

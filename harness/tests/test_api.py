@@ -168,3 +168,9 @@ def test_a_mistake_in_the_backend_gives_no_verdict_and_no_finding(toy, checked, 
 def test_an_entry_point_with_a_missing_module_is_a_usage_error(toy, capsys):
     assert main(["run", str(toy(entry_point="absent:Toy"))]) == 2
     assert "the entry point 'toy = absent:Toy'" in capsys.readouterr().err
+
+
+def test_doctor_refuses_a_backend_that_starts_and_cannot_play_a_scenario(toy, capsys):
+    status = main(["doctor", str(toy("return done", "return done[1:]"))])
+    assert status == 3
+    assert "decoding  cannot run   generate() did not return" in capsys.readouterr().out

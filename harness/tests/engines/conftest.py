@@ -1,5 +1,7 @@
 """Fixtures for the tests on real engines."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from mtpcheck._internal.commands.replay import outcome_of_replay, scenario_of
@@ -24,6 +26,21 @@ def scratch_copy(tmp_path_factory):
         return copy.parent
 
     return make
+
+
+@pytest.fixture(scope="session")
+def started(fastdeploy_python, tmp_path_factory):
+    """Give a context manager that starts a pool of workers on a checkout of FastDeploy."""
+
+    @contextmanager
+    def start(root, model=None, **args):
+        engine = find_engine(EngineChoice(str(root), str(fastdeploy_python), model, args=args))
+        with WorkerPool(
+            engine, tmp_path_factory.mktemp("log") / "worker.log", timeout=300
+        ) as worker:
+            yield worker
+
+    return start
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from mtpcheck._internal.search.judge import Judge
+from mtpcheck._internal.search.plans.registry import plan_law
+
 pytestmark = pytest.mark.engine
 
 BATCH = "worker/input_batch.py"
@@ -37,6 +40,17 @@ def recover_batch_index_for_sampler_output(output, index_to_batch_id, enable_pd_
             setattr(output, name, getattr(output, name)[rows])
     sums = paddle.cumsum(output.token_num_per_batch).tolist()
     output.cu_batch_token_offset = paddle.to_tensor([0, *sums], dtype="int32")
+"""
+#: New outputs of the sampler. The mended recovery moves only the first.
+NEW_OUTPUTS = {
+    "moved_masks": "Optional[list[np.ndarray]]",
+    "entropies": "Optional[paddle.Tensor]",
+    "masks": "Optional[list[np.ndarray]]",
+    "normalisers": "Optional[np.ndarray]",
+}
+MOVE_NEW_OUTPUT = """
+    if output.moved_masks is not None:
+        output.moved_masks = [output.moved_masks[row] for row in rows]
 """
 
 
@@ -115,6 +129,24 @@ def test_the_mended_batch_passes(
         "run", root, "--python", fastdeploy_python, "--checks", "batch", "--profile", "quick"
     )
     assert (done.returncode, done.run.findings) == (0, [])
+
+
+def test_new_outputs_that_recovery_forgets_are_found(started, scratch_copy, fastdeploy_tree):
+    def add_outputs(text):
+        last = "    logits: Optional[paddle.Tensor] = None\n"
+        fields = "".join(f'    {name}: "{kind}" = None\n' for name, kind in NEW_OUTPUTS.items())
+        return text.replace(last, last + fields)
+
+    changes = {
+        BATCH: lambda text: text + MEND_SWAP + MEND_RECOVERY + MOVE_NEW_OUTPUT,
+        "worker/output.py": add_outputs,
+    }
+    with started(scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
+        planned = plan_law("batch", worker.describe("batch").capabilities, 1, 0).planned
+        judgements = [Judge(worker, "batch").judge(scenario) for scenario in planned[:3]]
+    found = {(f.rule, f.subject) for judgement in judgements for f in judgement.findings}
+    assert found == {("wrong-output", name) for name in ("entropies", "masks", "normalisers")}
+    assert any("moved_masks" in judgement.judged for judgement in judgements)
 
 
 @pytest.mark.parametrize(("commit", "lines"), [("9db48ecb3", [1009]), ("62bd92f9b", [])])

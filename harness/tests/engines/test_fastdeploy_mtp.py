@@ -1,7 +1,6 @@
 """FastDeploy's whole MTP path, on scenarios that a run generates. They are not shrunk here."""
 
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,10 +8,8 @@ import psutil
 import pytest
 
 from mtpcheck._internal.commands.replay import outcome_of_replay, scenario_of
-from mtpcheck._internal.install.engines import find_engine
-from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.confirmed import merge_confirmed
-from mtpcheck._internal.results.replay import EngineChoice, load_replay
+from mtpcheck._internal.results.replay import load_replay
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.plans.registry import plan_law
 from mtpcheck._internal.search.search import Search
@@ -42,19 +39,6 @@ def with_only(scenarios, *features):
 
 
 @pytest.fixture(scope="module")
-def started(fastdeploy_python, tmp_path_factory):
-    @contextmanager
-    def start(root, **args):
-        engine = find_engine(EngineChoice(str(root), str(fastdeploy_python), args=args))
-        with WorkerPool(
-            engine, tmp_path_factory.mktemp("log") / "worker.log", timeout=300
-        ) as worker:
-            yield worker
-
-    return start
-
-
-@pytest.fixture(scope="module")
 def seen(started, fastdeploy_tree):
     """The unchanged engine's judgements by law, and the network sockets of each process."""
     with started(fastdeploy_tree) as worker:
@@ -62,7 +46,7 @@ def seen(started, fastdeploy_tree):
         scenarios = {
             "decoding": planned(worker, "decoding"),
             "metadata": planned(worker, "metadata"),
-            "sampling": [with_only(sampling, name) for name in ("top_p", "min_p")],
+            "sampling": [with_only(sampling, name) for name in ("top_k", "top_p", "min_p")],
         }
         seen = {
             law: {s: Judge(worker, law).judge(s) for s in some} for law, some in scenarios.items()
@@ -121,9 +105,9 @@ def test_no_stand_in_is_in_doubt(seen):
     assert not [doubt for judgement in seen["decoding"].values() for doubt in judgement.doubts]
 
 
-def test_sampling_holds_under_top_p_and_not_under_min_p(seen):
+def test_sampling_holds_under_top_k_and_not_under_top_p_or_min_p(seen):
     rules = [[f.rule for f in judgement.findings] for judgement in seen["sampling"].values()]
-    assert rules == [[], ["impossible-token"]]
+    assert rules == [[], ["biased"], ["impossible-token"]]
 
 
 def test_verdicts_say_that_the_kernel_was_not_tested(seen):

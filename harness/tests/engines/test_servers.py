@@ -145,7 +145,7 @@ class TestFastDeploy:
     @pytest.fixture(scope="class")
     @staticmethod
     def result(server, tiny_model, checked):
-        return run_on(server, checked, "--model", tiny_model, "--engine-arg", "lossy=false")
+        return run_on(server, checked, "--model", tiny_model)
 
     def test_its_handling_of_end_tokens_and_seeds_causes_no_finding(self, result):
         assert result.verdicts == {"decoding": "pass", "compare": "pass"}, result.stdout

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mtpcheck._internal.commands.compare import reference_for
@@ -16,9 +16,17 @@ from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import engine_lines
 from mtpcheck._internal.report.text import note_lines, printable
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, EngineInfo, Note
+from mtpcheck._internal.scenarios.capabilities import Capabilities
+from mtpcheck._internal.search.judge import Judge
+from mtpcheck._internal.search.plans.registry import plan_law
 
 _MISSING_MODULE = re.compile(r"No module named '(\w+)")
+#: A bug of the engine may cut a trial short, before it reaches what cannot run. Another follows.
+_MOST_TRIALS = 3
+#: A trial of `sampling` need not detect a bias, so it is short.
+_SAMPLING_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -53,32 +61,46 @@ def _table_rows(readiness: Readiness) -> list[str]:
 def _examine(
     engine: Engine, timeout: float, progress: Progress
 ) -> tuple[EngineInfo, list[Readiness]]:
-    """Set each law up as a run would, without playing any scenario."""
+    """Set each law up as a run would, and play one of its scenarios."""
     applicable, tried = checks_of(engine, Plan()), {}
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "worker.log")
         with WorkerPool(engine, log, timeout, progress.tick, preload=engine.spec.laws) as pool:
             for law in engine.spec.laws:
-                progress.stage(f"setting up {law}")
-                tried[law] = _try_set_up(pool, law, law)
+                progress.stage(f"trying {law}")
+                tried[law] = _try_law(pool, law, law)
                 pool.release(law)
         if "compare" in applicable and tried["decoding"].problem:
             tried["compare"] = Readiness("compare", True, "it needs what decoding needs")
         elif "compare" in applicable:
             with WorkerPool(reference_for(engine), log, timeout, progress.tick) as reference:
-                problem = _try_set_up(reference, "decoding", "compare").problem
+                problem = _try_law(reference, "decoding", "compare").problem
             tried["compare"] = Readiness("compare", True, problem and f"the reference: {problem}")
     progress.clear()
     checks = [tried.get(check) or _untried(check, check in applicable) for check in CHECKS]
     return describe_engine(pool), checks
 
 
-def _try_set_up(pool: WorkerPool, law: str, check: str) -> Readiness:
+def _try_law(pool: WorkerPool, law: str, check: str) -> Readiness:
     try:
-        notes = pool.describe(law).coverage.notes
+        description = pool.describe(law)
+        judgement = _play_trial(pool, law, description.capabilities)
     except RefusedError as error:
         return Readiness(check, True, str(error), list(_install_advice(str(error), pool.engine)))
-    return Readiness(check, True, notes=[note for note in notes if note.label == "out of reach"])
+    notes = [note for note in description.coverage.notes if note.label == "out of reach"]
+    notes += [Note("in doubt", doubt) for doubt in judgement.doubts]
+    return Readiness(check, True, notes=notes)
+
+
+def _play_trial(pool: WorkerPool, law: str, capabilities: Capabilities) -> Judgement:
+    """Play the law's first planned scenarios until one runs to its end, and return the last."""
+    judge, judgement = Judge(pool, law), Judgement()
+    for scenario in plan_law(law, capabilities, strength=1, seed=0).planned[:_MOST_TRIALS]:
+        if law == "sampling":
+            scenario = replace(scenario, rounds=_SAMPLING_ROUNDS)
+        if not (judgement := judge.judge(scenario)).cut_short:
+            break
+    return judgement
 
 
 def _untried(check: str, applies: bool) -> Readiness:

@@ -14,6 +14,11 @@ from mtpcheck._internal.install.cache import cache_entry, output_of
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HUB_FILES = ("*.json", "*.safetensors", "*.model", "*.txt")  # These are data, and no code.
+#: The families of tiny models, the preferred one first, and how engines name their MTP models.
+_MTP_CLASSES = {
+    "glm4_moe": re.compile(rb"^class Glm4\w*MTP", re.MULTILINE),
+    "ernie4_5_moe": re.compile(rb"^class Ernie\w*MTP", re.MULTILINE),
+}
 
 
 def find_model(given: str | None) -> str | None:
@@ -36,8 +41,12 @@ def find_model(given: str | None) -> str | None:
 
 
 @cache
-def tiny_checkpoint() -> Path:
-    """Return a tiny GLM-4.5 with one MTP layer, cached by a hash of the code that writes it."""
+def tiny_checkpoint(package: Path | None = None) -> Path:
+    """Return a tiny model with one MTP layer, cached by a hash of the code that writes it.
+
+    It is a GLM-4.5, unless the engine in `package` has an MTP model only for ERNIE 4.5.
+    """
+    family = _family_for(package)
     spec = importlib.util.find_spec("mtpref")
     assert spec is not None
     assert spec.origin is not None
@@ -47,6 +56,15 @@ def tiny_checkpoint() -> Path:
 
     def write(folder: Path) -> None:
         shutil.rmtree(folder / "model", ignore_errors=True)
-        output_of([sys.executable, "-m", "mtpref.tiny", "glm4_moe", folder / "model"])
+        output_of([sys.executable, "-m", "mtpref.tiny", family, folder / "model"])
 
-    return cache_entry("models", f"glm4_moe-{digest.hexdigest()[:12]}", write) / "model"
+    return cache_entry("models", f"{family}-{digest.hexdigest()[:12]}", write) / "model"
+
+
+def _family_for(package: Path | None) -> str:
+    paths = sorted(package.rglob("*mtp*.py")) if package else []
+    sources = [path.read_bytes() for path in paths]
+    for family, mtp_class in _MTP_CLASSES.items():
+        if any(mtp_class.search(source) for source in sources):
+            return family
+    return next(iter(_MTP_CLASSES))

@@ -26,17 +26,9 @@ def make_engine(model, strategy):
     from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner
 
     arguments = WorkerArguments(model, {"verify_strategy": strategy})
-    config = arguments.fd_config(
-        2,
-        enable_logprob=True,
-        max_num_seqs=ROWS,
-        max_model_len=LENGTH,
-        max_num_batched_tokens=ROWS * LENGTH,
-        num_gpu_blocks_override=(ROWS + 1) * (LENGTH // arguments.block_size + 2),
-    )
-    return Engine(
-        make_runner(config, CheckpointLoader(arguments.model_config["vocab_size"]), False), None
-    )
+    configs = arguments.configs(2, rows=ROWS, tokens=LENGTH, enable_logprob=True)
+    loader = CheckpointLoader(arguments.model_config["vocab_size"])
+    return Engine(configs.scheduler, make_runner(configs.worker, loader, False), None)
 
 
 def submit(engine, task):
@@ -73,7 +65,7 @@ async def serve(model, port, strategy):
     from fastdeploy.entrypoints.openai import api_server as api
 
     with mock.patch.object(engine_client, "IPCSignal"):
-        client = engine_client.EngineClient(port, port, engine.runner.fd_config)
+        client = engine_client.EngineClient(port, port, engine.config)
     # The tiny checkpoint names its end token in its config, and FastDeploy asks the tokenizer.
     client.data_processor.eos_token_ids = [client.fd_config.model_config.eos_token_id]
     client.check_model_weight_status = lambda: False

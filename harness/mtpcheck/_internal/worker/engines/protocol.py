@@ -91,6 +91,8 @@ class BatchDriver(ABC):
     layout: BatchLayout
     #: The engine's function that puts outputs back in the scheduler's order. Findings point to it.
     recovery: Callable[..., Any] | None = None
+    #: The sampler's outputs that `recover` leaves out, each with the reason.
+    outputs_not_judged: Mapping[str, str] = {}
 
     @abstractmethod
     def reset(self, reorder: bool, capacity: int) -> None:

@@ -45,7 +45,7 @@ def test_a_stream_that_loses_tokens_fails(server, checked):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [((), "warning lossy"), (("--left-arg", "lossy=false"), "error biased")],
+    [((), "error biased"), (("--left-arg", "lossy=true"), "warning lossy")],
 )
 def test_lossy_sampling_is_reported_with_its_size(server, checked, tiny_model, options, expected):
     server.edit_params = lambda params: params | {"top_k": params["top_k"] or 2}

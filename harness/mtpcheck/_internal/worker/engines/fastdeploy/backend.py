@@ -6,7 +6,8 @@ from importlib import import_module
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.fastdeploy import host
-from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments, worker_module
+from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
+from mtpcheck._internal.worker.engines.fastdeploy.launcher import worker_module
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
@@ -17,6 +18,27 @@ from mtpcheck._internal.worker.engines.protocol import (
 )
 
 _IMPORTERS = {"cpu": host.import_on_host, "gpu": host.import_on_gpu, "cuda": host.import_on_gpu}
+#: What the drivers replace, pad or retype, besides the device and the operators.
+_STAND_INS = (
+    "the launcher's tokenizer and ports: a vocabulary without tokens for thinking, and no socket",
+    "the worker's loop, its warm-up and its profiling of memory: steps on a KV pool of fixed size",
+    "a batch size that FastDeploy refuses, as an odd one in some commits: one row more",
+    "the end token: a spare column that is added to the logits, and to the buffer of draft logits",
+    "a request's seed: a multiple of it, as close seeds share random numbers in FastDeploy",
+    "a full KV pool, for preemption: few free blocks, and no reserve for running requests",
+    "the attention backend's request for a reordered batch: set by the scenario",
+    "the Prometheus gauges of speculation, which fit one draft length in a process: not recorded",
+    "totals of drafts where FastDeploy reports none, as after an abort: the steps' sums",
+    "the end of an aborted request in commits that send no result for it: its removal",
+    "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
+    "in batch, a multimodal model: a text model with the flags of one, and no encoder cache",
+    "the networks: not made in batch, and tables of logits in metadata and sampling",
+)
+_STAND_INS_ON_CPU = (
+    "bfloat16: float32 by default, also in the drafter's buffer of hidden states",
+    "KV blocks of 64 tokens: 8 by default, with the scheduler's look-ahead scaled to match",
+    "a rotary table that is narrower than the attention backend allows: padded with NaN",
+)
 
 
 class FastDeployBackend(Backend):
@@ -38,11 +60,8 @@ class FastDeployBackend(Backend):
         self.version = None if version.lower() == "unknown" else version
         self.stand_ins = (
             *self._host.stand_ins,
-            "the end token: a spare column that is added to the logits",
-            "totals of drafts where FastDeploy reports none, as after an abort: the steps' sums",
-            "the end of an aborted request in commits that send no result for it: its removal",
-            "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
-            "the networks: not made in batch, and tables of logits in metadata and sampling",
+            *_STAND_INS,
+            *(() if self._host.on_gpu else _STAND_INS_ON_CPU),
         )
 
     def preload(self, law: str) -> None:
@@ -55,14 +74,14 @@ class FastDeployBackend(Backend):
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.batch import FastDeployBatch
 
-        config = self._arguments_without_weights.fd_config(
+        configs = self._arguments_without_weights.configs(
             tiny_config.DRAFT_TOKENS,
+            rows=CAPACITY,
+            tokens=tiny_config.MAX_LEN,
+            chunk=tiny_config.MAX_LEN,
             enable_logprob=True,
-            max_num_seqs=CAPACITY,
-            max_model_len=tiny_config.MAX_LEN,
-            max_num_batched_tokens=tiny_config.MAX_LEN,
         )
-        return FastDeployBatch(config)
+        return FastDeployBatch(configs.worker)
 
     def metadata(self) -> MetadataDriver:
         from mtpcheck._internal.worker.engines.fastdeploy.metadata import FastDeployMetadata

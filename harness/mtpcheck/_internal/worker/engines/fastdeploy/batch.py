@@ -1,21 +1,26 @@
 """The driver for `batch`: runs the target's and the drafter's `InputBatch` with no model."""
 
-import dataclasses
-import inspect
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import paddle
-from fastdeploy.engine.request import Request, RequestType
+from fastdeploy.engine.request import RequestType
 from fastdeploy.engine.sampling_params import SamplingParams
-from fastdeploy.worker.output import LogprobsTensors, SamplerOutput
+from fastdeploy.worker.output import SamplerOutput
 
 from mtpcheck._internal.scenarios.batch import CAPACITY, Op
 from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
 from mtpcheck._internal.worker.engines.definitions import find
+from mtpcheck._internal.worker.engines.fastdeploy.blame import (
+    errors_as_unsupported,
+    shortcomings_as_unsupported,
+)
+from mtpcheck._internal.worker.engines.fastdeploy.features import can_reorder
+from mtpcheck._internal.worker.engines.fastdeploy.requests import new_request
 from mtpcheck._internal.worker.engines.fastdeploy.runner import bare_runner, insert_tasks
+from mtpcheck._internal.worker.engines.fastdeploy.sampler_outputs import SamplerOutputs
 from mtpcheck._internal.worker.engines.protocol import (
     Array,
     BatchDriver,
@@ -23,17 +28,13 @@ from mtpcheck._internal.worker.engines.protocol import (
     MissingError,
     Recovered,
 )
-from mtpcheck._internal.worker.engines.reflection import current_name, member, overwrite
+from mtpcheck._internal.worker.engines.reflection import (
+    current_name,
+    member,
+    overwrite,
+    parameters_of,
+)
 from mtpcheck._internal.worker.engines.request_values import Values
-
-#: For each field of `SamplerOutput`, the law's array that fills it.
-_OUTPUTS = {
-    "sampled_token_ids": "tokens",
-    "token_num_per_batch": "counts",
-    "cu_batch_token_offset": "offsets",
-}
-_OUTPUT_FIELDS = {field.name for field in dataclasses.fields(SamplerOutput)}
-_LOGPROBS = ("logprob_ids", "logprobs", "ranks")  # in the order of LogprobsTensors
 
 #: The drafter's fields that need not move with their rows, by reason. Compiled operators decide
 #: how they are used, so this list comes from reading the source and not from a run.
@@ -73,8 +74,12 @@ class FastDeployBatch(BatchDriver):
     )
 
     def __init__(self, config: Any) -> None:
-        runner = bare_runner(config, "cpu")
-        runner.model = None
+        if not can_reorder():
+            raise MissingError(
+                "the adapter sets enable_ids_reorder, which the runner does not read"
+            )
+        runner = bare_runner(config, on_gpu=False)
+        runner.model = runner.encoder_cache = None
         proposer = find("fastdeploy.spec_decode.mtp", "MTPProposer", "reorder_inputs")
         with mock.patch.object(proposer, current_name(proposer, "_load_model", "get_model_loader")):
             member(runner, "_init_speculative_proposer", "create_proposer")()
@@ -85,8 +90,10 @@ class FastDeployBatch(BatchDriver):
             module, "recover_batch_index_for_sampler_output", "sampler_output", "index_to_batch_id"
         )
         self._recover_rows = find(module, "recover_batch_index_for_output", "recover_list")
-        _require_known_names(runner)
+        self._outputs = SamplerOutputs(self.recovery)
+        self.outputs_not_judged = self._outputs.not_judged
 
+    @shortcomings_as_unsupported()
     def reset(self, reorder: bool, capacity: int) -> None:
         runner, proposer = self._runner, self._proposer
         runner.scheduler_config.max_num_seqs = proposer.scheduler_config.max_num_seqs = capacity
@@ -96,9 +103,11 @@ class FastDeployBatch(BatchDriver):
         runner.model_config.freq_allocation = runner.model_config.head_dim // 4  # for 3D positions
         self._target = type(runner.share_inputs)(runner.fd_config)
         self._target.init_share_inputs()
+        # The runner does the same before it makes its proposer.
+        self._target["seq_lens_this_time"] = self._target["seq_lens_this_time_buffer"]
         self._drafter = type(proposer.model_inputs)(proposer.fd_config, self._target)
         self._drafter.init_share_inputs()
-        self._drafter["caches"] = None
+        self._target["caches"] = self._drafter["caches"] = None  # Insertion would make them.
         runner.share_inputs = proposer.target_model_inputs = self._target
         proposer.model_inputs = self._drafter
         runner.attn_backends[0].enable_ids_reorder = self._reorders = reorder
@@ -126,7 +135,7 @@ class FastDeployBatch(BatchDriver):
         request.idx = min(set(range(CAPACITY)) - set(self.positions().values()))
         if self.variant == "multimodal":
             indices = list(range(number, number + request.prefill_end_index))
-            positions = [[index] * 3 for index in indices]
+            positions = np.array([[index] * 3 for index in indices])
             request.with_image = False
             request.multimodal_inputs = {
                 "position_ids": positions,
@@ -155,7 +164,7 @@ class FastDeployBatch(BatchDriver):
         self._begin_step()
         if self._reorders:
             self._target.condense()
-            self._proposer.reorder_inputs(self._target.index_to_batch_id)
+            self._reorder_drafter()
 
     def reorder(self) -> None:
         self._begin_step()
@@ -164,34 +173,15 @@ class FastDeployBatch(BatchDriver):
     def swap(self, first: int, second: int) -> None:
         self.condense()
         self._target.swap_states(first, second)
-        self._proposer.reorder_inputs(self._target.index_to_batch_id)
+        self._reorder_drafter()
 
     def recover(self, outputs: Mapping[str, Array]) -> Sequence[Recovered]:
-        tensors = {name: paddle.to_tensor(array) for name, array in outputs.items()}
-        sources = {name: source for name, source in _OUTPUTS.items() if name in _OUTPUT_FIELDS}
-        # Depending on the sampler, logits have a row per request or a row per token. They are
-        # judged only when each request has one token, so that both layouts are the same.
-        if "logits" in _OUTPUT_FIELDS and (outputs["counts"] == 1).all():
-            sources["logits"] = "tokens"
-        logprobs = None
-        if "logprobs" in tensors:
-            logprobs = LogprobsTensors(*(tensors[name] for name in _LOGPROBS))
-        sampled = SamplerOutput(
-            logprobs_tensors=logprobs, **{name: tensors[source] for name, source in sources.items()}
-        )
+        sampled = self._outputs.make(outputs)
         for name in self._added_to_outputs:
             setattr(sampled, name, None)
         row_order = self._target.index_to_batch_id, self._target.enable_pd_reorder
         self._recover_sampled(sampled, *row_order)
-        recovered = [
-            Recovered(name, source, getattr(sampled, name)) for name, source in sources.items()
-        ]
-        if logprobs is not None:
-            for name, source in zip(
-                inspect.signature(LogprobsTensors).parameters, _LOGPROBS, strict=False
-            ):
-                value = getattr(sampled.logprobs_tensors, name)
-                recovered.append(Recovered(f"logprobs_tensors.{name}", source, value))
+        recovered = list(self._outputs.read(sampled, outputs))
         rows = {"accept_tokens": paddle.to_tensor(outputs["tokens"])}
         recovered_rows = self._recover_rows(rows, *row_order, list(rows))
         return recovered + [Recovered(name, "tokens", recovered_rows.get(name)) for name in rows]
@@ -204,6 +194,11 @@ class FastDeployBatch(BatchDriver):
             return None
         self._added_to_outputs.append(error.name)
         return f"the other outputs were judged on a second call, with '{error.name}' set to None"
+
+    def _reorder_drafter(self) -> None:
+        """Let the drafter's rows follow the target's. In some commits it finds the map itself."""
+        reorder = self._proposer.reorder_inputs
+        reorder(*[self._target.index_to_batch_id][: len(parameters_of(reorder))])
 
     def _begin_step(self) -> None:
         """Insert an empty list of tasks, which tells the runner how many rows are in use."""
@@ -222,22 +217,12 @@ class FastDeployBatch(BatchDriver):
                 batch[name][row] = value
 
 
-def _require_known_names(runner: Any) -> None:
-    """Raise if a renamed field would leave recovery or reordering unchecked, with no error."""
-    known = {*_OUTPUTS, "logits", "logprobs_tensors"}
-    # An older commit may just lack a field. With an unknown one in its place, it may be renamed.
-    if (missing := known - _OUTPUT_FIELDS) and _OUTPUT_FIELDS - known:
-        raise MissingError(f"the adapter needs {min(missing)}, which SamplerOutput lacks")
-    if b"enable_ids_reorder" not in Path(inspect.getfile(type(runner))).read_bytes():
-        raise MissingError("the adapter sets enable_ids_reorder, which the runner does not read")
-
-
+@errors_as_unsupported("make a request")
 def _make_request(op: Op, values: Values) -> Any:
     """Build a prefill task. Unless `op.plain` is set, each parameter has a distinctive value."""
     params = SamplingParams(temperature=0.0, top_p=0.0, max_tokens=values.max_tokens)
-    request = Request(op.request, prompt_token_ids=values.prompt, sampling_params=params)
+    request = new_request(op.request, values.prompt, params, end_token=1)
     request.task_type = RequestType.PREFILL
-    request.eos_token_ids = [1]
     request.output_token_ids = values.output if op.kind == "resume" else []
     request.prefill_end_index = len(values.prompt) + len(request.output_token_ids)
     request.block_tables = values.blocks

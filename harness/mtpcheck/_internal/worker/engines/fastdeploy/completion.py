@@ -7,10 +7,12 @@ from typing import Any
 from fastdeploy.entrypoints.openai.protocol import CompletionRequest
 from fastdeploy.entrypoints.openai.serving_completion import OpenAIServingCompletion
 
+from mtpcheck._internal.worker.engines.fastdeploy.blame import errors_as_unsupported
 from mtpcheck._internal.worker.engines.fastdeploy.observer import ObservedStep
 from mtpcheck._internal.worker.engines.reflection import call_with
 
 
+@errors_as_unsupported("ask the API server for a finish reason")
 def finish_reason(request: Any, last_result: Any, tokens: list[int]) -> str:
     """Have the API server's own code answer a completion. `tokens` include the end token."""
     server = call_with(

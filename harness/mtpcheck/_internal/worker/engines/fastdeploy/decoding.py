@@ -11,16 +11,15 @@ from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy.completion import draft_totals, finish_reason
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
+from mtpcheck._internal.worker.engines.fastdeploy.features import limits_of_checkout
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import CheckpointLoader
 from mtpcheck._internal.worker.engines.fastdeploy.observer import ObservedStep, Observer
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request
-from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner
+from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner, overlaps
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
-KERNEL_NOT_TESTED = "a stand-in decides acceptance, so the kernel itself was not tested"
-
-#: For each argument of FastDeploy's worker that scenarios vary, its field in `Settings`.
+#: For each argument of FastDeploy that scenarios vary, its field in `Settings`.
 _SETTINGS_FIELDS = {
     "enable_overlap_schedule": "async_scheduling",
     "enable_prefix_caching": "prefix_cache",
@@ -52,10 +51,9 @@ class FastDeployDecoding(DecodingDriver):
         pinned["block_size"] = self.block_size
         if "num_speculative_tokens" in arguments.speculative_config:
             pinned["drafts"] = arguments.speculative_config["num_speculative_tokens"]
-        unsupported = dict(_UNSUPPORTED)
-        if not on_gpu:
-            unsupported["verify_draft_tokens"] = KERNEL_NOT_TESTED
-        elif arguments.model_config.get("head_dim", 128) not in (64, 128):
+        limits = limits_of_checkout(arguments, pinned.get("drafts", 1))
+        unsupported = _UNSUPPORTED | limits.unsupported | arguments.verifier.out_of_reach
+        if on_gpu and arguments.model_config.get("head_dim", 128) not in (64, 128):
             raise UnsupportedError("FastDeploy's kernels need a --model with heads of 64 or 128")
         self.capabilities = DecodingCapabilities(
             vocab_size=vocab_size,
@@ -63,9 +61,10 @@ class FastDeployDecoding(DecodingDriver):
             min_block_size=self.block_size,
             pinned=pinned,
             unsupported=unsupported,
+            incompatible=tuple(limits.incompatible),
             stops_drafting_near_limit=True,
             stable_logit_margins=True,
-            lossy=arguments.lossy,
+            lossy=arguments.verifier.lossy,
             effort=0.5,
         )
 
@@ -103,7 +102,7 @@ class _Session(EngineSession):
         self._aborted: set[str] = set()
         #: With overlap scheduling, the last step, whose output arrives during the next.
         self._awaiting_output: dict[str, ObservedStep] = {}
-        self._chunked_prefill = self._hit_prefix_cache = False
+        self._chunked_prefill = self._hit_prefix_cache = self._preempted = False
         self._has_engine = False
 
     def expect(self, requests: Sequence[Params]) -> None:
@@ -114,23 +113,17 @@ class _Session(EngineSession):
         driver, settings, block_size = self._driver, self._settings, self._driver.block_size
         if settings.max_len and settings.max_len <= self._longest:
             raise UnsupportedError(f"max_len is out of reach: {_UNSUPPORTED['max_len']}")
-        # FastDeploy writes a resumed request's history after its prompt and its output so far,
-        # so a row needs room for twice the longest request.
-        blocks = driver.arguments.model_length(2 * (self._longest + 1)) // block_size
-        min_chunk = max(rows * (settings.drafts + 1), block_size)
-        config = driver.arguments.fd_config(
+        configs = driver.arguments.configs(
             settings.drafts,
             requests,
-            enable_overlap_schedule=settings.async_scheduling,
+            rows=rows,
+            tokens=self._longest + 1,  # with the end token
+            chunk=settings.chunk,
+            overlap=settings.async_scheduling,
             enable_prefix_caching=settings.prefix_cache,
-            max_num_seqs=rows,
-            max_model_len=blocks * block_size,
-            max_num_batched_tokens=min(
-                max(settings.chunk or 2**31, min_chunk), rows * blocks * block_size
-            ),
-            num_gpu_blocks_override=(blocks + 2) * (rows + 1),
         )
-        runner = make_runner(config, driver.loader, driver.on_gpu, settings.reorder)
+        config = configs.scheduler
+        runner = make_runner(configs.worker, driver.loader, driver.on_gpu, settings.reorder)
         # This is the smallest pool in which the longest request can finish, given that the
         # scheduler allocates blocks before they are needed.
         slots_ahead = config.cache_config.prealloc_dec_block_slot_num_threshold
@@ -139,7 +132,7 @@ class _Session(EngineSession):
             + config.cache_config.enc_dec_block_num
             + 1
         )
-        self._engine = Engine(runner, min_blocks if settings.preemption else None)
+        self._engine = Engine(config, runner, min_blocks if settings.preemption else None)
         self._observer, self._has_engine = Observer(self._engine), True
 
     def add(
@@ -156,7 +149,7 @@ class _Session(EngineSession):
         self._engine.scheduler.add_request(request)
 
     def abort(self, name: str) -> None:
-        self._engine.scheduler.add_abort_req_ids(name)
+        self._engine.abort(name)
         self._aborted.add(name)
 
     def busy(self) -> bool:
@@ -166,6 +159,7 @@ class _Session(EngineSession):
         if not self._has_engine:
             return Step([])
         for task in self._engine.schedule():
+            self._preempted |= task.task_type.name == "PREEMPTED"
             if hasattr(task, "prefill_end_index"):
                 self._chunked_prefill |= task.prefill_end_index < task.need_prefill_tokens
                 self._hit_prefix_cache |= task.num_cached_tokens > 0
@@ -176,7 +170,7 @@ class _Session(EngineSession):
         for name in self._aborted - set(self._engine.scheduler.requests):
             self._streams[name].finish_reason = self._streams[name].finish_reason or "abort"
         observed, slots = self._observer.take(self._scripts)
-        if self._engine.runner.enable_overlap_schedule:  # The output lags by one step.
+        if overlaps(self._engine.runner):  # The output lags by one step.
             observed, self._awaiting_output = self._awaiting_output, observed
         request_steps = []
         for name, stream in self._streams.items():
@@ -218,14 +212,14 @@ class _Session(EngineSession):
         return self._engine.held_blocks()
 
     def effective_features(self) -> dict[str, int]:
-        runner, streams = self._engine.runner, self._streams.values()
+        runner = self._engine.runner
         return {
             "drafts": runner.proposer.num_model_steps if runner.proposer else 0,
-            "async_scheduling": int(runner.enable_overlap_schedule),
-            "reorder": int(runner.share_inputs.enable_pd_reorder),
+            "async_scheduling": int(overlaps(runner)),
+            "reorder": int(getattr(runner.share_inputs, "enable_pd_reorder", False)),
             "chunked_prefill": int(self._chunked_prefill),
             "prefix_cache": int(self._hit_prefix_cache),
-            "preemption": int(any(stream.request.metrics.preempted_count for stream in streams)),
+            "preemption": int(self._preempted),
         }
 
 

@@ -21,9 +21,6 @@ class FastDeployDialect(Dialect):
     draft_logprobs_field = "draft_logprobs"
     drafted_counter = "fastdeploy:spec_decode_num_draft_tokens_total"
     accepted_counter = "fastdeploy:spec_decode_num_accepted_tokens_total"
-    lossy = (
-        "FastDeploy's default verification, topp, is lossy; lossy=false says that this one is not"
-    )
     stops_drafting_near_limit = True
 
     def request_body(

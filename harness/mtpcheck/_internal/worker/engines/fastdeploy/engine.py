@@ -10,27 +10,33 @@ from unittest import mock
 import paddle
 
 from mtpcheck._internal.worker.engines.definitions import find
+from mtpcheck._internal.worker.engines.fastdeploy.blame import Absent, shortcomings_as_unsupported
 from mtpcheck._internal.worker.engines.fastdeploy.operators.output import OUTPUT_QUEUE, Message
 from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import shared
-from mtpcheck._internal.worker.engines.fastdeploy.runner import insert_tasks
+from mtpcheck._internal.worker.engines.fastdeploy.runner import execute, insert_tasks
 from mtpcheck._internal.worker.engines.reflection import member, overwrite
 
 _Scheduler = find("fastdeploy.engine.sched.resource_manager_v1", "ResourceManagerV1", "schedule")
 _Processor = find("fastdeploy.output.token_processor", "TokenProcessor", "set_resource_manager")
 #: With these, the scheduler reserves no blocks for the tokens that running requests will add.
-_NO_RESERVE = {"FD_INIT_NEW_TOKEN_RATIO": "0", "FD_MIN_NEW_TOKEN_RATIO": "0"}
+_NO_RESERVE = {
+    "FD_INIT_NEW_TOKEN_RATIO": "0",
+    "FD_MIN_NEW_TOKEN_RATIO": "0",
+    "FD_RESERVE_OUTPUT_BLOCK_NUM_FOR_DECODE_WHEN_SCHEDULE_NEW_PREFILL": "0",
+}
 
 
 class Engine:
     """FastDeploy without its API server. Each step is a call of `schedule`, then of `execute`."""
 
-    def __init__(self, runner: Any, blocks: int | None) -> None:
-        """Build a scheduler and a token processor around `runner`.
+    @shortcomings_as_unsupported()
+    def __init__(self, config: Any, runner: Any, blocks: int | None) -> None:
+        """Build a scheduler and a token processor around `runner`, from the scheduler's config.
 
         If `blocks` is given, only that many KV blocks are free, and the scheduler reserves none for
         running requests. This forces preemption.
         """
-        self.runner, config = runner, runner.fd_config
+        self.config, self.runner = config, runner
         rows = config.scheduler_config.max_num_seqs
         with mock.patch.dict(os.environ, _NO_RESERVE if blocks else {}):
             self.scheduler = _Scheduler(rows, config, 1, "mixed")
@@ -41,13 +47,14 @@ class Engine:
             if isinstance(value, ThreadPoolExecutor):
                 setattr(self.scheduler, name, _InlineExecutor())
         device = paddle.device.get_device()
-        self._processor = _Processor(config, self, None, None)  # This selects the CPU.
+        absent = Absent("the queue to the workers"), Absent("the link to other nodes")
+        self._processor = _Processor(config, self, *absent)  # This selects the CPU.
         paddle.device.set_device(device)
         self._processor.set_resource_manager(self.scheduler)
         # FastDeploy makes its Prometheus gauges once per process, for the draft length of the
         # first engine. They would not fit a later engine, so nothing is recorded.
         recorder, role = "_record_speculative_decoding_metrics", "spec_decode_efficiency"
-        overwrite(self._processor, recorder, lambda counts: None, role)
+        overwrite(self._processor, recorder, lambda *counts: None, role)
         self._process = member(
             self._processor, "_process_batch_output", "output_tokens", "tasks_list"
         )
@@ -55,6 +62,15 @@ class Engine:
         self._rows = 0
         OUTPUT_QUEUE.clear()
 
+    @staticmethod
+    def can_abort() -> bool:
+        """In some commits an abort is not a call, but a part of the loop that reads a socket."""
+        return hasattr(_Scheduler, "add_abort_req_ids")
+
+    def abort(self, name: str) -> None:
+        member(self.scheduler, "add_abort_req_ids")(name)
+
+    @shortcomings_as_unsupported()
     def schedule(self) -> list[Any]:
         """Run the scheduler, insert its tasks into the runner, and return them.
 
@@ -68,10 +84,11 @@ class Engine:
             insert_tasks(self.runner, pickle.loads(pickle.dumps(tasks)), self._rows)
         return list(tasks)
 
+    @shortcomings_as_unsupported()
     def execute(self) -> list[Any]:
         """Run one step, and return the results that the API server would get during it."""
         if self._rows:
-            self.runner.execute_model(None, self._rows)
+            execute(self.runner, self._rows)
         while OUTPUT_QUEUE:
             self._receive(OUTPUT_QUEUE.pop(0))
         results, self._results = self._results, []
@@ -102,7 +119,7 @@ class Engine:
 class _InlineExecutor:
     """Replaces a thread pool, and runs each function at once in the calling thread."""
 
-    def submit(self, function: Callable[..., Any], *args: Any) -> "Future[Any]":
+    def submit(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Future[Any]":
         future: Future[Any] = Future()
-        future.set_result(function(*args))
+        future.set_result(function(*args, **kwargs))
         return future

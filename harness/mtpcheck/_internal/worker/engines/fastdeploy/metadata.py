@@ -16,6 +16,7 @@ from mtpcheck._internal.scenarios import metadata as limits
 from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario, Span
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.fastdeploy.blame import shortcomings_as_unsupported
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import ToyLoader
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request, prefill_task
@@ -30,19 +31,19 @@ _DRAFTS, _MAX_MODEL_LEN, _VOCABULARY = 2, 128, 8
 class FastDeployMetadata(MetadataDriver):
     def __init__(self, arguments: WorkerArguments, on_gpu: bool) -> None:
         self._on_gpu, self._blocks = on_gpu, _MAX_MODEL_LEN // arguments.block_size
-        self._config = arguments.fd_config(
+        self._config = arguments.configs(
             _DRAFTS,
-            enable_overlap_schedule=False,
-            max_num_seqs=limits.MOST_REQUESTS + limits.MOST_PADDING,
-            max_model_len=_MAX_MODEL_LEN,
-            max_num_batched_tokens=_MAX_MODEL_LEN,
-        )
+            rows=limits.MOST_REQUESTS + limits.MOST_PADDING,
+            tokens=_MAX_MODEL_LEN,
+            chunk=_MAX_MODEL_LEN,
+        ).worker
         self._loader = ToyLoader(*[np.eye(_VOCABULARY, dtype=np.float32)] * 2)
         others = [name for name in _Backend.__members__ if name != _DEFAULT_BACKEND]
         unsupported = {name: why for name in others if (why := self._why_unsupported(name))}
         kinds = (_DEFAULT_BACKEND, *(name for name in others if name not in unsupported))
         self.capabilities = MetadataCapabilities(kinds=kinds, unsupported=unsupported, max_groups=1)
 
+    @shortcomings_as_unsupported()
     def construct(self, kind: str) -> object:
         with _attention_backend(kind):
             return Attention(self._config, layer_id=0)
@@ -61,6 +62,7 @@ class FastDeployMetadata(MetadataDriver):
         insert_tasks(runner, tasks, len(tasks) + scenario.padding)
         target = _Target(runner)
 
+        @shortcomings_as_unsupported()
         def run() -> Built:
             forward_meta = target.build()
             hidden = runner.model(ids_remove_padding=forward_meta.ids_remove_padding)

@@ -86,8 +86,10 @@ class _ToyModel:
         self._table, self._dtype = table, dtype
 
     def __call__(self, inputs: Any = None, *context: Any, **kwargs: Any) -> Any:
-        tokens = (inputs or kwargs)["ids_remove_padding"]
+        tokens = kwargs.get("ids_remove_padding", inputs)
+        if isinstance(tokens, dict):
+            tokens = tokens["ids_remove_padding"]
         return tokens.astype(self._dtype).unsqueeze(1).tile([1, 8])
 
-    def compute_logits(self, hidden: Any, forward_meta: Any = None) -> Any:
+    def compute_logits(self, hidden: Any, *context: Any, **kwargs: Any) -> Any:
         return paddle.index_select(self._table, hidden[:, 0].astype("int64"))

@@ -96,9 +96,11 @@ class Observer:
         lengths = self._vector(batch, "seq_lens_this_time")
         prefill = self._vector(batch, "seq_lens_encoder")
         tasks = self._scheduler.tasks_list
+        # A batch that never reorders has no map, as each request is in the row of its position.
+        positions = getattr(batch, "index_to_batch_id", {row: row for row in range(len(tasks))})
         self._request_by_row = {
             row: tasks[position]
-            for row, position in batch.index_to_batch_id.items()
+            for row, position in positions.items()
             if row < len(lengths) and lengths[row] and tasks[position] is not None
         }
         tokens = self._vector(batch, "ids_remove_padding")

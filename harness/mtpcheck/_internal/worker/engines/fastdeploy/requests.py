@@ -1,5 +1,6 @@
 """Builds FastDeploy's `Request` objects, as its API server would hand them to the scheduler."""
 
+import inspect
 import time
 from collections.abc import Sequence
 from dataclasses import fields
@@ -9,12 +10,14 @@ from fastdeploy.engine.request import Request, RequestMetrics, RequestType
 from fastdeploy.engine.sampling_params import SamplingParams
 
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.fastdeploy.blame import errors_as_unsupported
 from mtpcheck._internal.worker.engines.fastdeploy.conventions import drawing
 
 #: The token processor computes latencies from these. The server and the engine's loop set them.
 _TIMESTAMPS = [f.name for f in fields(RequestMetrics) if f.name.endswith("_time")]
 
 
+@errors_as_unsupported("make a request")
 def make_request(
     name: str, prompt: Sequence[int], max_tokens: int, params: Params, end_token: int
 ) -> Any:
@@ -38,15 +41,22 @@ def make_request(
     )
     if stops:
         sampling_params.stop_token_ids, sampling_params.stop_seqs_len = stops, list(map(len, stops))
-    request = Request(
-        name,
-        prompt_token_ids=list(prompt),
-        prompt_token_ids_len=len(prompt),
-        sampling_params=sampling_params,
-        eos_token_ids=[end_token],
-    )
+    request = new_request(name, prompt, sampling_params, end_token)
     set_timestamps(request)
     return request
+
+
+def new_request(name: str, prompt: Sequence[int], sampling_params: Any, end_token: int) -> Any:
+    """Make a request of tokens. What else the constructor requires, such as messages, is None."""
+    _, *parameters = inspect.signature(Request).parameters.values()
+    required = {p.name: None for p in parameters if p.default is p.empty and p.kind < p.VAR_KEYWORD}
+    given = {
+        "prompt_token_ids": list(prompt),
+        "prompt_token_ids_len": len(prompt),
+        "sampling_params": sampling_params,
+        "eos_token_ids": [end_token],
+    }
+    return Request(name, **required | given)
 
 
 def set_timestamps(request: Any) -> None:

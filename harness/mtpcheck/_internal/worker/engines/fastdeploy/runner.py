@@ -8,13 +8,14 @@ import paddle
 from fastdeploy.engine.request import Request
 
 from mtpcheck._internal.worker.engines.definitions import find, replace_everywhere
+from mtpcheck._internal.worker.engines.fastdeploy.blame import shortcomings_as_unsupported
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import ModelLoader
 from mtpcheck._internal.worker.engines.fastdeploy.operators.framework import RankKernel
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import member
 
 _MIN_ROTARY_WIDTH = 32
-_ModelRunner = find("fastdeploy.worker.gpu_model_runner", "GPUModelRunner", "capture_model")
+ModelRunner = find("fastdeploy.worker.gpu_model_runner", "GPUModelRunner", "capture_model")
 #: Newer commits give the runner its tasks in this class, and older ones in a list.
 _BatchRequest = None
 with suppress(UnsupportedError):
@@ -24,18 +25,23 @@ with suppress(UnsupportedError):
 class _LocalSignal:
     """Replaces `IPCSignal`, an array that FastDeploy's processes share, with a private array."""
 
-    def __init__(self, array: Any, **rest: Any) -> None:
+    def __init__(self, name: str, array: Any = (), *args: Any, **kwargs: Any) -> None:
         self.value = np.array(array)
 
 
-def bare_runner(config: Any, device: str) -> Any:
+@shortcomings_as_unsupported()
+def bare_runner(config: Any, on_gpu: bool) -> Any:
     """Build a runner that has no model, no proposer and no KV cache yet."""
     replace_everywhere("fastdeploy.inter_communicator", "IPCSignal", _LocalSignal)
-    runner = _ModelRunner(config, device, 0, 0, 0)
-    runner.encoder_cache = None
-    return runner
+    return ModelRunner(config, "gpu:0" if on_gpu else "cpu", 0, 0, 0)
 
 
+def overlaps(runner: Any) -> bool:
+    """Say whether the runner sends a step's output only during the next step."""
+    return bool(getattr(runner, "enable_overlap_schedule", False))
+
+
+@shortcomings_as_unsupported()
 def make_runner(config: Any, loader: ModelLoader, on_gpu: bool, reorder: bool = False) -> Any:
     """Build a runner on the models of `loader`. With `reorder`, it reorders its batch's rows."""
     replace_everywhere(
@@ -45,9 +51,9 @@ def make_runner(config: Any, loader: ModelLoader, on_gpu: bool, reorder: bool = 
         with suppress(UnsupportedError):  # Without this, the loader starts a process to find out.
             replace_everywhere("fastdeploy.model_executor.utils", "_support_new_h2d", False)
     paddle.set_default_dtype(config.model_config.dtype)
-    runner = bare_runner(config, "gpu:0" if on_gpu else "cpu")
+    runner = bare_runner(config, on_gpu)
     batch = runner.share_inputs
-    if runner.speculative_decoding:
+    if runner.speculative_decoding and "draft_logits" in batch:
         batch["draft_logits"] = paddle.zeros(
             [len(batch["draft_logits"]), loader.padded_vocab_size], "float32"
         )
@@ -59,12 +65,21 @@ def make_runner(config: Any, loader: ModelLoader, on_gpu: bool, reorder: bool = 
     return runner
 
 
+@shortcomings_as_unsupported()
 def insert_tasks(runner: Any, tasks: Any, rows: int) -> None:
     if isinstance(tasks, list) and _BatchRequest:
         task_list, tasks = tasks, _BatchRequest()
         for task in task_list:
             tasks.add_request(task)
     member(runner, "insert_tasks_v1", "num_running_requests", "prefill_start_index")(tasks, rows)
+
+
+@shortcomings_as_unsupported()
+def execute(runner: Any, rows: int) -> None:
+    """Run one step, unless the worker's own loop would wait because no request is running."""
+    if hasattr(runner, "not_need_stop") and not overlaps(runner) and not runner.not_need_stop():
+        return
+    runner.execute_model(None, rows)
 
 
 def _fit_to_host(runner: Any) -> None:

@@ -8,11 +8,10 @@ from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
-from mtpcheck._internal.worker.engines.fastdeploy.decoding import KERNEL_NOT_TESTED
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import ToyLoader
 from mtpcheck._internal.worker.engines.fastdeploy.operators.output import OUTPUT_QUEUE
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request, prefill_task
-from mtpcheck._internal.worker.engines.fastdeploy.runner import insert_tasks, make_runner
+from mtpcheck._internal.worker.engines.fastdeploy.runner import execute, insert_tasks, make_runner
 from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.protocol import Array
 
@@ -21,9 +20,10 @@ class FastDeploySampling(SamplingDriver):
     def __init__(self, arguments: WorkerArguments, on_gpu: bool) -> None:
         self._arguments, self._on_gpu = arguments, on_gpu
         unsupported = {"min_tokens": "it bars only the end tokens, which all requests share"}
-        if not on_gpu:
-            unsupported["verify_draft_tokens"] = KERNEL_NOT_TESTED
-        self.capabilities = SamplingCapabilities(unsupported=unsupported, lossy=arguments.lossy)
+        self.capabilities = SamplingCapabilities(
+            unsupported=unsupported | arguments.verifier.out_of_reach,
+            lossy=arguments.verifier.lossy,
+        )
 
     def sample(
         self,
@@ -36,16 +36,16 @@ class FastDeploySampling(SamplingDriver):
         """Run one step for each round. The first step is the prefill, and verifies no drafts."""
         block_size, loader = self._arguments.block_size, ToyLoader(model.target, model.drafter)
         max_tokens = (rounds + 2) * (drafts + 1)
-        blocks = self._arguments.model_length(len(prompt) + max_tokens + block_size) // block_size
-        config = self._arguments.fd_config(
+        tokens = len(prompt) + max_tokens + block_size
+        blocks = self._arguments.model_length(tokens) // block_size
+        config = self._arguments.configs(
             drafts,
             rows,
-            enable_overlap_schedule=False,
-            max_num_seqs=len(rows),
-            max_model_len=blocks * block_size,
-            max_num_batched_tokens=len(rows) * max(len(prompt), drafts + 1),
-            num_gpu_blocks_override=blocks + 2,
-        )
+            rows=len(rows),
+            tokens=tokens,
+            chunk=len(rows) * len(prompt),
+            blocks=blocks + 2,
+        ).worker
         runner = make_runner(config, loader, self._on_gpu)
         # A toy model has no KV cache, so all requests can use the same blocks.
         tasks = []
@@ -55,8 +55,8 @@ class FastDeploySampling(SamplingDriver):
         insert_tasks(runner, tasks, len(rows))
         batch, sampled = runner.share_inputs, []
         for _ in range(rounds):
-            runner.execute_model(None, len(rows))
+            execute(runner, len(rows))
             OUTPUT_QUEUE.clear()
             emitted = np.arange(drafts + 1) < batch["accept_num"].numpy()[:, None]
             sampled.append(np.where(emitted, batch["accept_tokens"].numpy(), NO_TOKEN))
-        return np.stack(sampled, axis=1)
+        return np.stack(sampled, axis=1)[: len(rows)]

@@ -51,6 +51,18 @@ _ENGINE_MODULES = (
     "vllm.v1.executor.uniproc_executor",
     "vllm.renderers.hf",
 )
+#: What the drivers replace, pad or retype on any device.
+_STAND_INS = (
+    "the API server, the tokenizer and the engine's process: token ids go to an in-process engine",
+    "the checkpoint's dtype and torch.compile: float32 and eager code by default",
+    "max_model_len, unless a scenario sets it: the longest request and three steps of drafts",
+    "the finish reason of an aborted request, for which vLLM sends no output: 'abort'",
+    "the attention backend's request for a reordered batch (v1): set by the scenario",
+    "in batch, the scheduler and the end of a prefill: made-up schedules and sampled tokens",
+    "in metadata, the model: one layer a group, on the plain backend if its own cannot be made",
+    "in metadata, padding for CUDA graphs: set by the scenario",
+    "in sampling, the networks: tables of logits; and stop tokens that min_tokens bars end nothing",
+)
 
 
 class VllmBackend(Backend):
@@ -60,9 +72,10 @@ class VllmBackend(Backend):
         self._options, self.device = options, options.device or "cpu"
         if self.device == "cpu":
             self.version = host.import_on_host(options.scratch).__version__
-            self.stand_ins = host.STAND_INS
+            self.stand_ins = (*host.STAND_INS, *_STAND_INS)
         else:
             self.version = host.import_on_gpu(options.scratch).__version__
+            self.stand_ins = _STAND_INS
         present, wanted = runners.present(), options.engine_args.get("runner")
         if wanted is not None and wanted not in present:
             known = " and ".join(present) or "none that the adapter knows"

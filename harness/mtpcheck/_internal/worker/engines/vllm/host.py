@@ -26,7 +26,7 @@ STAND_INS = (
     "attention over the KV cache (unified_attention): torch",
     "the experts' matrix products (fused_experts): torch",
     "norms, activations, rotary embedding, routing, penalties: vLLM's own torch forms",
-    "the finish reason of an aborted request, for which vLLM sends no output: 'abort'",
+    "the GPU's attention backends: Triton's for every model, and 2,048 compute units",
     "CUDA generators: torch's CPU generator, which is rewound only to its seed",
 )
 

@@ -96,6 +96,8 @@ class BatchLaw(Law):
             names = ", ".join(usual.unclassified)
             notes.append(Note("not judged", f"{names}: they grow with the batch, but not by rows"))
         notes += self._scratch_notes(["", *variants])
+        for name, reason in self._driver.outputs_not_judged.items():
+            notes.append(Note("not judged", f"the sampler's {name}: {reason}"))
         if not capabilities.has_recovery:
             notes.append(Note("no recovery", "this engine's outputs carry their request ids"))
         return tuple(variants), Coverage(

@@ -5,6 +5,7 @@ must equal the same outputs, made up in the scheduler's order.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.values import show
 from mtpcheck._internal.scenarios.batch import MAX_TOKENS_PER_STEP, NAMES, Op
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, Recovered
-from mtpcheck._internal.worker.laws.arrays import to_numpy
+from mtpcheck._internal.worker.laws.arrays import is_array, to_numpy
 from mtpcheck._internal.worker.laws.batch.picture import recovery_picture
 from mtpcheck._internal.worker.laws.engine_package import EnginePackage
 
@@ -55,13 +56,21 @@ def judge_recovery(
     for output in recovered:
         judgement.judged.append(output.name)
         wanted = expected[output.source]
-        actual = np.zeros(0) if output.value is None else to_numpy(output.value)
+        actual = _as_array(output.value)
         if output.source in _RAGGED and actual.ndim:
             wanted, actual = wanted[: sum(op.counts)], actual[: sum(op.counts)]
         if actual.shape != wanted.shape or (actual != wanted).any():
             judgement.findings.append(
                 _finding(output, wanted, actual, expected, driver, engine_package)
             )
+
+
+def _as_array(value: Any) -> Array:
+    """Convert a recovered tensor, or a list of rows. What has lost its rows becomes empty."""
+    if isinstance(value, list | tuple):
+        rows = [to_numpy(row) if is_array(row) else np.asarray(row) for row in value]
+        return np.stack(rows) if len({row.shape for row in rows}) == 1 else np.zeros(0)
+    return to_numpy(value) if is_array(value) else np.zeros(0)
 
 
 def _sampler_outputs(

@@ -10,10 +10,11 @@ from mtpcheck._internal.worker.engines.protocol import Array, OperatorError, Uns
 
 
 def fused_rms_norm(
-    x: Any, norm_weight: Any, epsilon: float, bias: Any = None, residual: Any = None, **rest: Any
-) -> tuple[Any, Any]:
+    x: Any, norm_weight: Any, norm_bias: Any, epsilon: float, begin_norm_axis: int,
+    bias: Any = None, residual: Any = None, **rest: Any,
+) -> tuple[Any, Any]:  # fmt: skip
     """Add the residual and normalise. Return the result, and the sum before normalising."""
-    if bias is not None or rest.get("quant_scale", -1) > 0:
+    if bias is not None or norm_bias is not None or rest.get("quant_scale", -1) > 0:
         raise UnsupportedError("the stand-in for fused_rms_norm has no bias or quantisation")
     total = copied(x) if residual is None else copied(x) + copied(residual)
     rms = np.sqrt((total * total).mean(axis=-1, keepdims=True) + epsilon)
@@ -26,22 +27,31 @@ def fused_bias_act(x: Any, act_method: str, bias: Any = None, **rest: Any) -> An
     return to_tensor(swiglu(copied(x)), x)
 
 
-def top_p_sampling(x: Any, ps: Any, topp_seed: Any = None, **rest: Any) -> tuple[Any, Any]:
+def top_p_sampling(
+    x: Any, ps: Any, threshold: Any = None, topp_seed: Any = None, seed: int = -1, k: int = 0,
+    mode: str = "truncated", **rest: Any,
+) -> tuple[Any, Any]:  # fmt: skip
     """Draw a token from each row's nucleus, and return its probability and its id.
 
-    This follows the definition of nucleus sampling, not Paddle's algorithm. A row's draw depends on
-    that row's seed alone.
+    The modes are those of Paddle's top_p_sampling_kernel.cu. "truncated" draws a point below
+    `top_p` on the cumulative probabilities, so the nucleus's last token has only the part of its
+    mass that lies below `top_p`. The other mode gives that token its whole mass, as the definition
+    of nucleus sampling does. A row's draw depends on that row's seed alone.
     """
+    if threshold is not None:
+        raise UnsupportedError("the stand-in for top_p_sampling takes no threshold")
     probs = copied(x).astype(np.float64)
     rows = np.arange(len(probs))
     order = np.argsort(-probs, axis=1, kind="stable")
     ranked = probs[rows[:, None], order]
-    nucleus = ranked.cumsum(axis=1) - ranked < copied(ps).ravel()[rows, None]
+    top_p = copied(ps).ravel()[rows]
+    nucleus = ranked.cumsum(axis=1) - ranked < top_p[:, None]
     nucleus[:, 0] = True
     mass = (ranked * nucleus).cumsum(axis=1)
     seeds = np.random.randint(0, 2**62, len(rows)) if topp_seed is None else copied(topp_seed)
-    thresholds = _uniform(seeds.ravel()[rows]) * mass[:, -1]
-    tokens = order[rows, (mass > thresholds[:, None]).argmax(axis=1)]
+    total = np.minimum(mass[:, -1], top_p) if mode == "truncated" else mass[:, -1]
+    points = _uniform(seeds.ravel()[rows]) * total
+    tokens = order[rows, (mass > points[:, None]).argmax(axis=1)]
     return to_tensor(probs[rows, tokens, None].astype(np.float32)), to_tensor(tokens[:, None])
 
 
