@@ -22,6 +22,7 @@ _IMPORTERS = {"cpu": host.import_on_host, "gpu": host.import_on_gpu, "cuda": hos
 _STAND_INS = (
     "the launcher's tokenizer and ports: a vocabulary without tokens for thinking, and no socket",
     "the worker's loop, its warm-up and its profiling of memory: steps on a KV pool of fixed size",
+    "max_num_seqs: at most one more than a scenario's requests",
     "a batch size that FastDeploy refuses, as an odd one in some commits: one row more",
     "the end token: a spare column that is added to the logits, and to the buffer of draft logits",
     "a request's seed: a multiple of it, as close seeds share random numbers in FastDeploy",
