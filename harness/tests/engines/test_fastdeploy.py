@@ -85,7 +85,7 @@ def test_the_run_says_which_copy_it_imported(found, fastdeploy_tree):
 
 
 def test_the_run_lists_its_stand_ins(found):
-    assert any("custom_numpy_to_tensor" in text for text in found.run.engine.stand_ins)
+    assert any("append_attention" in text for text in found.run.engine.stand_ins)
 
 
 def test_the_call_that_lacks_an_argument_comes_with_its_condition(found):

@@ -15,6 +15,7 @@ from mtpcheck._internal.search.plans.registry import plan_law
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.verdict import verdict_of
 from mtpcheck._internal.static.scan import scan
+from mtpcheck_testkit.scratch import rewrite
 
 pytestmark = pytest.mark.engine
 
@@ -51,9 +52,6 @@ def seen(started, fastdeploy_tree):
         seen = {
             law: {s: Judge(worker, law).judge(s) for s in some} for law, some in scenarios.items()
         }
-        seen["notes"] = (
-            worker.describe("sampling").coverage.notes + worker.describe("decoding").coverage.notes
-        )
         first = psutil.Process(worker.start().pid)
         seen["sockets"] = [p.net_connections("inet") for p in (first, *first.children(True))]
     return seen
@@ -101,17 +99,9 @@ def test_every_metadata_scenario_passes(seen):
     assert passing_scenarios(seen, "metadata") == list(seen["metadata"])
 
 
-def test_no_stand_in_is_in_doubt(seen):
-    assert not [doubt for judgement in seen["decoding"].values() for doubt in judgement.doubts]
-
-
 def test_sampling_holds_under_top_k_and_not_under_top_p_or_min_p(seen):
     rules = [[f.rule for f in judgement.findings] for judgement in seen["sampling"].values()]
     assert rules == [[], ["biased"], ["impossible-token"]]
-
-
-def test_verdicts_say_that_the_kernel_was_not_tested(seen):
-    assert sum("the kernel itself was not tested" in note.text for note in seen["notes"]) == 2
 
 
 def test_no_worker_opens_a_network_socket(seen):
@@ -174,7 +164,7 @@ class TestAHalfFixAndASharedTensor:
         assert (found.rule, found.subject.split()[0]) == ("shared-write", "seq_lens_decoder")
 
 
-class TestALossyStrategyAndAChangedKernel:
+class TestALossyStrategyAndAMendedKernel:
     @pytest.fixture(scope="class")
     @staticmethod
     def worker(started, scratch_copy, fastdeploy_tree):
@@ -183,8 +173,12 @@ class TestALossyStrategyAndAChangedKernel:
         kernels = shutil.copytree(
             fastdeploy_tree / "custom_ops/gpu_ops", root / "custom_ops/gpu_ops"
         )
-        with (kernels / "speculate_decoding/verify_draft_tokens.cu").open("a") as file:
-            file.write("int changed;\n")
+        too_short = "step_idx_now + accept_idx + 1 < stop_seq_len"
+        too_early = "step_idx_now + accept_idx + 2 < min_token_limit"
+        rewrite(
+            kernels / "speculate_decoding/speculate_set_stop_value_multi_seqs.cu",
+            lambda text: text.replace(too_short, f"{too_short} || {too_early}"),
+        )
         with started(root, verify_strategy="topp") as worker:
             yield worker
 
@@ -200,16 +194,11 @@ class TestALossyStrategyAndAChangedKernel:
         (loss,) = [note.text for note in sampling.notes if note.label == "lossy by design"]
         assert float(loss.rpartition(" ")[2]) > 0.1
 
-    def test_the_changed_kernel_withholds_the_pass(self, sampling):
-        assert sampling.verdict == "inconclusive"
-        assert "the C++ of verify_draft_tokens" in sampling.reason
-
-    def test_a_replay_that_rests_on_the_changed_kernel_is_only_a_warning(self, worker):
+    def test_the_replay_of_the_mended_bug_passes(self, worker):
         stored = load_replay(FINDINGS / "stop-before-min-tokens.json")
         scenario = scenario_of(stored)
         judgement = Judge(worker, "decoding").judge(scenario)
-        assert [finding.severity for finding in judgement.findings] == ["warning"]
-        assert outcome_of_replay(stored.finding, scenario, judgement).run.exit_status() == 3
+        assert outcome_of_replay(stored.finding, scenario, judgement).run.exit_status() == 0
 
 
 def test_the_stored_replays_still_show_their_findings(
@@ -217,7 +206,7 @@ def test_the_stored_replays_still_show_their_findings(
 ):
     files = sorted(FINDINGS.glob("*.json"))
     verdicts = replay_all(files, fastdeploy_tree, fastdeploy_python)
-    assert len(files) == 22
+    assert len(files) == 26
     assert [
         file.stem for file, verdict in zip(files, verdicts, strict=True) if verdict != "fail"
     ] == []

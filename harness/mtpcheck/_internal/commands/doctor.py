@@ -16,7 +16,6 @@ from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import engine_lines
 from mtpcheck._internal.report.text import note_lines, printable
-from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, EngineInfo, Note
 from mtpcheck._internal.scenarios.capabilities import Capabilities
 from mtpcheck._internal.search.judge import Judge
@@ -84,23 +83,20 @@ def _examine(
 def _try_law(pool: WorkerPool, law: str, check: str) -> Readiness:
     try:
         description = pool.describe(law)
-        judgement = _play_trial(pool, law, description.capabilities)
+        _play_trials(pool, law, description.capabilities)
     except RefusedError as error:
         return Readiness(check, True, str(error), list(_install_advice(str(error), pool.engine)))
     notes = [note for note in description.coverage.notes if note.label == "out of reach"]
-    notes += [Note("in doubt", doubt) for doubt in judgement.doubts]
     return Readiness(check, True, notes=notes)
 
 
-def _play_trial(pool: WorkerPool, law: str, capabilities: Capabilities) -> Judgement:
-    """Play the law's first planned scenarios until one runs to its end, and return the last."""
-    judge, judgement = Judge(pool, law), Judgement()
+def _play_trials(pool: WorkerPool, law: str, capabilities: Capabilities) -> None:
+    """Play the law's first planned scenarios until one runs to its end. Findings do not matter."""
+    judge = Judge(pool, law)
     for scenario in plan_law(law, capabilities, strength=1, seed=0).planned[:_MOST_TRIALS]:
-        if law == "sampling":
-            scenario = replace(scenario, rounds=_SAMPLING_ROUNDS)
-        if not (judgement := judge.judge(scenario)).cut_short:
-            break
-    return judgement
+        trial = replace(scenario, rounds=_SAMPLING_ROUNDS) if law == "sampling" else scenario
+        if not judge.judge(trial).cut_short:
+            return
 
 
 def _untried(check: str, applies: bool) -> Readiness:

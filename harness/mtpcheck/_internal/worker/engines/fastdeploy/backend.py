@@ -38,6 +38,7 @@ _STAND_INS = (
 _STAND_INS_ON_CPU = (
     "bfloat16: float32 by default, also in the drafter's buffer of hidden states",
     "KV blocks of 64 tokens: 8 by default, with the scheduler's look-ahead scaled to match",
+    "the Triton kernel for seeded noise, in commits that have it: NumPy, with other numbers",
     "a rotary table that is narrower than the attention backend allows: padded with NaN",
 )
 

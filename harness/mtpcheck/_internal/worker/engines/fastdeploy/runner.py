@@ -10,11 +10,18 @@ from fastdeploy.engine.request import Request
 from mtpcheck._internal.worker.engines.definitions import find, replace_everywhere
 from mtpcheck._internal.worker.engines.fastdeploy.blame import shortcomings_as_unsupported
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import ModelLoader
-from mtpcheck._internal.worker.engines.fastdeploy.operators.framework import RankKernel
+from mtpcheck._internal.worker.engines.fastdeploy.operators.framework import (
+    RankKernel,
+    seeded_noise,
+)
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import member
 
 _MIN_ROTARY_WIDTH = 32
+_TRITON_STAND_INS = (
+    ("logprobs", "count_greater_kernel", RankKernel()),
+    ("ops.top_k_top_p_triton", "seeded_gumbel_noise", seeded_noise),
+)
 ModelRunner = find("fastdeploy.worker.gpu_model_runner", "GPUModelRunner", "capture_model")
 #: Newer commits give the runner its tasks in this class, and older ones in a list.
 _BatchRequest = None
@@ -87,11 +94,11 @@ def _fit_to_host(runner: Any) -> None:
 
     The kernels take only 16-bit values and large heads. FastDeploy's Python code relies on that in
     two places: the dtype of the drafter's hidden states, and the width of the rotary table. The
-    Triton kernel that ranks logprobs is replaced here too.
+    Triton kernels of the samplers are replaced here too.
     """
-    logprobs = "fastdeploy.model_executor.layers.sample.logprobs"
-    with suppress(UnsupportedError):  # The kernel itself then refuses to run.
-        replace_everywhere(logprobs, "count_greater_kernel", RankKernel())
+    for module, name, stand_in in _TRITON_STAND_INS:
+        with suppress(UnsupportedError):  # A kernel under another name refuses to run.
+            replace_everywhere(f"fastdeploy.model_executor.layers.sample.{module}", name, stand_in)
     batches = [runner.share_inputs]
     if runner.proposer:
         drafter = runner.proposer.model_inputs

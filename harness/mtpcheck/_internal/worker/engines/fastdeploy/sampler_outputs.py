@@ -9,7 +9,6 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import paddle
@@ -97,9 +96,9 @@ def _used_up_before(recovery: str) -> set[str]:
 
     Such an output has done its work in the batch's order, so recovery need not move it.
     """
-    before, elsewhere = set(), set()
+    before, elsewhere = set[str](), set[str]()
     for path in package_folder(SamplerOutput.__module__).rglob("*.py"):
-        if recovery.encode() in (source := Path(path).read_bytes()):
+        if recovery.encode() in (source := path.read_bytes()):
             for function in ast.walk(ast.parse(source)):
                 if isinstance(function, ast.FunctionDef):
                     first_call = min(_lines_calling(function, recovery), default=0)

@@ -1,4 +1,4 @@
-"""Stand-ins for kernels outside FastDeploy's C++: Paddle's GPU-only ones, and one in Triton."""
+"""Stand-ins for kernels outside FastDeploy's C++: Paddle's GPU-only ones, and two in Triton."""
 
 from typing import Any
 
@@ -7,6 +7,9 @@ import numpy as np
 from mtpcheck._internal.worker.engines.fastdeploy.operators.layers import swiglu
 from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import copied, to_tensor
 from mtpcheck._internal.worker.engines.protocol import Array, OperatorError, UnsupportedError
+
+#: More than any vocabulary has tokens, so that close seeds share no random numbers.
+_STREAM_LENGTH = 1_000_003
 
 
 def fused_rms_norm(
@@ -53,6 +56,14 @@ def top_p_sampling(
     points = _uniform(seeds.ravel()[rows]) * total
     tokens = order[rows, (mass > points[:, None]).argmax(axis=1)]
     return to_tensor(probs[rows, tokens, None].astype(np.float32)), to_tensor(tokens[:, None])
+
+
+def seeded_noise(probs: Any, seeds: Any) -> Any:
+    """Replace the Triton kernel that gives each token exponential noise, from its row's seed."""
+    rows, columns = probs.shape
+    streams = copied(seeds).ravel()[:rows, None].astype(np.uint64) * np.uint64(_STREAM_LENGTH)
+    uniform = _uniform(streams + np.arange(columns, dtype=np.uint64))
+    return to_tensor(-np.log(np.maximum(uniform, 1e-10)), probs)
 
 
 def _uniform(seeds: Array) -> Array:

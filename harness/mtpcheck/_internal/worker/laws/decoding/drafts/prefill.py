@@ -81,5 +81,6 @@ class Prefills:
                 if step.proposed and step.request not in first_steps:
                     tokens = session.output(step.request).tokens
                     first_steps[step.request] = replace(step, new_tokens=tokens)
-                    session.abort(step.request)
+                    if "abort_after" not in self._driver.capabilities.unsupported:
+                        session.abort(step.request)  # This only saves time.
         return [first_steps.get(name) for name in names]
