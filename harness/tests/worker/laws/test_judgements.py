@@ -164,3 +164,9 @@ def test_metadata_that_differs_in_every_build_is_counted_as_skipped(judge):
     judgement = judge(step, noise, law="metadata")
     assert not judgement.findings
     assert sum(judgement.counts["fields"].skipped.values()) == 1
+
+
+def test_a_wrong_draft_says_that_it_hides_the_later_ones(judge):
+    judgement = judge(scenario(PLAIN), "drafter-gets-unnormed-state")
+    assert [finding.rule for finding in judgement.findings] == ["wrong-draft"]
+    assert judgement.cut_short

@@ -139,7 +139,8 @@ class DecodingLaw(Law):
     ) -> dict[str, Count]:
         """Add a request's findings to the judgement. If it has none, return what was judged.
 
-        What follows a wrong token or a shared KV slot is a consequence, and is left unjudged.
+        What follows a wrong token or a shared KV slot is a consequence, and is left unjudged. So
+        are the drafts that follow a wrong draft.
         """
         tokens, drafts = Count(), Count()
         match = self._match_tokens(served, expected, settings, tokens)
@@ -153,7 +154,8 @@ class DecodingLaw(Law):
                 judgement.findings.append(
                     finding_with_picture(violation, served, match.expected, self.capabilities)
                 )
-        judgement.cut_short |= bool(match.violation)
+        has_wrong_draft = any(rule == "wrong-draft" for rule, _ in reported)
+        judgement.cut_short |= bool(match.violation) or has_wrong_draft
         return {} if reported or damage is not None else {"tokens": tokens, "drafts": drafts}
 
     def _match_tokens(
