@@ -50,6 +50,7 @@ class Allocation:
     """One buffer. It may hold a copy of a variable for each thread or block."""
 
     __slots__ = (
+        "addresses",
         "arrays",
         "bytes",
         "is_saved",
@@ -69,6 +70,8 @@ class Allocation:
         #: The size of one copy, and the distance between copies in `bytes` and in addresses. The
         #: last two are 0 if there is only one.
         self.part, self.pitch, self.stride = len(self.bytes), 0, 0
+        #: The address of each copy, as `Memory.allocate` has returned them.
+        self.addresses: Any = None
         self.is_static = False
         #: Whether its content from before this call needs no saving, or has been saved.
         self.is_saved = False
@@ -161,7 +164,10 @@ class Memory:
             allocation.part, allocation.pitch, allocation.stride = size, pitch, stride
         allocation.is_saved = True
         address = self.map(allocation)
-        return np.arange(address, address + stride * copies, stride) if stride else address
+        if not stride:
+            return address
+        allocation.addresses = np.arange(address, address + stride * copies, stride)
+        return allocation.addresses
 
     def allocate_static(self, size: int, name: str) -> int:
         allocation = self.fresh(size, name, zeroed=True)
@@ -205,12 +211,14 @@ class Memory:
         if is_vector and is_misaligned(target | source, _WIDEST):
             self._reporter.stop("crash", f"copies {size} bytes at a misaligned address")
         name = f"u{8 * min(alignment, 8)}"
-        words = np.arange(size // SIZES[name])
-        if Array in (type(target), type(source)):
-            target, source = (
-                np.repeat(part, len(words)) for part in np.broadcast_arrays(target, source)
-            )
-            words = np.resize(words, len(target))
+        words: Value = np.arange(size // SIZES[name])
+        if len(words) == 1:
+            words = 0
+        elif Array in (type(target), type(source)):
+            if type(target) is not type(source):
+                target, source = np.broadcast_arrays(target, source)
+            words = np.tile(words, len(target))
+            target, source = target.repeat(size // SIZES[name]), source.repeat(size // SIZES[name])
         self.storer(name)(target, words, self.loader(name)(source, words))
 
     def _allocation(self, address: int) -> Allocation:
@@ -243,6 +251,10 @@ class Memory:
             first = base.item(0) if type(base) is Array else base
             number = first >> _SHIFT
             allocation = table.get(number) or self._allocation(first)
+            is_own_copy = base is allocation.addresses and type(index) is not Array
+            if is_own_copy and 0 <= index < allocation.part >> shift:
+                pitch = allocation.pitch >> shift
+                return allocation, np.arange(index, index + pitch * len(base), pitch)
             if first & (size - 1) or (self.may_be_misaligned and is_misaligned(base, size)):
                 self._reporter.stop("crash", f"{verb} {size} bytes at a misaligned address")
             start = (number << _SHIFT) + _ORIGIN
@@ -252,8 +264,9 @@ class Memory:
             count, stride = allocation.part >> shift, allocation.stride >> shift
             end, within = len(allocation.bytes) >> shift, index
             if stride:
-                within = index & (stride - 1)
-                index = (index >> stride.bit_length() - 1) * (allocation.pitch >> shift) + within
+                within, index = index & (stride - 1), index >> stride.bit_length() - 1
+                index *= allocation.pitch >> shift  # This array is new, so it may be changed.
+                index += within
             if type(index) is Array:
                 if index.item(index.argmin()) < 0 or index.item(index.argmax()) >= end:
                     return None, None
