@@ -1,6 +1,8 @@
-"""FastDeploy on a GPU: each stand-in against its compiled operator, and the laws with none.
+"""FastDeploy on a GPU: our interpreter and stand-ins against its operators, and the laws without.
 
-FASTDEPLOY_PYTHON names an interpreter with paddlepaddle-gpu and a compiled FastDeploy.
+FASTDEPLOY_PYTHON names an interpreter with paddlepaddle-gpu and a compiled FastDeploy. If that is
+an installed wheel, FASTDEPLOY_SOURCE names the checkout that it was built from. The C++ is parsed
+under the Python that runs these tests, so only that one needs libclang.
 """
 
 import json
@@ -11,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import mtpcheck
+from mtpcheck._internal.install.cuda_parser.command import parser_environment
 from mtpref.models._tiny import tiny_config, write_checkpoint
 
 pytestmark = pytest.mark.engine
@@ -43,11 +46,14 @@ def checkpoint(python, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shadow(python, checkpoint, tmp_path_factory):
+    pytest.importorskip("clang.cindex", reason="not run: libclang is not installed")
     scratch = tmp_path_factory.mktemp("shadow")
     (scratch / "mtpcheck").symlink_to(HARNESS)  # and nothing else of this environment
     script = HARNESS.parent / "tests/engines/scripts/fastdeploy_shadow.py"
-    environment = os.environ | {"PYTHONPATH": str(scratch)}
+    environment = os.environ | parser_environment() | {"PYTHONPATH": str(scratch)}
     command = [python, script, scratch, checkpoint, "gpu"]
+    if source := os.environ.get("FASTDEPLOY_SOURCE"):
+        command.append(Path(source).resolve())
     subprocess.run(command, cwd=scratch, env=environment, check=True, timeout=1200)
     return json.loads((scratch / "shadow.json").read_text())
 
@@ -59,6 +65,14 @@ def test_a_stand_in_does_what_its_operator_does(shadow, name):
     if name not in shadow["calls"]:
         pytest.skip("not run: this FastDeploy did not call it")
     assert not [place for place in shadow["differences"] if place.startswith(f"{name}:")]
+
+
+def test_each_interpreted_operator_does_what_the_compiled_one_does(shadow):
+    """The checkout decides which operators these are, so they cannot be parameters."""
+    interpreted = set(shadow["calls"]) - {*STAND_INS, *PADDLES}
+    assert interpreted
+    assert not shadow["not_run"]
+    assert not [place for place in shadow["differences"] if place.split(":")[0] in interpreted]
 
 
 def test_the_laws_run_on_the_real_kernels(python, checkpoint, checked):

@@ -1,17 +1,22 @@
 """Gating changes to FastDeploy, whose open bugs must neither fail a change nor hide a new bug."""
 
 import shutil
+import subprocess
+import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
 from mtpcheck._internal.results.model import BLOCKED
+from mtpcheck._internal.results.result_file import load_run
 from mtpcheck_testkit.git_history import Repo
+from mtpcheck_testkit.kernel_changes import STOP_KERNEL
 
 pytestmark = pytest.mark.engine
 
+SMALL_SEARCH = Path(__file__).with_name("scripts") / "small_search.py"
 PROPOSER = "fastdeploy/spec_decode/mtp_cuda.py"
-STOP_KERNEL = "custom_ops/gpu_ops/speculate_decoding/speculate_set_stop_value_multi_seqs.cu"
 WITH_SOURCE = ("--checks", "calls,decoding")
 
 
@@ -36,20 +41,45 @@ def touch_kernel(text):
     return text.replace("accept_num - 2", "accept_num - 1 - 1")
 
 
+def read_out_of_bounds(text):
+    """Add a read before the start of a tensor, which changes no output."""
+    return text.replace("= min_tokens[bid];", "= min_tokens[bid] + 0 * stop_seqs_len[-1];")
+
+
+def move_kernel_lines(text):
+    """Shift every line, and give the kernel another name."""
+    return "\n\n\n" + text.replace("spec_set_value_by_stop_seqs", "match_stop_sequences")
+
+
 @pytest.fixture(scope="module")
 def checkout(fastdeploy_tree, tmp_path_factory):
+    """FastDeploy with one more known bug, in a kernel."""
     repo = Repo(tmp_path_factory.mktemp("fastdeploy"))
     for folder in ("fastdeploy", "custom_ops"):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(fastdeploy_tree / folder, repo.path / folder, ignore=ignored)
+    (repo.path / STOP_KERNEL).write_text(read_out_of_bounds((repo.path / STOP_KERNEL).read_text()))
     repo.commit("start")
     return repo
+
+
+@pytest.fixture(scope="module")
+def checked(tmp_path_factory):
+    def run(*arguments):
+        out = tmp_path_factory.mktemp("out")
+        command = [sys.executable, SMALL_SEARCH, *arguments, "--out", out]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=out, timeout=1200)
+        assert (out / "result.json").exists(), done.stderr
+        done.out, done.run = out, load_run(out / "result.json")
+        return done
+
+    return run
 
 
 @pytest.fixture(scope="module", params=["since", "baseline"])
 def gate(request, checkout, checked, fastdeploy_python, tmp_path_factory):
     command = ("run", checkout.path, "--python", fastdeploy_python, "--profile", "quick")
-    command += ("--checks", "decoding")
+    command += ("--checks", "decoding", "--jobs", "1")
     checkout.git("checkout", ".")
     if request.param == "since":
         command += ("--since", "HEAD")
@@ -68,28 +98,56 @@ def gate(request, checkout, checked, fastdeploy_python, tmp_path_factory):
     return run
 
 
+def kernel_fault(run):
+    [fault] = [finding for finding in run.findings if finding.path == STOP_KERNEL]
+    return fault
+
+
 def test_no_change_is_green_and_names_what_is_blocked(gate):
     done = gate({})
     assert done.returncode == 0, done.stdout
     assert not done.run.gate.patch
     notes = done.run.checks[0].notes
     assert any(note.label == BLOCKED and "draft_logprobs=1" in note.text for note in notes)
+    fault = kernel_fault(done.run)
+    assert (fault.rule, fault.line, fault.known) == ("out-of-bounds", 52, True)
+    assert f"{STOP_KERNEL}:52" in done.stdout
+    assert "stop_seqs_len[-1]" in "".join(fault.picture.excerpts[0].lines)
+    assert f"SF:{STOP_KERNEL}" in (done.out / "lcov.info").read_text()
 
 
-def test_moving_a_known_bug_into_a_helper_is_green(gate):
-    done = gate({PROPOSER: extract_draft_logprobs}, *WITH_SOURCE)
+def test_moving_known_bugs_is_green(gate):
+    done = gate({PROPOSER: extract_draft_logprobs, STOP_KERNEL: move_kernel_lines}, *WITH_SOURCE)
     assert done.returncode == 0, done.stdout
     assert done.run.gate.fixed + done.run.gate.not_rechecked == ()
+    assert (kernel_fault(done.run).line, kernel_fault(done.run).known) == (55, True)
+    assert STOP_KERNEL in done.run.engine.edited  # So the page links to no line of the commit.
 
 
-def test_a_changed_kernel_and_allow_skip_do_not_excuse_a_drafter_bug(gate):
+def test_a_drafter_bug_is_red_with_a_changed_kernel_and_allow_skip_and_fixes_nothing(gate):
     done = gate({PROPOSER: break_drafter, STOP_KERNEL: touch_kernel}, "--allow-skip", "decoding")
-    assert done.returncode == 1, done.stdout
-    assert any(note.label == "in doubt" for note in done.run.checks[0].notes)
-
-
-def test_a_drafter_bug_is_red_and_fixes_nothing(gate):
-    done = gate({PROPOSER: break_drafter})
     assert done.returncode == 1, done.stdout
     assert {finding.rule for finding in done.run.errors} == {"wrong-draft", "acceptance-drop"}
     assert not done.run.gate.fixed
+
+
+@pytest.mark.parametrize("gate", ["since"], indirect=True)
+def test_the_revision_runs_its_own_kernels(gate, mtpcheck):
+    """One fault of the kernel is mended, and another is added behind a guard."""
+
+    def change(text):
+        text = text.replace(" + 0 * stop_seqs_len[-1]", "")
+        added = "if (bid > 9999) {\n  return;\n}\nint past = end_ids[9999];\n"
+        return text.replace("      if (is_end) {\n", f"      if (is_end) {{\n{added}")
+
+    done = gate({STOP_KERNEL: change})
+    [error] = done.run.errors
+    assert (error.rule, error.path, error.line) == ("out-of-bounds", STOP_KERNEL, 136)
+    [file] = done.run.gate.patch
+    assert (file.reached, file.unreached) == ((52, 133, 136), (134,))
+    assert (file.gaps[0].guard, file.gaps[0].guard_line) == ("bid > 9999", 133)
+    gone = done.run.gate.fixed + done.run.gate.not_rechecked
+    assert [finding.path for finding in gone] == [STOP_KERNEL]
+    replayed = mtpcheck("replay", done.out / error.replay)
+    assert replayed.returncode == 1
+    assert f"{STOP_KERNEL}:136" in replayed.stdout

@@ -37,4 +37,4 @@ def test_known_bugs_are_found_in_moved_and_renamed_code(
     done = checked("run", tmp_path, *options, "--checks", "batch,metadata")
     assert done.verdicts == {"batch": "fail", "metadata": "pass"}, done.stdout
     assert "fastdeploy/worker/batch_state.py" in {finding.path for finding in done.run.findings}
-    assert not any(note.label == "in doubt" for check in done.run.checks for note in check.notes)
+    assert "custom_ops/gpu_ops/inputs.cu" in {file.path for file in done.run.unreached}

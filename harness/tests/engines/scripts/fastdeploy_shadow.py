@@ -1,10 +1,11 @@
-"""Hold mtpcheck's stand-ins against FastDeploy's compiled operators, under FastDeploy's Python.
+"""Hold our interpreter and stand-ins against the compiled operators, under FastDeploy's Python.
 
-Usage: python fastdeploy_shadow.py SCRATCH CHECKPOINT DEVICE; writes SCRATCH/shadow.json.
+Usage: python fastdeploy_shadow.py SCRATCH CHECKPOINT DEVICE [SOURCE]; writes SCRATCH/shadow.json.
 
-FastDeploy serves requests, and each call of an operator is made again on its stand-in, with a copy
-of the arguments on the host. What the two return, and what they leave in their arguments, must
-agree. With DEVICE `cpu` the stand-ins are held against themselves, which tests this script.
+FastDeploy serves requests, and each call of an operator is made again in the interpreter or on its
+stand-in, with a copy of the arguments on the host. What the two return, and what they leave in
+their arguments, must agree. SOURCE is the checkout whose C++ is interpreted; by default it is the
+one that holds the imported package. With DEVICE `cpu` both sides are ours, which tests this script.
 """
 
 import collections
@@ -20,7 +21,7 @@ import numpy as np
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy.backend import FastDeployBackend
-from mtpcheck._internal.worker.engines.protocol import Options
+from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
 from mtpcheck._internal.worker.laws.decoding.serve import serve
 
 #: These plan thread blocks or share memory, and a stand-in does neither.
@@ -31,32 +32,48 @@ UNSPECIFIED = {
     "append_attention": {"argument 0"},
 }
 TOLERANCE = 0.05  # for 16-bit values
+FILLER = 0xA5  # The interpreter leaves this byte where a kernel writes nothing.
+
+
+class Report:
+    def __init__(self):
+        self.calls, self.differences = collections.Counter(), collections.Counter()
+        #: Why our side could not run an operator.
+        self.not_run = {}
 
 
 class Shadow:
-    def __init__(self, real, stand_in, calls, differences):
-        self.real, self.stand_in, self.__name__ = real, stand_in, stand_in.__name__
-        self.calls, self.differences = calls, differences
+    def __init__(self, real, ours, report):
+        self.real, self.ours, self.report, self.__name__ = real, ours, report, ours.__name__
 
     def __call__(self, *args, **kwargs):
-        copies = [on_host(value) for value in args]
+        name, made, given = self.__name__, {}, [*args, *kwargs.values()]
+        copies = [on_host(value, made) for value in given]
         expected = self.real(*args, **kwargs)
-        got = self.stand_in(*copies, **kwargs)
-        # With no tokens to pack, the kernels return before they write anything.
-        if self.__name__ in ("get_padding_offset", "speculate_pre_process") and not len(got[0]):
+        try:
+            got = self.ours(
+                *copies[: len(args)], **{k: on_host(v, made) for k, v in kwargs.items()}
+            )
+        except UnsupportedError as error:
+            self.report.not_run[name] = str(error)
             return expected
-        self.calls[self.__name__] += 1
-        pairs = {f"argument {n}": pair for n, pair in enumerate(zip(args, copies, strict=True))}
+        self.report.calls[name] += 1
+        pairs = {f"argument {n}": pair for n, pair in enumerate(zip(given, copies, strict=True))}
         outputs = zip(listed(expected), listed(got), strict=False)
         pairs |= {f"output {n}": pair for n, pair in enumerate(outputs)}
         for place, (theirs, ours) in pairs.items():
-            if place not in UNSPECIFIED.get(self.__name__, ()) and not agree(theirs, ours):
-                self.differences[f"{self.__name__}: {place}"] += 1
+            if place not in UNSPECIFIED.get(name, ()) and not agree(theirs, ours):
+                self.report.differences[f"{name}: {place}"] += 1
         return expected
 
 
-def on_host(value):
-    return value.clone().cpu() if hasattr(value, "place") else value
+def on_host(value, made):
+    """A tensor that is passed twice is copied once."""
+    if isinstance(value, list):
+        return [on_host(item, made) for item in value]
+    if hasattr(value, "place") and id(value) not in made:
+        made[id(value)] = value.clone().cpu()
+    return made.get(id(value), value)
 
 
 def listed(result):
@@ -64,32 +81,40 @@ def listed(result):
 
 
 def agree(theirs, ours):
-    """A stand-in writes NaN where its kernel writes nothing."""
+    """Leave out what our side did not write, which a stand-in marks with NaN."""
     from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import copied
 
     if not (hasattr(theirs, "place") and hasattr(ours, "place")):
         return True
+    raw = np.ascontiguousarray(ours.numpy()).ravel()
+    written = (raw.view(np.uint8).reshape(-1, raw.itemsize) != FILLER).any(axis=1)
     theirs, ours = copied(theirs).ravel(), copied(ours).ravel()
-    if theirs.shape != ours.shape or ours.dtype.kind != "f":
-        return np.array_equal(theirs, ours)
-    written = ~np.isnan(ours)
+    if theirs.shape != ours.shape:
+        return False
+    if ours.dtype.kind != "f":
+        return np.array_equal(theirs[written], ours[written])
+    written &= ~np.isnan(ours)
     return np.allclose(theirs[written], ours[written], rtol=TOLERANCE, atol=TOLERANCE)
 
 
-def shadow_operators(package, calls, differences):
+def shadow_operators(package, report):
     """Modules that have imported an operator by name get its shadow too."""
-    from mtpcheck._internal.worker.engines.fastdeploy.operators.calls import operators
-    from mtpcheck._internal.worker.engines.fastdeploy.operators.source import Kernels
+    from mtpcheck._internal.worker.engines.fastdeploy.operators.catalogue import Catalogue
+    from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import STAND_INS
 
+    catalogue, shadows = Catalogue(package), {}
+    if not catalogue.declared:
+        sys.exit(f"there is no C++ beside {package}; name the checkout that it was built from")
     compiled = importlib.import_module("fastdeploy.model_executor.ops.gpu")
-    modules = [module for name, module in sys.modules.items() if name.startswith("fastdeploy.")]
-    for stand_in in operators(Kernels(package), set()):
-        real = vars(compiled).get(stand_in.__name__)
-        if real is None or stand_in.transport or stand_in.__name__ in NOT_COMPARED:
-            continue
-        shadow = Shadow(real, stand_in, calls, differences)
-        for module in filter(None, modules):
-            vars(module).update({n: shadow for n, value in vars(module).items() if value is real})
+    left_out = {*NOT_COMPARED, *(name for name in STAND_INS if STAND_INS[name].transport)}
+    for name in {*catalogue.declared, *STAND_INS} - left_out:
+        if real := getattr(compiled, name, None):
+            shadows[id(real)] = Shadow(real, catalogue.operator(name), report)
+            setattr(compiled, name, shadows[id(real)])
+    for name, module in list(sys.modules.items()):
+        if module and name.startswith("fastdeploy."):
+            names = vars(module)
+            names.update({n: shadows[id(v)] for n, v in names.items() if id(v) in shadows})
 
 
 def workload(driver):
@@ -135,18 +160,21 @@ def paddle_kernels():
 
 def main():
     scratch, checkpoint, device = Path(sys.argv[1]), *sys.argv[2:4]
-    calls, differences = collections.Counter(), collections.Counter()
+    report = Report()
     backend = FastDeployBackend(Options(scratch, device=device, checkpoint=checkpoint))
     driver = backend.decoding()
-    shadow_operators(Path(sys.modules["fastdeploy"].__path__[0]), calls, differences)
+    imported = Path(sys.modules["fastdeploy"].__path__[0])
+    shadow_operators(
+        Path(sys.argv[4], "fastdeploy").resolve() if sys.argv[4:] else imported, report
+    )
     workload(driver)
     driver.arguments.speculative_config["verify_strategy"] = "topp"
     serve(driver, Settings(2), {"A": Request((5, 6), 8)})
     for name, agrees in paddle_kernels().items():
-        calls[name] += 1
+        report.calls[name] += 1
         if not agrees:
-            differences[f"{name}: output"] += 1
-    (scratch / "shadow.json").write_text(json.dumps({"calls": calls, "differences": differences}))
+            report.differences[f"{name}: output"] += 1
+    (scratch / "shadow.json").write_text(json.dumps(vars(report)))
 
 
 if __name__ == "__main__":
