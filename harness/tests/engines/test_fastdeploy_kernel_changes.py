@@ -1,15 +1,11 @@
 """A bug in one of FastDeploy's kernels is new to the gate, and a kernel's fix passes its replay."""
 
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from mtpcheck._internal.install.engines import find_engine
-from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.law_record import Outcome
-from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.search.gate.law_gate import Earlier, LawGate
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.plans.decoding import planned_decoding
@@ -30,19 +26,8 @@ def copy(fastdeploy_tree, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def pool_of(fastdeploy_python, tmp_path_factory):
-    @contextmanager
-    def pool_of(root):
-        engine = find_engine(EngineChoice(str(root), str(fastdeploy_python)))
-        with WorkerPool(engine, tmp_path_factory.mktemp("log") / "worker.log") as pool:
-            yield pool
-
-    return pool_of
-
-
-@pytest.fixture(scope="module")
-def unchanged(pool_of, fastdeploy_tree):
-    with pool_of(fastdeploy_tree) as pool:
+def unchanged(started, fastdeploy_tree):
+    with started(fastdeploy_tree) as pool:
         yield pool
 
 
@@ -51,14 +36,14 @@ def stop_sequences_in(scenario):
 
 
 @pytest.mark.parametrize("bug", KERNEL_BUGS)
-def test_a_planned_scenario_of_the_quick_profile_gets_worse(bug, copy, pool_of, unchanged):
+def test_a_planned_scenario_of_the_quick_profile_gets_worse(bug, copy, started, unchanged):
     """benchmarks/gate/kernel_bugs.py shows the same with the whole search of `--since`."""
     KERNEL_BUGS[bug](copy)
     planned = planned_decoding(unchanged.describe("decoding").capabilities.decoding, 1, 0)
     scenarios = sorted(planned, key=lambda s: stop_sequences_in(s) < 2)  # The order saves time.
     before = Judge(unchanged, "decoding").judge
     earlier = Earlier(outcome=lambda s: Outcome.of(before(s)), reason_for_all="it is older")
-    with pool_of(copy) as pool:
+    with started(copy) as pool:
         gate = LawGate(earlier, Judge(pool, "decoding").judge, lambda finding: frozenset())
         assert any(f.severity == "error" for s in scenarios for f in gate.judge(s).findings)
 

@@ -8,6 +8,7 @@ test an operator of speculative decoding, one that a step of the engine names, o
 import collections
 import importlib.util
 import json
+import math
 import re
 import sys
 import types
@@ -56,6 +57,19 @@ def chosen_files(folder, imported):
     return [path for path in words if wanted & words[path] and words[path].isdisjoint(OUT_OF_REACH)]
 
 
+class UntimedEvent:
+    """One test times its operator with CUDA's events, and only prints the time."""
+
+    def __init__(self, **options):
+        pass
+
+    def record(self):
+        pass
+
+    def elapsed_time(self, end):
+        return math.nan
+
+
 def pose_as_a_gpu():
     """The tests skip without CUDA, or ask for it by name."""
     import paddle
@@ -65,8 +79,7 @@ def pose_as_a_gpu():
     paddle.CUDAPlace = lambda number: paddle.CPUPlace()
     paddle.set_device = paddle.device.set_device = lambda name: paddle.CPUPlace()
     paddle.device.cuda.synchronize = lambda *device: None
-    event = types.SimpleNamespace(record=lambda: None, elapsed_time=lambda end: 1.0)
-    paddle.device.cuda.Event = paddle.device.Event = lambda **options: event
+    paddle.device.cuda.Event = paddle.device.Event = UntimedEvent
     tile = paddle.tile  # Paddle's CPU kernel does not take bfloat16.
     paddle.tile = paddle.Tensor.tile = lambda x, *args, **kwargs: tile(
         x.astype("float32") if x.dtype == paddle.bfloat16 else x, *args, **kwargs

@@ -164,9 +164,8 @@ def main():
     backend = FastDeployBackend(Options(scratch, device=device, checkpoint=checkpoint))
     driver = backend.decoding()
     imported = Path(sys.modules["fastdeploy"].__path__[0])
-    shadow_operators(
-        Path(sys.argv[4], "fastdeploy").resolve() if sys.argv[4:] else imported, report
-    )
+    package = Path(sys.argv[4], "fastdeploy").resolve() if sys.argv[4:] else imported
+    shadow_operators(package, report)
     workload(driver)
     driver.arguments.speculative_config["verify_strategy"] = "topp"
     serve(driver, Settings(2), {"A": Request((5, 6), 8)})
