@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from mtpcheck._internal.worker.kernels.cuda.faults import Fault, Site
+from mtpcheck._internal.worker.fault_record import Fault, Site
 
 
 @dataclass

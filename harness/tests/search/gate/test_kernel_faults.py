@@ -14,7 +14,8 @@ from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier, LawGate
 from mtpcheck._internal.search.gate.recheck import recheck
 from mtpcheck._internal.search.search import Search
-from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError, Fault, Site
+from mtpcheck._internal.worker.fault_record import Fault, Site
+from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError
 from mtpcheck._internal.worker.laws.engine_package import EnginePackage, kernel_finding
 
 SCENARIO = DecodingScenario(Settings(drafts=1, chunk=3, reorder=True), (Request((5,), 4),))

@@ -13,7 +13,8 @@ from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import FATAL
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
-from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError, Fault
+from mtpcheck._internal.worker.fault_record import Fault
+from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError
 
 _HARNESS = Path(__file__).parents[3]
 

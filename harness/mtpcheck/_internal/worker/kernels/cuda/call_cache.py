@@ -10,7 +10,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mtpcheck._internal.worker.kernels.cuda.faults import Fault
+from mtpcheck._internal.worker.fault_record import Fault
 from mtpcheck._internal.worker.kernels.cuda.library.tensors import Tensor, tensors_in
 from mtpcheck._internal.worker.kernels.cuda.machine import Machine
 from mtpcheck._internal.worker.kernels.cuda.memory import Allocation

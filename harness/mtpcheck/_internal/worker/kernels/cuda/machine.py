@@ -4,12 +4,8 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NoReturn, Protocol
 
-from mtpcheck._internal.worker.kernels.cuda.faults import (
-    FatalFaultError,
-    Fault,
-    NotInterpretedError,
-    Site,
-)
+from mtpcheck._internal.worker.fault_record import Fault, Site
+from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError, NotInterpretedError
 from mtpcheck._internal.worker.kernels.cuda.memory import Memory
 from mtpcheck._internal.worker.kernels.cuda.numbers import Value
 from mtpcheck._internal.worker.kernels.cuda.threads import Grid, Threads, grid_of

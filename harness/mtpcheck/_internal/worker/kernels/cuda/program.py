@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mtpcheck._internal.worker.fault_record import Fault, Site
 from mtpcheck._internal.worker.kernels.cuda.call_cache import CallCache, Effects
 from mtpcheck._internal.worker.kernels.cuda.faults import (
     FatalFaultError,
-    Fault,
     NotInterpretedError,
-    Site,
     ThrownError,
 )
 from mtpcheck._internal.worker.kernels.cuda.functions import Function

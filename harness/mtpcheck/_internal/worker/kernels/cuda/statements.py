@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mtpcheck._internal.worker.fault_record import Site
 from mtpcheck._internal.worker.kernels.cuda.expressions import Expressions
-from mtpcheck._internal.worker.kernels.cuda.faults import Site
 from mtpcheck._internal.worker.kernels.cuda.machine import Machine
 from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
 from mtpcheck._internal.worker.kernels.cuda.places import Node
