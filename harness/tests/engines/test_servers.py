@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from mtpcheck._internal.install.cuda_parser.command import parser_environment
 from mtpref import LLM, SamplingParams
 
 pytestmark = pytest.mark.engine
@@ -32,6 +33,7 @@ def serving(command_for, key_variable, scratch):
     server = SimpleNamespace(url=f"http://127.0.0.1:{port}", api_key=secrets.token_hex(16))
     env = {**os.environ, "PYTHONPATH": str(scratch), key_variable: server.api_key}
     env |= {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1", "OMP_NUM_THREADS": "1"}
+    env |= parser_environment()
     (scratch / "mtpcheck").symlink_to(SCRIPTS.parents[2] / "mtpcheck")
     command, log = list(map(str, command_for(port))), scratch / "serve.log"
     with log.open("wb") as output:
@@ -135,7 +137,8 @@ class TestFastDeploy:
     @staticmethod
     def server(fastdeploy_python, fastdeploy_tree, tiny_model, tmp_path_factory):
         scratch = tmp_path_factory.mktemp("serve")
-        (scratch / "fastdeploy").symlink_to(fastdeploy_tree / "fastdeploy")
+        for folder in ("fastdeploy", "custom_ops"):
+            (scratch / folder).symlink_to(fastdeploy_tree / folder)
         command = [fastdeploy_python, SCRIPTS / "serve_fastdeploy.py", scratch, tiny_model]
         with serving(
             lambda port: [*command, port, "target_match"], "FD_API_KEY", scratch

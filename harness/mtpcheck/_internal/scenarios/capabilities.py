@@ -80,6 +80,8 @@ class DecodingCapabilities:
     trims_drafts: bool = False
     #: Whether the engine drafts nothing once the drafts would not all fit a request's limit.
     stops_drafting_near_limit: bool = False
+    #: Whether the engine leaves drafts beyond a request's end unverified, and so unaccepted.
+    stops_verifying_at_end: bool = False
     #: Whether the drafter's logit margins agree between correct runs, so that a change is a bug.
     stable_logit_margins: bool = False
     #: Whether the model's end token ends a request even if the request asks to ignore it.

@@ -24,7 +24,7 @@ _STAND_INS = (
     "the worker's loop, its warm-up and its profiling of memory: steps on a KV pool of fixed size",
     "max_num_seqs: at most one more than a scenario's requests",
     "a batch size that FastDeploy refuses, as an odd one in some commits: one row more",
-    "the end token: a spare column that is added to the logits, and to the buffer of draft logits",
+    "the end token: a spare column of the logits and the draft logits, embedded as token 0 is",
     "a request's seed: a multiple of it, as close seeds share random numbers in FastDeploy",
     "a full KV pool, for preemption: few free blocks, and no reserve for running requests",
     "the attention backend's request for a reordered batch: set by the scenario",

@@ -63,6 +63,7 @@ class FastDeployDecoding(DecodingDriver):
             unsupported=unsupported,
             incompatible=tuple(limits.incompatible),
             stops_drafting_near_limit=True,
+            stops_verifying_at_end=True,
             stable_logit_margins=True,
             lossy=arguments.verifier.lossy,
             effort=0.5,

@@ -59,11 +59,19 @@ class CheckpointLoader(ModelLoader):
                     f"FastDeploy cannot load the {role} model: {cause}"
                 ) from error
             self._loaded[role] = model
+            for layer in model.sublayers():
+                if "Embedding" in type(layer).__name__ and hasattr(layer, "weight"):
+                    layer.register_forward_pre_hook(self._embed_end_token)
             if len(self._loaded) == 1:  # The drafter shares the target's lm_head.
                 model.lm_head.register_forward_post_hook(
                     lambda _, __, logits: self.pad_logits(logits)
                 )
         return self._loaded[role]
+
+    def _embed_end_token(self, layer: object, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Give the end token the embedding of token 0. A real one can be fed to a model too."""
+        tokens, *rest = inputs
+        return tokens * (tokens != self.end_token).astype(tokens.dtype), *rest
 
 
 class ToyLoader(ModelLoader):

@@ -4,6 +4,7 @@ FastDeploy's results hold only the emitted tokens. The drafts, the number accept
 are read by hooks that run after the target's sampler and before the drafter's.
 """
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -117,7 +118,12 @@ class Observer:
         """Record by how much the drafter's best logit leads its second best, for each request."""
         batch = self._runner.proposer.model_inputs
         top_two = np.sort(copied(arguments[0]))[:, -2:]
-        rows = np.flatnonzero(self._vector(batch, "seq_lens_this_time"))
+        lengths = np.array(self._vector(batch, "seq_lens_this_time"))
+        rows = np.flatnonzero(lengths)
+        if _has_logits_for_each_token(self._runner.proposer):
+            is_prefill = np.array(self._vector(batch, "seq_lens_encoder"))[rows] > 0
+            last_tokens = np.where(is_prefill, 1, lengths[rows]).cumsum() - 1
+            top_two = top_two[last_tokens[last_tokens < len(top_two)]]
         for row, (second, first) in zip(rows.tolist(), top_two.tolist(), strict=False):
             if row in self._request_by_row:
                 name = self._request_by_row[row].request_id
@@ -148,3 +154,13 @@ class Observer:
     def _vector(batch: Any, name: str) -> list[int]:
         values: list[int] = batch[name].numpy().ravel().tolist()
         return values
+
+
+def _has_logits_for_each_token(proposer: Any) -> bool:
+    """Say whether the drafter computes logits for all of a decode's tokens, as the target does.
+
+    It does if it picks its hidden states with the target's operator. Otherwise it computes logits
+    only for each row's last token.
+    """
+    propose = getattr(proposer, "_propose", None)
+    return propose is not None and "rebuild_padding" in inspect.unwrap(propose).__code__.co_names

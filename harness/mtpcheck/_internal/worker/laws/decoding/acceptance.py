@@ -10,11 +10,12 @@ from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Vi
 
 
 def check_acceptance(
-    served: ServedRequest, match: TokenMatch, drafts: int, trims: bool
+    served: ServedRequest, match: TokenMatch, drafts: int, trims: bool, stops_at_end: bool
 ) -> Iterator[Violation]:
     """Check each step whose tokens are right, and the totals that the engine reports.
 
-    `trims` says whether the engine may verify only the first of the proposed drafts.
+    `trims` says whether the engine may verify only the first of the proposed drafts, and
+    `stops_at_end` whether it may leave those beyond the request's end unaccepted.
     """
 
     def violation(field: str, problem: str, wanted: object, got: object) -> Violation:
@@ -42,6 +43,8 @@ def check_acceptance(
         if expected.params.temperature:  # The verifier may reject a draft, and then draw it.
             wrong = min(step.accepted, len(step.new_tokens)) > correct
         is_last_step = generated + len(step.new_tokens) == len(output.tokens)
+        if stops_at_end and is_last_step and len(step.new_tokens) <= step.accepted <= correct:
+            wrong = False
         if known and wrong:
             problem = (
                 f"is wrong for the drafts {step.verified}, where the target has {target_tokens}"

@@ -182,7 +182,13 @@ class DecodingLaw(Law):
             yield match.violation
         yield from check_end(served, match.expected, self.capabilities.eos_token_ids)
         yield from self._check_target_logprobs(served, match)
-        yield from check_acceptance(served, match, settings.drafts, self._trims_drafts(settings))
+        yield from check_acceptance(
+            served,
+            match,
+            settings.drafts,
+            self._trims_drafts(settings),
+            self.capabilities.stops_verifying_at_end,
+        )
         if settings.drafts and match.length:
             yield from self._drafts.check(served, match, settings, drafts)
             yield from self._check_draft_logprobs(served, match, settings)
