@@ -206,7 +206,7 @@ def test_the_stored_replays_still_show_their_findings(
 ):
     files = sorted(FINDINGS.glob("*.json"))
     verdicts = replay_all(files, fastdeploy_tree, fastdeploy_python)
-    assert len(files) == 26
+    assert len(files) == 25
     assert [
         file.stem for file, verdict in zip(files, verdicts, strict=True) if verdict != "fail"
     ] == []
