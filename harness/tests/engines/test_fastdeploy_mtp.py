@@ -136,7 +136,7 @@ class TestAnOldBugPutBackAndAWrongDraft:
         run = scan([found.root / "fastdeploy" / PROPOSER], ["calls"], root=found.root)
         assert 263 in {finding.line for finding in run.errors}
         run.findings.append(found.crash)
-        (bug,) = [finding for finding in merge_confirmed(run).findings if finding.line == 253]
+        (bug,) = [finding for finding in merge_confirmed(run).findings if finding.line == 263]
         assert (bug.check, bug.notes[-1].label) == ("calls", "confirmed")
 
 

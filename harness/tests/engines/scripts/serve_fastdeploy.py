@@ -26,7 +26,10 @@ def make_engine(model, strategy):
     from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner
 
     arguments = WorkerArguments(model, {"verify_strategy": strategy})
-    configs = arguments.configs(2, rows=ROWS, tokens=LENGTH, enable_logprob=True)
+    # A cached prefix changes the drafts, and FastDeploy's penalties wrongly depend on those.
+    configs = arguments.configs(
+        2, rows=ROWS, tokens=LENGTH, enable_logprob=True, enable_prefix_caching=False
+    )
     loader = CheckpointLoader(arguments.model_config["vocab_size"])
     return Engine(configs.scheduler, make_runner(configs.worker, loader, False), None)
 
