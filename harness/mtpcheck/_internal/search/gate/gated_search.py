@@ -1,8 +1,10 @@
 """Runs a law so that only its new failures count."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import can_mask
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.scenarios.protocols import Scenario
@@ -24,9 +26,10 @@ class GatedSearch:
     def __init__(self, law: LawRun, earlier: Earlier, patch: Patch | None) -> None:
         self._law, self._patch = law, patch
         self._gate = LawGate(earlier, law.play, self._identifiers, defers_lookalikes=True)
-        self._search = Search(stopping_after_losses(self._gate.judge), law.on_change, law.prefetch)
+        self._search = Search(stopping_after_losses(self._judge), law.on_change, law.prefetch)
         self._blocked = Blocked()
         self._replayed: list[Scenario] = []
+        self._steered: set[Scenario] = set()
 
     def run(self) -> tuple[LawResult, Recheck]:
         """Return the new failures, and what became of the known bugs."""
@@ -68,7 +71,7 @@ class GatedSearch:
                 law.capabilities,
                 law.judge.lines,
                 law.pool.reached,
-                search.play,
+                self._play_steered,
                 law.seed,
                 law.profile,
             )
@@ -78,6 +81,15 @@ class GatedSearch:
         if gate.excused:
             unmet = unmet_requirements(search.judgements.values(), law.coverage)
             self._blocked.requirements = unmet if gate.earlier.unmet is None else gate.earlier.unmet
+
+    def _play_steered(self, scenarios: Sequence[Scenario]) -> None:
+        self._steered.update(scenarios)
+        self._search.play(scenarios)
+
+    def _judge(self, scenario: Scenario) -> Judgement:
+        """Steered scenarios vary a few others, so they would skew the shares that were judged."""
+        judgement = self._gate.judge(scenario)
+        return replace(judgement, counts={}) if scenario in self._steered else judgement
 
     def _can_play(self, bug: KnownBug) -> bool:
         """Say whether the engine still takes a bug's scenario. It may have lost a feature."""
