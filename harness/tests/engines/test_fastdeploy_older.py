@@ -7,6 +7,7 @@ drafter's tokens, drafts up to a request's end, and has no call for an abort.
 import pytest
 
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
+from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.search.judge import Judge
 
 pytestmark = pytest.mark.engine
@@ -36,3 +37,15 @@ def test_what_it_lacks_is_out_of_reach(older):
     lacking = {"abort_after", "async_scheduling", "the default verification, topp"}
     assert lacking <= set(capabilities.unsupported)
     assert capabilities.lossy is None
+
+
+@pytest.mark.parametrize(("commit", "has_bug"), [("9db48ecb3", True), ("62bd92f9b", False)])
+def test_the_missing_forward_meta_is_found_until_its_fix(started, fastdeploy_at, commit, has_bug):
+    request = Request((37, 148), 4, Params(draft_logprobs=1))
+    with started(fastdeploy_at(commit)) as worker:
+        judgement = Judge(worker, "decoding").judge(
+            DecodingScenario(Settings(drafts=1), (request,))
+        )
+    crashes = [finding.message for finding in judgement.findings if finding.rule == "crash"]
+    assert any("TypeError" in text and "forward_meta" in text for text in crashes) == has_bug
+    assert len(crashes) == has_bug

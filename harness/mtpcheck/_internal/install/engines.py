@@ -57,7 +57,9 @@ class Engine:
     @property
     def checkpoint(self) -> str | None:
         """The weights that the engine generates with, or None if it uses a model of its own."""
-        return self.choice.model or (str(tiny_checkpoint()) if self.spec.needs_checkpoint else None)
+        if self.choice.model or not self.spec.needs_checkpoint:
+            return self.choice.model
+        return str(tiny_checkpoint(self.package))
 
 
 def is_name(engine: str) -> bool:

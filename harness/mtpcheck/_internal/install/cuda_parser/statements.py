@@ -37,7 +37,7 @@ _DECLARATIONS = ("VAR_DECL", "UNEXPOSED_DECL")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT")
 _LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
 _HAVE_BODIES = ("IF_STMT", "FOR_STMT", "WHILE_STMT", "SWITCH_STMT", "CXX_FOR_RANGE_STMT")
-_WITHOUT_LINES = ("COMPOUND_STMT", "UNEXPOSED_STMT", "DO_STMT", "NULL_STMT", *_LABELS)
+_WITHOUT_LINES = ("COMPOUND_STMT", "UNEXPOSED_STMT", "DO_STMT", "NULL_STMT", "LABEL_STMT", *_LABELS)
 
 
 @contextmanager
@@ -75,7 +75,7 @@ class Statements(Calls):
         if kind in ("COMPOUND_STMT", "UNEXPOSED_STMT"):  # The second wraps `#pragma unroll`.
             children = children_of(cursor)
             if kind == "COMPOUND_STMT" or len(children) == 1:
-                return [pair for child in children for pair in self.block(child)]
+                return self._labelled_block(children)
         if kind == "NULL_STMT":
             return []
         try:
@@ -83,6 +83,21 @@ class Statements(Calls):
                 return [[own_lines(cursor), self._statement(cursor)]]
         except UnknownConstructError as unknown:
             return [[[cursor.extent.start.line], ["do", self.unknown(unknown)]]]
+
+    def _labelled_block(self, children: list[Cursor]) -> list[Node]:
+        """The statements from a `goto` up to its label become one, which threads can leave."""
+        pairs: list[Node] = []
+        for child in children:
+            while kind_name(child) == "LABEL_STMT":
+                label, (child,) = child.spelling, children_of(child)
+                jumping = [i for i, pair in enumerate(pairs) if _connect_jumps(pair, label)]
+                if jumping:
+                    pairs[jumping[0] :] = [[[], ["until_label", label, pairs[jumping[0] :]]]]
+            pairs += self.block(child)
+        return pairs
+
+    def _goto_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
+        return ["goto", children[0].spelling, False]
 
     def _statement(self, cursor: Cursor) -> Node:
         if is_expression(cursor):
@@ -260,3 +275,13 @@ def _for_parts(loop: Cursor, parts: list[Cursor]) -> list[Cursor | None]:
     for part in parts:
         found[sum(part.extent.start.offset > offset for offset in semicolons)] = part
     return found
+
+
+def _connect_jumps(node: object, label: str) -> bool:
+    """Mark each `goto` to this label as one that goes forward and outward. Say if there is any."""
+    if not isinstance(node, list) or node[:1] == ["lambda"]:
+        return False
+    if node[:2] == ["goto", label]:
+        node[2] = True
+        return True
+    return sum(_connect_jumps(part, label) for part in node) > 0

@@ -26,7 +26,7 @@ int one(int) { return 1; }
 """
 #: Statements in host code, and words of the message that refuses each.
 ON_THE_HOST = {
-    "goto": ("goto end; end: n++;", "the goto statement"),
+    "goto": ("back: n++; goto back;", "a goto that jumps back"),
     "asm": ('asm("nop");', "the asm statement"),
     "try": ("try { n++; } catch (...) {}", "the try statement"),
     "new": ("int* p = new int;", "the new expression"),

@@ -33,6 +33,7 @@ class Declaration(NamedTuple):
     signature: Signature | None  # None if it cannot be read from this file
     function: str = ""  # the C++ function that it calls, whose prototype may be elsewhere
     in_place: tuple[str, ...] = ()  # the inputs that a Paddle operator gives back as its outputs
+    output_count: int = 0  # how many outputs a Paddle operator declares
 
 
 def declarations(content: bytes) -> list[Declaration]:
@@ -149,9 +150,18 @@ def _paddle_declarations(text: str) -> Iterator[Declaration]:
         line = _line_at(text, match.start(1))
         kernel = re.search(r"PD_KERNEL\s*\(\s*(\w+)", chain)
         pairs = re.findall(r'\{\s*"(\w+)"\s*,\s*"\w+"\s*\}', chain.partition("SetInplaceMap")[2])
+        outputs = re.search(r"Outputs\s*\(\s*\{([^}]*)", chain)
+        output_count = outputs[1].count('"') // 2 if outputs else 0
         function, in_place = kernel[1] if kernel else "", tuple(map(str.lower, pairs))
         yield Declaration(
-            "paddle", "", match[1], line, signature if readable else None, function, in_place
+            "paddle",
+            "",
+            match[1],
+            line,
+            signature if readable else None,
+            function,
+            in_place,
+            output_count,
         )
 
 

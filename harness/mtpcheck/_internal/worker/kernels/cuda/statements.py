@@ -106,6 +106,33 @@ class Statements(Expressions):
 
         return run
 
+    def _goto(self, label: str, goes_forward: bool) -> Code:
+        """Threads leave as if they returned the label, and `until_label` takes them back."""
+        if not goes_forward:
+            return lambda frame: self.machine.refuse("a goto that jumps back or into a block")
+
+        def run(frame: Frame) -> None:
+            frame.returned.append((frame.threads, label))
+            frame.threads = None
+
+        return run
+
+    def _until_label(self, label: str, statements: list[Node]) -> Code:
+        block = self._branch_block(statements)
+
+        def run(frame: Frame) -> None:
+            entered, arrived, others = frame.threads, list[Threads](), list[Any]()
+            block(frame)
+            for threads, value in frame.returned:
+                if isinstance(value, str) and value == label:
+                    arrived.append(threads)
+                else:
+                    others.append((threads, value))
+            frame.returned = others
+            frame.threads = joined([frame.threads, *arrived], entered)
+
+        return run
+
     def _if(self, condition: Node, then: list[Node], otherwise: list[Node]) -> Code:
         test = self.expression(condition)
         if_true, if_false = self._branch_block(then), self._branch_block(otherwise)

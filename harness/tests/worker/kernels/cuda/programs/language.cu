@@ -8,6 +8,26 @@
 struct Point { int x, y; };
 BOTH long digits(Point p) { return p.x * 1000 + p.y; }
 
+// Jumps
+
+CASE(goto_out_of_loops) {
+  long total = 1;
+  for (int i = 0; i < 4; i++) {
+    for (int j = 0; j < 3; j++) {
+      if (i + j == n % 7) goto done;
+      if (j == n % 4) goto next;
+      if (n == 6 && i == 2) return -total;
+      total += i * j + 1;
+    }
+    total *= 2;
+  next:
+    total += 3;
+  }
+  total += 1000;
+done:
+  return total * 10 + n;
+}
+
 // Numbers
 
 CASE(unsigned_64_bit_constants) {

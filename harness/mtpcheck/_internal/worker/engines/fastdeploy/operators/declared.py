@@ -24,6 +24,8 @@ class Declared:
     file: str
     #: The file that registers the operator with Paddle, if one does. It usually defines it too.
     paddle_file: str | None
+    #: How many outputs it is registered with there, or else 0.
+    output_count: int = 0
 
     @property
     def location(self) -> str:
@@ -51,6 +53,7 @@ def declared_operators(sources: Mapping[str, bytes]) -> dict[str, Declared]:
     """Python calls an operator's pybind function if it has one, and otherwise Paddle's."""
     found = [(file, entry) for file, content in sources.items() for entry in declarations(content)]
     paddle_files = {entry.name: file for file, entry in found if entry.kind == "paddle"}
+    counts = {entry.name: entry.output_count for _, entry in found if entry.kind == "paddle"}
     operators = {}
     for file, entry in sorted(found, key=lambda pair: pair[1].kind == "pybind"):
         signature = entry.signature
@@ -59,5 +62,7 @@ def declared_operators(sources: Mapping[str, bytes]) -> dict[str, Declared]:
                 without_comments(sources[paddle_files[entry.name]]), entry.function
             )
         if signature is not None:
-            operators[entry.name] = Declared(entry, signature, file, paddle_files.get(entry.name))
+            operators[entry.name] = Declared(
+                entry, signature, file, paddle_files.get(entry.name), counts.get(entry.name, 0)
+            )
     return operators

@@ -63,6 +63,10 @@ class StandInOperator:
         for tensor, array, before in copies:
             if not np.array_equal(array, before, equal_nan=array.dtype.kind == "f"):
                 tensor[:] = to_tensor(array, tensor).to(tensor.place)
+        if isinstance(result, tuple) and declared and declared.output_count:
+            if declared.output_count > len(result):
+                raise UnsupportedError(f"{self.__name__} now has more outputs than its stand-in")
+            result = result[: declared.output_count]  # Older commits lack the last ones.
         return _to_result(result, values, arrays)
 
     @cached_property
