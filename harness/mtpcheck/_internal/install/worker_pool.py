@@ -249,7 +249,7 @@ class WorkerPool:
         """
         self.release()
         self._setups.clear()
-        self.reached = {}
+        self.reached, self._speculative_files = {}, []
         self.engine, self._unusable = engine, None
         self._import_requested = self._import_finished = False
 

@@ -98,6 +98,13 @@ def test_a_changed_file_is_not_taken_for_speculative_code(steered, pool):
     assert [Path(name).name for name in others] == ["_llm.py"]
 
 
+def test_a_switch_forgets_the_files_of_the_earlier_engine(steered, pool):
+    steered("batch", IN_LLM, "LIMIT = 7")
+    assert pool.speculative_lines
+    pool.switch(CLEAN)
+    assert pool.speculative_lines == {}
+
+
 def test_it_is_bounded_and_the_same_with_one_worker_or_two(steered):
     code = "if row == 99:\n    row = 0"
     first, second = (steered("batch", IN_ADD, code, in_order=on) for on in (False, True))
