@@ -15,7 +15,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from mtpcheck._internal.files import cache_dir
+from mtpcheck._internal.install.sources import git_directory
 from mtpcheck._internal.results.model import LAWS
 from mtpcheck._internal.results.result_file import load_run
 
@@ -25,7 +25,7 @@ TIME_LIMIT = 1800
 
 
 def git(*arguments):
-    command = ["git", f"--git-dir={cache_dir() / 'git/fastdeploy.git'}", *arguments]
+    command = ["git", f"--git-dir={git_directory('fastdeploy')}", *arguments]
     return subprocess.check_output(command, text=True).splitlines()
 
 

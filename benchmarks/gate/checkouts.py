@@ -164,7 +164,11 @@ def _undefined_names(source):
 def add_common_options(parser):
     parser.add_argument("engines", nargs="*", metavar="ENGINE", help="default: fastdeploy vllm")
     parser.add_argument("--checks", metavar="A,B", help="default: all")
-    parser.add_argument("--profile", default="ci", help="default: ci")
+    add_run_options(parser, profile="ci")
+
+
+def add_run_options(parser, profile):
+    parser.add_argument("--profile", default=profile, help=f"default: {profile}")
     parser.add_argument("--jobs", default="2", metavar="N", help="default: 2")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep checkouts and reports here")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "harness/tests"))
 
-from checkouts import BASE, Checkout, print_header, print_row
+from checkouts import BASE, Checkout, add_run_options, print_header, print_row, run_options
 
 from mtpcheck_testkit.kernel_changes import KERNEL_BUGS
 
@@ -19,13 +19,12 @@ from mtpcheck_testkit.kernel_changes import KERNEL_BUGS
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bugs", nargs="*", metavar="BUG", help=f"of {', '.join(KERNEL_BUGS)}")
-    parser.add_argument("--profile", default="quick", help="default: quick")
-    parser.add_argument("--jobs", default="2", metavar="N", help="default: 2")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep checkouts and reports here")
+    add_run_options(parser, profile="quick")
+    parser.set_defaults(checks="decoding")
     args = parser.parse_args()
     if unknown := set(args.bugs) - set(KERNEL_BUGS):
         parser.error(f"no bug is called {min(unknown)}")
-    options = ("--checks", "decoding", "--profile", args.profile, "--jobs", args.jobs)
+    options = run_options(args)
     statuses = []
     with tempfile.TemporaryDirectory() as scratch:
         checkout = Checkout("fastdeploy", args.keep or Path(scratch))

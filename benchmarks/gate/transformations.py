@@ -10,8 +10,8 @@ import subprocess
 import sys
 import textwrap
 
-from mtpcheck._internal.files import cache_dir
 from mtpcheck._internal.install.engines import find_engine
+from mtpcheck._internal.install.sources import git_directory
 from mtpcheck._internal.results.replay import EngineChoice
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -182,7 +182,7 @@ def reformat_cuda(checkout, files):
 
 def revert(checkout, commit):
     """Take back a commit of the engine's own history."""
-    git_dir = cache_dir() / "git" / f"{checkout.name}.git"
+    git_dir = git_directory(checkout.name)
     command = ["git", f"--git-dir={git_dir}", "diff-tree", "--patch", "--find-renames", commit]
     folders = checkout.original.spec.installation.folders
     checkout.git("apply", "--reverse", stdin=subprocess.check_output([*command, "--", *folders]))

@@ -3,7 +3,7 @@
 import subprocess
 from functools import partial
 
-from mtpcheck._internal.files import cache_dir
+from mtpcheck._internal.install.sources import git_directory
 
 STOP_KERNEL = "custom_ops/gpu_ops/speculate_decoding/speculate_set_stop_value_multi_seqs.cu"
 
@@ -16,7 +16,7 @@ def edit_stop_kernel(old, new, root):
 
 
 def undo_in_kernels(commit, root):
-    git = ["git", f"--git-dir={cache_dir() / 'git/fastdeploy.git'}"]
+    git = ["git", f"--git-dir={git_directory('fastdeploy')}"]
     diff = subprocess.check_output([*git, "diff", commit, f"{commit}~", "--", "custom_ops"])
     subprocess.run(["git", "apply"], input=diff, cwd=root, check=True)
 

@@ -8,8 +8,8 @@ import tarfile
 from pathlib import Path
 
 import mtpcheck
-from mtpcheck._internal.files import cache_dir
 from mtpcheck._internal.install.cuda_parser.command import parser_environment
+from mtpcheck._internal.install.sources import git_directory
 
 SCRIPTS = Path(__file__).parents[1] / "engines/scripts"
 
@@ -33,7 +33,7 @@ def run_under(python, tree, scratch, *arguments):
 
 def operator_test_outcomes(python, tree, commit, scratch):
     """For each chosen file of the commit, give how many tests `ran`, and those that `failed`."""
-    git = ["git", f"--git-dir={cache_dir() / 'git/fastdeploy.git'}"]
+    git = ["git", f"--git-dir={git_directory('fastdeploy')}"]
     archive = subprocess.check_output([*git, "archive", f"{commit}:tests/operators"])
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extraction_filter = getattr(tarfile, "data_filter", None)

@@ -14,13 +14,18 @@ from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.spec import FromGit
 
 
+def git_directory(engine: str) -> Path:
+    """Return where the cache keeps an engine's git history. It may not exist."""
+    return cache_dir() / "git" / f"{engine}.git"
+
+
 def git_source(engine: str, revision: str) -> Path:
     """Export an engine at a commit of its git directory in the cache. The folder's name ends with
     the commit's short hash."""
     spec = ENGINES[engine]
     assert isinstance(spec.installation, FromGit)
     folders = spec.installation.folders
-    git_dir = cache_dir() / "git" / f"{engine}.git"
+    git_dir = git_directory(engine)
     if not git_dir.is_dir():
         raise UsageError(
             f"{spec.title} is not on PyPI, and there is no git directory at {git_dir}. "

@@ -4,7 +4,7 @@ import pytest
 
 from mtpcheck._internal.cli.main import main
 from mtpcheck._internal.commands.faults.definitions import load_faults
-from mtpcheck._internal.files import cache_dir
+from mtpcheck._internal.install.sources import git_directory
 from mtpcheck_testkit.git_history import STRICTER_CALLEE, Repo, caller
 from mtpcheck_testkit.stored_results import FORMAT_1
 
@@ -88,7 +88,7 @@ def test_the_finding_of_a_law_is_replayed_at_each_commit(edited, checked, bisect
 def test_the_commit_that_introduced_a_real_bug_in_fastdeploy_is_found(fastdeploy_at, capsys):
     """BAD is a commit from before the call moved to another file. docs/ci.md has the full range."""
     fastdeploy_at("564c78d78")
-    repo = cache_dir() / "git" / "fastdeploy.git"
+    repo = git_directory("fastdeploy")
     args = ["fastdeploy/spec_decode/mtp.py:933", "12d4b4cb8~2", "73952a3b6", "--repo", str(repo)]
     assert main(["bisect", *args]) == 0
     assert "Brought in by 12d4b4cb8 2026-02-03" in capsys.readouterr().out

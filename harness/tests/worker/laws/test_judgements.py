@@ -79,6 +79,7 @@ def test_drafts_are_judged_although_acceptance_is_wrong(judge):
     rules_by_request = [{rule for rule, at in found(new) if at == name} for name in both.named()]
     assert {"wrong-acceptance", "wrong-draft"} in rules_by_request
     assert not known.cut_short
+    assert new.cut_short  # A wrong draft hides the later drafts of its request.
 
 
 def test_a_wrong_token_hides_only_what_follows_it_in_its_own_request(judge):

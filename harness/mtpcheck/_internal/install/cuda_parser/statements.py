@@ -284,4 +284,5 @@ def _connect_jumps(node: object, label: str) -> bool:
     if node[:2] == ["goto", label]:
         node[2] = True
         return True
+    # `any` would stop at the first goto, and leave the others unmarked.
     return sum(_connect_jumps(part, label) for part in node) > 0

@@ -211,14 +211,15 @@ class Memory:
         if is_vector and is_misaligned(target | source, _WIDEST):
             self._reporter.stop("crash", f"copies {size} bytes at a misaligned address")
         name = f"u{8 * min(alignment, 8)}"
-        words: Value = np.arange(size // SIZES[name])
-        if len(words) == 1:
+        count = size // SIZES[name]
+        words: Value = np.arange(count)
+        if count == 1:
             words = 0
         elif Array in (type(target), type(source)):
             if type(target) is not type(source):
                 target, source = np.broadcast_arrays(target, source)
             words = np.tile(words, len(target))
-            target, source = target.repeat(size // SIZES[name]), source.repeat(size // SIZES[name])
+            target, source = target.repeat(count), source.repeat(count)
         self.storer(name)(target, words, self.loader(name)(source, words))
 
     def _allocation(self, address: int) -> Allocation:

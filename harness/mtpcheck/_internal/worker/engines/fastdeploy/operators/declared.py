@@ -52,17 +52,15 @@ class Declared:
 def declared_operators(sources: Mapping[str, bytes]) -> dict[str, Declared]:
     """Python calls an operator's pybind function if it has one, and otherwise Paddle's."""
     found = [(file, entry) for file, content in sources.items() for entry in declarations(content)]
-    paddle_files = {entry.name: file for file, entry in found if entry.kind == "paddle"}
-    counts = {entry.name: entry.output_count for _, entry in found if entry.kind == "paddle"}
+    registered = {
+        entry.name: (file, entry.output_count) for file, entry in found if entry.kind == "paddle"
+    }
     operators = {}
     for file, entry in sorted(found, key=lambda pair: pair[1].kind == "pybind"):
         signature = entry.signature
-        if signature is None and entry.kind == "pybind" and entry.name in paddle_files:
-            signature = prototype(
-                without_comments(sources[paddle_files[entry.name]]), entry.function
-            )
+        paddle_file, output_count = registered.get(entry.name, (None, 0))
+        if signature is None and entry.kind == "pybind" and paddle_file is not None:
+            signature = prototype(without_comments(sources[paddle_file]), entry.function)
         if signature is not None:
-            operators[entry.name] = Declared(
-                entry, signature, file, paddle_files.get(entry.name), counts.get(entry.name, 0)
-            )
+            operators[entry.name] = Declared(entry, signature, file, paddle_file, output_count)
     return operators
