@@ -100,6 +100,16 @@ void launch(paddle::Tensor& x, int blocks, int threads, int depth, int shared, i
 int element(const paddle::Tensor& x, int index) { return x.data<int>()[index]; }
 long size_at(const paddle::Tensor& x, int axis) { return x.shape()[axis]; }
 
+__global__ void pick_kernel(int* x, int* y) {
+  int i = threadIdx.x, own = -i;
+  int* p = i % 3 == 0 ? x + 2 * i : i % 3 == 1 ? y + 2 * i : &own;
+  *p += 100;
+  y[i] = *p;
+}
+void pick(paddle::Tensor& x, paddle::Tensor& y) {
+  pick_kernel<<<1, 7>>>(x.data<int>(), y.data<int>());
+}
+
 int* scratch;
 paddle::Tensor harmless(paddle::Tensor& x, std::vector<int>& calls) {
   static int count = 0;
@@ -157,6 +167,14 @@ def test_a_write_out_of_bounds_leaves_the_memory_beyond_alone(faults_of):
     memory = np.zeros(9, np.int32)
     assert faults_of("write_past_a_tensor", memory[:8], False)
     assert memory.tolist() == [0, 1, 1, 1, 1, 1, 1, 1, 0]
+
+
+def test_threads_that_use_several_allocations_and_miss_some_each_get_their_own_value(faults_of):
+    x, y = np.arange(8, dtype=np.int32), np.arange(10, 18, dtype=np.int32)
+    faults = faults_of("pick", x, y)
+    assert [fault.rule for fault in faults] == ["out-of-bounds"] * 2
+    assert x.tolist() == [100, 1, 2, 3, 4, 5, 106, 7]
+    assert y.tolist() == [100, 112, 98, 106, 0, 95, 0, 17]
 
 
 def test_a_slice_is_checked_against_its_whole_allocation(call, faults_of):

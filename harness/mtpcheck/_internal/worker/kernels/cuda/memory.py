@@ -8,7 +8,7 @@ the same reason. Memory that has not been written holds a filler byte. Loading t
 suspicion; `program` then calls the function again with another, to see whether the outputs change.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NoReturn, Protocol
 
@@ -244,7 +244,7 @@ class Memory:
     def _locator(self, size: int, verb: str) -> Callable[[Value, Value], tuple[Any, Value]]:
         """Return a function that finds an allocation and the indices in it, or else two Nones.
 
-        For arrays, the Nones only say that the threads must be taken one at a time.
+        For arrays, the Nones only say that the threads must be taken in parts.
         """
         table, shift = self._table, size.bit_length() - 1
 
@@ -282,6 +282,25 @@ class Memory:
 
         return locate
 
+    def _parts(self, base: Array, index: Array, size: int) -> Iterator[Any]:
+        """Split the threads of an access that cannot be made at once. A part is a mask or a thread.
+
+        If they all use one tensor, one of those that miss it stands for the others.
+        """
+        number, allocation = base.item(0) >> _SHIFT, self._allocation(base.item(0))
+        if (elsewhere := base >> _SHIFT != number).any():
+            yield from (~elsewhere, elsewhere)
+            return
+        if allocation.stride:
+            yield from range(len(base))
+            return
+        elements = (base - (number << _SHIFT) - _ORIGIN) // size + index
+        inside = (elements >= 0) & (elements < len(allocation.bytes) // size)
+        if inside.any():
+            yield inside
+        self._stray_accesses += len(base) - np.count_nonzero(inside) - 1
+        yield int(inside.argmin())
+
     def _loader(self, name: str) -> Callable[[Value, Value], Value]:
         """Return the function for `base[index]`. A read that is out of bounds gives 0."""
         code, locate, decode = (
@@ -296,9 +315,11 @@ class Memory:
             if allocation is None:
                 if Array not in (type(base), type(index)):
                     return zero
-                return np.array(
-                    [load(*each) for each in each_thread(base, index)], numbers.DTYPES[name]
-                )
+                base, index = np.broadcast_arrays(base, index)
+                values = np.zeros(len(base), numbers.DTYPES[name])
+                for part in self._parts(base, index, SIZES[name]):
+                    values[part] = load(_select(base, part), _select(index, part))
+                return values
             if type(found) is Array:
                 array = allocation.arrays.get(code)
                 value = (allocation.array(code) if array is None else array)[found]
@@ -326,8 +347,9 @@ class Memory:
             allocation, found = locate(base, index)
             if allocation is None:
                 if Array in (type(base), type(index)):
-                    for each in each_thread(base, index, value):
-                        store(*each)
+                    base, index = np.broadcast_arrays(base, index)
+                    for part in self._parts(base, index, SIZES[name]):
+                        store(_select(base, part), _select(index, part), _select(value, part))
                 return
             if not allocation.is_saved:
                 self._save(allocation)
@@ -352,6 +374,12 @@ def _position(allocation: Allocation, address: int) -> tuple[int, int]:
     within = offset - copy * stride
     start = copy * allocation.pitch + within
     return start if start <= len(allocation.bytes) else -1, within
+
+
+def _select(value: Value, part: Any) -> Value:
+    if type(value) is not Array:
+        return value
+    return value[part] if type(part) is Array else value.item(part)
 
 
 def is_misaligned(address: Value, alignment: int) -> bool:
