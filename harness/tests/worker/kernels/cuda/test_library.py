@@ -35,6 +35,14 @@ KERNELS = {
     ),
     "shuffle_xor": ("r = __shfl_xor_sync(~0u, v, 5);", VALUES[I ^ 5]),
     "shuffle_xor_reads_only_earlier_groups": ("r = __shfl_xor_sync(~0u, v, 8, 8);", VALUES[I & ~8]),
+    "shuffle_in_some_warps": (
+        "r = v; if (threadIdx.x >= 32) r = __shfl_xor_sync(~0u, v, 5);",
+        VALUES[np.where(I % 64 < 32, I, I ^ 5)],
+    ),
+    "shuffle_in_halves_of_two_warps": (
+        "r = v; if (i >= 16 && i < 48) r = __shfl_sync(__activemask(), v, 1, 16);",
+        VALUES[np.where((I >= 16) & (I < 48), I // 16 * 16 + 1, I)],
+    ),
     "ballot": (
         "r = __ballot_sync(~0u, v > 0);",
         for_all(((WARPS > 0).astype(np.int64) << I[:32]).sum(1)),

@@ -68,11 +68,12 @@ def _shuffle(
 ) -> Value:
     """A lane after the group gives a thread its own value, and an idle one gives garbage."""
     grid, threads = frame.grid, frame.threads
-    if len(threads) == grid.size and Array not in (type(operand), type(width)):
-        positions, is_missing = _sources_in_whole_grid(source_lane, grid, operand, width)
-    else:
-        positions, is_missing = _sources(source_lane, grid, threads, operand, width)
-    result = _for_each(value, frame, call.result)[positions]
+    values = _for_each(value, frame, call.result)
+    if Array not in (type(operand), type(width)) and _are_whole_warps(grid, threads):
+        lanes = _sources_in_a_warp(source_lane, operand, width)
+        return _result(values.reshape(-1, _WARP).take(lanes, axis=1).ravel())
+    positions, is_missing = _sources(source_lane, grid, threads, operand, width)
+    result = values[positions]
     if is_missing is not None:
         call.machine.suspect("a lane that is not running")
         result[is_missing] = unset_value(call.result, call.machine.memory.filler)
@@ -93,11 +94,17 @@ def _sources(
     return positions, is_missing if is_missing.any() else None
 
 
+def _are_whole_warps(grid: Grid, threads: Any) -> bool:
+    if grid.block_size % _WARP or len(threads) % _WARP:
+        return False
+    firsts, lasts = threads[::_WARP], threads[_WARP - 1 :: _WARP]
+    return len(threads) == grid.size or not (firsts % _WARP | lasts - firsts - (_WARP - 1)).any()
+
+
 @lru_cache(maxsize=256)
-def _sources_in_whole_grid(
-    source_lane: Any, grid: Grid, operand: int, width: int
-) -> tuple[Any, Any]:
-    return _sources(source_lane, grid, grid.threads, operand, width)
+def _sources_in_a_warp(source_lane: Any, operand: int, width: int) -> Any:
+    warp = Grid((1, 1, 1), (_WARP, 1, 1))
+    return _sources(source_lane, warp, warp.threads, operand, width)[0]
 
 
 BUILTINS.update({name: partial(_atomic, combine) for name, combine in _ATOMICS.items()})
