@@ -177,6 +177,24 @@ def test_threads_that_use_several_allocations_and_miss_some_each_get_their_own_v
     assert y.tolist() == [100, 112, 98, 106, 0, 95, 0, 17]
 
 
+def test_faults_in_a_helper_of_a_header_are_told_apart_by_the_kernels_line(sources):
+    (sources.root / "helper.h").write_text("__device__ int load(int* p) { return *p; }\n")
+    call = sources.add("""#include "helper.h"
+        __device__ int before(int* x) { return load(x - 1); }
+        __global__ void kernel(int* x) {
+          x[0] = load(x + 2);
+          x[1] = before(x);
+        }
+        void run(paddle::Tensor& x) { kernel<<<1, 1>>>(x.data<int>()); }
+    """)
+    call("run", np.zeros(2, np.int32))
+    assert [(f.site.function, f.site.line) for f in sources.faults] == [
+        ("kernel", 4),
+        ("before", 2),
+    ]
+    assert sources.faults[0].problem.endswith("which has 2, through load() at helper.h:1")
+
+
 def test_a_slice_is_checked_against_its_whole_allocation(call, faults_of):
     middle = Tensor([2], "int32", Allocation(np.arange(6, dtype=np.int32), "x"), offset=8)
     for index in (-2, 0, 3):

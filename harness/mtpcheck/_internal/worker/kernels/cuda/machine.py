@@ -34,6 +34,9 @@ class Machine:
         self._source_line = source_line
         #: The statement that is running. Within one of our headers, that which called it.
         self.site = Site("", 0, "")
+        #: The statements that have called the running function, the outermost first.
+        self.callers: list[Site] = []
+        self._depth_of_kernel = 0
         #: The first fault of each kind at each statement, in this call.
         self.faults: dict[tuple[str, Site], Fault] = {}
         #: Each statement of this call that may have read an uninitialised value, and its name.
@@ -52,17 +55,30 @@ class Machine:
         self.halves_are_opaque: str | None = None
 
     def fault(self, rule: str, problem: str) -> Fault:
-        return Fault(rule, problem, self.site, self._source_line(self.site))
+        site = self._site_to_blame()
+        if site != self.site:
+            problem += f", through {self.site.function}() at {self.site}"
+        return Fault(rule, problem, site, self._source_line(site))
+
+    def _site_to_blame(self) -> Site:
+        """Return the innermost statement in the running kernel's own file.
+
+        Many kernels share a helper such as `Load`, and their faults must be told apart.
+        """
+        if not self.is_in_kernel:
+            return self.site
+        sites = [*self.callers[self._depth_of_kernel :], self.site]
+        return next(site for site in reversed(sites) if site.path == sites[0].path)
 
     def report(self, rule: str, problem: str) -> None:
-        if (rule, self.site) not in self.faults:
-            self.faults[rule, self.site] = self.fault(rule, problem)
+        if (key := (rule, self._site_to_blame())) not in self.faults:
+            self.faults[key] = self.fault(rule, problem)
 
     def stop(self, rule: str, problem: str) -> NoReturn:
         raise FatalFaultError(self.fault(rule, problem))
 
     def suspect(self, name: str) -> None:
-        self.suspects.setdefault(self.site, name)
+        self.suspects.setdefault(self._site_to_blame(), name)
 
     def refuse(self, construct: str) -> NoReturn:
         raise NotInterpretedError(f"the CUDA interpreter does not know {construct} ({self.site})")
@@ -86,7 +102,7 @@ class Machine:
             self.refuse(f"how to run more than {_MOST_THREADS_IN_LOCKSTEP:,} threads")
         self.shared, self.dynamic_shared_bytes = {}, shared_bytes
         grid = grid_of(tuple(blocks), tuple(block))
-        self.is_in_kernel = True
+        self.is_in_kernel, self._depth_of_kernel = True, len(self.callers) + 1
         kernel.run(grid, grid.threads, arguments)
         self.is_in_kernel = False
 

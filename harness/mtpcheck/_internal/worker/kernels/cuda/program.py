@@ -162,6 +162,7 @@ class Program:
                 end.restore(machine)
             if is_affected:
                 machine.site, name = next(iter(suspects.items()))
+                machine.is_in_kernel = False
                 problem = f"reads {name} before it is set, and its outputs depend on the value"
                 fault = machine.fault("uninitialised-value", problem)
                 # The other faults may only follow from the filler.
@@ -174,7 +175,7 @@ class Program:
         error: FatalFaultError | ThrownError | None = None
         machine.memory.begin_call(filler)
         machine.faults, machine.suspects, machine.environment_read = {}, {}, {}
-        machine.is_in_kernel = False
+        machine.is_in_kernel, machine.callers = False, []
         self.hits.clear()
         try:
             with np.errstate(all="ignore"):

@@ -43,11 +43,11 @@ class Statements(Expressions):
         block = self._block(statements)
 
         def run(frame: Frame, arguments: Sequence[Value]) -> list[tuple[Threads, Value]]:
-            site = machine.site
+            machine.callers.append(machine.site)
             for declare, argument in zip(declarers, arguments, strict=False):
                 declare(frame, argument)
             block(frame)
-            machine.site = site
+            machine.site = machine.callers.pop()
             return frame.returned
 
         return run

@@ -55,6 +55,8 @@ def append_attention(
     # The further tensors are optional masks, scales, norms and sinks.
     if any(isinstance(extra, paddle.Tensor) for extra in rest.values()) or rest["sliding_window"]:
         raise UnsupportedError("the stand-in for append_attention does plain attention only")
+    if (cached[: len(lengths)][lengths > 0] < 0).any():
+        raise ValueError("a request has a negative number of cached tokens")
     _, groups, block_size, width = keys.shape
     heads = qkv.reshape(len(qkv), -1, width).copy()
     tokens = np.flatnonzero(owners[: len(qkv)] >= 0)
