@@ -21,6 +21,7 @@ _MODULE_BLOCK: Final = re.compile(
 _CONDITIONAL_DIRECTIVE: Final = re.compile(r"^\s*#\s*(?:if|else|elif)", re.M)
 _LAST_TOKEN: Final = re.compile(r"(?:\w+|[>*&])$")
 _PYBIND_ARG: Final = re.compile(r'(?:\w+::)?arg(_v)?\s*\(\s*"(\w+)"|"(\w+)"_a\b')
+_DEFAULT: Final = re.compile(r'[\w:(\s]*"(\w+)"[^="]*=\s*(.+)', re.S)
 
 
 class Declaration(NamedTuple):
@@ -34,6 +35,7 @@ class Declaration(NamedTuple):
     function: str = ""  # the C++ function that it calls, whose prototype may be elsewhere
     in_place: tuple[str, ...] = ()  # the inputs that a Paddle operator gives back as its outputs
     output_count: int = 0  # how many outputs a Paddle operator declares
+    defaults: tuple[tuple[str, str], ...] = ()  # a parameter's name and its default, as C++
 
 
 def declarations(content: bytes) -> list[Declaration]:
@@ -186,26 +188,27 @@ def _block_declarations(text: str) -> Iterator[Declaration]:
                 signature, function = _bound_signature(text, parts[1:])
             if name:
                 line = _line_at(text, entry.start())
-
-                yield Declaration(kind, namespace, name, line, signature, function)
+                defaults = tuple((d[1], d[2]) for d in map(_DEFAULT.match, parts[1:]) if d)
+                yield Declaration(
+                    kind, namespace, name, line, signature, function, defaults=defaults
+                )
 
 
 def _bound_signature(text: str, parts: list[str]) -> tuple[Signature | None, str]:
     """Read the arguments of a `.def("name", ...)` that follow the name.
 
-    Returns the signature and, if that has to come from a prototype, the C++ function's name.
+    Returns the signature and the C++ function's name. Without a signature, the function's
+    prototype gives one.
     """
     if not parts:
         return None, ""
+    function = re.fullmatch(r"&?\s*(?:\w+::)*(\w+)", parts[0])
     if any(map(_PYBIND_ARG.search, parts[1:])):
-        return (
-            None
-            if any(map(_CONDITIONAL_DIRECTIVE.search, parts[1:]))
-            else _named_signature(parts[1:])
-        ), ""
+        if any(map(_CONDITIONAL_DIRECTIVE.search, parts[1:])):
+            return None, ""
+        return _named_signature(parts[1:]), function[1] if function else ""
     if parts[0].startswith("[") and "(" in parts[0]:
         return _positional_signature(_split_bracket(parts[0], parts[0].index("(")).parts), ""
-    function = re.fullmatch(r"&?\s*(?:\w+::)*(\w+)", parts[0])
     return (prototype(text, function[1]), function[1]) if function else (None, "")
 
 

@@ -1,10 +1,12 @@
 """Finds the operators that a checkout's C++ declares, and binds calls as Python would see them."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mtpcheck._internal.worker.engines.protocol import OperatorError
+from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
 from mtpcheck._internal.worker.kernels.cuda.declarations import (
     Declaration,
     declarations,
@@ -12,6 +14,11 @@ from mtpcheck._internal.worker.kernels.cuda.declarations import (
     without_comments,
 )
 from mtpcheck._internal.worker.kernels.cuda.signature import Signature
+
+_NO_VALUE = ("py::none()", "nullptr", "std::nullopt", "paddle::none")
+_LITERAL = re.compile(
+    r'(?:std::string\()?("[^"\\]*")\)?|(true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e-?\d+)?)[fL]?'
+)
 
 
 @dataclass(frozen=True)
@@ -31,17 +38,34 @@ class Declared:
     def location(self) -> str:
         return f"{self.file}:{self.declaration.line}"
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return (*self.signature.positional, *self.signature.keyword_only)
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """Return the arguments in declared order, or raise if the binding would refuse them."""
-        names = self.signature.positional
-        if not kwargs and len(args) == len(names):
+        names, signature = self.parameters, self.signature
+        if not kwargs and len(args) == len(signature.positional) == len(names):
             return list(args)
-        keyword_names = names[max(len(args), self.signature.positional_only) :]
+        keyword_names = names[max(len(args), signature.positional_only) :]
         if unknown := sorted(set(kwargs) - set(keyword_names)):
             raise self.refusal(f"takes no keyword '{unknown[0]}' here")
-        if len(args) + len(kwargs) != len(names):
+        rest = names[len(args) :]
+        if len(args) > len(signature.positional) or set(rest) - {*kwargs, *signature.optional}:
             raise self.refusal(f"takes {len(names)} arguments, not {len(args) + len(kwargs)}")
-        return [*args, *(kwargs[name] for name in keyword_names)]
+        return [*args, *(kwargs[name] if name in kwargs else self._default(name) for name in rest)]
+
+    def _default(self, name: str) -> Any:
+        text = dict(self.declaration.defaults).get(name, "")
+        if text in _NO_VALUE:
+            return None
+        literal = _LITERAL.fullmatch(text)
+        if not literal:
+            raise UnsupportedError(
+                f"{self.declaration.name} cannot run: the default of '{name}' is not a literal "
+                f"({self.location})"
+            )
+        return json.loads(literal[1] or literal[2])
 
     def refusal(self, problem: str) -> OperatorError:
         return OperatorError(

@@ -69,7 +69,7 @@ class InterpretedOperator:
     def _run(self, values: list[Any], in_pairs: bool) -> Any:
         arguments = []
         for name, (type_name, convert), value in zip(
-            self._declared.signature.positional, self._converters, values, strict=True
+            self._declared.parameters, self._converters, values, strict=True
         ):
             try:
                 arguments.append(convert(value, name))
@@ -83,7 +83,7 @@ class InterpretedOperator:
         result = _to_python(self._program.call(self._function, arguments), bool(floats))
         declaration = self._declared.declaration
         if declaration.kind == "paddle" and result is None:
-            by_name = dict(zip(self._declared.signature.positional, values, strict=True))
+            by_name = dict(zip(self._declared.parameters, values, strict=True))
             result = [by_name[name] for name in declaration.in_place] or None
         is_single = isinstance(result, list) and len(result) == 1
         return result[0] if is_single and self._declared.paddle_file else result
@@ -91,14 +91,16 @@ class InterpretedOperator:
     @cached_property
     def _function(self) -> Function:
         declared = self._declared
+        if not declared.declaration.function:
+            raise NotInterpretedError(f"it is not bound to a named function ({declared.location})")
         return self._program.find(declared.declaration.function, declared.paddle_file)
 
     @cached_property
     def _converters(self) -> list[tuple[str, _Converter]]:
         types, declared = self._function.parameter_types, self._declared
-        if len(types) != len(declared.signature.positional):
+        if len(types) != len(declared.parameters):
             raise UnsupportedError(
-                f"{self.__name__} is declared with {len(declared.signature.positional)} parameters "
+                f"{self.__name__} is declared with {len(declared.parameters)} parameters "
                 f"({declared.location}), and {self._function.file} defines it with {len(types)}"
             )
         return list(map(_converter, types))

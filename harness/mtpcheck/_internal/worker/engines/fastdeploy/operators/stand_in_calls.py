@@ -38,7 +38,7 @@ class StandInOperator:
             raise UnsupportedError(
                 f"{self.__name__} now has {len(values)} parameters, and its stand-in has {count}"
             )
-        names = declared.signature.positional[count:] if declared else ()
+        names = declared.parameters[count:] if declared else ()
         values, rest = values[:count], dict(zip(names, values[count:], strict=True))
         arrays, copies = list(values), []
         # A tensor that NumPy cannot view is copied, and written back if the stand-in changes it.
