@@ -45,6 +45,7 @@ def planned_decoding(
         *_parameter_scenarios(capabilities, seed),
         _repeated_blocks_scenario(capabilities, seed),
         *_boundary_scenarios(capabilities, seed),
+        *_stop_scenarios(capabilities, seed),
         _penalty_history_scenario(capabilities, seed),
     ]
     return [capabilities.fit(scenario) for scenario in scenarios]
@@ -156,6 +157,27 @@ def _boundary_scenarios(
             replace(all_accepted, prompt=_make_prompt(capabilities, seed, 1 + at)) for at in counts
         ]
         yield DecodingScenario(replace(settings, max_len=8), tuple(to_limit))
+
+
+def _stop_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[DecodingScenario]:
+    """Yield scenarios in which every row has other stops, with speculation and without.
+
+    An engine may end requests with other code in each case. A request's own stop sequence comes
+    after some that are unlikely to occur, and one stop comes just as `min_tokens` allows it.
+    """
+    for drafts in (0, 2):
+        requests = []
+        for n in range(4):
+            unlikely = tuple(_make_prompt(capabilities, seed + n + k, 3 + k) for k in range(n % 3))
+            prompt, params = (
+                _make_prompt(capabilities, seed + n, 2),
+                Params(stop_sequences=unlikely),
+            )
+            requests.append(Request(prompt, 7, params, stop="sequence", stop_at=1 + n))
+        requests.append(Request(prompt, 7, Params(min_tokens=3), stop="token", stop_at=3))
+        yield DecodingScenario(
+            Settings(drafts, block_size=capabilities.block_size), tuple(requests)
+        )
 
 
 def _parameter_scenarios(

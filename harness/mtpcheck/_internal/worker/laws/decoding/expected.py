@@ -76,12 +76,14 @@ class SoloRuns:
             plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
         # Rounding up to a multiple of 4 lets many requests share one cached run.
         length = 4 * math.ceil((max(request.max_tokens, request.stop_at + 1) + 1) / 4)
-        unstopped = replace(params, ignore_eos=True, logprobs=NUM_TOP_LOGPROBS, draft_logprobs=None)
+        unstopped = replace(params, ignore_eos=True, stop_sequences=())
         solo = Solo(plain, request.prompt, length, unstopped)
+        solo = solo.with_params(logprobs=NUM_TOP_LOGPROBS, draft_logprobs=None)
         alone = self.run(solo).output
         end = request.stop_at + 1
         if request.stop == "sequence":
-            params = replace(params, stop_sequences=(tuple(alone.tokens[max(end - 2, 0) : end]),))
+            own = tuple(alone.tokens[max(end - 2, 0) : end])
+            params = replace(params, stop_sequences=(*params.stop_sequences, own))
         elif request.stop == "token":
             params = replace(params, stop_token_ids=tuple(alone.tokens[end - 1 : end]))
             if params.min_tokens:  # This bans the stop token at first, and so changes the output.
