@@ -163,7 +163,8 @@ def _stop_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[D
     """Yield scenarios in which every row has other stops, with speculation and without.
 
     An engine may end requests with other code in each case. A request's own stop sequence comes
-    after some that are unlikely to occur, and one stop comes just as `min_tokens` allows it.
+    after some that are unlikely to occur, and one stop comes just as `min_tokens` allows it. A
+    late request takes over the KV blocks of the first two that end, and the row of only one.
     """
     for drafts in (0, 2):
         requests = []
@@ -173,8 +174,10 @@ def _stop_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[D
                 _make_prompt(capabilities, seed + n, 2),
                 Params(stop_sequences=unlikely),
             )
-            requests.append(Request(prompt, 7, params, stop="sequence", stop_at=1 + n))
+            requests.append(Request(prompt, 7, params, stop="sequence", stop_at=max(n, 1)))
         requests.append(Request(prompt, 7, Params(min_tokens=3), stop="token", stop_at=3))
+        newcomer = _make_prompt(capabilities, seed + 4, 4 * capabilities.block_size)
+        requests.append(Request(newcomer, 5, arrival=3))
         yield DecodingScenario(
             Settings(drafts, block_size=capabilities.block_size), tuple(requests)
         )

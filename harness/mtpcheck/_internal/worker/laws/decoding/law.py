@@ -125,7 +125,8 @@ class DecodingLaw(Law):
                 for kind, count in ({} if served.error else counts).items():
                     judgement.add_count(kind, count)
         if served.held_blocks:
-            message = "Every request has ended, and some 'kv_blocks' are not free."
+            problem = "are not free" if served.held_blocks > 0 else "were freed twice"
+            message = f"Every request has ended, and some 'kv_blocks' {problem}."
             leak = Violation("leaked-blocks", "kv_blocks", message, 0, served.held_blocks)
             judgement.findings.append(leak.finding)
 
