@@ -187,6 +187,11 @@ def _interleave(a: Block, b: Block) -> Block:
     return Block(pairs.reshape(len(pairs), *front, 2 * last))
 
 
+def _split(a: Block) -> tuple[Block, Block]:
+    first, second = np.moveaxis(a.reshape(a.shape).data, -1, 0)
+    return Block(first), Block(second)
+
+
 def _dot(a: Block, b: Block, acc: Any = None, **hints: Any) -> Any:
     product = Block(a.data.astype(FLOAT) @ b.data.astype(FLOAT))
     return product if acc is None else acc + product
@@ -230,8 +235,9 @@ _maximum, _minimum = _pairwise(np.fmax), _pairwise(np.fmin)
 _MATH = {
     **{
         name: _elementwise(getattr(np, name))
-        for name in ("abs", "ceil", "exp", "exp2", "floor", "log", "log1p", "log2", "sqrt", "tanh")
+        for name in "abs ceil cos exp exp2 floor isnan log log1p log2 sin sqrt tanh".split()  # noqa: SIM905
     },
+    "rsqrt": _elementwise(lambda x: 1 / np.sqrt(x)),
     "sigmoid": _elementwise(lambda x: 1 / (1 + np.exp(-x))),
     "div_rn": _pairwise(np.divide),
 }
@@ -283,6 +289,11 @@ LANGUAGE = SimpleNamespace(
     reshape=Block.reshape,
     broadcast_to=_broadcast_to,
     interleave=_interleave,
+    trans=Block.trans,
+    split=_split,
+    extra=SimpleNamespace(
+        libdevice=MATH, cuda=SimpleNamespace(gdc_wait=_identity, gdc_launch_dependents=_identity)
+    ),
     dot=_dot,
     rand=_rand,
     randint=lambda *args: _randint4x(*args)[0],

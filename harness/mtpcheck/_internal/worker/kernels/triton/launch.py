@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+from triton.runtime.autotuner import Autotuner
 from triton.runtime.interpreter import InterpretedFunction
 
 from mtpcheck._internal.worker.kernels.triton.language import as_scalar
@@ -132,3 +133,5 @@ def _trim_traceback(error: Exception, function: Any) -> Exception:
 def install(wrap: Callable[[Callable[..., None]], Callable[..., None]]) -> None:
     """Take over all launches. `wrap` lets the caller see each one, as a CUDA graph must."""
     InterpretedFunction.run = wrap(_run)
+    # With equal times, the autotuner takes the first configuration that it has not pruned.
+    Autotuner._bench = lambda *args, **kwargs: [0.0, 0.0, 0.0]

@@ -12,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import triton.language as tl
+from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.interpreter import InterpretedFunction
 
 from mtpcheck._internal.worker.kernels.triton import language
@@ -62,6 +63,13 @@ def constant(value: Any) -> Any:
     """Convert a global or a `constexpr` argument to what a rewritten function must see."""
     if isinstance(value, tl.constexpr):
         return constant(value.value)
+    if isinstance(value, Heuristics | Autotuner):  # They do nothing when a kernel calls another.
+        return constant(value.fn)
+    source = getattr(
+        value.fn if isinstance(value, InterpretedFunction) else value, "__module__", ""
+    )
+    if callable(value) and str(source).startswith("triton.language"):  # as after `exp = tl.exp`
+        return getattr(language.LANGUAGE, getattr(value, "__name__", ""), value)
     if isinstance(value, InterpretedFunction):
         return lambda *args, **kwargs: rewritten(value.fn)(*args, **kwargs)
     if value is tl:

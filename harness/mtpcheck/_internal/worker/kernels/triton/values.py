@@ -23,7 +23,7 @@ _NEW_AXES = [(slice(None), *(None,) * count) for count in range(8)]
 _KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2}
 _INT64 = np.dtype(np.int64)
 #: The size assumed for the memory behind an address that a kernel has read from a table.
-_UNKNOWN_SIZE = 2**32
+_UNKNOWN_SIZE = 2**47
 
 
 class Diverged(BaseException):
@@ -222,7 +222,7 @@ class Block:
 
     def to(self, dtype: Any, fp_downcast_rounding: None = None, bitcast: bool = False) -> Any:
         if dtype.is_ptr():
-            return pointer_at(int(self), dtype.element_ty)
+            return pointer_at(self.data, dtype.element_ty)
         if bitcast:
             return Block(self.data.view(numpy_type(dtype)))
         if dtype.name == "bf16":
@@ -237,6 +237,13 @@ class Block:
         return Block(
             data[:, : lanes + 2] if wide and (data[:, lanes:] == data[:, -1:]).all() else data
         )
+
+    def trans(self, *dims: Any) -> "Block":
+        rank = len(self.shape)
+        order = sizes_of(dims) if dims else (*range(rank - 2), rank - 1, rank - 2)
+        return Block(self.data.transpose(0, *(axis + 1 for axis in order)))
+
+    T = property(trans)
 
     def _common_value(self) -> Any:
         """Return the value of a scalar, or raise `Diverged` if the programs disagree on it."""
@@ -343,7 +350,13 @@ def pointer_into(tensor: Any) -> Pointer:
     return Pointer(memory, element, _index_of(tensor.storage_offset()))
 
 
-def pointer_at(address: int, element: Any) -> Pointer:
-    """Return a pointer to an address that a kernel has computed or loaded."""
+def pointer_at(addresses: Array, element: Any) -> Pointer:
+    """Return pointers to addresses that a kernel has computed or loaded."""
     stored = np.dtype(np.uint16) if element is tl.bfloat16 else numpy_type(element)
-    return Pointer(_view(address, _UNKNOWN_SIZE, stored), element, np.zeros(1, np.int64))
+    first = int(addresses.flat[0])
+    if addresses.ndim == 1:
+        first = int(Block(addresses))
+    elif addresses.any():
+        first = int(addresses[addresses != 0].min())
+    index = (addresses.astype(np.int64) - first) // stored.itemsize
+    return Pointer(_view(first, _UNKNOWN_SIZE, stored), element, index)
