@@ -35,22 +35,12 @@ def audit_launches(agreed, differed):
     from triton.runtime import interpreter
     from vllm.triton_utils import tldevice
 
-    from mtpcheck._internal.worker.kernels.triton.launch import kernel_of, run_in_triton_interpreter
+    from mtpcheck._internal.worker.kernels.triton.fallback import run_in_triton_interpreter
+    from mtpcheck._internal.worker.kernels.triton.launch import kernel_of
     from mtpcheck._internal.worker.kernels.triton.programs import running
 
     tldevice.log1p = lambda x: tl.log(1.0 + x)  # Triton's interpreter has no libdevice
-    launch_counts, prepare = Counter(), interpreter._patch_lang
-
-    def triton_range(*bounds, **hints):
-        """Count in Triton's integers, as a compiled loop does. The interpreter uses Python's."""
-        return map(interpreter.interpreter_semantic.to_tensor, range(*bounds))
-
-    def prepare_loops_too(function):
-        scope = prepare(function)
-        tl.range = triton_range
-        return scope
-
-    interpreter._patch_lang = prepare_loops_too
+    launch_counts = Counter()
 
     def run(function, *args, grid, warmup, **kwargs):
         arguments = [*args, *kwargs.values()]
@@ -68,8 +58,7 @@ def audit_launches(agreed, differed):
 
         actual = snapshot()
         running.undo()
-        with patch.dict(function.rewrite().__globals__, range=triton_range):
-            run_in_triton_interpreter(function, *args, grid=grid, warmup=warmup, **kwargs)
+        run_in_triton_interpreter(function, *args, grid=grid, warmup=warmup, **kwargs)
         same = all(
             np.allclose(a, b, rtol=1e-5, atol=1e-6, equal_nan=True)
             if a.dtype.kind == "f"
@@ -159,7 +148,7 @@ def main():
     host.import_on_host(options.scratch)
     from triton.runtime.interpreter import InterpretedFunction
 
-    from mtpcheck._internal.worker.kernels.triton.launch import run_in_triton_interpreter
+    from mtpcheck._internal.worker.kernels.triton.fallback import run_in_triton_interpreter
 
     agreed, differed = Counter(), Counter()
     with audit_launches(agreed, differed):

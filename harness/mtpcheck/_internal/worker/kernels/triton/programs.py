@@ -9,6 +9,13 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+class Diverged(BaseException):
+    """Programs disagree on a branch or on a loop's length. `keys` has each program's value."""
+
+    def __init__(self, keys: Array) -> None:
+        self.keys = keys
+
+
 @dataclass
 class Programs:
     """The programs that are running together."""

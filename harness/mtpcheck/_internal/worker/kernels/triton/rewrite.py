@@ -11,16 +11,21 @@ from functools import cache
 from types import CodeType, ModuleType
 from typing import Any
 
+import numpy as np
 import triton.language as tl
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.interpreter import InterpretedFunction
 
-from mtpcheck._internal.worker.kernels.triton import language
+from mtpcheck._internal.worker.kernels.triton import control_flow, language
+from mtpcheck._internal.worker.kernels.triton.faults import NotInterpretedError
+from mtpcheck._internal.worker.kernels.triton.values import NUMBERS, as_scalar
 from mtpcheck._internal.worker.line_coverage import add_probes
 
 _HELPERS = {
-    f"_{f.__name__}_": f
-    for f in (language.as_scalar, language.boolean_operation, language.logical_not)
+    "_as_scalar_": as_scalar,
+    "_boolean_operation_": control_flow.boolean_operation,
+    "_conditional_": control_flow.conditional,
+    "_logical_not_": control_flow.logical_not,
 }
 _NO_ARGUMENTS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
 
@@ -32,16 +37,32 @@ def _call(helper: str, place: ast.AST, *arguments: ast.expr) -> ast.expr:
 class _Rewriter(ast.NodeTransformer):
     """Replaces the syntax that a class cannot overload with calls, and drops annotations.
 
-    That syntax is assignment, `and`, `or` and `not`.
+    That syntax is assignment, `and`, `or`, `not` and the conditional expression.
     """
 
-    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
         self.generic_visit(node)
-        if isinstance(node.value, ast.Tuple):
-            node.value.elts = [_call("_as_scalar_", part, part) for part in node.value.elts]
-        else:
-            node.value = _call("_as_scalar_", node.value, node.value)
+        if node.value is None:
+            raise NotInterpretedError("an annotation with no value")
+        node.value = _call("_as_scalar_", node.value, node.value)
         return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        if node.value and "constexpr" in ast.unparse(node.annotation):
+            return self.generic_visit(node)
+        return self.visit_Assign(node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        if not isinstance(node.target, ast.Name):
+            raise NotInterpretedError("an augmented assignment to anything but a name")
+        value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
+        assignment = ast.Assign([node.target], ast.copy_location(value, node))
+        return self.visit_Assign(ast.copy_location(assignment, node))
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        branches = (ast.Lambda(_NO_ARGUMENTS, value) for value in (node.body, node.orelse))
+        return _call("_conditional_", node, node.test, *branches)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
@@ -59,24 +80,28 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
+def _namespace_of(module: str) -> Any:
+    return language.LIBDEVICE if module.endswith(".libdevice") else language.LANGUAGE
+
+
 def constant(value: Any) -> Any:
     """Convert a global or a `constexpr` argument to what a rewritten function must see."""
+    if value is None or type(value) in NUMBERS:
+        return value
     if isinstance(value, tl.constexpr):
         return constant(value.value)
     if isinstance(value, Heuristics | Autotuner):  # They do nothing when a kernel calls another.
         return constant(value.fn)
-    source = getattr(
-        value.fn if isinstance(value, InterpretedFunction) else value, "__module__", ""
-    )
-    if callable(value) and str(source).startswith("triton.language"):  # as after `exp = tl.exp`
-        return getattr(language.LANGUAGE, getattr(value, "__name__", ""), value)
+    if isinstance(value, ModuleType) and value.__name__.startswith("triton.language"):
+        return _namespace_of(value.__name__)
+    function = value.fn if isinstance(value, InterpretedFunction) else value
+    if inspect.isfunction(function) and function.__module__.startswith("triton.language"):
+        # An alias, such as `exp = tl.exp`. One that is unknown is refused only when it is called.
+        namespace = _namespace_of(function.__module__)
+        return lambda *args, **kwargs: getattr(namespace, function.__name__)(*args, **kwargs)
     if isinstance(value, InterpretedFunction):
-        return lambda *args, **kwargs: rewritten(value.fn)(*args, **kwargs)
-    if value is tl:
-        return language.LANGUAGE
-    if isinstance(value, ModuleType) and value.__name__.endswith((".libdevice", "language.math")):
-        return language.MATH
-    return value
+        return lambda *args, **kwargs: rewritten(function)(*args, **kwargs)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _names(code: CodeType) -> set[str]:
@@ -97,7 +122,7 @@ def rewritten(function: Any) -> Callable[..., Any]:
     code = compile(tree, function.__code__.co_filename, "exec")
     visible = function.__globals__ | inspect.getclosurevars(function).nonlocals
     scope = {name: constant(visible[name]) for name in _names(code) if name in visible}
-    scope = language.BUILTINS | _HELPERS | scope
+    scope = control_flow.BUILTINS | _HELPERS | scope | {"__name__": function.__module__}
     exec(code, scope)
     result: Callable[..., Any] = scope[definition.name]
     return result

@@ -1,199 +1,229 @@
-"""A kernel's values (scalars, blocks and pointers), with Triton's rules for types."""
+"""A kernel's scalars and blocks, and the operations that work on them lane by lane."""
 
-import ctypes
 import operator
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
-import triton.language as tl
 
-from mtpcheck._internal.worker.kernels.triton.programs import Array, running
+from mtpcheck._internal.worker.kernels.triton import dtypes, tails
+from mtpcheck._internal.worker.kernels.triton.dtypes import BFLOAT16, BOOL, FLOAT32, DType
+from mtpcheck._internal.worker.kernels.triton.faults import InvalidKernelError, NotInterpretedError
+from mtpcheck._internal.worker.kernels.triton.programs import Array, Diverged, running
+from mtpcheck._internal.worker.kernels.triton.tails import Tail, TooNarrow, step_of
 
-_INTEGER_NAMES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-TRITON_TYPES = {
-    np.dtype(name): getattr(tl, name) for name in (*_INTEGER_NAMES, "float16", "float32", "float64")
-} | {np.dtype(bool): tl.int1}
-_NUMPY_TYPES = {kind.name: dtype for dtype, kind in TRITON_TYPES.items()}
-# NumPy has no bfloat16. Such values are held as float32, and rounded when cast or stored.
-_NUMPY_TYPES["bf16"] = FLOAT = np.dtype("float32")
+NUMBERS = (bool, int, float)
+MOST_ELEMENTS = 2**20
 _NEW_AXES = [(slice(None), *(None,) * count) for count in range(8)]
-#: The order in which the kinds of NumPy type are promoted.
-_KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2}
-_INT64 = np.dtype(np.int64)
-#: The size assumed for the memory behind an address that a kernel has read from a table.
-_UNKNOWN_SIZE = 2**47
+
+#: Gives the step of a result's tail from the operands, or None. See `tails`.
+StepRule = Callable[["Block", "Block"], int | None]
 
 
-class Diverged(BaseException):
-    """Programs disagree on a branch or on a loop's length. `keys` has each program's value."""
-
-    def __init__(self, keys: Array) -> None:
-        self.keys = keys
-
-
-class TooNarrow(BaseException):
-    """The result depends on lanes that a narrowed block leaves out."""
-
-
-def is_narrowed(data: Array) -> bool:
-    """Say whether a block leaves lanes out.
-
-    A narrowed block has its first 2^k + 1 lanes and its last lane. Any other has 2^k lanes.
-    """
-    return data.ndim == 2 and (lanes := data.shape[1]) & (lanes - 1) != 0
+def checked_shape(*shape: Any) -> tuple[int, ...]:
+    """Return a block's shape, which is passed either as several arguments or as one sequence."""
+    sizes = tuple(shape[0] if isinstance(shape[0], tuple | list) else shape)
+    for size in sizes:
+        if type(size) is not int:
+            raise InvalidKernelError("the size of a block must be a constexpr integer")
+        if size < 1 or size & (size - 1):
+            raise InvalidKernelError(f"the size of a block must be a power of 2, and not {size}")
+    if prod(sizes) > MOST_ELEMENTS:
+        raise InvalidKernelError(f"a block of the shape {sizes} is too large")
+    return sizes
 
 
-def require_constant_tail(data: Array) -> None:
-    """Raise `TooNarrow` unless the last two lanes of a narrowed block are equal.
-
-    The left-out lanes lie between these two, and are then taken to have the same value.
-    """
-    if is_narrowed(data) and data[:, -1].tobytes() != data[:, -2].tobytes():
-        raise TooNarrow
+def number_in(value: float, dtype: DType) -> "Block":
+    """Return a constant as a scalar of this type. Triton has no constant for a negative zero."""
+    return Block(dtypes.convert(np.array([value or 0]), dtype))
 
 
-def sizes_of(shape: tuple[Any, ...]) -> tuple[int, ...]:
-    """Return a shape that was passed either as several arguments or as one sequence."""
-    return tuple(map(int, shape[0] if isinstance(shape[0], tuple | list) else shape))
+# No operation changes a block in place, so kernels can share their constants.
+@lru_cache(maxsize=4096, typed=True)
+def _number(value: float) -> "Block":
+    return number_in(value, dtypes.type_of_number(value))
 
 
-def numpy_type(kind: Any) -> np.dtype[Any]:
-    return _NUMPY_TYPES[kind.name]
+@lru_cache(maxsize=4096, typed=True)
+def _number_beside(value: float, dtype: DType, divides: bool) -> "Block":
+    return number_in(value, dtypes.type_beside(dtype, value, divides))
 
 
-def to_bfloat16(data: Array) -> Array:
-    """Round to the nearest bfloat16, and return its bits."""
-    bits = data.astype(FLOAT).view(np.uint32)
-    rounded: Array = ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16)
-    return rounded
-
-
-def from_bfloat16(bits: Array) -> Array:
-    return (bits.astype(np.uint32) << 16).view(FLOAT)
-
-
-def array_of(value: Any) -> Array:
-    """Return a block's data, or a Python number as an array of the type that Triton gives it."""
+def as_block(value: Any) -> "Block":
     if type(value) is Block:
-        return value.data
-    return _array_of_integer(value) if type(value) is int else _array_of_number(value)
+        return value
+    if type(value) not in NUMBERS:
+        raise NotInterpretedError(f"a {type(value).__name__} in place of a number")
+    return _number(value)
 
 
-def _array_of_number(value: Any) -> Array:
-    if isinstance(value, bool):
-        return np.array([value])
-    if isinstance(value, float):
-        return np.array([value], FLOAT if abs(value) < 3.4e38 or np.isinf(value) else np.float64)
-    value = operator.index(value)
-    if value < 2**32:
-        return np.array([value], "i8" if value < -(2**31) else "i4" if value < 2**31 else "u4")
-    return np.array([value], "i8" if value < 2**63 else "u8")
+def as_scalar(value: Any) -> Any:
+    """Turn Python's numbers into scalars of the kernel, as Triton does on assignment."""
+    if type(value) is Block:
+        return value
+    if type(value) is tuple:
+        return tuple(map(as_scalar, value))
+    return _number(value) if type(value) in NUMBERS else value
 
 
-#: No operation changes a block's data in place, so kernels can share the arrays of integers.
-_array_of_integer = lru_cache(maxsize=4096)(_array_of_number)
+def promoted(x: Any, y: Any, divides: bool = False) -> tuple["Block", "Block"]:
+    """Convert two operands, which may be constants, to their common type."""
+    if type(x) is Block and type(y) in NUMBERS:
+        y = _number_beside(y, x.data.dtype, divides)
+        return (x if x.data.dtype is y.data.dtype else x.astype(y.data.dtype)), y
+    if type(y) is Block and type(x) in NUMBERS:
+        y, x = promoted(y, x, divides)
+        return x, y
+    if type(x) is not Block or type(y) is not Block:
+        x, y = as_block(x), as_block(y)
+    if x.data.dtype is y.data.dtype and not divides:
+        return x, y
+    common = dtypes.common_type(x.data.dtype, y.data.dtype, divides)
+    return x.astype(common), y.astype(common)
 
 
-@lru_cache(maxsize=4096)
-def _integer_beside(value: int, dtype: np.dtype[Any], ndim: int) -> Array:
-    """Return an integer as `operands` would, beside a block of integers of this type and rank."""
-    return _array_of_number(value).astype(dtype).reshape((1,) * ndim)
+def broadcast(*blocks: "Block") -> tuple[Sequence["Block"], int]:
+    """Give blocks the same rank and the same lanes, so that NumPy can broadcast their data.
 
-
-def aligned(first: Array, second: Array) -> tuple[Array, Array]:
-    """Give two arrays the same rank, so that they broadcast. Axis 0 remains the program."""
-    missing = first.ndim - second.ndim
-    if missing > 0:
-        return first, second[_NEW_AXES[missing]]
-    return first[_NEW_AXES[-missing]], second
-
-
-@cache
-def _common_type(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
-    return max(first, second, key=lambda t: (_KIND_RANKS[t.kind], t.itemsize, t.kind == "u"))
-
-
-def operands(left: Any, right: Any) -> tuple[Array, Array]:
-    """Convert two operands to arrays of their common type and rank.
-
-    A Python number takes the type of the block beside it, unless the number is of a higher kind
-    (boolean, then integer, then float).
+    Also return their width if they are narrowed, and otherwise 0.
     """
-    a = left.data if type(left) is Block else array_of(left)
-    if type(right) is int and type(left) is Block and a.dtype.kind in "iu":  # the usual case
-        return a, _integer_beside(right, a.dtype, a.ndim)
-    b = right.data if type(right) is Block else array_of(right)
-    if a.dtype != b.dtype:
-        common = _common_type(a.dtype, b.dtype)
-        if (type(left) is Block) != (type(right) is Block):
-            block_type = a.dtype if type(left) is Block else b.dtype
-            common = (
-                block_type if _KIND_RANKS[block_type.kind] == _KIND_RANKS[common.kind] else common
-            )
-        if common.kind == "f":  # Round a Python number only once, to its final type.
-            a = a if type(left) is Block else np.array([left], common)
-            b = b if type(right) is Block else np.array([right], common)
-        a, b = a.astype(common, copy=False), b.astype(common, copy=False)
-    return (a, b) if a.ndim == b.ndim else aligned(a, b)
+    rank = width = 0
+    for block in blocks:
+        if block.data.ndim > rank:
+            rank = block.data.ndim
+        if block.tail:
+            width = block.tail.width
+    if width and rank > 2:
+        raise TooNarrow
+    fitted = []
+    for block in blocks:
+        data = block.data
+        if data.ndim < rank:
+            block = Block(data[_NEW_AXES[rank - data.ndim]])
+        elif width and (own := block.tail.width if block.tail else data.shape[1]) != 1:
+            if own != width:
+                raise InvalidKernelError(f"blocks of {own} and {width} lanes do not broadcast")
+            if not block.tail:
+                block = Block(*tails.narrow(data, running.lanes))
+        fitted.append(block)
+    return fitted, width
+
+
+def lanewise(function: Callable[..., Any], *operands: "Block") -> "Block":
+    """Apply a function of arrays that treats each lane on its own."""
+    blocks, width = broadcast(*operands)
+    result = function(*[block.data for block in blocks])
+    if not width:
+        return Block(result)
+    is_constant = all(step_of(block.tail) == 0 for block in blocks)
+    return Block(result, Tail(width, 0 if is_constant else None))
+
+
+def combine(function: Callable[..., Any], x: "Block", y: "Block", rule: StepRule | None) -> "Block":
+    """Do as `lanewise` does for two operands, with a rule for tails that are not constant.
+
+    Most of a kernel's time is spent here, so the usual cases do not go through `broadcast`.
+    """
+    a, b, tail = x.data, y.data, x.tail or y.tail
+    if tail is None or a.ndim == 1 or b.ndim == 1:
+        if a.ndim > b.ndim:
+            b = b[_NEW_AXES[a.ndim - b.ndim]]
+        elif a.ndim < b.ndim:
+            a = a[_NEW_AXES[b.ndim - a.ndim]]
+        if tail is None or tail.step == 0:
+            return Block(function(a, b), tail)
+    elif x.tail == y.tail and tail.step == 0:
+        return Block(function(a, b), tail)
+    elif not (x.tail and y.tail and x.tail.width == y.tail.width):
+        (x, y), _ = broadcast(x, y)
+        a, b = x.data, y.data
+        if step_of(x.tail) == step_of(y.tail) == 0:
+            return Block(function(a, b), tail)
+    return Block(function(a, b), Tail(tail.width, rule(x, y) if rule else None))
+
+
+def _step_of_sum(x: "Block", y: "Block", sign: int = 1) -> int | None:
+    first, second = step_of(x.tail), step_of(y.tail)
+    return None if first is None or second is None else first + sign * second
+
+
+def _step_of_product(x: "Block", y: "Block") -> int | None:
+    line, factor = (x, y) if x.tail else (y, x)
+    step = step_of(line.tail)
+    return step * int(factor.data.item()) if step and factor.data.size == 1 else None
+
+
+def _step_of_and(x: "Block", y: "Block") -> int | None:
+    return 0 if tails.is_zero(x.data, x.tail) or tails.is_zero(y.data, y.tail) else None
+
+
+def _step_of_or(x: "Block", y: "Block") -> int | None:
+    return 0 if tails.is_true(x.data, x.tail) or tails.is_true(y.data, y.tail) else None
+
+
+def _operator(
+    function: Callable[[Array, Array], Any],
+    rule: StepRule | None = None,
+    on_bits: Callable[[Array, Array], Any] | None = None,
+    divides: bool = False,
+) -> tuple[Any, Any]:
+    """Make an operator's method and its reflected method. `on_bits` is its form for `tl.int1`."""
+
+    def apply(x: Any, y: Any) -> Any:
+        if type(y) is not Block and type(y) not in NUMBERS:
+            return NotImplemented  # A pointer implements this operation.
+        x, y = promoted(x, y, divides)
+        dtype = x.data.dtype
+        result = combine(on_bits if dtype is BOOL and on_bits else function, x, y, rule)
+        return result.astype(BFLOAT16) if dtype is BFLOAT16 else result
+
+    return apply, lambda y, x: apply(x, y)
 
 
 def _divide(a: Array, b: Array) -> Any:
-    return (
-        a / b if a.dtype.itemsize > 2 and a.dtype.kind == "f" else a.astype(FLOAT) / b.astype(FLOAT)
-    )
+    return a / b if a.dtype.kind == "f" else a.astype(FLOAT32) / b.astype(FLOAT32)
 
 
 def _quotient(a: Array, b: Array) -> Any:
+    if a.dtype.kind == "f":
+        raise InvalidKernelError("// needs integers")
     return (a - np.fmod(a, b)) // b  # towards zero, as in C
 
 
-def _non_monotonic(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
-    """Wrap an operation, such as `%`, that is not monotonic in its integer operands.
-
-    Equal results in the two lanes of the tail say nothing about the lanes between them, so the
-    operands themselves must be constant there.
-    """
-
-    def checked(a: Array, b: Array) -> Any:
-        if a.dtype.kind in "iu":
-            require_constant_tail(a)
-            require_constant_tail(b)
-        return function(a, b)
-
-    return checked
-
-
-def _binary(function: Callable[[Array, Array], Any]) -> tuple[Any, Any]:
-    """Make a binary operator's method and its reflected method."""
-
-    def forward(self: "Block", other: Any) -> Any:
-        if type(other) is Block:
-            a, b = self.data, other.data
-            if a.dtype is b.dtype and a.ndim == b.ndim:
-                return Block(function(a, b))
-        elif not isinstance(other, int | float | np.integer):
-            return NotImplemented  # `Pointer` implements this operation.
-        return Block(function(*operands(self, other)))
-
-    return forward, lambda self, other: Block(function(*operands(other, self)))
+def _shift_right(x: Any, y: Any, is_signed: bool) -> "Block":
+    """Shift in the common type. Whether that fills with the sign is decided before promotion."""
+    x, y = promoted(x, y)
+    dtype = x.data.dtype
+    if dtype.kind not in "iu":
+        raise NotInterpretedError(f">> on {dtype}")
+    view = np.dtype(f"{'i' if is_signed else 'u'}{dtype.itemsize}")
+    return combine(lambda a, b: (a.view(view) >> b.view(view)).view(dtype), x, y, None)
 
 
 def _comparison(function: Callable[[Array, Array], Any]) -> Any:
+    """Make a comparison's method. A constant keeps its own type here, unlike in arithmetic."""
+    is_equality = function in (operator.eq, operator.ne)
+
     def compare(self: "Block", other: Any) -> Any:
         if other is None:
             return NotImplemented
-        a, b = operands(self, other)
-        result = function(a, b)
-        if is_narrowed(result):
-            require_constant_tail(result)
-            if function in (
-                operator.eq,
-                operator.ne,
-            ):  # A left-out lane may be the one that matches.
-                require_constant_tail(a < b)
-        return Block(result)
+        x, y = promoted(self, as_block(other))
+        result = combine(function, x, y, None)
+        if not result.tail or result.tail.step == 0:
+            return result
+        # Two straight lines cross at most once, so their order at both ends holds in between.
+        if x.data.ndim == y.data.ndim:
+            (x, y), _ = broadcast(x, y)
+        if (
+            tails.ends_agree(result.data)
+            and tails.is_straight(x.data, x.tail)
+            and tails.is_straight(y.data, y.tail)
+            and (not is_equality or tails.ends_agree(combine(operator.lt, x, y, None).data))
+        ):
+            result.tail = Tail(result.tail.width, 0)
+        return result
 
     return compare
 
@@ -202,53 +232,44 @@ class Block:
     """A scalar or a block of a kernel, for all running programs at once.
 
     `data` has the shape [programs, *shape], or [1, *shape] if all programs have the same value.
+    Only a narrowed block has a `tail`.
     """
 
-    __slots__ = ("data",)
+    __slots__ = ("data", "tail")
     __array_ufunc__ = None
 
-    def __init__(self, data: Array) -> None:
-        self.data = data
+    def __init__(self, data: Array, tail: Tail | None = None) -> None:
+        self.data, self.tail = data, tail
 
     @property
     def dtype(self) -> Any:
-        return TRITON_TYPES[self.data.dtype]
+        return dtypes.TRITON_TYPES[self.data.dtype]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        if is_narrowed(self.data):
+        return (self.tail.width,) if self.tail else self.data.shape[1:]
+
+    def whole(self) -> Array:
+        """Return the data of every lane."""
+        if self.tail:
             raise TooNarrow
-        return self.data.shape[1:]
+        return self.data
 
-    def to(self, dtype: Any, fp_downcast_rounding: None = None, bitcast: bool = False) -> Any:
-        if dtype.is_ptr():
-            return pointer_at(self.data, dtype.element_ty)
-        if bitcast:
-            return Block(self.data.view(numpy_type(dtype)))
-        if dtype.name == "bf16":
-            return Block(from_bfloat16(to_bfloat16(self.data)))
-        return Block(self.data.astype(numpy_type(dtype), copy=False))
-
-    def reshape(self, *shape: Any, can_reorder: bool = False) -> "Block":
-        if is_narrowed(self.data):
-            raise TooNarrow
-        data, lanes = self.data.reshape(len(self.data), *sizes_of(shape)), running.lanes
-        wide = data.ndim == 2 and data.shape[1] > 2 * lanes
-        return Block(
-            data[:, : lanes + 2] if wide and (data[:, lanes:] == data[:, -1:]).all() else data
-        )
-
-    def trans(self, *dims: Any) -> "Block":
-        rank = len(self.shape)
-        order = sizes_of(dims) if dims else (*range(rank - 2), rank - 1, rank - 2)
-        return Block(self.data.transpose(0, *(axis + 1 for axis in order)))
-
-    T = property(trans)
+    def astype(self, dtype: DType) -> "Block":
+        data, tail = self.data, self.tail
+        if data.dtype is dtype:
+            return self
+        if tail and tail.step:
+            # A wrap in a small type would become a jump in a larger one.
+            widens = dtype.itemsize > data.itemsize
+            if dtype.kind not in "iu" or (widens and not tails.is_straight(data, tail)):
+                tail = Tail(tail.width, None)
+        return Block(dtypes.convert(data, dtype), tail)
 
     def _common_value(self) -> Any:
         """Return the value of a scalar, or raise `Diverged` if the programs disagree on it."""
         if self.data.ndim > 1:
-            raise TypeError("a block cannot decide a branch")
+            raise NotInterpretedError("a block in place of a scalar")
         values = self.data.tolist()
         if values.count(values[0]) != len(values):
             raise Diverged(self.data)
@@ -258,105 +279,44 @@ class Block:
         return int(self._common_value())
 
     def __bool__(self) -> bool:
-        return bool(
-            (self if self.data.dtype.kind == "b" else Block(self.data != 0))._common_value()
-        )
+        return bool(self.astype(BOOL)._common_value())
 
     def __getitem__(self, index: Any) -> "Block":
-        if is_narrowed(self.data):
-            raise TooNarrow
-        return Block(self.data[(slice(None), *(index if isinstance(index, tuple) else [index]))])
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(part is not None and part != slice(None) for part in parts):
+            raise InvalidKernelError("a block can be indexed only with : and None")
+        return Block(self.whole()[(slice(None), *parts)])
 
-    def __neg__(self) -> "Block":
-        return Block(-self.data)
+    def __iter__(self) -> Any:
+        raise InvalidKernelError("a block cannot be unpacked")
+
+    def __neg__(self) -> Any:
+        if self.data.dtype.kind == "f":
+            return lanewise(operator.neg, self).astype(self.data.dtype)
+        return False - self
 
     def __invert__(self) -> "Block":
-        return Block(~self.data)
+        return lanewise(operator.invert, self)
 
-    __add__, __radd__ = _binary(operator.add)
-    __sub__, __rsub__ = _binary(operator.sub)
-    __mul__, __rmul__ = _binary(operator.mul)
-    __truediv__, __rtruediv__ = _binary(_divide)
-    __floordiv__, __rfloordiv__ = _binary(_quotient)
-    __mod__, __rmod__ = _binary(_non_monotonic(np.fmod))
-    __and__, __rand__ = _binary(_non_monotonic(operator.and_))
-    __or__, __ror__ = _binary(_non_monotonic(operator.or_))
-    __xor__, __rxor__ = _binary(_non_monotonic(operator.xor))
-    __lshift__, __rlshift__ = _binary(operator.lshift)
-    __rshift__, __rrshift__ = _binary(operator.rshift)
+    def __rshift__(self, other: Any) -> "Block":
+        return _shift_right(self, other, self.data.dtype.kind == "i")
+
+    def __rrshift__(self, other: Any) -> "Block":
+        return _shift_right(other, self, self.data.dtype.kind == "i")
+
+    __add__, __radd__ = _operator(operator.add, _step_of_sum, on_bits=operator.xor)
+    __sub__, __rsub__ = _operator(
+        operator.sub, lambda x, y: _step_of_sum(x, y, -1), on_bits=operator.xor
+    )
+    __mul__, __rmul__ = _operator(operator.mul, _step_of_product)
+    __truediv__, __rtruediv__ = _operator(_divide, divides=True)
+    __floordiv__, __rfloordiv__ = _operator(_quotient, divides=True)
+    __mod__, __rmod__ = _operator(np.fmod, divides=True)
+    __and__, __rand__ = _operator(operator.and_, _step_of_and)
+    __or__, __ror__ = _operator(operator.or_, _step_of_or)
+    __xor__, __rxor__ = _operator(operator.xor)
+    __lshift__, __rlshift__ = _operator(operator.lshift)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __hash__ = None  # type: ignore[assignment]
-
-
-class Pointer:
-    """A pointer or a block of pointers, as indices into a flat view of a tensor's storage."""
-
-    __slots__ = ("element", "index", "memory")
-
-    def __init__(self, memory: Array, element: Any, index: Array) -> None:
-        self.memory, self.element, self.index = memory, element, index
-
-    @property
-    def dtype(self) -> Any:
-        return tl.pointer_type(self.element)
-
-    type = dtype
-
-    def __add__(self, offset: Any) -> "Pointer":
-        index, step = self.index, array_of(offset)
-        if index.ndim != step.ndim:
-            index, step = aligned(index, step)
-        if step.dtype is not _INT64:
-            step = step.astype(_INT64)
-        return Pointer(self.memory, self.element, index + step)
-
-    __radd__ = __add__
-
-    def __sub__(self, offset: Any) -> "Pointer":
-        return self + Block(-array_of(offset).astype(np.int64))
-
-    def __getitem__(self, index: Any) -> "Pointer":
-        return Pointer(self.memory, self.element, Block(self.index)[index].data)
-
-
-@lru_cache(maxsize=4096)
-def _view(address: int, size: int, dtype: np.dtype[Any]) -> Array:
-    """View `size` bytes at an address as an array, without copying."""
-    memory = memoryview((ctypes.c_char * size).from_address(address))
-    return np.frombuffer(memory, dtype, size // dtype.itemsize)
-
-
-@lru_cache(maxsize=64)
-def _element_types(dtype: Any) -> tuple[np.dtype[Any], Any]:
-    """Return the NumPy type that stores a torch type, and the corresponding Triton type."""
-    name = str(dtype).removeprefix("torch.")
-    if name == "bfloat16":
-        return np.dtype(np.uint16), tl.bfloat16
-    return np.dtype(name), TRITON_TYPES[np.dtype(name)]
-
-
-@lru_cache(maxsize=1024)
-def _index_of(offset: int) -> Array:
-    return np.array([offset])
-
-
-def pointer_into(tensor: Any) -> Pointer:
-    """Return a pointer to a tensor's first element."""
-    storage, (stored, element) = tensor.untyped_storage(), _element_types(tensor.dtype)
-    size = storage.nbytes()
-    memory = _view(storage.data_ptr(), size, stored) if size else np.zeros(0, stored)
-    return Pointer(memory, element, _index_of(tensor.storage_offset()))
-
-
-def pointer_at(addresses: Array, element: Any) -> Pointer:
-    """Return pointers to addresses that a kernel has computed or loaded."""
-    stored = np.dtype(np.uint16) if element is tl.bfloat16 else numpy_type(element)
-    first = int(addresses.flat[0])
-    if addresses.ndim == 1:
-        first = int(Block(addresses))
-    elif addresses.any():
-        first = int(addresses[addresses != 0].min())
-    index = (addresses.astype(np.int64) - first) // stored.itemsize
-    return Pointer(_view(first, _UNKNOWN_SIZE, stored), element, index)

@@ -1,5 +1,7 @@
 """The interpreter of Triton kernels gives NumPy's results, however few lanes it computes."""
 
+import runpy
+
 import numpy as np
 import pytest
 import torch
@@ -77,12 +79,12 @@ class TestLoadsOfANarrowedBlock:
     @pytest.mark.parametrize(
         ("last", "count", "widens"),
         [
-            pytest.param(5, None, True, id="one place, no mask"),
-            pytest.param(5, WIDTH, True, id="one place, all enabled"),
+            pytest.param(5, None, True, id="clamped, no mask"),
+            pytest.param(5, WIDTH, True, id="clamped, all enabled"),
             pytest.param(WIDTH, 9, False, id="different places, none enabled"),
             pytest.param(WIDTH, None, True, id="different places, no mask"),
             pytest.param(WIDTH, WIDTH, True, id="different places, all enabled"),
-            pytest.param(5, 300, True, id="one place, some enabled"),
+            pytest.param(5, 300, True, id="clamped, some enabled"),
         ],
     )
     def test_the_block_widens_only_if_a_left_out_lane_loads(self, last, count, widens):
@@ -109,6 +111,57 @@ class TestLoadsOfANarrowedBlock:
         assert out.item() == TABLE[0]
 
 
+#: Values of the lane numbers `r` that the first and the last left-out lane do not reveal.
+BETWEEN_THE_ENDS = [
+    "tl.sum(tl.abs(r - 200) < 3)",
+    "tl.min(tl.abs(2 * r - 1039) // 4)",
+    "tl.sum((r - 16) * (r - 1023) < 0)",
+    "tl.sum(r == 500)",
+    "tl.sum(tl.maximum(r, 1039 - r) < 600)",
+    "tl.sum(r * 2**23 < 0)",
+    "tl.sum(r + (2**31 - 500) == -(2**31))",
+    "tl.sum((r + (2**31 - 500)).to(tl.int64) == -(2**31))",
+    "tl.sum(r.to(tl.int8) == 15)",
+    "tl.sum(r.to(tl.uint8) < 16)",
+    "tl.sum((r << 23) < 0)",
+    "tl.sum(r.to(tl.float32) - r.to(tl.float16) > 0)",
+    "tl.sum(tl.where(r % 100 == 50, 1, 0))",
+    "tl.sum(tl.where(r < 16, 0, r) == 500)",
+    "tl.sum((r > 100) & (r < 200))",
+    "tl.max(tl.cumsum(tl.where(r < 16, 0, 1)))",
+    "tl.argmax(tl.where(r < 16, 0, 1), 0)",
+    "tl.sum(tl.sum(tl.full((2, 1024), 1, tl.int32), 0) + (r < 5))",
+]
+
+
+@pytest.mark.parametrize("expression", BETWEEN_THE_ENDS)
+def test_leaving_lanes_out_does_not_change_a_result(expression, tmp_path):
+    path = tmp_path / "kernel.py"
+    path.write_text(
+        f"def kernel(out):\n    r = tl.arange(0, 1024)\n    tl.store(out, {expression})\n"
+    )
+    function = runpy.run_path(str(path), {"tl": tl})["kernel"]
+    narrowed, whole = torch.zeros(2, 1, dtype=torch.int32)
+    launch(function, narrowed)
+    kernel = Kernel(function)
+    kernel._lanes = dict.fromkeys(kernel._lanes, WIDTH)
+    kernel.launch((whole,), {}, (1,))
+    assert narrowed.item() == whole.item()
+
+
+def softmax_with_noise(out, logits, count):
+    lanes = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    used = lanes < count
+    values = tl.load(logits + 2 * lanes, mask=used & (lanes % 2 == 0), other=float("-inf"))
+    weights = tl.exp(values - tl.max(values))
+    noisy = tl.where(used, weights / tl.sum(weights) + tl.rand(1, lanes ^ 5), 0.0)
+    tl.store(out, tl.argmax(noisy, 0))
+
+
+def test_lanes_that_are_masked_off_are_not_computed_whatever_their_values():
+    assert launch(softmax_with_noise, torch.zeros(1), torch.zeros(12), 6) == FEWEST_LANES
+
+
 def add_constant(out, values, NUMBER: tl.constexpr, REFLECTED: tl.constexpr):
     lanes = tl.arange(0, 4)
     block = tl.load(values + lanes)
@@ -122,10 +175,11 @@ def add_argument(out, values, number):
 
 class TestIntegersBesideABlock:
     @pytest.mark.parametrize("reflected", [False, True])
-    @pytest.mark.parametrize("number", [3, -3, 127, 300, 2**31, -(2**31) - 1, 2**40 + 5])
-    @pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
-    def test_a_constant_takes_the_blocks_type_and_wraps(self, dtype, number, reflected):
-        """Only `block + number` has a fast path, so the reflected form takes the general one."""
+    @pytest.mark.parametrize(
+        ("dtype", "number"),
+        [("int8", -3), ("int8", 127), ("uint8", 200), ("int32", 2**31 - 1), ("int64", 2**40 + 5)],
+    )
+    def test_a_constant_takes_the_blocks_type_and_the_sum_wraps(self, dtype, number, reflected):
         values, out = np.array([0, 1, 100, 127], dtype), torch.zeros(4, dtype=torch.int64)
         launch(add_constant, out, torch.from_numpy(values), NUMBER=number, REFLECTED=reflected)
         assert out.tolist() == (values + np.array(number).astype(dtype)).tolist()
@@ -180,3 +234,78 @@ class TestLoops:
         out = torch.zeros(1, dtype=torch.int64)
         launch(double_the_counter, out, START=2**30)
         assert out.item() == -(2**31)
+
+
+def square(out, plain, annotated: tl.int64):
+    tl.store(out, plain * plain)
+    tl.store(out + 1, annotated * annotated)
+
+
+@pytest.mark.parametrize(("plain", "squared"), [(2**16, 0), (2**31, 2**62)])
+def test_an_argument_has_its_annotated_type_or_else_int32_or_int64(plain, squared):
+    out = torch.zeros(2, dtype=torch.int64)
+    launch(square, out, plain, 2**16)
+    assert out.tolist() == [squared, 2**32]
+
+
+def divide_what_was_assigned(out, flag, SEVEN: tl.constexpr):
+    annotated: tl.int32 = -SEVEN
+    constant: tl.constexpr = -SEVEN
+    tl.store(out, annotated // 2)
+    tl.store(out + 1, constant // 2)
+    tl.store(out + 2, (-SEVEN if flag else 0) // 2)
+    tl.store(out + 3, (flag + flag).to(tl.int32))
+
+
+def test_only_a_constant_divides_as_in_python_and_booleans_add_as_bits():
+    out = torch.zeros(4, dtype=torch.int32)
+    launch(divide_what_was_assigned, out, True, SEVEN=7)
+    assert out.tolist() == [-3, -4, -3, 0]
+
+
+def compute_in_bfloat16(out, bits, halves, singles):
+    lanes = tl.arange(0, 64)
+    x, y = tl.load(halves + lanes), tl.load(singles + lanes)
+    tl.store(out + lanes, tl.where(x > 0, x * x, -x) + y.to(x.dtype))
+    tl.store(out + 64 + lanes, x * y)
+    tl.store(bits + lanes, x.to(tl.int16, bitcast=True))
+
+
+def test_bfloat16_is_rounded_after_each_operation_as_in_torch():
+    """Triton's interpreter cannot be the oracle here, as it computes on the bits."""
+    x, y = torch.randn(2, 64, generator=torch.Generator().manual_seed(0))
+    x, out, bits = x.bfloat16(), torch.zeros(2, 64), torch.zeros(64, dtype=torch.int16)
+    launch(compute_in_bfloat16, out, bits, x, y)
+    assert out[0].tolist() == (torch.where(x > 0, x * x, -x) + y.bfloat16()).tolist()
+    assert out[1].tolist() == (x * y).tolist()
+    assert bits.tolist() == x.view(torch.int16).tolist()
+
+
+def gram_matrix(out, matrix):
+    """Multiply a 5 x 20 matrix with its own transpose, in windows of 8 x 16."""
+    window = tl.make_block_ptr(matrix, (5, 20), (20, 1), (0, 0), (8, 16), (1, 0))
+    product = tl.zeros((8, 8), tl.float32)
+    for _ in range(2):
+        part = tl.load(window, boundary_check=(0, 1), padding_option="zero")
+        product = tl.dot(part, part.T, product)
+        window = tl.advance(window, (0, 16))
+    target = tl.make_block_ptr(out, (5, 5), (5, 1), (0, 0), (8, 8), (1, 0))
+    tl.store(target, product, boundary_check=(0, 1))
+
+
+def test_block_pointers_pad_what_they_load_and_clip_what_they_store():
+    matrix, out = torch.arange(100.0).view(5, 20), torch.zeros(5, 5)
+    launch(gram_matrix, out, matrix)
+    assert out.tolist() == (matrix @ matrix.T).tolist()
+
+
+def take_tickets(tickets, counter):
+    lanes = tl.arange(0, 1024)
+    places = 2 * tl.program_id(0) + lanes
+    tl.store(tickets + places, tl.atomic_add(counter + 0 * lanes, 1, lanes < 2), lanes < 2)
+
+
+def test_an_atomic_addition_gives_each_program_and_lane_another_old_value():
+    tickets, counter = torch.zeros(6, dtype=torch.int32), torch.zeros(1, dtype=torch.int32)
+    launch(take_tickets, tickets, counter, programs=3)
+    assert (sorted(tickets.tolist()), counter.item()) == ([0, 1, 2, 3, 4, 5], 6)

@@ -1,0 +1,96 @@
+"""Corrects Triton's own interpreter where it departs from compiled code.
+
+- A loop counts in Python's integers, which neither overflow nor divide towards zero.
+- A comparison's result keeps the type of its operands when it is broadcast, and that of `>>` can
+  change its sign.
+- `~` on an unsigned integer, and a sum that overflows, raise an exception.
+- An alias such as `exp = tl.exp` is not interpreted.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+from triton.runtime import interpreter
+
+_ABSENT = object()
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Give a class or a module another attribute for a while."""
+    original = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if original is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+
+def _typed_range(start: Any, end: Any = None, step: Any = 1, **hints: Any) -> Iterator[Any]:
+    bounds = (0, start, step) if end is None else (start, end, step)
+    to_tensor = interpreter.interpreter_semantic.to_tensor
+    zero = sum(to_tensor(bound) * 0 for bound in bounds)
+    return (to_tensor(number) + zero for number in range(*bounds))
+
+
+def _late_bound(name: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: getattr(tl, name)(*args, **kwargs)
+
+
+def _globals(function: Any) -> Iterator[tuple[Any, str, Any]]:
+    """Yield the module, name and replacement of the globals of a kernel and of its callees."""
+    module = inspect.getmodule(function)
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if name == "range" and value is None:
+            yield module, name, _typed_range
+        elif isinstance(value, interpreter.InterpretedFunction) and value.fn is not function:
+            yield from _globals(value.fn)
+        elif inspect.isfunction(value) and value is getattr(tl, value.__name__, None):
+            yield module, name, _late_bound(value.__name__)
+
+
+def _methods() -> Iterator[tuple[Any, str, Any]]:
+    """Yield the owner, name and replacement of the interpreter's own functions."""
+    builder, reductions = interpreter.InterpreterBuilder, interpreter.ReduceOps
+    binary_op, patch_language = builder.binary_op, interpreter._patch_lang
+
+    def typed_binary_op(self: Any, *args: Any) -> Any:
+        result = binary_op(self, *args)
+        if result.data.dtype == bool:
+            return interpreter.TensorHandle(result.data, tl.int1)
+        data = result.data.astype(interpreter._get_np_dtype(result.dtype), copy=False)
+        return interpreter.TensorHandle(data, result.dtype)
+
+    def all_ones(self: Any, kind: Any) -> Any:
+        return interpreter.TensorHandle(~np.zeros(1, interpreter._get_np_dtype(kind)), kind.scalar)
+
+    def wrapping_sum(self: Any, input: Any) -> Any:
+        data = input.handle.data
+        return self.to_tensor(data.sum(self.axis, data.dtype, keepdims=self.keep_dims), input.dtype)
+
+    def patch_loops_too(function: Any) -> Any:
+        scope = patch_language(function)
+        tl.range = _typed_range
+        return scope
+
+    yield builder, "binary_op", typed_binary_op
+    yield builder, "get_all_ones_value", all_ones
+    yield reductions, "sum", wrapping_sum
+    yield interpreter, "_patch_lang", patch_loops_too
+
+
+@contextmanager
+def corrected(function: Any) -> Iterator[None]:
+    """Apply the corrections for a launch of this kernel."""
+    with ExitStack() as stack:
+        for owner, name, value in [*_methods(), *_globals(function)]:
+            stack.enter_context(replaced(owner, name, value))
+        yield
