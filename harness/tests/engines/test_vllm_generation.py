@@ -207,5 +207,16 @@ class TestStandIns:
             "_compute_slot_mappings_kernel",
         }
 
+    def test_the_kernels_of_latent_attention_and_delta_nets_are_compared(self, audit):
+        assert audit["agreed"].keys() >= {
+            "_fwd_grouped_kernel_stage1",
+            "_causal_conv1d_update_kernel",
+            "chunk_gated_delta_rule_fwd_kernel_h_blockdim64",
+            "fused_sigmoid_gating_delta_rule_update_kernel",
+        }
+
+    def test_no_kernel_reads_out_of_bounds(self, audit):
+        assert audit["faults"] == []
+
     def test_attention_and_experts_match_the_kernels_that_they_replace(self, audit):
         assert max(audit["errors"].values()) < 1e-5

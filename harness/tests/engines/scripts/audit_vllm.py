@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+import vllm_model_kernels
 
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Params
@@ -20,6 +21,7 @@ from mtpcheck._internal.worker.engines.protocol import Options
 from mtpcheck._internal.worker.engines.vllm import host, runners
 from mtpcheck._internal.worker.engines.vllm.engine import EngineFactory
 from mtpcheck._internal.worker.laws.decoding.serve import serve
+from mtpcheck._internal.worker.trace import TRACE
 
 #: How many launches are compared for each kernel and set of flags, with one program and with more.
 LAUNCHES = 1
@@ -153,6 +155,7 @@ def main():
     agreed, differed = Counter(), Counter()
     with audit_launches(agreed, differed):
         serve_on_every_runner(options)
+        vllm_model_kernels.launch_all()
     torch.manual_seed(0)
     with patch.object(InterpretedFunction, "run", run_in_triton_interpreter):
         errors = {
@@ -160,7 +163,8 @@ def main():
             "attention in a window": attention_error((7, 0)),
             "experts": experts_error(),
         }
-    audit = {"agreed": agreed, "differed": differed, "errors": errors}
+    faults = [f"{fault.site} {fault.problem}" for fault in TRACE.faults.values()]
+    audit = {"agreed": agreed, "differed": differed, "errors": errors, "faults": faults}
     (options.shared_folder / "audit.json").write_text(json.dumps(audit))
 
 

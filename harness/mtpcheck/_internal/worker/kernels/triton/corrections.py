@@ -10,6 +10,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def _globals(function: Any) -> Iterator[tuple[Any, str, Any]]:
             yield module, name, _typed_range
         elif isinstance(value, interpreter.InterpretedFunction) and value.fn is not function:
             yield from _globals(value.fn)
-        elif inspect.isfunction(value) and value is getattr(tl, value.__name__, None):
+        elif isinstance(value, FunctionType) and value is getattr(tl, value.__name__, None):
             yield module, name, _late_bound(value.__name__)
 
 

@@ -1,5 +1,6 @@
 """Runs a kernel in Triton's own interpreter, with the bounds checks that it lacks."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -20,7 +21,7 @@ _run: Callable[..., Any] = interpreter.InterpretedFunction.run
 def _strays(pointers: Any, mask: Any) -> Array:
     size = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
     inside = allocations.is_allocated(pointers.data.astype(np.int64), size)
-    return ~inside if mask is None else mask.data.astype(bool) & ~inside
+    return ~inside if mask is None else np.asarray(mask.data, bool) & ~inside
 
 
 def _check_write(pointers: Any, mask: Any) -> None:
@@ -37,7 +38,7 @@ def _checked_accesses() -> dict[str, Callable[..., Any]]:
     def checked_load(self: Any, pointers: Any, mask: Any, *args: Any, **kwargs: Any) -> Any:
         if (strays := _strays(pointers, mask)).any():
             report_stray_load(f"reads {NO_TENSOR}")
-            mask = interpreter.TensorHandle(mask.data.astype(bool) & ~strays, tl.int1)
+            mask = interpreter.TensorHandle(np.asarray(mask.data, bool) & ~strays, tl.int1)
         return load(self, pointers, mask, *args, **kwargs)
 
     def checked_store(self: Any, pointers: Any, value: Any, mask: Any, *args: Any) -> Any:
@@ -60,10 +61,13 @@ def _checked_accesses() -> dict[str, Callable[..., Any]]:
     }
 
 
-def run_in_triton_interpreter(kernel: Any, *args: Any, **kwargs: Any) -> None:
+def run_in_triton_interpreter(kernel: Any, *args: Any, grid: Any, **kwargs: Any) -> None:
     """Launch a kernel as `InterpretedFunction.run` does, one program after another."""
     allocations.watch()
+    if callable(grid):  # This is plain Python, which must not see the corrections.
+        known = {name: value for name, value in kwargs.items() if name in kernel.arg_names}
+        grid = grid(inspect.getcallargs(kernel.fn, *args, **known))
     with corrected(kernel.fn), ExitStack() as stack:
         for name, method in _checked_accesses().items():
             stack.enter_context(replaced(interpreter.InterpreterBuilder, name, method))
-        _run(kernel, *args, **kwargs)
+        _run(kernel, *args, grid=grid, **kwargs)
