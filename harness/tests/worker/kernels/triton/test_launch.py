@@ -118,7 +118,7 @@ BETWEEN_THE_ENDS = [
     "tl.sum((r - 16) * (r - 1023) < 0)",
     "tl.sum(r == 500)",
     "tl.sum(tl.maximum(r, 1039 - r) < 600)",
-    "tl.sum(r * 2**23 < 0)",
+    "tl.sum(r * 5_000_000 < 0)",
     "tl.sum(r + (2**31 - 500) == -(2**31))",
     "tl.sum((r + (2**31 - 500)).to(tl.int64) == -(2**31))",
     "tl.sum(r.to(tl.int8) == 15)",
@@ -130,6 +130,11 @@ BETWEEN_THE_ENDS = [
     "tl.sum((r > 100) & (r < 200))",
     "tl.max(tl.cumsum(tl.where(r < 16, 0, 1)))",
     "tl.argmax(tl.where(r < 16, 0, 1), 0)",
+    "tl.sum((r % 400 & 256) > 0)",
+    "tl.sum(((r % 400 & 256) > 0) | (r < 5))",
+    "tl.sum(r + r == 1000)",
+    "tl.sum(tl.load(out + r, mask=r < 1, other=r % 400 & 256))",
+    "tl.sum((tl.arange(0, 32)[:, None] == 9).broadcast_to(32, 32).reshape(1024) | (r < 5))",
     "tl.sum(tl.sum(tl.full((2, 1024), 1, tl.int32), 0) + (r < 5))",
 ]
 

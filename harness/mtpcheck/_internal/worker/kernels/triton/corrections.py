@@ -49,7 +49,7 @@ def _globals(function: Any) -> Iterator[tuple[Any, str, Any]]:
     """Yield the module, name and replacement of the globals of a kernel and of its callees."""
     module = inspect.getmodule(function)
     for name in function.__code__.co_names:
-        value = function.__globals__.get(name)
+        value: Any = function.__globals__.get(name)
         if name == "range" and value is None:
             yield module, name, _typed_range
         elif isinstance(value, interpreter.InterpretedFunction) and value.fn is not function:

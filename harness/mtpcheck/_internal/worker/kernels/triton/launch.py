@@ -123,9 +123,8 @@ def _argument(value: Any, dtype: dtypes.DType | None = None) -> Any:
         return pointer_into(value)
     if isinstance(value, tuple):
         return tuple(map(_argument, value))
-    if isinstance(value, np.generic):
-        return _argument(value.item(), dtype)
-    return constant(value)
+    value = constant(value)
+    return _number_argument(value, dtype) if type(value) in NUMBERS else value
 
 
 kernel_of = cache(Kernel)

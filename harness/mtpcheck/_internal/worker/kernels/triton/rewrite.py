@@ -88,6 +88,8 @@ def constant(value: Any) -> Any:
     """Convert a global or a `constexpr` argument to what a rewritten function must see."""
     if value is None or type(value) in NUMBERS:
         return value
+    if isinstance(value, int):  # a member of an IntEnum
+        return int(value)
     if isinstance(value, tl.constexpr):
         return constant(value.value)
     if isinstance(value, Heuristics | Autotuner):  # They do nothing when a kernel calls another.
