@@ -49,13 +49,15 @@ def _globals(function: Any) -> Iterator[tuple[Any, str, Any]]:
     """Yield the module, name and replacement of the globals of a kernel and of its callees."""
     module = inspect.getmodule(function)
     for name in function.__code__.co_names:
-        value: Any = function.__globals__.get(name)
+        value = function.__globals__.get(name)
         if name == "range" and value is None:
             yield module, name, _typed_range
         elif isinstance(value, interpreter.InterpretedFunction) and value.fn is not function:
             yield from _globals(value.fn)
-        elif isinstance(value, FunctionType) and value is getattr(tl, value.__name__, None):
-            yield module, name, _late_bound(value.__name__)
+        elif isinstance(value, FunctionType):
+            own_name = value.__name__
+            if value is getattr(tl, own_name, None):
+                yield module, name, _late_bound(own_name)
 
 
 def _methods() -> Iterator[tuple[Any, str, Any]]:
