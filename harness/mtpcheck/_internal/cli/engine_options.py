@@ -13,7 +13,10 @@ ENGINE_HELP = (
     "reference; the root of a checkout or unpacked wheel; an installed engine (vllm, fastdeploy); "
     "vllm@RELEASE or fastdeploy@COMMIT, which are set up in the cache; or a server's URL"
 )
-MODEL_HELP = "a checkpoint's folder or hub name (default: a tiny model)"
+MODEL_HELP = (
+    "a checkpoint's folder or hub name; or tiny:ARCH or tiny:CONFIG.json, for a seeded tiny model "
+    "of that architecture (default: a tiny model)"
+)
 _PYTHON_LITERALS = {"True": "true", "False": "false", "None": "null"}
 
 

@@ -10,11 +10,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.commands.engine_info import describe_engine
+from mtpcheck._internal.commands.engine_info import describe_engine, naming_model
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.compare.comparison import REQUEST_COUNTS, Comparison, Workload
 from mtpcheck._internal.compare.prompts import read_prompts
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.checkpoints import REFERENCE_FAMILIES, TINY
 from mtpcheck._internal.install.engines import Engine, find_engine
 from mtpcheck._internal.install.names import need_of_python
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -109,7 +110,10 @@ def reference_for(engine: Engine) -> Engine:
     """
     if not compares_with_reference(engine):
         raise UsageError(f"to compare {engine.spec.name} with the reference, give its --model")
-    choice = EngineChoice(model=engine.checkpoint)
+    if engine.tiny and not engine.checkpoint:
+        names = ", ".join(TINY + name for name in REFERENCE_FAMILIES)
+        raise UsageError(f"the reference has no {engine.choice.model}, only {names}")
+    choice = EngineChoice(model=engine.choice.model or engine.checkpoint)
     if not engine.is_reference:
         return find_engine(choice)
     args = {name: value for name, value in engine.choice.args.items() if name in DRAFTING_ARGUMENTS}
@@ -189,7 +193,8 @@ def write_compare_replays(
     A difference may depend on the other requests in its batch, so each file has all the prompts.
     """
     findings = []
-    for number, finding in enumerate(comparison.findings, 1):
+    for number, unnamed in enumerate(comparison.findings, 1):
+        finding = naming_model(unnamed, first)
         name, workload = f"replays/compare-{number}.json", comparison.workload
         if finding.rule not in ("biased", "lossy") and not is_fatal(finding):
             workload = replace(workload, samples=0)

@@ -9,7 +9,7 @@ from mtpcheck._internal.install.cache import git_environment, output_of
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.names import pinned
 from mtpcheck._internal.install.worker_pool import WorkerPool
-from mtpcheck._internal.results.model import EngineInfo
+from mtpcheck._internal.results.model import EngineInfo, Finding, Note
 from mtpcheck._internal.worker.engines.spec import FromWheel
 
 _REMOTE = re.compile(
@@ -30,6 +30,13 @@ def describe_engine(pool: WorkerPool) -> EngineInfo:
         return EngineInfo(engine.spec.name, engine.url, **facts)
     info = EngineInfo(engine.spec.name, str(engine.root), python=engine.python, **facts)
     return _with_origin(info, engine)
+
+
+def naming_model(finding: Finding, engine: Engine) -> Finding:
+    """Say in a finding which model showed it, unless that is the default one."""
+    if engine.choice.model is None:
+        return finding
+    return replace(finding, notes=(*finding.notes, Note("model", engine.choice.model)))
 
 
 def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:

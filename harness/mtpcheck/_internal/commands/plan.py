@@ -48,6 +48,13 @@ def checks_of(engine: Engine, plan: Plan) -> Sequence[str]:
     return plan.checks or checks_that_apply(engine)
 
 
+def allowed_skips(engine: Engine, plan: Plan) -> tuple[str, ...]:
+    """A tiny model that the reference lacks has no `compare`, which matters only if it is named."""
+    if engine.tiny and not engine.checkpoint and not plan.checks:
+        return tuple(dict.fromkeys((*plan.allow_skip, "compare")))
+    return plan.allow_skip
+
+
 def checks_that_apply(engine: Engine) -> list[str]:
     checks = [] if engine.url else list(SOURCE_CHECKS)
     checks += engine.spec.laws

@@ -18,9 +18,15 @@ from mtpcheck._internal.commands.compare import (
     reference_for,
     write_compare_replays,
 )
-from mtpcheck._internal.commands.engine_info import describe_engine
+from mtpcheck._internal.commands.engine_info import describe_engine, naming_model
 from mtpcheck._internal.commands.no_gate import NoGate
-from mtpcheck._internal.commands.plan import Plan, checks_of, checks_that_apply, laws_for
+from mtpcheck._internal.commands.plan import (
+    Plan,
+    allowed_skips,
+    checks_of,
+    checks_that_apply,
+    laws_for,
+)
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.source_pictures import Sources, scan_with_pictures
 from mtpcheck._internal.commands.unreached import unreached_kernel_lines, unreached_lines
@@ -89,7 +95,7 @@ class Runner:
             profile=plan.profile,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             interrupted=True,  # It stays so until the end, so that a killed run's file says so.
-            allowed_skips=plan.allow_skip,
+            allowed_skips=allowed_skips(engine, plan),
             not_selected=tuple(c for c in checks_that_apply(engine) if c not in self._checks),
         )
 
@@ -132,7 +138,7 @@ class Runner:
         return (
             self._plan.budget.end < inf  # A time budget is shared out law by law.
             or _REPEATS[self._plan.profile] > 1  # Repeated timings need a quiet machine.
-            or self._engine.choice.model is not None  # Each law's workers would hold the weights.
+            or bool(self._engine.users_weights)  # Each law's workers would hold the weights.
         )
 
     def _run_side_by_side(self, checks: Sequence[str]) -> None:
@@ -214,7 +220,7 @@ class Runner:
         try:
             reference = reference_for(engine)
         except UsageError as error:
-            self._record(CheckResult("compare", "not-run", str(error)), [])
+            self._progress.done(self._record(CheckResult("compare", "not-run", str(error)), []))
             return
         prompts, samples = REQUEST_COUNTS[plan.profile]
         if "sampling" in engine.spec.laws:  # That law sees far smaller biases.
@@ -285,6 +291,8 @@ class Runner:
         for number, witness in enumerate(witnesses, 1):
             name = f"replays/{law}-{number}.json"
             finding = replace(witness.finding, steps=tuple(witness.scenario.steps()))
+            if law == "decoding":
+                finding = naming_model(finding, self._engine)
             scenario: Any = witness.scenario
             replay = Replay(replace(finding, picture=None), asdict(scenario), self._engine.choice)
             self._folder.write(name, dump_replay(replay))

@@ -34,6 +34,7 @@ _MODES = (
     _Mode(replace(_PLAIN_SETTINGS, prefix_cache=True, reorder=True), True, ""),
     _Mode(_PLAIN_SETTINGS, True, "with no prefix cache and no reordering"),
     _Mode(_PLAIN_SETTINGS, False, "with no prefix cache, no reordering and no logprobs"),
+    _Mode(replace(_PLAIN_SETTINGS, drafts=0), True, "with no speculation"),
 )
 
 
@@ -82,7 +83,6 @@ class WorkerGenerator:
     def _generate_batch(self, requests: Sequence[Request]) -> list[Generation]:
         mode = _MODES[self._mode_index]
         if not mode.logprobs:
-            self.doubts.add("after a crash, logprobs were not compared")
             requests = [replace(r, params=replace(r.params, logprobs=None)) for r in requests]
         scenario = self.capabilities.fit(DecodingScenario(mode.settings, tuple(requests)))
         self._last_settings = scenario.settings
@@ -94,8 +94,13 @@ class WorkerGenerator:
         if "crash" in reply:
             crash = from_json(Finding, reply["crash"])
             raise CrashError(replace(crash, steps=tuple(scenario.steps()[:1])))
-        expectations = {
+        if not (mode.logprobs and mode.settings.drafts):
+            left_out = "drafts" if mode.logprobs else "logprobs"
+            self.doubts.add(f"after a crash, {left_out} were not compared")
+        expectations: dict[str, Any] = {
             "logprobs_requested": mode.logprobs,
             "may_stop_early": self.capabilities.cannot_ignore_eos,
         }
+        if self.capabilities.draft_method != "mtp":
+            expectations["request_steps"] = []
         return [from_json(Generation, answer | expectations) for answer in reply["answers"]]

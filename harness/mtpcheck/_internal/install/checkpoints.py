@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import json
 import os
 import re
 import shutil
@@ -19,12 +20,25 @@ _MTP_CLASSES = {
     "glm4_moe": re.compile(rb"^class Glm4\w*MTP", re.MULTILINE),
     "ernie4_5_moe": re.compile(rb"^class Ernie\w*MTP", re.MULTILINE),
 }
+#: What `--model` begins with to ask for a tiny model.
+TINY = "tiny:"
+#: The architectures for which the reference writes a tiny checkpoint, each with its family.
+REFERENCE_FAMILIES = {
+    "Glm4MoeForCausalLM": "glm4_moe",
+    "Ernie4_5_MoeForCausalLM": "ernie4_5_moe",
+    "PanguProMoEV2ForCausalLM": "openpangu",
+}
 
 
 def find_model(given: str | None) -> str | None:
-    """Return the folder of `--model`. A name on the Hugging Face hub is downloaded if need be."""
+    """Return the folder of `--model`. A name on the Hugging Face hub is downloaded if need be.
+
+    A tiny model has no folder yet, and keeps its prefix.
+    """
     if given is None:
         return None
+    if given.startswith(TINY) and not Path(given).is_dir():
+        return TINY + _find_tiny_source(given.removeprefix(TINY))
     path = Path(given).expanduser()
     if path.is_dir():
         return str(path.absolute())
@@ -40,13 +54,35 @@ def find_model(given: str | None) -> str | None:
         raise UsageError(f"--model {given} is not a folder, and the hub says: {cause}") from None
 
 
+def _find_tiny_source(source: str) -> str:
+    """Return an architecture's name, or the absolute path of a config that is to be shrunk."""
+    if source.isidentifier():
+        return source
+    path = Path(source).expanduser()
+    path = path / "config.json" if path.is_dir() else path
+    if not source or not path.is_file():
+        raise UsageError(
+            f"--model {TINY}{source} names neither an architecture nor a config.json. Give one as "
+            f"{TINY}DeepseekV3ForCausalLM or {TINY}./config.json."
+        )
+    try:
+        names = json.loads(path.read_bytes())["architectures"]
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+    except (LookupError, TypeError):
+        names = None
+    if not (isinstance(names, list) and names and isinstance(names[0], str)):
+        raise UsageError(f'{path} has no list of "architectures", so it is no config of a model')
+    return str(path.absolute())
+
+
 @cache
-def tiny_checkpoint(package: Path | None = None) -> Path:
+def tiny_checkpoint(package: Path | None = None, family: str | None = None) -> Path:
     """Return a tiny model with one MTP layer, cached by a hash of the code that writes it.
 
-    It is a GLM-4.5, unless the engine in `package` has an MTP model only for ERNIE 4.5.
+    By default it is a GLM-4.5, unless the engine in `package` has an MTP model only for ERNIE 4.5.
     """
-    family = _family_for(package)
+    family = family or _family_for(package)
     spec = importlib.util.find_spec("mtpref")
     assert spec is not None
     assert spec.origin is not None

@@ -8,7 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.checkpoints import find_model, tiny_checkpoint
+from mtpcheck._internal.install.checkpoints import (
+    REFERENCE_FAMILIES,
+    TINY,
+    find_model,
+    tiny_checkpoint,
+)
 from mtpcheck._internal.install.environments import python_for
 from mtpcheck._internal.install.interpreter import find_interpreter, locate_package
 from mtpcheck._internal.install.names import pinned
@@ -55,8 +60,22 @@ class Engine:
         return self.spec.kernel_folders if self.choice.device in (None, "cpu") else ()
 
     @property
+    def tiny(self) -> str | None:
+        """The architecture or the config's path, if the user has asked for a tiny model of one."""
+        model = self.choice.model or ""
+        return model.removeprefix(TINY) if model.startswith(TINY) else None
+
+    @property
+    def users_weights(self) -> str | None:
+        """The folder of the user's own checkpoint, which may be large."""
+        return None if self.tiny else self.choice.model
+
+    @property
     def checkpoint(self) -> str | None:
-        """The weights that the engine generates with, or None if it uses a model of its own."""
+        """The weights that the engine generates with, or None if it or its adapter makes them."""
+        if self.tiny:
+            family = REFERENCE_FAMILIES.get(self.tiny)
+            return family and str(tiny_checkpoint(family=family))
         if self.choice.model or not self.spec.needs_checkpoint:
             return self.choice.model
         return str(tiny_checkpoint(self.package))
@@ -83,9 +102,27 @@ def package_in(files: Collection[str]) -> str | None:
 def find_engine(choice: EngineChoice) -> Engine:
     """Locate an engine. One that is named with `@` is set up in the cache if it is not there."""
     try:
-        return _find_server(choice) if is_url(choice.engine) else _find_package(choice)
+        engine = _find_server(choice) if is_url(choice.engine) else _find_package(choice)
     except (OSError, RuntimeError) as error:  # The name is too long, or has an unknown user's ~.
         raise UsageError(f"cannot look for {choice.engine}: {error}") from error
+    _check_tiny_model(engine)
+    return engine
+
+
+def _check_tiny_model(engine: Engine) -> None:
+    """Refuse a tiny model that neither the engine's adapter nor the reference can make."""
+    spec = engine.spec
+    if not engine.tiny or spec.shrinks_models:
+        return
+    able = " and ".join(other.title for other in ENGINES.values() if other.shrinks_models)
+    if engine.url or spec.plugin:
+        raise UsageError(f"--model {TINY}... is not for a server or a backend; give a checkpoint")
+    if engine.tiny not in REFERENCE_FAMILIES:
+        names = ", ".join(TINY + name for name in REFERENCE_FAMILIES)
+        raise UsageError(
+            f"mtpcheck cannot make {engine.choice.model} for {spec.title} yet: only on {able} does "
+            f"it shrink any architecture. It can write a checkpoint for {names}."
+        )
 
 
 def _find_server(choice: EngineChoice) -> Engine:

@@ -76,7 +76,7 @@ def jobs_for(engine: Engine, requested: int | None) -> int:
     if not can_fork(engine):
         return 1
     # Each worker would load the user's model, which may fill the memory and use all cores.
-    default = 1 if engine.choice.model else _MOST_JOBS_BY_DEFAULT
+    default = 1 if engine.users_weights else _MOST_JOBS_BY_DEFAULT
     return min(requested or default, usable_cores())
 
 
@@ -141,9 +141,10 @@ class WorkerPool:
             if self._import_requested or self._unusable:
                 return
             engine, choice = self.engine, self.engine.choice
-            options = {"model": choice.model, "device": choice.device, "engine_args": choice.args}
-            options |= {"checkpoint": engine.checkpoint, "url": engine.url}
-            first = self._first or SpawnedWorker(engine.python, self.log, choice.model is None)
+            options = {"device": choice.device, "engine_args": choice.args, "url": engine.url}
+            options |= {"model": engine.users_weights, "tiny": engine.tiny}
+            options |= {"checkpoint": engine.checkpoint}
+            first = self._first or SpawnedWorker(engine.python, self.log, not engine.users_weights)
             self._first, self._import_requested = first, True
             first.laws.clear()
             first.send(

@@ -21,7 +21,7 @@ _OPTIONS = {
     "python": ("PY", "the interpreter that imports the engine"),
     "checks": ("A,B", "default: all that apply to the engine"),
     "profile": ("NAME", "quick, ci or nightly (default: ci)"),
-    "model": ("M", "a checkpoint's folder or hub name (default: a tiny model)"),
+    "model": ("M", "a checkpoint's folder or hub name, or tiny:ARCH (default: a tiny model)"),
     "device": ("D", "default: cpu"),
     "allow-skip": ("A,B", "checks that are skipped, and do not fail, without a verdict"),
     "seed": ("N", "default: --hypothesis-seed, or 0"),

@@ -62,6 +62,8 @@ def engine_lines(engine: EngineInfo) -> list[str]:
     facts = [Note("engine", f"{name} at {engine.imported or engine.root}")]
     if engine.runner:
         facts.append(Note("runner", f"{engine.runner} on {engine.device}"))
+    if engine.weights:
+        facts.append(Note("weights", engine.weights))
     return note_lines(facts + [Note("stand-in", text) for text in engine.stand_ins])
 
 

@@ -108,6 +108,9 @@ class EngineInfo:
     remote: str | None = None  # the repository's address on the web
     folder: str = ""  # the path from the top of the repository to `root`
     edited: tuple[str, ...] = ()  # files that differ from the commit
+    weights: str | None = (
+        None  # where they came from, and whether the engine's own code loaded them
+    )
 
 
 @dataclass(frozen=True)

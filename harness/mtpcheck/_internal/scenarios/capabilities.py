@@ -72,6 +72,10 @@ class DecodingCapabilities:
     incompatible: tuple[dict[str, int], ...] = ()
     #: Whether the engine only takes whole requests, and so cannot be driven step by step.
     black_box: bool = False
+    #: How the engine drafts. Only the drafts of "mtp" can be held against another engine's.
+    draft_method: str = "mtp"
+    #: Whether a request's drafts may depend on other requests, so that none is known to be wrong.
+    drafts_from_other_requests: bool = False
     #: Whether the drafter applies a request's logit bias and penalties.
     applies_params_to_drafts: bool = False
     #: Whether the engine may speculate whatever `Settings.drafts` says, as a server does.
@@ -99,7 +103,8 @@ class DecodingCapabilities:
     @property
     def seed_fixes_tokens(self) -> bool:
         """Whether a seeded request must sample the same tokens in every batch."""
-        return self.tolerance <= EXACT_TOLERANCE and not self.lossy
+        exact = self.tolerance <= EXACT_TOLERANCE
+        return exact and not self.lossy and not self.drafts_from_other_requests
 
     @property
     def features(self) -> dict[str, list[int]]:

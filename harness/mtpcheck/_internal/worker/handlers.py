@@ -64,7 +64,7 @@ class Handlers:
                 self._preload_errors[law] = error
 
     def describe_engine(self) -> dict[str, Any]:
-        names = ("version", "device", "runner", "stand_ins")
+        names = ("version", "device", "runner", "weights", "stand_ins")
         facts = {name: getattr(self._backend, name) for name in names}
         facts["imported"] = self._package and str(self._package.resolve())
         return {"facts": facts, "files": self._covered_files}

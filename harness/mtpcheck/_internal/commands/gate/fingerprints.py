@@ -23,14 +23,15 @@ def empty_record(engine: Engine, plan: Plan, law: str) -> LawRecord:
     choice = engine.choice
     model = choice.model and Path(choice.model).name
     setup = digest([engine.spec.name, model, choice.device or "cpu", choice.args])
-    tiny = "" if model or not engine.checkpoint else Path(engine.checkpoint).parent.name
+    ours = engine.checkpoint if not engine.users_weights else None
+    tiny = Path(ours).parent.name if ours else _config_to_shrink(engine)
     return LawRecord(law, setup, digest([mtpcheck.__version__, tiny]), plan.profile, plan.seed)
 
 
 def surroundings(engine: Engine) -> str:
     """Digest all that an engine's results depend on, apart from its own code."""
     choice, spec = engine.choice, engine.spec
-    weights = sorted(Path(choice.model).glob("*")) if choice.model else []
+    weights = sorted(Path(engine.users_weights).glob("*")) if engine.users_weights else []
     installed = output_of([engine.python, "-I", "-c", _LIST_DISTRIBUTIONS]).decode().split()
     return digest(
         [
@@ -39,11 +40,18 @@ def surroundings(engine: Engine) -> str:
             [name for name in installed if not name.startswith(spec.package)],
             {k: v for k, v in os.environ.items() if k.startswith(spec.environment_prefixes)},
             [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in weights],
+            engine.tiny and [engine.tiny, _config_to_shrink(engine)],
             choice.device,
             choice.args,
             spec.plugin and _code_under(Path(spec.plugin)),
         ]
     )
+
+
+def _config_to_shrink(engine: Engine) -> str:
+    """Digest the user's config, if the tiny model is made from one."""
+    path = Path(engine.tiny or "")
+    return digest([path.read_bytes()]) if path.is_absolute() else ""
 
 
 @cache

@@ -43,10 +43,13 @@ class Options:
     model: str | None = None
     device: str | None = None
     engine_args: dict[str, Any] = field(default_factory=dict)
-    #: The user's model, or else a tiny GLM-4.5 with weights. None if the engine has its own.
+    #: The user's model, or else a tiny one with weights. None if the engine has its own, or if the
+    #: adapter must make the one that `tiny` names.
     checkpoint: str | None = None
     #: The address of a server.
     url: str | None = None
+    #: The architecture, or the path of the config, of which the user wants a tiny model.
+    tiny: str | None = None
 
     @property
     def scratch(self) -> Path:
@@ -199,6 +202,8 @@ class Backend(ABC):
     version: str | None = None
     device = "cpu"
     runner: str | None = None
+    #: Where the weights come from, and whether the engine's own code loads them.
+    weights: str | None = None
     #: What takes the place of the device and of code that cannot run here, for the report.
     stand_ins: Sequence[str] = ()
     #: Glob patterns, within the engine's package, for the files whose line coverage is reported.

@@ -20,7 +20,7 @@ class ReferenceBackend(Backend):
 
     def __init__(self, options: Options) -> None:
         self.device = options.device or "cpu"
-        self._model = options.model
+        self._model = options.checkpoint
         self._arguments = {"device": self.device, **options.engine_args}
 
     def batch(self) -> BatchDriver:

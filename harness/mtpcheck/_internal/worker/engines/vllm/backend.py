@@ -14,7 +14,11 @@ from mtpcheck._internal.worker.engines.protocol import (
     UnsupportedError,
 )
 from mtpcheck._internal.worker.engines.vllm import host, runners
-from mtpcheck._internal.worker.engines.vllm.engine import EngineFactory, default_runner
+from mtpcheck._internal.worker.engines.vllm.engine import (
+    EngineFactory,
+    default_runner,
+    import_model_classes,
+)
 
 #: For each model runner, the files whose line coverage is reported.
 _SPECULATIVE_CODE = {
@@ -63,6 +67,8 @@ _STAND_INS = (
     "in metadata, padding for CUDA graphs: set by the scenario",
     "in sampling, the networks: tables of logits; and stop tokens that min_tokens bars end nothing",
 )
+_ROOM_STAND_IN = "max_model_len, unless a scenario sets it or preempts: 32 tokens more than usual"
+_MODEL_STAND_IN = "in batch, metadata and sampling, the tiny model and draft method: GLM and MTP"
 
 
 class VllmBackend(Backend):
@@ -76,6 +82,14 @@ class VllmBackend(Backend):
         else:
             self.version = host.import_on_gpu(options.scratch).__version__
             self.stand_ins = _STAND_INS
+        models = EngineFactory(options, "").models
+        self.weights = models.weights
+        if self.device == "cpu" and (options.model or options.tiny):
+            self.stand_ins += host.STAND_INS_FOR_SPECIAL_LAYERS
+        if not models.is_default:
+            self.stand_ins += (_ROOM_STAND_IN,)
+        if options.tiny or models.method != "mtp":
+            self.stand_ins += (_MODEL_STAND_IN,)
         present, wanted = runners.present(), options.engine_args.get("runner")
         if wanted is not None and wanted not in present:
             known = " and ".join(present) or "none that the adapter knows"
@@ -98,7 +112,7 @@ class VllmBackend(Backend):
         for module in (*_MODEL_MODULES, *(_ENGINE_MODULES if needs_whole_engine else ())):
             with suppress(ImportError):  # Another release may not have it.
                 import_module(module)
-        EngineFactory(self._options, self._generating_runner).import_models()
+        import_model_classes(EngineFactory(self._options, self._generating_runner).config(1))
 
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.vllm.batch import batch_driver

@@ -6,8 +6,9 @@ session therefore queues what it saw in each forward pass, and reports a step on
 scheduler has taken that step's output.
 """
 
+import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,8 +27,10 @@ from mtpcheck._internal.worker.engines.vllm.engine import (
     refused_params,
     runner_of,
     sampling_params,
+    with_place,
 )
 from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
+from mtpcheck._internal.worker.engines.vllm.kv_cache import ROOMY_ARGUMENTS, CacheGroups, KVCache
 from mtpcheck._internal.worker.engines.vllm.probe import PROBES, ForwardPass, hook_after
 
 #: The field of `Settings` that corresponds to each of these engine arguments.
@@ -38,13 +41,14 @@ _SETTINGS_FIELDS = {
     "block_size": "block_size",
     "max_num_seqs": "max_seqs",
 }
-#: What `poison` writes. It is finite, as a GPU's attention may multiply a skipped slot by 0.
-_GARBAGE = 100.0
+_ROOM_BEFORE_THE_LIMIT = 32
+_MOST_STEPS_FOR_TWO_TOKENS = 8
 
 
 class VllmDecoding(DecodingDriver):
     def __init__(self, factory: EngineFactory) -> None:
         self._engine_factory, user_arguments = factory, factory.arguments
+        self._groups: dict[int, CacheGroups] = {}
         pinned = {
             field: user_arguments[name]
             for name, field in _SETTINGS_FIELDS.items()
@@ -57,6 +61,7 @@ class VllmDecoding(DecodingDriver):
         model = config.model_config
         eos = getattr(model.hf_text_config, "eos_token_id", None)
         eos = () if eos is None else (eos,) if isinstance(eos, int) else tuple(eos)
+        groups = [self._cache_groups(count) for count in (0, pinned.get("drafts", 1))]
         unsupported = {
             "draft_logprobs": "vLLM has none",
             "stop_sequences": "vLLM matches stop strings on text, and no tokenizer is loaded",
@@ -70,7 +75,9 @@ class VllmDecoding(DecodingDriver):
             vocab_size=model.get_vocab_size(),
             eos_token_ids=eos,
             tolerance=2e-4 if model.dtype == torch.float32 else 0.5,
-            min_block_size=16,
+            min_block_size=max(16, groups[-1].block_size),
+            draft_method=factory.models.method,
+            drafts_from_other_requests=_keeps_responses(config.speculative_config),
             pinned=pinned,
             unsupported=unsupported,
             trims_drafts=True,
@@ -80,22 +87,37 @@ class VllmDecoding(DecodingDriver):
         )
 
     def start(self, settings: Settings, longest: int) -> EngineSession:
-        engine = self._engine_factory.start(self._config(settings, longest), log_stats=True)
+        config = self._config(settings, longest, self._cache_groups(settings.drafts))
+        engine = self._engine_factory.start(config, log_stats=True)
         if settings.reorder and self._engine_factory.runner == "v1":
             # The metadata builders of FlashInfer and of MLA ask for this threshold.
             runner_of(engine).reorder_batch_threshold = 1 + settings.drafts
         return _Session(engine, self._engine_factory.runner, self.capabilities.eos_token_ids)
 
-    def _config(self, settings: Settings, longest: int) -> Any:
+    def _cache_groups(self, drafts: int) -> CacheGroups:
+        """Learn from an engine how the model's cache is divided. The default has one group."""
+        factory = self._engine_factory
+        if factory.models.is_default:
+            return CacheGroups()
+        if drafts not in self._groups:
+            engine = factory.start(factory.config(drafts, **ROOMY_ARGUMENTS))
+            self._groups[drafts] = KVCache(engine).groups()
+            if factory.models.is_shrunk and not drafts:
+                _check_generates(engine, factory.models.refusal)
+        return self._groups[drafts]
+
+    def _config(self, settings: Settings, longest: int, groups: CacheGroups) -> Any:
         """Make the engine's config, with KV blocks for requests of up to `longest` tokens."""
-        drafts, block_size = settings.drafts, settings.block_size
+        drafts = settings.drafts
         # Async scheduling reserves room for two steps' drafts, and the drafter looks beyond them.
         most_tokens = longest + 3 * drafts + 1
-        blocks, length = -(-most_tokens // block_size), settings.max_len or most_tokens
+        # Otherwise a bug at the model's length would end every scenario, and hide all others.
+        if not (self._engine_factory.models.is_default or settings.preemption):
+            most_tokens += _ROOM_BEFORE_THE_LIMIT
+        length = settings.max_len or most_tokens
         token_budget = settings.max_seqs + 2 * settings.chunk if settings.chunk else 0
         # vLLM refuses a chunk that is longer than the model's length.
         settings = replace(settings, chunk=min(settings.chunk, length))
-        usable_blocks = blocks + 1 if settings.preemption else blocks * settings.max_seqs
         return self._engine_factory.config(
             drafts,
             **{name: getattr(settings, field) for name, field in _SETTINGS_FIELDS.items()},
@@ -103,8 +125,30 @@ class VllmDecoding(DecodingDriver):
             **counting_arguments(drafts),
             max_model_len=length,
             max_num_batched_tokens=token_budget or length * settings.max_seqs,
-            num_gpu_blocks_override=usable_blocks + 1,  # vLLM never allocates its null block.
+            num_gpu_blocks_override=groups.blocks_for(settings, most_tokens),
         )
+
+
+def _keeps_responses(speculative: Any) -> bool:
+    """Say whether the drafter looks for suffixes in the responses to earlier requests."""
+    if speculative is None or speculative.method != "suffix":
+        return False
+    limits = ("suffix_decoding_max_cached_requests", "suffix_decoding_corpus_tokens")
+    return all(getattr(speculative, name, None) != 0 for name in limits)
+
+
+def _check_generates(engine: Any, refusal: Callable[[str], Exception]) -> None:
+    """Refuse a shrunk model that fails on the plainest request. Its config is the likely cause."""
+    problem, outputs = "the tiny model does not generate even without speculation", list[Any]()
+    try:
+        params = sampling_params(Params(logprobs=0), max_tokens=2)
+        engine.add_request("0", {"prompt_token_ids": [3, 4, 5]}, params)
+        for _ in range(_MOST_STEPS_FOR_TWO_TOKENS):
+            outputs += engine.step() if engine.has_unfinished_requests() else []
+    except Exception as error:
+        raise refusal(f"{problem}: {with_place(error)}") from error
+    if not outputs or not math.isfinite(outputs[-1].outputs[0].cumulative_logprob):
+        raise refusal(f"{problem}: it gives no token with a finite logprob")
 
 
 def _cuda_graph_arguments(settings: Settings) -> dict[str, Any]:
@@ -140,6 +184,7 @@ class _Session(EngineSession):
         engine.renderer.get_eos_token_id = lambda: next(iter(eos), None)
         self._core = engine.engine_core.engine_core
         self._scheduler = self._core.scheduler
+        self._cache = KVCache(engine)
         self._probe = PROBES[runner](runner_of(engine), self._on_forward_pass)
         hook_after(self._scheduler, "update_from_output", self._on_scheduler_update)
         #: The law's name for each request, by vLLM's request id.
@@ -198,31 +243,13 @@ class _Session(EngineSession):
             accepted=accepted,
         )
 
-    @torch.inference_mode()
     def poison(self) -> None:
-        runner = self._probe.runner
         running = {request.request_id for request in self._scheduler.running}
-        layers = runner.compilation_config.static_forward_context
-        rows = {
-            request_id: row
-            for request_id, row in self._probe.last.rows.items()
-            if request_id in running
-        }
-        for number, group in enumerate(runner.kv_cache_config.kv_cache_groups):
-            dead_slots = [
-                slot
-                for request_id, row in rows.items()
-                for slot in self._slots(request_id, number)[row.computed :]
-            ]
-            slots = torch.tensor(dead_slots, dtype=torch.int64, device=runner.device)
-            for layer in (layers[name] for name in group.layer_names if dead_slots):
-                shape = (len(dead_slots), layer.num_kv_heads, layer.head_size)
-                garbage = torch.full(shape, _GARBAGE, dtype=runner.dtype, device=runner.device)
-                layer.impl.do_kv_cache_update(layer, garbage, garbage, layer.kv_cache, slots)
+        rows = self._probe.last.rows
+        self._cache.poison({name: row.computed for name, row in rows.items() if name in running})
 
     def held_blocks(self) -> int:
-        pool = self._scheduler.kv_cache_manager.block_pool
-        return int(pool.num_gpu_blocks - 1 - pool.get_num_free_blocks())
+        return self._cache.held_blocks()
 
     def effective_features(self) -> dict[str, int]:
         config = self._engine.vllm_config
@@ -234,16 +261,10 @@ class _Session(EngineSession):
             **{feature: int(feature in self._features_seen) for feature in observed},
         }
 
-    def _slots(self, request_id: str, group: int) -> list[int]:
-        """Return the KV slot of each position in the blocks that a request holds in this group."""
-        blocks = self._scheduler.kv_cache_manager.get_block_ids(request_id)[group]
-        size = self._engine.vllm_config.cache_config.block_size
-        return [block * size + offset for block in blocks for offset in range(size)]
-
     def _on_forward_pass(self, schedule: Any, forward_pass: ForwardPass) -> None:
         """Record the KV slots of a forward pass and the features that took effect in it."""
         requests, groups = self._scheduler.requests, []
-        for group in range(len(self._probe.runner.kv_cache_config.kv_cache_groups)):
+        for group in self._cache.attention_groups:
             written = {
                 self._names[request_id]: row.slots[group]
                 for request_id, row in forward_pass.rows.items()
@@ -255,7 +276,7 @@ class _Session(EngineSession):
                     filled.update(zip(row.positions, row.slots[group], strict=True))
             held = {}
             for request_id, row in forward_pass.rows.items():
-                earlier = enumerate(self._slots(request_id, group)[: row.positions[0]])
+                earlier = enumerate(self._cache.slots(request_id, group)[: row.positions[0]])
                 held[self._names[request_id]] = [
                     slot for position, slot in earlier if (position, slot) not in filled
                 ]

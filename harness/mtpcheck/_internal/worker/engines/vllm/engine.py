@@ -3,21 +3,29 @@
 import gc
 import os
 import sys
+import traceback
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 from unittest.mock import patch
 
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines import tiny_config
-from mtpcheck._internal.worker.engines.definitions import replace_everywhere
+from mtpcheck._internal.worker.engines.definitions import package_folder, replace_everywhere
 from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.vllm import runners
+from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
+
+if TYPE_CHECKING:
+    from mtpcheck._internal.worker.engines.vllm.models import Models
 
 #: The values of `rejection_sample_method` that keep the target's distribution.
 _LOSSLESS = (None, "standard", "block")
+#: The engine arguments that are short for the same keys of `speculative_config`.
+_SHORT_FOR = {"num_speculative_tokens", "method"}
 
 
 class EngineFactory:
@@ -29,7 +37,6 @@ class EngineFactory:
 
     def __init__(self, options: Options, runner: str) -> None:
         self.runner, self.on_host = runner, options.device != "cuda"
-        self.model = options.checkpoint
         # vLLM refuses to start unless its share of the GPU is free, and the tiny model needs none.
         self._memory_arguments = {} if options.model else {"gpu_memory_utilization": 0.2}
         #: What the user passes to `EngineArgs`.
@@ -39,11 +46,20 @@ class EngineFactory:
         speculative = self.arguments.get("speculative_config", {})
         if not isinstance(speculative, dict):
             raise UnsupportedError(f"speculative_config={speculative} is not a JSON object")
-        if (drafts := self.arguments.pop("num_speculative_tokens", None)) is not None:
-            self.arguments["speculative_config"] = speculative | {"num_speculative_tokens": drafts}
+        short = {name: self.arguments.pop(name) for name in _SHORT_FOR & self.arguments.keys()}
+        if short:
+            self.arguments["speculative_config"] = speculative | short
+        self._options, self._mtp_layers = options, self.arguments.pop("mtp_layers", None)
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
         with suppress(UnsupportedError):  # A frozen engine would never be freed.
             replace_everywhere("vllm.utils.gc_utils", "freeze_gc_heap", lambda: None)
+
+    @cached_property
+    def models(self) -> "Models":
+        """The target and the drafter that generate tokens."""
+        from mtpcheck._internal.worker.engines.vllm.models import Models
+
+        return Models(self._options, self.arguments.get("speculative_config", {}), self._mtp_layers)
 
     @property
     def lossy(self) -> str | None:
@@ -55,37 +71,36 @@ class EngineFactory:
         """Make a `VllmConfig`. With no drafts, speculative decoding is off.
 
         `speculation` has defaults for the speculative config, which the user's arguments override.
-        `fixed` has the arguments that a scenario needs, which override the user's.
+        `fixed` has the arguments that a scenario needs, which override the user's. If it has a
+        model of its own, that model drafts with its MTP layer.
         """
         from vllm.engine.arg_utils import EngineArgs
 
         if self.runner:
             runners.select(self.runner)
         arguments = {
-            "model": self.model,
             "skip_tokenizer_init": True,
             "generation_config": "vllm",
             "use_tqdm_on_load": False,
             "enforce_eager": True,
             "dtype": "float32",
             **self._memory_arguments,
+            **({} if "model" in fixed else self.models.arguments(drafts)),
             **self.arguments,
             **fixed,
         }
-        speculative = {"method": "mtp", **speculation, **arguments.pop("speculative_config", {})}
+        speculative = {**speculation, **arguments.pop("speculative_config", {})}
+        if "model" in fixed:
+            speculative = {**_without_drafter(speculative), "method": "mtp"}
+        else:
+            speculative = {**self.models.speculation(), **speculative}
         if drafts:
             arguments["speculative_config"] = speculative | {"num_speculative_tokens": drafts}
         try:
             return EngineArgs(**arguments).create_engine_config()
         except Exception as error:
             message = " ".join(str(error).split())[:400]
-            raise UnsupportedError(f"vLLM does not take these arguments: {message}") from error
-
-    def import_models(self) -> None:
-        """Import the classes of the target and of the drafter, without making either."""
-        config = self.config(1)
-        for model in (config.model_config, config.speculative_config.draft_model_config):
-            model.registry.resolve_model_cls(model.architectures, model_config=model)
+            raise self.models.refusal(f"vLLM does not take these arguments: {message}") from error
 
     def start(self, config: Any, log_stats: bool = False) -> Any:
         from vllm.v1.engine.llm_engine import LLMEngine
@@ -101,8 +116,13 @@ class EngineFactory:
         except Exception as error:
             if not self.on_host:
                 raise
+            if any(f.name == "capture_model" for f in traceback.extract_tb(error.__traceback__)):
+                with gpu_errors_as_unsupported():  # A capture runs the model as a step does.
+                    raise
             # Setting up is where vLLM most often asks for a GPU, so a failure proves nothing.
-            raise UnsupportedError(f"vLLM does not start on the CPU: {error!r:.400}") from error
+            raise self.models.refusal(
+                f"vLLM does not start on the CPU: {with_place(error)}"
+            ) from error
         if len(sys.modules) != EngineFactory._frozen_module_count:
             EngineFactory._frozen_module_count = len(sys.modules)
             gc.freeze()  # Otherwise every collection would scan all that was imported.
@@ -115,6 +135,26 @@ class EngineFactory:
         elif engine and (finalizer := getattr(engine.engine_core, "_finalizer", None)):
             # The finalizer would keep the engine alive, and destroy the process groups at exit.
             finalizer.detach()
+
+
+def with_place(error: BaseException) -> str:
+    """Describe an error in one line, with the last line of vLLM's that it passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    package = package_folder("vllm")
+    own = [frame for frame in frames if Path(frame.filename).is_relative_to(package)]
+    place = f" ({Path(own[-1].filename).relative_to(package)}:{own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split()):.400}{place}"
+
+
+def _without_drafter(speculative: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in speculative.items() if name not in ("method", "model")}
+
+
+def import_model_classes(config: Any) -> None:
+    """Import the classes of the target and of the drafter, without making either."""
+    drafter = config.speculative_config and config.speculative_config.draft_model_config
+    for model in filter(None, (config.model_config, drafter)):
+        model.registry.resolve_model_cls(model.architectures, model_config=model)
 
 
 def write_weightless_model(folder: Path, vocab_size: int, length: int) -> str:

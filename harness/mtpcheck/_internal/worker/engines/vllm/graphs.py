@@ -4,9 +4,11 @@ As on a GPU, a replay runs none of the engine's Python. It repeats the captured 
 same memory, and every Python number keeps the value that it had during the capture.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves
 
 from mtpcheck._internal.worker.engines.definitions import module_with
+from mtpcheck._internal.worker.engines.protocol import OperatorError
 from mtpcheck._internal.worker.engines.reflection import overwrite
 
 _ON_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -29,6 +32,22 @@ def _refill(outputs: list[torch.Tensor], compute: Callable[[], Any]) -> None:
     fresh = compute()
     for old, new in zip(outputs, [fresh] if torch.is_tensor(fresh) else fresh, strict=True):
         old.copy_(new)
+
+
+def _blaming_caller(call: Callable[[], Any]) -> Callable[[], Any]:
+    """Make a bad index in a replay the engine's error, which names the line that was captured."""
+    frame = sys._getframe()
+    while frame.f_back and not frame.f_globals.get("__name__", "").startswith("vllm."):
+        frame = frame.f_back
+    place = f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+
+    def replay() -> Any:
+        try:
+            return call()
+        except IndexError as error:
+            raise OperatorError(f"{error}, in the operator of {place}") from error
+
+    return replay
 
 
 class Graph(TorchDispatchMode):
@@ -52,9 +71,9 @@ class Graph(TorchDispatchMode):
         }
         outputs = _tensors(result)
         if func._schema.is_mutable:
-            self.calls.append(call)
+            self.calls.append(_blaming_caller(call))
         elif any(out.untyped_storage().data_ptr() not in input_storages for out in outputs):
-            self.calls.append(partial(_refill, outputs, call))
+            self.calls.append(partial(_refill, outputs, _blaming_caller(call)))
         return result
 
     @torch.inference_mode()

@@ -29,6 +29,13 @@ STAND_INS = (
     "the GPU's attention backends: Triton's for every model, and 2,048 compute units",
     "CUDA generators: torch's CPU generator, which is rewound only to its seed",
 )
+#: What `special_layers` replaces. The default model reaches none of it.
+STAND_INS_FOR_SPECIAL_LAYERS = (
+    "latent attention: vLLM's own CPU backend for prefills; torch for cache writes and gathers",
+    "attention with keys wider than values (FlashAttention 3, unified_attention_diffkv): torch",
+    "the compiled routers (topk_softmax, topk_sigmoid): torch",
+    "recurrent layers and ungated experts: their demands for a GPU or 16-bit numbers are left out",
+)
 
 _OFFLINE_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",

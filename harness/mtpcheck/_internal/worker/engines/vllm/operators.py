@@ -1,5 +1,7 @@
 """Torch stand-ins for the GPU kernels that do only a model's arithmetic."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,11 +14,22 @@ from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
 
 _UNSUPPORTED_ATTENTION_ARGUMENTS = (
     "alibi_slopes",
-    "sinks",
     "output_scale",
     "mm_prefix_range",
     "rswa_window",
 )
+
+
+def _gated(gate: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Tensor], torch.Tensor]:
+    return lambda x: gate(x.chunk(2, dim=-1)[0]) * x.chunk(2, dim=-1)[1]
+
+
+_ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "silu": _gated(F.silu),
+    "gelu": _gated(F.gelu),
+    "gelu_tanh": _gated(partial(F.gelu, approximate="tanh")),
+    "relu2_no_mul": lambda x: x.relu().square(),
+}
 
 
 def attention(
@@ -27,10 +40,11 @@ def attention(
     cu_seqlens_q: torch.Tensor,
     seqused_k: torch.Tensor,
     softmax_scale: float,
-    window_size: tuple[int, int],
+    window_size: tuple[int, int] | None,
     block_table: torch.Tensor,
     softcap: float,
     causal: bool = True,
+    sinks: torch.Tensor | None = None,
     **rest: Any,
 ) -> None:
     """Compute paged attention, in place of vLLM's `unified_attention`.
@@ -54,27 +68,35 @@ def attention(
     keys, values = k[blocks].flatten(1, 2), v[blocks].flatten(1, 2)
     key_positions = torch.arange(keys.shape[1])
     masked = key_positions > query_positions
-    if window_size[0] >= 0:
+    if window_size and window_size[0] >= 0:
         masked |= key_positions < query_positions - window_size[0]
     queries = torch.unflatten(q[: len(tokens)], 1, (k.shape[2], -1))
     scores = (queries @ keys.permute(0, 2, 3, 1)).float() * softmax_scale
-    weights = scores.masked_fill_(masked[:, None, None], -torch.inf).softmax(-1).nan_to_num_(0.0)
+    scores.masked_fill_(masked[:, None, None], -torch.inf)
+    if sinks is not None:  # Each head has one more score, which takes weight and has no value.
+        scores = torch.cat([scores, sinks.view(k.shape[2], -1, 1).expand_as(scores[..., :1])], -1)
+    weights = scores.softmax(-1)[..., : len(key_positions)].nan_to_num_(0.0)
     out[: len(tokens)] = (weights.to(v.dtype) @ values.transpose(1, 2)).flatten(1, 2)
 
 
 def experts(
-    x: torch.Tensor, w13: torch.Tensor, w2: torch.Tensor, weights: torch.Tensor, ids: torch.Tensor
+    x: torch.Tensor,
+    w13: torch.Tensor,
+    w2: torch.Tensor,
+    weights: torch.Tensor,
+    ids: torch.Tensor,
+    activation: str = "silu",
 ) -> torch.Tensor:
     """Compute a mixture of experts, in place of vLLM's `fused_experts`.
 
     Every expert runs on every token. For a small model, that is faster than selecting experts.
     """
-    gate, up = (x @ w13.mT).chunk(2, dim=-1)
+    hidden = _ACTIVATIONS[activation](x @ w13.mT)
     is_routed = ids >= 0  # A negative id selects no expert.
     expert_weights = torch.zeros(len(x), len(w13)).scatter_add_(
         1, ids.long().clamp(0), weights * is_routed
     )
-    return (((F.silu(gate) * up) @ w2.mT) * expert_weights.T[..., None].to(x.dtype)).sum(0)
+    return ((hidden @ w2.mT) * expert_weights.T[..., None].to(x.dtype)).sum(0)
 
 
 class _Generator(torch.Generator):
@@ -95,9 +117,10 @@ class _Generator(torch.Generator):
 def _apply_experts(
     method: Any, layer: Any, x: torch.Tensor, topk_weights: Any, topk_ids: Any, **unused: Any
 ) -> torch.Tensor:
-    if "silu" not in str(layer.activation).lower():
+    activation = str(layer.activation).rpartition(".")[2].lower()
+    if activation not in _ACTIVATIONS:
         raise UnsupportedError(f"the stand-in for experts does not have {layer.activation}")
-    return experts(x, layer.w13_weight, layer.w2_weight, topk_weights, topk_ids)
+    return experts(x, layer.w13_weight, layer.w2_weight, topk_weights, topk_ids, activation)
 
 
 def install() -> None:

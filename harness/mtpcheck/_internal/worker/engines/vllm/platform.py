@@ -26,6 +26,14 @@ class HostPlatform(Platform):  # type: ignore[misc]
         return str(AttentionBackendEnum.TRITON_ATTN.get_path())
 
     @classmethod
+    def check_runner_kv_caches_multi_layer(cls) -> None:
+        """Allow a drafter's layer to have the number of a target's layer, as CUDA does."""
+
+    @classmethod
+    def support_hybrid_kv_cache(cls) -> bool:
+        return True
+
+    @classmethod
     def support_static_graph_mode(cls) -> bool:
         return True
 
@@ -42,6 +50,10 @@ class HostPlatform(Platform):  # type: ignore[misc]
     @classmethod
     def is_pin_memory_available(cls) -> bool:
         return False
+
+    @classmethod
+    def get_device_name(cls, device_id: int = 0) -> str:
+        return "host"  # No kernel has tuned settings for it.
 
     @classmethod
     def num_compute_units(cls, device_id: int = 0) -> int:

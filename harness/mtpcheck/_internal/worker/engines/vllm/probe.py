@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import torch
 
 from mtpcheck._internal.results.outputs import NO_TOKEN
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import parameters_of
+from mtpcheck._internal.worker.engines.vllm.kv_cache import attention_groups
 
 
 @dataclass
@@ -17,8 +19,8 @@ class Row:
 
     tokens: list[int]
     positions: list[int]
-    #: The KV slot of each token, for each KV cache group.
-    slots: list[list[int]]
+    #: The KV slot of each token, for each KV cache group that has attention.
+    slots: dict[int, list[int]]
     #: How many of the last tokens are drafts.
     drafts: int
     #: How many tokens were sampled: the accepted drafts and one more, or 0 within a prompt.
@@ -76,7 +78,7 @@ class Probe(ABC):
         self.scripts: dict[str, list[int]] = {}
         self._draft_logits: list[torch.Tensor] = []
         hook_after(runner, "execute_model", self._after_execute_model)
-        if runner.speculative_config:
+        if runner.speculative_config and hasattr(self.drafter, "model"):
             hook_after(self.drafter.model, "compute_logits", self._after_compute_logits)
         self._attach()
 
@@ -98,16 +100,17 @@ class Probe(ABC):
             return result
         inputs = self._inputs()
         tokens, positions = inputs.token_ids.tolist(), inputs.positions.tolist()
-        groups = self.runner.kv_cache_config.kv_cache_groups
-        slots = [inputs.slots_by_layer[group.layer_names[0]].tolist() for group in groups]
+        slots = {
+            number: inputs.slots_by_layer[group.layer_names[0]].tolist()
+            for number, group in attention_groups(self.runner).items()
+        }
         rows, start = {}, 0
         for name in inputs.request_ids:
             span = slice(start, start := start + schedule.num_scheduled_tokens[name])
             drafts = len(schedule.scheduled_spec_decode_tokens.get(name, ()))
-            rows[name] = Row(
-                tokens[span], positions[span], [group[span] for group in slots], drafts
-            )
-        self.last = ForwardPass(rows, padded=len(slots[0]) > start)
+            row_slots = {number: group[span] for number, group in slots.items()}
+            rows[name] = Row(tokens[span], positions[span], row_slots, drafts)
+        self.last = ForwardPass(rows, padded=any(len(group) > start for group in slots.values()))
         self._draft_logits.clear()
         self._on_forward_pass(schedule, self.last)
         return result
@@ -124,6 +127,8 @@ class Probe(ABC):
 
     def _after_propose(self, drafts: torch.Tensor, arguments: Mapping[str, Any]) -> torch.Tensor:
         """Record the drafter's proposals, after replacing those that a script overrides."""
+        if not torch.is_tensor(drafts):
+            raise UnsupportedError("the adapter cannot follow drafts whose number varies")
         proposals = drafts.tolist()
         top_two = [logits.topk(2).values.tolist() for logits in self._draft_logits]
         for number, (name, row) in enumerate(self.last.rows.items()):

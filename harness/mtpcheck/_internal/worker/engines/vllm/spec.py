@@ -11,6 +11,7 @@ VLLM = EngineSpec(
     installation=FromWheel(distribution="vllm", example_release="0.29.0"),
     repository="https://github.com/vllm-project/vllm",
     needs_checkpoint=True,
+    shrinks_models=True,
     gpu=True,
     forks=True,
     environment_prefixes=("VLLM_", "TRITON_"),

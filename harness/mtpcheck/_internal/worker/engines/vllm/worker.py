@@ -9,7 +9,8 @@ from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environmen
 from vllm.v1.worker.worker_base import CompilationTimes
 from vllm.v1.worker.workspace import init_workspace_manager
 
-from mtpcheck._internal.worker.engines.vllm import host, runners
+from mtpcheck._internal.worker.engines.vllm import host, runners, special_layers
+from mtpcheck._internal.worker.engines.vllm.engine import import_model_classes
 
 #: The size of the KV cache, unless the engine's arguments give a size or a number of blocks.
 _KV_CACHE_BYTES = 2**26
@@ -18,6 +19,8 @@ _KV_CACHE_BYTES = 2**26
 class HostWorker(Worker):  # type: ignore[misc]
     def init_device(self) -> None:
         host.stand_in_for_operators()
+        import_model_classes(self.vllm_config)
+        special_layers.install(self.vllm_config)
         self.device = torch.device("cpu")
         init_worker_distributed_environment(
             self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"

@@ -4,18 +4,22 @@ from collections.abc import Iterator, Sequence
 
 from mtpcheck._internal.results.model import WRONG_COUNT
 from mtpcheck._internal.results.outputs import RequestStep
+from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE, DecodingCapabilities
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.tokens import TokenMatch, common_length
 from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
 
 
 def check_acceptance(
-    served: ServedRequest, match: TokenMatch, drafts: int, trims: bool, stops_at_end: bool
+    served: ServedRequest,
+    match: TokenMatch,
+    drafts: int,
+    trims: bool,
+    capabilities: DecodingCapabilities,
 ) -> Iterator[Violation]:
     """Check each step whose tokens are right, and the totals that the engine reports.
 
-    `trims` says whether the engine may verify only the first of the proposed drafts, and
-    `stops_at_end` whether it may leave those beyond the request's end unaccepted.
+    `trims` says whether the engine may verify only the first of the proposed drafts.
     """
 
     def violation(field: str, problem: str, wanted: object, got: object) -> Violation:
@@ -43,8 +47,11 @@ def check_acceptance(
         if expected.params.temperature:  # The verifier may reject a draft, and then draw it.
             wrong = min(step.accepted, len(step.new_tokens)) > correct
         is_last_step = generated + len(step.new_tokens) == len(output.tokens)
-        if stops_at_end and is_last_step and len(step.new_tokens) <= step.accepted <= correct:
+        beyond_the_end = is_last_step and len(step.new_tokens) <= min(step.accepted, correct)
+        if beyond_the_end and capabilities.stops_verifying_at_end and step.accepted <= correct:
             wrong = False
+        if beyond_the_end and capabilities.tolerance > EXACT_TOLERANCE:
+            wrong = False  # Ties are common, and no output shows how those tokens fell.
         if known and wrong:
             problem = (
                 f"is wrong for the drafts {step.verified}, where the target has {target_tokens}"

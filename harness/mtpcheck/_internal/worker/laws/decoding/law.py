@@ -56,6 +56,8 @@ class DecodingLaw(Law):
             out_of_reach.append(" with ".join(f"{name}={values[name]}" for name in sorted(values)))
         if capabilities.lossy:
             out_of_reach.append(f"seeded requests, as it is lossy: {capabilities.lossy}")
+        elif capabilities.drafts_from_other_requests:
+            out_of_reach.append("drafts and seeded requests, as it drafts from other requests")
         elif not capabilities.seed_fixes_tokens:
             out_of_reach.append("seeded requests, as its rounding errors change their draws")
         notes = [Note("out of reach", text) for text in out_of_reach]
@@ -67,7 +69,7 @@ class DecodingLaw(Law):
             notes.append(Note("drafts judged", "no share applies, as the drafter cannot be seen"))
             return coverage
         coverage.required.append("KV slots")
-        if speculates:
+        if speculates and not capabilities.drafts_from_other_requests:
             coverage.counted.append("drafts")
         return coverage
 
@@ -187,9 +189,9 @@ class DecodingLaw(Law):
             match,
             settings.drafts,
             self._trims_drafts(settings),
-            self.capabilities.stops_verifying_at_end,
+            self.capabilities,
         )
-        if settings.drafts and match.length:
+        if settings.drafts and match.length and not self.capabilities.drafts_from_other_requests:
             yield from self._drafts.check(served, match, settings, drafts)
             yield from self._check_draft_logprobs(served, match, settings)
 
