@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ _MISSING_MODULE = re.compile(r"No module named '(\w+)")
 _MOST_TRIALS = 3
 #: A trial of `sampling` need not detect a bias, so it is short.
 _SAMPLING_ROUNDS = 6
+_WIDTH = 100
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ def run_doctor(engine: Engine, timeout: float, progress: Progress) -> tuple[str,
     lines = [*engine_lines(info), ""]
     for readiness in checks:
         lines += _table_rows(readiness)
+    if names := ", ".join(engine.spec.tiny_architectures):
+        text = f"--model tiny:ARCH tries any architecture. These are known to run: {names}"
+        lines += ["", textwrap.fill(text, _WIDTH)]
     status = 3 if any(readiness.applies and readiness.problem for readiness in checks) else 0
     return printable("\n".join(lines)), status
 
@@ -69,7 +74,9 @@ def _examine(
                 progress.stage(f"trying {law}")
                 tried[law] = _try_law(pool, law, law)
                 pool.release(law)
-        if "compare" in applicable and tried["decoding"].problem:
+        if engine.tiny and not engine.checkpoint:
+            tried["compare"] = Readiness("compare", False, "the reference lacks this architecture")
+        elif "compare" in applicable and tried["decoding"].problem:
             tried["compare"] = Readiness("compare", True, "it needs what decoding needs")
         elif "compare" in applicable:
             with WorkerPool(reference_for(engine), log, timeout, progress.tick) as reference:

@@ -112,9 +112,9 @@ def find_engine(choice: EngineChoice) -> Engine:
 def _check_tiny_model(engine: Engine) -> None:
     """Refuse a tiny model that neither the engine's adapter nor the reference can make."""
     spec = engine.spec
-    if not engine.tiny or spec.shrinks_models:
+    if not engine.tiny or spec.tiny_architectures:
         return
-    able = " and ".join(other.title for other in ENGINES.values() if other.shrinks_models)
+    able = " and ".join(other.title for other in ENGINES.values() if other.tiny_architectures)
     if engine.url or spec.plugin:
         raise UsageError(f"--model {TINY}... is not for a server or a backend; give a checkpoint")
     if engine.tiny not in REFERENCE_FAMILIES:

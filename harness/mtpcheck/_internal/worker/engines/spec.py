@@ -53,8 +53,8 @@ class EngineSpec:
     kernel_folders: tuple[str, ...] = ()
     #: Whether the engine has no model of its own, so that it gets a tiny one by default.
     needs_checkpoint: bool = False
-    #: Whether the adapter can make a tiny model of any architecture that the engine registers.
-    shrinks_models: bool = False
+    #: If the adapter can shrink any architecture that the engine registers, those known to run.
+    tiny_architectures: tuple[str, ...] = ()
     #: Whether the adapter can run the engine on a GPU.
     gpu: bool = False
     #: Whether, on a CPU, workers can be forked from a process that has constructed the backend.

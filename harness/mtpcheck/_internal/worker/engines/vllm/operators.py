@@ -1,6 +1,6 @@
 """Torch stand-ins for the GPU kernels that do only a model's arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,10 +24,16 @@ def _gated(gate: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Tens
     return lambda x: gate(x.chunk(2, dim=-1)[0]) * x.chunk(2, dim=-1)[1]
 
 
+def _clamped_swiglu(x: torch.Tensor) -> torch.Tensor:
+    gate, up = x[..., ::2].clamp(max=7.0), x[..., 1::2].clamp(-7.0, 7.0)
+    return gate * (1.702 * gate).sigmoid() * (up + 1)
+
+
 _ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "silu": _gated(F.silu),
     "gelu": _gated(F.gelu),
     "gelu_tanh": _gated(partial(F.gelu, approximate="tanh")),
+    "swigluoai": _clamped_swiglu,
     "relu2_no_mul": lambda x: x.relu().square(),
 }
 
@@ -86,17 +92,20 @@ def experts(
     weights: torch.Tensor,
     ids: torch.Tensor,
     activation: str = "silu",
+    biases: Sequence[torch.Tensor] = (),
 ) -> torch.Tensor:
     """Compute a mixture of experts, in place of vLLM's `fused_experts`.
 
     Every expert runs on every token. For a small model, that is faster than selecting experts.
     """
-    hidden = _ACTIVATIONS[activation](x @ w13.mT)
+    inner = x @ w13.mT + biases[0][:, None] if biases else x @ w13.mT
+    outputs = _ACTIVATIONS[activation](inner) @ w2.mT
+    outputs = outputs + biases[1][:, None] if biases else outputs
     is_routed = ids >= 0  # A negative id selects no expert.
     expert_weights = torch.zeros(len(x), len(w13)).scatter_add_(
         1, ids.long().clamp(0), weights * is_routed
     )
-    return ((hidden @ w2.mT) * expert_weights.T[..., None].to(x.dtype)).sum(0)
+    return (outputs * expert_weights.T[..., None].to(x.dtype)).sum(0)
 
 
 class _Generator(torch.Generator):
@@ -120,7 +129,8 @@ def _apply_experts(
     activation = str(layer.activation).rpartition(".")[2].lower()
     if activation not in _ACTIVATIONS:
         raise UnsupportedError(f"the stand-in for experts does not have {layer.activation}")
-    return experts(x, layer.w13_weight, layer.w2_weight, topk_weights, topk_ids, activation)
+    biases = [] if getattr(layer, "w13_bias", None) is None else [layer.w13_bias, layer.w2_bias]
+    return experts(x, layer.w13_weight, layer.w2_weight, topk_weights, topk_ids, activation, biases)
 
 
 def install() -> None:

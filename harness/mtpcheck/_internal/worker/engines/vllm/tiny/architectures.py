@@ -59,6 +59,17 @@ _MIMO_V2 = {
     "swa_v_head_dim": 16,
     "v_head_dim": 16,
 }
+_STEP3 = {
+    "num_hidden_layers": 2,
+    "layer_types": ["full_attention", "sliding_attention", "sliding_attention"],
+    "mlp_layer_types": ["dense", "sparse", "dense"],
+    "sliding_window": 24,
+    "num_nextn_predict_layers": 1,
+    "rope_parameters": None,
+    "need_fp32_gate": True,
+    "norm_expert_weight": True,
+    "use_moe_router_bias": True,
+}
 _GEMMA4 = {"global_head_dim": 64}
 _GLM5 = {"mhc": False, "mla_use_nope": True, "scoring_func": "sigmoid", "topk_method": "noaux_tc"}
 _QWEN4 = {"dtype": "bfloat16", "output_gate_type": "sigmoid"}
@@ -67,9 +78,13 @@ _QWEN4 = {"dtype": "bfloat16", "output_gate_type": "sigmoid"}
 KEYS: dict[str, Json] = {
     "BailingMoeV2_5ForCausalLM": _BAILING,
     "BailingMoeV3ForCausalLM": _BAILING,
+    "DeepseekV2ForCausalLM": _EXPERTS,
     "Exaone4_5_ForConditionalGeneration": {"vocab_size": 256},
     "Gemma4ForCausalLM": _GEMMA4,
-    "Gemma4ForConditionalGeneration": {"text_config": _GEMMA4},
+    "Gemma4ForConditionalGeneration": {
+        "text_config": _GEMMA4,
+        "vision_config": {"num_hidden_layers": 1},
+    },
     "Glm4MoeLiteForCausalLM": {"first_k_dense_replace": 1},
     "Glm5NextForConditionalGeneration": {"text_config": _GLM5},
     "HYV3ForCausalLM": {"first_k_dense_replace": 1, "expert_hidden_dim": 32, "route_norm": True},
@@ -78,6 +93,10 @@ KEYS: dict[str, Json] = {
         "config_class": "qwen3_5_moe",
         "model_type": "interns2_mobius",
         "text_config": {"num_blocks": 1, "mtp_num_experts": 4, "mtp_num_experts_per_tok": 2},
+    },
+    "InternS2PreviewForConditionalGeneration": {
+        "config_class": "qwen3_5_moe",
+        "model_type": "intern_s2_preview",
     },
     "KimiK3ForConditionalGeneration": {
         "text_config": {
@@ -116,17 +135,7 @@ KEYS: dict[str, Json] = {
     },
     "Qwen4ExpForCausalLM": _QWEN4,
     "Qwen4ExpForConditionalGeneration": {"text_config": _QWEN4},
-    "Step3p5ForCausalLM": {
-        "num_hidden_layers": 2,
-        "layer_types": ["full_attention", "sliding_attention", "sliding_attention"],
-        "mlp_layer_types": ["dense", "sparse", "dense"],
-        "sliding_window": 24,
-        "num_nextn_predict_layers": 1,
-        "rope_parameters": None,
-        "need_fp32_gate": True,
-        "norm_expert_weight": True,
-        "use_moe_router_bias": True,
-    },
+    "Step3p5ForCausalLM": _STEP3,
 }
 
 _GEMMA4_ASSISTANT = {
@@ -147,15 +156,3 @@ MTP_DRAFTERS: dict[str, Json] = {
     "Gemma4ForCausalLM": _GEMMA4_ASSISTANT,
     "Gemma4ForConditionalGeneration": _GEMMA4_ASSISTANT,
 }
-
-#: Targets on which `decoding` has given a verdict with vLLM 0.35.0. A refusal names the nearest.
-KNOWN_TO_RUN = (
-    "BailingMoeV2_5ForCausalLM", "BailingMoeV3ForCausalLM", "DeepseekV3ForCausalLM",
-    "Ernie4_5_MoeForCausalLM", "Exaone4_5_ForConditionalGeneration", "ExaoneMoeForCausalLM",
-    "Gemma4ForCausalLM", "Glm4MoeForCausalLM", "Glm4MoeLiteForCausalLM",
-    "GlmOcrForConditionalGeneration", "HYV3ForCausalLM", "HYV4ForCausalLM",
-    "InternS2MobiusForConditionalGeneration", "LlamaForCausalLM", "LongcatFlashForCausalLM",
-    "MiMoForCausalLM", "MiMoV2FlashForCausalLM", "MiMoV2OmniForCausalLM", "NemotronHForCausalLM",
-    "PanguProMoEV2ForCausalLM", "Qwen3_5ForConditionalGeneration",
-    "Qwen3_5MoeForConditionalGeneration", "Qwen3NextForCausalLM", "Step3p5ForCausalLM",
-)  # fmt: skip

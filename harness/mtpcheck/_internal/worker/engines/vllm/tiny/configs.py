@@ -12,11 +12,8 @@ from vllm.model_executor.models import registry
 
 from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
-from mtpcheck._internal.worker.engines.vllm.tiny.architectures import (
-    KEYS,
-    KNOWN_TO_RUN,
-    PLAIN_DECODER,
-)
+from mtpcheck._internal.worker.engines.vllm.spec import VLLM
+from mtpcheck._internal.worker.engines.vllm.tiny.architectures import KEYS, PLAIN_DECODER
 from mtpcheck._internal.worker.engines.vllm.tiny.shrink import Json, shrunk
 
 _TASK = re.compile(r"(For[A-Z]\w*|LMHeadModel|Model)$")
@@ -58,7 +55,7 @@ def has_mtp_drafter(folder: str) -> bool:
 
 
 def known_to_run(architecture: str) -> str:
-    others = [name for name in KNOWN_TO_RUN if name != architecture]
+    others = [name for name in VLLM.tiny_architectures if name != architecture]
     return f"The nearest that run on 0.35.0 are {nearest(architecture, others)}"
 
 

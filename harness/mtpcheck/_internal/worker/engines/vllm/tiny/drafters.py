@@ -30,7 +30,7 @@ def drafter_config(method: str, target: Json) -> Json | None:
         "num_hidden_layers": 1,
         "head_dim": 32,
         "vocab_size": text["vocab_size"],
-        "hidden_size": text["hidden_size"],
+        "hidden_size": text.get("hidden_size", PLAIN_DECODER["hidden_size"]),
     }
     if method == "eagle3":
         layers = list(range(min(text.get("num_hidden_layers", 2), 2) + 1))

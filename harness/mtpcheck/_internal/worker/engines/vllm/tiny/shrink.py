@@ -6,18 +6,19 @@ Json = dict[str, Any]
 
 VOCAB_SIZE = 256
 _FEWEST_LAYERS, _MOST_LAYERS = 2, 4
-_LAYER_COUNTS = ("num_hidden_layers", "num_layers")
+_LAYER_COUNTS = ("num_hidden_layers", "num_layers", "n_layer")
 _MTP_LAYER_COUNTS = ("num_nextn_predict_layers", "mtp_num_hidden_layers")
 #: The greatest value of each key. A key that is absent, smaller or no number stays as it is.
 _LIMITS = {
     name: limit
     for limit, names in {
-        1024: "max_position_embeddings model_max_length max_seq_len",
+        1024: "max_position_embeddings model_max_length max_seq_len n_positions",
         # vLLM takes only a few widths of latent and rotary key together, of which 320 is the least.
         256: "vocab_size vocab_size_per_layer_input unpadded_vocab_size output_vocab_size "
         "kv_lora_rank",
         128: "hidden_size out_hidden_size intermediate_size ffn_hidden_size intermediate_size_mlp "
-        "dense_intermediate_size projector_hidden_size",
+        "dense_intermediate_size projector_hidden_size n_embd",
+        64: "mamba_d_ssm",
         32: "head_dim v_head_dim swa_head_dim swa_v_head_dim global_head_dim qk_nope_head_dim "
         "q_lora_rank moe_intermediate_size expert_ffn_hidden_size share_expert_dim "
         "shared_expert_intermediate_size moe_shared_expert_intermediate_size "
@@ -26,8 +27,9 @@ _LIMITS = {
         24: "sliding_window sliding_window_size attention_chunk_size",
         16: "linear_key_head_dim linear_value_head_dim linear_head_dim mamba_head_dim mamba_d_head "
         "ssm_state_size mamba_d_state state_size chunk_size mamba_chunk_size rotary_dim",
+        8: "mamba_n_heads",
         4: "num_attention_heads num_heads swa_num_attention_heads num_sliding_attention_heads "
-        "num_experts n_routed_experts num_local_experts moe_num_experts mtp_num_experts",
+        "num_experts n_routed_experts num_local_experts moe_num_experts mtp_num_experts n_head",
         2: "num_key_value_heads num_attention_groups swa_num_key_value_heads "
         "num_global_key_value_heads linear_num_value_heads linear_num_heads mamba_num_heads "
         "num_experts_per_tok num_experts_per_token moe_k moe_topk moe_top_k top_k_experts "
@@ -35,7 +37,7 @@ _LIMITS = {
         "sliding_window_pattern max_window_layers",
         1: "linear_num_key_heads n_group num_expert_group topk_group n_groups mamba_n_groups "
         "n_shared_experts num_shared_experts moe_num_shared_experts first_k_dense_replace "
-        "moe_layer_start_index moe_layer_end_index depth",
+        "moe_layer_start_index moe_layer_end_index depth expand mamba_expand",
     }.items()
     for name in names.split()
 }
