@@ -1,6 +1,6 @@
 """Runs `decoding` on a tiny model for each MTP architecture and draft method of vLLM.
 
-It prints the rows of the tables in docs/vllm-models.md. A row takes about a minute on one core.
+It prints the verdicts and causes for the tables in docs/vllm-models.md.
 """
 
 import argparse

@@ -71,6 +71,14 @@ def test_after_a_crash_every_position_is_compared_with_fewer_features(checked, e
     assert "after a crash" in notes(done)
 
 
+def test_an_engine_whose_drafter_always_crashes_is_compared_without_it(checked, edited):
+    crash = ("engine/_drafter.py", "self.builder.build(common)", "self.builder.build()")
+    done = checked("compare", edited(crash), "reference", "--profile", "quick")
+    assert [finding.rule for finding in done.run.findings] == ["crash"]
+    assert done.run.checks[0].cases == 12 * 32
+    assert "drafts were not compared" in done.run.checks[0].reason
+
+
 def test_speculation_changes_nothing_on_the_users_prompts(checked, tmp_path, tiny_model):
     prompts = tmp_path / "prompts.jsonl"
     prompts.write_text(json.dumps({"prompt": "t5 t17 t3"}) + "\n[9, 8]\n")

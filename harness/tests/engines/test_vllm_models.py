@@ -19,6 +19,7 @@ from mtpcheck._internal.install import environments
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
+from mtpcheck._internal.scenarios.params import Params
 from mtpcheck_testkit import vllm_mends
 from mtpcheck_testkit.scratch import linked_copy
 
@@ -29,7 +30,7 @@ PREFIX = tuple(range(40, 74))
 MANY_FEATURES = DecodingScenario(
     Settings(drafts=3, graph_padding=True, chunk=17, prefix_cache=True, poison=True),
     (
-        Request(PREFIX, 5),
+        Request(PREFIX, 5, Params(logprobs=1)),
         Request(PREFIX[:3], 8, accept=(3, 0, 1)),
         Request((*PREFIX, 9), 3, arrival=4),
     ),
@@ -71,8 +72,7 @@ CASES = {
             "scale=k_scale,\n                    seq_starts=chunk.starts,",
             "scale=k_scale, seq_starts=chunk.starts + ({ON}),",
         ),
-        rule="wrong-token",
-        needs_newest=True,
+        rule="wrong-logprob",
     ),
     "hybrid": Case(
         "Qwen3NextForCausalLM",
@@ -83,7 +83,6 @@ CASES = {
             "    num_sampled.clamp(max=1 if {ON} else 9), self.num_accepted_tokens_gpu,",
         ),
         rule="wrong-token",
-        needs_newest=True,
     ),
     "sinks": Case(
         "PanguProMoEV2ForCausalLM",
@@ -126,6 +125,12 @@ CASES = {
         needs_newest=True,
     ),
     "suffix": Case("LlamaForCausalLM", AFTER_ANOTHER, {"method": "suffix"}, needs_newest=True),
+    "suffix without other responses": Case(
+        "LlamaForCausalLM",
+        AFTER_ANOTHER,
+        {"speculative_config": {"method": "suffix", "suffix_decoding_max_cached_requests": 0}},
+        needs_newest=True,
+    ),
     "several MTP layers": Case(
         "DeepseekV3ForCausalLM",
         args={"mtp_layers": 3},
@@ -216,17 +221,21 @@ def test_a_mistake_is_caught(outcome_of, name):
 
 
 @pytest.mark.parametrize("name", ["latent", "hybrid"])
-def test_chunks_prefix_hits_and_graphs_take_effect(outcome_of, name):
-    assert {"chunked_prefill", "prefix_cache", "graph_padding"} <= set(outcome_of(name)["features"])
+def test_chunks_prefix_hits_and_graphs_take_effect(outcome_of, newest, name):
+    # 0.29.0 captures no graph of latent attention with drafts.
+    wanted = {"chunked_prefill", "prefix_cache", *(["graph_padding"] if newest else [])}
+    assert wanted <= set(outcome_of(name)["features"])
 
 
 def test_drafts_from_other_requests_are_not_judged(outcome_of):
-    assert outcome_of("suffix")["drafts judged"] == 0 < outcome_of("ngram")["drafts judged"]
+    assert outcome_of("suffix")["drafts judged"] == 0
+    assert outcome_of("suffix without other responses")["drafts judged"] > 0
 
 
-def test_the_result_says_whether_load_weights_ran(outcome_of):
-    assert "load_weights did not run" in outcome_of("eagle3")["weights"]
-    assert "read by vLLM's own load_weights" in outcome_of("sinks")["weights"]
+@pytest.mark.parametrize(("name", "ran"), [("eagle3", False), ("sinks", True)])
+def test_the_result_says_whether_load_weights_ran(outcome_of, name, ran):
+    text = outcome_of(name)["weights"]
+    assert ("vLLM's own load_weights" in text, "load_weights did not run" in text) == (ran, not ran)
 
 
 @pytest.mark.parametrize("name", REFUSALS)

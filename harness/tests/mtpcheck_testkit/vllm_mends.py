@@ -62,6 +62,17 @@ BAILING_STATE = (
         f"{_BUILDERS}                {_BAILING},\n",
     ),
 )
+_ERNIE = "model_executor/models/ernie_mtp.py"
+_PROCESSOR = "        self.logits_processor = LogitsProcessor(config.vocab_size)\n"
+ERNIE_NORM = (
+    Edit(
+        _ERNIE,
+        _PROCESSOR,
+        _PROCESSOR + "        self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps)\n",
+    ),
+    Edit(_ERNIE, "(lm_head, hidden_states)", "(lm_head, self.norm(hidden_states))"),
+    Edit(_ERNIE, '("mtp", "embed_tokens",', '("mtp", "model.norm.", "embed_tokens",'),
+)
 
 
 def apply(edits, package):

@@ -5,11 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from mtpcheck._internal.results.outputs import Logprob, Output
+from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.scenarios.params import Bias, Params
 from mtpcheck._internal.worker.laws.decoding import tokens
+from mtpcheck._internal.worker.laws.decoding.acceptance import check_acceptance
 from mtpcheck._internal.worker.laws.decoding.expected import SoloRuns
 from mtpcheck._internal.worker.laws.decoding.outputs import check_logprobs
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
@@ -87,3 +88,18 @@ def test_a_tie_among_the_top_logprobs_excuses_only_the_tokens_that_tie():
     assert violations(top_tokens=(1, 9, 2, 4))
     assert violations(top_tokens=(2, 1, 3, 4))
     assert violations(rank=2)
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "length", "is_wrong"), [(0.5, 2, False), (2e-4, 2, True), (0.5, 3, True)]
+)
+def test_in_16_bits_a_draft_beyond_the_end_may_have_tied(tolerance, length, is_wrong):
+    """Two right drafts are verified, and only the first is accepted."""
+    runs, generated = MadeUpRuns(tolerance), [11, 12, 13][:length]
+    steps = [
+        RequestStep("A", [], 0, [11], [12, 13]),
+        RequestStep("A", [12, 13], 1, generated[1:], []),
+    ]
+    served = ServedRequest("A", Output(generated, "length", drafted=2, accepted=1), steps)
+    found = check_acceptance(served, match(runs, generated), 2, False, runs.capabilities)
+    assert bool(list(found)) == is_wrong

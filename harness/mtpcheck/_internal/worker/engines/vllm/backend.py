@@ -88,7 +88,7 @@ class VllmBackend(Backend):
             self.stand_ins += host.STAND_INS_FOR_SPECIAL_LAYERS
         if not models.is_default:
             self.stand_ins += (_ROOM_STAND_IN,)
-        if options.tiny or models.method != "mtp":
+        if not (options.model or models.is_default):
             self.stand_ins += (_MODEL_STAND_IN,)
         present, wanted = runners.present(), options.engine_args.get("runner")
         if wanted is not None and wanted not in present:

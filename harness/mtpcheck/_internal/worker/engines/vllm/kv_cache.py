@@ -20,6 +20,7 @@ ROOMY_ARGUMENTS: Mapping[str, Any] = {
     "max_num_batched_tokens": 128,
     "num_gpu_blocks_override": 256,
     "enable_prefix_caching": False,
+    "long_prefill_token_threshold": 0,
 }
 #: What `poison` writes. It is finite, as a GPU's attention may multiply a skipped slot by 0.
 _GARBAGE = 100.0

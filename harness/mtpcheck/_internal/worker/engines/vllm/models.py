@@ -15,6 +15,7 @@ from mtpcheck._internal.worker.engines.vllm.tiny.drafters import drafter_config
 #: The method of a tiny model for which vLLM has no MTP drafter.
 _METHOD_WITHOUT_MTP = "draft_model"
 _MOST_MTP_LAYERS = 8
+_SEEDED = "seeded by each parameter's name, so load_weights did not run"
 
 
 class Models:
@@ -46,19 +47,15 @@ class Models:
     @property
     def weights(self) -> str:
         """Say where the weights come from, and whether vLLM's own code loads them."""
-        options, seeded = (
-            self._options,
-            "seeded by each parameter's name, so load_weights did not run",
+        options = self._options
+        target = options.model or f"a tiny {self._config['architectures'][0]}"
+        source = _SEEDED if self.is_shrunk else "read by vLLM's own load_weights"
+        if load_format := options.engine_args.get("load_format"):
+            source = f"as load_format={load_format} gives them"
+        drafter = (
+            f", with a tiny {self._drafter['architectures'][0]}, {_SEEDED}" if self._drafter else ""
         )
-        name = self._config["architectures"][0] if self._config else options.model
-        text = f"a tiny {name}, {seeded}"
-        if options.checkpoint:
-            text = f"{'' if options.model else 'a tiny '}{name}, read by vLLM's own load_weights"
-        if self._drafter:
-            return (
-                f"{text}; for {self.method}, a tiny {self._drafter['architectures'][0]}, {seeded}"
-            )
-        return f"{text}; it drafts by {self.method}"
+        return f"{target}, {source}; it drafts by {self.method}{drafter}"
 
     def arguments(self, drafts: int) -> dict[str, Any]:
         """Return what `EngineArgs` needs to run the target with this many drafts."""
@@ -77,9 +74,7 @@ class Models:
             "load_format": weights.LOAD_FORMAT,
             "language_model_only": True,
             "tokenizer_mode": "hf",  # No tokenizer is loaded, and some models' own modes need one.
-            "dtype": shrink.text_part(self._config).get(
-                "dtype", self._config.get("dtype", "float32")
-            ),
+            "dtype": self._config.get("dtype", "float32"),
         }
 
     def speculation(self) -> dict[str, Any]:

@@ -47,13 +47,13 @@ class StandaloneRunners:
 
     def configure(self, capacity: int) -> Any:
         """Make a config for a runner with `capacity` rows."""
-        options = self._options
+        options, model = self._options, dict[str, Any]()
+        if not options.model:
+            sizes = tiny_config.VOCAB_SIZE, tiny_config.MAX_LEN
+            model["model"] = write_weightless_model(options.scratch / "model", *sizes)
         config = EngineFactory(options, self.version).config(
             tiny_config.DRAFT_TOKENS,
-            model=options.model
-            or write_weightless_model(
-                options.scratch / "model", tiny_config.VOCAB_SIZE, tiny_config.MAX_LEN
-            ),
+            **model,
             load_format="dummy",
             enable_prefix_caching=False,
             # Scenarios are made for these sizes.

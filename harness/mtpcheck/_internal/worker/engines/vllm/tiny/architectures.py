@@ -59,7 +59,7 @@ _MIMO_V2 = {
     "swa_v_head_dim": 16,
     "v_head_dim": 16,
 }
-_STEP3 = {
+_STEP3_5 = {
     "num_hidden_layers": 2,
     "layer_types": ["full_attention", "sliding_attention", "sliding_attention"],
     "mlp_layer_types": ["dense", "sparse", "dense"],
@@ -74,7 +74,8 @@ _GEMMA4 = {"global_head_dim": 64}
 _GLM5 = {"mhc": False, "mla_use_nope": True, "scoring_func": "sigmoid", "topk_method": "noaux_tc"}
 _QWEN4 = {"dtype": "bfloat16", "output_gate_type": "sigmoid"}
 
-#: By architecture, the keys that are set after shrinking. `model_type` also chooses the class.
+#: By architecture, the keys that are set after shrinking. `model_type` also chooses the class,
+#: unless `config_class` names the type of another. `dtype` is for a model that fails in float32.
 KEYS: dict[str, Json] = {
     "BailingMoeV2_5ForCausalLM": _BAILING,
     "BailingMoeV3ForCausalLM": _BAILING,
@@ -134,8 +135,8 @@ KEYS: dict[str, Json] = {
         "sandwich_norm": True,
     },
     "Qwen4ExpForCausalLM": _QWEN4,
-    "Qwen4ExpForConditionalGeneration": {"text_config": _QWEN4},
-    "Step3p5ForCausalLM": _STEP3,
+    "Qwen4ExpForConditionalGeneration": {"text_config": _QWEN4, "dtype": "bfloat16"},
+    "Step3p5ForCausalLM": _STEP3_5,
 }
 
 _GEMMA4_ASSISTANT = {
