@@ -54,8 +54,10 @@ def _globals(function: Any) -> Iterator[tuple[Any, str, Any]]:
             yield module, name, _typed_range
         elif isinstance(value, interpreter.InterpretedFunction) and value.fn is not function:
             yield from _globals(value.fn)
-        elif isinstance(value, FunctionType) and value is getattr(tl, value.__name__, None):
-            yield module, name, _late_bound(value.__name__)
+        elif isinstance(value, FunctionType):
+            own_name = value.__name__
+            if value is getattr(tl, own_name, None):
+                yield module, name, _late_bound(own_name)
 
 
 def _methods() -> Iterator[tuple[Any, str, Any]]:
