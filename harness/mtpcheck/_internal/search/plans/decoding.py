@@ -176,6 +176,7 @@ def _stop_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[D
             )
             requests.append(Request(prompt, 7, params, stop="sequence", stop_at=max(n, 1)))
         requests.append(Request(prompt, 7, Params(min_tokens=3), stop="token", stop_at=3))
+        requests.append(Request(prompt, 7, stop="sequence"))  # a sequence of one token
         newcomer = _make_prompt(capabilities, seed + 4, 4 * capabilities.block_size)
         requests.append(Request(newcomer, 5, arrival=3))
         yield DecodingScenario(
