@@ -170,10 +170,8 @@ def _stop_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[D
         requests = []
         for n in range(4):
             unlikely = tuple(_make_prompt(capabilities, seed + n + k, 3 + k) for k in range(n % 3))
-            prompt, params = (
-                _make_prompt(capabilities, seed + n, 2),
-                Params(stop_sequences=unlikely),
-            )
+            prompt = _make_prompt(capabilities, seed + n, 2)
+            params = Params(stop_sequences=unlikely)
             requests.append(Request(prompt, 7, params, stop="sequence", stop_at=max(n, 1)))
         requests.append(Request(prompt, 7, Params(min_tokens=3), stop="token", stop_at=3))
         requests.append(Request(prompt, 7, stop="sequence"))  # a sequence of one token
