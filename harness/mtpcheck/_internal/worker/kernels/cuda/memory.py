@@ -298,7 +298,7 @@ class Memory:
         inside = (elements >= 0) & (elements < len(allocation.bytes) // size)
         if inside.any():
             yield inside
-        self._stray_accesses += len(base) - np.count_nonzero(inside) - 1
+        self._stray_accesses += len(base) - int(inside.sum()) - 1
         yield int(inside.argmin())
 
     def _loader(self, name: str) -> Callable[[Value, Value], Value]:
