@@ -16,7 +16,7 @@ from toy.core.batch import Batch
 
 class Backend:
     speculative_code, speculative_names = ("core/batch.py",), ("Batch",)
-    version = device = runner = stand_ins = None
+    version = device = runner = stand_ins = weights = None
 
     def __init__(self, options):
         self.batch = Batch
