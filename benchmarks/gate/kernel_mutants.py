@@ -14,7 +14,6 @@ import sys
 import tempfile
 import time
 import tomllib
-from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -90,7 +89,8 @@ def sample(gate, engine, args):
 
 
 def measure(gate, mutants):
-    harmless = [mutant for mutant in mutants if str(mutant) in harmless_mutants()]
+    listed = harmless_mutants()
+    harmless = [mutant for mutant in mutants if str(mutant) in listed]
     others = [mutant for mutant in mutants if mutant not in harmless]
     print_header("Mutant", "Gate", "First new error", "Seconds")
     red = sum(gate.is_red(mutant, [mutant]) for mutant in others)
@@ -107,13 +107,13 @@ def main():
     parser.add_argument("--checks", default="decoding,compare,sampling", metavar="A,B")
     add_run_options(parser, profile="ci")
     args = parser.parse_args()
-    plan = Plan(args.checks.split(","), args.profile, since=BASE)
+    plan = Plan(args.checks.split(","), args.profile, jobs=int(args.jobs), since=BASE)
     with tempfile.TemporaryDirectory() as scratch:
         checkout = Checkout("fastdeploy", args.keep or Path(scratch))
-        choice = replace(EngineChoice(str(checkout.root)), python=str(checkout.original.python))
+        choice = EngineChoice(str(checkout.root), python=checkout.original.python)
         engine, log = find_engine(choice), Path(scratch, "worker.log")
-        with WorkerPool(engine, log, jobs=int(args.jobs), preload=laws_for(plan.checks)) as pool:
-            gate = Gate(checkout, pool, replace(plan, jobs=int(args.jobs)))
+        with WorkerPool(engine, log, jobs=plan.jobs, preload=laws_for(plan.checks)) as pool:
+            gate = Gate(checkout, pool, plan)
             return measure(gate, sample(gate, engine, args))
 
 

@@ -166,20 +166,18 @@ def _stop_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[D
     after some that are unlikely to occur, and one stop comes just as `min_tokens` allows it. A
     late request takes over the KV blocks of the first two that end, and the row of only one.
     """
+    block, requests = capabilities.block_size, []
+    for n in range(4):
+        unlikely = tuple(_make_prompt(capabilities, seed + n + k, 3 + k) for k in range(n % 3))
+        prompt, params = _make_prompt(capabilities, seed + n, 2), Params(stop_sequences=unlikely)
+        requests.append(Request(prompt, 7, params, stop="sequence", stop_at=max(n, 1)))
+    requests += [
+        Request(prompt, 7, Params(min_tokens=3), stop="token", stop_at=3),
+        Request(prompt, 7, stop="sequence"),  # a sequence of one token
+        Request(_make_prompt(capabilities, seed + 4, 4 * block), 5, arrival=3),
+    ]
     for drafts in (0, 2):
-        requests = []
-        for n in range(4):
-            unlikely = tuple(_make_prompt(capabilities, seed + n + k, 3 + k) for k in range(n % 3))
-            prompt = _make_prompt(capabilities, seed + n, 2)
-            params = Params(stop_sequences=unlikely)
-            requests.append(Request(prompt, 7, params, stop="sequence", stop_at=max(n, 1)))
-        requests.append(Request(prompt, 7, Params(min_tokens=3), stop="token", stop_at=3))
-        requests.append(Request(prompt, 7, stop="sequence"))  # a sequence of one token
-        newcomer = _make_prompt(capabilities, seed + 4, 4 * capabilities.block_size)
-        requests.append(Request(newcomer, 5, arrival=3))
-        yield DecodingScenario(
-            Settings(drafts, block_size=capabilities.block_size), tuple(requests)
-        )
+        yield DecodingScenario(Settings(drafts, block_size=block), tuple(requests))
 
 
 def _parameter_scenarios(

@@ -34,7 +34,7 @@ class ChangedOutputOperator:
         self.__name__, self._machine = sender.declaration.name, program.machine
         self._send = InterpretedOperator(sender, program)
         self._receive = InterpretedOperator(receiver, program)
-        self._parameters = receiver.signature.positional
+        self._parameters = receiver.parameters
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         # A stand-in reports no faults. If these did, every edit would make old ones look new.
