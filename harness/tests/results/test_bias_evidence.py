@@ -3,8 +3,8 @@
 import numpy as np
 
 from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
-from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.sampling import MOST_SAMPLING_CASES
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.search.plans.sampling import planned_sampling
 from mtpcheck._internal.search.profiles import DRAWN_EXAMPLES
 

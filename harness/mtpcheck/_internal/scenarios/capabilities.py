@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mtpcheck._internal.scenarios.decoding import DecodingScenario
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 
 #: The largest logprob tolerance that counts as exact arithmetic. With more noise than this, ties
 #: between tokens are common, and a seed no longer fixes the sampled tokens.
@@ -131,20 +132,6 @@ class DecodingCapabilities:
         if "stop_token_ids" in missing:
             requests = [replace(r, stop="sequence") if r.stop == "token" else r for r in requests]
         return DecodingScenario(replace(scenario.settings, **self.pinned), tuple(requests))
-
-
-@dataclass(frozen=True, kw_only=True)
-class SamplingCapabilities:
-    """How the engine drafts and verifies sampled tokens."""
-
-    #: What cannot be tested, each with the reason. Scenarios leave out the fields of `Params`.
-    unsupported: dict[str, str] = field(default_factory=dict)
-    #: The setting under which verification is lossy by design, if the user chose one.
-    lossy: str | None = None
-    #: Other ways in which the engine can draft or verify.
-    variants: tuple[str, ...] = ()
-    #: The share of a profile's rounds and drawn scenarios that this engine has time for.
-    effort: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Bias, Params
 from mtpcheck._internal.scenarios.sampling import SamplingScenario
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 
 _MIN_ROUNDS = 6
 _RANDOM = Params(temperature=1.0)

@@ -1,14 +1,13 @@
-"""The drivers that generate tokens: one for the whole engine, and one for its sampler alone."""
+"""The driver that generates tokens with a whole engine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
 from mtpcheck._internal.results.outputs import Output, Step
-from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities, SamplingCapabilities
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
 
@@ -81,34 +80,4 @@ class DraftOracle(ABC):
         """Compute the drafter's logits with no cache.
 
         Row i predicts token i + 2 of `tokens + drafts`.
-        """
-
-
-@dataclass(frozen=True)
-class ToyModel:
-    """Two tables of shape [vocabulary, vocabulary]. Row t has the logits that follow token t."""
-
-    target: NDArray[Any]
-    drafter: NDArray[Any]
-
-
-class SamplingDriver(ABC):
-    """Runs the engine's drafting and verification on a toy model, for the `sampling` law."""
-
-    capabilities = SamplingCapabilities()
-    #: The one of `capabilities.variants` that the next call of `sample` uses.
-    variant = ""
-
-    @abstractmethod
-    def sample(
-        self,
-        model: ToyModel,
-        prompt: Sequence[int],
-        rows: Sequence[Params],
-        drafts: int,
-        rounds: int,
-    ) -> NDArray[Any]:
-        """Draft and verify with the engine's own code. Nothing stops a request.
-
-        The result has the shape [rows, rounds, drafts + 1], and is padded with NO_TOKEN.
         """

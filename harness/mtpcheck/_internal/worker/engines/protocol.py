@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from mtpcheck._internal.scenarios.batch import Op
 from mtpcheck._internal.scenarios.capabilities import BatchCapabilities, MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver
 
 Array = NDArray[Any]
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.decoding import MAX_DRAFTS
 from mtpcheck._internal.scenarios.sampling import VOCAB_SIZE, SamplingScenario
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.search.patch.knobs.knob import Change, Knob
 from mtpcheck._internal.search.patch.knobs.params import RANGES, with_changed
 

@@ -8,7 +8,7 @@ from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.fastdeploy import host
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.launcher import worker_module
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
     BatchDriver,
@@ -16,6 +16,7 @@ from mtpcheck._internal.worker.engines.protocol import (
     Options,
     UnsupportedError,
 )
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver
 
 _IMPORTERS = {"cpu": host.import_on_host, "gpu": host.import_on_gpu, "cuda": host.import_on_gpu}
 #: What the drivers replace, pad or retype, besides the device and the operators.

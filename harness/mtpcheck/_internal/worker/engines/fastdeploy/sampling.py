@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtpcheck._internal.results.outputs import NO_TOKEN
-from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import ToyLoader
 from mtpcheck._internal.worker.engines.fastdeploy.operators.output import OUTPUT_QUEUE
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request, prefill_task
 from mtpcheck._internal.worker.engines.fastdeploy.runner import execute, insert_tasks, make_runner
-from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.protocol import Array
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 
 
 class FastDeploySampling(SamplingDriver):

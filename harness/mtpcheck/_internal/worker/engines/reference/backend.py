@@ -3,12 +3,13 @@
 from functools import cached_property
 
 from mtpcheck import __version__
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.engines.protocol import Backend, BatchDriver, MetadataDriver, Options
 from mtpcheck._internal.worker.engines.reference.batch import ReferenceBatch
 from mtpcheck._internal.worker.engines.reference.decoding import ReferenceDecoding
 from mtpcheck._internal.worker.engines.reference.metadata import ReferenceMetadata
 from mtpcheck._internal.worker.engines.reference.sampling import ReferenceSampling
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver
 from mtpref import LLM
 
 

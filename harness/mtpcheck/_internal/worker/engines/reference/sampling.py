@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.protocol import Array
 from mtpcheck._internal.worker.engines.reference.params import sampling_params
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 from mtpref import LLM
 from mtpref.engine._batch import PersistentBatch
 from mtpref.engine._drafter import Drafter

@@ -5,7 +5,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
-from mtpcheck._internal.worker.engines.generation import DecodingDriver, SamplingDriver
+from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
     BatchDriver,
@@ -13,6 +13,7 @@ from mtpcheck._internal.worker.engines.protocol import (
     Options,
     UnsupportedError,
 )
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver
 from mtpcheck._internal.worker.engines.vllm import host, runners
 from mtpcheck._internal.worker.engines.vllm.engine import (
     EngineFactory,

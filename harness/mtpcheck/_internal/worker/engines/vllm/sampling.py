@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from mtpcheck._internal.results.outputs import NO_TOKEN
-from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.worker.engines.protocol import Array, Options, UnsupportedError
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.vllm.engine import (
     EngineFactory,
     refused_params,

@@ -16,7 +16,6 @@ from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.results.pictures import Picture, Shares
 from mtpcheck._internal.results.values import show
-from mtpcheck._internal.scenarios.capabilities import SamplingCapabilities
 from mtpcheck._internal.scenarios.params import Params, describe_fields
 from mtpcheck._internal.scenarios.sampling import (
     FALSE_ALARM_RATE,
@@ -26,8 +25,9 @@ from mtpcheck._internal.scenarios.sampling import (
     VOCAB_SIZE,
     SamplingScenario,
 )
-from mtpcheck._internal.worker.engines.generation import SamplingDriver, ToyModel
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.distribution import adjust_logits, probabilities
 
