@@ -1,9 +1,12 @@
 """A run as text for a terminal."""
 
+import io
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import render_terminal
 from mtpcheck._internal.results.model import CheckResult, FaultResult, Gate, Run
 from mtpcheck_testkit.stored_results import MARKUP, gated_run, run_full_of_markup, with_markup
@@ -30,12 +33,47 @@ def test_the_last_line_counts_known_findings_apart_and_names_the_gate(lines):
 
 
 def test_each_known_finding_takes_one_line(lines):
-    assert [line for line in lines[:7] if line] == [
+    assert [line for line in lines if line.startswith(("known", "fixed", "not rechecked"))] == [
         "known error[decoding/crash] e/a.py:3  old crash (it fails at main too)",
         "known warning[calls/missing-argument] e/b.py:5  old doubt (reported)",
         "fixed[decoding/crash] e/a.py:3  mended bug",
         "not rechecked[decoding/crash] e/a.py:3  hidden bug (masked)",
     ]
+
+
+def test_new_errors_come_first_then_new_warnings_and_then_what_is_known(lines):
+    heads = [line.partition("[")[0] for line in lines if "] " in line and line[0] != " "]
+    assert lines[0] == "error[decoding/wrong-draft] drafts"
+    assert heads == ["error", "warning", "known error", "known warning", "fixed", "not rechecked"]
+
+
+@pytest.mark.parametrize(
+    ("red", "verbose", "listed"), [(True, False, 0), (True, True, 21), (False, False, 21)]
+)
+def test_many_known_findings_are_only_counted_beside_a_new_one(red, verbose, listed):
+    run = gated_run(red)
+    run.findings += [replace(run.findings[0], line=n, subject=str(n)) for n in range(10, 30)]
+    text = render_terminal(run, Path("out"), verbose=verbose)
+    assert text.count("known error[") == listed
+    assert ("22 known findings are still there" in text) == (not listed)
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_the_stand_ins_and_the_notes_of_checks_are_printed_only_if_verbose(verbose):
+    text = render_terminal(gated_run(), Path("out"), verbose=verbose)
+    assert "with 2 stand-ins" in text
+    assert ("stand-in     attention" in text) == verbose
+    assert ("27 skipped after a near tie" in text) == verbose
+
+
+def test_progress_counts_the_ended_checks_and_leaves_their_verdicts_to_the_result(monkeypatch):
+    monkeypatch.setattr("mtpcheck._internal.report.progress._SECONDS_BETWEEN_LOG_LINES", 0)
+    progress = Progress(log := io.StringIO())
+    progress.done(CheckResult("calls", "pass"))
+    progress.done(CheckResult("batch", "fail"))
+    assert log.getvalue() == ""
+    progress.stage("decoding: 3 cases", check="decoding")
+    assert log.getvalue().endswith("] decoding: 3 cases (2 checks ended; failed: batch)\n")
 
 
 def test_a_pass_says_what_it_rests_on():

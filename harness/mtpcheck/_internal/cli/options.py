@@ -1,10 +1,19 @@
-"""The types that several commands use to declare their arguments."""
+"""The argument types and the flags that several commands share."""
 
 import argparse
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_verbose(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-v",
+        "--verbose",
+        action="store_true",
+        help="also print the stand-ins, what each check covered, and every known finding",
+    )
 
 
 def check_names(known: Sequence[str]) -> Callable[[str], tuple[str, ...]]:

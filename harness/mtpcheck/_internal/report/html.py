@@ -57,10 +57,10 @@ def is_report_page(path: Path) -> bool:
 
 def _fallback_text(dashboard: Dashboard) -> str:
     """The report as plain text, for viewers that run no scripts, such as some CI servers."""
-    blocks = [
-        "\n".join([column.label, *map(check_line, column.run.checks), *basis_lines(column.run)])
-        for column in dashboard.columns
-    ]
+    blocks = []
+    for column in dashboard.columns:
+        basis = basis_lines(column.run, verbose=True)
+        blocks.append("\n".join([column.label, *map(check_line, column.run.checks), *basis]))
     for listed in dashboard.findings[:_MAX_FALLBACK_FINDINGS]:
         replay = listed.finding.replay if listed.is_present else None
         text = finding_text(listed.finding, replay and f"mtpcheck replay {replay}")

@@ -6,8 +6,7 @@ import threading
 import time
 from typing import TextIO
 
-from mtpcheck._internal.report.terminal import check_line
-from mtpcheck._internal.report.text import printable
+from mtpcheck._internal.report.text import count, printable
 from mtpcheck._internal.results.model import CheckResult
 
 _SECONDS_BETWEEN_LOG_LINES = 15.0
@@ -24,6 +23,7 @@ class Progress:
         self._live = self._stream.isatty()
         self._started = self._shown = time.monotonic()
         self._stages: dict[str, str] = {}
+        self._ended: dict[str, CheckResult] = {}
         self._lock = threading.RLock()
 
     def stage(self, text: str, check: str = "") -> None:
@@ -42,6 +42,7 @@ class Progress:
                 return
             self._shown = now
             line = f"[{now - self._started:4.0f} s] {'; '.join(self._stages.values())}"
+            line += self._tally()
             if self._live:
                 self._write(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}")
             else:
@@ -55,14 +56,25 @@ class Progress:
             self._write(f"{printable(text)}\n")
 
     def done(self, result: CheckResult) -> None:
+        """Count a check as ended. Its verdict is printed once, with the command's result."""
         with self._lock:
             self._stages.pop(result.check, None)
-            self.say(check_line(result) if self.shows_verdicts else f"{result.check:<9} ended")
+            self._ended[result.check] = result
 
     def clear(self) -> None:
         with self._lock:
             self._stages.clear()
+            self._ended.clear()
             self._erase_live_line()
+
+    def _tally(self) -> str:
+        if not self._ended:
+            return ""
+        tally = f"{count(len(self._ended), 'check')} ended"
+        failed = [name for name, result in self._ended.items() if result.verdict == "fail"]
+        if failed and self.shows_verdicts:
+            tally += f"; failed: {', '.join(failed)}"
+        return f" ({tally})"
 
     def _erase_live_line(self) -> None:
         if self._live:

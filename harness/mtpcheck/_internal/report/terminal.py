@@ -33,7 +33,8 @@ from mtpcheck._internal.results.model import (
     Run,
 )
 
-_MAX_PATCH_LINES = 20
+_MAX_PATCH_LINES = 8
+_MAX_KNOWN_LINES = 8
 _SHOWN_ELSEWHERE = ("stand-in", BLOCKED, STALE_LABEL)
 
 
@@ -56,18 +57,20 @@ def headline(run: Run, has_history: bool = False) -> str:
     return str(headline_of(run.exit_status(), [run], has_history))
 
 
-def engine_lines(engine: EngineInfo) -> list[str]:
-    """Describe the engine that was checked, and the parts of it that were replaced."""
+def engine_lines(engine: EngineInfo, verbose: bool = True) -> list[str]:
+    """Name the engine that was checked. `verbose` adds its weights and its stand-ins."""
     name = " ".join(filter(None, (engine.name, engine.version)))
     facts = [Note("engine", f"{name} at {engine.imported or engine.root}")]
     if engine.runner:
         facts.append(Note("runner", f"{engine.runner} on {engine.device}"))
-    if engine.weights:
-        facts.append(Note("weights", engine.weights))
-    return note_lines(facts + [Note("stand-in", text) for text in engine.stand_ins])
+    if verbose:
+        if engine.weights:
+            facts.append(Note("weights", engine.weights))
+        facts += [Note("stand-in", text) for text in engine.stand_ins]
+    return note_lines(facts)
 
 
-def basis_lines(run: Run) -> list[str]:
+def basis_lines(run: Run, verbose: bool = False) -> list[str]:
     """Say what a run's verdict rests on, what known bugs blocked, and which changed lines ran."""
     notes = [Note(fact.label, fact.text()) for fact in basis_of(run)]
     notes += [Note("blocked", f"{check}: {text}") for check, text in blocked_of(run)]
@@ -77,51 +80,75 @@ def basis_lines(run: Run) -> list[str]:
         *(Note("  not run", gap_location(path, gap) + gap_text(gap)) for path, gap in gaps_of(run)),
         *(Note("  unmeasured", f"{file.path}: {file.unmeasured}") for file in unmeasured_of(run)),
     ]
-    notes += missed[:_MAX_PATCH_LINES]
-    if (more := len(missed) - _MAX_PATCH_LINES) > 0:
+    shown = missed if verbose else missed[:_MAX_PATCH_LINES]
+    notes += shown
+    if more := len(missed) - len(shown):
         notes.append(Note("", f"and {more:,} more, in the report"))
     return [line.replace("\n", " ") for line in note_lines(notes)]
 
 
-def render_terminal(run: Run, folder: Path, with_basis: bool = True) -> str:
-    """Render a run whose result and replay files are in `folder`."""
+def render_terminal(run: Run, folder: Path, with_basis: bool = True, verbose: bool = False) -> str:
+    """Render a run whose result and replay files are in `folder`.
+
+    What is new comes first, and the verdict last. Details are left to `verbose` and to the page.
+    """
     run = merge_confirmed(run)
-    # What is new comes last, and errors after warnings, so that they stay on the screen.
     new = [finding for finding in run.findings if not is_known(finding)]
-    new.sort(key=lambda finding: finding.severity == "error")
-    blocks = _known_blocks(run)
-    blocks += [finding_text(finding, replay_command(finding, folder)) for finding in new]
-    lines = engine_lines(run.engine) if run.engine else []
-    if total := sum(file.total for file in run.unreached):
-        missed = sum(len(file.lines) for file in run.unreached)
-        calls = count(sum(len(file.calls) for file in run.unreached), "call site")
-        coverage = f"{missed} of {total} speculative lines, {calls}"
-        lines += note_lines([Note("not reached", coverage)])
-    if with_basis:
-        lines += basis_lines(run)
-    for result in run.checks:
-        shown = []
-        if result.check == "compare":  # its notes hold the figures that the user asked for
-            shown = [note for note in result.notes if note.label not in _SHOWN_ELSEWHERE]
-        lines += [check_line(result), *(f"  {line}" for line in note_lines(shown))]
+    new.sort(key=lambda finding: finding.severity != "error")
+    blocks = [finding_text(finding, replay_command(finding, folder)) for finding in new]
+    # A long list of known findings must not push the new ones off the screen.
+    blocks += _known_blocks(run, is_brief=bool(new) and not verbose)
     if run.faults:
         blocks.append(_fault_table(run.faults))
-    return "\n\n".join([*blocks, printable("\n".join(lines)), headline(run)])
+    about = engine_lines(run.engine, verbose) if run.engine else []
+    if verbose:
+        about += _coverage_lines(run)
+    if with_basis:
+        about += basis_lines(run, verbose)
+    checks = [line for result in run.checks for line in _check_lines(result, verbose)]
+    blocks += [printable("\n".join(lines)) for lines in (about, checks) if lines]
+    return "\n\n".join([*blocks, headline(run)])
 
 
-def _known_blocks(run: Run) -> list[str]:
-    """One line for each known finding: those that remain, are fixed and were not rechecked."""
+def _coverage_lines(run: Run) -> list[str]:
+    total = sum(file.total for file in run.unreached)
+    if not total:
+        return []
+    missed = sum(len(file.lines) for file in run.unreached)
+    calls = count(sum(len(file.calls) for file in run.unreached), "call")
+    text = f"{missed:,} of {total:,} lines of speculative code, with {calls} on them"
+    return note_lines([Note("not reached", text)])
+
+
+def _check_lines(result: CheckResult, verbose: bool) -> list[str]:
+    notes = []
+    if verbose or result.check == "compare":  # Its notes hold the figures that the user asked for.
+        notes = [note for note in result.notes if note.label not in _SHOWN_ELSEWHERE]
+    return [check_line(result), *(f"  {line}" for line in note_lines(notes))]
+
+
+def _known_blocks(run: Run, is_brief: bool) -> list[str]:
+    """One line for each known finding: those that remain, are fixed and were not rechecked.
+
+    If `is_brief`, a long group is only counted.
+    """
     changes = changes_since(run, [])
     known = sorted(changes.known, key=severity_label)
-    groups = (
-        [finding_line(f, remark=_note_text(f, "known")) for f in known],
-        [finding_line(f, "fixed", _note_text(f, "baseline")) for f in changes.fixed],
-        [
+    groups = {
+        "are still there": [finding_line(f, remark=_note_text(f, "known")) for f in known],
+        "are fixed": [finding_line(f, "fixed", _note_text(f, "baseline")) for f in changes.fixed],
+        "were not rechecked": [
             finding_line(f, "not rechecked", changes.doubts[finding_key(f)])
             for f in changes.unchecked
         ],
-    )
-    return ["\n".join(lines) for lines in groups if lines]
+    }
+    blocks = []
+    for state, lines in groups.items():
+        if is_brief and len(lines) > _MAX_KNOWN_LINES:
+            blocks.append(f"{len(lines):,} known findings {state}. The report lists them.")
+        elif lines:
+            blocks.append("\n".join(lines))
+    return blocks
 
 
 def _note_text(finding: Finding, label: str) -> str:

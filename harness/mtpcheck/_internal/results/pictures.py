@@ -1,6 +1,6 @@
-"""Defines the data from which the HTML report illustrates a finding.
+"""Defines the data from which the HTML report illustrates findings and line coverage.
 
-The data is stored with the finding, so a report can be drawn without the engine or its source.
+The data is stored in the result, so a report can be drawn without the engine or its source.
 The field names are keys of `result.json`, so they must not change.
 """
 
@@ -18,6 +18,16 @@ class Excerpt:
     lines: tuple[str, ...]
     line: int
     last: int
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One function of a file whose line coverage was measured."""
+
+    name: str  # such as "Drafter.propose", or "" for lines outside any function
+    first: int
+    last: int
+    lines: tuple[str, ...] = ()  # its source, if the report has lines to show in it
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.model import EngineInfo, Finding
 from mtpcheck._internal.results.records import read_record
 
 #: The format version that this release writes, and the newest that it reads.
@@ -24,6 +24,21 @@ class EngineChoice:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Says which engine showed a finding, in terms that hold on any machine."""
+
+    name: str
+    version: str | None = None
+    commit: str | None = None
+    #: The faults of the catalogue that were injected into the engine.
+    faults: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, engine: EngineInfo | None) -> "Origin | None":
+        return cls(engine.name, engine.version, engine.commit) if engine else None
+
+
+@dataclass(frozen=True)
 class Replay:
     """A finding, the scenario that produced it, and the engine on which it was found."""
 
@@ -31,6 +46,7 @@ class Replay:
     #: The scenario as JSON. Its type is that of the law which `finding.check` names.
     scenario: dict[str, Any]
     found_on: EngineChoice = field(default_factory=EngineChoice)
+    origin: Origin | None = None
 
 
 def dump_replay(replay: Replay) -> str:
