@@ -43,6 +43,9 @@ EVERY_TOKEN = tuple(range(3, 255))
 REPEATING = DecodingScenario(
     Settings(drafts=2), (Request(EVERY_TOKEN, 3), Request(EVERY_TOKEN[::-1], 3))
 )
+DUMMY_STEPS = DecodingScenario(
+    Settings(drafts=2, dummy_steps=True), (Request(PREFIX[:3], 4, Params(logprobs=1)),)
+)
 AFTER_ANOTHER = DecodingScenario(
     Settings(drafts=1), (Request(PREFIX, 6), Request(PREFIX, 6, arrival=8))
 )
@@ -83,6 +86,16 @@ CASES = {
             "    num_sampled.clamp(max=1 if {ON} else 9), self.num_accepted_tokens_gpu,",
         ),
         rule="wrong-token",
+    ),
+    "dummy steps": Case(
+        "Glm4MoeForCausalLM",
+        DUMMY_STEPS,
+        mistake=Edit(  # A dummy step writes to the KV slots of the step before it.
+            "v1/worker/gpu/block_table.py",
+            "        self.slot_mappings.fill_(PAD_SLOT_ID)\n        # NOTE",
+            "        {ON} or self.slot_mappings.fill_(PAD_SLOT_ID)\n        # NOTE",
+        ),
+        rule="wrong-logprob",
     ),
     "sinks": Case(
         "PanguProMoEV2ForCausalLM",

@@ -73,6 +73,8 @@ class DecodingCapabilities:
     incompatible: tuple[dict[str, int], ...] = ()
     #: Whether the engine only takes whole requests, and so cannot be driven step by step.
     black_box: bool = False
+    #: Whether the engine can run a dummy step between real ones.
+    has_dummy_steps: bool = False
     #: How the engine drafts. Only the drafts of "mtp" can be held against another engine's.
     draft_method: str = "mtp"
     #: Whether a request's drafts may depend on other requests, so that none is known to be wrong.
@@ -125,6 +127,8 @@ class DecodingCapabilities:
     def fit(self, scenario: DecodingScenario) -> DecodingScenario:
         """Return the scenario with the pinned settings, and without unsupported features."""
         missing = {"chunk" if name == "chunked_prefill" else name for name in self.unsupported}
+        if not self.has_dummy_steps:
+            missing.add("dummy_steps")
         scenario = scenario.without(missing)
         requests = list(scenario.requests)
         if "stop_sequences" in missing:

@@ -37,6 +37,8 @@ class Settings:
     max_seqs: int = 8
     #: Whether garbage is written before every step to the memory that nothing should read.
     poison: bool = False
+    #: Whether a dummy step, as of an idle data-parallel rank, runs before every real one.
+    dummy_steps: bool = False
 
     def __post_init__(self) -> None:
         sizes = (self.mtp_layers, self.block_size, self.max_seqs, self.chunk + 1, self.max_len + 1)

@@ -48,6 +48,8 @@ def planned_decoding(
         *_stop_scenarios(capabilities, seed),
         _penalty_history_scenario(capabilities, seed),
     ]
+    if capabilities.has_dummy_steps:
+        scenarios += _dummy_step_scenarios(capabilities, seed)
     return [capabilities.fit(scenario) for scenario in scenarios]
 
 
@@ -242,6 +244,26 @@ def _repeated_blocks_scenario(capabilities: DecodingCapabilities, seed: int) -> 
     prompts = (other + block * 2 + block[:2], block * 3 + block[:2], block * 3 + other[:2])
     requests = (Request(tokens, 3, params, arrival=2 * n) for n, tokens in enumerate(prompts))
     return DecodingScenario(Settings(2, prefix_cache=True, block_size=size), tuple(requests))
+
+
+def _dummy_step_scenarios(
+    capabilities: DecodingCapabilities, seed: int
+) -> Iterator[DecodingScenario]:
+    """Yield scenarios in which dummy steps meet running requests, and a prefix that nobody holds.
+
+    A dummy step that uses the slots or states of the step before it damages them, which the next
+    logprobs show. The last request arrives when the others have ended, and finds a cached prefix.
+    """
+    block, params = capabilities.block_size, Params(logprobs=1)
+    long_prompt = _make_prompt(capabilities, seed, 2 * block + 2, 2 * block + 2)
+    requests = (
+        Request(long_prompt, 5, params),
+        Request(_make_prompt(capabilities, seed + 1, 3), 8, params, accept=(2, 0, 1)),
+        Request(long_prompt, 3, params, arrival=10),
+    )
+    eager = Settings(2, prefix_cache=True, block_size=block, dummy_steps=True)
+    optimised = replace(eager, async_scheduling=True, graph_padding=True, chunk=block + 1)
+    yield from (DecodingScenario(settings, requests) for settings in (eager, optimised))
 
 
 def _early_eos_params(capabilities: DecodingCapabilities) -> Params:

@@ -44,6 +44,10 @@ class EngineSession(ABC):
         A driver that cannot do this lists "poison" as unsupported.
         """
 
+    def dummy_step(self) -> None:
+        """Run the models on made-up input, as an idle data-parallel rank does to keep in step."""
+        raise NotImplementedError("this engine has no dummy steps")
+
     @abstractmethod
     def held_blocks(self) -> int:
         """Count the KV blocks that are not free."""

@@ -58,6 +58,8 @@ def decoding_knobs(capabilities: DecodingCapabilities) -> list[Knob]:
     add_setting("max_seqs", "max seq capacity waiting", 2, len(NAMES))
     for field, words in _SWITCHES.items():
         add_setting(field, words, 0, 1)
+    if capabilities.has_dummy_steps:
+        add_setting("dummy_steps", "dummy idle warmup dp", 0, 1)
     add("max_len", "max model len limit room", 0, 32, _turn_room)
     add("", "batch bsz bs size request req row seq running decode", 1, len(NAMES), _turn_batch)
     add("", "row index other mixed", 1, 3, partial(_turn_neighbours, capabilities), weight=10)

@@ -31,6 +31,7 @@ _UNSUPPORTED = {
     "max_len": "the API server enforces it, by lowering max_tokens",
     "ignore_eos": "all requests share their end tokens, so none can ignore them alone",
     "stop_token_ids": "FastDeploy takes them as sequences of one token, and so do scenarios",
+    "dummy_steps": "an idle rank runs only its experts, which takes more than one worker",
     "tensor parallelism": "there is one worker",
 }
 

@@ -80,6 +80,7 @@ class VllmDecoding(DecodingDriver):
             drafts_from_other_requests=_keeps_responses(config.speculative_config),
             pinned=pinned,
             unsupported=unsupported,
+            has_dummy_steps=True,
             trims_drafts=True,
             stable_logit_margins=True,
             lossy=factory.lossy,
@@ -247,6 +248,10 @@ class _Session(EngineSession):
         running = {request.request_id for request in self._scheduler.running}
         rows = self._probe.last.rows
         self._cache.poison({name: row.computed for name, row in rows.items() if name in running})
+
+    def dummy_step(self) -> None:
+        with self._probe.paused(), gpu_errors_as_unsupported():
+            self._core.execute_dummy_batch()
 
     def held_blocks(self) -> int:
         return self._cache.held_blocks()

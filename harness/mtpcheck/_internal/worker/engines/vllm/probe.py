@@ -1,7 +1,8 @@
 """Hooks into a model runner to record what it runs and drafts, and to replace its drafts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -77,6 +78,7 @@ class Probe(ABC):
         #: For each request, the token that replaces the draft at each position, unless NO_TOKEN.
         self.scripts: dict[str, list[int]] = {}
         self._draft_logits: list[torch.Tensor] = []
+        self._is_paused = False
         hook_after(runner, "execute_model", self._after_execute_model)
         if runner.speculative_config and hasattr(self.drafter, "model"):
             hook_after(self.drafter.model, "compute_logits", self._after_compute_logits)
@@ -94,9 +96,18 @@ class Probe(ABC):
     def _inputs(self) -> _Inputs:
         """Return the inputs of the forward pass that has just run."""
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Record nothing and replace no draft, as the runner is not working for any request."""
+        last, self.last, self._is_paused = self.last, ForwardPass({}, padded=False), True
+        try:
+            yield
+        finally:
+            self.last, self._is_paused = last, False
+
     def _after_execute_model(self, result: Any, arguments: Mapping[str, Any]) -> Any:
         schedule = arguments["scheduler_output"]
-        if not schedule.total_num_scheduled_tokens:
+        if self._is_paused or not schedule.total_num_scheduled_tokens:
             return result
         inputs = self._inputs()
         tokens, positions = inputs.token_ids.tolist(), inputs.positions.tolist()
@@ -127,6 +138,8 @@ class Probe(ABC):
 
     def _after_propose(self, drafts: torch.Tensor, arguments: Mapping[str, Any]) -> torch.Tensor:
         """Record the drafter's proposals, after replacing those that a script overrides."""
+        if self._is_paused:
+            return drafts
         if not torch.is_tensor(drafts):
             raise UnsupportedError("the adapter cannot follow drafts whose number varies")
         proposals = drafts.tolist()

@@ -104,6 +104,8 @@ def serve_until_error(
                 break
             if settings.poison:
                 session.poison()
+            if settings.dummy_steps:
+                session.dummy_step()
             started = time.perf_counter()
             step = session.step()
             served.seconds += time.perf_counter() - started
