@@ -11,7 +11,7 @@ from mtpcheck._internal.cli.engine_options import (
     add_timeout,
     engine_choice,
 )
-from mtpcheck._internal.cli.options import Subparsers, check_names
+from mtpcheck._internal.cli.options import Subparsers, add_verbose, check_names
 from mtpcheck._internal.results.model import CHECKS
 
 _EXAMPLES = """examples:
@@ -46,6 +46,7 @@ def register(commands: Subparsers) -> None:
     add_out(parser)
     add_timeout(parser)
     add_jobs(parser)
+    add_verbose(parser)
     parser.set_defaults(execute=_execute)
 
 
@@ -68,5 +69,5 @@ def _execute(args: argparse.Namespace) -> int:
         since=args.since,
     )
     run, folder = run_into(find_engine(engine_choice(args)), plan, args.out, Progress())
-    print(f"\n{render_terminal(run, folder.path)}\nReport: {folder.page}")
+    print(f"\n{render_terminal(run, folder.path, verbose=args.verbose)}\nReport: {folder.page}")
     return run.exit_status()

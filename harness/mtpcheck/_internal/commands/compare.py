@@ -23,7 +23,7 @@ from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import render_terminal
 from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.model import Finding, Run
-from mtpcheck._internal.results.replay import EngineChoice, Replay, dump_replay
+from mtpcheck._internal.results.replay import EngineChoice, Origin, Replay, dump_replay
 from mtpcheck._internal.worker.engines.reference.spec import DRAFTING_ARGUMENTS, REFERENCE
 from mtpcheck._internal.worker.engines.server.address import check_key_sharing
 
@@ -200,7 +200,7 @@ def write_compare_replays(
             workload = replace(workload, samples=0)
         scenario = asdict(CompareScenario(workload, _portable_choice(second, first), names))
         stored = Replay(replace(finding, picture=None), scenario, _portable_choice(first, second))
-        folder.write(name, dump_replay(stored))
+        folder.write(name, dump_replay(replace(stored, origin=Origin(first.spec.name))))
         findings.append(replace(finding, replay=name))
     return findings
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.cache import git_environment, output_of
-from mtpcheck._internal.install.engines import Engine
+from mtpcheck._internal.install.engines import Engine, is_name
 from mtpcheck._internal.install.names import pinned
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.model import EngineInfo, Finding, Note
@@ -28,6 +28,7 @@ def describe_engine(pool: WorkerPool) -> EngineInfo:
     facts |= {"model": engine.choice.model, "imported": pool.imported}
     if engine.url:
         return EngineInfo(engine.spec.name, engine.url, **facts)
+    facts["named_as"] = engine.choice.engine if is_name(engine.choice.engine) else None
     info = EngineInfo(engine.spec.name, str(engine.root), python=engine.python, **facts)
     return _with_origin(info, engine)
 

@@ -19,6 +19,7 @@ from mtpcheck._internal.commands.compare import (
     write_compare_replays,
 )
 from mtpcheck._internal.commands.engine_info import describe_engine, naming_model
+from mtpcheck._internal.commands.listings import with_listings
 from mtpcheck._internal.commands.no_gate import NoGate
 from mtpcheck._internal.commands.plan import (
     Plan,
@@ -47,7 +48,7 @@ from mtpcheck._internal.results.model import (
     Verdict,
 )
 from mtpcheck._internal.results.records import from_json
-from mtpcheck._internal.results.replay import Replay, dump_replay
+from mtpcheck._internal.results.replay import Origin, Replay, dump_replay
 from mtpcheck._internal.search.judge import PRIORITIES
 from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.search import Search
@@ -110,6 +111,7 @@ class Runner:
                 *unreached_kernel_lines(self._pool.reached, self._engine),
             ]
             self._run = self._gate.finish(replace(self._run, interrupted=False), self._pool)
+            self._run = with_listings(self._run, self._engine.root)
         except KeyboardInterrupt:
             self._progress.say("Stopped. What was found so far is kept.")
         finally:
@@ -295,6 +297,7 @@ class Runner:
                 finding = naming_model(finding, self._engine)
             scenario: Any = witness.scenario
             replay = Replay(replace(finding, picture=None), asdict(scenario), self._engine.choice)
+            replay = replace(replay, origin=Origin.of(self._run.engine))
             self._folder.write(name, dump_replay(replay))
             with self._recording:
                 findings.append(self._sources.illustrate(replace(finding, replay=name)))

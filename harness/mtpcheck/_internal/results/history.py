@@ -71,6 +71,7 @@ def _without_details(run: Run) -> Run:
         run.gate,
         fixed=tuple(map(_brief, run.gate.fixed)),
         not_rechecked=tuple(map(_brief, run.gate.not_rechecked)),
+        patch=tuple(replace(file, listings=()) for file in run.gate.patch),
     )
     findings = list(map(_brief, run.findings))
     return replace(run, checks=checks, findings=findings, unreached=[], gate=gate)

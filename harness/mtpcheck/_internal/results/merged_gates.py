@@ -70,6 +70,9 @@ def _merge_file(by_shard: Sequence[ChangedFile]) -> ChangedFile:
         lines = list(group)
         if gap:
             gaps.append(replace(gap, first=lines[0], last=lines[-1]))
-    return ChangedFile(
-        measured[0].path, tuple(sorted(reached)), tuple(sorted(unreached)), tuple(gaps)
+    return replace(
+        measured[0],
+        reached=tuple(sorted(reached)),
+        unreached=tuple(sorted(unreached)),
+        gaps=tuple(gaps),
     )

@@ -7,7 +7,7 @@ are the keys of `result.json`, so they must not change.
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mtpcheck._internal.results.pictures import Picture
+from mtpcheck._internal.results.pictures import Listing, Picture
 
 Severity = Literal["error", "warning"]
 Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
@@ -111,6 +111,7 @@ class EngineInfo:
     weights: str | None = (
         None  # where they came from, and whether the engine's own code loaded them
     )
+    named_as: str | None = None  # the ENGINE argument, such as "vllm@0.29.0"; None for a checkout
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,7 @@ class Unreached:
     lines: tuple[int, ...] = ()
     calls: tuple[CallSite, ...] = ()
     reached: tuple[int, ...] = ()  # the file's other speculative lines
+    listings: tuple[Listing, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -177,6 +179,7 @@ class ChangedFile:
     gaps: tuple[UnreachedChange, ...] = ()
     #: Why no line of this file can be seen to run, if that is so.
     unmeasured: str | None = None
+    listings: tuple[Listing, ...] = ()
 
 
 @dataclass(frozen=True)
