@@ -7,6 +7,7 @@ from typing import Any
 
 from mtpcheck._internal.worker.bytecode import direct_bytecode
 from mtpcheck._internal.worker.line_coverage import lines_of
+from mtpcheck._internal.worker.refusals import cause_of_refusal
 from mtpcheck._internal.worker.trace import TRACE
 
 #: Python collects garbage after 700 new objects by default, which an engine's step far exceeds.
@@ -28,7 +29,7 @@ class Dispatcher:
             return {"value": handler(**request), "lines": lines_of(TRACE.probes)}
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            return {"refused": _cause(error)}
+            return {"refused": cause_of_refusal(error)}
 
     def _start(self, environments: str, **arguments: Any) -> dict[str, Any]:
         package = arguments["package"]
@@ -45,14 +46,3 @@ class Dispatcher:
         gc.enable()
         described: dict[str, Any] = self._handlers.describe_engine()
         return described
-
-
-def _cause(error: BaseException) -> str:
-    """Describe an exception in one line, with the place that raised it."""
-    if type(error).__name__ in ("UnsupportedError", "MissingError", "UsageError"):
-        return str(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    frame = [frame for frame in frames if not frame.filename.startswith("<")][-1]
-    place = "/".join(Path(frame.filename).parts[-3:])
-    message = " ".join(str(error).split())[:400]
-    return f"{type(error).__name__}: {message} ({place}:{frame.lineno})"

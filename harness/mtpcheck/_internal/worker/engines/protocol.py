@@ -6,6 +6,7 @@ with the engine's own code, and judges nothing. The drivers that generate tokens
 """
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -193,6 +194,38 @@ class MetadataDriver(ABC):
         """Write the step's inputs afresh. The same scenario gives the same builders."""
 
 
+@dataclass(frozen=True)
+class Place:
+    """One process's place among the ranks of an engine."""
+
+    rank: int
+    size: int
+    #: A new folder that only these ranks share, through which they can find each other.
+    folder: Path
+
+
+class Ranks(ABC):
+    """How an engine runs on several tensor-parallel ranks, each in a process of its own."""
+
+    size: int
+    #: A folder for the files of all ranks.
+    folder: Path
+    #: Matches the paths of the files through which ranks talk to each other.
+    collectives: re.Pattern[str]
+
+    @abstractmethod
+    def join(self, place: Place) -> None:
+        """Make the drivers of this process run as one rank. The oracle's place has a size of 1."""
+
+    @abstractmethod
+    def fault_behind(self, error: BaseException) -> BaseException | None:
+        """Say why several ranks did not start an engine that one rank starts.
+
+        Return the engine's own exception, or None if it refuses that many ranks on purpose or lacks
+        a device.
+        """
+
+
 class Backend(ABC):
     """One engine in one configuration. The constructor imports the engine.
 
@@ -232,6 +265,10 @@ class Backend(ABC):
 
     def decoding(self) -> DecodingDriver:
         raise UnsupportedError("this engine's adapter does not generate tokens")
+
+    def ranks(self) -> Ranks | None:
+        """Return None, unless the user wants `decoding` to run on several ranks."""
+        return None
 
     def sampling(self) -> SamplingDriver:
         raise UnsupportedError("this engine's adapter does not drive its sampler")

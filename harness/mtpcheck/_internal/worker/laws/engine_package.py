@@ -19,6 +19,14 @@ from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError
 _HARNESS = Path(__file__).parents[3]
 
 
+class FindingError(Exception):
+    """The engine has failed in another process, and the failure is already a finding."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+
+
 class EnginePackage:
     """The engine's Python package on disk."""
 
@@ -65,6 +73,8 @@ class EnginePackage:
 
         An exception that the adapter caused is not a bug in the engine, and is raised again.
         """
+        if isinstance(error, FindingError):
+            return replace(error.finding, check=check, notes=(*error.finding.notes, *notes))
         if isinstance(error, FatalFaultError):
             finding = kernel_finding(check, error.fault)
             return replace(finding, subject=FATAL + finding.subject, notes=tuple(notes))

@@ -16,7 +16,7 @@ from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.definitions import package_folder, replace_everywhere
 from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import call_with
-from mtpcheck._internal.worker.engines.vllm import runners
+from mtpcheck._internal.worker.engines.vllm import parallel, runners
 from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
 
 if TYPE_CHECKING:
@@ -40,9 +40,8 @@ class EngineFactory:
         # vLLM refuses to start unless its share of the GPU is free, and the tiny model needs none.
         self._memory_arguments = {} if options.model else {"gpu_memory_utilization": 0.2}
         #: What the user passes to `EngineArgs`.
-        self.arguments = {
-            name: value for name, value in options.engine_args.items() if name != "runner"
-        }
+        self.arguments = parallel.arguments_of_this_process(options.engine_args)
+        self.arguments.pop("runner", None)
         speculative = self.arguments.get("speculative_config", {})
         if not isinstance(speculative, dict):
             raise UnsupportedError(f"speculative_config={speculative} is not a JSON object")
@@ -104,15 +103,13 @@ class EngineFactory:
 
     def start(self, config: Any, log_stats: bool = False) -> Any:
         from vllm.v1.engine.llm_engine import LLMEngine
-        from vllm.v1.executor.uniproc_executor import UniProcExecutor
 
-        if config.parallel_config.world_size_across_dp > 1:
-            raise UnsupportedError("the adapter watches one runner, so it cannot run in parallel")
+        executor = parallel.executor_class(config)
         self._end_current()
         try:
             # To measure a GPU's memory, vLLM collects garbage many times, at 0.3 s each.
             with patch("gc.collect", lambda *args: 0) if self.on_host else nullcontext():
-                EngineFactory._current = LLMEngine(config, UniProcExecutor, log_stats=log_stats)
+                EngineFactory._current = LLMEngine(config, executor, log_stats=log_stats)
         except Exception as error:
             if not self.on_host:
                 raise

@@ -129,22 +129,26 @@ def stand_in_for_operators() -> None:
         importlib.import_module(f"mtpcheck._internal.worker.engines.vllm.{module}").install()
 
 
-@contextmanager
-def gpu_errors_as_unsupported() -> Iterator[None]:
-    """Turn an error that comes from the lack of a GPU into `UnsupportedError`.
+def is_for_want_of_a_gpu(error: Exception) -> bool:
+    """Say whether an error comes from a GPU feature that has no stand-in yet.
 
-    A release may use a GPU feature that has no stand-in yet, and that must not become a finding.
     The evidence is the error's message, the file that raised it, and the module of the object that
     lacked an attribute.
     """
+    innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+    innermost = re.sub(r".*/(site-packages/|(?=vllm/))", "", innermost)
+    owner_module = type(getattr(error, "obj", None)).__module__
+    evidence = f"{error}\n{innermost}\n{owner_module}"
+    return os.environ.get("VLLM_PLUGINS") == "mtpcheck" and bool(_MENTIONS_GPU.search(evidence))
+
+
+@contextmanager
+def gpu_errors_as_unsupported() -> Iterator[None]:
+    """Turn an error that comes from the lack of a GPU into `UnsupportedError`, and no finding."""
     try:
         yield
     except Exception as error:
-        innermost = traceback.extract_tb(error.__traceback__)[-1].filename
-        innermost = re.sub(r".*/(site-packages/|(?=vllm/))", "", innermost)
-        owner_module = type(getattr(error, "obj", None)).__module__
-        evidence = f"{error}\n{innermost}\n{owner_module}"
-        if os.environ.get("VLLM_PLUGINS") != "mtpcheck" or not _MENTIONS_GPU.search(evidence):
+        if not is_for_want_of_a_gpu(error):
             raise
         message = f"this vLLM needs more of a GPU than the stand-ins give: {error!r:.300}"
         raise UnsupportedError(message) from error

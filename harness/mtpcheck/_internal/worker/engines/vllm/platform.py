@@ -26,6 +26,10 @@ class HostPlatform(Platform):  # type: ignore[misc]
         return str(AttentionBackendEnum.TRITON_ATTN.get_path())
 
     @classmethod
+    def get_device_communicator_cls(cls) -> str:
+        return f"{__package__}.collectives.HostCommunicator"
+
+    @classmethod
     def check_runner_kv_caches_multi_layer(cls) -> None:
         """Allow a drafter's layer to have the number of a target's layer, as CUDA does."""
 

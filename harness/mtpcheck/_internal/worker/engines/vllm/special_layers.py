@@ -23,8 +23,8 @@ from mtpcheck._internal.worker.engines.vllm.graphs import as_one_kernel
 from mtpcheck._internal.worker.engines.vllm.operators import attention
 
 _MLA_PREFILL = "vllm.v1.attention.backends.mla.prefill"
-#: The condition of a guard that asks for a GPU, or for numbers of fewer than 32 bits.
-_ASKS_FOR_A_GPU = re.compile(r"\.is_cuda(_alike)?\b|\.dtype != torch\.float32")
+#: The condition of a guard that asks for a GPU or its communicator, or for fewer than 32 bits.
+_ASKS_FOR_A_GPU = re.compile(r"\.is_cuda(_alike)?\b|\bCudaCommunicator\b|\.dtype != torch\.float32")
 #: By module, the function that has such a guard in front of code that runs here too.
 _GUARDED_FUNCTIONS = {
     "vllm.model_executor.layers.fused_moe.config": "FusedMoEConfig.__post_init__",
@@ -125,7 +125,7 @@ def _unless_gpu_guard(node: ast.Assert | ast.If) -> ast.stmt:
 
 
 @cache
-def _drop_gpu_guards(function: Any) -> None:
+def drop_gpu_guards(function: Any) -> None:
     """Compile a function again without its guards. Its lines keep their numbers."""
     old = function.__code__
     tree = _WithoutGpuGuards().visit(ast.parse(Path(old.co_filename).read_bytes()))
@@ -147,5 +147,5 @@ def install(config: Any) -> None:
             vars(sys.modules[module]).update(replacements)
     for module, name in _GUARDED_FUNCTIONS.items():
         with suppress(AttributeError):  # The module is not imported, or this release differs.
-            _drop_gpu_guards(inspect.unwrap(attrgetter(name)(sys.modules.get(module))))
+            drop_gpu_guards(inspect.unwrap(attrgetter(name)(sys.modules.get(module))))
     torch.accelerator.current_device_index = lambda: "cpu"  # type: ignore[assignment,return-value]
