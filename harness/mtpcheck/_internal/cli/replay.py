@@ -10,25 +10,31 @@ _EXAMPLES = """examples:
   mtpcheck replay reports/latest/replays/batch-1.json
   mtpcheck replay batch-1.json ./FastDeploy --python ~/envs/paddle/bin/python
 
-exit status: 0 the finding is gone; 1 it came again; 2 bad usage or input; 3 no verdict"""
+exit status: 0 the finding is gone; 1 it was reproduced; 2 bad usage or input; 3 no verdict"""
 
 
 def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "replay",
         help="run one stored scenario again",
-        description="Run the scenario in a replay file, and say whether its finding comes again.",
+        description="Run the scenario in a replay file, and say whether it still fails.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument(
-        "engine", nargs="?", metavar="ENGINE", help="default: the one that the file names"
+        "engine",
+        nargs="?",
+        metavar="ENGINE",
+        help="default: the one that the file names, or if that checkout does not exist here, "
+        "the one in the current folder",
     )
     parser.add_argument(
         "--against", metavar="ENGINE", help="for a finding of compare: in place of its other side"
     )
     add_python(parser)
+    parser.add_argument("--model", metavar="M", help="default: the one that the file names")
+    parser.add_argument("--device", metavar="D", help="default: the one that the file names")
     add_timeout(parser)
     parser.set_defaults(execute=_execute)
 
@@ -42,6 +48,8 @@ def _execute(args: argparse.Namespace) -> int:
         engine=args.engine,
         against=args.against,
         python=args.python,
+        model=args.model,
+        device=args.device,
         timeout=args.timeout,
     )
     text, status = run_replay(request, Progress())

@@ -3,25 +3,30 @@
 import json
 import re
 import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mtpcheck._internal.commands.compare import CompareScenario, replay_comparison
 from mtpcheck._internal.commands.engine_info import describe_engine
+from mtpcheck._internal.commands.faults.definitions import inject, load_faults
+from mtpcheck._internal.commands.replay_engine import is_gone, local_choice
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine
-from mtpcheck._internal.install.names import on_other_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import render_replay
+from mtpcheck._internal.report.text import printable
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import is_kernel_fault
 from mtpcheck._internal.results.law_record import Failure
 from mtpcheck._internal.results.model import CheckResult, Finding, Run
 from mtpcheck._internal.results.records import from_json
-from mtpcheck._internal.results.replay import Replay, load_replay
+from mtpcheck._internal.results.replay import EngineChoice, Origin, Replay, load_replay
+from mtpcheck._internal.results.result_file import load_run
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, Scenario
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.witnesses import key_of
@@ -38,6 +43,8 @@ class ReplayRequest:
     engine: str | None
     against: str | None
     python: str | None
+    model: str | None
+    device: str | None
     timeout: float
 
 
@@ -54,12 +61,43 @@ class Replayed:
 def run_replay(request: ReplayRequest, progress: Progress) -> tuple[str, int]:
     """Run `mtpcheck replay`, and return the text to print and the exit status."""
     # This also validates the scenario, so that a bad file is refused before any engine is set up.
-    replay = with_other_side(load_replay(request.file), request.against)
+    replay = with_other_side(
+        load_replay(request.file), request.against, request.model, progress.say
+    )
     if is_url(replay.found_on.engine) and not request.engine:
         raise UsageError("the file is about a server; give its URL, as it will be sent your key")
-    engine = find_engine(on_other_engine(replay.found_on, request.engine, request.python))
-    replayed = replay_on(engine, replay, request.timeout, progress)
-    return render_replay(replay.finding, replayed.run, replayed.others), replayed.run.exit_status()
+    origin = replay.origin or _origin_in_result(request.file)
+    stored = replay.found_on
+    stored = replace(
+        stored, model=request.model or stored.model, device=request.device or stored.device
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        engine = request.engine
+        if not engine and origin and origin.faults:
+            progress.say(f"Injecting into a copy of the reference: {', '.join(origin.faults)}.")
+            engine = _with_faults(origin.faults, Path(scratch))
+        choice = local_choice(stored, origin, engine, request.python, progress.say)
+        replayed = replay_on(find_engine(choice), replay, request.timeout, progress)
+    text = render_replay(replay.finding, replayed.run, replayed.others, origin)
+    if replayed.run.checks[0].verdict == "not-run" and choice.device not in (None, "cpu"):
+        text += printable(f"\nIt was tried on {choice.device}. Add --device cpu to try a CPU.")
+    return text, replayed.run.exit_status()
+
+
+def _origin_in_result(file: Path) -> Origin | None:
+    """A replay file of an earlier release has no origin, but the result of its run may be there."""
+    with suppress(UsageError):
+        run = load_run(file.absolute().parent.parent / "result.json")
+        if any(finding.replay == f"replays/{file.name}" for finding in run.findings):
+            return Origin.of(run.engine)
+    return None
+
+
+def _with_faults(names: Sequence[str], root: Path) -> str:
+    """Make a copy of the reference engine that has these faults, and return its root."""
+    edits = [edit for fault in load_faults(names) for edit in fault.edits]
+    inject(edits, find_engine(EngineChoice()).package, root)
+    return str(root)
 
 
 def scenario_of(replay: Replay) -> Any:
@@ -75,7 +113,12 @@ def scenario_of(replay: Replay) -> Any:
         raise UsageError(f"the replay file's scenario is not valid: {error}") from None
 
 
-def with_other_side(replay: Replay, against: str | None) -> Replay:
+def with_other_side(
+    replay: Replay,
+    against: str | None,
+    model: str | None = None,
+    say: Callable[[str], None] = lambda text: None,
+) -> Replay:
     """Replace the second engine of a stored comparison with `against`, if that is given.
 
     A server is sent the user's API key, so its URL must come from the user, and never from a file.
@@ -87,7 +130,15 @@ def with_other_side(replay: Replay, against: str | None) -> Replay:
         return replay
     if is_url(scenario.against.engine) and not against:
         raise UsageError("the file compares with a server; give its URL as --against")
-    other = on_other_engine(scenario.against, against, None)
+    stored = scenario.against
+    if not against and is_gone(stored.engine):
+        raise UsageError(
+            f"the file compares with {stored.engine}, which does not exist here. "
+            "Name a copy of that engine with --against."
+        )
+    if stored.model and model:  # Both engines must have the same weights.
+        stored = replace(stored, model=model)
+    other = local_choice(stored, None, against or stored.engine, None, say)
     return replace(replay, scenario={**replay.scenario, "against": asdict(other)})
 
 
@@ -99,7 +150,7 @@ def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress
     (result,) = replayed.run.checks
     unknown = _unknown_keys(replay.scenario, asdict(scenario))
     if result.verdict == "pass" and unknown:
-        reason = f"it did not come again, but this mtpcheck does not know {', '.join(unknown)}"
+        reason = f"it was not reproduced, but this mtpcheck does not know {', '.join(unknown)}"
         replayed.run.checks = [replace(result, verdict="inconclusive", reason=reason)]
     return replayed
 

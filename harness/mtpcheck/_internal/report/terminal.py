@@ -32,6 +32,7 @@ from mtpcheck._internal.results.model import (
     Note,
     Run,
 )
+from mtpcheck._internal.results.replay import Origin
 
 _MAX_PATCH_LINES = 8
 _MAX_KNOWN_LINES = 8
@@ -167,13 +168,24 @@ def _fault_table(faults: list[FaultResult]) -> str:
     return printable("\n".join(lines))
 
 
-def render_replay(stored: Finding, run: Run, others: list[Finding]) -> str:
+def render_replay(stored: Finding, run: Run, others: list[Finding], origin: Origin | None) -> str:
     """Say whether a replay reproduced the `stored` finding, and list the `others` that it hit."""
     name = f"{stored.check}/{stored.rule} {stored.subject}"
     result = run.checks[0]
     outcomes = {"fail": f"Reproduced: {name}", "pass": f"Gone: {name}"}
     lines = [outcomes.get(result.verdict, f"{result.verdict}: {result.reason}")]
+    now = Origin.of(run.engine)
+    # Otherwise the user may take a replay on the wrong commit for a fix.
+    if result.verdict == "pass" and origin and now and _origin_text(origin) != _origin_text(now):
+        lines.append(f"It was found on {_origin_text(origin)}; this is {_origin_text(now)}.")
     if others:
         lines.append(f"The scenario also shows {count(len(others), 'other finding')}:")
         lines += [f"  {f.severity}[{f.check}/{f.rule}] {f.subject}" for f in others]
     return "\n\n".join([*map(finding_text, run.findings), printable("\n".join(lines))])
+
+
+def _origin_text(origin: Origin) -> str:
+    text = " ".join(filter(None, (origin.name, origin.version)))
+    if origin.commit:
+        text += f" at commit {origin.commit[:9]}"
+    return f"{text} with injected faults" if origin.faults else text
