@@ -28,6 +28,8 @@ from mtpcheck._internal.worker.laws.engine_package import EnginePackage, kernel_
 from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
 from mtpcheck._internal.worker.laws.metadata.law import MetadataLaw
 from mtpcheck._internal.worker.laws.sampling.law import SamplingLaw
+from mtpcheck._internal.worker.ranks.driver import RanksDriver
+from mtpcheck._internal.worker.ranks.law import RanksLaw
 from mtpcheck._internal.worker.shared_cache import SharedCache
 from mtpcheck._internal.worker.trace import TRACE
 
@@ -144,9 +146,13 @@ class Handlers:
     @cached_property
     def _decoding(self) -> DecodingDriver:
         """The law and `compare` share one driver, because making one may load the weights."""
+        if ranks := self._backend.ranks():
+            return RanksDriver(ranks, self._backend.decoding, self._engine_package)
         return self._backend.decoding()
 
     def _make_decoding_law(self) -> Law:
+        if isinstance(self._decoding, RanksDriver):
+            return RanksLaw(self._decoding, self._cache, self._engine_package)
         law = BlackBoxDecodingLaw if self._decoding.capabilities.black_box else DecodingLaw
         return law(self._decoding, self._cache, self._engine_package)
 

@@ -11,10 +11,11 @@ from mtpcheck._internal.worker.engines.protocol import (
     BatchDriver,
     MetadataDriver,
     Options,
+    Ranks,
     UnsupportedError,
 )
 from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver
-from mtpcheck._internal.worker.engines.vllm import host, runners
+from mtpcheck._internal.worker.engines.vllm import host, parallel, runners
 from mtpcheck._internal.worker.engines.vllm.engine import (
     EngineFactory,
     default_runner,
@@ -91,6 +92,7 @@ class VllmBackend(Backend):
             self.stand_ins += (_ROOM_STAND_IN,)
         if not (options.model or models.is_default):
             self.stand_ins += (_MODEL_STAND_IN,)
+        self.stand_ins += parallel.stand_ins(options)
         present, wanted = runners.present(), options.engine_args.get("runner")
         if wanted is not None and wanted not in present:
             known = " and ".join(present) or "none that the adapter knows"
@@ -114,6 +116,9 @@ class VllmBackend(Backend):
             with suppress(ImportError):  # Another release may not have it.
                 import_module(module)
         import_model_classes(EngineFactory(self._options, self._generating_runner).config(1))
+
+    def ranks(self) -> Ranks | None:
+        return parallel.ranks_for(self._options)
 
     def batch(self) -> BatchDriver:
         from mtpcheck._internal.worker.engines.vllm.batch import batch_driver
