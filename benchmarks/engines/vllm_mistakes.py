@@ -33,7 +33,7 @@ def apply(edit, package):
     return path, rewrite(path, lambda text: text.replace(edit["old"], edit["new"], 1))
 
 
-def first_finding(engine, laws, log):
+def first_finding(engine, laws, log, profile="ci", timeout=600):
     """Return the first new finding, and how many scenarios its law ran to reach it."""
     found = []
 
@@ -44,9 +44,9 @@ def first_finding(engine, laws, log):
                     found.append((finding, len(search.judgements)))
                     raise StopSearch("found")
 
-    with WorkerPool(engine, log, timeout=600, preload=list(laws)) as pool:
+    with WorkerPool(engine, log, timeout=timeout, preload=list(laws)) as pool:
         for law in laws:
-            result, _ = run_law(pool, law, "ci", 0, stop_at_a_finding)
+            result, _ = run_law(pool, law, profile, 0, stop_at_a_finding)
             if found:
                 return found[0]
             assert result.verdict != "not-run", result.reason
