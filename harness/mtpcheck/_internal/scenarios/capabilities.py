@@ -77,6 +77,11 @@ class DecodingCapabilities:
     has_dummy_steps: bool = False
     #: How the engine drafts. Only the drafts of "mtp" can be held against another engine's.
     draft_method: str = "mtp"
+    #: If drafts are copied from the request's own tokens, the place of the first such draft in a
+    #: step. A model proposes those before it.
+    first_looked_up_draft: int | None = None
+    #: Whether a step has fewer drafts if there is less to copy.
+    draft_count_varies: bool = False
     #: Whether a request's drafts may depend on other requests, so that none is known to be wrong.
     drafts_from_other_requests: bool = False
     #: Whether the drafter applies a request's logit bias and penalties.
@@ -107,7 +112,8 @@ class DecodingCapabilities:
     def seed_fixes_tokens(self) -> bool:
         """Whether a seeded request must sample the same tokens in every batch."""
         exact = self.tolerance <= EXACT_TOLERANCE
-        return exact and not self.lossy and not self.drafts_from_other_requests
+        unsteady_drafts = self.drafts_from_other_requests or self.draft_count_varies
+        return exact and not self.lossy and not unsteady_drafts
 
     @property
     def features(self) -> dict[str, list[int]]:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Bias, Params
+from mtpcheck._internal.search.plans.lookups import lookup_scenarios
 from mtpcheck._internal.search.plans.mixes import Combination, FeatureSpace, Mix
 
 _MAX_PROMPT_LENGTH = 14
@@ -48,6 +49,8 @@ def planned_decoding(
         *_stop_scenarios(capabilities, seed),
         _penalty_history_scenario(capabilities, seed),
     ]
+    if capabilities.first_looked_up_draft is not None:
+        scenarios += lookup_scenarios(capabilities, seed)
     if capabilities.has_dummy_steps:
         scenarios += _dummy_step_scenarios(capabilities, seed)
     return [capabilities.fit(scenario) for scenario in scenarios]

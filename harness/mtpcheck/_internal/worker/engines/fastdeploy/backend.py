@@ -7,6 +7,7 @@ from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
 from mtpcheck._internal.worker.engines.fastdeploy import host
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
+from mtpcheck._internal.worker.engines.fastdeploy.drafting import Drafting
 from mtpcheck._internal.worker.engines.fastdeploy.launcher import worker_module
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.engines.protocol import (
@@ -112,7 +113,10 @@ class FastDeployBackend(Backend):
     def _arguments_without_weights(self) -> WorkerArguments:
         """The arguments for the laws that read a model's config.json and never load its weights."""
         options = self._options
-        return self._arguments(options.model or tiny_config.write_config(options.scratch / "model"))
+        model = options.model or tiny_config.write_config(options.scratch / "model")
+        arguments = self._arguments(model)
+        arguments.drafting = Drafting()  # These laws are about the MTP drafter.
+        return arguments
 
     def _arguments(self, model: str) -> WorkerArguments:
         return WorkerArguments(model, self._options.engine_args, self._host.on_gpu)

@@ -9,6 +9,7 @@ from typing import Any
 
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.fastdeploy import verifier
+from mtpcheck._internal.worker.engines.fastdeploy.drafting import Drafting
 from mtpcheck._internal.worker.engines.fastdeploy.launcher import (
     Configs,
     RefusedConfigError,
@@ -37,6 +38,9 @@ class WorkerArguments:
         self.speculative_config = dict(self.speculative_config)
         if wanted is not None or self.verifier.replaced_default:
             self.speculative_config[verifier.OPTION] = self.verifier.strategy
+        self.drafting = Drafting.chosen(
+            self.speculative_config, self.engine_args.pop("method", None)
+        )
         self.model_config = json.loads((Path(model) / "config.json").read_text())
         self.dtype = self.engine_args.get("dtype", "bfloat16" if on_gpu else "float32")
         #: The GPU kernels take only one block size. On a CPU, blocks are small, so that even
@@ -51,7 +55,6 @@ class WorkerArguments:
         graphs = self.engine_args.get("graph_optimization_config")
         is_requested = {
             f"blocks of less than {_MIN_BLOCK_SIZE}": self.block_size < _MIN_BLOCK_SIZE,
-            "a method other than mtp": self.speculative_config.get("method", "mtp") != "mtp",
             "CUDA graphs": isinstance(graphs, dict) and graphs.get("use_cudagraph", True),
             "prefill and decode apart": self.engine_args.get("splitwise_role", "mixed") != "mixed",
             "more than one worker": any(
@@ -118,11 +121,10 @@ class WorkerArguments:
         mtp_folder = Path(self.model) / "mtp"
         speculative_config = {
             "model": str(mtp_folder) if mtp_folder.is_dir() else self.model,
+            **self.drafting.defaults(),
             **self.speculative_config,
             "enable_draft_logprob": draft_logprobs,
-            "method": "mtp",
-            "num_speculative_tokens": drafts,
-            "num_model_steps": drafts,
+            **self.drafting.config(drafts),
         }
         # The scheduler allocates blocks this many slots ahead. It must scale with the block size.
         slots_ahead = -(-_SLOTS_AHEAD * self.block_size // _DEFAULT_BLOCK_SIZE)

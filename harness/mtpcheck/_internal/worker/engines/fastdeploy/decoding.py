@@ -63,6 +63,9 @@ class FastDeployDecoding(DecodingDriver):
             pinned=pinned,
             unsupported=unsupported,
             incompatible=tuple(limits.incompatible),
+            draft_method=arguments.drafting.name,
+            first_looked_up_draft=arguments.drafting.model_steps,
+            draft_count_varies=arguments.drafting.looks_up,
             stops_drafting_near_limit=True,
             stops_verifying_at_end=True,
             stable_logit_margins=True,
@@ -135,7 +138,7 @@ class _Session(EngineSession):
             + 1
         )
         self._engine = Engine(config, runner, min_blocks if settings.preemption else None)
-        self._observer, self._has_engine = Observer(self._engine), True
+        self._observer, self._has_engine = Observer(self._engine, driver.arguments.drafting), True
 
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
@@ -216,7 +219,7 @@ class _Session(EngineSession):
     def effective_features(self) -> dict[str, int]:
         runner = self._engine.runner
         return {
-            "drafts": runner.proposer.num_model_steps if runner.proposer else 0,
+            "drafts": runner.speculative_config.num_speculative_tokens if runner.proposer else 0,
             "async_scheduling": int(overlaps(runner)),
             "reorder": int(getattr(runner.share_inputs, "enable_pd_reorder", False)),
             "chunked_prefill": int(self._chunked_prefill),

@@ -26,6 +26,8 @@ def can_reorder() -> bool:
 
 def limits_of_checkout(arguments: WorkerArguments, drafts: int) -> Limits:
     limits = Limits()
+    if arguments.drafting.looks_up:
+        limits.unsupported["draft_logprobs"] = "drafts that are looked up have none"
     if not can_reorder():
         limits.unsupported["reorder"] = "this checkout's runner does not reorder its batch"
     if not Engine.can_abort():

@@ -13,8 +13,10 @@ import numpy as np
 import paddle
 
 from mtpcheck._internal.results.outputs import NO_TOKEN, Slots
+from mtpcheck._internal.worker.engines.fastdeploy.drafting import Drafting
 from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
 from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import copied
+from mtpcheck._internal.worker.engines.fastdeploy.runner import drafter_batch
 
 #: It is finite, because kernels mask values by multiplying them by 0, which would keep a NaN.
 _GARBAGE = 1e3
@@ -34,14 +36,15 @@ class ObservedStep:
 class Observer:
     """Watches one engine's steps. It also writes scripted drafts and garbage into its tensors."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, drafting: Drafting) -> None:
+        self._count_varies = drafting.looks_up
         self._runner, self._scheduler = engine.runner, engine.scheduler
         self._block_size = engine.runner.cache_config.block_size
         self._observed: dict[str, ObservedStep] = {}
         self._slots: list[Slots] = []
         self._request_by_row: dict[int, Any] = {}
         self._runner.sampler.register_forward_post_hook(self._after_target)
-        if self._runner.proposer:
+        if drafter_batch(self._runner) is not None:
             self._runner.proposer.sampler.register_forward_pre_hook(self._before_draft)
 
     def take(self, scripts: Mapping[str, list[int]]) -> tuple[dict[str, ObservedStep], list[Slots]]:
@@ -61,6 +64,9 @@ class Observer:
                     continue
                 name = self._request_by_row[row].request_id
                 proposed = [token for token in drafts[row][1:] if token != NO_TOKEN]
+                if self._count_varies:  # The rest of the row holds earlier drafts.
+                    lengths = "step_seq_lens_this_time" if paused else "seq_lens_this_time"
+                    proposed = drafts[row][1 : self._vector(batch, lengths)[row]]
                 for index, token in enumerate(scripts[name][generated[row] :][: len(proposed)]):
                     if token != NO_TOKEN:
                         proposed[index] = token
@@ -83,9 +89,8 @@ class Observer:
             for offset in range(max(cached[row] - number * block_size, 0), block_size)
         ]
         if unused_slots:
-            drafter_caches = (
-                self._runner.proposer.model_inputs["caches"] if self._runner.proposer else []
-            )
+            drafter = drafter_batch(self._runner)
+            drafter_caches = [] if drafter is None else drafter["caches"]
             for cache in (*batch["caches"], *drafter_caches):
                 mask = np.zeros(len(cache) * block_size, bool)
                 mask[unused_slots] = True
@@ -109,7 +114,8 @@ class Observer:
         emitted_counts = self._vector(batch, "accept_num") if self._runner.proposer else None
         for row, request in self._request_by_row.items():
             step = self._observed[request.request_id] = ObservedStep(prefill=prefill[row] > 0)
-            if emitted_counts and not prefill[row]:
+            # A row that has stopped may run once more, and then emits nothing.
+            if emitted_counts and emitted_counts[row] and not prefill[row]:
                 step.verified = tokens[starts[row] + 1 : starts[row + 1]]
                 step.accepted = emitted_counts[row] - 1
         self._slots.append(self._slots_of(batch))

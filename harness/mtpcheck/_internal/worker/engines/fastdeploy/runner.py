@@ -43,6 +43,11 @@ def bare_runner(config: Any, on_gpu: bool) -> Any:
     return ModelRunner(config, "gpu:0" if on_gpu else "cpu", 0, 0, 0)
 
 
+def drafter_batch(runner: Any) -> Any:
+    """Return the drafter's own batch, or None if no model drafts."""
+    return getattr(runner.proposer, "model_inputs", None)
+
+
 def overlaps(runner: Any) -> bool:
     """Say whether the runner sends a step's output only during the next step."""
     return bool(getattr(runner, "enable_overlap_schedule", False))
@@ -100,8 +105,7 @@ def _fit_to_host(runner: Any) -> None:
         with suppress(UnsupportedError):  # A kernel under another name refuses to run.
             replace_everywhere(f"fastdeploy.model_executor.layers.sample.{module}", name, stand_in)
     batches = [runner.share_inputs]
-    if runner.proposer:
-        drafter = runner.proposer.model_inputs
+    if (drafter := drafter_batch(runner)) is not None:
         batches.append(drafter)
         drafter["target_hidden_states"] = paddle.zeros([1, 1], runner.model_config.dtype)
     for batch in batches:

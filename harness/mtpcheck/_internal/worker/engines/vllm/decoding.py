@@ -77,6 +77,7 @@ class VllmDecoding(DecodingDriver):
             tolerance=2e-4 if model.dtype == torch.float32 else 0.5,
             min_block_size=max(16, groups[-1].block_size),
             draft_method=factory.models.method,
+            first_looked_up_draft=0 if factory.models.method.startswith("ngram") else None,
             drafts_from_other_requests=_keeps_responses(config.speculative_config),
             pinned=pinned,
             unsupported=unsupported,

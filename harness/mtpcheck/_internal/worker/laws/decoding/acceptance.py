@@ -36,8 +36,9 @@ def check_acceptance(
         should_verify = proposed[: len(step.verified)] if trims else proposed
         may_skip_drafts = not step.verified and (step.prefill or generated > expected.drafts_until)
         needs_drafts = generated and step.new_tokens and not may_skip_drafts
-        if needs_drafts and (step.verified != should_verify or len(proposed) != drafts):
-            problem = f"are not the {drafts} proposed"
+        wanted = min(len(proposed), drafts) if capabilities.draft_count_varies else drafts
+        if needs_drafts and (step.verified != should_verify or len(proposed) != wanted):
+            problem = f"are not the {wanted} proposed"
             yield violation("draft_token_ids", problem, proposed, step.verified)
         target_tokens = expected.alone.tokens[generated : generated + len(step.verified)]
         correct = common_length(step.verified, target_tokens)
@@ -61,7 +62,8 @@ def check_acceptance(
             problem = "are not the accepted drafts and one more"
             yield violation("new_token_ids", problem, step.accepted + 1, len(step.new_tokens))
         generated += len(step.new_tokens)
-        proposed = step.proposed or proposed
+        if step.proposed or (step.new_tokens and capabilities.draft_count_varies):
+            proposed = step.proposed
     generated = len(output.tokens)
     totals = {
         "num_drafted": (sum(len(step.verified) for step in steps), output.drafted),

@@ -58,6 +58,8 @@ class DecodingLaw(Law):
             out_of_reach.append(f"seeded requests, as it is lossy: {capabilities.lossy}")
         elif capabilities.drafts_from_other_requests:
             out_of_reach.append("drafts and seeded requests, as it drafts from other requests")
+        elif capabilities.draft_count_varies:
+            out_of_reach.append("seeded requests, as their draws follow the number of drafts")
         elif not capabilities.seed_fixes_tokens:
             out_of_reach.append("seeded requests, as its rounding errors change their draws")
         notes = [Note("out of reach", text) for text in out_of_reach]

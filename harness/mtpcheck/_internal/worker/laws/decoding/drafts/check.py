@@ -1,10 +1,12 @@
 """Holds each of a request's proposals against the best source of right drafts that there is."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mtpcheck._internal.results.judgement import Count
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
+from mtpcheck._internal.worker.laws.decoding.drafts.lookup import check_lookup
 from mtpcheck._internal.worker.laws.decoding.drafts.oracle import OracleDrafts
 from mtpcheck._internal.worker.laws.decoding.drafts.prefill import Prefills
 from mtpcheck._internal.worker.laws.decoding.drafts.proposal import Proposal, proposals_of
@@ -37,6 +39,14 @@ class DraftChecker:
                 proposals.append(proposal)
             elif proposal.step.filler and not expected.script:
                 count.skip("as the engine did not run its drafter", len(proposal.drafts))
+        capabilities = self._driver.capabilities
+        if (first := capabilities.first_looked_up_draft) is not None and not expected.script:
+            lookups = (check_lookup(p, expected.request.prompt, first, count) for p in proposals)
+            if violation := next(filter(None, lookups), None):
+                yield violation
+                return
+            if capabilities.draft_count_varies:  # Such an engine matches output, and not a prompt.
+                proposals = [replace(p, drafts=p.drafts[:first]) for p in proposals if first]
         results: Iterator[Violation | None]
         if isinstance(self._driver, DraftOracle) and not params.temperature:
             oracle = OracleDrafts(self._driver, settings, expected, tokens)
