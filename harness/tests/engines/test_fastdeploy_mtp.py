@@ -204,12 +204,40 @@ class TestALossyStrategyAndAMendedKernel:
 def test_the_stored_replays_still_show_their_findings(
     replay_all, fastdeploy_tree, fastdeploy_python
 ):
-    files = sorted(FINDINGS.glob("*.json"))
+    files = [f for f in sorted(FINDINGS.glob("*.json")) if not load_replay(f).found_on.args]
     verdicts = replay_all(files, fastdeploy_tree, fastdeploy_python)
     assert len(files) == 25
     assert [
         file.stem for file, verdict in zip(files, verdicts, strict=True) if verdict != "fail"
     ] == []
+
+
+def rules_of_replay(worker, name):
+    scenario = scenario_of(load_replay(FINDINGS / name))
+    return {finding.rule for finding in Judge(worker, "decoding").judge(scenario).findings}
+
+
+def test_a_stopped_row_damages_a_request_until_it_is_skipped(
+    started, scratch_copy, fastdeploy_tree
+):
+    mend = """
+        if __import__("os").path.exists(__file__ + ".mended"):
+            lengths = share_inputs["seq_lens_this_time"]
+            stopped = share_inputs["stop_flags"][: len(lengths)]
+            lengths.masked_fill_(stopped.reshape(lengths.shape), 0)
+"""
+    root = scratch_copy(
+        fastdeploy_tree / "fastdeploy", {"spec_decode/ngram.py": lambda t: t + mend}
+    )
+    with started(root, method="ngram") as worker:
+        assert "wrong-token" in rules_of_replay(worker, "ngram-stopped-row.json")
+        (root / "fastdeploy/spec_decode/ngram.py.mended").touch()
+        assert rules_of_replay(worker, "ngram-stopped-row.json") == set()
+
+
+def test_hybrid_drafts_are_wrong_after_a_preemption(started, fastdeploy_tree):
+    with started(fastdeploy_tree, method="hybrid") as worker:
+        assert "wrong-draft" in rules_of_replay(worker, "hybrid-after-preemption.json")
 
 
 def test_a_stale_hidden_state_lowers_acceptance(started, scratch_copy, fastdeploy_tree):

@@ -109,6 +109,7 @@ def test_the_scripts_of_the_findings_show_them(under_fastdeploy, printed):
         "not swapped: ['logits_processors_args', 'max_reply_lens', 'req_ids']",
         "is fed [2, 3, 9]",
         "ends after 2 tokens",
+        "a stopped row runs 1 token; a resumed row verifies [9, -1]",
         "[4.0, 2.0, 4.0]",
     ]
     for text, line in zip(expected, shown, strict=True):

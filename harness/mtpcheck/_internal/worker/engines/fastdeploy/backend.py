@@ -27,6 +27,7 @@ _STAND_INS = (
     "max_num_seqs: at most one more than a scenario's requests",
     "a batch size that FastDeploy refuses, as an odd one in some commits: one row more",
     "the end token: a spare column of the logits and the draft logits, embedded as token 0 is",
+    "the embedding of a negative token id, which Paddle reads outside its table: that of token 0",
     "a request's seed: a multiple of it, as close seeds share random numbers in FastDeploy",
     "a full KV pool, for preemption: few free blocks, and no reserve for running requests",
     "the attention backend's request for a reordered batch: set by the scenario",

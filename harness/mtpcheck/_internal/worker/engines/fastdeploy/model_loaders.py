@@ -69,9 +69,13 @@ class CheckpointLoader(ModelLoader):
         return self._loaded[role]
 
     def _embed_end_token(self, layer: object, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Give the end token the embedding of token 0. A real one can be fed to a model too."""
+        """Give the end token the embedding of token 0. A real one can be fed to a model too.
+
+        A negative id gets it as well. The law reports such a draft, and what Paddle reads for it on
+        a CPU differs from run to run.
+        """
         tokens, *rest = inputs
-        return tokens * (tokens != self.end_token).astype(tokens.dtype), *rest
+        return tokens.clip(min=0) * (tokens != self.end_token).astype(tokens.dtype), *rest
 
 
 class ToyLoader(ModelLoader):

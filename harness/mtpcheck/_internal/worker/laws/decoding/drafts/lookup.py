@@ -22,6 +22,7 @@ def check_lookup(
         if text[start - 1] == text[-1]
     ]
     # An engine with a fixed number of drafts repeats the last token where it has nothing to copy.
+    # What it copies then ends with that token too.
     allowed = ([*copied, *[text[-1]] * len(drafts)] for copied in ([], *continuations))
     if any(tokens[: len(drafts)] == drafts for tokens in allowed):
         count.judged += len(drafts)
