@@ -18,6 +18,6 @@ hybrid_mtp_ngram(
     ints([2]), drafts, resumed_row, ints([6]), longs([[20]]), 3, 2, 2,
 )  # fmt: skip
 verified = drafts.tolist()[0][1 : resumed_row.item()]
-assert stopped_row.item() == 0 and -1 not in verified, (
+assert (stopped_row.item(), min(verified)) == (0, 9), (
     f"a stopped row runs {stopped_row.item()} token; a resumed row verifies {verified}"
 )
