@@ -18,7 +18,7 @@ from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.scenarios.batch import BatchScenario, Op
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Params
-from mtpcheck._internal.scenarios.sampling import SamplingScenario
+from mtpcheck._internal.scenarios.sampling import HostileRow, SamplingScenario
 from mtpcheck._internal.search.judge import Judge
 
 pytestmark = pytest.mark.engine
@@ -46,6 +46,7 @@ SAMPLED_DRAFTS = SamplingScenario(
 MIN_TOKENS = SamplingScenario(
     (Params(temperature=1.0, min_tokens=3, stop_token_ids=(3,)),), rounds=3
 )
+HOSTILE_TARGET = SamplingScenario((Params(),), rounds=2, hostile=HostileRow("target", "NaN", (1,)))
 REUSED_ROW = BatchScenario(
     (Op("add", "A"), Op("condense"), Op("finish", "A"), Op("add", "B", plain=True)),
     variant="run by the v2 runner",
@@ -117,6 +118,10 @@ class TestDefaultRunner(RunnerTests):
     )
     def test_an_edge_case_has_no_finding(self, pool, scenario):
         assert broken_rules(pool, "decoding", scenario) == []
+
+    def test_its_token_outside_the_vocabulary_for_a_row_of_nan_is_found(self, pool):
+        assert set(broken_rules(pool, "sampling", HOSTILE_TARGET)) == {"out-of-vocabulary"}
+        assert broken_rules(pool, "sampling", HOSTILE_TARGET.without({"NaN"})) == []
 
     def test_the_runner_is_v2(self, pool):
         pool.start()

@@ -1,6 +1,7 @@
 """The test for biased sampling has the error rates that it claims."""
 
 import numpy as np
+import pytest
 
 from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
 from mtpcheck._internal.scenarios.sampling import MOST_SAMPLING_CASES
@@ -37,8 +38,14 @@ def test_the_smallest_bias_is_detected_about_95_percent_of_the_time():
     assert alarm_rate(hardest) >= 0.93
 
 
-def test_the_sampling_law_runs_no_more_scenarios_than_alpha_is_divided_among():
-    most = len(planned_sampling(SamplingCapabilities(), 3, 0)) + max(
-        DRAWN_EXAMPLES["sampling"].values()
-    )
-    assert most <= MOST_SAMPLING_CASES
+@pytest.mark.parametrize(
+    "capabilities",
+    [
+        SamplingCapabilities(),
+        SamplingCapabilities(variants=("a", "b"), minor_variants=("c",), effort=0.3),
+    ],
+    ids=["one variant", "like vLLM"],
+)
+def test_the_sampling_law_runs_no_more_scenarios_than_alpha_is_divided_among(capabilities):
+    drawn = max(DRAWN_EXAMPLES["sampling"].values()) * capabilities.effort
+    assert len(planned_sampling(capabilities, 3, 0)) + drawn <= MOST_SAMPLING_CASES

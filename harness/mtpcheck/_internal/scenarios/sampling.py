@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from mtpcheck._internal.scenarios.decoding import MAX_DRAFTS
 from mtpcheck._internal.scenarios.params import (
@@ -14,12 +15,56 @@ from mtpcheck._internal.scenarios.params import (
 
 VOCAB_SIZE = 6
 PROMPT = (1, 4)
-#: The number of requests in every scenario.
+#: The number of requests in a scenario that has no hostile row.
 ROWS = 256
 #: The chance of a false alarm in a whole run. No other law uses a statistical test, so the rate is
 #: divided among the most sampling scenarios that a run can have.
 FALSE_ALARM_RATE = 1e-3
 MOST_SAMPLING_CASES = 250
+
+#: How the toy drafter's distribution differs from the toy target's.
+Pair = Literal["close", "far", "rivals", "disjoint", "equal"]
+_DRAFTER_OF_PAIR: dict[Pair, str] = {
+    "far": "is sure of a token that the target draws less than half of the time",
+    "rivals": "favours one of the two tokens that compete after a rejection",
+    "disjoint": "proposes only tokens that the target rules out",
+    "equal": "is the same as the target",
+}
+_NAN = "NaN"
+
+
+@dataclass(frozen=True)
+class HostileRow:
+    """A row of logits that gives no distribution. Only some of a batch's requests meet it."""
+
+    model: Literal["target", "drafter"]
+    #: The value of every logit in the row.
+    value: Literal["NaN", "-inf"]
+    #: For each entry, a request meets the row after that many output tokens. All drafts before the
+    #: row are accepted, so the entry decides the row's place in a round.
+    after: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        if not (self.after and all(0 <= count <= MAX_DRAFTS + 1 for count in self.after)):
+            raise ValueError(f"a hostile row must come after 0 to {MAX_DRAFTS + 1} tokens")
+
+    def __str__(self) -> str:
+        return f"a row of {self.value} in the {self.model}'s logits"
+
+    def features(self) -> set[str]:
+        return {f"hostile {self.model}"} | ({_NAN} & {self.value})
+
+    def without(self, features: Collection[str]) -> "HostileRow | None":
+        if f"hostile {self.model}" in features:
+            return None
+        return replace(self, value="-inf") if _NAN in features else self
+
+    def simpler(self) -> Iterator["HostileRow | None"]:
+        if len(self.after) > 1:
+            # The prefill's token comes last, as it does not pass through the verifier.
+            counts = sorted(self.after, key=lambda count: count == 0)
+            yield from (replace(self, after=(count,)) for count in counts)
+        yield from (self.without({name}) for name in sorted(self.features()))
 
 
 @dataclass(frozen=True)
@@ -37,6 +82,8 @@ class SamplingScenario:
     contextual: bool = False
     #: Another way in which the engine can draft or verify.
     variant: str = ""
+    pair: Pair = "close"
+    hostile: HostileRow | None = None
 
     def __post_init__(self) -> None:
         if not (self.params and 1 <= self.drafts <= MAX_DRAFTS and 1 <= self.rounds <= 1000):
@@ -48,15 +95,19 @@ class SamplingScenario:
         kind = "depend on the token before" if self.contextual else "are fixed"
         variant = self.variant and f", with {self.variant}"
         plural = "s" if self.drafts > 1 else ""
-        count = ROWS // len(self.params)
-        return [
-            f"take toy model {self.model}, whose {VOCAB_SIZE} logits {kind}",
-            *(
-                f"add {count} requests ({', '.join(describe_fields(params)) or 'greedy'})"
-                for params in self.params
-            ),
-            f"run {self.rounds} rounds of {self.drafts} draft{plural}{variant}",
-        ]
+        steps = [f"take toy model {self.model}, whose {VOCAB_SIZE} logits {kind}"]
+        if self.pair != "close":
+            steps.append(f"its drafter {_DRAFTER_OF_PAIR[self.pair]}")
+        count = len(self.hostile.after) + 1 if self.hostile else ROWS // len(self.params)
+        for params in self.params:
+            described = ", ".join(describe_fields(params)) or "greedy"
+            steps.append(f"add {count} requests ({described})")
+            if self.hostile:
+                steps += [
+                    f"add a request ({described}) that meets {self.hostile} at output token {index}"
+                    for index in self.hostile.after
+                ]
+        return [*steps, f"run {self.rounds} rounds of {self.drafts} draft{plural}{variant}"]
 
     def features(self) -> frozenset[str]:
         names = {name for params in self.params for name in changed(params)}
@@ -64,6 +115,8 @@ class SamplingScenario:
             names.add(self.variant)
         if len(self.params) > 1:
             names.add("mixed batch")
+        if self.hostile:
+            names |= self.hostile.features()
         return frozenset(names)
 
     def without(self, features: Collection[str]) -> "SamplingScenario":
@@ -72,10 +125,13 @@ class SamplingScenario:
             self,
             params=tuple(with_fields_reset(params, features) for params in kept),
             variant="" if self.variant in features else self.variant,
+            hostile=self.hostile and self.hostile.without(features),
         )
 
     def size(self) -> tuple[int, ...]:
-        return len(self.params), len(self.features()), self.drafts, self.contextual
+        hostile_requests = len(self.hostile.after) if self.hostile else 0
+        of_the_model = self.contextual, self.pair != "close", hostile_requests
+        return len(self.params), len(self.features()), self.drafts, *of_the_model
 
     def simpler(self) -> Iterator["SamplingScenario"]:
         if len(self.params) > 1:
@@ -88,3 +144,7 @@ class SamplingScenario:
             yield replace(self, variant="")
         if self.contextual:
             yield replace(self, contextual=False)
+        if self.pair != "close":
+            yield replace(self, pair="close")
+        if self.hostile:
+            yield from (replace(self, hostile=row) for row in self.hostile.simpler())

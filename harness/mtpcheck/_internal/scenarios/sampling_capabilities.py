@@ -13,5 +13,13 @@ class SamplingCapabilities:
     lossy: str | None = None
     #: Other ways in which the engine can draft or verify.
     variants: tuple[str, ...] = ()
+    #: Further ways, which share most of their code with those. They are not played with every
+    #: sampling parameter, nor in the `quick` profile.
+    minor_variants: tuple[str, ...] = ()
     #: The share of a profile's rounds and drawn scenarios that this engine has time for.
     effort: float = 1.0
+
+    @property
+    def all_variants(self) -> tuple[str, ...]:
+        """Every way to draft and verify. The first is the engine's default, which has no name."""
+        return ("", *self.variants, *self.minor_variants)

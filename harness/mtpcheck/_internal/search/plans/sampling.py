@@ -6,7 +6,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from mtpcheck._internal.scenarios.params import Bias, Params
-from mtpcheck._internal.scenarios.sampling import SamplingScenario
+from mtpcheck._internal.scenarios.sampling import HostileRow, SamplingScenario
 from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 
 _MIN_ROUNDS = 6
@@ -29,6 +29,16 @@ _HISTORY_DEPENDENT: tuple[dict[str, Any], ...] = (
     {"frequency_penalty": 1.0},
     {"min_tokens": 3, "stop_token_ids": (3,)},
 )
+#: A scenario for each pair of toy models but the close one. Their rounds are the same on every
+#: engine, and `benchmarks/laws/sampling_power.py` shows what they detect.
+_OTHER_PAIRS = (
+    SamplingScenario((_RANDOM,), drafts=1, rounds=16, pair="rivals"),
+    SamplingScenario((_RANDOM,), drafts=2, rounds=3, pair="far"),
+    SamplingScenario((_RANDOM,), drafts=2, rounds=4, pair="disjoint"),
+    SamplingScenario((Params(temperature=2.0),), drafts=1, rounds=5, pair="equal"),
+)
+#: At full strength, each of those pairs is also played with these.
+_WITH_EVERY_PAIR: tuple[dict[str, Any], ...] = ({"temperature": 0.6}, {"top_k": 3}, {"top_p": 0.7})
 
 
 def _supported(
@@ -44,6 +54,7 @@ def planned_sampling(
 
     The first is long enough to detect a small bias. Then come each parameter alone, and batches
     that mix requests with different parameters. Each variant of the engine repeats some of these.
+    From strength 2 on, every variant also plays the other pairs of toy models, and hostile rows.
     """
     model = seed % 2**32
     scenarios = [SamplingScenario((_RANDOM,), drafts=2, rounds=160, model=model)]
@@ -70,9 +81,41 @@ def planned_sampling(
         shorter.append(SamplingScenario(mixed, 3, 24, model, contextual=True))
         scenarios += [replace(scenario, variant=variant) for scenario in shorter]
     effort = capabilities.effort if strength < 3 else 1
-    return [
+    scenarios = [
         replace(scenario, rounds=max(round(scenario.rounds * effort), _MIN_ROUNDS))
         for scenario in scenarios
+    ]
+    if strength > 1:
+        further = [*_with_other_pairs(capabilities, strength), *_with_hostile_rows(strength)]
+        for variant in capabilities.all_variants:
+            scenarios += [replace(scenario, model=model, variant=variant) for scenario in further]
+    return scenarios
+
+
+def _with_other_pairs(capabilities: SamplingCapabilities, strength: int) -> list[SamplingScenario]:
+    scenarios = list(_OTHER_PAIRS)
+    if strength > 2:
+        changes = _supported(capabilities, _WITH_EVERY_PAIR)
+        batch = tuple(replace(_RANDOM, **values) for values in changes)
+        scenarios += [
+            SamplingScenario(batch, 3, 32, contextual=True, pair=short.pair)
+            for short in _OTHER_PAIRS
+        ]
+    return scenarios
+
+
+def _with_hostile_rows(strength: int) -> list[SamplingScenario]:
+    """Put each kind of hostile row at the prefill's token, and at each place of the next round."""
+    drafts = 2
+    places = tuple(range(drafts + 2))
+    batches: list[tuple[Params, ...]] = [(Params(), _RANDOM)]
+    if strength > 2:  # Engines have separate code for a batch that is all greedy, and for cut-offs.
+        batches += [(Params(),), (replace(_RANDOM, top_k=3, top_p=0.9, frequency_penalty=1.0),)]
+    return [
+        SamplingScenario(batch, drafts, rounds=3, hostile=HostileRow(model, value, places))
+        for batch in batches
+        for model in ("target", "drafter")
+        for value in ("NaN", "-inf")
     ]
 
 

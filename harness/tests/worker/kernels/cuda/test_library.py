@@ -95,6 +95,13 @@ KERNELS = {
         using("BlockReduce<float, 64>", "r = c.Reduce((float)v, cub::Max());"),
         for_all(BLOCKS.max(1)),
     ),
+    "block_max_keeps_a_nan_only_from_the_first_thread": (
+        using(
+            "BlockReduce<float, 64>",
+            "float m = c.Reduce(i == 0 || i == 65 ? NAN : v, cub::Max()); r = m == m ? m : 999;",
+        ),
+        for_all([999, np.delete(BLOCKS[1], 1).max()]),
+    ),
     "block_arg_min": (
         using(
             "BlockReduce<cub::KeyValuePair<int, int>, 64>",

@@ -15,13 +15,13 @@ _ROUNDS = 8
 
 
 def sampling_knobs(capabilities: SamplingCapabilities) -> list[Knob]:
-    variants = ("", *capabilities.variants)
+    variants = capabilities.all_variants
 
     def turn_variant(old: SamplingScenario, change: Change, random: Random) -> SamplingScenario:
         return replace(old, variant=random.choice(variants), rounds=_ROUNDS)
 
     knobs = [Knob("draft speculative spec k step depth", 1, MAX_DRAFTS, _turn_drafts)]
-    if capabilities.variants:
+    if len(variants) > 1:
         knobs.append(Knob(" ".join(variants), 0, 1, turn_variant))
     for field, (words, low, high) in RANGES.items():
         if field not in capabilities.unsupported and field != "min_tokens":

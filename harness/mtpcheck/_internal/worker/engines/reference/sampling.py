@@ -20,13 +20,15 @@ from mtpref.engine._verifier import commit, verify
 
 
 class _TableModel:
-    """Stands in for the MTP model. Its hidden state is the last token, which picks the logits."""
+    """Stands in for a model. Its hidden state is the last token, which picks the logits."""
 
-    def __init__(self, logits: Tensor) -> None:
-        self._logits = logits
+    def __init__(self, model: ToyModel, role: str) -> None:
+        self._model, self._role = model, role
 
-    def compute_logits(self, hidden: Tensor, step: int) -> Tensor:
-        return self._logits[hidden]
+    def compute_logits(self, hidden: Tensor, step: int = 0) -> Tensor:
+        table = getattr(self._model, self._role)
+        tokens = self._model.checked_inputs(self._role, hidden.numpy(force=True), len(table))
+        return torch.from_numpy(table[tokens]).to(hidden.device)
 
 
 class ReferenceSampling(SamplingDriver):
@@ -37,13 +39,13 @@ class ReferenceSampling(SamplingDriver):
     def sample(
         self,
         model: ToyModel,
-        prompt: Sequence[int],
+        prompts: Sequence[Sequence[int]],
         rows: Sequence[Params],
         drafts: int,
         rounds: int,
     ) -> Array:
-        width, device = drafts + 1, self._config.device
-        length = len(prompt) + rounds * width
+        width = drafts + 1
+        length = max(map(len, prompts)) + rounds * width
         config = replace(
             self._config,
             num_speculative_tokens=drafts,
@@ -52,14 +54,14 @@ class ReferenceSampling(SamplingDriver):
         )
         batch = PersistentBatch(config, len(model.target), num_groups=1)
         params = [sampling_params(row, rounds * width) for row in rows]
-        for number, row_params in enumerate(params):
+        for number, (prompt, row_params) in enumerate(zip(prompts, params, strict=True)):
             seed = row_params.seed or 0
             batch.add(Request(str(number), prompt, row_params, seed=seed, max_model_len=length))
         shape = StepShape(
             len(rows), len(rows) * width, len(rows), width, length, Features.of(params)
         )
-        target = torch.from_numpy(model.target).to(device)
-        table: Any = _TableModel(torch.from_numpy(model.drafter).to(device))
+        target = _TableModel(model, "target")
+        table: Any = _TableModel(model, "drafter")
         unused: Any = None  # Sampling a draft needs no metadata builder and no KV cache.
         drafter = Drafter(table, unused, unused, num_drafts=drafts)
         batch.num_computed.copy_(batch.num_tokens - 1)
@@ -69,7 +71,8 @@ class ReferenceSampling(SamplingDriver):
             tokens = [batch.token_ids.gather(1, batch.num_tokens[:, None] - 1)[:, 0]]
             for step in range(drafts):
                 tokens.append(drafter._sample(tokens[-1], step, batch, shape))
-            verdict = verify(target[torch.stack(tokens, dim=1)], batch, shape, self._kernels)
+            logits = target.compute_logits(torch.stack(tokens, dim=1))
+            verdict = verify(logits, batch, shape, self._kernels)
             commit(verdict, batch)
             sampled.append(verdict.output.token_ids)
         return torch.stack(sampled, dim=1).numpy(force=True)

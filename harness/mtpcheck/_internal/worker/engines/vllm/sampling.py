@@ -29,6 +29,7 @@ _VARIANTS = {
         "draft_sample_method": "probabilistic",
         "rejection_sample_method": "block",
     },
+    "greedy drafts in blocks": {"rejection_sample_method": "block"},
 }
 
 
@@ -37,29 +38,32 @@ class VllmSampling(SamplingDriver):
         self._engine_factory, self._folder = EngineFactory(options, runner), options.scratch / "toy"
         unsupported = refused_params(self._engine_factory.config(1))
         user_config = self._engine_factory.arguments.get("speculative_config", {})
-        offered = ["sampled drafts"]
-        if runner != "v1":  # The v1 runner accepts the argument for this variant, but ignores it.
-            offered.append("block verification")
+
+        def offered(*names: str) -> tuple[str, ...]:
+            # The v1 runner accepts the argument for block verification, but ignores it.
+            fixed = {*user_config, *(["rejection_sample_method"] if runner == "v1" else [])}
+            return tuple(name for name in names if fixed.isdisjoint(_VARIANTS[name]))
+
         self.capabilities = SamplingCapabilities(
             unsupported=unsupported,
             lossy=self._engine_factory.lossy,
-            variants=tuple(
-                name for name in offered if user_config.keys().isdisjoint(_VARIANTS[name])
-            ),
+            variants=offered("sampled drafts", "block verification"),
+            minor_variants=offered("greedy drafts in blocks"),
             effort=0.3,
         )
 
     def sample(
         self,
         model: ToyModel,
-        prompt: Sequence[int],
+        prompts: Sequence[Sequence[int]],
         rows: Sequence[Params],
         drafts: int,
         rounds: int,
     ) -> Array:
         """Run the engine for `rounds` steps. The first step is the prefill, and has no drafts."""
         width, factory = drafts + 1, self._engine_factory
-        length = len(prompt) + (rounds + 2) * width
+        prompt_length = max(map(len, prompts))
+        length = prompt_length + (rounds + 2) * width
         config = factory.config(
             drafts,
             _VARIANTS[self.variant],
@@ -71,17 +75,17 @@ class VllmSampling(SamplingDriver):
             async_scheduling=False,
             max_model_len=length,
             max_num_seqs=len(rows),
-            max_num_batched_tokens=max(len(rows) * (len(prompt) + width), length),
+            max_num_batched_tokens=max(len(rows) * (prompt_length + width), length),
             block_size=16,
             num_gpu_blocks_override=1 + len(rows) * (length // 16 + 1),
         )
         engine = factory.start(config)
         runner = runner_of(engine)
         drafter = runner.drafter if factory.runner == "v1" else runner.speculator
-        _replace_with_table(runner.get_model(), model.target, runner.device)
-        _replace_with_table(drafter.model, model.drafter, runner.device)
+        _replace_with_table(runner.get_model(), model, "target", runner.device)
+        _replace_with_table(drafter.model, model, "drafter", runner.device)
         row_by_request = {}
-        for number, params in enumerate(rows):
+        for number, (prompt, params) in enumerate(zip(prompts, rows, strict=True)):
             try:
                 vllm_params = sampling_params(replace(params, stop_token_ids=()), rounds * width)
                 # Like an ignored end token, these are banned by min_tokens but stop nothing.
@@ -97,7 +101,7 @@ class VllmSampling(SamplingDriver):
             with gpu_errors_as_unsupported():
                 outputs = engine.engine_core.get_output().outputs
             for output in outputs:
-                if output.finished and round_number + 1 < rounds:
+                if output.finished and round_number + 1 < rounds and not model.is_hostile:
                     raise UnsupportedError(f"vLLM ended a request early: {output.finish_reason}")
                 new_tokens = output.new_token_ids
                 tokens[row_by_request[output.request_id], round_number, : len(new_tokens)] = (
@@ -106,11 +110,16 @@ class VllmSampling(SamplingDriver):
         return tokens
 
 
-def _replace_with_table(network: Any, logits: Array, device: torch.device) -> None:
+def _replace_with_table(network: Any, model: ToyModel, role: str, device: torch.device) -> None:
     """Turn a model into a lookup table.
 
     Its hidden state becomes the input token's id, and its logits become that token's row.
     """
-    table, size = torch.from_numpy(logits).to(device), network.config.hidden_size
-    network.forward = lambda input_ids, *args, **kwargs: input_ids.float()[:, None].repeat(1, size)
+    table, size = torch.from_numpy(getattr(model, role)).to(device), network.config.hidden_size
+
+    def forward(input_ids: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        tokens = model.checked_inputs(role, input_ids.numpy(force=True), len(table))
+        return torch.from_numpy(tokens).to(device).float()[:, None].repeat(1, size)
+
+    network.forward = forward
     network.compute_logits = lambda hidden, *args, **kwargs: table[hidden[:, 0].long()]

@@ -5,6 +5,7 @@
   change its sign.
 - `~` on an unsigned integer, and a sum that overflows, raise an exception.
 - An alias such as `exp = tl.exp` is not interpreted.
+- `tl.argmax` and `tl.argmin` take NaN for an infinity, and fail if there is nothing else.
 """
 
 import inspect
@@ -16,6 +17,8 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter
+
+from mtpcheck._internal.worker.kernels.triton.reductions import extreme_and_index
 
 _ABSENT = object()
 
@@ -64,6 +67,7 @@ def _methods() -> Iterator[tuple[Any, str, Any]]:
     """Yield the owner, name and replacement of the interpreter's own functions."""
     builder, reductions = interpreter.InterpreterBuilder, interpreter.ReduceOps
     binary_op, patch_language = builder.binary_op, interpreter._patch_lang
+    min_max = reductions.min_max
 
     def typed_binary_op(self: Any, *args: Any) -> Any:
         result = binary_op(self, *args)
@@ -79,6 +83,16 @@ def _methods() -> Iterator[tuple[Any, str, Any]]:
         data = input.handle.data
         return self.to_tensor(data.sum(self.axis, data.dtype, keepdims=self.keep_dims), input.dtype)
 
+    def min_max_with_nan(self: Any, input: Any, val_reduce_op: Any, idx_reduce_op: Any) -> Any:
+        data = input.handle.data
+        if idx_reduce_op is None or data.dtype.kind != "f" or not np.isnan(data).any():
+            return min_max(self, input, val_reduce_op, idx_reduce_op)
+        pick = np.fmax if idx_reduce_op in (np.argmax, np.nanargmax) else np.fmin
+        best, index = extreme_and_index(pick, data, self.axis)
+        if not self.keep_dims:
+            best, index = best.squeeze(self.axis), index.squeeze(self.axis)
+        return self.to_tensor(best, input.dtype), self.to_tensor(index, tl.int32)
+
     def patch_loops_too(function: Any) -> Any:
         scope = patch_language(function)
         tl.range = _typed_range
@@ -87,6 +101,7 @@ def _methods() -> Iterator[tuple[Any, str, Any]]:
     yield builder, "binary_op", typed_binary_op
     yield builder, "get_all_ones_value", all_ones
     yield reductions, "sum", wrapping_sum
+    yield reductions, "min_max", min_max_with_nan
     yield interpreter, "_patch_lang", patch_loops_too
 
 

@@ -75,15 +75,33 @@ def extreme(pick: Any) -> Callable[..., Any]:
         if own is BFLOAT16 or (own.itemsize < 4 and not return_indices):
             input = input.astype(FLOAT32 if own.kind == "f" else INT32)
         data, along = _along(input, axis)
-        best = pick.reduce(data, along, keepdims=True)
-        value = _reduced(best, along, input, keep_dims)
         if not return_indices:
-            return value
+            return _reduced(pick.reduce(data, along, keepdims=True), along, input, keep_dims)
+        best, indices = extreme_and_index(pick, data, along)
         # The first lane of a constant tail wins a tie, and it has its own number in the data.
-        indices = (data == best).argmax(along, keepdims=True).astype(INT32)
-        return value, _reduced(indices, along, input, keep_dims)
+        # The last lane wins if the tail is NaN, and it has not.
+        if input.tail:
+            indices[indices == data.shape[along] - 1] = input.tail.width - 1
+        return _reduced(best, along, input, keep_dims), _reduced(indices, along, input, keep_dims)
 
     return reduce
+
+
+def extreme_and_index(pick: Any, data: Array, along: int) -> tuple[Array, Array]:
+    """Return the largest or smallest value and its index, and keep the reduced axis.
+
+    Compiled code keeps the earlier of two lanes only if a comparison favours it, and none with a
+    NaN does. So a NaN replaces the lanes before it, and the lane after it replaces the NaN. Here
+    the lanes are combined from first to last, whereas a GPU's order depends on the block's layout.
+    """
+    is_out = np.zeros(data.shape, bool)
+    if data.dtype.kind == "f" and (is_nan := np.isnan(data)).any():
+        is_out = np.flip(np.logical_or.accumulate(np.flip(is_nan, along), along), along)
+        data = np.where(is_out, np.nan, data).astype(data.dtype)
+    best = pick.reduce(data, along, keepdims=True)
+    first = (data == best).argmax(along, keepdims=True)
+    last = data.shape[along] - 1
+    return best, np.where(is_out.take([last], along), last, first).astype(INT32)
 
 
 def index_of(reduce: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,4 +1,5 @@
 """The `sampling` law: speculative sampling must have the target model's distribution.
 
-The check is in `law`, and its statistical test is in `results.bias_evidence`.
+The check is in `law`, what it samples from in `toy_models`, and its statistical test in
+`results.bias_evidence`.
 """

@@ -3,8 +3,12 @@
 Lossless speculation gives each token the target's distribution, even when conditioned on the
 token's position in its round of drafting and verification. The tokens are therefore tested all
 together, grouped by that position, and grouped by the previous token.
+
+After a hostile row of the target, a request may get any token of the vocabulary, or end. All other
+tokens are tested as usual: a drafter's logits must never change what a request gets.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,12 +20,10 @@ from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.results.pictures import Picture, Shares
 from mtpcheck._internal.results.values import show
-from mtpcheck._internal.scenarios.params import Params, describe_fields
+from mtpcheck._internal.scenarios.params import describe_fields
 from mtpcheck._internal.scenarios.sampling import (
     FALSE_ALARM_RATE,
     MOST_SAMPLING_CASES,
-    PROMPT,
-    ROWS,
     VOCAB_SIZE,
     SamplingScenario,
 )
@@ -30,6 +32,7 @@ from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
 from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.distribution import adjust_logits, probabilities
+from mtpcheck._internal.worker.laws.sampling.toy_models import ToyRequest, toy_model, toy_requests
 
 #: The significance level of one scenario.
 _ALPHA = FALSE_ALARM_RATE / MOST_SAMPLING_CASES
@@ -64,47 +67,85 @@ class SamplingLaw(Law):
         return coverage
 
     def judge(self, scenario: SamplingScenario) -> Judgement:
-        if scenario.variant not in ("", *self.capabilities.variants):
+        if scenario.variant not in self.capabilities.all_variants:
             raise UnsupportedError(f"this engine, as it is set up, has no {scenario.variant}")
         self._driver.variant = scenario.variant
-        model, num_params = _toy_model(scenario), len(scenario.params)
-        rows = [
-            replace(scenario.params[row % num_params], seed=scenario.model * ROWS + row)
-            for row in range(ROWS)
-        ]
-        tokens = self._driver.sample(model, PROMPT, rows, scenario.drafts, scenario.rounds)
+        model, requests = toy_model(scenario), toy_requests(scenario)
+        prompts, rows = [r.prompt for r in requests], [r.params for r in requests]
+        tokens = self._driver.sample(model, prompts, rows, scenario.drafts, scenario.rounds)
         lengths = (tokens != NO_TOKEN).sum(axis=2)
         judgement = Judgement()
         if (lengths > 1).any():
             judgement.judged.append("an accepted draft")
         if (lengths <= scenario.drafts).any():
             judgement.judged.append("a rejected draft")
-        for index, params in enumerate(scenario.params):
-            rounds, earlier = tokens[index::num_params], len(judgement.findings)
-            if _well_formed(rounds):
-                alpha = _ALPHA / num_params
-                self._test_distribution(model, params, rounds, alpha, scenario, judgement)
-            else:
-                message = "A round's 'token_ids' are not one or more tokens followed by padding."
-                judgement.findings.append(_finding("malformed-round", message))
-                judgement.cut_short = True
-            # The rows that share their parameters count as one request.
+        # The rows that differ only in their seeds count as one request.
+        rows_by_name: dict[str, list[int]] = {}
+        for row, request in enumerate(requests):
+            rows_by_name.setdefault(_name(request), []).append(row)
+        for name, alike in rows_by_name.items():
+            earlier, alpha = len(judgement.findings), _ALPHA / len(rows_by_name)
+            self._judge_alike(model, requests[alike[0]], tokens[alike], alpha, scenario, judgement)
             found = judgement.findings[earlier:]
-            judgement.findings[earlier:] = [replace(f, request=f"group {index}") for f in found]
+            judgement.findings[earlier:] = [replace(f, request=name) for f in found]
+        for role, token in sorted(model.stray_inputs.items()):
+            message = (
+                f"The {role}'s 'input_ids' has token {token}, but the vocabulary has "
+                f"{self._driver.vocab_size(model)} tokens. An embedding has no row for it."
+            )
+            stray = _finding("out-of-vocabulary", message)
+            judgement.findings.append(replace(stray, subject="input_ids", request=role))
         return judgement
 
-    def _test_distribution(
+    def _judge_alike(
         self,
         model: ToyModel,
-        params: Params,
+        request: ToyRequest,
         rounds: Array,
         alpha: float,
         scenario: SamplingScenario,
         judgement: Judgement,
     ) -> None:
-        """Test the tokens of the requests that have these parameters, at significance `alpha`."""
-        tokens, places, previous, counts = _flatten_rounds(rounds)
-        logits = adjust_logits(model.target[previous], counts, PROMPT, params)
+        """Judge the rounds of the requests that are like this one."""
+        size = self._driver.vocab_size(model)
+        is_lost = request.hostile_at is not None and model.is_hostile
+        outside = np.argwhere((rounds < NO_TOKEN) | (rounds >= size))
+        if scenario.hostile and outside.size:  # Elsewhere such a token makes a round malformed.
+            row, number, place = outside[0]
+            message = (
+                f"Under {_describe(request, scenario)}, 'token_ids' has token "
+                f"{rounds[row, number, place]} at place {place} of a round, "
+                f"but the vocabulary has {size} tokens."
+            )
+            judgement.findings.append(_finding("out-of-vocabulary", message))
+            judgement.cut_short = True
+            return
+        if is_lost:  # Nothing is asked of its tokens from the hostile row on, nor of its rounds.
+            flat = rounds.reshape(len(rounds), -1)
+            from_the_row = (flat != NO_TOKEN).cumsum(axis=1) > request.hostile_at
+            rounds = np.where(from_the_row, NO_TOKEN, flat).reshape(rounds.shape)
+        in_range = ((rounds >= NO_TOKEN) & (rounds < len(model.target))).all()
+        if not (in_range and (is_lost or _well_formed(rounds))):
+            message = "A round's 'token_ids' are not one or more tokens followed by padding."
+            judgement.findings.append(_finding("malformed-round", message))
+            judgement.cut_short = True
+        else:
+            draws = _flatten_rounds(rounds, request.prompt, len(model.target))
+            self._test_distribution(model, request, draws, alpha, scenario, judgement)
+
+    def _test_distribution(
+        self,
+        model: ToyModel,
+        request: ToyRequest,
+        draws: _Draws,
+        alpha: float,
+        scenario: SamplingScenario,
+        judgement: Judgement,
+    ) -> None:
+        """Test the tokens of the requests that are like this one, at significance `alpha`."""
+        tokens, places, previous, counts = draws
+        params = scenario.params[request.group]
+        logits = adjust_logits(model.target[previous], counts, request.prompt, params)
         probs, certain = probabilities(logits, params)
         tokens, places, previous, probs = (
             array[certain] for array in (tokens, places, previous, probs)
@@ -114,11 +155,13 @@ class SamplingLaw(Law):
         if not len(tokens):
             judgement.add_count("tokens", count)
             return
-        described = ", ".join(describe_fields(params)) or "greedy sampling"
+        described = _describe(request, scenario)
         if lossy := self.capabilities.lossy:
-            name = f"{lossy}, total variation from the target under {described}"
-            contexts = previous if scenario.contextual else np.zeros_like(previous)
-            judgement.lossy_by_design[name] = _total_variation(tokens, probs, contexts)
+            # The figure is that of the close pair, so that it can be compared between releases.
+            if scenario.pair == "close" and not scenario.hostile:
+                name = f"{lossy}, total variation from the target under {described}"
+                contexts = previous if scenario.contextual else np.zeros_like(previous)
+                judgement.lossy_by_design[name] = _total_variation(tokens, probs, contexts)
             return
         if (impossible := np.flatnonzero(probs[np.arange(len(tokens)), tokens] == 0)).size:
             first = impossible[0]
@@ -135,9 +178,15 @@ class SamplingLaw(Law):
             judgement.findings.append(_finding("impossible-token", message, notes, picture))
             judgement.cut_short = True
             return
+        ordinary = tokens < VOCAB_SIZE  # The others count down to a hostile row, and are certain.
+        tokens, places, previous = tokens[ordinary], places[ordinary], previous[ordinary]
+        probs = probs[ordinary, :VOCAB_SIZE]
+        if not len(tokens):
+            judgement.add_count("tokens", count)
+            return
         groups = {"of all tokens": np.ones(len(tokens), dtype=bool)}
         groups |= {
-            f"at place {place} of a round": places == place for place in range(rounds.shape[2])
+            f"at place {place} of a round": places == place for place in range(scenario.drafts + 1)
         }
         groups |= {f"after token {token}": previous == token for token in range(VOCAB_SIZE)}
         evidence = strongest_evidence(probs, tokens, np.stack(list(groups.values()), axis=1))
@@ -153,18 +202,32 @@ class SamplingLaw(Law):
             judgement.findings.append(_finding("biased", message, bias_notes, picture))
             return
         judgement.add_count("tokens", count)
-        if params.temperature and np.ptp(probs, axis=0).max() < 1e-12:
+        if params.temperature and not scenario.hostile and np.ptp(probs, axis=0).max() < 1e-12:
             bias = smallest_bias(len(tokens), evidence.tests, alpha)
             judgement.sensitivity[f"smallest bias seen 95% of the time, under {described}"] = bias
 
 
+def _name(request: ToyRequest) -> str:
+    if request.hostile_at is None:
+        return f"group {request.group}"
+    return f"group {request.group}, hostile at {request.hostile_at}"
+
+
+def _describe(request: ToyRequest, scenario: SamplingScenario) -> str:
+    described = ", ".join(describe_fields(scenario.params[request.group])) or "greedy sampling"
+    if not scenario.hostile:
+        return described
+    if request.hostile_at is None:
+        return f"{described}, beside a request with {scenario.hostile}"
+    return f"{described}, with {scenario.hostile} at output token {request.hostile_at}"
+
+
 def _well_formed(rounds: Array) -> bool:
-    """Say whether every round has one or more tokens of the vocabulary, and then only padding."""
+    """Say whether every round has one or more tokens, and then only padding."""
     is_token = rounds != NO_TOKEN
     lengths = is_token.sum(axis=2)
     padded_at_end = is_token == (np.arange(rounds.shape[2]) < lengths[..., None])
-    in_range = (rounds >= NO_TOKEN) & (rounds < VOCAB_SIZE)
-    return bool(padded_at_end.all() and lengths.all() and in_range.all())
+    return bool(padded_at_end.all() and lengths.all())
 
 
 def _total_variation(tokens: Array, probs: Array, contexts: Array) -> float:
@@ -174,33 +237,20 @@ def _total_variation(tokens: Array, probs: Array, contexts: Array) -> float:
     return float(np.abs(excess).sum() / (2 * len(tokens)))
 
 
-def _toy_model(scenario: SamplingScenario) -> ToyModel:
-    """Make a model whose drafts are often accepted, and often rejected."""
-    random = np.random.default_rng(scenario.model)
-    shape = (VOCAB_SIZE if scenario.contextual else 1, VOCAB_SIZE)
-    # With evenly spread logits, every token is drawn often and every cut-off removes some token.
-    target = random.permuted(np.broadcast_to(np.linspace(-0.9, 1.1, VOCAB_SIZE), shape), axis=1)
-    errors = random.permuted(np.broadcast_to(np.linspace(-1.2, 1.2, VOCAB_SIZE), shape), axis=1)
-    zeros = np.zeros((VOCAB_SIZE, VOCAB_SIZE))
-    return ToyModel(
-        (zeros + target).astype(np.float32), (zeros + target + errors).astype(np.float32)
-    )
-
-
-def _flatten_rounds(rounds: Array) -> _Draws:
+def _flatten_rounds(rounds: Array, prompt: Sequence[int], vocab_size: int) -> _Draws:
     """List the tokens of a padded array of shape [rows, rounds, drafts + 1]."""
     flat = rounds.reshape(len(rounds), -1)
     is_token = flat != NO_TOKEN
-    one_hot = (flat[..., None] == np.arange(VOCAB_SIZE)).astype(np.int32)
+    one_hot = (flat[..., None] == np.arange(vocab_size)).astype(np.int32)
     counts = (one_hot.cumsum(axis=1) - one_hot)[is_token]
     tokens = flat[is_token]
-    previous = np.where(counts.any(axis=1), np.roll(tokens, 1), PROMPT[-1])
+    previous = np.where(counts.any(axis=1), np.roll(tokens, 1), prompt[-1])
     _, columns = np.nonzero(is_token)
     return _Draws(tokens, columns % rounds.shape[2], previous, counts)
 
 
 def _frequency_picture(among: str, probs: Array, tokens: Array) -> Picture:
-    shares = probs.mean(axis=0), np.bincount(tokens, minlength=VOCAB_SIZE) / len(tokens)
+    shares = probs.mean(axis=0), np.bincount(tokens, minlength=probs.shape[1]) / len(tokens)
     expected, got = (tuple(side.astype(float).round(5).tolist()) for side in shares)
     return Picture(shares=Shares(among, len(tokens), expected, got))
 

@@ -146,14 +146,17 @@ def ballot(call: Builtin, frame: Frame, mask: Value, vote: Value) -> Value:
 
 def _reduce(ufunc: Any, call: Builtin, frame: Frame, value: Value) -> Value:
     starts, lengths = _groups(frame.grid.block_numbers[frame.threads])
-    totals = ufunc.reduceat(_for_each(value, frame, call.result), starts)
+    values = _for_each(value, frame, call.result)
+    totals = ufunc.reduceat(values, starts)
+    if values.dtype.kind == "f":  # CUB compares, so it keeps a NaN only from the first thread.
+        totals = np.where(np.isnan(values[starts]), values[starts], totals)
     totals = numbers.normaliser(call.result)(totals) if call.result != "bool" else totals > 0
     return totals.item() if len(starts) == 1 else np.repeat(totals, lengths)
 
 
 BUILTINS["__block_sum"] = partial(_reduce, np.add)
-BUILTINS["__block_max"] = partial(_reduce, np.maximum)
-BUILTINS["__block_min"] = partial(_reduce, np.minimum)
+BUILTINS["__block_max"] = partial(_reduce, np.fmax)
+BUILTINS["__block_min"] = partial(_reduce, np.fmin)
 
 
 @builtin("__block_running_sum")
