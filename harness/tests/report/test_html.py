@@ -11,17 +11,13 @@ import pytest
 from mtpcheck._internal.commands.report import merge_results
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run
-from mtpcheck._internal.results.pictures import Divergence, Picture, Stream
+from mtpcheck._internal.results.pictures import Divergence, Picture, Round, Stream
 from mtpcheck._internal.results.replay import load_replay
+from mtpcheck_testkit.browser import LOW_CONTRAST, PHONE, expect
 from mtpcheck_testkit.stored_results import FORMAT_1, SAMPLE, gated_run, with_markup
 
-expect = pytest.importorskip(
-    "playwright.sync_api", reason="not run: playwright is not installed"
-).expect
-expect.set_options(timeout=30_000)  # generous, so that a busy machine does not fail the tests
 pytestmark = pytest.mark.xdist_group("browser")
 
-PHONE = {"width": 375, "height": 700}
 MARKUP = '</script><!--<script><img src=x onerror="alert(1)"><i>&lt;\x1b[2J\u202e\ud800'
 # Opens each finding and each view, calls `probe` there, and returns the results by URL fragment.
 VISIT_ALL = """async (probe) => {
@@ -37,30 +33,6 @@ VISIT_ALL = """async (probe) => {
     results[hash] = probe();
   }
   return results;
-}"""
-# Returns the visible elements whose text has less than WCAG's contrast of 4.5 with its background.
-LOW_CONTRAST = """() => {
-  const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-  const known = new Map();
-  const luminance = (colour) => {
-    if (known.has(colour)) return known.get(colour);
-    canvas.fillStyle = colour;
-    canvas.fillRect(0, 0, 1, 1);
-    const linear = (c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
-    const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((c) => linear(c / 255));
-    return known.set(colour, 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05).get(colour);
-  };
-  const background = (element) => {
-    const colour = getComputedStyle(element).backgroundColor;
-    const clear = colour === "rgba(0, 0, 0, 0)" || element.matches(".column, .arrow");
-    return clear ? background(element.parentElement) : colour;
-  };
-  return [...document.body.querySelectorAll("*")].filter((element) => {
-    const hasText = [...element.childNodes].some((node) => node.data?.trim());
-    if (!hasText || !element.offsetParent) return false;
-    const ratio = luminance(getComputedStyle(element).color) / luminance(background(element));
-    return Math.max(ratio, 1 / ratio) < 4.5;
-  }).map((element) => element.outerHTML.slice(0, 80));
 }"""
 
 
@@ -168,7 +140,7 @@ def test_a_gated_report_is_legible_on_a_phone_and_its_markup_stays_text(open_pag
 
 def test_search_and_filters_narrow_the_list_and_survive_a_reload(open_page, sample_report):
     page = open_page(sample_report)
-    page.locator("a.cell.fail", has_text="3 errors").click()
+    page.locator("a.cell.fail", has_text="2 errors, 1 shared").click()
     rules = page.locator(".list .where > :first-child")
     page.get_by_label("Filter by status").select_option("new")
     # The call is listed under `decoding` because that law crashed on it.
@@ -213,7 +185,7 @@ def test_a_wrong_draft_is_shown_beside_the_expected_one(findings_view):
     detail = select_finding(findings_view, "decoding/wrong-draft")
     expected, got = (json.loads(text) for text in detail.locator("dd code").all_inner_texts())
     expect(detail.locator(".draft.wrong")).to_have_text(str(got[-1]))
-    expect(detail.locator(".draft.right")).to_have_text(str(expected[-1]))
+    expect(detail.locator(".wanted")).to_have_text(str(expected[-1]))
     expect(detail.locator(".stats")).to_contain_text("margin")
 
 
@@ -283,12 +255,11 @@ def test_a_regression_check_shows_its_number_of_nights_in_place_of_cases(open_pa
 
 
 def test_a_wrong_draft_does_not_mark_the_logprobs(open_page, write_report):
-    streams = (Stream(name, (5,), (-1.0,)) for name in "ab")
-    picture = Picture(divergence=Divergence((1,), *streams, "draft_token_ids", 0))
+    streams = (Stream(name, (5,), (-1.0,), (Round(0, (n,), 0),)) for n, name in enumerate("ab"))
+    picture = Picture(divergence=Divergence((1,), *streams, "draft_token_ids", 0, round=0))
     finding = Finding("compare", "other-draft", "error", "m", subject="drafts", picture=picture)
     page = open_page(write_report([Run([CheckResult("compare", "fail")], [finding])]), "#findings")
-    expect(page.locator(".logprob")).to_have_count(2)
-    expect(page.locator(".logprob.wrong")).to_have_count(0)
+    expect(page.locator(".picture .wrong")).to_have_text(["1"])
     expect(page.locator(".detail .where .place")).to_have_text("drafts")
 
 

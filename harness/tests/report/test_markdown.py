@@ -71,7 +71,7 @@ def test_inline_markup_in_any_string_stays_in_code_spans(summary_with_markup):
 def test_markup_in_any_string_adds_no_heading_column_or_control_character(summary_with_markup):
     html = PARSER.render(summary_with_markup)
     assert "<h1>" not in html
-    assert html.count("</th>") == 3
+    assert html.count("</th>") == 4
     assert "\x1b" not in html
 
 

@@ -11,7 +11,7 @@ from mtpcheck._internal.compare.divergence import FIELD_OF_RULE, Difference, Out
 from mtpcheck._internal.compare.generation import Generation
 from mtpcheck._internal.compare.noise import Noise
 from mtpcheck._internal.results.model import Finding, Note
-from mtpcheck._internal.results.pictures import Divergence, Picture, Stream, finite
+from mtpcheck._internal.results.pictures import Divergence, LogprobEntry, Picture, Stream, finite
 from mtpcheck._internal.results.values import show
 from mtpcheck._internal.scenarios.precision import (
     SYSTEMATIC_SHARE,
@@ -109,10 +109,11 @@ def _finding(
     if (margin := finite(example.size)) is not None:
         notes.append(Note("margin", f"{margin:.4g}, where noise explains {limit:.2g}"))
     first_name, second_name = names
+    prefix = tuple(pair.first.output.tokens[: pair.offset])
     divergence = Divergence(
         pair.prompt,
-        _stream(second_name, pair.second, prefix=tuple(pair.first.output.tokens[: pair.offset])),
-        _stream(first_name, pair.first, prefix=()),
+        _stream(second_name, pair.second, example.position, prefix),
+        _stream(first_name, pair.first, example.position, prefix=()),
         field_name,
         example.position,
         margin,
@@ -130,8 +131,10 @@ def _finding(
     )
 
 
-def _stream(name: str, generation: Generation, prefix: tuple[int, ...]) -> Stream:
+def _stream(name: str, generation: Generation, position: int, prefix: tuple[int, ...]) -> Stream:
     """Draw one engine's output. `prefix` has the tokens that it was given at a restart."""
     output = generation.output
     logprobs = [None] * len(prefix) + [finite(entry.logprob) for entry in output.logprobs]
-    return Stream(name, (*prefix, *output.tokens), tuple(logprobs), generation.rounds(len(prefix)))
+    rounds = generation.rounds(len(prefix))
+    entry = LogprobEntry.at(position - len(prefix), output.logprobs)
+    return Stream(name, (*prefix, *output.tokens), tuple(logprobs), rounds, entry)

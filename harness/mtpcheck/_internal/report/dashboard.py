@@ -208,7 +208,7 @@ def _quote_path(path: str) -> str:
     return quote(path, errors="replace")
 
 
-def _run_name(run: Run) -> str:
+def run_name(run: Run) -> str:
     if run.engine:
         return run.engine.name
     checks = {check.check for check in run.checks}
@@ -233,7 +233,7 @@ def _column_labels(runs: Sequence[Run]) -> list[str]:
     qualifiers = [
         _qualifiers(run, number, all_have_commits) for number, run in enumerate(runs, start=1)
     ]
-    labels = [_run_name(run) for run in runs]
+    labels = [run_name(run) for run in runs]
     for values in zip(*qualifiers, strict=True):
         pairs = list(zip(labels, values, strict=True))
         distinct_values = Counter(label for label, _ in set(pairs))
@@ -276,7 +276,7 @@ def _matching_columns(past: Run, latest: Sequence[Run]) -> list[int]:
 
 def _similarity(past: Run, run: Run) -> _Similarity:
     if past.engine is None or run.engine is None:
-        return _Similarity(setup=past.engine is run.engine and _run_name(past) == _run_name(run))
+        return _Similarity(setup=past.engine is run.engine and run_name(past) == run_name(run))
     return _Similarity(
         setup=same_setup(past, run),
         root=past.engine.root == run.engine.root,

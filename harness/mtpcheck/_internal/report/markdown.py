@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from mtpcheck._internal.report.basis import basis_of, blocked_of
 from mtpcheck._internal.report.dashboard import Column, Dashboard, ListedFinding
+from mtpcheck._internal.report.matrix import PURPOSES, cell_remarks
 from mtpcheck._internal.report.patch import (
     gap_location,
     gap_text,
@@ -27,7 +28,6 @@ from mtpcheck._internal.report.text import (
     printable,
     severity_label,
 )
-from mtpcheck._internal.report.verdict import tally_known
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import Note
 
@@ -149,33 +149,36 @@ def _truncated_list(items: Sequence[str], limit: int) -> str:
 
 def _matrix(dashboard: Dashboard) -> str:
     """A table with the verdict of each check on each engine."""
-    columns = [column for column in dashboard.columns if not dashboard.is_shown_as_row(column)]
-    header = ["Check", *(_code(column.label) for column in columns)]
+    as_row = [dashboard.is_shown_as_row(column) for column in dashboard.columns]
+    engines = [index for index, is_row in enumerate(as_row) if not is_row]
+    header = ["Check", *(_code(dashboard.columns[index].label) for index in engines), "Looks for"]
+    cells = [
+        (name, [_verdict_cell(dashboard, index, name) for index in engines])
+        for name in dashboard.checks
+    ]
+    for index, column in enumerate(dashboard.columns):
+        if as_row[index]:
+            name = column.run.checks[0].check
+            cells.append((name, [_verdict_cell(dashboard, index, name), *[""] * len(engines[1:])]))
     rows = [header, ["---"] * len(header)]
-    for name in dashboard.checks:
-        rows.append([_code(name), *(_verdict_cell(column, name) for column in columns)])
-    for column in filter(dashboard.is_shown_as_row, dashboard.columns):
-        name = column.run.checks[0].check
-        rows.append([_code(name), _verdict_cell(column, name), *[""] * (len(columns) - 1)])
+    rows += [[_code(name), *verdicts, PURPOSES.get(name, "")] for name, verdicts in cells]
     return "\n".join(
         "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows
     )
 
 
-def _verdict_cell(column: Column, name: str) -> str:
-    check = next((check for check in column.run.checks if check.check == name), None)
+def _verdict_cell(dashboard: Dashboard, column: int, name: str) -> str:
+    run = dashboard.columns[column].run
+    check = next((check for check in run.checks if check.check == name), None)
     if check is None:
-        return "not selected" if name in column.run.not_selected else "not run"
-    errors = sum(finding.check == name for finding in column.run.errors)
-    remarks = tally_known(finding for finding in column.run.findings if finding.check == name)
-    if any(blocked == name for blocked, _ in blocked_of(column.run)):
-        remarks.append("partly blocked")
+        return "not selected" if name in run.not_selected else "not run"
+    remarks = cell_remarks(dashboard, column, name)
     return {
         "pass": ", ".join(["✅ pass", *remarks]),
-        "fail": f"❌ **{count(errors, 'error') if errors else 'fail'}**",
+        "fail": f"❌ **{', '.join(remarks) or 'fail'}**",
         "inconclusive": "⚠️ **inconclusive**",
         "not-run": "⚠️ **not run**",
-    }["fail" if errors else check.verdict]
+    }["fail" if any(finding.check == name for finding in run.errors) else check.verdict]
 
 
 def _finding_item(listed: ListedFinding, dashboard: Dashboard, in_full: bool = False) -> str:

@@ -1,14 +1,15 @@
 """Converts a dashboard to the JSON data from which the scripts in `page/` draw the HTML report."""
 
-import hashlib
 import math
-from collections import Counter
 from dataclasses import is_dataclass
 from typing import Any
 
 from mtpcheck._internal.report.basis import basis_of, blocked_of
 from mtpcheck._internal.report.dashboard import Column, Dashboard, ListedFinding
+from mtpcheck._internal.report.finding_ids import FindingIds
+from mtpcheck._internal.report.matrix import PURPOSES, cell_remarks
 from mtpcheck._internal.report.patch import patch_tally
+from mtpcheck._internal.report.replay_target import replay_target
 from mtpcheck._internal.report.text import printable, severity_label
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.changes import Changes, finding_key, own_severity
@@ -17,14 +18,18 @@ from mtpcheck._internal.results.model import Run
 
 
 def page_data(dashboard: Dashboard) -> Any:
-    id_counts: Counter[str] = Counter()
+    ids = FindingIds(dashboard)
     findings = [
-        _finding_data(listed, _finding_id(listed, dashboard, id_counts))
+        {**_finding_data(listed), "id": ids.next_id(listed), "old_id": ids.old_id(listed)}
         for listed in dashboard.findings
     ]
     engines = [
-        {**_engine_data(column), "is_row": dashboard.is_shown_as_row(column)}
-        for column in dashboard.columns
+        {
+            **_engine_data(column),
+            "is_row": dashboard.is_shown_as_row(column),
+            "remarks": [cell_remarks(dashboard, index, check.check) for check in column.run.checks],
+        }
+        for index, column in enumerate(dashboard.columns)
     ]
     headline = dashboard.headline
     return _to_json(
@@ -36,6 +41,7 @@ def page_data(dashboard: Dashboard) -> Any:
             "against": headline.against(),
             "compared": dashboard.has_earlier_runs or bool(headline.gates),
             "checks": dashboard.checks,
+            "purposes": PURPOSES,
             "engines": engines,
             "findings": findings,
         }
@@ -49,6 +55,7 @@ def _engine_data(column: Column) -> dict[str, Any]:
         "label": column.label,
         "info": run.engine,
         "source": column.source_url,
+        "replay_target": replay_target(run.engine),
         "checks": run.checks,
         "allowed": run.allowed_skips,
         "not_selected": run.not_selected,
@@ -92,21 +99,9 @@ def _night_data(run: Run, changes: Changes) -> dict[str, Any]:
     }
 
 
-def _finding_id(listed: ListedFinding, dashboard: Dashboard, id_counts: Counter[str]) -> str:
-    """An id that is the same in every report of the engine, so that links survive a rerun.
-
-    `id_counts` counts the ids given out so far. A repeated id gets a number appended.
-    """
-    name = ascii((dashboard.columns[listed.column].label, tuple(finding_key(listed.finding))))
-    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
-    id_counts[digest] += 1
-    return digest if id_counts[digest] == 1 else f"{digest}-{id_counts[digest]}"
-
-
-def _finding_data(listed: ListedFinding, finding_id: str) -> dict[str, Any]:
+def _finding_data(listed: ListedFinding) -> dict[str, Any]:
     return {
         **vars(listed.finding),
-        "id": finding_id,
         "known": is_known(listed.finding),
         "own_severity": own_severity(listed.finding),
         "label": severity_label(listed.finding),

@@ -149,15 +149,16 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
         return f"{name} was not part of this run"
     # A failed check that gives a reason was cut short, or did not reach all that it must.
     if check.verdict not in ("pass", "fail") or check.reason:
-        return f"{name} did not look in full: {check.reason or check.verdict}"
+        state = "did not run" if check.verdict == "not-run" else "did not cover everything"
+        return f"{name} {state}: {check.reason}" if check.reason else f"{name} {state}"
     if any(note.label == "not read" and note.path == old.finding.path for note in check.notes):
         return "its file could not be read"
     if name in SOURCE_CHECKS:
         return None
     if _depth(run) < _depth(old.run):
         return f"it was found with the profile {old.run.profile}, which searches longer"
-    if _obstacles(run, name) - _obstacles(old.run, name):
-        return f"another bug in {name} may hide it"
+    if obstacle := _new_obstacle(run, old.run, name):
+        return obstacle
     was_replayed = any(note.label == REPLAYED for note in check.notes)
     if name in LAWS and run.seed != old.run.seed and not was_replayed:
         return "it was found with another seed, and its scenario was not played again"
@@ -168,16 +169,29 @@ def _depth(run: Run) -> int:
     return PROFILE_DEPTH.get(run.profile or "", 0)
 
 
-def _obstacles(run: Run, check: str) -> set[FindingKey | Note]:
-    """What can keep a check from seeing a bug: findings that mask others, and blocked features."""
-    maskers = (
-        finding_key(finding)
-        for finding in run.findings
-        if finding.check == check
-        and (can_mask(finding) if check in _SINGLE_SYMPTOM_CHECKS else is_fatal(finding))
-    )
+def _new_obstacle(run: Run, earlier: Run, check: str) -> str | None:
+    """Name what may hide a bug from a check in this run, and did not in the earlier one."""
+    old_keys = set(map(finding_key, _maskers(earlier, check)))
+    new = [finding for finding in _maskers(run, check) if finding_key(finding) not in old_keys]
+    if new:
+        masker = max(new, key=is_fatal)
+        place = f"at {masker.path}" if masker.path else f"on {masker.subject}"
+        place += f":{masker.line}" if masker.path and masker.line else ""
+        if is_fatal(masker):
+            return f"{check}/{masker.rule} {place} now ends scenarios early, which may hide it"
+        return f"{check}/{masker.rule} {place} now fails, which may hide it"
+    blocked = [text for text in _blocked(run, check) if text not in _blocked(earlier, check)]
+    return f"a known bug now blocks {blocked[0]}" if blocked else None
+
+
+def _maskers(run: Run, check: str) -> list[Finding]:
+    can_hide = can_mask if check in _SINGLE_SYMPTOM_CHECKS else is_fatal
+    return [finding for finding in run.findings if finding.check == check and can_hide(finding)]
+
+
+def _blocked(run: Run, check: str) -> list[str]:
     notes = (note for result in run.checks if result.check == check for note in result.notes)
-    return {*maskers, *(note for note in notes if note.label == BLOCKED)}
+    return [note.text for note in notes if note.label == BLOCKED]
 
 
 def _add_stale_baseline_entries(changes: Changes, run: Run) -> None:

@@ -5,7 +5,9 @@ The field names are keys of `result.json`, so they must not change.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,28 @@ class Round:
     start: int
     drafts: tuple[int, ...]
     accepted: int
+    #: False if these drafts were proposed and never verified, so that `accepted` means nothing.
+    verified: bool = True
+
+
+@dataclass(frozen=True)
+class LogprobEntry:
+    """All that an engine reported for one token's logprobs. None is a value that is not finite."""
+
+    token: int
+    logprob: float | None
+    rank: int
+    top_tokens: tuple[int, ...] = ()
+    top_logprobs: tuple[float | None, ...] = ()
+
+    @classmethod
+    def at(cls, index: int | None, entries: Sequence[Any]) -> "LogprobEntry | None":
+        """Convert one of an output's `Logprob`s, if there is one at `index`."""
+        if index is None or not 0 <= index < len(entries):
+            return None
+        entry = entries[index]
+        tops = tuple(entry.top_tokens), tuple(map(finite, entry.top_logprobs))
+        return cls(entry.token, finite(entry.logprob), entry.rank, *tops)
 
 
 @dataclass(frozen=True)
@@ -102,6 +126,7 @@ class Stream:
     tokens: tuple[int, ...]
     logprobs: tuple[float | None, ...] = ()  # None stands for a logprob that is not finite
     rounds: tuple[Round, ...] = ()
+    entry: LogprobEntry | None = None  # the logprobs at the index where the streams differ
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 // The entry point: routes the URL fragment to a view, and handles the theme and keyboard shortcuts.
 
-const list = new FindingsView();
+const list = new FindingsView(() => (tabs[1].href = list.address));
 const VIEWS = [
   { name: "overview", title: "Overview", draw: overviewView },
   { name: "findings", title: "Findings", draw: () => list.element },
@@ -28,7 +28,7 @@ function show() {
     scrollTo(0, 0);
   }
   const left = list.chosen;
-  if (view.name === "findings") list.update(Object.fromEntries(new URLSearchParams(query)));
+  if (view.name === "findings") list.restore(Object.fromEntries(new URLSearchParams(query)));
   // If the focused link is no longer visible, move the keyboard focus to the content that replaced it.
   if (hadFocus && !(main.contains(document.activeElement) && document.activeElement.offsetParent)) {
     const opened = view.name === "findings" && list.choices.id;
@@ -43,7 +43,7 @@ function onKey(event) {
   const inList = list.list.contains(event.target);
   const by = (!typing && { j: 1, k: -1 }[event.key]) || (inList && { ArrowDown: 1, ArrowUp: -1 }[event.key]);
   if (event.key === "/" && !typing) {
-    if (current.name !== "findings") location.hash = address("findings");
+    if (current.name !== "findings") location.hash = tabs[1].hash;
     show();
     list.search.focus();
   } else if (event.target === list.search && ["Enter", "ArrowDown"].includes(event.key)) {

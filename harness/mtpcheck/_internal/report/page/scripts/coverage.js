@@ -3,11 +3,33 @@
 const hasCoverage = (engine) => engine.patch || engine.unreached.length > 0 || engine.checks.some((check) => check.mixes);
 
 function coverageView() {
-  return perEngine(hasCoverage, (engine) =>
-    [
-      engine.patch && h(".grid", patchCard(engine)),
-      h(".grid", engine.checks.filter((check) => check.mixes).map(mixesCard), engine.unreached.length > 0 && linesCard(engine)),
-    ],
+  const patchFirst = (engine) => [
+    engine.patch && patchSourceCard(engine),
+    engine.unreached.length > 0 && linesCard(engine),
+    engine.checks.filter((check) => check.mixes).map(mixesCard),
+  ];
+  return perEngine(hasCoverage, (engine) => h(".cards", patchFirst(engine)));
+}
+
+/** The changed lines with their source. A result that holds no source gets the overview's list. */
+function patchSourceCard(engine) {
+  const measured = engine.patch.files.filter((file) => !file.unmeasured);
+  if (!measured.length || measured.some((file) => !file.listings.length)) return patchCard(engine);
+  let opened = 0;
+  const fileRows = (file) => [
+    h("h3.changed", sourceLink(engine, file)),
+    functionsOf(file.listings, file.reached, file.unreached).map((listed) =>
+      functionRow(engine, file, listed, { open: opened++ < MOST_OPEN, marksReached: true }),
+    ),
+  ];
+  const unmeasured = engine.patch.files.filter((file) => file.unmeasured);
+  return card(
+    "Patch coverage",
+    null,
+    patchTally(engine),
+    legend(["accepted", "changed, and ran"], ["rejected", "changed, and did not run"]),
+    h(".files", measured.toSorted((a, b) => b.unreached.length - a.unreached.length).map(fileRows)),
+    unmeasured.length > 0 && h("ul.gaps", unmeasured.map((file) => unmeasuredItem(engine, file))),
   );
 }
 
@@ -39,37 +61,33 @@ function mixesCard({ check, mixes: { values, cases } }) {
   );
 }
 
-/** Groups consecutive numbers into [first, last] ranges. */
-function spansOf(lines) {
-  const spans = [];
-  for (const line of lines) {
-    if (spans.at(-1)?.[1] === line - 1) spans.at(-1)[1] = line;
-    else spans.push([line, line]);
-  }
-  return spans;
-}
-
 function linesCard(engine) {
   const files = engine.unreached.toSorted((a, b) => b.lines.length - a.lines.length);
   const total = sum(files.map((file) => file.total));
   const left = sum(files.map((file) => file.lines.length));
-  const row = ({ path, total, lines, calls }) => {
-    const reached = total - lines.length;
-    const head = [
-      h("span.place", path),
-      h("span.meter", h("span", { style: { width: percent(reached / total, 1) } })),
-      h("span.tally", `${number(reached)} of ${number(total)}`),
-    ];
-    if (!lines.length) return h(".file", h(".summary", head));
-    const link = (line, text) => sourceLink(engine, { path, line }, text);
-    const spans = spansOf(lines).map(([first, last], at) => [at > 0 && ", ", link(first, first < last ? `${first}–${last}` : first)]);
-    const sites = calls.map((call) => h("", link(call.line, call.line), " ", h("code", `${call.callee}()`)));
-    return h("details.file", h("summary.summary", head), facts([["lines left", spans], calls.length > 0 && ["calls on them", sites]]));
+  const row = (file) => {
+    const head = coverageSummary(h("span.place", file.path), file.total - file.lines.length, file.total);
+    return file.lines.length ? lazyDetails("file", head, () => linesLeft(engine, file)) : h(".file", h(".summary", head));
   };
   return card(
     "Lines reached",
-    "The lines of speculative code that a law ran. Open a file to see what only the source checks have read.",
+    "The lines of speculative code that ran in some scenario. Open a file for its functions, and a function for the lines that did not run.",
     stats([percent(Math.floor(100 * (1 - left / total)) / 100), `of ${count(total, "line")}`], [number(sum(files.map((f) => f.calls.length))), "calls never run"]),
     h(".files", files.map(row)),
   );
+}
+
+function linesLeft(engine, file) {
+  const { path, lines, calls } = file;
+  if (!file.listings.length) {
+    const sites = calls.map(({ line, callee }) => h("", sourceLink(engine, { path, line }, line), " ", h("code", `${callee}()`)));
+    return facts([["did not run", lineLinks(engine, path, lines)], calls.length > 0 && ["calls on them", sites]]);
+  }
+  const functions = functionsOf(file.listings, file.reached, lines);
+  const partial = functions.filter((listed) => listed.unreached.length > 0);
+  const whole = functions.length - partial.length;
+  return [
+    partial.map((listed, at) => functionRow(engine, file, listed, { open: at === 0 })),
+    whole > 0 && h("p.about", `Every line ran in ${count(whole, "other function")}.`),
+  ];
 }

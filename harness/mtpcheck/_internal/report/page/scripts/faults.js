@@ -13,7 +13,7 @@ function faultsView() {
         faults.filter((fault) => fault.family === family).map((fault) => faultRow(fault, checks)),
       ),
     );
-    const head = h("thead", h("tr", h("td"), [...checks, "usual test"].map((name) => h("th", { scope: "col" }, h("span", name)))));
+    const head = h("thead", h("tr", h("td"), [...checks, "usual test"].map((name) => h("th", { scope: "col", title: purposeOf(name) }, h("span", name)))));
     const share = (test) => `${number(faults.filter(test).length)} of ${number(faults.length)}`;
     return card(
       "Faults against checks",

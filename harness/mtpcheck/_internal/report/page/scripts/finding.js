@@ -3,6 +3,7 @@
 const SOURCE_CHECKS = ["calls", "aliasing", "init"];
 const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "workload", "if intended", "behind it", "not shrunk"];
 
+const lowerFirst = (text) => text[0].toLowerCase() + text.slice(1);
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
 const pathWord = (path) => shellWord(path.startsWith("-") ? `./${path}` : path);
 
@@ -18,19 +19,19 @@ function ownFolder() {
 
 function commandOf(finding) {
   if (finding.replay) {
-    const where = ownFolder() ? "" : "Run it in the report's folder. ";
-    const about = `${where}Add the path of a checkout to replay it there.`;
-    return { text: `mtpcheck replay ${pathWord(ownFolder() + finding.replay)}`, about };
+    const where = ownFolder() ? "" : "The file's path starts from the report's folder. ";
+    const about = `${where}To use another engine, add its path and --python.`;
+    const target = engines[finding.engine].replay_target;
+    return { text: `mtpcheck replay ${pathWord(ownFolder() + finding.replay)}`, about, target };
   }
   if (!SOURCE_CHECKS.includes(finding.check) || !finding.path || finding.status === "fixed") return null;
   const text = `mtpcheck scan ${pathWord(finding.path)} --checks ${finding.check}`;
   return { text, about: "Run it in the engine's root." };
 }
 
-function historyOf({ status, since, doubt }) {
+function historyOf({ status, since }) {
   const first = since && `first seen ${when(since)}`;
-  const words = { fixed: "gone in the latest run", unchecked: `not rechecked: ${doubt}` };
-  return [first, words[status]].filter(Boolean).join("; ");
+  return [first, status === "fixed" && "gone in the latest run"].filter(Boolean).join("; ");
 }
 
 function notesOf(finding) {
@@ -50,6 +51,7 @@ function reproduction(finding) {
   return [
     steps.length > 0 && h("ol.steps", steps.map((step) => h("li", step))),
     command && h(".command", h("code", command.text), copyButton("Copy", "copy", () => command.text)),
+    command?.target && h(".target", facts(command.target)),
     command && h("p.about", command.about),
   ];
 }
@@ -80,6 +82,8 @@ function findingDetail(finding, back) {
       h("span", engines[finding.engine].label),
       historyOf(finding) && h("span", historyOf(finding)),
     ),
+    purposeOf(finding.check) && h("p.about.check", h("b", finding.check), ` looks for ${lowerFirst(purposeOf(finding.check))}.`),
+    finding.doubt && h("p.doubt", `Not rechecked: ${finding.doubt}.`),
     rest.trim() && !isQuoted && h("pre", rest),
     slots && slotsPicture(slots, finding.steps),
     alias && aliasPicture(alias),

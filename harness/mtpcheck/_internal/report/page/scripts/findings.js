@@ -1,40 +1,71 @@
 // The list of findings, with its search and filters. Rows are added to the DOM a page at a time.
 
 const PAGE = 100;
-const FILTERS = { status: "status", severity: "own_severity", engine: "engine" };
+/** On a narrow screen, the list and the chosen finding take turns. The width is that in findings.css. */
+const narrow = matchMedia("(max-width: 860px)");
+const FILTERS = {
+  status: (finding, status) => (status === "present" ? isPresent(finding) : finding.status === status),
+  severity: (finding, severity) => finding.own_severity === severity,
+  check: (finding, check) => finding.checks.includes(check),
+  engine: (finding, at) => String(finding.engine) === at,
+  folder: (finding, folder) => folderOf(finding).startsWith(folder),
+};
 
-function searchText(finding) {
+/** A term with a slash is a path or a rule. It matches the finding's own, and not a path in its notes. */
+function hasTerm(finding, term) {
   const { check, rule, subject, message, notes, steps } = finding;
-  const words = [`${check}/${rule}`, placeOf(finding), subject, message, engines[finding.engine].label];
-  return [...words, ...notes.map((note) => `${placeOf(note)} ${note.text}`), ...steps].join(" ").toLowerCase();
+  finding.name ??= `${check}/${rule} ${placeOf(finding)}`.toLowerCase();
+  if (term.includes("/")) return finding.name.includes(term);
+  finding.text ??= [finding.name, subject, message, engines[finding.engine].label, ...notes.map((note) => `${placeOf(note)} ${note.text}`), ...steps]
+    .join(" ")
+    .toLowerCase();
+  return finding.text.includes(term);
 }
 
 function matching(choices) {
   const terms = (choices.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  return findings.filter(
-    (finding) =>
-      Object.entries(FILTERS).every(([name, key]) => !choices[name] || String(finding[key]) === choices[name]) &&
-      (!choices.check || finding.checks.includes(choices.check)) &&
-      terms.every((term) => (finding.text ??= searchText(finding)).includes(term)),
+  const filters = Object.entries(FILTERS).filter(([name]) => choices[name]);
+  const found = findings.filter(
+    (finding) => filters.every(([name, test]) => test(finding, choices[name])) && terms.every((term) => hasTerm(finding, term)),
   );
+  // The folders come in the order of their most important findings.
+  return choices.group === "folder" ? [...Map.groupBy(found, folderOf).values()].flat() : found;
 }
+
+/** Every folder that has a finding in it or under it, as options of a menu. */
+function folderOptions() {
+  const withParents = (folder) => folder.split(/(?<=\/)/).map((_, at, parts) => parts.slice(0, at + 1).join(""));
+  const folders = new Set([...new Set(findings.map(folderOf))].flatMap(withParents));
+  return [...folders].sort().map((folder) => [folder, folderName(folder)]);
+}
+
+const filterOf = (choices) => address("findings", { ...choices, id: null });
+const sameFilters = (one, other) => filterOf(one) === filterOf(other);
 
 class FindingsView {
   choices = {};
   shown = [];
   span = [0, 0];
+  /** Names the history entries that share their filters. See `restore`. */
+  visit = null;
 
-  constructor() {
+  /** `onChange` is called whenever the filters or the selection may have changed. */
+  constructor(onChange) {
+    this.onChange = onChange;
     const oninput = () => this.choose({ q: this.search.value, id: null });
     const box = { type: "search", placeholder: "Search findings", "aria-label": "Search findings", "aria-keyshortcuts": "/" };
     this.search = h("input", { ...box, oninput });
     const present = (name) => [...new Set(findings.map((finding) => finding[name]))];
-    const statuses = Object.entries({ ...STATUSES, found: "No earlier run" });
+    const statuses = Object.entries({ ...STATUSES, found: "No earlier run" }).filter(([status]) => present("status").includes(status));
+    if (!findings.every(isPresent)) statuses.unshift(["present", "In this run"]);
+    const folders = folderOptions();
     this.selects = [
-      this.select("status", "Any status", statuses.filter(([status]) => present("status").includes(status))),
+      this.select("status", "Any status", statuses),
       this.select("severity", "Any severity", [["error", "Errors"], ["warning", "Warnings"]]),
       this.select("check", "Any check", [...new Set([...report.checks, ...present("check")])].map((c) => [c, c])),
       this.select("engine", "Any engine", engines.map((engine, at) => [at, engine.label])),
+      this.select("folder", "Any folder", folders),
+      this.select("group", "No groups", [["folder", "By folder"]], "Group the findings", present("path").length < 2),
     ];
     this.total = h("p.total", { role: "status" });
     this.list = h("nav.list", { "aria-label": "Findings" });
@@ -48,25 +79,45 @@ class FindingsView {
     );
   }
 
-  select(name, any, options) {
+  select(name, any, options, label = `Filter by ${name}`, hidden = options.length < 2) {
     const onchange = (event) => this.choose({ [name]: event.target.value, id: null });
     const all = [["", any], ...options].map(([value, text]) => h("option", { value }, text));
-    return h("select", { name, "aria-label": `Filter by ${name}`, hidden: options.length < 2, onchange }, all);
+    return h("select", { name, "aria-label": label, hidden, onchange }, all);
   }
 
   /** Changes the filters or the selection without adding an entry to the browser's history. */
   choose(change) {
-    const choices = { ...this.choices, ...change };
-    this.update(choices);
+    this.update({ ...this.choices, ...change });
+    this.onChange();
     try {
-      history.replaceState(null, "", address("findings", choices));
+      history.replaceState({ visit: this.visit }, "", address("findings", this.choices));
     } catch {
       // Some browsers limit how often the URL may change. The view has been updated regardless.
     }
   }
 
+  /**
+   * Shows what the address holds. Changing a filter adds no history entry, so Back and Forward
+   * within one visit to the list keep today's filters, and bring back only the selection.
+   */
+  restore(choices) {
+    const visit = history.state?.visit;
+    if (visit && visit === this.visit) {
+      const fits = sameFilters(choices, this.choices) || this.shown.includes(findingById(choices.id ?? ""));
+      return this.choose({ id: fits ? choices.id : null });
+    }
+    if (visit || !this.visit || !sameFilters(choices, this.choices)) this.visit = visit ?? String(Math.random());
+    this.choices = {};
+    this.choose(choices);
+  }
+
+  /** The address to which the Findings tab leads. */
+  get address() {
+    return narrow.matches ? this.filter : address("findings", this.choices);
+  }
+
   update(choices) {
-    const filter = address("findings", { ...choices, id: null });
+    const filter = filterOf(choices);
     const refiltered = filter !== this.filter;
     [this.choices, this.filter] = [choices, filter];
     if (refiltered) {
@@ -78,9 +129,10 @@ class FindingsView {
       const whole = past ? `${number(findings.length - past)} now, ${number(past)} earlier` : all;
       put(this.total, this.shown.length === findings.length ? whole : `${number(this.shown.length)} of ${all}`);
     }
-    this.chosen = choices.id ? findings.find((finding) => finding.id === choices.id) : this.shown[0];
+    this.chosen = choices.id ? findingById(choices.id) : this.shown[0];
     const at = this.shown.indexOf(this.chosen);
-    if (refiltered || (at >= 0 && (at < this.span[0] || at >= this.span[1]))) {
+    const isOutOfPage = at >= 0 && (at < this.span[0] || at >= this.span[1]);
+    if (refiltered || (isOutOfPage && (choices.id || !narrow.matches))) {
       const start = Math.max(0, at - (at % PAGE));
       this.drawList(start, start + PAGE);
       this.list.scrollTop = 0;
@@ -104,7 +156,15 @@ class FindingsView {
       };
       return h("button.more", { type: "button", onclick }, text);
     };
-    const row = (finding) => findingRow(finding, address("findings", { ...this.choices, id: finding.id }));
+    const groups = this.choices.group === "folder" && Map.groupBy(this.shown, folderOf);
+    const row = (finding, at, page) => {
+      const folder = folderOf(finding);
+      const startsGroup = groups && (at === 0 || folderOf(page[at - 1]) !== folder);
+      return [
+        startsGroup && h("h2.folder", h("span", folderName(folder)), h("span.count", number(groups.get(folder).length))),
+        findingRow(finding, address("findings", { ...this.choices, id: finding.id })),
+      ];
+    };
     const none = findings.length
       ? [h("p", "No finding matches."), h("a", { href: "#findings" }, "Clear the filters")]
       : h("p", "No check reported a finding.");
@@ -122,8 +182,8 @@ class FindingsView {
   }
 
   /** The list is one stop for the Tab key, and the arrow keys move within it. */
-  mark() {
-    const [rows, current] = [this.list.querySelectorAll(".row"), this.rowOf(this.chosen)];
+  mark(finding = this.chosen) {
+    const [rows, current] = [this.list.querySelectorAll(".row"), this.rowOf(finding)];
     for (const row of rows) {
       row.tabIndex = row === (current ?? rows[0]) ? 0 : -1;
       row.setAttribute("aria-current", row === current);
@@ -131,11 +191,17 @@ class FindingsView {
     current?.scrollIntoView({ block: "nearest" });
   }
 
+  /** Moves to a neighbouring finding. Where the list has the screen to itself, only the focus moves. */
   step(by) {
-    const next = this.shown[this.shown.indexOf(this.chosen) + by];
+    const onlyList = narrow.matches && !this.choices.id;
+    const focused = onlyList && this.shown.find((finding) => finding.id === document.activeElement.dataset.id);
+    const at = onlyList && !focused ? 0 : this.shown.indexOf(focused || this.chosen) + by;
+    const next = this.shown[at];
     if (!next) return;
-    this.choose({ id: next.id });
-    this.rowOf(next).focus();
+    if (!onlyList) this.choose({ id: next.id });
+    else if (!this.rowOf(next)) this.drawList(Math.max(Math.min(this.span[0], at - PAGE + 1), 0), Math.max(this.span[1], at + PAGE));
+    if (onlyList) this.mark(next);
+    (narrow.matches && !onlyList ? this.pane.querySelector(".detail") : this.rowOf(next)).focus();
   }
 }
 

@@ -13,28 +13,38 @@ function blockedCard() {
   return h(".blocked", card("Blocked by known bugs", "This was not judged in full, so a new bug could hide in it.", facts(pairs)));
 }
 
-/** Lists up to `most` of the changed places that did not run or cannot be measured. */
-function patchCard(engine, most = Infinity) {
-  const { tally, files } = engine.patch;
+/** How many of the changed lines ran, in words and as a bar. */
+function patchTally({ patch: { tally, files } }) {
   const measured = files.filter((file) => !file.unmeasured);
   const [reached, unreached] = ["reached", "unreached"].map((name) => sum(measured.map((file) => file[name].length)));
+  return [
+    h("p", `${tally[0].toUpperCase()}${tally.slice(1)}.`),
+    reached + unreached > 0 && h(".meter", h("span", { style: { width: percent(reached / (reached + unreached), 1) } })),
+  ];
+}
+
+const unmeasuredItem = (engine, file) => h("li", h("", sourceLink(engine, file)), h("small", `Not measured: ${file.unmeasured}`));
+
+/** Lists up to `most` of the changed places that did not run or cannot be measured. */
+function patchCard(engine, most = Infinity) {
+  const { files } = engine.patch;
+  const measured = files.filter((file) => !file.unmeasured);
   const gapItem = (path, gap) => {
     const lines = gap.first < gap.last ? `${gap.first}–${gap.last}` : gap.first;
     const guard = gap.guard_line ? [`Not run, guarded at line ${gap.guard_line}: `, h("code", gap.guard)] : ["Not run", gap.guard && `: ${gap.guard}`];
     const place = sourceLink(engine, { path, line: gap.first }, `${path}:${lines}`);
     return h("li", h("", place, gap.function && [" in ", h("code", gap.function)]), h("small", guard));
   };
-  const unmeasuredItem = (file) => h("li", h("", sourceLink(engine, file)), h("small", `Not measured: ${file.unmeasured}`));
   const items = [
     ...measured.flatMap((file) => file.gaps.map((gap) => gapItem(file.path, gap))),
-    ...files.filter((file) => file.unmeasured).map(unmeasuredItem),
+    ...files.filter((file) => file.unmeasured).map((file) => unmeasuredItem(engine, file)),
   ];
+  const hasMore = items.length > most || (most < Infinity && measured.some((file) => file.listings.length > 0));
   return card(
     titleFor(engine, "Patch coverage"),
     null,
-    h("p", `${tally[0].toUpperCase()}${tally.slice(1)}.`),
-    reached + unreached > 0 && h(".meter", h("span", { style: { width: percent(reached / (reached + unreached), 1) } })),
+    patchTally(engine),
     items.length > 0 && h("ul.gaps", items.slice(0, most)),
-    items.length > most && h("a.more", { href: address("coverage") }, `All ${number(items.length)}`),
+    hasMore && h("a.more", { href: address("coverage") }, items.length > most ? `All ${number(items.length)}` : "Show the source"),
   );
 }

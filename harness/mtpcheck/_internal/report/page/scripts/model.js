@@ -14,6 +14,18 @@ const isConfirmed = (finding) => finding.notes.some((note) => note.label === "co
 const toneOf = (finding) => (finding.known ? "known" : finding.severity);
 const headOf = (finding) => finding.message.split("\n", 1)[0] || finding.subject || finding.rule;
 const placeOf = ({ path, line }) => (line ? `${path}:${line}` : (path ?? ""));
+const NO_FOLDER = "-";
+const folderOf = ({ path }) => (path ? path.slice(0, path.lastIndexOf("/") + 1) || "./" : NO_FOLDER);
+const folderName = (folder) => (folder === NO_FOLDER ? "No file" : folder);
+const purposeOf = (check) => (Object.hasOwn(report.purposes, check) ? report.purposes[check] : null);
+/** A check's name, with what it looks for. */
+const checkName = (check) => [check, purposeOf(check) && h("small.purpose", purposeOf(check))];
+
+/** Finds a finding by the id in a link, even if the report's columns have changed since. */
+function findingById(id) {
+  const bugOf = (text) => text.split(".")[0];
+  return findings.find((each) => each.id === id || each.old_id === id) ?? findings.find((each) => bugOf(each.id) === bugOf(id));
+}
 
 /** The URL fragment of a view. It holds the filters and the selection, so that a link restores them. */
 function address(view, choices = {}) {
@@ -35,7 +47,6 @@ function statusBadge(finding) {
 
 function findingRow(finding, href) {
   const fixed = finding.status === "fixed";
-  const where = finding.path ? placeOf({ ...finding, path: finding.path.split("/").pop() }) : finding.subject;
   const mark = { role: "img", "aria-label": fixed ? "fixed" : finding.label };
   const [tone, symbol] = { fixed: ["pass", "pass"], unchecked: ["unchecked", "inconclusive"] }[finding.status] ?? [
     toneOf(finding),
@@ -51,9 +62,10 @@ function findingRow(finding, href) {
       "span.where",
       h("span", `${finding.check}/${finding.rule}`),
       isConfirmed(finding) && h("span", h("b", "confirmed")),
-      where && h("span", where),
+      !finding.path && finding.subject && h("span", finding.subject),
       findingsDiffer && h("span", engines[finding.engine].label),
     ),
+    finding.path && h("small.path", placeOf(finding).split(/(?<=\/)/).map((part) => [part, h("wbr")])),
     finding.doubt && h("small.doubt", finding.doubt),
   );
 }

@@ -18,7 +18,7 @@ function overviewView() {
       tiles(),
     ),
     h(
-      `.overview.${columns.length > 3 ? "stacked" : columns.length > 2 ? "broad" : ""}`,
+      `.overview.${columns.length > 2 ? "stacked" : columns.length > 1 ? "broad" : ""}`,
       matrix(),
       h(
         ".changes.first",
@@ -53,11 +53,11 @@ function tiles() {
 function matrix() {
   const head = columns.map((engine) => h("th", { scope: "col" }, breakable(engine.label), h("small", revisionOf(engine))));
   const rows = report.checks.map((name) =>
-    h("tr", h("th", { scope: "row" }, name), columns.map((engine) => h("td", matrixCell(name, engine)))),
+    h("tr", h("th", { scope: "row" }, checkName(name)), columns.map((engine) => h("td", matrixCell(name, engine)))),
   );
   for (const suite of engines.filter((engine) => engine.is_row)) {
     const [{ check }] = suite.checks;
-    rows.push(h("tr", h("th", { scope: "row" }, check), h("td", { colspan: columns.length }, matrixCell(check, suite))));
+    rows.push(h("tr", h("th", { scope: "row" }, checkName(check)), h("td", { colspan: columns.length }, matrixCell(check, suite))));
   }
   const style = { "--engines": columns.length };
   return card("Checks", null, wide("Checks by engine", h("table.matrix", { style }, h("tr", h("td"), head), rows)));
@@ -76,10 +76,10 @@ function matrixCell(name, engine) {
   const allowed = !decided && engine.allowed.includes(name);
   const against = check.notes.find((note) => note.label === "against");
   const covered = against ? `against ${against.text}` : count(check.cases, "case");
-  const remarks = [...tallyByLabel(own), engine.blocked.some(([blocked]) => blocked === name) && "partly blocked"];
-  let about = errors ? count(errors, "error") : remarks.filter(Boolean).join(", ") || covered;
+  let about = engine.remarks[engine.checks.indexOf(check)].join(", ") || covered;
   if (!decided) about = `${allowed ? "allowed: " : ""}${check.reason ?? "no reason was given"}`;
-  const href = own.length && decided ? address("findings", { check: name, engine: manyEngines ? at : null }) : "#setup";
+  const filters = { status: findings.every(isPresent) ? null : "present", check: name, engine: manyEngines ? at : null };
+  const href = own.length && decided ? address("findings", filters) : "#setup";
   return h(
     `a.cell.${verdict}`,
     { href, title: check.reason },

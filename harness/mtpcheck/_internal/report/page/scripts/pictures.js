@@ -1,4 +1,4 @@
-// Illustrations of run-time findings: batch slots, aliased fields, token streams and token frequencies.
+// Illustrations of run-time findings: batch slots, aliased fields and token frequencies.
 
 const CELL = { width: 76, gap: 8, link: 34 };
 
@@ -74,89 +74,24 @@ function aliasPicture({ field, in_place: inPlace, writer, holders, before, after
   );
 }
 
-function divergencePicture(divergence) {
-  const { expected, got, prompt } = divergence;
-  const ends = [expected, got].flatMap((s) => [s.tokens.length, ...s.rounds.map((r) => r.start + r.drafts.length)]);
-  const focus = divergence.at ?? divergence.round ?? 0;
-  const end = Math.min(Math.max(...ends, focus + 1), focus + 6);
-  const shown = range(Math.max(0, Math.min(focus - 7, end - 12)), end);
-  const row = (name, cell, kind = "") =>
-    h(`tr.${kind}`, h("th", { scope: "row" }, name), shown.map((at) => h(`td.${at === focus ? "focus" : ""}`, cell(at))));
-
-  const tokensAtFault = ["token_ids", "finish_reason"].includes(divergence.field);
-  const stream = (own, kind) => [
-    row(own.name, (at) => {
-      const mark = at === divergence.at && tokensAtFault ? kind : "";
-      if (at < own.tokens.length) return h(`span.token.${mark}`, own.tokens[at]);
-      return at === own.tokens.length && h(`span.token.end.${mark}`, "end");
-    }, "stream"),
-    own.logprobs.length > 0 &&
-      row(divergence.field === "draft_logprobs" ? "draft logprob" : "logprob", (at) => {
-        const mark = at === divergence.at && divergence.field.endsWith("logprobs") ? kind : "";
-        return at < own.logprobs.length && h(`span.logprob.${mark}`, own.logprobs[at]?.toFixed(3) ?? "not finite");
-      }),
-    lanesOf(own.rounds, shown).map((lane, n) => row(n ? "" : "drafts", (at) => draftChip(lane, at, own === got && divergence))),
-  ];
-  const clean = divergence.clean_draft;
-  const table = h(
-    "table.streams",
-    row("output", (at) => at, "indices"),
-    stream(expected, "right"),
-    stream(got, "wrong"),
-    clean != null && row("a clean cache drafts", (at) => at === focus && h("span.token.draft.right", clean)),
-  );
-  const drafts = expected.rounds.length + got.rounds.length > 0;
-  return h(
-    "figure.picture",
-    wide("Both token streams", table),
-    drafts && legend(["accepted", "accepted draft"], ["rejected", "rejected"], ["dropped", "dropped after it"], ["bad", "at fault"]),
-    marginOf(divergence),
-    h("figcaption", "The prompt is ", h("code", `[${prompt.join(", ")}]`), "."),
-  );
-}
-
-/** Packs rounds of drafts into as few rows as possible. A round with rejected drafts overlaps the next. */
-function lanesOf(rounds, shown) {
-  const lanes = [];
-  for (const round of rounds.filter((r) => r.start <= shown.at(-1) && r.start + r.drafts.length > shown[0])) {
-    let lane = lanes.find((each) => each.at(-1).start + each.at(-1).drafts.length <= round.start);
-    if (!lane) lanes.push((lane = []));
-    lane.push(round);
-  }
-  return lanes;
-}
-
-function draftChip(lane, at, divergence) {
-  const round = lane.find(({ start, drafts }) => start <= at && at < start + drafts.length);
-  if (!round) return null;
-  const place = at - round.start;
-  const fate = place < round.accepted ? "accepted" : place === round.accepted ? "rejected" : "dropped";
-  const wrong = divergence && round.start === divergence.round && (divergence.at ?? at) === at;
-  return h(`span.token.draft.${fate}.${wrong ? "wrong" : ""}`, { title: `draft ${place}, ${fate}` }, round.drafts[place]);
-}
-
-function marginOf({ margin, margin_is_least: least, tolerance, field }) {
-  if (!(margin > 0)) return null;
-  const meaning = field.endsWith("logprobs") ? "gap between logprobs" : "margin between the two tokens, in logprob";
-  return stats(
-    [`${least ? "≥ " : ""}${figure(margin)}`, meaning],
-    tolerance > 0 && [figure(tolerance), "counts as a tie"],
-    tolerance > 0 && [`${least ? "≥ " : ""}${figure(margin / tolerance)}×`, "the tolerance"],
-  );
-}
-
+/** Colours the tokens whose share is furthest from the expected one, in standard errors. */
 function sharesPicture({ among, draws, expected, got }) {
+  const gaps = expected.map((share, token) => (got[token] ?? 0) - share);
+  const errors = gaps.map((gap, token) => Math.abs(gap) / Math.sqrt(Math.max(expected[token] * (1 - expected[token]), 1 / draws) / draws));
+  const worst = Math.max(...errors);
+  const isOff = (token) => errors[token] >= Math.min(worst, Math.max(worst / 2, 3));
   const groups = expected.map((share, token) => ({
     label: `token ${token}`,
+    note: isOff(token) && (gaps[token] > 0 ? "too often" : "too rarely"),
     bars: [
       { value: share, text: percent(share), kind: "before" },
-      { value: got[token] ?? 0, text: percent(got[token] ?? 0), kind: "bad" },
+      { value: got[token] ?? 0, text: percent(got[token] ?? 0), kind: isOff(token) ? "bad" : "now" },
     ],
   }));
   return h(
     "figure.picture",
     wide("Shares of tokens", barChart(groups, Math.max(...expected, ...got))),
-    legend(["before", "the target's distribution"], ["bad", "drawn"]),
+    legend(["before", "the target's distribution"], ["now", "drawn"], ["bad", "drawn, and furthest from it"]),
     h("figcaption", `From ${count(draws, "draw")} ${among}.`),
   );
 }

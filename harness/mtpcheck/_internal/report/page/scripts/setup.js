@@ -40,7 +40,7 @@ function engineCard(engine) {
 function coveredCard(engine) {
   const row = ({ check, verdict, reason, cases, seconds, notes }) => {
     const head = [
-      h("b", check),
+      h("b", { title: purposeOf(check) }, check),
       h(`span.outcome.${verdict}`, icon(verdict), VERDICTS[verdict]),
       h("span.tally", cases > 0 && `${count(cases, "case")} in ${seconds?.toFixed(1)} s`),
     ];

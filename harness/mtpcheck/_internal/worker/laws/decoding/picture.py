@@ -1,10 +1,18 @@
 """Makes the picture of a `decoding` finding: a request's output beside its output alone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mtpcheck._internal.results.model import Finding
-from mtpcheck._internal.results.outputs import rounds_of
-from mtpcheck._internal.results.pictures import Divergence, Picture, Round, Stream, finite
+from mtpcheck._internal.results.outputs import Logprob, rounds_of
+from mtpcheck._internal.results.pictures import (
+    Divergence,
+    LogprobEntry,
+    Picture,
+    Round,
+    Stream,
+    finite,
+)
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, expected_end
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
@@ -24,19 +32,22 @@ def finding_with_picture(
     end = expected_end(expectation.alone.tokens, expectation, capabilities.eos_token_ids).length
     rounds = rounds_of(served.steps)
     start = location.round_start
-    if (
-        location.drafts
-        and start is not None
-        and all(verified.start != start for verified in rounds)
-    ):
-        # The request ended before these drafts were verified.
-        rounds += (Round(start, tuple(location.drafts), 0),)
-    wanted = tuple(finite(entry.logprob) for entry in location.expected_logprobs)
-    got = tuple(finite(entry.logprob) for entry in location.actual_logprobs)
+    drafts = tuple(location.drafts)
+    was_verified = any((r.start, r.drafts[: len(drafts)]) == (start, drafts) for r in rounds)
+    if drafts and start is not None and not was_verified:
+        rounds += (Round(start, drafts, 0, verified=False),)
+
+    def stream(
+        name: str, tokens: Sequence[int], entries: Sequence[Logprob], rounds: tuple[Round, ...] = ()
+    ) -> Stream:
+        logprobs = tuple(finite(entry.logprob) for entry in entries)
+        entry = LogprobEntry.at(location.index, entries)
+        return Stream(f"{location.request} {name}", tuple(tokens), logprobs, rounds, entry)
+
     divergence = Divergence(
         expectation.request.prompt,
-        Stream(f"{location.request} alone", tuple(expectation.alone.tokens[:end]), wanted),
-        Stream(f"{location.request} in the scenario", tuple(tokens), got, rounds),
+        stream("alone", expectation.alone.tokens[:end], location.expected_logprobs),
+        stream("in the scenario", tokens, location.actual_logprobs, rounds),
         violation.finding.subject,
         location.index,
         finite(location.margin),
