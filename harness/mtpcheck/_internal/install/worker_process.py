@@ -25,6 +25,8 @@ Message = dict[str, Any]
 
 _WORKER_SCRIPT = Path(__file__).parents[1] / "worker" / "main.py"
 _OUTPUT_LINES_KEPT = 40
+_MOST_OUTPUT_LINES = 140
+_STACK_HEADING = "(most recent call first)"  # as faulthandler writes it
 _POLL_SECONDS = 0.5
 _FORK_SECONDS = 60.0
 #: By default glibc returns large blocks to the system at once, and each temporary array of a step
@@ -55,6 +57,12 @@ def watchdog(group: int, scratch: str = "") -> subprocess.Popen[bytes]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
+
+
+def _path_with_folder_of(python: str) -> str:
+    """Put the interpreter's folder first on `PATH`, as activating its environment would."""
+    path, folder = os.environ.get("PATH", os.defpath), Path(python).parent
+    return f"{folder}{os.pathsep}{path}" if folder.is_absolute() else path
 
 
 class WorkerProcess(ABC):
@@ -179,7 +187,10 @@ class WorkerProcess(ABC):
     def _last_lines(self) -> str:
         self._copy_output()
         lines = self._recent_output.decode(errors="replace").splitlines()
-        return "\n".join(lines[-_OUTPUT_LINES_KEPT:])
+        # A stack begins with its innermost frame, so a deep one must not lose its first lines.
+        headings = [number for number, line in enumerate(lines) if _STACK_HEADING in line]
+        start = min([max(len(lines) - _OUTPUT_LINES_KEPT, 0), *headings[-1:]])
+        return "\n".join(lines[start:][:_MOST_OUTPUT_LINES])
 
 
 class SpawnedWorker(WorkerProcess):
@@ -191,6 +202,8 @@ class SpawnedWorker(WorkerProcess):
         self._manages_forks = threading.RLock()
         env = {**os.environ, "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
         env |= {"TMPDIR": self.scratch.name, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
+        # An engine may call programs of its own environment, such as ninja, by their bare names.
+        env["PATH"] = _path_with_folder_of(python)
         if tiny_model:
             env.setdefault("OMP_NUM_THREADS", "1")  # More threads only slow a tiny model down.
         env = _KEEP_FREED_MEMORY | env | parser_environment()
