@@ -6,7 +6,6 @@ import sys
 import traceback
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 from unittest.mock import patch
@@ -17,7 +16,10 @@ from mtpcheck._internal.worker.engines.definitions import package_folder, replac
 from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import call_with
 from mtpcheck._internal.worker.engines.vllm import parallel, runners
-from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
+from mtpcheck._internal.worker.engines.vllm.host import (
+    gpu_errors_as_unsupported,
+    warm_up_only_if_it_fits,
+)
 
 if TYPE_CHECKING:
     from mtpcheck._internal.worker.engines.vllm.models import Models
@@ -32,6 +34,8 @@ class EngineFactory:
     """Makes configs and starts engines. Starting an engine ends the previous one."""
 
     _current: ClassVar[Any] = None
+    #: Factories with the same options share their models, as shrinking a config takes time.
+    _models: ClassVar[dict[str, "Models"]] = {}
     #: How many modules had been imported at the last `gc.freeze`.
     _frozen_module_count: ClassVar[int] = 0
 
@@ -49,16 +53,20 @@ class EngineFactory:
         if short:
             self.arguments["speculative_config"] = speculative | short
         self._options, self._mtp_layers = options, self.arguments.pop("mtp_layers", None)
+        self._options_key = repr(options)
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
         with suppress(UnsupportedError):  # A frozen engine would never be freed.
             replace_everywhere("vllm.utils.gc_utils", "freeze_gc_heap", lambda: None)
 
-    @cached_property
+    @property
     def models(self) -> "Models":
         """The target and the drafter that generate tokens."""
         from mtpcheck._internal.worker.engines.vllm.models import Models
 
-        return Models(self._options, self.arguments.get("speculative_config", {}), self._mtp_layers)
+        if self._options_key not in self._models:
+            speculative = self.arguments.get("speculative_config", {})
+            self._models[self._options_key] = Models(self._options, speculative, self._mtp_layers)
+        return self._models[self._options_key]
 
     @property
     def lossy(self) -> str | None:
@@ -106,6 +114,8 @@ class EngineFactory:
 
         executor = parallel.executor_class(config)
         self._end_current()
+        if not self.on_host:
+            warm_up_only_if_it_fits()
         try:
             # To measure a GPU's memory, vLLM collects garbage many times, at 0.3 s each.
             with patch("gc.collect", lambda *args: 0) if self.on_host else nullcontext():

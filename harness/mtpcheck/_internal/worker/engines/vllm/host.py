@@ -8,12 +8,12 @@ import socket
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.worker.engines.definitions import module_with
+from mtpcheck._internal.worker.engines.definitions import find, module_with, replace_everywhere
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import overwrite
 
@@ -28,6 +28,11 @@ STAND_INS = (
     "norms, activations, rotary embedding, routing, penalties: vLLM's own torch forms",
     "the GPU's attention backends: Triton's for every model, and 2,048 compute units",
     "CUDA generators: torch's CPU generator, which is rewound only to its seed",
+)
+#: What differs from `vllm serve` on a GPU alone.
+STAND_INS_ON_GPU = (
+    "TF32 in matrix products of float32: switched off",
+    "vLLM's warm-up: skipped if its requests would be longer than max_model_len",
 )
 #: What `special_layers` replaces. The default model reaches none of it.
 STAND_INS_FOR_SPECIAL_LAYERS = (
@@ -54,6 +59,15 @@ _CPU_ENVIRONMENT = {
     "TQDM_DISABLE": "1",
     "VLLM_PLUGINS": "mtpcheck",
 }
+#: By default, matrix products of float32 round their inputs to TF32, which keeps 10 bits of 23.
+_GPU_ENVIRONMENT = {
+    "TRITON_F32_DEFAULT": "ieee",
+    "NVIDIA_TF32_OVERRIDE": "0",
+    "VLLM_FLOAT32_MATMUL_PRECISION": "highest",
+}
+_WARM_UP = "vllm.v1.worker.gpu.warmup"
+#: A request of the warm-up has fewer tokens than this many steps of decoding would give it.
+_WARM_UP_STEPS = 8
 _MENTIONS_GPU = re.compile(
     r"(?i)\b(cuda|nvidia|accelerator|triton)\b|_OpNamespace|'CPU' backend|pin_memory"
     r"|vllm[./](v1[./]worker[./]cpu|platforms)\b"
@@ -91,7 +105,26 @@ def _import(scratch: Path) -> Any:
 def import_on_gpu(scratch: Path) -> Any:
     if not importlib.import_module("torch").cuda.is_available():
         raise UnsupportedError("--device cuda needs a GPU, and vLLM's torch finds none")
+    os.environ.update(_GPU_ENVIRONMENT)
     return _import(scratch)
+
+
+@cache
+def warm_up_only_if_it_fits() -> None:
+    """Skip vLLM's warm-up in an engine that is shorter than the warm-up's own requests.
+
+    They would write past the runner's buffer of tokens. The warm-up only compiles kernels early.
+    """
+    with suppress(UnsupportedError):  # Only the v2 runner has this warm-up.
+        warm_up = find(_WARM_UP, "warmup_kernels")
+
+        def guarded(runner: Any, *args: Any, **kwargs: Any) -> None:
+            if runner.max_model_len >= _WARM_UP_STEPS * (
+                runner.vllm_config.num_speculative_tokens + 1
+            ):
+                warm_up(runner, *args, **kwargs)
+
+        replace_everywhere(_WARM_UP, "warmup_kernels", guarded)
 
 
 def import_on_host(scratch: Path) -> Any:

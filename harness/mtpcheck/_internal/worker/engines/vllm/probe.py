@@ -77,6 +77,7 @@ class Probe(ABC):
         self.last = ForwardPass({}, padded=False)
         #: For each request, the token that replaces the draft at each position, unless NO_TOKEN.
         self.scripts: dict[str, list[int]] = {}
+        self._attention_groups = attention_groups(runner)
         self._draft_logits: list[torch.Tensor] = []
         self._is_paused = False
         hook_after(runner, "execute_model", self._after_execute_model)
@@ -113,7 +114,7 @@ class Probe(ABC):
         tokens, positions = inputs.token_ids.tolist(), inputs.positions.tolist()
         slots = {
             number: inputs.slots_by_layer[group.layer_names[0]].tolist()
-            for number, group in attention_groups(self.runner).items()
+            for number, group in self._attention_groups.items()
         }
         rows, start = {}, 0
         for name in inputs.request_ids:
