@@ -116,6 +116,7 @@ def _forwarding(interface: type) -> Callable[[T], T]:
 @_forwarding(EngineSession)
 class _Session(EngineSession):
     def __init__(self, group: _Group) -> None:
+        random.random()  # Now a seed changes the state, even if it is the same as the last one.
         self._group, self._random_state = group, random.getstate()
 
     def _forward(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

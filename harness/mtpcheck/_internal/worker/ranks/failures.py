@@ -64,7 +64,7 @@ class Failures:
             return f"{self._name(rank)} hangs"
         if replies.answers:
             return f"rank {min(replies.answers)} leaves out a collective that rank {rank} waits for"
-        return f"all {self._size} ranks wait for each other"
+        return "the ranks wait for each other"
 
     def _loss(self, rule: str, what: str, rank: int, stacks: Mapping[int, str]) -> Finding:
         notes = [

@@ -89,4 +89,5 @@ class Rank:
         if blamed is not None:
             with suppress(Exception, SystemExit):  # It is raised again unless it is the engine's.
                 return Answer(crash=self._package.crash_finding("", blamed))
-        return Answer(refusal=cause_of_refusal(error))
+        where = f"on {self._place.size} ranks, " if self._place.size > 1 else ""
+        return Answer(refusal=where + cause_of_refusal(error))

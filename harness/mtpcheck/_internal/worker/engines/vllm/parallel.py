@@ -32,6 +32,8 @@ _FOR_SEVERAL_RANKS = (
     _SIZE, *_OTHER_KINDS, "distributed_executor_backend", "enable_expert_parallel",
     "enable_batch_sharded_sampling",
 )  # fmt: skip
+#: The keys of a config that count what ranks must divide, as they cannot hold copies of it.
+_UNSHARED_COUNTS = ("linear_num_key_heads", "linear_num_value_heads")
 _EXECUTORS = "vllm.v1.executor.uniproc_executor"
 _STAND_INS = (
     "the executor for several ranks: vLLM's external launcher, with a scheduler in each rank",
@@ -114,6 +116,20 @@ def arguments_of_this_process(arguments: Mapping[str, Any]) -> dict[str, Any]:
             name: value for name, value in speculative.items() if name != f"draft_{_SIZE}"
         }
     return own
+
+
+def divisible(config: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a shrunk config enough heads in its recurrent layers for each rank to have its own."""
+    size = arguments.get(_SIZE)
+    if type(size) is not int or not 1 < size <= _MOST_RANKS:
+        return config
+    widened = dict(config)
+    for key, value in config.items():
+        if isinstance(value, dict):
+            widened[key] = divisible(value, arguments)
+        elif key in _UNSHARED_COUNTS and type(value) is int:
+            widened[key] = value * size
+    return widened
 
 
 def executor_class(config: Any) -> Any:
