@@ -73,6 +73,8 @@ class DecodingCapabilities:
     incompatible: tuple[dict[str, int], ...] = ()
     #: Whether the engine only takes whole requests, and so cannot be driven step by step.
     black_box: bool = False
+    #: Whether the model has layers that keep a state in place of keys and values.
+    has_recurrent_state: bool = False
     #: Whether the engine can run a dummy step between real ones.
     has_dummy_steps: bool = False
     #: How the engine drafts. Only the drafts of "mtp" can be held against another engine's.

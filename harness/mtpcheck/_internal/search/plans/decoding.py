@@ -14,6 +14,7 @@ from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Set
 from mtpcheck._internal.scenarios.params import Bias, Params
 from mtpcheck._internal.search.plans.lookups import lookup_scenarios
 from mtpcheck._internal.search.plans.mixes import Combination, FeatureSpace, Mix
+from mtpcheck._internal.search.plans.recurrent_states import recurrent_state_scenarios
 
 _MAX_PROMPT_LENGTH = 14
 _PROMPT_FAMILIES = 10_000
@@ -49,8 +50,11 @@ def planned_decoding(
         *_stop_scenarios(capabilities, seed),
         _penalty_history_scenario(capabilities, seed),
     ]
+    scenarios.append(_mixed_step_scenario(capabilities, seed))
     if capabilities.first_looked_up_draft is not None:
         scenarios += lookup_scenarios(capabilities, seed)
+    if capabilities.has_recurrent_state:
+        scenarios += recurrent_state_scenarios(capabilities, seed)
     if capabilities.has_dummy_steps:
         scenarios += _dummy_step_scenarios(capabilities, seed)
     return [capabilities.fit(scenario) for scenario in scenarios]
@@ -247,6 +251,20 @@ def _repeated_blocks_scenario(capabilities: DecodingCapabilities, seed: int) -> 
     prompts = (other + block * 2 + block[:2], block * 3 + block[:2], block * 3 + other[:2])
     requests = (Request(tokens, 3, params, arrival=2 * n) for n, tokens in enumerate(prompts))
     return DecodingScenario(Settings(2, prefix_cache=True, block_size=size), tuple(requests))
+
+
+def _mixed_step_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+    """Build a scenario in which one step holds a decode, a prompt's later chunk and a new prompt.
+
+    Attention backends split such a step by kind, and join the results again.
+    """
+    block, params = capabilities.block_size, Params(logprobs=1)
+    requests = (
+        Request(_make_prompt(capabilities, seed, 2), 8, params),
+        Request(_make_prompt(capabilities, seed + 1, 3 * block), 2, params),
+        Request(_make_prompt(capabilities, seed + 2, block - 1), 2, params, arrival=1),
+    )
+    return DecodingScenario(Settings(2, chunk=block, block_size=block), requests)
 
 
 def _dummy_step_scenarios(

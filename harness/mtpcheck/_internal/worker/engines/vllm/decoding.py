@@ -81,6 +81,7 @@ class VllmDecoding(DecodingDriver):
             drafts_from_other_requests=_keeps_responses(config.speculative_config),
             pinned=pinned,
             unsupported=unsupported,
+            has_recurrent_state=bool(groups[-1].recurrent),
             has_dummy_steps=True,
             trims_drafts=True,
             stable_logit_margins=True,
