@@ -18,6 +18,7 @@ from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.scenarios.batch import BatchScenario, Op
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.scenarios.request_options import RequestOptions
 from mtpcheck._internal.scenarios.sampling import HostileRow, SamplingScenario
 from mtpcheck._internal.search.judge import Judge
 
@@ -40,6 +41,16 @@ SHORTER_THAN_A_CHUNK = DecodingScenario(Settings(1, chunk=8, max_len=6), (Reques
 STOPPED_WITHIN_A_STEP = DecodingScenario(
     Settings(1), (Request((219,), 4, stop="token", stop_at=2),)
 )
+
+
+def with_options(*options, **settings):
+    """Requests whose drafts are all right, so that outputs 1 to 4 come from one round."""
+    requests = (Request((219, 101), 7, accept=(3,), options=each) for each in options)
+    return DecodingScenario(Settings(3, **settings), tuple(requests))
+
+
+BANNED_PHRASE = RequestOptions(banned_phrase=2)
+GRAMMAR_AFTER_REASONING = RequestOptions(reasoning_end=2, grammar=0, forbidden_draft=True)
 SAMPLED_DRAFTS = SamplingScenario(
     (Params(temperature=1.0),), drafts=2, rounds=8, variant="sampled drafts"
 )
@@ -123,6 +134,20 @@ class TestDefaultRunner(RunnerTests):
         assert set(broken_rules(pool, "sampling", HOSTILE_TARGET)) == {"out-of-vocabulary"}
         assert broken_rules(pool, "sampling", HOSTILE_TARGET.without({"NaN"})) == []
 
+    def test_requests_with_a_tokenizer_take_effect_and_have_no_finding(self, pool):
+        streamed = RequestOptions(stop_string=4, stream=1, prompt_logprobs=1)
+        scenario = with_options(BANNED_PHRASE, GRAMMAR_AFTER_REASONING, streamed, verifier="block")
+        judgement = Judge(pool, "decoding").judge(scenario)
+        assert judgement.findings == []
+        reached = {"banned_phrase", "grammar", "stream", "verifier=block", "SamplingParams.stop"}
+        assert reached <= set(judgement.judged)
+        unreached = set(pool.describe("decoding").coverage.expected) - set(judgement.judged)
+        assert {"thinking_budget", "SamplingParams.n"} <= unreached
+
+    def test_its_tokens_after_a_stop_string_within_a_step_are_found(self, pool):
+        scenario = with_options(RequestOptions(stop_string=2))
+        assert broken_rules(pool, "decoding", scenario) == ["wrong-end"]
+
     def test_the_runner_is_v2(self, pool):
         pool.start()
         assert pool.facts["runner"].startswith("vllm.v1.worker.gpu.model_runner")
@@ -161,6 +186,8 @@ class TestInjectedBugs:
                 ignore_draft_probability(text)
             ),
             "v1/worker/gpu/sample/sampler.py": keep_old_bias,
+            "v1/worker/gpu/sample/bad_words.py": replacing("spec_offset + 1", "spec_offset"),
+            "v1/engine/detokenizer.py": replacing("_text_offset = length", "_text_offset = 0"),
         }
         root = scratch_copy(find_engine(EngineChoice("vllm", str(vllm_python))).package, changes)
         folder, laws = tmp_path_factory.mktemp("injected"), ["decoding", "sampling", "batch"]
@@ -169,6 +196,13 @@ class TestInjectedBugs:
 
     def test_a_drafter_that_attends_to_rejected_drafts_is_caught(self, pool):
         assert set(broken_rules(pool, "decoding", ALL_FEATURES)) == {"wrong-draft"}
+
+    def test_a_phrase_that_is_matched_one_draft_off_is_caught(self, pool):
+        assert "broken-constraint" in broken_rules(pool, "decoding", with_options(BANNED_PHRASE))
+
+    def test_a_stream_that_repeats_its_text_is_caught(self, pool):
+        scenario = with_options(RequestOptions(stream=1))
+        assert broken_rules(pool, "decoding", scenario) == ["wrong-text"]
 
     def test_a_verifier_that_ignores_the_drafts_probability_is_caught(self, pool):
         assert broken_rules(pool, "sampling", SAMPLED_DRAFTS) == ["biased"]

@@ -32,12 +32,19 @@ class Output:
     """Everything that a client has received for one request."""
 
     tokens: list[int]
-    finish_reason: str | None  # "stop", "length" or "abort"
+    finish_reason: str | None  # "stop", "length", "abort" or "repetition"
     logprobs: list[Logprob] = field(default_factory=list)
     #: Entry i is the drafter's best guess at the token after token i.
     draft_logprobs: list[Logprob] = field(default_factory=list)
     drafted: int = 0
     accepted: int = 0
+    #: The remaining fields are for a request with options. This is None without a tokenizer.
+    text: str | None = None
+    cumulative_logprob: float | None = None
+    #: An entry for each token of the prompt but the first.
+    prompt_logprobs: list[Logprob] = field(default_factory=list)
+    #: For each output token, the logprobs of the tokens that the request asked for.
+    token_logprobs: list[list[float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ class RequestStep:
     filler: bool = False
     #: Whether the tokens came from a prefill, as after a preemption, so that no drafts were due.
     prefill: bool = False
+    #: The number of placeholders that padded the request in place of drafts.
+    placeholders: int = 0
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ or can fail by itself. The worker sends each section to the main process once in
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mtpcheck._internal.scenarios.decoding import DecodingScenario
+from mtpcheck._internal.scenarios.decoding import VARIANT_FIELDS, DecodingScenario
+from mtpcheck._internal.scenarios.params import changed
+from mtpcheck._internal.scenarios.request_options import OPTION_NAMES
 from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 
 #: The largest logprob tolerance that counts as exact arithmetic. With more noise than this, ties
@@ -62,6 +64,8 @@ class DecodingCapabilities:
     tolerance: float = 0.0
     #: The numbers of MTP layers that a scenario can ask for.
     mtp_layers: tuple[int, ...] = (1,)
+    #: The number of tensor-parallel ranks.
+    ranks: int = 1
     #: The smallest KV block that the engine accepts. It is at least 4.
     min_block_size: int = 4
     #: The fields of `Settings` that the user has fixed, with their values.
@@ -71,6 +75,16 @@ class DecodingCapabilities:
     unsupported: dict[str, str] = field(default_factory=dict)
     #: Values of features that the engine refuses together, or of which it then drops one.
     incompatible: tuple[dict[str, int], ...] = ()
+    #: The fields of `RequestOptions` that scenarios can use.
+    options: tuple[str, ...] = ()
+    #: Why scenarios cannot use others. One that has no reason here is not a feature of the engine.
+    missing_options: dict[str, str] = field(default_factory=dict)
+    #: For those of `VARIANT_FIELDS` that the engine has, the values besides the default.
+    variants: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    #: The verifiers in `variants` that are lossless only for greedy requests.
+    greedy_verifiers: tuple[str, ...] = ()
+    #: The names in the engine's own list of sampling parameters.
+    engine_params: tuple[str, ...] = ()
     #: Whether the engine only takes whole requests, and so cannot be driven step by step.
     black_box: bool = False
     #: Whether the model has layers that keep a state in place of keys and values.
@@ -96,6 +110,8 @@ class DecodingCapabilities:
     stops_drafting_near_limit: bool = False
     #: Whether the engine leaves drafts beyond a request's end unverified, and so unaccepted.
     stops_verifying_at_end: bool = False
+    #: Whether the engine closes reasoning by overwriting tokens that it has already verified.
+    overwrites_verified_tokens: bool = False
     #: Whether the drafter's logit margins agree between correct runs, so that a change is a bug.
     stable_logit_margins: bool = False
     #: Whether the model's end token ends a request even if the request asks to ignore it.
@@ -132,12 +148,21 @@ class DecodingCapabilities:
             features["draft_logprobs"] = [0]
         return features
 
+    def lacks(self, scenario: DecodingScenario) -> set[str]:
+        """Return the scenario's options and variants that the engine does not have."""
+        variants = {
+            name
+            for name, value in changed(scenario.settings).items()
+            if name in VARIANT_FIELDS and value not in self.variants.get(name, ())
+        }
+        return variants | (scenario.features().intersection(OPTION_NAMES) - set(self.options))
+
     def fit(self, scenario: DecodingScenario) -> DecodingScenario:
         """Return the scenario with the pinned settings, and without unsupported features."""
         missing = {"chunk" if name == "chunked_prefill" else name for name in self.unsupported}
         if not self.has_dummy_steps:
             missing.add("dummy_steps")
-        scenario = scenario.without(missing)
+        scenario = scenario.without(missing | self.lacks(scenario))
         requests = list(scenario.requests)
         if "stop_sequences" in missing:
             requests = [replace(r, stop="token") if r.stop == "sequence" else r for r in requests]

@@ -1,6 +1,6 @@
 """Scenarios of the `decoding` law: requests that a whole engine serves with some features on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,9 +12,12 @@ from mtpcheck._internal.scenarios.params import (
     with_each_field_reset,
     with_fields_reset,
 )
+from mtpcheck._internal.scenarios.request_options import RequestOptions
 
 MAX_DRAFTS = 8
 MOST_NEW_TOKENS = 64
+#: The fields of `Settings` that choose among an engine's own ways to do one job.
+VARIANT_FIELDS = ("sampled_drafts", "verifier", "processed_logprobs", "reasoning_parser")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,14 @@ class Settings:
     poison: bool = False
     #: Whether a dummy step, as of an idle data-parallel rank, runs before every real one.
     dummy_steps: bool = False
+    #: Whether the drafts of a request that samples are sampled too.
+    sampled_drafts: bool = False
+    #: The engine's name for another way to verify drafts than its default, such as "block".
+    verifier: str = ""
+    #: Whether logprobs are taken after the penalties, the temperature and top-k, and not before.
+    processed_logprobs: bool = False
+    #: The engine's name for another parser of reasoning than the one that the adapter prefers.
+    reasoning_parser: str = ""
 
     def __post_init__(self) -> None:
         sizes = (self.mtp_layers, self.block_size, self.max_seqs, self.chunk + 1, self.max_len + 1)
@@ -64,6 +75,7 @@ class Request:
     stop: Literal["none", "token", "sequence"] = "none"
     #: The index of the output token at which the stop token or stop sequence ends.
     stop_at: int = 0
+    options: RequestOptions = RequestOptions()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         counts = (self.arrival, self.abort_after, self.stop_at, *self.accept, *self.prompt)
@@ -72,7 +84,7 @@ class Request:
 
     def describe(self, name: str) -> str:
         details = [f"prompt {list(self.prompt)}", f"max_tokens={self.max_tokens}"]
-        details += describe_fields(self.params)
+        details += [*describe_fields(self.params), *describe_fields(self.options)]
         if self.accept:
             details.append(f"drafts scripted so that {list(self.accept)} are right in turn")
         if self.stop != "none":
@@ -84,12 +96,21 @@ class Request:
 
     def features(self) -> set[str]:
         others = {"accept": self.accept, "stop": self.stop != "none", "abort": self.abort_after}
-        return {*changed(self.params), *(name for name, on in others.items() if on)}
+        switched_on = (name for name, on in others.items() if on)
+        return {*changed(self.params), *changed(self.options), *switched_on}
+
+    def without(self, names: Container[str]) -> "Request":
+        """Return the request with these of its fields, parameters and options at their defaults."""
+        params = with_fields_reset(self.params, names)
+        options = with_fields_reset(self.options, names)
+        return with_fields_reset(replace(self, params=params, options=options), names)
 
     def simpler(self) -> Iterator["Request"]:
         yield from with_each_field_reset(self)
         for params in with_each_field_reset(self.params):
             yield replace(self, params=params)
+        for options in with_each_field_reset(self.options):
+            yield replace(self, options=options)
         for size in _smaller_sizes(self.max_tokens):
             yield replace(self, max_tokens=size)
         for size in _smaller_sizes(len(self.prompt)):
@@ -131,12 +152,7 @@ class DecodingScenario:
     def without(self, features: Collection[str]) -> "DecodingScenario":
         """Return the same scenario with these features switched off."""
         names = {"abort_after" if name == "abort" else name for name in features}
-        requests = tuple(
-            with_fields_reset(
-                replace(request, params=with_fields_reset(request.params, names)), names
-            )
-            for request in self.requests
-        )
+        requests = tuple(request.without(names) for request in self.requests)
         return DecodingScenario(with_fields_reset(self.settings, names), requests)
 
     def size(self) -> tuple[int, ...]:

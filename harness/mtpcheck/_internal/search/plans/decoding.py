@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
-from random import Random
 from typing import Any
 
 from hypothesis import strategies as st
@@ -14,24 +13,18 @@ from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Set
 from mtpcheck._internal.scenarios.params import Bias, Params
 from mtpcheck._internal.search.plans.lookups import lookup_scenarios
 from mtpcheck._internal.search.plans.mixes import Combination, FeatureSpace, Mix
+from mtpcheck._internal.search.plans.prompts import MAX_PROMPT_LENGTH, make_prompt
 from mtpcheck._internal.search.plans.recurrent_states import recurrent_state_scenarios
+from mtpcheck._internal.search.plans.request_options import option_scenarios, with_drawn_options
+from mtpcheck._internal.search.plans.schedule_edges import edge_scenarios
+from mtpcheck._internal.search.plans.shard_edges import shard_edge_scenarios
 
-_MAX_PROMPT_LENGTH = 14
 _PROMPT_FAMILIES = 10_000
 _PENALTIES = (
     {"repetition_penalty": 1.8},
     {"presence_penalty": -2.0},
     {"frequency_penalty": -1.5, "repetition_penalty": 1.3},
 )
-
-
-def _make_prompt(
-    capabilities: DecodingCapabilities, family: int, length: int, shared: int = _MAX_PROMPT_LENGTH
-) -> tuple[int, ...]:
-    """Make a random prompt. Prompts of one `family` have their first `shared` tokens in common."""
-    random = Random(family)
-    tokens = [random.randrange(3, capabilities.vocab_size - 1) for _ in range(length)]
-    return tuple(token + (i >= shared) for i, token in enumerate(tokens))
 
 
 def planned_decoding(
@@ -57,7 +50,15 @@ def planned_decoding(
         scenarios += recurrent_state_scenarios(capabilities, seed)
     if capabilities.has_dummy_steps:
         scenarios += _dummy_step_scenarios(capabilities, seed)
+    scenarios += shard_edge_scenarios(capabilities.vocab_size, capabilities.ranks)
+    if _plays_options(capabilities, strength):
+        scenarios += [*edge_scenarios(capabilities, seed), *option_scenarios(capabilities, seed)]
     return [capabilities.fit(scenario) for scenario in scenarios]
+
+
+def _plays_options(capabilities: DecodingCapabilities, strength: int) -> bool:
+    """Say whether a run has time for request options and variants, and the engine has any."""
+    return strength > 1 and bool(capabilities.options or capabilities.variants)
 
 
 def second_tries(
@@ -101,16 +102,16 @@ def _scenario_for_mix(capabilities: DecodingCapabilities, mix: Mix, seed: int) -
     )
     edge = 2 * block
     requests = (
-        Request(_make_prompt(capabilities, seed + 1, 2), 3, params),
-        Request(_make_prompt(capabilities, seed, edge + 2, edge + 2), 20, params),
-        Request(_make_prompt(capabilities, seed + 2, 1), 16, params),
+        Request(make_prompt(capabilities, seed + 1, 2), 3, params),
+        Request(make_prompt(capabilities, seed, edge + 2, edge + 2), 20, params),
+        Request(make_prompt(capabilities, seed + 2, 1), 16, params),
         Request(
-            _make_prompt(capabilities, seed + 3, 3),
+            make_prompt(capabilities, seed + 3, 3),
             14,
             replace(params, logprobs=params.logprobs and 1),
         ),
-        Request(_make_prompt(capabilities, seed, edge + 3, shared=edge), 8, params, arrival=2),
-        Request(_make_prompt(capabilities, seed, edge + 3, shared=edge + 1), 6, params, arrival=4),
+        Request(make_prompt(capabilities, seed, edge + 3, shared=edge), 8, params, arrival=2),
+        Request(make_prompt(capabilities, seed, edge + 3, shared=edge + 1), 6, params, arrival=4),
     )
     return DecodingScenario(settings, requests)
 
@@ -136,7 +137,7 @@ def _boundary_scenarios(
         counts = range(drafts + 1)
         across_blocks = [
             Request(
-                _make_prompt(capabilities, seed, length),
+                make_prompt(capabilities, seed, length),
                 9,
                 accept=(*counts[first:], *counts[:first]),
             )
@@ -146,7 +147,7 @@ def _boundary_scenarios(
             settings, tuple(across_blocks[1::2] if optimised else across_blocks[::2])
         )
         all_accepted = Request(
-            _make_prompt(capabilities, seed, 3), 9, Params(logprobs=1), accept=(drafts,)
+            make_prompt(capabilities, seed, 3), 9, Params(logprobs=1), accept=(drafts,)
         )
         ends = [replace(all_accepted, max_tokens=2 + at) for at in counts]
         ends += [
@@ -163,7 +164,7 @@ def _boundary_scenarios(
         # These have their own scenario, so that a bug in one group cannot mask one in the other.
         yield DecodingScenario(settings, tuple(with_min_tokens))
         to_limit = [
-            replace(all_accepted, prompt=_make_prompt(capabilities, seed, 1 + at)) for at in counts
+            replace(all_accepted, prompt=make_prompt(capabilities, seed, 1 + at)) for at in counts
         ]
         yield DecodingScenario(replace(settings, max_len=8), tuple(to_limit))
 
@@ -177,13 +178,13 @@ def _stop_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[D
     """
     block, requests = capabilities.block_size, []
     for n in range(4):
-        unlikely = tuple(_make_prompt(capabilities, seed + n + k, 3 + k) for k in range(n % 3))
-        prompt, params = _make_prompt(capabilities, seed + n, 2), Params(stop_sequences=unlikely)
+        unlikely = tuple(make_prompt(capabilities, seed + n + k, 3 + k) for k in range(n % 3))
+        prompt, params = make_prompt(capabilities, seed + n, 2), Params(stop_sequences=unlikely)
         requests.append(Request(prompt, 7, params, stop="sequence", stop_at=max(n, 1)))
     requests += [
         Request(prompt, 7, Params(min_tokens=3), stop="token", stop_at=3),
         Request(prompt, 7, stop="sequence"),  # a sequence of one token
-        Request(_make_prompt(capabilities, seed + 4, 4 * block), 5, arrival=3),
+        Request(make_prompt(capabilities, seed + 4, 4 * block), 5, arrival=3),
     ]
     for drafts in (0, 2):
         yield DecodingScenario(Settings(drafts, block_size=block), tuple(requests))
@@ -193,7 +194,7 @@ def _parameter_scenarios(
     capabilities: DecodingCapabilities, seed: int
 ) -> Iterator[DecodingScenario]:
     """Put each sampling parameter beside a request without it, while rows move or are preempted."""
-    tokens = _make_prompt(capabilities, seed, 6)
+    tokens = make_prompt(capabilities, seed, 6)
     penalised = [Params(**penalty) for penalty in _PENALTIES]  # type: ignore[arg-type]
     eos = _early_eos_params(capabilities)
     greedy = [
@@ -233,7 +234,7 @@ def _penalty_history_scenario(capabilities: DecodingCapabilities, seed: int) -> 
     """
     size = capabilities.block_size
     params = Params(repetition_penalty=0.3, frequency_penalty=1.0)
-    requests = (Request(_make_prompt(capabilities, seed + n, 2), 30, params) for n in range(2))
+    requests = (Request(make_prompt(capabilities, seed + n, 2), 30, params) for n in range(2))
     return DecodingScenario(Settings(2, preemption=True, block_size=size), tuple(requests))
 
 
@@ -244,8 +245,8 @@ def _repeated_blocks_scenario(capabilities: DecodingCapabilities, seed: int) -> 
     """
     size = capabilities.block_size
     block, other = (
-        _make_prompt(capabilities, seed, size),
-        _make_prompt(capabilities, seed + 1, size),
+        make_prompt(capabilities, seed, size),
+        make_prompt(capabilities, seed + 1, size),
     )
     params = Params(logprobs=1, draft_logprobs=1)
     prompts = (other + block * 2 + block[:2], block * 3 + block[:2], block * 3 + other[:2])
@@ -260,9 +261,9 @@ def _mixed_step_scenario(capabilities: DecodingCapabilities, seed: int) -> Decod
     """
     block, params = capabilities.block_size, Params(logprobs=1)
     requests = (
-        Request(_make_prompt(capabilities, seed, 2), 8, params),
-        Request(_make_prompt(capabilities, seed + 1, 3 * block), 2, params),
-        Request(_make_prompt(capabilities, seed + 2, block - 1), 2, params, arrival=1),
+        Request(make_prompt(capabilities, seed, 2), 8, params),
+        Request(make_prompt(capabilities, seed + 1, 3 * block), 2, params),
+        Request(make_prompt(capabilities, seed + 2, block - 1), 2, params, arrival=1),
     )
     return DecodingScenario(Settings(2, chunk=block, block_size=block), requests)
 
@@ -276,10 +277,10 @@ def _dummy_step_scenarios(
     logprobs show. The last request arrives when the others have ended, and finds a cached prefix.
     """
     block, params = capabilities.block_size, Params(logprobs=1)
-    long_prompt = _make_prompt(capabilities, seed, 2 * block + 2, 2 * block + 2)
+    long_prompt = make_prompt(capabilities, seed, 2 * block + 2, 2 * block + 2)
     requests = (
         Request(long_prompt, 5, params),
-        Request(_make_prompt(capabilities, seed + 1, 3), 8, params, accept=(2, 0, 1)),
+        Request(make_prompt(capabilities, seed + 1, 3), 8, params, accept=(2, 0, 1)),
         Request(long_prompt, 3, params, arrival=10),
     )
     eager = Settings(2, prefix_cache=True, block_size=block, dummy_steps=True)
@@ -315,15 +316,15 @@ def _requests(
         logprobs=draw(st.sampled_from([None, 0, 3])),
         draft_logprobs=draw(st.sampled_from([None, 1])),
     )
-    lengths = st.integers(1, _MAX_PROMPT_LENGTH)
+    lengths = st.integers(1, MAX_PROMPT_LENGTH)
     scripted = st.lists(st.integers(0, drafts), max_size=0 if params.seed else 3)
     stop = usually("none", "token", "sequence")
     return Request(
-        _make_prompt(
+        make_prompt(
             capabilities,
             family + draw(st.integers(0, 1)),
             draw(lengths),
-            usually(_MAX_PROMPT_LENGTH, 4, 5),
+            usually(MAX_PROMPT_LENGTH, 4, 5),
         ),
         max(draw(st.integers(1, 12)), params.min_tokens),
         params,
@@ -337,7 +338,7 @@ def _requests(
 
 @st.composite
 def decoding_scenarios(
-    draw: st.DrawFn, capabilities: DecodingCapabilities, seed: int = 0
+    draw: st.DrawFn, capabilities: DecodingCapabilities, seed: int = 0, strength: int = 1
 ) -> DecodingScenario:
     """Draw random settings and up to four requests, and fit them to what the engine supports."""
     drafts, flags = draw(st.sampled_from([1, 2, 3, 4, 0])), st.booleans()
@@ -363,4 +364,7 @@ def decoding_scenarios(
         max_seqs=draw(st.sampled_from([8, 3, 2])),
         poison=draw(flags),
     )
-    return capabilities.fit(DecodingScenario(settings, requests))
+    scenario = DecodingScenario(settings, requests)
+    if _plays_options(capabilities, strength) and draw(flags):
+        scenario = draw(with_drawn_options(capabilities, scenario))
+    return capabilities.fit(scenario)

@@ -55,7 +55,7 @@ def plan_law(law: str, capabilities: Capabilities, strength: int, seed: int) -> 
     decoding = capabilities.decoding
     return LawPlan(
         planned_decoding(decoding, strength, seed),
-        decoding_scenarios(decoding, seed),
+        decoding_scenarios(decoding, seed, strength),
         decoding.effort,
         FeatureSpace(decoding.features, strength, decoding.incompatible),
         lambda mixes: second_tries(decoding, strength, seed, mixes),

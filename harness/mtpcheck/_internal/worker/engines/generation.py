@@ -59,11 +59,20 @@ class EngineSession(ABC):
         A feature that the engine dropped, or that never took effect, has the value 0.
         """
 
+    def params_set(self) -> list[str]:
+        """List those of `capabilities.engine_params` that some request has not left at default."""
+        return []
+
 
 class DecodingDriver(ABC):
     """Starts whole engines for the `decoding` law and for `compare`."""
 
     capabilities: DecodingCapabilities
+
+    @property
+    def oracle(self) -> "DecodingDriver":
+        """The driver for the runs that say what is right. Of several ranks, it has only one."""
+        return self
 
     @abstractmethod
     def start(self, settings: Settings, longest: int) -> EngineSession:

@@ -157,7 +157,7 @@ class RanksDriver(_GroupDriver):
         unsupported = dict(capabilities.unsupported)
         unsupported.pop("tensor parallelism", None)
         self._one_rank.capabilities = capabilities
-        self.capabilities = replace(capabilities, unsupported=unsupported)
+        self.capabilities = replace(capabilities, unsupported=unsupported, ranks=ranks.size)
         self._group.tolerance = capabilities.tolerance
         self._models_started: set[tuple[int, int]] = set()
 

@@ -14,10 +14,21 @@ from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
 from mtpcheck._internal.worker.engines.fastdeploy.features import limits_of_checkout
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import CheckpointLoader
 from mtpcheck._internal.worker.engines.fastdeploy.observer import ObservedStep, Observer
+from mtpcheck._internal.worker.engines.fastdeploy.options import (
+    ENGINE_PARAMS,
+    GREEDY_VERIFIER,
+    Detokenizer,
+    apply_options,
+    fields_set,
+    options_of_checkout,
+    reasoning_arguments,
+    with_greedy_verifier,
+)
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request
 from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner, overlaps
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.text_params import TextParams
 
 #: For each argument of FastDeploy that scenarios vary, its field in `Settings`.
 _SETTINGS_FIELDS = {
@@ -56,18 +67,29 @@ class FastDeployDecoding(DecodingDriver):
         unsupported = _UNSUPPORTED | limits.unsupported | arguments.verifier.out_of_reach
         if on_gpu and arguments.model_config.get("head_dim", 128) not in (64, 128):
             raise UnsupportedError("FastDeploy's kernels need a --model with heads of 64 or 128")
+        options, missing = options_of_checkout()
+        #: The arguments for each value of `Settings.verifier`.
+        self.by_verifier = {"": arguments}
+        if greedy := with_greedy_verifier(arguments):
+            self.by_verifier[GREEDY_VERIFIER] = greedy
         self.capabilities = DecodingCapabilities(
             vocab_size=vocab_size,
             tolerance=2e-4 if arguments.dtype == "float32" else 0.5,
             min_block_size=self.block_size,
             pinned=pinned,
             unsupported=unsupported,
+            options=options,
+            missing_options=missing,
+            variants={"verifier": (GREEDY_VERIFIER,)} if greedy else {},
+            greedy_verifiers=(GREEDY_VERIFIER,),
+            engine_params=ENGINE_PARAMS,
             incompatible=tuple(limits.incompatible),
             draft_method=arguments.drafting.name,
             first_looked_up_draft=arguments.drafting.model_steps,
             draft_count_varies=arguments.drafting.looks_up,
             stops_drafting_near_limit=True,
             stops_verifying_at_end=True,
+            overwrites_verified_tokens=True,
             stable_logit_margins=True,
             lossy=arguments.verifier.lossy,
             effort=0.5,
@@ -91,6 +113,7 @@ class _Stream:
     results: int = 0
     last_result: Any = None
     steps: list[ObservedStep] = field(default_factory=list)
+    detokenizer: Detokenizer | None = None
 
 
 class _Session(EngineSession):
@@ -118,7 +141,7 @@ class _Session(EngineSession):
         driver, settings, block_size = self._driver, self._settings, self._driver.block_size
         if settings.max_len and settings.max_len <= self._longest:
             raise UnsupportedError(f"max_len is out of reach: {_UNSUPPORTED['max_len']}")
-        configs = driver.arguments.configs(
+        configs = driver.by_verifier[settings.verifier].configs(
             settings.drafts,
             requests,
             rows=rows,
@@ -126,6 +149,7 @@ class _Session(EngineSession):
             chunk=settings.chunk,
             overlap=settings.async_scheduling,
             enable_prefix_caching=settings.prefix_cache,
+            **reasoning_arguments(settings),
         )
         config = configs.scheduler
         runner = make_runner(configs.worker, driver.loader, driver.on_gpu, settings.reorder)
@@ -151,6 +175,9 @@ class _Session(EngineSession):
             params = replace(params, stop_token_ids=(*params.stop_token_ids, *eos_tokens))
         request = make_request(name, prompt, max_tokens, params, self._driver.loader.end_token)
         self._streams[name], self._scripts[name] = _Stream(request, params), script
+        if isinstance(params, TextParams):
+            apply_options(request, params)
+            self._streams[name].detokenizer = Detokenizer(params, self._driver.loader.end_token)
         self._engine.scheduler.add_request(request)
 
     def abort(self, name: str) -> None:
@@ -180,8 +207,12 @@ class _Session(EngineSession):
         request_steps = []
         for name, stream in self._streams.items():
             new_tokens = stream.tokens[lengths_before[name] :]
+            has_budget = getattr(stream.params, "thinking_budget", None) is not None
             if new_tokens or name in observed:
                 step = observed.get(name, ObservedStep())
+                if new_tokens and has_budget and not stream.finish_reason:
+                    # The verifier's run is cut short at a token that closes reasoning.
+                    step.accepted = min(step.accepted, len(new_tokens) - 1)
                 stream.steps.append(step)
                 request_steps.append(RequestStep(name, new_tokens=new_tokens, **vars(step)))
         return Step(request_steps, slots)
@@ -190,6 +221,8 @@ class _Session(EngineSession):
         """Add a result to a request's output, leaving out the end token and its logprobs."""
         tokens, params = list(result.outputs.token_ids), stream.params
         stream.results += bool(tokens)
+        if stream.detokenizer:
+            stream.detokenizer.receive(result)
         if result.finished:
             stream.last_result = result
             stream.finish_reason = finish_reason(stream.request, result, stream.tokens + tokens)
@@ -207,6 +240,13 @@ class _Session(EngineSession):
             list(stream.logprobs),
             list(stream.draft_logprobs),
             *draft_totals(stream.last_result, stream.results, stream.steps, self._settings.drafts),
+            text=stream.detokenizer.text if stream.detokenizer else None,
+        )
+
+    def params_set(self) -> list[str]:
+        requests = (stream.request for stream in self._streams.values())
+        return sorted(
+            {name for request in requests for name in fields_set(request.sampling_params)}
         )
 
     def poison(self) -> None:

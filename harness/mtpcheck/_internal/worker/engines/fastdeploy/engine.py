@@ -2,8 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from unittest import mock
 
@@ -14,6 +13,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.blame import Absent, shortcomi
 from mtpcheck._internal.worker.engines.fastdeploy.operators.output import OUTPUT_QUEUE, Message
 from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import shared
 from mtpcheck._internal.worker.engines.fastdeploy.runner import execute, insert_tasks
+from mtpcheck._internal.worker.engines.inline_executor import InlineExecutor
 from mtpcheck._internal.worker.engines.reflection import member, overwrite
 
 _Scheduler = find("fastdeploy.engine.sched.resource_manager_v1", "ResourceManagerV1", "schedule")
@@ -45,7 +45,7 @@ class Engine:
         pool.allocate_gpu_blocks(pool.num_gpu_blocks - self._blocks)
         for name, value in vars(self.scheduler).items():
             if isinstance(value, ThreadPoolExecutor):
-                setattr(self.scheduler, name, _InlineExecutor())
+                setattr(self.scheduler, name, InlineExecutor())
         device = paddle.device.get_device()
         absent = Absent("the queue to the workers"), Absent("the link to other nodes")
         self._processor = _Processor(config, self, *absent)  # This selects the CPU.
@@ -114,12 +114,3 @@ class Engine:
                 assert buffer is not None
                 buffer.reshape(-1)[: values.size] = values.ravel()
         self._process()
-
-
-class _InlineExecutor:
-    """Replaces a thread pool, and runs each function at once in the calling thread."""
-
-    def submit(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Future[Any]":
-        future: Future[Any] = Future()
-        future.set_result(function(*args, **kwargs))
-        return future

@@ -15,12 +15,17 @@ from typing import Any
 import torch
 from vllm.config import CompilationConfig
 
-from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob, Output, RequestStep, Slots, Step
+from mtpcheck._internal.results.outputs import NO_TOKEN, Output, RequestStep, Slots, Step
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.scenarios.request_options import OPTION_NAMES
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
+from mtpcheck._internal.worker.engines.inline_executor import InlineExecutor
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.reflection import overwrite
+from mtpcheck._internal.worker.engines.text_params import TextParams
+from mtpcheck._internal.worker.engines.vllm.client import Client
 from mtpcheck._internal.worker.engines.vllm.draft_counts import DraftCounts, counting_arguments
 from mtpcheck._internal.worker.engines.vllm.engine import (
     EngineFactory,
@@ -31,6 +36,15 @@ from mtpcheck._internal.worker.engines.vllm.engine import (
 )
 from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
 from mtpcheck._internal.worker.engines.vllm.kv_cache import ROOMY_ARGUMENTS, CacheGroups, KVCache
+from mtpcheck._internal.worker.engines.vllm.options import (
+    ENGINE_PARAMS,
+    arguments_for,
+    fields_set,
+    missing_options,
+    request_params,
+    speculation_for,
+    variants_of,
+)
 from mtpcheck._internal.worker.engines.vllm.probe import PROBES, ForwardPass, hook_after
 
 #: The field of `Settings` that corresponds to each of these engine arguments.
@@ -64,13 +78,15 @@ class VllmDecoding(DecodingDriver):
         groups = [self._cache_groups(count) for count in (0, pinned.get("drafts", 1))]
         unsupported = {
             "draft_logprobs": "vLLM has none",
-            "stop_sequences": "vLLM matches stop strings on text, and no tokenizer is loaded",
+            "stop_sequences": "vLLM matches stops on text, so stop strings are played instead",
             "piecewise graphs": "they need torch.compile; whole steps of decoding are captured",
-            "tensor parallelism": "the adapter runs one worker",
+            "tensor parallelism": "it runs only with --engine-arg tensor_parallel_size=2",
             **refused_params(config),
         }
         if factory.runner == "v2":
             unsupported["reorder"] = "no switch; this runner sorts its requests in every step"
+        missing = missing_options(config, eos)
+        variants = variants_of(config, factory.runner, user_arguments)
         self.capabilities = DecodingCapabilities(
             vocab_size=model.get_vocab_size(),
             eos_token_ids=eos,
@@ -82,6 +98,10 @@ class VllmDecoding(DecodingDriver):
             pinned=pinned,
             unsupported=unsupported,
             has_recurrent_state=bool(groups[-1].recurrent),
+            options=tuple(name for name in OPTION_NAMES if name not in (*missing, "reply_limit")),
+            missing_options=missing,
+            variants=variants,
+            engine_params=ENGINE_PARAMS,
             has_dummy_steps=True,
             trims_drafts=True,
             stable_logit_margins=True,
@@ -123,6 +143,8 @@ class VllmDecoding(DecodingDriver):
         settings = replace(settings, chunk=min(settings.chunk, length))
         return self._engine_factory.config(
             drafts,
+            speculation_for(settings),
+            **arguments_for(settings, self._engine_factory.arguments),
             **{name: getattr(settings, field) for name, field in _SETTINGS_FIELDS.items()},
             **(_cuda_graph_arguments(settings) if settings.graph_padding else {}),
             **counting_arguments(drafts),
@@ -183,17 +205,27 @@ class _Session(EngineSession):
 
     def __init__(self, engine: Any, runner: str, eos: tuple[int, ...]) -> None:
         self._engine, self._eos = engine, eos
-        # No tokenizer is loaded to supply the end token.
-        engine.renderer.get_eos_token_id = lambda: next(iter(eos), None)
         self._core = engine.engine_core.engine_core
         self._scheduler = self._core.scheduler
+        if engine.vllm_config.model_config.skip_tokenizer_init:
+            engine.renderer.get_eos_token_id = lambda: next(iter(eos), None)
+        else:
+            hook_after(engine.input_processor, "process_inputs", self._on_inputs_processed)
+            # A request waits until another thread has compiled its grammar.
+            overwrite(self._scheduler.structured_output_manager, "executor", InlineExecutor())
         self._cache = KVCache(engine)
         self._probe = PROBES[runner](runner_of(engine), self._on_forward_pass)
         hook_after(self._scheduler, "update_from_output", self._on_scheduler_update)
         #: The law's name for each request, by vLLM's request id.
         self._names: dict[str, str] = {}
-        self._outputs: dict[str, Any] = {}
-        self._params: dict[str, Params] = {}
+        #: The ids of the samples of the last request that the law has not named yet.
+        self._unnamed: deque[str] = deque()
+        self._last_request, self._reasons = "", False
+        #: The names of each request's samples, and the request of each sample.
+        self._samples: dict[str, list[str]] = {}
+        self._parents: dict[str, str] = {}
+        self._clients: dict[str, Client] = {}
+        self._params_set: set[str] = set()
         self._counts = DraftCounts()
         self._aborted: set[str] = set()
         self._pending: deque[_PendingStep] = deque()
@@ -203,19 +235,37 @@ class _Session(EngineSession):
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
-        try:
-            vllm_params = sampling_params(params, max_tokens, self._eos)
-            request_id = self._engine.add_request(
-                name, {"prompt_token_ids": list(prompt)}, vllm_params
-            )
-        except Exception as error:
-            raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
-        self._names[request_id], self._params[name] = name, params
+        self._clients[name], self._parents[name] = Client(params), name
+        if isinstance(params, TextParams) and params.sample_index:
+            self._parents[name] = self._last_request
+        else:
+            self._add_request(name, prompt, max_tokens, params)
+        request_id = self._unnamed.popleft()
+        self._names[request_id] = name
+        self._samples[self._parents[name]].append(name)
         if script:
             self._probe.scripts[request_id] = [NO_TOKEN] * len(prompt) + script
 
+    def _add_request(self, name: str, prompt: Sequence[int], limit: int, params: Params) -> None:
+        """Add one request of vLLM's. Its scheduler gets a request for each sample."""
+        self._last_request, self._samples[name] = name, []
+        self._reasons = isinstance(params, TextParams) and params.reasons
+        try:
+            vllm_params = request_params(params, limit, self._eos)
+            self._params_set |= fields_set(vllm_params)
+            self._engine.add_request(name, {"prompt_token_ids": list(prompt)}, vllm_params)
+        except Exception as error:
+            raise UnsupportedError(f"vLLM refuses a request of the law: {error}") from error
+        self._unnamed += [new for new in self._scheduler.requests if new not in self._names]
+
+    def _on_inputs_processed(self, request: Any, arguments: Mapping[str, Any]) -> Any:
+        """Say that a request does not reason, as the API server does if thinking is off."""
+        if not self._reasons:
+            request.reasoning_ended = True
+        return request
+
     def abort(self, name: str) -> None:
-        self._engine.abort_request([name])
+        self._engine.abort_request([self._parents[name]])
         self._aborted.add(name)
 
     def busy(self) -> bool:
@@ -226,25 +276,22 @@ class _Session(EngineSession):
         with gpu_errors_as_unsupported():
             outputs = self._engine.step()
         for output in outputs:
-            self._outputs[output.request_id] = output.outputs[0]
+            for completion in output.outputs:
+                name = self._samples[output.request_id][completion.index]
+                self._clients[name].receive(output, completion)
             if output.num_cached_tokens:
                 self._features_seen.add("prefix_cache")
         return self._step
 
     def output(self, name: str) -> Output:
-        output = self._outputs.get(name)
-        reason = (output and output.finish_reason) or ("abort" if name in self._aborted else None)
-        if output is None:
-            return Output([], reason)
-        top = self._params[name].logprobs or 0
-        drafted, accepted = self._counts.totals(name, output)
-        return Output(
-            list(output.token_ids),
-            reason,
-            [_logprob(entry, top) for entry in output.logprobs or ()],
-            drafted=drafted,
-            accepted=accepted,
-        )
+        client = self._clients[name]
+        output = client.output()
+        reason = output.finish_reason or ("abort" if name in self._aborted else None)
+        drafted, accepted = self._counts.totals(name, client.completion)
+        return replace(output, finish_reason=reason, drafted=drafted, accepted=accepted)
+
+    def params_set(self) -> list[str]:
+        return sorted(self._params_set)
 
     def poison(self) -> None:
         running = {request.request_id for request in self._scheduler.running}
@@ -313,6 +360,7 @@ class _Session(EngineSession):
             for client_outputs in result.values()
             for output in client_outputs.outputs
         }
+        forbidden = getattr(arguments["scheduler_output"], "num_invalid_spec_tokens", None) or {}
         request_steps = []
         for request_id, row in pending.forward_pass.rows.items():
             name = self._names[request_id]
@@ -323,22 +371,13 @@ class _Session(EngineSession):
             # The scheduler pads a prompt's last token with placeholders, which are not real drafts.
             has_drafts = row.drafts and request_id not in pending.entering
             verified = row.tokens[-row.drafts :] if has_drafts else []
+            # Some releases count no draft from the first that the request's grammar forbids.
+            verified = verified[: len(verified) - forbidden.get(request_id, 0)]
             accepted = row.sampled - 1 if verified else 0
             step = RequestStep(
                 name, verified, accepted, tokens, row.proposed, row.logit_margins, row.filler
             )
-            request_steps.append(step)
+            request_steps.append(step if has_drafts else replace(step, placeholders=row.drafts))
         self._counts.add_step(request_steps, result)
         self._step = Step(request_steps, pending.slots)
         return result
-
-
-def _logprob(entry: Mapping[int, Any], top: int) -> Logprob:
-    """Convert vLLM's logprobs for one position.
-
-    vLLM lists the sampled token first, and only once even if that token is among the `top`.
-    """
-    token, sampled = next(iter(entry.items()))
-    best = sorted(entry, key=lambda other: (entry[other].rank, other == token))[:top]
-    top_logprobs = tuple(entry[other].logprob for other in best)
-    return Logprob(token, sampled.logprob, sampled.rank, tuple(best), top_logprobs)

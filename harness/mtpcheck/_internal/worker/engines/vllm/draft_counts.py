@@ -39,6 +39,10 @@ class DraftCounts:
         for step in steps:
             self._observed[step.request] += len(step.verified), step.accepted
             error -= len(step.verified), step.accepted
+        for step in steps:  # If too many drafts are counted, padding is the likeliest cause.
+            padding = min(max(error[0], 0), step.placeholders)
+            self._step_errors[step.request][0] += padding
+            error[0] -= padding
         self._step_errors[max(steps, key=lambda step: len(step.verified)).request] += error
 
     def totals(self, name: str, completion: Any) -> list[int]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from mtpcheck._internal.results.model import WRONG_COUNT
 from mtpcheck._internal.results.outputs import RequestStep
 from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE, DecodingCapabilities
+from mtpcheck._internal.worker.engines.text_params import TextParams
+from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.tokens import TokenMatch, common_length
 from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
@@ -45,7 +47,7 @@ def check_acceptance(
         # The right count is unknown if the drafts are correct up to the end of the expected tokens.
         known = len(target_tokens) == len(step.verified) or correct < len(target_tokens)
         wrong = step.accepted != correct
-        if expected.params.temperature:  # The verifier may reject a draft, and then draw it.
+        if expected.is_sampled:  # The verifier may reject a draft, and then draw it.
             wrong = min(step.accepted, len(step.new_tokens)) > correct
         is_last_step = generated + len(step.new_tokens) == len(output.tokens)
         beyond_the_end = is_last_step and len(step.new_tokens) <= min(step.accepted, correct)
@@ -53,7 +55,9 @@ def check_acceptance(
             wrong = False
         if beyond_the_end and capabilities.tolerance > EXACT_TOLERANCE:
             wrong = False  # Ties are common, and no output shows how those tokens fell.
-        if known and wrong:
+        if capabilities.overwrites_verified_tokens and _may_be_forced(step, generated, expected):
+            pass  # The verifier saw the target's own tokens, which no output shows.
+        elif known and wrong:
             problem = (
                 f"is wrong for the drafts {step.verified}, where the target has {target_tokens}"
             )
@@ -64,19 +68,38 @@ def check_acceptance(
         generated += len(step.new_tokens)
         if step.proposed or (step.new_tokens and capabilities.draft_count_varies):
             proposed = step.proposed
-    generated = len(output.tokens)
+    yield from _check_totals(served)
+
+
+def _check_totals(served: ServedRequest) -> Iterator[Violation]:
+    output, steps = served.output, served.steps
     totals = {
         "num_drafted": (sum(len(step.verified) for step in steps), output.drafted),
         "num_accepted": (sum(step.accepted for step in steps), output.accepted),
     }
+    placeholders = sum(step.placeholders for step in steps)
     for field, (counted, reported) in totals.items():
         if counted != reported and not served.interrupted:
             message = (
                 f"The engine reports {reported} as request {served.name}'s '{field}', "
                 f"but its steps add up to {counted}."
             )
-            location = OutputLocation(served.name, round_start=generated)
+            if field == "num_drafted" and 0 < reported - counted <= placeholders:
+                message += " It counts the placeholders that padded the request as drafts."
+                field = "placeholders in num_drafted"
+            location = OutputLocation(served.name, round_start=len(output.tokens))
             yield Violation(WRONG_COUNT, field, message, counted, reported, location)
+
+
+def _may_be_forced(step: RequestStep, generated: int, expected: ExpectedOutput) -> bool:
+    """Say whether a step reaches the tokens that close reasoning, or the limit of a reply."""
+    params, last = expected.params, generated + len(step.verified)
+    if not isinstance(params, TextParams):
+        return False
+    if params.reply_limit is not None and last >= len(expected.alone.tokens):
+        return True
+    budget, closing = params.thinking_budget, params.vocabulary.closing
+    return budget is not None and generated < budget + len(closing) and budget <= last
 
 
 def count_tokens_fixed_by_seed(steps: Sequence[RequestStep], drafts: int) -> int:

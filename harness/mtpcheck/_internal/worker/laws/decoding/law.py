@@ -11,6 +11,8 @@ from mtpcheck._internal.results.outputs import Logprob
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.text_params import has_grammar
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.decoding.acceptance import (
     check_acceptance,
@@ -21,6 +23,11 @@ from mtpcheck._internal.worker.laws.decoding.drafts.oracle import OracleDrafts
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, SoloRuns
 from mtpcheck._internal.worker.laws.decoding.outputs import check_end, check_logprobs
 from mtpcheck._internal.worker.laws.decoding.picture import finding_with_picture
+from mtpcheck._internal.worker.laws.decoding.reached import (
+    expected_names,
+    names_reached,
+    options_out_of_reach,
+)
 from mtpcheck._internal.worker.laws.decoding.serve import (
     ServedRequest,
     ServeResult,
@@ -28,6 +35,7 @@ from mtpcheck._internal.worker.laws.decoding.serve import (
     serve_until_error,
 )
 from mtpcheck._internal.worker.laws.decoding.slots import shared_slots
+from mtpcheck._internal.worker.laws.decoding.text import check_options
 from mtpcheck._internal.worker.laws.decoding.tokens import (
     AFTER_TRIMMED_DRAFTS,
     TokenMatch,
@@ -39,19 +47,22 @@ from mtpcheck._internal.worker.laws.engine_package import EnginePackage
 from mtpcheck._internal.worker.shared_cache import SharedCache
 
 #: The rules whose findings come first. The others keep the order in which they were checked.
-_MOST_FUNDAMENTAL = ("crash", "stalled", "shared-slot", "wrong-token", "wrong-end")
+_MOST_FUNDAMENTAL = (
+    "crash", "stalled", "ranks-disagree", "shared-slot", "broken-constraint", "wrong-token",
+    "wrong-end",
+)  # fmt: skip
 
 
 class DecodingLaw(Law):
     def __init__(self, driver: DecodingDriver, cache: SharedCache, package: EnginePackage) -> None:
         self._driver, self._package = driver, package
         self.capabilities: DecodingCapabilities = driver.capabilities
-        self._solo_runs = SoloRuns(driver, cache)
-        self._drafts = DraftChecker(driver, cache, self._solo_runs)
+        self._solo_runs = SoloRuns(driver.oracle, cache)
+        self._drafts = DraftChecker(driver.oracle, cache, self._solo_runs)
 
     def coverage(self) -> Coverage:
         capabilities = self.capabilities
-        out_of_reach = self._out_of_reach()
+        out_of_reach = [*self._out_of_reach(), *options_out_of_reach(capabilities)]
         for values in capabilities.incompatible:
             out_of_reach.append(" with ".join(f"{name}={values[name]}" for name in sorted(values)))
         if capabilities.lossy:
@@ -63,7 +74,7 @@ class DecodingLaw(Law):
         elif not capabilities.seed_fixes_tokens:
             out_of_reach.append("seeded requests, as its rounding errors change their draws")
         notes = [Note("out of reach", text) for text in out_of_reach]
-        coverage = Coverage(notes=notes, counted=["tokens"])
+        coverage = Coverage(expected=expected_names(capabilities), notes=notes, counted=["tokens"])
         speculates = capabilities.features["drafts"] != [0]
         if speculates:
             coverage.required = ["an accepted draft", "a rejected draft"]
@@ -80,10 +91,17 @@ class DecodingLaw(Law):
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
         settings, judgement = scenario.settings, Judgement()
-        expected = {}
+        if lacking := self.capabilities.lacks(scenario):
+            names = ", ".join(sorted(lacking))
+            raise UnsupportedError(f"the scenario needs what is out of reach here: {names}")
+        expected: dict[str, ExpectedOutput] = {}
+        vocabulary = self._solo_runs.vocabulary_for([], settings)
+        with self._reporting_errors(judgement):
+            vocabulary = self._solo_runs.vocabulary_for(scenario.requests, settings)
         for name, request in scenario.named().items():
             with self._reporting_errors(judgement, name):  # The others go on without this request.
-                expected[name] = self._solo_runs.expected_for(request, settings)
+                first = self._solo_runs.expected_for(request, settings, vocabulary)
+                expected |= self._solo_runs.samples_of(name, first)
         if expected:
             with self._reporting_errors(judgement):
                 self._play(settings, expected, judgement)
@@ -117,6 +135,7 @@ class DecodingLaw(Law):
             self._report_error(served.error, judgement, None)
         else:
             _record_coverage(served, judgement)
+            judgement.judged += names_reached(settings, expected, served)
         damaged_from: dict[str, int] = {}
         for shared in shared_slots(served.steps):
             judgement.findings.append(shared.finding)
@@ -167,7 +186,7 @@ class DecodingLaw(Law):
         self, served: ServedRequest, expected: ExpectedOutput, settings: Settings, count: Count
     ) -> TokenMatch:
         fixed = len(served.output.tokens)
-        if self._trims_drafts(settings) and expected.params.temperature:
+        if self._trims_drafts(settings, expected) and expected.is_sampled:
             fixed = count_tokens_fixed_by_seed(served.steps, settings.drafts)
         match = match_tokens(served, fixed, expected, self._solo_runs, self.capabilities)
         # A token that the seed does not fix was not judged, even if it is the expected one.
@@ -175,9 +194,11 @@ class DecodingLaw(Law):
         count.skip(match.reason or AFTER_TRIMMED_DRAFTS, len(served.output.tokens) - count.judged)
         return match
 
-    def _trims_drafts(self, settings: Settings) -> bool:
-        constrained = settings.chunk or settings.preemption or settings.max_len
-        return self.capabilities.trims_drafts and bool(constrained)
+    def _trims_drafts(self, settings: Settings, expected: ExpectedOutput) -> bool:
+        may_lack_room = settings.chunk or settings.preemption or settings.max_len
+        return self.capabilities.trims_drafts and bool(
+            may_lack_room or has_grammar(expected.params)
+        )
 
     def _violations(
         self, served: ServedRequest, match: TokenMatch, settings: Settings, drafts: Count
@@ -187,11 +208,12 @@ class DecodingLaw(Law):
             yield match.violation
         yield from check_end(served, match.expected, self.capabilities.eos_token_ids)
         yield from self._check_target_logprobs(served, match)
+        yield from check_options(served, match, self._solo_runs, self.capabilities.tolerance)
         yield from check_acceptance(
             served,
             match,
             settings.drafts,
-            self._trims_drafts(settings),
+            self._trims_drafts(settings, match.expected),
             self.capabilities,
         )
         if settings.drafts and match.length and not self.capabilities.drafts_from_other_requests:

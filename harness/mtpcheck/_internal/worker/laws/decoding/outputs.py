@@ -1,8 +1,10 @@
 """Checks where a request's output ends, and compares its logprobs with the expected ones."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mtpcheck._internal.results.outputs import Logprob
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, expected_end
@@ -73,7 +75,7 @@ def check_logprobs(
     for index, (entry, right) in enumerate(zip(entries, wanted, strict=False)):
         values = np.array([entry.logprob, *entry.top_logprobs])
         right_values = np.array([right.logprob, *right.top_logprobs[:top]])
-        gap = np.abs(values - right_values).max() if values.shape == right_values.shape else None
+        gap = largest_gap(values, right_values)
         if gap is None or not gap < tolerance:
             yield violation(index, f"have other values at index {index}", right_values, values, gap)
             return
@@ -86,7 +88,7 @@ def check_logprobs(
         ):
             yield violation(index, f"name other tokens at index {index}", right_tokens, tokens)
             return
-        if right.token in right.top_tokens[:-1]:
+        if right.token in right.top_tokens[:-1] and np.isfinite(right.logprob):
             gaps = np.array(right.top_logprobs) - right.logprob
             best = 1 + int((gaps >= tolerance).sum())
             worst = int((gaps > -tolerance).sum()) if gaps[-1] <= -tolerance else np.inf
@@ -98,9 +100,19 @@ def check_logprobs(
         yield violation(index, "do not have one entry for each token", len(wanted), len(entries))
 
 
+def largest_gap(values: NDArray[Any], wanted: NDArray[Any]) -> float | None:
+    """Return the largest difference, or None if the shapes differ. Equal infinities have none."""
+    if values.shape != wanted.shape:
+        return None
+    differing = values != wanted
+    return float(np.abs(values[differing] - wanted[differing]).max(initial=0.0))
+
+
 def _may_have(token: int, logprob: float, right: Logprob, tolerance: float) -> bool:
     """Say whether the token's logprob may be this one, given the right top logprobs."""
     known = dict(zip(right.top_tokens, right.top_logprobs, strict=True))
+    if logprob == -np.inf:  # Processed logprobs have many such tokens, which all tie.
+        return known.get(token, logprob) == logprob
     if token in known:
         return abs(known[token] - logprob) < tolerance
     return bool(known) and logprob < min(known.values()) + tolerance

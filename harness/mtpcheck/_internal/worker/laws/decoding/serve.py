@@ -9,6 +9,7 @@ from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
+from mtpcheck._internal.worker.engines.text_params import settings_for
 from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
 
 
@@ -40,6 +41,8 @@ class ServeResult:
     outputs: dict[str, Output] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     effective_features: dict[str, int] = field(default_factory=dict)
+    #: The engine's sampling parameters that some request has set.
+    params_set: list[str] = field(default_factory=list)
     #: The number of KV blocks that are not free at the end.
     held_blocks: int = 0
     #: For each aborted request, the number of steps before its abort.
@@ -92,9 +95,10 @@ def serve_until_error(
 ) -> ServeResult:
     """Like `serve`, but if a step crashes or the engine stalls, return what came before."""
     longest = max(len(request.prompt) + request.max_tokens for request in requests.values())
-    session = driver.start(settings, longest)
+    params = [request.params for request in requests.values()]
+    session = driver.start(settings_for(settings, params), longest)
     seed_global_generators((settings, requests))
-    session.expect([request.params for request in requests.values()])
+    session.expect(params)
     last_arrival = max(request.arrival for request in requests.values())
     served, stalled_steps = ServeResult(), 0
     try:
@@ -126,6 +130,7 @@ def serve_until_error(
         return served
     served.outputs = {name: session.output(name) for name in requests}
     served.effective_features = session.effective_features()
+    served.params_set = session.params_set()
     served.held_blocks = session.held_blocks()
     return served
 

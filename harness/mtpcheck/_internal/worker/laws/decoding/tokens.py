@@ -7,6 +7,7 @@ from mtpcheck._internal.results.outputs import Logprob
 from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE, DecodingCapabilities
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.text_params import is_constrained
 from mtpcheck._internal.worker.laws.decoding.expected import (
     ExpectedOutput,
     Solo,
@@ -61,7 +62,7 @@ def match_tokens(
             return TokenMatch(expected, index, reason="past the request's expected end")
         if index >= fixed:
             return TokenMatch(expected, index, reason=AFTER_TRIMMED_DRAFTS)
-        if params.temperature:
+        if expected.is_sampled:
             if _rounding_explains_draw(served, index, expected, solo_runs, tolerance):
                 return TokenMatch(expected, index, reason=AFTER_ROUNDED_DRAW)
             return _wrong_token(served, expected, OutputLocation(served.name, index))
@@ -69,6 +70,8 @@ def match_tokens(
             return _wrong_token(served, expected, OutputLocation(served.name, index))
         rival, entry = tokens[index], alone.logprobs[index]
         shift = _margin_shift(expected, tokens[:index], entry.token, rival)
+        if is_constrained(params) and shift is not None:
+            return _match_constrained(served, expected, index, shift, tolerance)
         margin, is_bound = entry.margin_over(rival)
         if shift is not None and is_bound and margin + shift < tolerance:
             entry = _with_more_top_logprobs(entry, index, expected, solo_runs)
@@ -87,6 +90,19 @@ def match_tokens(
         expected = _continued_from(tokens[: index + 1], entry, expected, solo_runs)
 
 
+def _match_constrained(
+    served: ServedRequest, expected: ExpectedOutput, index: int, shift: float, tolerance: float
+) -> TokenMatch:
+    """Judge a constrained request's first token that differs. No run can continue from a tie.
+
+    Its likeliest tokens may all be forbidden, so the top logprobs often say nothing of the rival.
+    """
+    margin, is_bound = expected.alone.logprobs[index].margin_over(served.output.tokens[index])
+    if tolerance > EXACT_TOLERANCE if is_bound else abs(margin + shift) < tolerance:
+        return TokenMatch(expected, index, reason=AFTER_NEAR_TIE)
+    return _wrong_token(served, expected, OutputLocation(served.name, index))
+
+
 def common_length(first: Sequence[int], second: Sequence[int]) -> int:
     """Count the leading tokens that two sequences have in common."""
     for index, (one, other) in enumerate(zip(first, second, strict=False)):
@@ -96,9 +112,9 @@ def common_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def adjusts_logits(params: Params) -> bool:
-    """Say whether a penalty, a logit bias or `min_tokens` changes the logits before sampling."""
+    """Say whether a penalty, a logit bias, `min_tokens` or a constraint changes the logits."""
     penalties = (params.presence_penalty, params.frequency_penalty, params.repetition_penalty - 1)
-    return bool(any(penalties) or params.logit_bias or params.min_tokens)
+    return bool(any(penalties) or params.logit_bias or params.min_tokens or is_constrained(params))
 
 
 def _wrong_token(
@@ -123,6 +139,8 @@ def _margin_shift(
     show, so the result is None if it applies to either token.
     """
     params = expected.params
+    if expected.solo.settings.processed_logprobs:
+        return 0.0
     if params.repetition_penalty != 1 and {wanted, rival} & {*expected.request.prompt, *output}:
         return None
 

@@ -1,0 +1,96 @@
+"""Plans `decoding` scenarios at the edges of a schedule, under each way to draft and to verify.
+
+An engine treats a request differently when it has no drafts yet, or no room for them: it pads the
+request with placeholders, trims its drafts, or skips the drafter. Every verifier must cope.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
+from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
+from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.search.plans.prompts import make_prompt
+
+#: These parameters take the verifier's path for sampling, and yet must give the greedy tokens.
+TOP_ONE = Params(temperature=1.0, top_k=1)
+_DRAFTS = 3
+
+
+def edge_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[DecodingScenario]:
+    variants = capabilities.variants
+    ways = product(
+        ("", *variants.get("verifier", ())), (False, *variants.get("sampled_drafts", ()))
+    )
+    for verifier, sampled_drafts in ways:
+        settings = Settings(
+            _DRAFTS,
+            block_size=capabilities.block_size,
+            verifier=verifier,
+            sampled_drafts=sampled_drafts,
+        )
+        joining = _joining_requests(capabilities, seed, verifier)
+        yield DecodingScenario(replace(settings, max_seqs=4), joining)
+        optimised = replace(settings, async_scheduling=True, graph_padding=True, max_seqs=4)
+        yield DecodingScenario(optimised, joining)
+        yield _preempted_near_the_limit(capabilities, seed, settings)
+    if "processed_logprobs" in variants:
+        yield _processed_logprobs_scenario(capabilities, seed)
+
+
+def may_sample(capabilities: DecodingCapabilities, verifier: str) -> bool:
+    """Say whether a seed fixes a request's tokens under this verifier."""
+    return capabilities.seed_fixes_tokens and verifier not in capabilities.greedy_verifiers
+
+
+def _joining_requests(
+    capabilities: DecodingCapabilities, seed: int, verifier: str
+) -> tuple[Request, ...]:
+    """Return requests with a prompt of one token, which join two that decode, and fill the batch.
+
+    The first step of such a request looks like a decode, but has no drafts.
+    """
+    running = Request(make_prompt(capabilities, seed, 3), 15, Params(logprobs=1), accept=(0, 1, 3))
+    requests = [running, replace(running, params=TOP_ONE, accept=(2, 0, 0))]
+    joining = [Params(logprobs=1)]
+    if may_sample(capabilities, verifier):
+        sampled = Params(temperature=1.0, logprobs=1)
+        joining += [sampled, sampled, replace(sampled, temperature=1.5, top_p=0.9, min_p=0.01)]
+        joining = [replace(p, seed=seed + n) if n else p for n, p in enumerate(joining)]
+    for number, params in enumerate(joining):
+        prompt = make_prompt(capabilities, seed + 1 + number, 1)
+        requests.append(Request(prompt, 3, params, arrival=2 + number // 2))
+    return (*requests, replace(requests[2], max_tokens=1, arrival=3))
+
+
+def _preempted_near_the_limit(
+    capabilities: DecodingCapabilities, seed: int, settings: Settings
+) -> DecodingScenario:
+    """Build a scenario whose requests end at the model's length, some of them after a preemption.
+
+    All start in one block and need a second, which the pool does not have for all of them.
+    """
+    block = capabilities.block_size
+    prompt = make_prompt(capabilities, seed, max(block - 2 * _DRAFTS, 1))
+    room = block + _DRAFTS - len(prompt)
+    greedy = Request(prompt, room + 2, Params(logprobs=1))
+    requests = [replace(greedy, accept=(count, _DRAFTS)) for count in range(_DRAFTS)]
+    requests += [replace(greedy, params=TOP_ONE, accept=(1, _DRAFTS)), greedy]
+    optimised = settings.sampled_drafts == bool(settings.verifier)
+    settings = replace(
+        settings, preemption=True, max_len=len(prompt) + room, async_scheduling=optimised
+    )
+    return DecodingScenario(settings, tuple(requests))
+
+
+def _processed_logprobs_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+    """Build a scenario whose logprobs show each penalty and cut-off, at each place in a round."""
+    prompt = make_prompt(capabilities, seed, 3)
+    penalised = Params(repetition_penalty=0.5, frequency_penalty=1.0, logprobs=2)
+    requests = [
+        Request(prompt, 11, params, accept=(_DRAFTS, 1))
+        for params in (Params(logprobs=2), penalised, replace(TOP_ONE, logprobs=2))
+    ]
+    settings = Settings(_DRAFTS, block_size=capabilities.block_size, processed_logprobs=True)
+    return DecodingScenario(settings, tuple(requests))

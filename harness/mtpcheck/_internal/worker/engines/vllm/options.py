@@ -1,0 +1,172 @@
+"""Translates a request's options and a scenario's variants into vLLM's arguments.
+
+A request with options goes through vLLM's own tokenizer, input processor, grammar backend and
+detokenizer. They read the made-up tokenizer of `Vocabulary`, whatever the model is.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args
+
+from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+from mtpcheck._internal.scenarios.decoding import Settings
+from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.scenarios.request_options import OPTION_NAMES
+from mtpcheck._internal.worker.engines.definitions import find
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
+from mtpcheck._internal.worker.engines.text_params import TextParams, TextSettings
+from mtpcheck._internal.worker.engines.vllm.engine import sampling_params
+from mtpcheck._internal.worker.engines.vocabulary import REASONING_START
+
+#: The fields of vLLM's `SamplingParams` that a caller can set.
+ENGINE_PARAMS = tuple(name for name in SamplingParams.__struct_fields__ if not name.startswith("_"))
+#: The field of `SamplingParams` that an option needs, unless every release has it.
+_FIELD_OF_OPTION = {
+    "grammar": "structured_outputs",
+    "grammar_format": "structured_outputs",
+    "thinking_budget": "thinking_token_budget",
+    "repetition_limit": "repetition_detection",
+    "token_logprobs": "logprob_token_ids",
+}
+#: vLLM finds the end of reasoning among drafts in one way for the first, and in another for the
+#: second. Both use the markers of `Vocabulary`.
+_PARSER, _OTHER_PARSER = "qwen3", "deepseek_r1"
+_DEFAULT_VERIFIER, _LOSSLESS_VERIFIERS = "standard", ("block",)
+
+
+def missing_options(config: Any, eos: tuple[int, ...]) -> dict[str, str]:
+    """Return the options that this release or this model cannot take, each with the reason."""
+    multimodal = config.model_config.multimodal_config
+    if multimodal and not getattr(multimodal, "language_model_only", False):
+        reason = "a multimodal model needs its own tokenizer; set language_model_only=true"
+        return dict.fromkeys(OPTION_NAMES, reason)
+    missing = {
+        option: f"this vLLM has no {field}"
+        for option, field in _FIELD_OF_OPTION.items()
+        if field not in ENGINE_PARAMS
+    }
+    if not any(token < config.model_config.get_vocab_size() for token in eos):
+        reason = "a grammar ends with an end-of-sequence token, and the model has none"
+        missing |= dict.fromkeys(("grammar", "grammar_format"), reason)
+    return missing
+
+
+def other_verifiers() -> list[str]:
+    """List the ways to verify that this release has besides its default."""
+    with suppress(UnsupportedError):
+        names = get_args(find("vllm.config.speculative", "RejectionSampleMethod"))
+        return [name for name in names if name != _DEFAULT_VERIFIER]
+    return []
+
+
+def variants_of(config: Any, runner: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the variants that this release has, and that the user's `arguments` leave open."""
+    chosen = {*arguments, *arguments.get("speculative_config", {})}
+    variants: dict[str, Any] = {}
+    if "logprobs_mode" not in chosen:
+        variants["processed_logprobs"] = (True,)
+    if "reasoning_parser" not in chosen:
+        variants["reasoning_parser"] = (_OTHER_PARSER,)
+    speculative = config.speculative_config
+    if speculative is None:
+        return variants
+    open_fields = {field.name for field in fields(speculative)} - chosen
+    has_logits = speculative.draft_model_config is not speculative.target_model_config
+    if "draft_sample_method" in open_fields and has_logits:
+        variants["sampled_drafts"] = (True,)
+    # The v1 runner accepts the argument for block verification, but ignores it.
+    if "rejection_sample_method" in open_fields and runner != "v1":
+        variants["verifier"] = tuple(v for v in other_verifiers() if v in _LOSSLESS_VERIFIERS)
+    return variants
+
+
+def speculation_for(settings: Settings) -> dict[str, Any]:
+    """Return the entries of `speculative_config` for a scenario's way to draft and to verify."""
+    speculation = {"rejection_sample_method": settings.verifier} if settings.verifier else {}
+    if settings.sampled_drafts:
+        speculation["draft_sample_method"] = "probabilistic"
+    return speculation
+
+
+def arguments_for(settings: Settings, user: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the engine arguments for a scenario's tokenizer and its kind of logprobs."""
+    arguments: dict[str, Any] = {}
+    if settings.processed_logprobs:
+        arguments["logprobs_mode"] = "processed_logprobs"
+    if not isinstance(settings, TextSettings):
+        return arguments
+    # The host puts vLLM's cache into the run's scratch folder.
+    vocabulary, scratch = settings.vocabulary, Path(os.environ["VLLM_CACHE_ROOT"])
+    arguments["tokenizer"], arguments["tokenizer_mode"] = vocabulary.write(scratch), "hf"
+    arguments["skip_tokenizer_init"] = False
+    if settings.reasoning:
+        parser = settings.reasoning_parser or user.get("reasoning_parser", _PARSER)
+        arguments["reasoning_parser"] = parser
+        if "thinking_token_budget" in ENGINE_PARAMS:
+            arguments["reasoning_config"] = find("vllm.config.reasoning", "ReasoningConfig")(
+                reasoning_start_str=REASONING_START,
+                reasoning_end_str=vocabulary.spell(vocabulary.closing),
+            )
+    return arguments
+
+
+def request_params(params: Params, max_tokens: int, eos: tuple[int, ...]) -> Any:
+    """Convert a law's parameters, with their options if they have any, to `SamplingParams`."""
+    converted = sampling_params(params, max_tokens, eos)
+    if not isinstance(params, TextParams):
+        return converted
+    plain = {name: getattr(converted, name) for name in ENGINE_PARAMS}
+    del plain["skip_reading_prefix_cache"]  # vLLM derives it from the others.
+    converted = SamplingParams(**plain | _option_fields(params))
+    if eos:
+        converted.update_from_generation_config({"eos_token_id": list(eos)}, eos[0])
+    return converted
+
+
+def fields_set(vllm_params: Any) -> set[str]:
+    """Name the fields that differ from their defaults."""
+    default = SamplingParams()
+    return {name for name in ENGINE_PARAMS if getattr(vllm_params, name) != getattr(default, name)}
+
+
+def _option_fields(params: TextParams) -> dict[str, Any]:
+    """Return the fields that the options set. A release may lack those that they leave alone."""
+    values: dict[str, Any] = {
+        "detokenize": True,
+        "n": params.samples,
+        "stop": list(params.stop_strings),
+        "include_stop_str_in_output": params.include_stop,
+        "bad_words": list(map(params.vocabulary.spell, params.banned)),
+        "allowed_token_ids": list(params.allowed) or None,
+        "prompt_logprobs": params.prompt_logprobs,
+    }
+    if params.stream:
+        values["output_kind"] = RequestOutputKind.DELTA
+        if "stream_interval" in ENGINE_PARAMS:
+            values["stream_interval"] = params.stream
+    if params.thinking_budget is not None:
+        values["thinking_token_budget"] = params.thinking_budget
+    if params.logprob_tokens:
+        values["logprob_token_ids"] = list(params.logprob_tokens)
+    if params.repetition_limit:
+        detection = find("vllm.sampling_params", "RepetitionDetectionParams")
+        values["repetition_detection"] = detection(1, 1, params.repetition_limit)
+    if params.grammar:
+        structured = find("vllm.sampling_params", "StructuredOutputsParams")
+        values["structured_outputs"] = structured(**_grammar_field(params))
+    return values
+
+
+def _grammar_field(params: TextParams) -> dict[str, str]:
+    words = list(map(params.vocabulary.pattern_of, params.grammar))
+    if params.grammar_format == "ebnf":
+        return {"grammar": f"root ::= {' '.join(words).replace('][', '] [')}"}
+    if params.grammar_format == "structural_tag":
+        tag = {"type": "structural_tag", "format": {"type": "regex", "pattern": "".join(words)}}
+        return {"structural_tag": json.dumps(tag)}
+    return {"regex": "".join(words)}
