@@ -80,6 +80,39 @@ def test_a_closed_pipe_ends_the_command_silently():
         assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
+@pytest.mark.parametrize(
+    ("redirection", "said"), [(">/dev/full", b"No space left on device"), (">&- 2>&-", b"")]
+)
+def test_an_output_that_is_full_or_closed_is_no_failure_of_the_engine(redirection, said):
+    Path("ok.json").write_text('{"schema": 1, "checks": [], "findings": []}')
+    command = f'"$0" -m mtpcheck report ok.json --out out {redirection}'
+    done = subprocess.run(["sh", "-c", command, sys.executable], capture_output=True)
+    assert (done.returncode, said in done.stderr) == (2 if said else 0, True)
+    assert b"Traceback" not in done.stderr
+
+
+def test_without_a_home_folder_the_cache_is_temporary(monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME", "MTPCHECK_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert main(["scan", "other"]) == 0
+    assert "mtpcheck-cache-" in os.environ["MTPCHECK_CACHE"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "arguments"),
+    [
+        ("deep.json", '{"schema": 1, "scenario": DEEP}', ["replay", "deep.json"]),
+        ("deep.json", "DEEP", ["compare", "reference", "reference", "--prompts", "deep.json"]),
+        ("other/pyproject.toml", "[tool.mtpcheck]\nexclude = DEEP", ["scan", "other"]),
+    ],
+)
+def test_a_file_that_is_nested_too_deeply_is_refused(name, text, arguments, capsys):
+    Path(name).write_text(text.replace("DEEP", "[" * 600 + "]" * 600))
+    assert main(arguments) == 2
+    assert "100 levels" in capsys.readouterr().err
+
+
 def test_scan_imports_no_heavy_library():
     script = (
         "import sys\n"

@@ -74,7 +74,7 @@ def test_back_undoes_a_link_that_cleared_the_filters(open_page, report):
 def test_the_cells_add_up_to_the_verdict_and_open_what_they_count(open_page, report):
     page = open_page(report)
     expect(page.locator("h1")).to_have_text("Failed 3 errors, 1 warning")
-    counts = ["1 error, 1 warning", "1 error", "1 error, 1 shared with calls"]
+    counts = ["1 error, 1 warning", "1 error", "1 error, 1 more under calls"]
     expect(page.locator(".cell small")).to_have_text(counts)
     assert all(f"**{text}**" in (report / "summary.md").read_text() for text in counts)
     page.locator("a.cell").last.click()

@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
 
 from mtpcheck import __version__
 from mtpcheck._internal.cli import (
@@ -21,7 +23,7 @@ from mtpcheck._internal.cli import (
     setup,
 )
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.files import cache_dir
+from mtpcheck._internal.files import MAX_NESTING, cache_dir
 from mtpcheck._internal.report.text import printable
 
 _EXAMPLES = """examples:
@@ -59,7 +61,37 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = make_parser().parse_args(argv)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # The stream was closed before Python started.
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
+    try:
+        return _run_command(make_parser().parse_args(argv))
+    except BrokenPipeError:  # The reader has gone, as under `| head`.
+        _discard(sys.stdout)
+        return 141
+    except (UsageError, OSError) as error:  # Status 1 would say that the engine has a bug.
+        return _fail(f"error: {error}", 2)
+    except RecursionError:
+        return _fail(f"error: an input is nested too deeply; the limit is {MAX_NESTING} levels", 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+
+
+def _fail(message: str, status: int) -> int:
+    for stream, text in ((sys.stdout, ""), (sys.stderr, printable(f"mtpcheck: {message}\n"))):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            _discard(stream)
+    return status
+
+
+def _discard(stream: TextIO) -> None:
+    """Send what is left to nowhere, so that Python's flush at exit does not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _run_command(args: argparse.Namespace) -> int:
     # Hypothesis would otherwise leave its files in the user's folder.
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_dir() / "hypothesis"))
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack some characters.
@@ -74,16 +106,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = args.execute(args)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has gone, as under `| head`. Python's flush at exit must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except UsageError as error:
-        print(printable(f"mtpcheck: error: {error}"), file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("mtpcheck: interrupted", file=sys.stderr)
-        return 130
     finally:
         for number, handler in old_handlers.items():
             signal.signal(number, handler)

@@ -21,6 +21,7 @@ from mtpcheck._internal.compare.generation import TOP_LOGPROBS, CrashError, Gene
 from mtpcheck._internal.compare.greedy import compare_greedy
 from mtpcheck._internal.compare.judge import Assessment, assess
 from mtpcheck._internal.compare.noise import Noise, measure_noise
+from mtpcheck._internal.compare.prompt_files.limits import check_lengths
 from mtpcheck._internal.compare.prompts import random_prompts
 from mtpcheck._internal.compare.sampled import judge_samples
 from mtpcheck._internal.compare.worker_generator import JobRunner, WorkerGenerator
@@ -98,6 +99,8 @@ class Comparison:
 
     def _compare(self, first_engine: Engine, second_engine: Engine, names: tuple[str, str]) -> None:
         first_name, second_name = names
+        for engine in (first_engine, second_engine):
+            check_lengths(self.workload.prompts, self.workload.max_tokens, engine)
         with self._start(first_engine, first_name) as first:
             self._prepare_prompts(first_engine, first)
             workload, greedy = self.workload, Params(logprobs=TOP_LOGPROBS)

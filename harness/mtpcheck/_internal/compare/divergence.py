@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from mtpcheck._internal.compare.generation import Generation, Tokens
 from mtpcheck._internal.compare.noise import logprob_distance
 from mtpcheck._internal.results.outputs import Logprob, Output
+from mtpcheck._internal.results.top_logprobs import have_whole_tops
 
 #: The rules that a difference can have, each with the field of the output that it is about.
 FIELD_OF_RULE = {
@@ -148,7 +149,7 @@ def _differences_at(pair: OutputPair, position: int) -> Iterator[Difference]:
     if first_token != second_token:
         margins = []
         for entry, rival in ((first, second_token), (second, first_token)):
-            if entry:
+            if entry and (have_whole_tops(entry) or rival in entry.top_tokens):
                 margin, _ = entry.margin_over(rival)
                 margins.append(abs(margin))
         yield Difference("other-token", pair, position, max(margins, default=None), tokens)

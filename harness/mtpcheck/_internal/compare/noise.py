@@ -7,6 +7,7 @@ import numpy as np
 
 from mtpcheck._internal.compare.generation import TOP_LOGPROBS, Generation, TokenGenerator
 from mtpcheck._internal.results.outputs import Logprob
+from mtpcheck._internal.results.top_logprobs import have_whole_tops
 from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE
 from mtpcheck._internal.scenarios.decoding import Request
 from mtpcheck._internal.scenarios.precision import usual_noise_limit
@@ -81,12 +82,13 @@ def measure_noise(
 def logprob_distance(first: Logprob, second: Logprob) -> float:
     """Return the largest difference between two positions' top logprobs. NaN counts as infinite."""
     pairs = [(first.logprob, second.logprob)] if first.token == second.token else []
+    is_whole = have_whole_tops(first, second)
     is_complete = min(len(first.top_logprobs), len(second.top_logprobs)) >= TOP_LOGPROBS
-    if is_complete:
+    if is_complete and is_whole:
         pairs += zip(first.top_logprobs, second.top_logprobs, strict=False)
     # A server that names tokens by their text gives them negative ids. Such tokens cannot be
     # matched by id, and their list may be short because two tokens have the same text.
-    if min((*first.top_tokens, *second.top_tokens), default=0) >= 0:
+    if is_whole and min((*first.top_tokens, *second.top_tokens), default=0) >= 0:
         if not is_complete:
             return np.inf
         for entry, other in ((first, second), (second, first)):

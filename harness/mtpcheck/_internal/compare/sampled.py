@@ -13,9 +13,12 @@ import numpy as np
 from mtpcheck._internal.compare.generation import TOP_LOGPROBS, Generation
 from mtpcheck._internal.results.bias_evidence import smallest_bias, strongest_evidence, threshold
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.top_logprobs import have_whole_tops
 
 #: The false alarm rate for each engine. Over both, it is at most 1 in 1,000 comparisons.
 _ALPHA = 5e-4
+#: Leaving out this share of the tokens can cause no bias that the test would see.
+_MAX_SHARE_LEFT_OUT = 0.005
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,15 @@ def judge_samples(
         return SamplingOutcome(
             note, Finding("compare", "other-logprob", "error", message, subject=f"{name} sampled")
         )
+    entries = [entry for generation in generations for entry in generation.output.logprobs]
+    if sum(not have_whole_tops(entry) for entry in entries) > _MAX_SHARE_LEFT_OUT * len(entries):
+        text = f"{name}: not tested, as its top logprobs are keyed by texts that tokens share"
+        return SamplingOutcome(Note("sampled", text))
     rows, ranks, is_later = [], [], []
     for generation in generations:
         for position, entry in enumerate(generation.output.logprobs):
             top = np.exp(entry.top_logprobs[:TOP_LOGPROBS])
-            if len(top) == TOP_LOGPROBS and np.isfinite(top).all():
+            if len(top) == TOP_LOGPROBS and np.isfinite(top).all() and have_whole_tops(entry):
                 rows.append([*top, max(1 - top.sum(), 0.0)])
                 ranks.append([*entry.top_tokens[:TOP_LOGPROBS], entry.token].index(entry.token))
                 is_later.append(position > 0)

@@ -38,9 +38,9 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
     # These notes end with reasons, which are left to the page's Setup view.
     features = (note.text.partition(": ")[0] for note in _notes(run, "out of reach"))
     shares = (
-        f"{name}: {note.text.partition('; ')[0]}"
+        f"{name}{'' if check == 'decoding' else f' of {check}'}: {text.partition('; ')[0]}"
         for name in ("tokens", "drafts")
-        for note in _notes(run, f"{name} judged")
+        for check, text in _by_check(run, f"{name} judged")
     )
     facts = [
         *_device(run),

@@ -25,7 +25,7 @@ _SEVERITIES = ("error", "warning")
 
 
 def cell_remarks(dashboard: Dashboard, column: int, check: str) -> list[str]:
-    """Count a check's findings on one engine, as in ["2 errors", "1 shared with calls"].
+    """Count a check's findings on one engine, as in ["2 errors", "1 more under calls"].
 
     A bug that several checks hit is counted under one of them, so the cells add up to the verdict.
     """
@@ -42,7 +42,8 @@ def cell_remarks(dashboard: Dashboard, column: int, check: str) -> list[str]:
     remarks = [count(labels[label], label) for label in ordered]
     for other, number in shared.items():
         # The name of a check that this release does not know could hold markup.
-        remarks.append(f"{number:,} shared with {other if other in PURPOSES else 'another check'}")
+        name = other if other in PURPOSES else "another check"
+        remarks.append(f"{number:,} {'more' if labels else 'counted'} under {name}")
     if any(blocked == check for blocked, _ in blocked_of(dashboard.columns[column].run)):
         remarks.append("partly blocked")
     return remarks

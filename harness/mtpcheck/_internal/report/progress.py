@@ -4,6 +4,7 @@ import shutil
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import TextIO
 
 from mtpcheck._internal.report.text import count, printable
@@ -81,5 +82,6 @@ class Progress:
             self._write("\r\x1b[K")
 
     def _write(self, text: str) -> None:
-        self._stream.write(text)
-        self._stream.flush()
+        with suppress(OSError):  # A full log must not end the run.
+            self._stream.write(text)
+            self._stream.flush()

@@ -14,7 +14,8 @@ from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding, Note, Run
 #: The exceptions that a rule of `calls` predicts.
 _EXCEPTIONS_BY_RULE = {
     "frozen-field": ("AttributeError", "FrozenInstanceError"),
-    "unpack-count": ("ValueError",),
+    "missing-attribute": ("AttributeError", "ImportError", "ValueError"),
+    "unpack-count": ("ValueError", "TypeError"),
 }
 _DEFAULT_EXCEPTIONS = ("TypeError", "OperatorError")
 

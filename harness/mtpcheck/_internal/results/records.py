@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.files import check_nesting
 
 T = TypeVar("T")
 
@@ -38,6 +39,10 @@ def read_versioned(path: Path, what: str, newest: int) -> dict[str, Any]:
         raise UsageError(f"cannot read {what} {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a whole {what}: cut short or not JSON ({error})") from None
+    try:
+        check_nesting(data)
+    except ValueError as error:
+        raise UsageError(f"{path} is not a valid {what}: {error}") from None
     schema = data.get("schema") if isinstance(data, dict) else None
     if type(schema) is not int or schema < 1:
         found = "" if schema is None else f", but {schema!r:.40}; it must be a whole number"

@@ -26,6 +26,18 @@ def test_a_busy_server_is_retried_a_limited_number_of_times(server):
 
 
 @pytest.mark.parametrize(
+    ("header", "waits"),
+    [("3", [3]), ("86400", [10]), ("Fri, 31 Dec 2100 23:59:59 GMT", [10]), ("soon", [])],
+)
+def test_retry_after_is_obeyed_up_to_a_bound(server, monkeypatch, header, waits):
+    slept = []
+    monkeypatch.setattr("urllib3.util.retry.time.sleep", slept.append)
+    server.faulty_replies = [lambda handler: handler.send(429, "", **{"Retry-After": header})]
+    assert complete(server)[0]["choices"]
+    assert slept == waits
+
+
+@pytest.mark.parametrize(
     ("reply", "cause"),
     [
         (lambda handler: time.sleep(0.7), "timed out"),

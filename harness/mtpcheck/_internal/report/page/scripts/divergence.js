@@ -37,17 +37,22 @@ function tokenRows(divergence, shown, row) {
   const differ = shown.some((at) => expected.tokens[at] !== got.tokens[at]);
   const tokensAtFault = field === "token_ids" || (field === "finish_reason" && differ);
   if (!tokensAtFault && !differ && divergence.round == null) return null;
+  // Later rounds of drafts say nothing about a fault in this one.
+  const roundsOf = (own) => own.rounds.filter((round) => round.start <= (divergence.round ?? Infinity));
   const stream = (own, mark) => [
     row(own.name, (at) => tokenChip(own, at, tokensAtFault && at === divergence.at ? mark : ""), "stream"),
     tokensAtFault && own.logprobs.length > 0 && row("logprob", (at) => at < own.logprobs.length && logprobChip(own.logprobs[at], 3)),
-    lanesOf(own.rounds, shown).map((lane, n) => row(n ? "" : "drafts", (at) => draftChip(lane, at, own === got && divergence))),
+    lanesOf(roundsOf(own), shown).map((lane, n) => row(n ? "" : "drafts", (at) => draftChip(lane, at, own === got && divergence))),
   ];
   return [
     (differ || expected.rounds.length > 0) && stream(expected, "right"),
     stream(got, "wrong"),
-    wanted != null && row("expected draft", (at) => at === divergence.at && h("span.token.wanted", wanted)),
+    wanted != null && wanted !== draftAtFault(divergence) && row("expected draft", (at) => at === divergence.at && h("span.token.wanted", wanted)),
   ];
 }
+
+/** It is the expected draft if only the drafter's logits are wrong. */
+const draftAtFault = ({ got, round, at }) => got.rounds.findLast(({ start }) => start === round)?.drafts[at - round];
 
 const logprobText = (value, digits) => value?.toFixed(digits) ?? "not finite";
 const logprobChip = (value, digits, mark = "") => h(`span.logprob.${mark}`, logprobText(value, digits));

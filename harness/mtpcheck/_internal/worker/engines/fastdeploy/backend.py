@@ -1,9 +1,7 @@
 """Imports FastDeploy from a checkout or an installed package, and makes each law's driver."""
 
-import json
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
@@ -12,7 +10,6 @@ from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.drafting import Drafting
 from mtpcheck._internal.worker.engines.fastdeploy.launcher import worker_module
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
-from mtpcheck._internal.worker.engines.model_choice import ModelChooser
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
     BatchDriver,
@@ -49,11 +46,7 @@ _STAND_INS_ON_CPU = (
 )
 
 
-def _architecture_of(checkpoint: str) -> str:
-    return str(json.loads(Path(checkpoint, "config.json").read_bytes())["architectures"][0])
-
-
-class FastDeployBackend(Backend, ModelChooser):
+class FastDeployBackend(Backend):
     """FastDeploy on one device.
 
     The drivers' modules import FastDeploy, so they can be imported only after `host` has set it up.
@@ -64,7 +57,7 @@ class FastDeployBackend(Backend, ModelChooser):
     speculative_names = ("MTPProposer", "MTPProposerCUDA", "InputBatch", "ProposerInputBatch")
 
     def __init__(self, options: Options) -> None:
-        self.device = options.device or "cpu"
+        self._options, self.device = options, options.device or "cpu"
         if self.device not in _IMPORTERS:
             raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
         self._host = _IMPORTERS[self.device](options.scratch)
@@ -75,13 +68,6 @@ class FastDeployBackend(Backend, ModelChooser):
             *_STAND_INS,
             *(() if self._host.on_gpu else _STAND_INS_ON_CPU),
         )
-        self.choose_model(options)
-
-    def choose_model(self, options: Options) -> None:
-        self._options = options
-        if options.checkpoint:
-            model = options.model or f"a tiny {_architecture_of(options.checkpoint)}"
-            self.weights = f"{model}, read by FastDeploy's own load_weights"
 
     def preload(self, law: str) -> None:
         import_module(f"{__package__}.{law}")

@@ -15,6 +15,19 @@ _RETRIED_STATUSES = (408, 429, 502, 503, 504)
 _MAX_REPLY_BYTES = 64 << 20
 _MAX_SCANNED_CHARACTERS = 10_000
 _MAX_QUOTED_CHARACTERS = 300
+#: The longest wait for one `Retry-After`. The default number of retries fits a scenario's time.
+_MAX_RETRY_AFTER_SECONDS = 10.0
+
+
+class _BoundedRetry(urllib3.Retry):
+    #: Only these are retried at all. By default, 413 with a `Retry-After` would be too.
+    RETRY_AFTER_STATUS_CODES = frozenset(_RETRIED_STATUSES)
+
+    def parse_retry_after(self, retry_after: str) -> float:
+        try:
+            return min(super().parse_retry_after(retry_after), _MAX_RETRY_AFTER_SECONDS)
+        except (urllib3.exceptions.InvalidHeader, OverflowError, ValueError):
+            return 0  # The usual back-off then applies.
 
 
 class Client:
@@ -30,14 +43,13 @@ class Client:
         self._key = os.environ.get(key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise UnsupportedError(f"{self._key_variable} has a character that no header can hold")
-        retry = urllib3.Retry(
+        retry = _BoundedRetry(
             retries,
             allowed_methods=None,
             status_forcelist=_RETRIED_STATUSES,
             backoff_factor=0.25,
             backoff_max=4,
             raise_on_status=False,
-            respect_retry_after_header=False,
         )
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         self._pool = urllib3.PoolManager(

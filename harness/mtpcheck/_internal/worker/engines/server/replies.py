@@ -10,10 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mtpcheck._internal.results.outputs import Logprob, Output
+from mtpcheck._internal.results.top_logprobs import UNKNOWN_RANK
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.worker.engines.dialect import Dialect, DraftCounts
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
+_TOKEN_ID = re.compile(r"token_id:(\d+)")
 _COUNTER_VALUE = re.compile(r"\d{1,18}(\.\d*)?(e\+?\d\d?)?")
 
 
@@ -97,20 +99,35 @@ def _read_logprobs(
             token = _token_id(text, ids_by_text)
             if token < 0 and len(entries) < len(tokens):
                 token = tokens[len(entries)]
-            by_id = {
-                token if top_text == text else _token_id(top_text, ids_by_text): value
-                for top_text, value in (top or {}).items()
-            }
+            values = {key: float(value) for key, value in (top or {}).items()}
+            shared = {key for key in values if _may_be_shared(key, ids_by_text)}
+            by_id = {}
+            for key, value in values.items():
+                # Under a shared text, the server may have listed another token's value.
+                is_own = key == text and (key not in shared or value == logprob)
+                by_id[token if is_own else _token_id(key, ids_by_text)] = value
+            if text in shared:
+                by_id[token] = float(logprob)
             ranked = sorted(by_id, key=lambda candidate: -by_id[candidate])
             top_tokens = tuple(ranked[: top_count or 0])
-            rank = [*ranked, token].index(token) + 1
-            top_logprobs = tuple(float(by_id[candidate]) for candidate in top_tokens)
+            rank = UNKNOWN_RANK if shared else [*ranked, token].index(token) + 1
+            top_logprobs = tuple(by_id[candidate] for candidate in top_tokens)
             entries.append(Logprob(token, float(logprob), rank, top_tokens, top_logprobs))
     return entries
 
 
+def _may_be_shared(text: str, ids_by_text: Mapping[str, int]) -> bool:
+    """Say whether several tokens may have this text, as the bytes of a longer character do.
+
+    Top logprobs are keyed by text, so of such tokens only one is listed.
+    """
+    if _TOKEN_ID.fullmatch(text) or text in ids_by_text:
+        return False
+    return bool(ids_by_text) or not text or "\N{REPLACEMENT CHARACTER}" in text
+
+
 def _token_id(text: str, ids_by_text: Mapping[str, int]) -> int:
     """Find a token's id. If only its text is known, return a negative hash of the text."""
-    if found := re.fullmatch(r"token_id:(\d+)", text):
+    if found := _TOKEN_ID.fullmatch(text):
         return int(found[1])
     return ids_by_text.get(text, -2 - zlib.crc32(text.encode(errors="replace")))
