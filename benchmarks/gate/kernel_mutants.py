@@ -110,7 +110,7 @@ def main():
     plan = Plan(args.checks.split(","), args.profile, jobs=int(args.jobs), since=BASE)
     with tempfile.TemporaryDirectory() as scratch:
         checkout = Checkout("fastdeploy", args.keep or Path(scratch))
-        choice = EngineChoice(str(checkout.root), python=checkout.original.python)
+        choice = EngineChoice(str(checkout.root), checkout.original.python, model="default")
         engine, log = find_engine(choice), Path(scratch, "worker.log")
         with WorkerPool(engine, log, jobs=plan.jobs, preload=laws_for(plan.checks)) as pool:
             gate = Gate(checkout, pool, plan)

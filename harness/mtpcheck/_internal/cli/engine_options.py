@@ -15,7 +15,8 @@ ENGINE_HELP = (
 )
 MODEL_HELP = (
     "a checkpoint's folder or hub name; or tiny:ARCH or tiny:CONFIG.json, for a seeded tiny model "
-    "of that architecture (default: a tiny model)"
+    "of that architecture; or default, for the default model alone (without this option, ci and "
+    "nightly add tiny models of other kinds)"
 )
 _PYTHON_LITERALS = {"True": "true", "False": "false", "None": "null"}
 

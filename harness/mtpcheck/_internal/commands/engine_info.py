@@ -9,7 +9,8 @@ from mtpcheck._internal.install.cache import git_environment, output_of
 from mtpcheck._internal.install.engines import Engine, is_name
 from mtpcheck._internal.install.names import pinned
 from mtpcheck._internal.install.worker_pool import WorkerPool
-from mtpcheck._internal.results.model import EngineInfo, Finding, Note
+from mtpcheck._internal.results.model import EngineInfo, Finding
+from mtpcheck._internal.scenarios.extra_models import name_of_model
 from mtpcheck._internal.worker.engines.spec import FromWheel
 
 _REMOTE = re.compile(
@@ -34,10 +35,10 @@ def describe_engine(pool: WorkerPool) -> EngineInfo:
 
 
 def naming_model(finding: Finding, engine: Engine) -> Finding:
-    """Say in a finding which model showed it, unless that is the default one."""
-    if engine.choice.model is None:
+    """Say in a finding which model and drafter showed it, if the user has chosen either."""
+    if not (engine.choice.model or engine.drafter_arguments):
         return finding
-    return replace(finding, notes=(*finding.notes, Note("model", engine.choice.model)))
+    return finding.on_models([name_of_model(engine.choice.model, engine.drafter_arguments)])
 
 
 def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:

@@ -10,10 +10,13 @@ from mtpcheck._internal.results.model import (
     Run,
 )
 from mtpcheck._internal.search.law_run import LawRun
+from mtpcheck._internal.search.patch.changes import Patch
 from mtpcheck._internal.search.witnesses import Witness
 
 #: A check's verdict, and its findings.
 Checked = tuple[CheckResult, list[Finding]]
+#: The label of the note on an extra model that ran before the change, and no longer does.
+STOPPED_RUNNING = "no longer runs"
 
 
 class NoGate(ExitStack):
@@ -21,6 +24,9 @@ class NoGate(ExitStack):
 
     Laws that run side by side call their steps from several threads.
     """
+
+    #: Once `prepare` has run, what differs from a revision, if there is one.
+    patch: Patch | None = None
 
     def prepare(self, pool: WorkerPool) -> None:
         """Called before any check runs, and before the engine is imported."""
@@ -31,6 +37,10 @@ class NoGate(ExitStack):
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         result = law.find_all()
         return result.check, result.search.witnesses
+
+    def search_extra_model(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        """Called for each extra model in turn, after it has played its plan."""
+        return self.search(law)
 
     def after_measuring(
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]

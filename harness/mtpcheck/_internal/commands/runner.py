@@ -5,7 +5,7 @@ each law searches in a thread of its own, while the pool's scheduler shares the 
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
@@ -19,6 +19,8 @@ from mtpcheck._internal.commands.compare import (
     write_compare_replays,
 )
 from mtpcheck._internal.commands.engine_info import describe_engine, naming_model
+from mtpcheck._internal.commands.extra_models.choice import has_extra_models
+from mtpcheck._internal.commands.extra_models.search import ExtraModelSearch
 from mtpcheck._internal.commands.listings import with_listings
 from mtpcheck._internal.commands.no_gate import NoGate
 from mtpcheck._internal.commands.plan import (
@@ -61,6 +63,8 @@ _UNFINISHED = "the run was stopped before this check ended"
 _REPEATS = {"quick": 1, "ci": 1, "nightly": 7}
 #: The part of a law's time in which scenarios are drawn. The rest is left for shrinking.
 _SHARE_FOR_DRAWING = 0.7
+#: The part of the remaining time that extra models may take. The rest is for the later checks.
+_SHARE_FOR_EXTRA_MODELS = 0.7
 
 
 def _names(witnesses: Sequence[Witness]) -> list[tuple[str, str]]:
@@ -283,12 +287,41 @@ class Runner:
         plan = self._plan
         checks_left = len(self._checks) - self._checks.index(law)
         drawing = plan.budget.share(_SHARE_FOR_DRAWING / checks_left)
-        result, witnesses = self._gate.search(
-            LawRun(self._pool, law, plan.profile, plan.seed, on_change, plan.database, drawing.end)
+        run = LawRun(
+            self._pool, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
         )
+        result, witnesses = self._gate.search(run)
+        if law == "decoding" and result.cases and has_extra_models(self._engine, plan.profile):
+            return self._search_extra_models(run, result, witnesses)
         return result, self._write_replays(law, witnesses)
 
-    def _write_replays(self, law: str, witnesses: Sequence[Witness]) -> list[Finding]:
+    def _search_extra_models(
+        self, default: LawRun, result: CheckResult, witnesses: Sequence[Witness]
+    ) -> tuple[CheckResult, list[Finding]]:
+        law = default.law
+
+        def show_stage(text: str) -> None:
+            self._progress.stage(f"{law}: {text}", check=law)
+
+        def save(so_far: CheckResult, found: Sequence[Witness]) -> None:
+            verdict: Verdict = "fail" if so_far.verdict == "fail" else "not-run"
+            unfinished = replace(so_far, verdict=verdict, reason=_UNFINISHED)
+            self._record(unfinished, self._write_replays(law, found, models.engines))
+
+        budget = self._plan.budget.share(_SHARE_FOR_EXTRA_MODELS)
+        with ExtraModelSearch(default, self._gate, budget, show_stage, save) as models:
+            save(result, witnesses)
+            result, witnesses = models.run(result, witnesses)
+        with self._recording:
+            if info := self._run.engine:
+                stand_ins = tuple(dict.fromkeys((*info.stand_ins, *models.stand_ins)))
+                self._run.engine = replace(info, stand_ins=stand_ins)
+        return result, self._write_replays(law, witnesses, models.engines)
+
+    def _write_replays(
+        self, law: str, witnesses: Sequence[Witness], by_model: Mapping[str, Engine] = {}
+    ) -> list[Finding]:
+        """`by_model` has the engine of each extra model, by its name."""
         findings = []
         for number, witness in enumerate(witnesses, 1):
             name = f"replays/{law}-{number}.json"
@@ -296,7 +329,8 @@ class Runner:
             if law == "decoding":
                 finding = naming_model(finding, self._engine)
             scenario: Any = witness.scenario
-            replay = Replay(replace(finding, picture=None), asdict(scenario), self._engine.choice)
+            engine = by_model.get(next(iter(finding.models), ""), self._engine)
+            replay = Replay(replace(finding, picture=None), asdict(scenario), engine.choice)
             replay = replace(replay, origin=Origin.of(self._run.engine))
             self._folder.write(name, dump_replay(replay))
             with self._recording:

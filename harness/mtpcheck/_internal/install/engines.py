@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.checkpoints import (
@@ -19,6 +20,7 @@ from mtpcheck._internal.install.interpreter import find_interpreter, locate_pack
 from mtpcheck._internal.install.names import pinned
 from mtpcheck._internal.install.sources import git_source
 from mtpcheck._internal.results.replay import EngineChoice
+from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL, ExtraModel
 from mtpcheck._internal.worker.engines.reference.spec import REFERENCE
 from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.server.address import base_url, is_url
@@ -40,6 +42,8 @@ class Engine:
     python: str
     #: The user's choice with absolute paths, so that it names this engine from any folder.
     choice: EngineChoice
+    #: Whether the user has asked for the default model alone.
+    without_extra_models: bool = False
 
     @property
     def root(self) -> Path:
@@ -80,6 +84,24 @@ class Engine:
             return self.choice.model
         return str(tiny_checkpoint(self.package))
 
+    @property
+    def drafter_arguments(self) -> dict[str, Any]:
+        """The engine arguments by which a drafter was chosen."""
+        keys = set(self.spec.drafter_arguments)
+        return {
+            name: value
+            for name, value in self.choice.args.items()
+            if name in keys or (isinstance(value, dict) and not keys.isdisjoint(value))
+        }
+
+    def with_extra(self, extra: ExtraModel) -> "Engine":
+        """Return the same code with an extra model, whose arguments are added to the user's."""
+        args = dict(self.choice.args)
+        for name, value in extra.args.items():
+            both_are_objects = isinstance(value, dict) and isinstance(args.get(name), dict)
+            args[name] = args[name] | value if both_are_objects else value
+        return replace(self, choice=replace(self.choice, model=extra.model, args=args))
+
 
 def is_name(engine: str) -> bool:
     """Say whether an ENGINE argument is a name, and not a path."""
@@ -101,6 +123,8 @@ def package_in(files: Collection[str]) -> str | None:
 
 def find_engine(choice: EngineChoice) -> Engine:
     """Locate an engine. One that is named with `@` is set up in the cache if it is not there."""
+    if choice.model == DEFAULT_MODEL and not Path(DEFAULT_MODEL, "config.json").exists():
+        return replace(find_engine(replace(choice, model=None)), without_extra_models=True)
     try:
         engine = _find_server(choice) if is_url(choice.engine) else _find_package(choice)
     except (OSError, RuntimeError) as error:  # The name is too long, or has an unknown user's ~.

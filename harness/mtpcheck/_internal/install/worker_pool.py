@@ -107,6 +107,8 @@ class WorkerPool:
         #: `also_cover`, and for each interpreted C++ file in which something ran.
         self.reached: dict[str, set[int]] = {}
         self._speculative_files: list[str] = []
+        #: The replies to the import, under no law's name, and to the set-up of each law.
+        self._start_up: list[tuple[str, Reply]] = []
         self._timeout, self._tick, self._preload = timeout, tick, preload
         self._starting = threading.RLock()
         self._first: SpawnedWorker | None = None
@@ -135,15 +137,26 @@ class WorkerPool:
         """The part of `reached` that is speculative code."""
         return {name: self.reached[name] for name in self._speculative_files}
 
+    def start_up_lines(self, law: str) -> list[Mapping[str, Sequence[int]]]:
+        """Return the lines that ran in the import, and while this law was set up."""
+        return [reply.lines for own, reply in self._start_up if own in ("", law)]
+
+    def for_model(self, engine: Engine) -> "WorkerPool":
+        """Return a pool for the same code with another model or other arguments.
+
+        It must be closed before this pool. Its lines do not count towards this pool's.
+        """
+        if can_fork(self.engine):
+            return _ForkedPool(self, engine)
+        return WorkerPool(engine, self.log, self._timeout, self._wait, also_cover=self.also_cover)
+
     def begin_import(self) -> None:
         """Let the first process import the engine while the caller does other work."""
         with self._starting:
             if self._import_requested or self._unusable:
                 return
-            engine, choice = self.engine, self.engine.choice
-            options = {"device": choice.device, "engine_args": choice.args, "url": engine.url}
-            options |= {"model": engine.users_weights, "tiny": engine.tiny}
-            options |= {"checkpoint": engine.checkpoint}
+            engine = self.engine
+            options = self._backend_options()
             first = self._first or SpawnedWorker(engine.python, self.log, not engine.users_weights)
             self._first, self._import_requested = first, True
             first.laws.clear()
@@ -250,7 +263,7 @@ class WorkerPool:
         """
         self.release()
         self._setups.clear()
-        self.reached, self._speculative_files = {}, []
+        self.reached, self._speculative_files, self._start_up = {}, [], []
         self.engine, self._unusable = engine, None
         self._import_requested = self._import_finished = False
 
@@ -268,11 +281,29 @@ class WorkerPool:
             # Setting up has its own time limit, and its failure is no finding.
             if law not in worker.laws:
                 try:
-                    self.count_lines(self._exchange(worker, "set_up", {"law": law}, slow=True))
+                    self._set_up(worker, law)
                 except WorkerLostError as error:
                     raise RefusedError(f"while the law was set up, {error}") from error
                 worker.laws.add(law)
             return self._exchange(worker, command, arguments, slow)
+
+    def _set_up(self, worker: WorkerProcess, law: str) -> None:
+        self._count_start_up(law, self._exchange(worker, "set_up", {"law": law}, slow=True))
+
+    def _count_start_up(self, law: str, reply: Reply) -> None:
+        self._start_up.append((law, reply))
+        self.count_lines(reply)
+
+    def _backend_options(self) -> Message:
+        engine, choice = self.engine, self.engine.choice
+        return {
+            "device": choice.device,
+            "engine_args": choice.args,
+            "url": engine.url,
+            "model": engine.users_weights,
+            "tiny": engine.tiny,
+            "checkpoint": engine.checkpoint,
+        }
 
     def _changed_files(self) -> list[str]:
         return [] if self.engine.url else list(map(str, self.also_cover))
@@ -293,7 +324,8 @@ class WorkerPool:
             names = [*self._speculative_files, *changed]
             with self._lock:
                 self.reached = {name: set() for name in names} | self.reached
-            self.count_lines(Reply(None, {name: reply.lines.get(name, ()) for name in changed}))
+            lines = {name: reply.lines.get(name, ()) for name in changed}
+            self._count_start_up("", Reply(None, lines))
             if engine.url or self.facts["imported"] == str(engine.package):
                 self._import_finished = True
                 return
@@ -371,3 +403,31 @@ class WorkerPool:
         if self._closed:
             raise CancelledError
         self._tick()
+
+
+class _ForkedPool(WorkerPool):
+    """Forks its workers from another pool's first process, and gives each its own model."""
+
+    def __init__(self, parent: WorkerPool, engine: Engine) -> None:
+        super().__init__(engine, parent.log, parent._timeout, parent._wait)
+        self._parent, self.scheduler = parent, parent.scheduler
+
+    def start(self) -> SpawnedWorker:
+        if self._closed:
+            raise CancelledError
+        return self._parent.start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        self.release()
+
+    def _set_up(self, worker: WorkerProcess, law: str) -> None:
+        options = {"shared_folder": self.start().scratch.name, **self._backend_options()}
+        reply = self._exchange(worker, "choose_model", {"options": options}, slow=True)
+        self.facts, self._speculative_files = reply.value["facts"], reply.value["files"]
+        with self._lock:
+            names = [*self._speculative_files, *self._parent._changed_files()]
+            self.reached = {name: set() for name in names} | self.reached
+        self._count_start_up(law, reply)
+        super()._set_up(worker, law)

@@ -84,10 +84,11 @@ def save_baseline(
 
     Existing entries keep their reasons. Entries that this run could not have found are kept too:
     those of other checks, and those in files that it did not read. Each of `records` replaces the
-    one of its law and setup.
+    one of its law, setup and model.
     """
     old = read_baseline(path) if path.exists() else BaselineFile(())
-    previous, laws = old.known, {(r.check, r.setup): r for r in (*old.laws, *records)}
+    previous = old.known
+    laws = {(r.check, r.setup, r.model): r for r in (*old.laws, *records)}
     tree = tree or _tree_of(run)
     listed, pairs = _match(run, previous, tree)
     entries = [

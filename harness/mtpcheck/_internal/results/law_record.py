@@ -143,6 +143,8 @@ class LawRecord:
     unmet: tuple[str, ...] = ()
     #: For `decoding`, the `rounds` of its `Measurement`.
     rounds: dict[str, str] = field(default_factory=dict)
+    #: The name of an extra model. `setup` is then that of the default model beside which it ran.
+    model: str = ""
 
     def __post_init__(self) -> None:
         for text in self.outcomes.values():

@@ -4,7 +4,8 @@ A `Run` holds one `CheckResult` for each check, and the `Finding`s of all of the
 are the keys of `result.json`, so they must not change.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mtpcheck._internal.results.pictures import Listing, Picture
@@ -63,6 +64,17 @@ class Finding:
     #: For a law, the request at fault, and the index in its output at which it first went wrong.
     request: str | None = None
     index: int | None = None
+    #: For `decoding`, the models that show it, unless the default model ran alone. The replay file
+    #: is for the first.
+    models: tuple[str, ...] = ()
+
+    def on_models(self, models: Sequence[str]) -> "Finding":
+        """Return the finding with these models added to those that show it, and to its note."""
+        if not models:
+            return self
+        names = tuple(dict.fromkeys((*self.models, *models)))
+        notes = (note for note in self.notes if note.label != "model")
+        return replace(self, models=names, notes=(*notes, Note("model", "; ".join(names))))
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,21 @@ class Mixes:
 
 
 @dataclass(frozen=True)
+class ModelResult:
+    """How a check ended on one model with one draft method."""
+
+    #: "default", or the values of `--model` and `--engine-arg` that run it.
+    name: str
+    verdict: Verdict
+    reason: str | None = None
+    cases: int = 0
+    seconds: float = 0.0
+    method: str | None = None
+    weights: str | None = None  # as in `EngineInfo`
+    chosen_by: str = ""  # why it was run
+
+
+@dataclass(frozen=True)
 class CheckResult:
     """The verdict of one check. `notes` say what it covered and what it left out."""
 
@@ -88,6 +115,8 @@ class CheckResult:
     seconds: float = 0.0
     notes: tuple[Note, ...] = ()
     mixes: Mixes | None = None
+    #: If extra models were chosen, each of them and the default. `mixes` is the default's.
+    models: tuple[ModelResult, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from mtpcheck._internal.results.model import (
     EngineInfo,
     Finding,
     Mixes,
+    ModelResult,
     Run,
     Unreached,
 )
@@ -121,8 +122,12 @@ def merge_shards(shards: Sequence[Run]) -> Run:
         for check in shard.checks:
             previous = checks.get(check.check)
             checks[check.check] = _merge_checks(previous, check) if previous else check
-        seen = set(map(_identity, findings))
-        findings += [finding for finding in shard.findings if _identity(finding) not in seen]
+        seen = {_identity(finding): number for number, finding in enumerate(findings)}
+        for finding in shard.findings:
+            if (number := seen.get(_identity(finding))) is None:
+                findings.append(finding)
+            else:
+                findings[number] = findings[number].on_models(finding.models)
     allowed_skips = {name for shard in shards for name in shard.allowed_skips}
     # One shard's --allow-skip does not excuse the skip of another shard.
     forbidden_skips = {
@@ -195,7 +200,23 @@ def _merge_checks(first: CheckResult, second: CheckResult) -> CheckResult:
         seconds=round(first.seconds + second.seconds, 2),
         notes=tuple(dict.fromkeys((*first.notes, *second.notes))),
         mixes=mixes,
+        models=_merge_models((*first.models, *second.models)),
     )
+
+
+def _merge_models(results: Iterable[ModelResult]) -> tuple[ModelResult, ...]:
+    """A model has failed if it did in any shard, and otherwise has run if it did in any."""
+    merged: dict[str, ModelResult] = {}
+    for result in results:
+        if earlier := merged.get(result.name):
+            shown = max(earlier, result, key=lambda r: (r.verdict == "fail", r.verdict == "pass"))
+            seconds = round(earlier.seconds + result.seconds, 2)
+            merged[result.name] = replace(
+                shown, cases=earlier.cases + result.cases, seconds=seconds
+            )
+        else:
+            merged[result.name] = result
+    return tuple(merged.values())
 
 
 def _merge_engine_info(first: EngineInfo | None, second: EngineInfo | None) -> EngineInfo | None:

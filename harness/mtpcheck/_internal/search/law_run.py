@@ -14,16 +14,19 @@ from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.kernel_faults import can_mask
 from mtpcheck._internal.results.model import CheckResult, Note
 from mtpcheck._internal.scenarios.capabilities import Capabilities
+from mtpcheck._internal.scenarios.extra_models import ExtraModel
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 from mtpcheck._internal.search.example_database import ExampleStore
 from mtpcheck._internal.search.judge import PRIORITIES, Judge
+from mtpcheck._internal.search.patch.changes import Patch
+from mtpcheck._internal.search.plans.extra_model import plan_extra_model
 from mtpcheck._internal.search.plans.mixes import Combination
 from mtpcheck._internal.search.plans.registry import LawPlan, plan_law
-from mtpcheck._internal.search.profiles import DRAWN_EXAMPLES, STRENGTH
+from mtpcheck._internal.search.profiles import DRAWN_EXAMPLES, DRAWN_FOR_AN_EXTRA_MODEL, STRENGTH
 from mtpcheck._internal.search.search import Search, StopSearch
 from mtpcheck._internal.search.unmask import MAX_UNMASKING_SCENARIOS, without_known_bugs
 from mtpcheck._internal.search.verdict import Blocked, verdict_of
-from mtpcheck._internal.search.witnesses import LOSSES
+from mtpcheck._internal.search.witnesses import LOSSES, Witness
 
 _MAX_LOST_WORKERS = 3  # Each costs a new worker, and a hang costs its whole time-out too.
 _MAX_SECOND_TRIES = 8
@@ -57,11 +60,32 @@ class LawRun:
     draw_until: float = math.inf
     #: The whole judgement of each scenario that was played.
     judgements: dict[Scenario, Judgement] = field(default_factory=dict)
+    #: If the pool runs an extra model, that model. It gets a shorter plan.
+    extra: ExtraModel | None = None
+    #: For an extra model, the bugs of the models before it, and the changed lines to steer it to.
+    bugs_elsewhere: Sequence[Witness] = ()
+    own_changes: Patch | None = None
 
     def __post_init__(self) -> None:
         self._started, self.judge = time.monotonic(), Judge(self.pool, self.law)
         #: These two are filled in when the law is set up.
         self.capabilities, self.coverage = Capabilities(), Coverage()
+
+    @property
+    def has_failures(self) -> bool:
+        return any(judgement.findings for judgement in self.judgements.values())
+
+    def set_up(self) -> LawPlan:
+        """Ask for the engine's capabilities, and plan for them. Raises RefusedError."""
+        pool, law = self.pool, self.law
+        setup = pool.scheduler.run(lambda: pool.describe(law), PRIORITIES[law].needed)
+        if self.extra:
+            plan = plan_extra_model(setup.capabilities, self.extra.effort, self.seed)
+        else:
+            plan = plan_law(law, setup.capabilities, STRENGTH[self.profile], self.seed)
+        self.capabilities, self.coverage = setup.capabilities, setup.coverage
+        self.judge.in_order = plan.in_order
+        return plan
 
     def find_all(self) -> LawResult:
         """Report every failure."""
@@ -84,15 +108,14 @@ class LawRun:
         blocked: Blocked | None = None,
     ) -> LawResult:
         """Set the law up, call `prepare`, play the stored scenarios, and call `explore`."""
-        pool, law = self.pool, self.law
+        law, owner = self.law, self.pool.engine.spec.name
         features, stopped = None, None
+        if self.extra:
+            owner, search.bugs_elsewhere = f"{owner} {self.extra.name}", self.bugs_elsewhere
         try:
-            setup = pool.scheduler.run(lambda: pool.describe(law), PRIORITIES[law].needed)
-            plan = plan_law(law, setup.capabilities, STRENGTH[self.profile], self.seed)
-            self.capabilities, self.coverage = setup.capabilities, setup.coverage
+            plan = self.set_up()
             features = plan.features
-            self.judge.in_order = plan.in_order
-            store = ExampleStore(self.database, law, pool.engine.spec.name, setup.capabilities)
+            store = ExampleStore(self.database, law, owner, self.capabilities)
             try:
                 prepare()
                 store.recall(search)
@@ -102,7 +125,8 @@ class LawRun:
                 store.update(search)
         except (RefusedError, StopSearch) as error:
             stopped = str(error)
-        result = verdict_of(law, search, self.coverage, features, stopped, blocked)
+        min_cases = 1 if self.extra else None
+        result = verdict_of(law, search, self.coverage, features, stopped, blocked, min_cases)
         if search.out_of_time:
             note = Note("time budget", f"it ended the search after {len(search.judgements)} cases")
             result = replace(result, notes=(*result.notes, note))
@@ -111,7 +135,8 @@ class LawRun:
 
     def play_plan(self, search: Search, plan: LawPlan) -> list[Scenario]:
         """Play the planned and the drawn scenarios, and return them."""
-        examples = math.ceil(DRAWN_EXAMPLES[self.law][self.profile] * plan.effort)
+        by_profile = DRAWN_FOR_AN_EXTRA_MODEL if self.extra else DRAWN_EXAMPLES[self.law]
+        examples = math.ceil(by_profile[self.profile] * plan.effort)
         search.play(plan.planned)
         drawn = search.play_drawn(plan.strategy, examples, self.seed, self.draw_until)
         return list(dict.fromkeys([*plan.planned, *drawn]))

@@ -11,5 +11,8 @@ DRAWN_EXAMPLES = {
     "sampling": {"quick": 2, "ci": 10, "nightly": 200},
 }
 
+#: How many are drawn for `decoding` on an extra model, before its own `effort`.
+DRAWN_FOR_AN_EXTRA_MODEL = {"ci": 4, "nightly": 12}
+
 #: With fewer distinct scenarios than this, a law is inconclusive in every profile.
 MIN_CASES = {"batch": 40, "metadata": 15, "decoding": 20, "sampling": 13}

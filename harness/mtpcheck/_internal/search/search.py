@@ -65,6 +65,8 @@ class Search:
         self._shrunk: set[Key] = set()
         self.judgements: dict[Scenario, Judgement] = {}
         self.stage = ""
+        #: The bugs of other models. A failure that proves to be one of them is not shrunk again.
+        self.bugs_elsewhere: Sequence[Witness] = ()
         #: Whether a deadline left fewer drawn scenarios than the profile asks for.
         self.out_of_time = False
         self._judge, self._on_change, self._prefetch = judge, on_change, prefetch
@@ -172,7 +174,8 @@ class Search:
         while key := next((key for key in self._by_key if key not in self._shrunk), None):
             self._shrunk.add(key)
             if key.rule not in LOSSES:
-                self._shrink_one(self._by_key[key].scenario, partial(self._shows, key))
+                same = [bug for bug in self.bugs_elsewhere if key_of(bug.finding) == key]
+                self._shrink_one(self._by_key[key].scenario, partial(self._shows, key), same)
             self._group_symptoms()  # A symptom may first show while a crash is shrunk.
 
     def _group_symptoms(self) -> None:
@@ -186,7 +189,10 @@ class Search:
                 break
             if any(needed <= features_of(witness.scenario) for needed in self._by_features):
                 continue
-            smallest = self._shrink_one(witness.scenario, lambda s: bool(self._new_symptom(s)))
+            others = [bug for bug in self.bugs_elsewhere if is_symptom(bug.finding, bug.scenario)]
+            smallest = self._shrink_one(
+                witness.scenario, lambda s: bool(self._new_symptom(s)), others
+            )
             needed, finding = features_of(smallest), self._new_symptom(smallest)
             assert finding is not None
             self._by_features = {n: w for n, w in self._by_features.items() if not needed <= n}
@@ -194,7 +200,15 @@ class Search:
             self._by_features[needed] = named_by_features(finding, smallest)
             self._on_change(self)
 
-    def _shrink_one(self, scenario: Scenario, fails: Callable[[Scenario], bool]) -> Scenario:
+    def _shrink_one(
+        self, scenario: Scenario, fails: Callable[[Scenario], bool], elsewhere: Sequence[Witness]
+    ) -> Scenario:
+        """It is enough to find that the failure needs just the features of a bug `elsewhere`."""
+        for needed in dict.fromkeys(features_of(bug.scenario) for bug in elsewhere):
+            if isinstance(scenario, FeatureScenario) and needed <= scenario.features():
+                reduced = scenario.without(scenario.features() - needed)
+                if fails(reduced) and not any(fails(reduced.without({f})) for f in sorted(needed)):
+                    return reduced
         return shrink(scenario, fails, partial(self._expect, certain=False))
 
     def _with_note_if_like_old_bug(self, finding: Finding, needed: frozenset[str]) -> Finding:

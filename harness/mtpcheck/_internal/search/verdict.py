@@ -39,6 +39,7 @@ def verdict_of(
     features: FeatureSpace | None,
     stopped: str | None,
     blocked: Blocked | None = None,
+    min_cases: int | None = None,
 ) -> CheckResult:
     """`stopped` is the reason why the search ended early, if it did."""
     judgements = list(search.judgements.values())
@@ -71,7 +72,10 @@ def verdict_of(
     notes += [Note("in doubt", doubt) for doubt in doubts]
 
     too_few = {name: n for name, n in counts.items() if name in unmet and name not in out_of_reach}
-    reason = stopped or _why_no_pass(law, judgements, doubts, missing) or _too_few_judged(too_few)
+    needed = MIN_CASES[law] if min_cases is None else min_cases
+    reason = (
+        stopped or _why_no_pass(needed, judgements, doubts, missing) or _too_few_judged(too_few)
+    )
     verdict: Verdict = "not-run" if stopped else "inconclusive" if reason else "pass"
     if any(witness.finding.severity == "error" for witness in search.witnesses):
         verdict = "fail"
@@ -79,12 +83,12 @@ def verdict_of(
 
 
 def _why_no_pass(
-    law: str, judgements: Sequence[Judgement], doubts: Sequence[str], missing: Sequence[str]
+    min_cases: int, judgements: Sequence[Judgement], doubts: Sequence[str], missing: Sequence[str]
 ) -> str | None:
     if doubts:
         return doubts[0] if len(doubts) == 1 else f"{doubts[0]}, and {len(doubts) - 1} more such"
-    if len(judgements) < MIN_CASES[law]:
-        return f"{len(judgements)} cases; a pass needs {MIN_CASES[law]}"
+    if len(judgements) < min_cases:
+        return f"{len(judgements)} cases; a pass needs {min_cases}"
     return f"no scenario reached {_some_of(missing)}" if missing else None
 
 

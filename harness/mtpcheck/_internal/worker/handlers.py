@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.law_record import digest
 from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
@@ -17,6 +18,7 @@ from mtpcheck._internal.worker import line_coverage
 from mtpcheck._internal.worker.engine_import import load_backend
 from mtpcheck._internal.worker.engines.definitions import defines, files_defining
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
+from mtpcheck._internal.worker.engines.model_choice import ModelChooser
 from mtpcheck._internal.worker.engines.protocol import Options
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.batch.law import BatchLaw
@@ -34,6 +36,10 @@ from mtpcheck._internal.worker.shared_cache import SharedCache
 from mtpcheck._internal.worker.trace import TRACE
 
 
+def _options_from(data: Mapping[str, Any]) -> Options:
+    return Options(**{**data, "shared_folder": Path(data["shared_folder"])})
+
+
 class Handlers:
     """One imported engine, and the laws that have been set up on it in this process."""
 
@@ -48,14 +54,14 @@ class Handlers:
     ) -> None:
         """Import the engine, and also what the laws in `preload` will need of it."""
         line_coverage.cover_changes(changed_files)
-        chosen = Options(**{**options, "shared_folder": Path(options["shared_folder"])})
+        chosen = _options_from(options)
         folder = Path(package) if package else None
         self._backend = load_backend(backend, folder, Path(plugin) if plugin else None, chosen)
         self._package = folder and Path(importlib.import_module(folder.name).__path__[0])
         self._engine_package = EnginePackage(self._package)
         self._covered_files, self._names_not_found = self._speculative_files()
         line_coverage.cover(self._covered_files)
-        self._cache = SharedCache(Path(tempfile.mkdtemp(dir=chosen.shared_folder)))
+        self._cache_folder = Path(tempfile.mkdtemp(dir=chosen.shared_folder))
         self._laws: dict[str, Law] = {}
         self._setup_doubts: dict[str, set[str]] = {}
         self._preload_errors: dict[str, BaseException] = {}
@@ -70,6 +76,22 @@ class Handlers:
         facts = {name: getattr(self._backend, name) for name in names}
         facts["imported"] = self._package and str(self._package.resolve())
         return {"facts": facts, "files": self._covered_files}
+
+    def choose_model(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Give a new fork another model than that of the first process, and describe it."""
+        if isinstance(self._backend, ModelChooser):
+            self._backend.choose_model(_options_from(options))
+        else:
+            self._backend = type(self._backend)(_options_from(options))
+        self._preload_errors.clear()
+        self._cache_folder /= digest(options)
+        self._cache_folder.mkdir(exist_ok=True)
+        return self.describe_engine()
+
+    def registered_models(self) -> list[dict[str, Any]]:
+        if not isinstance(self._backend, ModelChooser):
+            return []
+        return list(map(asdict, self._backend.registered_models()))
 
     def set_up(self, law: str) -> None:
         """Make a law ready to judge scenarios."""
@@ -151,10 +173,11 @@ class Handlers:
         return self._backend.decoding()
 
     def _make_decoding_law(self) -> Law:
+        cache = SharedCache(self._cache_folder)
         if isinstance(self._decoding, RanksDriver):
-            return RanksLaw(self._decoding, self._cache, self._engine_package)
+            return RanksLaw(self._decoding, cache, self._engine_package)
         law = BlackBoxDecodingLaw if self._decoding.capabilities.black_box else DecodingLaw
-        return law(self._decoding, self._cache, self._engine_package)
+        return law(self._decoding, cache, self._engine_package)
 
     def _speculative_files(self) -> tuple[list[str], list[str]]:
         """Return the files of speculative code, and the names in it that no file defines."""

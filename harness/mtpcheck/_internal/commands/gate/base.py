@@ -18,6 +18,7 @@ from mtpcheck._internal.results.model import (
     Run,
 )
 from mtpcheck._internal.results.source_pairing import NOT_RECHECKED, excused
+from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 from mtpcheck._internal.search.gate.acceptance import compare_acceptance
 from mtpcheck._internal.search.gate.gated_search import GatedSearch
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
@@ -39,7 +40,7 @@ class KnownBugsGate(NoGate):
     def finish(self, run: Run, pool: WorkerPool) -> Run:
         order = [check.check for check in run.checks]
         fixed, not_rechecked = (
-            tuple(sorted(findings, key=lambda finding: order.index(finding.check)))
+            tuple(sorted(_joined(findings), key=lambda finding: order.index(finding.check)))
             for findings in (self._fixed, self._not_rechecked)
         )
         return replace(run, gate=replace(self.summary, fixed=fixed, not_rechecked=not_rechecked))
@@ -55,8 +56,9 @@ class KnownBugsGate(NoGate):
         self, law: LawRun, earlier: Earlier, patch: Patch | None = None
     ) -> tuple[CheckResult, list[Witness]]:
         (check, search), rechecked = GatedSearch(law, earlier, patch).run()
-        self._fixed += rechecked.fixed
-        self._not_rechecked += rechecked.not_rechecked
+        models = [law.extra.name] if law.extra else []
+        self._fixed += [finding.on_models(models) for finding in rechecked.fixed]
+        self._not_rechecked += [finding.on_models(models) for finding in rechecked.not_rechecked]
         if self.summary.since is None and check.verdict == "pass":
             check = _with_stale_notes(check, [*rechecked.fixed, *rechecked.unseen])
         return check, [*search.witnesses, *rechecked.still_there]
@@ -104,6 +106,21 @@ class KnownBugsGate(NoGate):
         if result.verdict == "fail" and not has_new_error:
             result = _without_known_errors(result, findings)
         return result, findings
+
+
+def _joined(findings: Sequence[Finding]) -> list[Finding]:
+    """List a bug once, with all the models for which it was noted. The default's comes first."""
+    joined: list[Finding] = []
+    for finding in findings:
+        names = [(f.check, f.rule, f.subject) for f in joined]
+        name = (finding.check, finding.rule, finding.subject)
+        if finding.models and name in names:
+            first = joined[names.index(name)]
+            models = (*(first.models or [DEFAULT_MODEL]), *finding.models)
+            joined[names.index(name)] = first.on_models(models)
+        else:
+            joined.append(finding)
+    return joined
 
 
 def _without_known_errors(result: CheckResult, findings: Sequence[Finding]) -> CheckResult:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.commands.gate.base import KnownBugsGate
-from mtpcheck._internal.commands.gate.fingerprints import empty_record
+from mtpcheck._internal.commands.gate.fingerprints import empty_record, empty_record_of_model
 from mtpcheck._internal.commands.no_gate import Checked
 from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.source_gate import source_tree
@@ -21,8 +21,17 @@ from mtpcheck._internal.results.baseline import (
     with_findings,
 )
 from mtpcheck._internal.results.law_record import LawRecord
-from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
+from mtpcheck._internal.results.model import (
+    BLOCKED,
+    CheckResult,
+    Finding,
+    Gate,
+    Measurement,
+    Note,
+    Run,
+)
 from mtpcheck._internal.results.source_pairing import as_known
+from mtpcheck._internal.scenarios.extra_models import ExtraModel
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.gate.recording import record_law, recorded_outcomes
@@ -37,13 +46,25 @@ class Baseline:
         self._engine, self._plan, self.path = engine, plan, path
         is_new = plan.update_baseline and not path.exists()
         self._file = BaselineFile(()) if is_new else read_baseline(path)
+        setup = empty_record(engine, plan, "decoding").setup
+        #: The records of the extra models that ran beside this engine's default one, by name.
+        self.extra_records = {r.model: r for r in self._file.laws if r.model and r.setup == setup}
+        # A damaged scenario is refused before any work is done.
         for record in self._file.laws:
-            self.bugs_of(record.check)  # A damaged scenario is refused before any work is done.
+            self.bugs_of(record.check)
+        for record in self.extra_records.values():
+            self.bugs_in(record)
 
-    def record_of(self, law: str) -> LawRecord:
+    def empty_record_of(self, law: str, extra: ExtraModel | None = None) -> LawRecord:
+        if extra:
+            return empty_record_of_model(self._engine, self._plan, extra)
+        return empty_record(self._engine, self._plan, law)
+
+    def record_of(self, law: str, extra: ExtraModel | None = None) -> LawRecord:
         """Return the law's record for this engine, without any outcome that is not comparable."""
-        empty = empty_record(self._engine, self._plan, law)
-        records = (r for r in self._file.laws if (r.check, r.setup) == (law, empty.setup))
+        empty = self.empty_record_of(law, extra)
+        key = (law, empty.setup, empty.model)
+        records = (r for r in self._file.laws if (r.check, r.setup, r.model) == key)
         record = next(records, empty)
         return record if record.judge == empty.judge else replace(record, outcomes={}, rounds={})
 
@@ -52,9 +73,15 @@ class Baseline:
         """Whether the entries of `compare` were found on the prompts of this run."""
         return empty_record(self._engine, self._plan, "compare") in self._file.laws
 
-    def bugs_of(self, check: str) -> list[KnownBug]:
+    def bugs_of(self, check: str, extra: ExtraModel | None = None) -> list[KnownBug]:
         """Return a bug for each of the check's entries, with its scenario if one is recorded."""
-        recorded = {(bug.rule, bug.subject): bug for bug in self.record_of(check).bugs}
+        return self.bugs_in(self.record_of(check, extra))
+
+    def bugs_in(self, record: LawRecord) -> list[KnownBug]:
+        """An entry that has no scenario on any model holds for the default one."""
+        check, recorded = record.check, {(bug.rule, bug.subject): bug for bug in record.bugs}
+        others = (other for other in self.extra_records.values() if other.check == check)
+        elsewhere = {(bug.rule, bug.subject) for other in others for bug in other.bugs}
         bugs = []
         for entry in (entry for entry in self._file.known if entry.check == check):
             reason, severity = entry.reason or LISTED, entry.severity or "error"
@@ -64,7 +91,7 @@ class Baseline:
                     bugs.append(KnownBug.from_record(check, bug, reason))
                 except (KeyError, ValueError) as error:
                     raise UsageError(f"{self.path} is not a valid baseline: {error}") from None
-            else:
+            elif not record.model and (entry.rule, entry.subject) not in elsewhere:
                 name = entry.subject
                 finding = Finding(check, entry.rule, severity, name, entry.path, subject=name)
                 bugs.append(KnownBug(finding, reason))
@@ -85,7 +112,8 @@ class BaselineGate(KnownBugsGate):
         return self._take_gate_of(self._baseline.apply_to(scanned))
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        record, bugs = self._baseline.record_of(law.law), self._baseline.bugs_of(law.law)
+        record = self._baseline.record_of(law.law, law.extra)
+        bugs = self._baseline.bugs_in(record)
         check, witnesses = self._find_new(law, _earlier(bugs, record))
         if bugs and (why := self._why_not_comparable(record)):
             text = f"{why}, so a known bug may look new, or hide one that shows as it does"
@@ -93,6 +121,25 @@ class BaselineGate(KnownBugsGate):
             check = replace(check, notes=(*check.notes, note))
             witnesses = [_with_note_if_new(witness, note) for witness in witnesses]
         return check, witnesses
+
+    def search_extra_model(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        """A baseline that has no record of a model cannot tell its old bugs from new ones.
+
+        If it has none of any extra model, it gates the default model alone, as when it was written.
+        """
+        assert law.extra is not None
+        if law.extra.name in self._baseline.extra_records:
+            return self.search(law)
+        why = "the baseline has no record of this model; --update-baseline adds one"
+        check, search = law.find_all()
+        if not search.witnesses:
+            return check, []
+        if self._baseline.extra_records:
+            note = Note("baseline", f"the bug may be old, as {why}")
+            return check, [_with_note_if_new(witness, note) for witness in search.witnesses]
+        note = Note(BLOCKED, f"no bug fails the run, as {why}")
+        check = replace(check, verdict="inconclusive", reason=why, notes=(note,))
+        return check, [replace(w, finding=as_known(w.finding, why)) for w in search.witnesses]
 
     def after_measuring(
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
@@ -120,6 +167,7 @@ class BaselineUpdate(BaselineGate):
 
     def __init__(self, engine: Engine, plan: Plan, path: Path) -> None:
         super().__init__(engine, plan, path)
+        #: By the name of the check, or of the extra model.
         self._records: dict[str, LawRecord] = {}
 
     def after_scan(self, scanned: Run) -> Run:
@@ -127,17 +175,20 @@ class BaselineUpdate(BaselineGate):
         return with_findings(scanned, [f if f.known else as_known(f, LISTED) for f in listed])
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        old = self._baseline.bugs_of(law.law)
-        found, record = record_law(law, empty_record(self._engine, self._plan, law.law), old)
+        old = self._baseline.bugs_of(law.law, law.extra)
+        found, record = record_law(law, self._baseline.empty_record_of(law.law, law.extra), old)
         if not found.check.cases:  # Nothing ran, so the old record stays.
             return found.check, []
-        self._records[law.law] = record
+        self._records[record.model or law.law] = record
         reasons = _reasons(old)
         bugs = [
             KnownBug.from_record(law.law, bug, reasons.get((bug.rule, bug.subject), LISTED))
             for bug in record.bugs
         ]
         return self._find_new(law, _earlier(bugs, record))
+
+    def search_extra_model(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        return self.search(law)
 
     def after_measuring(
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
@@ -157,8 +208,28 @@ class BaselineUpdate(BaselineGate):
 
     def finish(self, run: Run, pool: WorkerPool) -> Run:
         tree = None if self._engine.url else source_tree(self._engine.package)
-        save_baseline(self._baseline.path, run, tree, list(self._records.values()))
+        listed = replace(run, findings=[*run.findings, *self._unlisted_bugs(run)])
+        save_baseline(self._baseline.path, listed, tree, list(self._records.values()))
         return super().finish(run, pool)
+
+    def _unlisted_bugs(self, run: Run) -> list[Finding]:
+        """Return the extra models' bugs that need an entry, and are not among the run's findings.
+
+        The run lists them under another model's name for the bug, or has not run their model.
+        """
+        if "decoding" not in self._records:  # Every entry of that law stays.
+            return []
+        findings = [
+            bug.finding
+            for name, record in self._baseline.extra_records.items()
+            if name not in self._records
+            for bug in self._baseline.bugs_in(record)
+        ]
+        for record in filter(lambda record: record.model, self._records.values()):
+            findings += [KnownBug.from_record(record.check, b, LISTED).finding for b in record.bugs]
+        listed = {(f.rule, f.subject) for f in run.findings if f.check == "decoding"}
+        by_name = {(finding.rule, finding.subject): finding for finding in findings}
+        return [finding for name, finding in by_name.items() if name not in listed]
 
 
 def _earlier(bugs: Sequence[KnownBug], record: LawRecord) -> Earlier:

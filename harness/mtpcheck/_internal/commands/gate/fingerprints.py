@@ -1,6 +1,7 @@
 """Digests of what a result depends on, so that only comparable results are compared or reused."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from mtpcheck._internal.install.cache import output_of
 from mtpcheck._internal.install.engines import Engine, find_engine
 from mtpcheck._internal.results.law_record import LawRecord, digest
 from mtpcheck._internal.results.replay import EngineChoice
+from mtpcheck._internal.scenarios.extra_models import ExtraModel
 
 _LIST_DISTRIBUTIONS = """
 import importlib.metadata as m, sys
@@ -26,6 +28,12 @@ def empty_record(engine: Engine, plan: Plan, law: str) -> LawRecord:
     ours = engine.checkpoint if not engine.users_weights else None
     tiny = Path(ours).parent.name if ours else _config_to_shrink(engine)
     return LawRecord(law, setup, digest([mtpcheck.__version__, tiny]), plan.profile, plan.seed)
+
+
+def empty_record_of_model(engine: Engine, plan: Plan, extra: ExtraModel) -> LawRecord:
+    """Start the record of an extra model that runs beside this engine's default one."""
+    own = empty_record(engine.with_extra(extra), plan, "decoding")
+    return replace(own, setup=empty_record(engine, plan, "decoding").setup, model=extra.name)
 
 
 def surroundings(engine: Engine) -> str:

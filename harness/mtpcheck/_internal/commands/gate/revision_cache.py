@@ -30,24 +30,24 @@ class CheckAtRevision:
 
 
 class RevisionCache:
-    """One file for each check. A file that cannot be read or written only costs time."""
+    """A file for each check and extra model. One that cannot be read or written only costs time."""
 
     def __init__(self, revision: Revision, plan: Plan) -> None:
         key = [revision.code, surroundings(revision.engine), plan.profile, plan.seed, plan.timeout]
         self._folder = cache_dir() / "revisions" / digest(key)
 
-    def load(self, check: str) -> CheckAtRevision | None:
+    def load(self, name: str) -> CheckAtRevision | None:
         with suppress(UsageError, OSError):
-            stored = read_record(CheckAtRevision, self._folder / f"{check}.json", "result", _SCHEMA)
+            stored = read_record(CheckAtRevision, self._folder / f"{name}.json", "result", _SCHEMA)
             os.utime(self._folder)
             return stored
         return None
 
-    def save(self, found: CheckAtRevision) -> None:
+    def save(self, name: str, found: CheckAtRevision) -> None:
         """A check that did not run is left out, as the cause may be gone next time."""
         if found.result.verdict == "not-run":
             return
         with suppress(OSError):
             document = json.dumps({"schema": _SCHEMA, **asdict(found)})
-            write_atomically(self._folder / f"{found.result.check}.json", document)
+            write_atomically(self._folder / f"{name}.json", document)
             keep_newest(self._folder.parent, _REVISIONS_KEPT)

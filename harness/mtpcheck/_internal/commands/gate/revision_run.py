@@ -3,25 +3,27 @@
 import io
 import tempfile
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from mtpcheck._internal.commands.gate.fingerprints import empty_record
+from mtpcheck._internal.commands.gate.fingerprints import empty_record, empty_record_of_model
 from mtpcheck._internal.commands.gate.revision import Revision
 from mtpcheck._internal.commands.gate.revision_cache import CheckAtRevision, RevisionCache
 from mtpcheck._internal.commands.no_gate import Checked, NoGate
-from mtpcheck._internal.commands.plan import Plan
+from mtpcheck._internal.commands.plan import Plan, laws_for
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.runner import Runner
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.install.worker_pool import WorkerPool, can_fork
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.progress import Progress
-from mtpcheck._internal.results.law_record import LawRecord, Outcome
-from mtpcheck._internal.results.model import LAWS, CheckResult, Finding, Measurement, Run
+from mtpcheck._internal.results.law_record import LawRecord, Outcome, digest
+from mtpcheck._internal.results.model import CheckResult, Finding, Measurement, Run
+from mtpcheck._internal.scenarios.extra_models import ExtraModel
 from mtpcheck._internal.scenarios.protocols import Scenario
+from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.recording import name_of, record_law
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.law_run import LawRun
@@ -35,40 +37,61 @@ class RevisionRun(ExitStack):
         super().__init__()
         self._revision, self._plan, self._progress = revision, plan, progress
         self._cache = RevisionCache(revision, plan)
-        #: What each check found there.
+        #: What each check found there, and under `_name_of` what `decoding` did on extra models.
         self.checks: dict[str, CheckAtRevision] = {}
         self._extended: set[str] = set()
         self._pool: WorkerPool | None = None
+        self._model_pools: dict[str, WorkerPool] = {}
         self._lock = threading.Lock()
 
     def run(self, checks: Sequence[str], log: Path) -> None:
         """Fill in `checks`. What the revision's workers print goes to `log`."""
         self.checks = {check: found for check in checks if (found := self._cache.load(check))}
-        label = self._revision.name
+        # It imports the revision only if something that is needed is not in the cache.
+        engine, plan, label = self._revision.engine, self._plan, self._revision.name
+        self._pool = self.enter_context(
+            WorkerPool(engine, log, plan.timeout, self._progress.tick, plan.jobs, laws_for(checks))
+        )
         if missing := [check for check in checks if check not in self.checks]:
             self._progress.say(f"checking {label} first; its results are then cached")
             self._record(missing, log)
         else:
             self._progress.say(f"using the cached results of {label}")
         self.callback(self._save_extended)
-        # It imports the revision only if a failing scenario is not in the cache.
-        laws = [check for check in checks if check in LAWS]
-        pool = WorkerPool(self._revision.engine, log, self._plan.timeout, jobs=1, preload=laws)
-        self._pool = self.enter_context(pool)
 
-    def outcome(self, law: str, scenario: Scenario) -> Outcome | None:
+    def has_cached(self, extra: ExtraModel) -> bool:
+        return self._cache.load(_name_of(extra)) is not None
+
+    @contextmanager
+    def extra_model(self, extra: ExtraModel) -> Iterator[str]:
+        """Add an extra model to `checks`, and yield its name there. It can play until the end."""
+        assert self._pool is not None
+        name, engine, plan = _name_of(extra), self._revision.engine, self._plan
+        with self._pool.for_model(engine.with_extra(extra)) as pool:
+            if (found := self._cache.load(name)) is None:
+                self._progress.stage(f"decoding: {extra.name} at {self._revision.name}", "decoding")
+                law = LawRun(pool, "decoding", plan.profile, plan.seed, lambda _: None, extra=extra)
+                law.bugs_elsewhere = self._decoding_bugs()
+                result, record = record_law(law, empty_record_of_model(engine, plan, extra))
+                found = CheckAtRevision(result.check, (), record)
+                self._cache.save(name, found)
+            self.checks[name], self._model_pools[name] = found, pool
+            yield name
+
+    def outcome(self, check: str, scenario: Scenario) -> Outcome | None:
         """Return a scenario's outcome on the revision, or None if it cannot be played there."""
-        record, name = self.checks[law].record, name_of(scenario)
-        if record is None or self._pool is None:
+        record, name = self.checks[check].record, name_of(scenario)
+        pool = self._model_pools.get(check, self._pool)
+        if record is None or pool is None:
             return None
         if name not in record.outcomes:
             try:
-                judgement = Judge(self._pool, law).judge(scenario)
+                judgement = Judge(pool, record.check).judge(scenario)
             except RefusedError:
                 return None
             with self._lock:
                 record.outcomes[name] = str(Outcome.of(judgement))
-                self._extended.add(law)
+                self._extended.add(check)
         return Outcome.parse(record.outcomes[name])
 
     def stop(self) -> None:
@@ -76,14 +99,24 @@ class RevisionRun(ExitStack):
         if self._pool:
             self._pool.close()
 
+    def _decoding_bugs(self) -> list[Witness]:
+        """Return the default model's bugs, which an extra model need not shrink again."""
+        record = self.checks["decoding"].record
+        bugs = [KnownBug.from_record("decoding", bug, "") for bug in record.bugs] if record else []
+        return [Witness(bug.finding, bug.scenario) for bug in bugs if bug.scenario]
+
     def _record(self, checks: Sequence[str], log: Path) -> None:
-        engine = self._revision.engine
+        engine = replace(self._revision.engine, without_extra_models=True)
+        # A process that only forks holds no model, so it can stay and spare a second import.
+        pool = self._pool if can_fork(engine) else None
         plan = replace(self._plan, checks=checks, allow_skip=(), baseline=None, database=None)
         recorder = _Recorder(engine, plan)
         with tempfile.TemporaryDirectory(prefix="mtpcheck-") as scratch:
             folder = _ScratchFolder(Path(scratch), log)
             progress = _RevisionProgress(self._progress, self._revision.name)
-            run = Runner(engine, plan, folder, progress, recorder).run()
+            run = Runner(engine, plan, folder, progress, recorder, pool).run()
+        if pool:
+            pool.release()
         if run.interrupted:
             raise KeyboardInterrupt
         for result in run.checks:
@@ -91,11 +124,15 @@ class RevisionRun(ExitStack):
             findings = tuple(replace(f, picture=None, replay=None) for f in own)
             found = CheckAtRevision(result, findings, recorder.records.get(result.check))
             self.checks[result.check] = found
-            self._cache.save(found)
+            self._cache.save(result.check, found)
 
     def _save_extended(self) -> None:
-        for law in self._extended:
-            self._cache.save(self.checks[law])
+        for name in self._extended:
+            self._cache.save(name, self.checks[name])
+
+
+def _name_of(extra: ExtraModel) -> str:
+    return f"decoding-{digest([extra.name, extra.effort])}"
 
 
 class _Recorder(NoGate):

@@ -10,7 +10,7 @@ from mtpcheck._internal.commands.gate.base import KnownBugsGate
 from mtpcheck._internal.commands.gate.baseline import Baseline
 from mtpcheck._internal.commands.gate.revision import revision_of
 from mtpcheck._internal.commands.gate.revision_run import RevisionRun
-from mtpcheck._internal.commands.no_gate import Checked
+from mtpcheck._internal.commands.no_gate import STOPPED_RUNNING, Checked
 from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
 from mtpcheck._internal.commands.source_gate import against_earlier
 from mtpcheck._internal.install.engines import Engine
@@ -18,6 +18,7 @@ from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.baseline import with_findings
 from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
+from mtpcheck._internal.search.gate.gated_search import GatedSearch
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.law_run import LawRun
@@ -37,7 +38,6 @@ class SinceGate(KnownBugsGate):
         self._engine, self._checks = engine, checks_of(engine, plan)
         self._then = self.enter_context(RevisionRun(self._revision, plan, progress))
         self._reason = f"{since} has it too"
-        self._patch: Patch | None = None
         if not self._revision.is_ancestor:
             progress.say(
                 f"{since} is not in this branch's history, so a bug that only it has mended will "
@@ -53,8 +53,8 @@ class SinceGate(KnownBugsGate):
         engine = self._engine
         before = self._revision.engine.root
         package, kernels = engine.package.name, engine.interpreted_folders
-        self._patch = read_patch(before, engine.root, package, NATIVE_FOLDERS, kernels)
-        pool.also_cover = self._patch.files
+        self.patch = read_patch(before, engine.root, package, NATIVE_FOLDERS, kernels)
+        pool.also_cover = self.patch.files
         self._then.run(self._checks, pool.log.with_name("revision.log"))
 
     def stop(self) -> None:
@@ -70,15 +70,35 @@ class SinceGate(KnownBugsGate):
         return self._take_gate_of(self._baseline.apply_to(scanned) if self._baseline else scanned)
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        record = self._then.checks[law.law].record
+        return self._search_against(law.law, law, self.patch)
+
+    def search_extra_model(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
+        """A model that passes in the work tree need not run at the revision."""
+        assert law.extra is not None
+        if not (law.has_failures or self._then.has_cached(law.extra)):
+            check = GatedSearch(law, Earlier(), law.own_changes).play_without_shrinking()
+            if check.verdict != "not-run" and not law.has_failures:
+                return check, []
+        with self._then.extra_model(law.extra) as name:
+            check, witnesses = self._search_against(name, law, law.own_changes)
+        if check.verdict == "not-run" and self._then.checks[name].result.verdict != "not-run":
+            text = f"decoding ran at {self._revision.name}, and no longer does: {check.reason}"
+            check = replace(check, notes=(Note(STOPPED_RUNNING, text), *check.notes))
+        return check, witnesses
+
+    def _search_against(
+        self, name: str, law: LawRun, patch: Patch | None
+    ) -> tuple[CheckResult, list[Witness]]:
+        """`name` is that of the revision's results."""
+        record = self._then.checks[name].record
         bugs = (
             [KnownBug.from_record(law.law, b, self._reason) for b in record.bugs] if record else []
         )
-        accepted = self._baseline.bugs_of(law.law) if self._baseline else []
-        outcome, unmet = partial(self._then.outcome, law.law), record.unmet if record else ()
+        accepted = self._baseline.bugs_of(law.law, law.extra) if self._baseline else []
+        outcome, unmet = partial(self._then.outcome, name), record.unmet if record else ()
         earlier = Earlier(bugs, outcome, None if accepted else unmet, self._reason, accepted)
-        check, witnesses = self._find_new(law, earlier, self._patch)
-        return self._with_note_if_not_run(check), witnesses
+        check, witnesses = self._find_new(law, earlier, patch)
+        return self._with_note_if_not_run(check, name), witnesses
 
     def after_measuring(
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]
@@ -98,15 +118,15 @@ class SinceGate(KnownBugsGate):
                 bug for bug in self._baseline.bugs_of("compare") if key_of(bug.finding) not in there
             ]
         result, findings = self._excuse_differences(result, findings, bugs)
-        return self._with_note_if_not_run(result), findings
+        return self._with_note_if_not_run(result, "compare"), findings
 
     def finish(self, run: Run, pool: WorkerPool) -> Run:
-        if self._patch and laws_for(self._checks) and pool.facts:
-            self.summary = replace(self.summary, patch=patch_coverage(self._patch, pool.reached))
+        if self.patch and laws_for(self._checks) and pool.facts:
+            self.summary = replace(self.summary, patch=patch_coverage(self.patch, pool.reached))
         return super().finish(run, pool)
 
-    def _with_note_if_not_run(self, result: CheckResult) -> CheckResult:
-        then = self._then.checks[result.check].result
+    def _with_note_if_not_run(self, result: CheckResult, name: str) -> CheckResult:
+        then = self._then.checks[name].result
         if then.verdict != "not-run" or result.verdict == "not-run":
             return result
         text = f"it did not run at {self._revision.name}, so an old bug may look new: {then.reason}"

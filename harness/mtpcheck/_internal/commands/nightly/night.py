@@ -34,9 +34,10 @@ from mtpcheck._internal.results.baseline import (
 from mtpcheck._internal.results.changes import REPLAYED, changes_since, finding_key
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.history import History, Night
-from mtpcheck._internal.results.model import LAWS, CheckResult, EngineInfo, Note, Run
+from mtpcheck._internal.results.model import LAWS, CheckResult, EngineInfo, Finding, Note, Run
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.results.shards import same_setup, same_suite
+from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 
 _UNFINISHED_REASON = "the night was stopped before this check ended"
 
@@ -220,9 +221,15 @@ def _with_old_findings_known(run: Run, earlier: Sequence[Run]) -> Run:
     """Excuse the findings that earlier nights had, but not a warning that has become an error."""
     changes = changes_since(run, earlier)
     old = {finding for finding in changes.known if not is_known(finding)}
+    spread = {f: models for f in old if (models := _models_new_to(f, earlier))}
+    old -= spread.keys()
     findings = [
         as_known(f, f"since {changes.first_seen.get(finding_key(f))}") if f in old else f
         for f in run.findings
+    ]
+    findings = [
+        replace(f, notes=(*f.notes, Note("new on", spread[f]))) if f in spread else f
+        for f in findings
     ]
     # A failed check that gives a reason did not cover all that a pass needs.
     failed = {finding.check for finding in findings if finding.severity == "error"}
@@ -233,6 +240,17 @@ def _with_old_findings_known(run: Run, earlier: Sequence[Run]) -> Run:
         for check in run.checks
     ]
     return with_findings(replace(run, checks=checks), findings)
+
+
+def _models_new_to(finding: Finding, earlier: Sequence[Run]) -> str:
+    """Name the models on which a finding shows for the first time.
+
+    Two models' own bugs can have one name. A bug that the default model has is in shared code.
+    """
+    same = [f for run in earlier for f in run.findings if finding_key(f) == finding_key(finding)]
+    seen = {model for old in same for model in old.models or [DEFAULT_MODEL]}
+    new = [] if DEFAULT_MODEL in seen else [model for model in finding.models if model not in seen]
+    return "; ".join(new)
 
 
 def _with_replayed_note(check: CheckResult) -> CheckResult:

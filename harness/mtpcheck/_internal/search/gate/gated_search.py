@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import can_mask
-from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.model import CheckResult, Finding
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier, LawGate
@@ -41,6 +41,10 @@ class GatedSearch:
             replace(check, notes=(*rechecked.blocked, *check.notes)), search
         ), rechecked
 
+    def play_without_shrinking(self) -> CheckResult:
+        """Play all that `run` would, to learn whether anything fails."""
+        return self._law.run(self._search, self._play_all).check
+
     def _replay_known_bugs(self) -> None:
         law = self._law
         fitting = (bug for bug in self._gate.bugs if bug.fits(law.capabilities))
@@ -73,7 +77,7 @@ class GatedSearch:
                 law.pool.reached,
                 self._play_steered,
                 law.seed,
-                law.profile,
+                "quick" if law.extra else law.profile,
             )
         # A scenario that the engine did not finish has no mix.
         ended = {scenario for scenario in gate.excused if not law.judgements[scenario].mix}

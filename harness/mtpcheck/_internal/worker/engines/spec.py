@@ -6,6 +6,7 @@ A spec is plain data. The main process reads it too, so a `spec` module imports 
 from dataclasses import dataclass
 
 from mtpcheck._internal.results.model import LAWS
+from mtpcheck._internal.scenarios.extra_models import ExtraModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,11 @@ class EngineSpec:
     needs_checkpoint: bool = False
     #: If the adapter can shrink any architecture that the engine registers, those known to run.
     tiny_architectures: tuple[str, ...] = ()
+    #: What `decoding` runs on beside the default model.
+    extra_models: tuple[ExtraModel, ...] = ()
+    #: The engine arguments, or keys within one, by which a user chooses a drafter. With any of
+    #: them, as with `--model`, no extra model runs.
+    drafter_arguments: tuple[str, ...] = ("method", "model")
     #: Whether the adapter can run the engine on a GPU.
     gpu: bool = False
     #: Whether, on a CPU, workers can be forked from a process that has constructed the backend.

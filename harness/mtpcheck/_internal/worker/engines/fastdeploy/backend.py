@@ -1,7 +1,9 @@
 """Imports FastDeploy from a checkout or an installed package, and makes each law's driver."""
 
+import json
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path
 
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config
@@ -10,6 +12,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.drafting import Drafting
 from mtpcheck._internal.worker.engines.fastdeploy.launcher import worker_module
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
+from mtpcheck._internal.worker.engines.model_choice import ModelChooser
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
     BatchDriver,
@@ -46,7 +49,11 @@ _STAND_INS_ON_CPU = (
 )
 
 
-class FastDeployBackend(Backend):
+def _architecture_of(checkpoint: str) -> str:
+    return str(json.loads(Path(checkpoint, "config.json").read_bytes())["architectures"][0])
+
+
+class FastDeployBackend(Backend, ModelChooser):
     """FastDeploy on one device.
 
     The drivers' modules import FastDeploy, so they can be imported only after `host` has set it up.
@@ -57,7 +64,7 @@ class FastDeployBackend(Backend):
     speculative_names = ("MTPProposer", "MTPProposerCUDA", "InputBatch", "ProposerInputBatch")
 
     def __init__(self, options: Options) -> None:
-        self._options, self.device = options, options.device or "cpu"
+        self.device = options.device or "cpu"
         if self.device not in _IMPORTERS:
             raise UnsupportedError(f"the FastDeploy adapter runs on cpu or gpu, not {self.device}")
         self._host = _IMPORTERS[self.device](options.scratch)
@@ -68,6 +75,13 @@ class FastDeployBackend(Backend):
             *_STAND_INS,
             *(() if self._host.on_gpu else _STAND_INS_ON_CPU),
         )
+        self.choose_model(options)
+
+    def choose_model(self, options: Options) -> None:
+        self._options = options
+        if options.checkpoint:
+            model = options.model or f"a tiny {_architecture_of(options.checkpoint)}"
+            self.weights = f"{model}, read by FastDeploy's own load_weights"
 
     def preload(self, law: str) -> None:
         import_module(f"{__package__}.{law}")

@@ -1,5 +1,6 @@
 """FastDeploy's names and installation."""
 
+from mtpcheck._internal.scenarios.extra_models import ExtraModel
 from mtpcheck._internal.worker.engines.spec import EngineSpec, FromGit
 
 # What FastDeploy's Python code imports on a CPU. FastDeploy itself is not on PyPI.
@@ -25,6 +26,12 @@ _REQUIREMENTS = (
     "uvicorn",
 )
 
+_EXTRA_MODELS = (
+    ExtraModel("tiny:Ernie4_5_MoeForCausalLM", in_ci=True),
+    ExtraModel(args={"method": "ngram"}, effort=0.9, in_ci=True),
+    ExtraModel(args={"method": "hybrid"}),
+)
+
 FASTDEPLOY = EngineSpec(
     name="fastdeploy",
     title="FastDeploy",
@@ -35,6 +42,7 @@ FASTDEPLOY = EngineSpec(
     repository="https://github.com/PaddlePaddle/FastDeploy",
     kernel_folders=("custom_ops/gpu_ops",),
     needs_checkpoint=True,
+    extra_models=_EXTRA_MODELS,
     gpu=True,
     forks=True,
     environment_prefixes=("FD_", "FLAGS_", "ENABLE_V1_", "SPECULATE_"),

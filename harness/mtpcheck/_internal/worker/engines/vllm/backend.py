@@ -5,7 +5,9 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+from mtpcheck._internal.scenarios.extra_models import RegisteredModel
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
+from mtpcheck._internal.worker.engines.model_choice import ModelChooser
 from mtpcheck._internal.worker.engines.protocol import (
     Backend,
     BatchDriver,
@@ -73,17 +75,18 @@ _ROOM_STAND_IN = "max_model_len, unless a scenario sets it or preempts: 32 token
 _MODEL_STAND_IN = "in batch, metadata and sampling, the tiny model and draft method: GLM and MTP"
 
 
-class VllmBackend(Backend):
+class VllmBackend(Backend, ModelChooser):
     def __init__(self, options: Options) -> None:
         if options.device not in (None, "cpu", "cuda"):
             raise UnsupportedError(f"the vLLM adapter runs on cpu or cuda, not on {options.device}")
-        self._options, self.device = options, options.device or "cpu"
-        if self.device == "cpu":
-            self.version = host.import_on_host(options.scratch).__version__
-            self.stand_ins = (*host.STAND_INS, *_STAND_INS)
-        else:
-            self.version = host.import_on_gpu(options.scratch).__version__
-            self.stand_ins = _STAND_INS
+        self.device = options.device or "cpu"
+        import_vllm = host.import_on_host if self.device == "cpu" else host.import_on_gpu
+        self.version = import_vllm(options.scratch).__version__
+        self.choose_model(options)
+
+    def choose_model(self, options: Options) -> None:
+        self._options = options
+        self.stand_ins = (*host.STAND_INS, *_STAND_INS) if self.device == "cpu" else _STAND_INS
         models = EngineFactory(options, "").models
         self.weights = models.weights
         if self.device == "cpu" and (options.model or options.tiny):
@@ -105,6 +108,11 @@ class VllmBackend(Backend):
         self.runner = ", and for batch and metadata ".join(present.get(n, n) for n in in_use)
         self.speculative_code = [glob for name in self._runners for glob in _SPECULATIVE_CODE[name]]
         self.speculative_names = [name for v in self._runners for name in _SPECULATIVE_NAMES[v]]
+
+    def registered_models(self) -> list[RegisteredModel]:
+        from mtpcheck._internal.worker.engines.vllm.tiny.registered import registered_models
+
+        return registered_models(self._options.scratch)
 
     def preload(self, law: str) -> None:
         needs_whole_engine = law in ("decoding", "sampling")

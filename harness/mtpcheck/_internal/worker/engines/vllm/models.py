@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from mtpcheck._internal.results.law_record import digest
-from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
-from mtpcheck._internal.worker.engines.vllm.tiny import configs, shrink, weights
+from mtpcheck._internal.worker.engines.vllm import parallel
+from mtpcheck._internal.worker.engines.vllm.spec import TARGET_OF_METHODS, TINY_METHODS
+from mtpcheck._internal.worker.engines.vllm.tiny import configs, drafters, shrink, weights
 from mtpcheck._internal.worker.engines.vllm.tiny.drafters import drafter_config
 
 #: The method of a tiny model for which vLLM has no MTP drafter.
@@ -31,7 +31,8 @@ class Models:
         #: The target's config, unless the checkpoint is the user's.
         self._config: shrink.Json = {}
         if options.checkpoint is None:
-            self._config = configs.tiny_config(options.tiny or "")
+            config = configs.tiny_config(options.tiny or "")
+            self._config = parallel.divisible(config, options.engine_args)
         elif not options.model:
             self._config = json.loads(Path(options.checkpoint, "config.json").read_bytes())
         configs.make_readable(self._config)
@@ -92,11 +93,17 @@ class Models:
 
     def refusal(self, cause: str) -> UnsupportedError:
         """Add to the cause for which a tiny model does not run what may run in its place."""
-        if self._config and self._wants_a_method:
-            cause = f"{cause.rstrip('.')}. tiny:LlamaForCausalLM takes most draft methods"
-        elif self.is_shrunk:
-            cause = f"{cause.rstrip('.')}. {configs.known_to_run(self._config['architectures'][0])}"
-        return UnsupportedError(cause)
+        architecture = self._config.get("architectures", [None])[0]
+        if self._wants_a_method and self.method != "mtp":
+            if self.method in TINY_METHODS and architecture != TARGET_OF_METHODS:
+                advice = f"{self.method} runs on tiny:{TARGET_OF_METHODS}"
+            else:
+                advice = _nearest_methods(self.method)
+        elif architecture and self._options.tiny:
+            advice = configs.known_to_run(architecture)
+        else:
+            return UnsupportedError(cause)
+        return UnsupportedError(f"{cause.rstrip('.')}. {advice}")
 
     def _count_mtp_layers(self, wanted: Any) -> int:
         if wanted is None:
@@ -114,22 +121,22 @@ class Models:
         if self._options.checkpoint or drafter_config("mtp", self._config):
             return "mtp"
         folder = self._write(shrink.with_mtp_layers(self._config, self._mtp_layers))
-        return "mtp" if configs.has_mtp_drafter(folder) else _METHOD_WITHOUT_MTP
+        with suppress(Exception):  # vLLM gives the cause when it gets the whole of its arguments.
+            if configs.drafter_architecture(folder) == self._config["architectures"][0]:
+                return _METHOD_WITHOUT_MTP
+        return "mtp"
 
     def _write(self, config: shrink.Json) -> str:
-        folder = self._options.scratch / f"tiny-{digest([config])}"
-        with suppress(FileExistsError):
-            folder.mkdir()
-            (folder / "config.json").write_text(json.dumps(config))
-        return str(folder)
+        return configs.write(config, self._options.scratch)
 
 
 def _check_method(method: Any) -> None:
-    known = list(get_args(find("vllm.config.speculative", "SpeculativeMethod")))
-    with suppress(UnsupportedError):  # Only later releases let a plugin add methods.
-        module = "vllm.v1.worker.gpu.spec_decode.speculator_config"
-        known += [] if method in known else find(module, "registered_speculative_methods")()
-    if method not in known:
-        # vLLM has an old name for `mtp` for each family of models.
-        similar = configs.nearest(str(method), [n for n in known if not n.endswith("_mtp")])
-        raise UnsupportedError(f"this vLLM has no draft method {method}; the nearest are {similar}")
+    if method not in drafters.built_in_methods() and method not in drafters.other_methods():
+        raise UnsupportedError(
+            f"this vLLM has no draft method {method}. {_nearest_methods(method)}"
+        )
+
+
+def _nearest_methods(method: Any) -> str:
+    usable = [m for m in ("mtp", *TINY_METHODS) if m != method and m in drafters.built_in_methods()]
+    return f"The nearest that run are {configs.nearest(str(method), usable)}"

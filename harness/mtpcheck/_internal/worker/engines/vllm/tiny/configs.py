@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import transformers
 from transformers.models.auto import configuration_auto, modeling_auto
 from vllm.model_executor.models import registry
 
+from mtpcheck._internal.results.law_record import digest
 from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.vllm.spec import VLLM
@@ -26,11 +28,25 @@ def tiny_config(source: str) -> Json:
         _check_registered(config["architectures"][0])
         return shrunk(config)
     _check_registered(source)
-    keys = dict(KEYS.get(source, {}))
-    model_type = keys.get("model_type") or _model_type_of(source)
+    return default_tiny_config(source)
+
+
+def default_tiny_config(architecture: str) -> Json:
+    """Shrink the defaults of an architecture's config class."""
+    keys = dict(KEYS.get(architecture, {}))
+    model_type = keys.get("model_type") or _model_type_of(architecture)
     config = _defaults(keys.pop("config_class", model_type))
-    config |= {"model_type": model_type, "architectures": [source]}
+    config |= {"model_type": model_type, "architectures": [architecture]}
     return _merged(shrunk(config), keys)
+
+
+def write(config: Json, scratch: Path) -> str:
+    """Write a config into a folder of its own under `scratch`, and return that folder."""
+    folder = scratch / f"tiny-{digest([config])}"
+    with suppress(FileExistsError):
+        folder.mkdir()
+        (folder / "config.json").write_text(json.dumps(config))
+    return str(folder)
 
 
 def make_readable(config: Json) -> None:
@@ -43,15 +59,19 @@ def make_readable(config: Json) -> None:
         _vllm_classes()[model_type] = type("PlainConfig", (base,), members)
 
 
-def has_mtp_drafter(folder: str) -> bool:
-    """Say whether vLLM turns the config in this folder into that of an MTP drafter."""
-    speculative = find("vllm.config", "SpeculativeConfig")
-    try:
-        config = find("vllm.transformers_utils.config", "get_config")(folder, False)
-        target = list(config.architectures)
-        return bool(speculative.hf_config_override(config).architectures != target)
-    except Exception:  # vLLM gives the cause when it gets the whole of its arguments.
-        return True
+def drafter_architecture(folder: str) -> str:
+    """Return the architecture into which vLLM turns this config when it is a drafter's."""
+    config = find("vllm.transformers_utils.config", "get_config")(folder, False)
+    return str(find("vllm.config", "SpeculativeConfig").hf_config_override(config).architectures[0])
+
+
+def drafter_names() -> list[str]:
+    return list(getattr(registry, "_SPECULATIVE_DECODING_MODELS", ()))
+
+
+def target_names() -> list[str]:
+    drafters = drafter_names()
+    return [name for name in registry.ModelRegistry.get_supported_archs() if name not in drafters]
 
 
 def known_to_run(architecture: str) -> str:
@@ -69,13 +89,10 @@ def nearest(name: str, names: list[str]) -> str:
 
 
 def _check_registered(architecture: str) -> None:
-    drafters = getattr(registry, "_SPECULATIVE_DECODING_MODELS", {})
-    targets = [
-        name for name in registry.ModelRegistry.get_supported_archs() if name not in drafters
-    ]
+    targets = target_names()
     if architecture not in targets:
         problem = f"this vLLM registers no architecture {architecture}"
-        if architecture in drafters:
+        if architecture in drafter_names():
             problem = f"{architecture} is a drafter, and a tiny model is named by its target"
         similar = nearest(re.sub("MTP|Eagle3?", "", architecture), targets)
         raise UnsupportedError(f"{problem}; the nearest are {similar}")

@@ -1,5 +1,10 @@
-"""The configs of tiny drafters, for the methods whose drafter is a model of its own."""
+"""vLLM's draft methods, and the configs of tiny drafters for those that need a model."""
 
+from contextlib import suppress
+from typing import get_args
+
+from mtpcheck._internal.worker.engines.definitions import find
+from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.vllm.tiny.architectures import MTP_DRAFTERS, PLAIN_DECODER
 from mtpcheck._internal.worker.engines.vllm.tiny.shrink import Json, text_part
 
@@ -14,6 +19,19 @@ _KEYS_OF_THE_CACHE = (
     "head_dim", "global_head_dim", "num_key_value_heads", "num_global_key_value_heads",
     "attention_k_eq_v", "sliding_window", "rope_parameters",
 )  # fmt: skip
+
+
+def built_in_methods() -> tuple[str, ...]:
+    return get_args(find("vllm.config.speculative", "SpeculativeMethod"))
+
+
+def other_methods() -> list[str]:
+    """List the methods other than MTP, which has an old name for each family of models."""
+    methods = list(built_in_methods())
+    with suppress(UnsupportedError):  # Only later releases let a plugin add methods.
+        module = "vllm.v1.worker.gpu.spec_decode.speculator_config"
+        methods += find(module, "registered_speculative_methods")()
+    return [method for method in dict.fromkeys(methods) if method.rpartition("_")[2] != "mtp"]
 
 
 def drafter_config(method: str, target: Json) -> Json | None:
