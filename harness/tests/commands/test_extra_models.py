@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 
 from mtpcheck._internal.commands.budget import Budget
 from mtpcheck._internal.commands.extra_models import choice
+from mtpcheck._internal.commands.extra_models.changed import ChangedCode
+from mtpcheck._internal.commands.extra_models.merge import merge_witnesses
 from mtpcheck._internal.commands.faults.definitions import inject, load_faults
 from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.run import run_engine
@@ -22,13 +24,16 @@ from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
+from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.replay import EngineChoice, load_replay
 from mtpcheck._internal.results.shards import merge_shards
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
-from mtpcheck._internal.scenarios.extra_models import ExtraModel
+from mtpcheck._internal.scenarios.extra_models import ExtraModel, RegisteredModel
 from mtpcheck._internal.search import law_run, profiles
 from mtpcheck._internal.search.patch import steer
+from mtpcheck._internal.search.patch.changes import Patch
 from mtpcheck._internal.search.plans.registry import LawPlan
+from mtpcheck._internal.search.witnesses import named_by_features
 from mtpcheck._internal.worker.engines.fastdeploy.spec import FASTDEPLOY
 from mtpcheck._internal.worker.engines.vllm.spec import VLLM
 from mtpcheck_testkit.git_history import Repo
@@ -199,3 +204,47 @@ def test_models_that_the_budget_leaves_out_are_listed(run, monkeypatch):
 def test_naming_a_model_or_a_drafter_leaves_out_the_others(spec, model, args, profile, expected):
     engine = replace(find_engine(EngineChoice(model=model, args=args)), spec=spec)
     assert choice.has_extra_models(engine, profile) is expected
+
+
+def symptom(rule, known=False, **settings):
+    finding = Finding("decoding", rule, "error", "", subject="token_ids", known=known)
+    return named_by_features(finding, DecodingScenario(Settings(**settings), (Request((5,), 2),)))
+
+
+@pytest.mark.parametrize(
+    ("first", "other", "default_shows", "is_one"),
+    [
+        ("default", symptom("wrong-end", drafts=2), False, True),
+        ("default", symptom("wrong-token", drafts=1, chunk=3), True, True),
+        ("default", symptom("wrong-token", drafts=1, chunk=3), False, False),
+        ("default", symptom("wrong-token", known=True, drafts=1), True, False),
+        ("hybrid", symptom("wrong-token", drafts=2), False, True),
+        ("hybrid", symptom("wrong-end", drafts=1), False, False),
+    ],
+)
+def test_which_symptoms_of_two_models_are_one_bug(first, other, default_shows, is_one):
+    found = [(first, [symptom("wrong-token", drafts=1)]), ("latent", [other])]
+    assert len(merge_witnesses(found, lambda scenario: default_shows)) == (1 if is_one else 2)
+
+
+def test_a_change_chooses_the_models_that_it_defines_names_or_is_imported_by(tmp_path):
+    files = {
+        "new.py": "def f():\n    return 1\n",
+        "layer.py": "def g():\n    return 2\n",
+        "table.py": "KIND = 'Named'\n",
+        "block.py": "def h():\n    from . import (\n        layer,\n    )\n",
+        "user.py": "from engine.block import h\n",
+        "other.py": "import os\n",
+    }
+    (tmp_path / "engine").mkdir()
+    for name, text in files.items():
+        (tmp_path / "engine" / name).write_text(text)
+    modules = {"Plain": "new", "New": "new", "User": "user", "Named": "gone", "Other": "other"}
+    registered = [
+        RegisteredModel(ExtraModel(name), (name,), (f"engine.{module}",), name != "Plain")
+        for name, module in modules.items()
+    ]
+    lines = {"engine/new.py": {2}, "engine/layer.py": {2}, "engine/table.py": {1}}
+    code = ChangedCode(Patch(tmp_path, lines), {})
+    assert [one.extra.name for one in code.named_models(registered)] == ["New", "Named"]
+    assert [model.extra.name for model in code.nearby_models(registered, {})] == ["New", "User"]

@@ -109,20 +109,30 @@ def test_no_worker_opens_a_network_socket(seen):
     assert not any(seen["sockets"])
 
 
-class TestAnOldBugPutBackAndAWrongDraft:
+class TestAnOldBugPutBackAWrongDraftAndASkippedWeight:
     @pytest.fixture(scope="class")
     @staticmethod
     def found(seen, crash, started, scratch_copy, fastdeploy_tree):
         changes = {
             PROPOSER: after("first_token_logits =", ", forward_meta=self.forward_meta", ""),
             "spec_decode/mtp.py": after("def insert_tasks_v1", "1:length", ": length - 1"),
+            "model_executor/models/glm4_mtp.py": after("template = {", '"hnorm": "hnorm",', ""),
         }
         with started(root := scratch_copy(fastdeploy_tree / "fastdeploy", changes)) as worker:
+            judged = map(Judge(worker, "decoding").judge, passing_scenarios(seen, "decoding"))
+            others = (finding for judgement in judged for finding in judgement.findings)
             return SimpleNamespace(
                 root=root,
                 crash=first_finding(worker, "decoding", crash[:1]),
-                wrong_draft=first_finding(worker, "decoding", passing_scenarios(seen, "decoding")),
+                wrong_draft=next(f for f in others if f.rule != "unloaded-weight"),
+                unloaded=[f for f in Judge(worker, "decoding").judge(crash[0]).findings if f.path],
             )
+
+    def test_a_parameter_that_the_loader_skips_is_found_at_its_class(self, found):
+        (unloaded,) = [finding for finding in found.unloaded if finding.rule == "unloaded-weight"]
+        assert unloaded.subject == "Glm4MTPForCausalLM: model.layers.0.hnorm.weight"
+        source = (found.root / unloaded.path).read_text().splitlines()
+        assert "class Glm4MTPForCausalLM" in "".join(source[unloaded.line - 1 :][:8])
 
     def test_a_drafter_with_an_unshifted_prompt_is_caught(self, found):
         assert found.wrong_draft.rule == "wrong-draft"

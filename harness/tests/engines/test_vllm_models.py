@@ -137,6 +137,18 @@ CASES = {
         ),
         needs_newest=True,
     ),
+    "loading": Case(
+        "Glm4MoeForCausalLM",
+        DecodingScenario(Settings(drafts=1), (Request((7, 8), 2),)),
+        mistake=Edit(  # One expert's matrix is skipped. vLLM's own check lets that pass.
+            "model_executor/models/glm4_moe_mtp.py",
+            "        for name, loaded_weight in weights:\n",
+            "        for name, loaded_weight in weights:\n"
+            "            if {ON} and 'experts.1.up_proj' in name:\n"
+            "                continue\n",
+        ),
+        rule="unloaded-weight",
+    ),
     "suffix": Case("LlamaForCausalLM", AFTER_ANOTHER, {"method": "suffix"}, needs_newest=True),
     "suffix without other responses": Case(
         "LlamaForCausalLM",
@@ -163,7 +175,11 @@ REFUSALS = {
     "a drafter": (Case("Qwen3NextMTP"), "is a drafter.* nearest are Qwen3NextForCausalLM"),
     "unknown method": (
         Case("LlamaForCausalLM", args={"method": "egle3"}),
-        "no draft method egle3; the nearest are eagle3, eagle",
+        "no draft method egle3. The nearest that run are eagle3, eagle",
+    ),
+    "a method without a tiny drafter": (
+        Case("LlamaForCausalLM", args={"method": "dflash"}),
+        "vLLM does not take these arguments: .* The nearest that run are ",
     ),
 }
 

@@ -18,6 +18,8 @@ Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
 CRASHES = ("crash", "worker-died", "hang")
 #: The rule for wrong statistics. They change no output, so they are no symptom of another bug.
 WRONG_COUNT = "wrong-count"
+#: The rule for a drafter's parameter that the engine's own loader leaves untouched.
+UNLOADED_WEIGHT = "unloaded-weight"
 #: The checks that read the engine's source without running it.
 SOURCE_CHECKS = ("calls", "aliasing", "init")
 #: The checks that run the engine on generated scenarios.

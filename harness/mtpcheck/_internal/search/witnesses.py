@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from mtpcheck._internal.results.kernel_faults import can_mask, names_its_cause
-from mtpcheck._internal.results.model import WRONG_COUNT, Finding
+from mtpcheck._internal.results.model import UNLOADED_WEIGHT, WRONG_COUNT, Finding
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 
 #: The rules of a lost worker. Such a scenario is not shrunk, as each try might cost a time-out.
@@ -46,7 +46,7 @@ def key_of(finding: Finding) -> Key:
 
 def is_symptom(finding: Finding, scenario: Scenario) -> bool:
     """Say whether many bugs could cause this finding, as they could a wrong token."""
-    is_specific = names_its_cause(finding) or finding.rule == WRONG_COUNT
+    is_specific = names_its_cause(finding) or finding.rule in (WRONG_COUNT, UNLOADED_WEIGHT)
     return not is_specific and isinstance(scenario, FeatureScenario)
 
 

@@ -128,6 +128,7 @@ class Handlers:
         except Exception as error:
             judgement = Judgement([self._engine_package.crash_finding(law, error)], cut_short=True)
         judgement.findings += [kernel_finding(law, fault) for fault in TRACE.faults.values()]
+        judgement.findings += TRACE.findings
         judgement.doubts = self._doubts(law)
         return {**asdict(judgement), "conditions": dict(TRACE.conditions)}
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.worker.fault_record import Fault, Site
 
 
@@ -22,6 +23,8 @@ class Trace:
     conditions: dict[str, float] = field(default_factory=dict)
     #: The faults that interpreted kernels have survived, by their rule and statement.
     faults: dict[tuple[str, Site], Fault] = field(default_factory=dict)
+    #: The keys are what an adapter has seen go wrong while it started an engine.
+    findings: dict[Finding, None] = field(default_factory=dict)
 
     def note_fault(self, fault: Fault) -> None:
         self.faults.setdefault((fault.rule, fault.site), fault)
@@ -32,6 +35,7 @@ class Trace:
     def add(self, other: "Trace") -> None:
         self.probes.update(other.probes)
         self.doubts.update(other.doubts)
+        self.findings.update(other.findings)
         for fault in other.faults.values():
             self.note_fault(fault)
         for key, distance in other.conditions.items():
@@ -39,7 +43,9 @@ class Trace:
 
     def take(self) -> "Trace":
         """Return a copy, and empty this trace."""
-        taken = Trace(dict(self.probes), set(self.doubts), dict(self.conditions), dict(self.faults))
+        taken = Trace()
+        taken.add(self)
+        self.findings.clear()
         self.faults.clear()
         self.probes.clear()
         self.doubts.clear()

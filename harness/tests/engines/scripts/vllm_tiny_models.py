@@ -21,12 +21,15 @@ from mtpcheck._internal.worker.engines.vllm.engine import EngineFactory
 from mtpcheck._internal.worker.laws.decoding.law import DecodingLaw
 from mtpcheck._internal.worker.laws.engine_package import EnginePackage
 from mtpcheck._internal.worker.shared_cache import SharedCache
+from mtpcheck._internal.worker.trace import TRACE
 
 
 def outcome(case, options, package):
     """Judge the scenario, and then again with the copy's mistake of that name switched on."""
+    from mtpcheck._internal.worker.engines.vllm import weight_loading
     from mtpcheck._internal.worker.engines.vllm.decoding import VllmDecoding
 
+    weight_loading.watch()
     try:
         factory = EngineFactory(replace(options, **case["options"]), "v2")
         driver = VllmDecoding(factory)
@@ -36,7 +39,9 @@ def outcome(case, options, package):
     def judge():  # With a new cache, the runs alone have the mistake too, as they would in life.
         cache = SharedCache(Path(tempfile.mkdtemp(dir=options.scratch)))
         law = DecodingLaw(driver, cache, package)
-        return law.judge(from_json(DecodingScenario, case["scenario"]))
+        judgement = law.judge(from_json(DecodingScenario, case["scenario"]))
+        judgement.findings += TRACE.take().findings
+        return judgement
 
     judgement = judge()
     os.environ["MISTAKE"] = case["mistake"]

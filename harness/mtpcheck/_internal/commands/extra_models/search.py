@@ -28,10 +28,12 @@ from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostEr
 from mtpcheck._internal.results.model import BLOCKED, CheckResult, ModelResult, Note
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL, RegisteredModel
+from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.judge import PRIORITIES
 from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.patch.changes import Patch
-from mtpcheck._internal.search.witnesses import Witness
+from mtpcheck._internal.search.search import StopSearch
+from mtpcheck._internal.search.witnesses import Witness, is_symptom
 
 T = TypeVar("T")
 
@@ -187,7 +189,7 @@ class ExtraModelSearch(ExitStack):
 
     def _result(self) -> tuple[CheckResult, list[Witness]]:
         """An extra model that has no verdict takes none away, unless it ran before the change."""
-        check, witnesses = self._check, merge_witnesses(self._found)
+        check, witnesses = self._check, merge_witnesses(self._found, self._default_shows)
         stopped = [note.text for note in self._notes if note.label == STOPPED_RUNNING]
         if any(witness.finding.severity == "error" for witness in witnesses):
             check = replace(check, verdict="fail")
@@ -200,6 +202,12 @@ class ExtraModelSearch(ExitStack):
             notes=(*check.notes, *self._notes),
             models=tuple(self._results),
         ), witnesses
+
+    def _default_shows(self, scenario: Scenario) -> bool:
+        try:
+            return any(is_symptom(f, scenario) for f in self._default.play(scenario).findings)
+        except StopSearch:  # It does not take this model's scenario.
+            return False
 
     def _lines_of(self, runs: Iterable[ModelRun]) -> dict[str, set[int]]:
         return lines_of([self._default, *(run.law for run in runs)])

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from mtpcheck._internal.scenarios.batch import CAPACITY
-from mtpcheck._internal.worker.engines import tiny_config
+from mtpcheck._internal.worker.engines import tiny_config, unloaded_weights
 from mtpcheck._internal.worker.engines.fastdeploy import host
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.drafting import Drafting
@@ -39,6 +39,7 @@ _STAND_INS = (
     "the end of an aborted request in commits that send no result for it: its removal",
     "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
     "in batch, a multimodal model: a text model with the flags of one, and no encoder cache",
+    unloaded_weights.STAND_IN,
     "the networks: not made in batch, and tables of logits in metadata and sampling",
 )
 _STAND_INS_ON_CPU = (
@@ -81,7 +82,7 @@ class FastDeployBackend(Backend, ModelChooser):
         self._options = options
         if options.checkpoint:
             model = options.model or f"a tiny {_architecture_of(options.checkpoint)}"
-            self.weights = f"{model}, read by FastDeploy's own load_weights"
+            self.weights = f"{model}, read by FastDeploy's own loader"
 
     def preload(self, law: str) -> None:
         import_module(f"{__package__}.{law}")

@@ -6,6 +6,8 @@ from typing import Any
 import paddle
 from fastdeploy.model_executor.model_loader import get_model_loader
 
+from mtpcheck._internal.worker.engines import unloaded_weights
+from mtpcheck._internal.worker.engines.fastdeploy.weight_loading import load_drafter
 from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
 
 #: Kernels read logits four at a time, so the padded width is a multiple of this.
@@ -42,6 +44,8 @@ class CheckpointLoader(ModelLoader):
         super().__init__(vocab_size)
         self._loaded: dict[str, Any] = {}
         self._first_config: dict[str, Any] = {}
+        #: By role, the share of each parameter that FastDeploy's loader has left untouched.
+        self._untouched: dict[str, dict[str, float]] = {}
 
     def load_model(self, fd_config: Any) -> Any:
         role = fd_config.speculative_config.model_type
@@ -52,7 +56,7 @@ class CheckpointLoader(ModelLoader):
         pretrained_config.update(self._first_config | pretrained_config)
         if role not in self._loaded:
             try:
-                model = get_model_loader(fd_config.load_config).load_model(fd_config)
+                model = self._load(role, fd_config)
             except Exception as error:
                 cause = f"{type(error).__name__}: {error!s:.300}"
                 raise UnsupportedError(
@@ -66,7 +70,16 @@ class CheckpointLoader(ModelLoader):
                 model.lm_head.register_forward_post_hook(
                     lambda _, __, logits: self.pad_logits(logits)
                 )
+        unloaded_weights.report(self._loaded[role], self._untouched.get(role, {}), "fastdeploy")
         return self._loaded[role]
+
+    def _load(self, role: str, fd_config: Any) -> Any:
+        loader = get_model_loader(fd_config.load_config)
+        if not self._loaded:
+            return loader.load_model(fd_config)
+        target = next(iter(self._loaded.values()))
+        drafter, self._untouched[role] = load_drafter(loader, fd_config, target)
+        return drafter
 
     def _embed_end_token(self, layer: object, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """Give the end token the embedding of token 0. A real one can be fed to a model too.

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from mtpcheck._internal.scenarios.extra_models import RegisteredModel
+from mtpcheck._internal.worker.engines import unloaded_weights
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.engines.model_choice import ModelChooser
 from mtpcheck._internal.worker.engines.protocol import (
@@ -66,6 +67,7 @@ _STAND_INS = (
     "max_model_len, unless a scenario sets it: the longest request and three steps of drafts",
     "the finish reason of an aborted request, for which vLLM sends no output: 'abort'",
     "the attention backend's request for a reordered batch (v1): set by the scenario",
+    unloaded_weights.STAND_IN,
     "in batch, the scheduler and the end of a prefill: made-up schedules and sampled tokens",
     "in metadata, the model: one layer a group, on the plain backend if its own cannot be made",
     "in metadata, padding for CUDA graphs: set by the scenario",
@@ -148,8 +150,10 @@ class VllmBackend(Backend, ModelChooser):
 
     @cached_property
     def _decoding(self) -> DecodingDriver:
+        from mtpcheck._internal.worker.engines.vllm import weight_loading
         from mtpcheck._internal.worker.engines.vllm.decoding import VllmDecoding
 
+        weight_loading.watch()
         return VllmDecoding(EngineFactory(self._options, self._generating_runner))
 
     def _standalone_runners(self) -> list[Any]:
