@@ -47,10 +47,11 @@ def register(commands: Subparsers) -> None:
             help=text,
         )
     add_prompts = parser.add_mutually_exclusive_group().add_argument
-    add_prompts("--prompts", type=Path, metavar="FILE", help="text or JSON Lines, a prompt a line")
+    add_prompts("--prompts", type=Path, metavar="FILE", help="JSON, JSON Lines, CSV or text")
     add_prompts(
         "--num-prompts", type=int, metavar="N", help="random ones (default: by the profile)"
     )
+    add("--prompt-key", metavar="KEY", help="the field or column that holds each prompt")
     add("--max-tokens", type=int, default=32, metavar="N", help="for each prompt (default: 32)")
     add_profile_and_seed(parser)
     add_out(parser)
@@ -69,6 +70,7 @@ def _execute(args: argparse.Namespace) -> int:
         model=args.model,
         device=args.device,
         prompts_file=args.prompts,
+        prompt_key=args.prompt_key,
         num_prompts=args.num_prompts,
         max_tokens=args.max_tokens,
         profile=args.profile,

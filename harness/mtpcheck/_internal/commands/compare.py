@@ -38,6 +38,7 @@ class CompareRequest:
     model: str | None
     device: str | None
     prompts_file: Path | None
+    prompt_key: str | None
     num_prompts: int | None
     max_tokens: int
     profile: str
@@ -87,7 +88,10 @@ def assign_pythons(engines: Sequence[str], pythons: Sequence[str]) -> list[str |
 
 
 def _workload(request: CompareRequest, model: str | None) -> Workload:
-    prompts = tuple(read_prompts(request.prompts_file, model)) if request.prompts_file else ()
+    file, key = request.prompts_file, request.prompt_key
+    if key and not file:
+        raise UsageError("--prompt-key is for the file of --prompts")
+    prompts = tuple(read_prompts(file, model, key)) if file else ()
     counts = REQUEST_COUNTS[request.profile]
     count = counts.greedy if request.num_prompts is None else request.num_prompts
     try:

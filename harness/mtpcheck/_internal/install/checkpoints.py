@@ -14,7 +14,7 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.cache import cache_entry, output_of
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_HUB_FILES = ("*.json", "*.safetensors", "*.model", "*.txt")  # These are data, and no code.
+_HUB_FILES = ("*.json", "*.safetensors", "*.model", "*.txt", "*.jinja")  # None is Python.
 #: The families of tiny models, the preferred one first, and how engines name their MTP models.
 _MTP_CLASSES = {
     "glm4_moe": re.compile(rb"^class Glm4\w*MTP", re.MULTILINE),
