@@ -40,8 +40,8 @@ from mtpcheck_testkit.git_history import Repo
 
 pytestmark = pytest.mark.xdist_group("extra models")
 
-BUGGY, REFUSED, RARE, UNTOUCHED, BROKEN = (f"default seed={n}" for n in range(1, 6))
-EXTRA_MODELS = tuple(ExtraModel(None, {"seed": n}, in_ci=n in (1, 2, 5)) for n in range(1, 6))
+BUGGY, REFUSED, RARE, UNTOUCHED, BROKEN, ADDED = (f"default seed={n}" for n in range(1, 7))
+EXTRA_MODELS = tuple(ExtraModel(None, {"seed": n}, in_ci=n in (1, 2, 5, 6)) for n in range(1, 7))
 #: Every model has this bug.
 SHARED = "last-draft-never-accepted"
 MODELS = """
@@ -63,7 +63,7 @@ def _step_model(self):
     return _step(self)
 
 _LLM.__init__, _LLM.step = _start_model, _step_model
-REFUSED_SEEDS = (2,)
+REFUSED_SEEDS = (2, 6)
 """
 REQUESTS = (Request((5, 6), 6, accept=(2, 0)),)
 SCENARIOS = [
@@ -75,7 +75,7 @@ SCENARIOS = [
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    """A git checkout whose work tree breaks two models, and leaves the other bugs as they were."""
+    """A git checkout whose work tree breaks two models and adds one. Its other bugs are old."""
     repo = Repo(tmp_path_factory.mktemp("checkout"))
     reference = Path(importlib.util.find_spec("mtpref").origin).parent
     package = inject(load_faults([SHARED])[0].edits, reference, repo.path)
@@ -84,7 +84,7 @@ def checkout(tmp_path_factory):
     (package / "_rare.py").write_text("def step():\n    return 1\n")
     (repo.path / ".gitignore").write_text("__pycache__\n")
     repo.commit("start")
-    (package / "__init__.py").write_text(source.replace("(2,)", "(2, 5)"))
+    (package / "__init__.py").write_text(source.replace("(2, 6)", "(2, 5)"))
     (package / "_rare.py").write_text("def step():\n    return 1 // 0\n")
     return repo
 
@@ -131,7 +131,7 @@ def models_of(findings):
 
 
 def test_a_shared_bug_is_one_finding_that_lists_its_models(plain):
-    assert models_of(plain.findings) == [("default", BUGGY), (BUGGY,)]
+    assert models_of(plain.findings) == [("default", BUGGY, ADDED), (BUGGY,)]
 
 
 def test_a_replay_file_names_the_first_model_of_its_finding(plain):
@@ -141,7 +141,7 @@ def test_a_replay_file_names_the_first_model_of_its_finding(plain):
 
 
 def test_a_model_that_cannot_run_is_listed_with_the_cause(plain):
-    assert list(verdicts(plain)) == ["default", BUGGY, REFUSED, BROKEN]
+    assert list(verdicts(plain)) == ["default", BUGGY, REFUSED, BROKEN, ADDED]
     refused = plain.checks[0].models[2]
     assert (refused.verdict, "needs another device" in refused.reason) == ("not-run", True)
 
@@ -149,14 +149,15 @@ def test_a_model_that_cannot_run_is_listed_with_the_cause(plain):
 def test_shards_keep_the_models_of_both(plain):
     other = [replace(f, models=()).on_models([RARE]) for f in plain.findings]
     merged = merge_shards([plain, replace(plain, findings=other, seed=1)])
-    assert models_of(merged.findings) == [("default", BUGGY, RARE), (BUGGY, RARE)]
+    assert models_of(merged.findings) == [("default", BUGGY, ADDED, RARE), (BUGGY, RARE)]
     assert verdicts(merged) == verdicts(plain)
 
 
 def test_since_adds_the_model_that_runs_changed_code_and_knows_old_bugs(run):
     result = run(since="HEAD")
     assert [(f.path, f.models) for f in result.errors] == [("mtpref/_rare.py", (RARE,))]
-    assert models_of(f for f in result.findings if f.known) == [("default", BUGGY), (BUGGY,)]
+    known = [finding for finding in result.findings if finding.known]
+    assert models_of(known) == [("default", BUGGY, ADDED), (BUGGY,)]
     assert UNTOUCHED not in verdicts(result)
     assert {file.path: file.reached for file in result.gate.patch}["mtpref/_rare.py"] == (2,)
     (stopped,) = [note.text for note in result.checks[0].notes if note.label == "no longer runs"]

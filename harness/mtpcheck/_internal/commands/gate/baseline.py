@@ -131,15 +131,18 @@ class BaselineGate(KnownBugsGate):
         if law.extra.name in self._baseline.extra_records:
             return self.search(law)
         why = "the baseline has no record of this model; --update-baseline adds one"
-        check, search = law.find_all()
-        if not search.witnesses:
-            return check, []
+        check, witnesses = self._find_new(law, Earlier(shared=self._baseline.bugs_of(law.law)))
+        if all(witness.finding.known for witness in witnesses):
+            return check, witnesses
         if self._baseline.extra_records:
             note = Note("baseline", f"the bug may be old, as {why}")
-            return check, [_with_note_if_new(witness, note) for witness in search.witnesses]
+            return check, [_with_note_if_new(witness, note) for witness in witnesses]
         note = Note(BLOCKED, f"no bug fails the run, as {why}")
         check = replace(check, verdict="inconclusive", reason=why, notes=(note,))
-        return check, [replace(w, finding=as_known(w.finding, why)) for w in search.witnesses]
+        return check, [
+            w if w.finding.known else replace(w, finding=as_known(w.finding, why))
+            for w in witnesses
+        ]
 
     def after_measuring(
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]

@@ -37,7 +37,7 @@ class RevisionRun(ExitStack):
         super().__init__()
         self._revision, self._plan, self._progress = revision, plan, progress
         self._cache = RevisionCache(revision, plan)
-        #: What each check found there, and under `_name_of` what `decoding` did on extra models.
+        #: What each check found there, and what `decoding` did on extra models.
         self.checks: dict[str, CheckAtRevision] = {}
         self._extended: set[str] = set()
         self._pool: WorkerPool | None = None
@@ -59,24 +59,35 @@ class RevisionRun(ExitStack):
             self._progress.say(f"using the cached results of {label}")
         self.callback(self._save_extended)
 
-    def has_cached(self, extra: ExtraModel) -> bool:
-        return self._cache.load(_name_of(extra)) is not None
-
     @contextmanager
-    def extra_model(self, extra: ExtraModel) -> Iterator[str]:
-        """Add an extra model to `checks`, and yield its name there. It can play until the end."""
+    def extra_model(self, extra: ExtraModel, search: bool) -> Iterator[str]:
+        """Add an extra model to `checks`, and yield its name there. It can play until the end.
+
+        Without `search`, its record starts with no bug and no outcome.
+        """
         assert self._pool is not None
-        name, engine, plan = _name_of(extra), self._revision.engine, self._plan
+        engine, plan = self._revision.engine, self._plan
+        name = f"decoding-{digest([extra.name, extra.effort, search])}"
+        found, record = self._cache.load(name), empty_record_of_model(engine, plan, extra)
         with self._pool.for_model(engine.with_extra(extra)) as pool:
-            if (found := self._cache.load(name)) is None:
+            if search and not found:
                 self._progress.stage(f"decoding: {extra.name} at {self._revision.name}", "decoding")
                 law = LawRun(pool, "decoding", plan.profile, plan.seed, lambda _: None, extra=extra)
-                law.bugs_elsewhere = self._decoding_bugs()
-                result, record = record_law(law, empty_record_of_model(engine, plan, extra))
+                bugs = self.bugs("decoding")
+                law.bugs_elsewhere = [Witness(b.finding, b.scenario) for b in bugs if b.scenario]
+                result, record = record_law(law, record)
                 found = CheckAtRevision(result.check, (), record)
                 self._cache.save(name, found)
-            self.checks[name], self._model_pools[name] = found, pool
+            unsearched = CheckAtRevision(CheckResult("decoding", "inconclusive"), (), record)
+            self.checks[name], self._model_pools[name] = found or unsearched, pool
             yield name
+
+    def bugs(self, name: str, reason: str = "") -> list[KnownBug]:
+        """Return the bugs that a law found there, each to be excused with `reason`."""
+        record = self.checks[name].record
+        return (
+            [KnownBug.from_record(record.check, b, reason) for b in record.bugs] if record else []
+        )
 
     def outcome(self, check: str, scenario: Scenario) -> Outcome | None:
         """Return a scenario's outcome on the revision, or None if it cannot be played there."""
@@ -98,12 +109,6 @@ class RevisionRun(ExitStack):
         """Cancel the scenarios that are under way."""
         if self._pool:
             self._pool.close()
-
-    def _decoding_bugs(self) -> list[Witness]:
-        """Return the default model's bugs, which an extra model need not shrink again."""
-        record = self.checks["decoding"].record
-        bugs = [KnownBug.from_record("decoding", bug, "") for bug in record.bugs] if record else []
-        return [Witness(bug.finding, bug.scenario) for bug in bugs if bug.scenario]
 
     def _record(self, checks: Sequence[str], log: Path) -> None:
         engine = replace(self._revision.engine, without_extra_models=True)
@@ -129,10 +134,6 @@ class RevisionRun(ExitStack):
     def _save_extended(self) -> None:
         for name in self._extended:
             self._cache.save(name, self.checks[name])
-
-
-def _name_of(extra: ExtraModel) -> str:
-    return f"decoding-{digest([extra.name, extra.effort])}"
 
 
 class _Recorder(NoGate):

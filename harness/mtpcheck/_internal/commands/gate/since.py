@@ -18,13 +18,12 @@ from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.baseline import with_findings
 from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measurement, Note, Run
-from mtpcheck._internal.search.gate.gated_search import GatedSearch
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.patch.changes import Patch, read_patch
 from mtpcheck._internal.search.patch.coverage import patch_coverage
-from mtpcheck._internal.search.witnesses import Witness, key_of
+from mtpcheck._internal.search.witnesses import Witness, is_symptom, key_of
 from mtpcheck._internal.static.index.discover import NATIVE_FOLDERS
 
 
@@ -73,13 +72,19 @@ class SinceGate(KnownBugsGate):
         return self._search_against(law.law, law, self.patch)
 
     def search_extra_model(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        """A model that passes in the work tree need not run at the revision."""
+        """Searching a model at the revision serves to name its own bugs, if it seems to have any.
+
+        Otherwise the revision plays only the scenarios that fail in the work tree.
+        """
         assert law.extra is not None
-        if not (law.has_failures or self._then.has_cached(law.extra)):
-            check = GatedSearch(law, Earlier(), law.own_changes).play_without_shrinking()
-            if check.verdict != "not-run" and not law.has_failures:
-                return check, []
-        with self._then.extra_model(law.extra) as name:
+        names = {key_of(bug.finding) for bug in self._then.bugs("decoding")}
+        failures = [(f, scenario) for scenario, j in law.judgements.items() for f in j.findings]
+        if all(key_of(f) in names and not is_symptom(f, scenario) for f, scenario in failures):
+            with self._then.extra_model(law.extra, search=False) as name:
+                check, witnesses = self._search_against(name, law, law.own_changes)
+            if check.verdict != "not-run" or witnesses:
+                return check, witnesses
+        with self._then.extra_model(law.extra, search=True) as name:
             check, witnesses = self._search_against(name, law, law.own_changes)
         if check.verdict == "not-run" and self._then.checks[name].result.verdict != "not-run":
             text = f"decoding ran at {self._revision.name}, and no longer does: {check.reason}"
@@ -91,12 +96,13 @@ class SinceGate(KnownBugsGate):
     ) -> tuple[CheckResult, list[Witness]]:
         """`name` is that of the revision's results."""
         record = self._then.checks[name].record
-        bugs = (
-            [KnownBug.from_record(law.law, b, self._reason) for b in record.bugs] if record else []
-        )
+        bugs = self._then.bugs(name, self._reason)
+        shared = self._then.bugs(law.law) if law.extra else []
         accepted = self._baseline.bugs_of(law.law, law.extra) if self._baseline else []
         outcome, unmet = partial(self._then.outcome, name), record.unmet if record else ()
-        earlier = Earlier(bugs, outcome, None if accepted else unmet, self._reason, accepted)
+        earlier = Earlier(
+            bugs, outcome, None if accepted else unmet, self._reason, accepted, shared
+        )
         check, witnesses = self._find_new(law, earlier, patch)
         return self._with_note_if_not_run(check, name), witnesses
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import can_mask
-from mtpcheck._internal.results.model import CheckResult, Finding
+from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier, LawGate
@@ -40,10 +40,6 @@ class GatedSearch:
         return LawResult(
             replace(check, notes=(*rechecked.blocked, *check.notes)), search
         ), rechecked
-
-    def play_without_shrinking(self) -> CheckResult:
-        """Play all that `run` would, to learn whether anything fails."""
-        return self._law.run(self._search, self._play_all).check
 
     def _replay_known_bugs(self) -> None:
         law = self._law

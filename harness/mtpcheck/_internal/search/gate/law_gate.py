@@ -40,6 +40,8 @@ class Earlier:
     reason_for_all: str | None = None
     #: Bugs that a baseline accepts although the revision may not have them.
     accepted: Sequence[KnownBug] = ()
+    #: For an extra model, the default model's bugs. They count where there is no earlier outcome.
+    shared: Sequence[KnownBug] = ()
 
 
 @dataclass
@@ -110,7 +112,7 @@ class LawGate:
         then = self.earlier.outcome(scenario)
         if then is None:
             # A bug whose own scenario now passes is mended, and can no longer excuse anything.
-            bugs = [bug for bug in self.bugs if bug not in self._gone]
+            bugs = [bug for bug in (*self.bugs, *self.earlier.shared) if bug not in self._gone]
             return [f for f in findings if not _is_explained(f, scenario, bugs)]
         changed = difference(findings, then.failures, self.identifiers)
         new = []

@@ -1,10 +1,11 @@
 """Cuts the plan of `decoding` down to what an extra model has time for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from mtpcheck._internal.scenarios.capabilities import Capabilities
-from mtpcheck._internal.scenarios.decoding import Settings
+from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
 from mtpcheck._internal.search.plans.registry import LawPlan, plan_law
 
 #: The features that change what a model's layers, caches and drafter are given. Sampling
@@ -20,10 +21,16 @@ def plan_extra_model(capabilities: Capabilities, effort: float, seed: int) -> La
 
     A pass needs only the values, as an engine may tie two features together for one kind of model.
     """
-    by_values = plan_law("decoding", capabilities, 1, seed)
-    plan = plan_law("decoding", capabilities, 2, seed) if effort >= 1 else by_values
-    mixes = len(plan.features.covering_mixes(seed)) if plan.features else 0
-    others = [s for s in plan.planned[mixes:] if s.features() <= _SEEN_BY_A_MODEL]
+    plan = plan_law("decoding", capabilities, 1, seed)
+    mixes = _mixes_of(plan_law("decoding", capabilities, 2, seed) if effort >= 1 else plan, seed)
+    others = [
+        s for s in plan.planned[len(_mixes_of(plan, seed)) :] if s.features() <= _SEEN_BY_A_MODEL
+    ]
     count = min(math.ceil(len(others) * effort), len(others))
     kept = [others[number * len(others) // count] for number in range(count)]
-    return replace(by_values, planned=[*plan.planned[:mixes], *kept], effort=effort, in_order=True)
+    return replace(plan, planned=[*mixes, *kept], effort=effort, in_order=True)
+
+
+def _mixes_of(plan: LawPlan, seed: int) -> Sequence[DecodingScenario]:
+    """A plan begins with a scenario for each mix of features."""
+    return plan.planned[: len(plan.features.covering_mixes(seed))] if plan.features else []

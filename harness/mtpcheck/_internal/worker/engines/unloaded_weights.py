@@ -6,7 +6,6 @@ left of it afterwards. So a lost shard or expert shows too, whatever the loader 
 
 import inspect
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 
 from mtpcheck._internal.results.model import UNLOADED_WEIGHT, Finding, Note
@@ -45,7 +44,6 @@ def report(drafter: object, shares: Mapping[str, float], package: str) -> None:
     TRACE.findings[finding] = None
 
 
-@cache
 def _place_of(kind: type, package: str) -> tuple[str | None, int | None]:
     path, folder = Path(inspect.getfile(kind)), package_folder(package)
     if not path.is_relative_to(folder):

@@ -26,6 +26,7 @@ _IMPORTERS = {"cpu": host.import_on_host, "gpu": host.import_on_gpu, "cuda": hos
 #: What the drivers replace, pad or retype, besides the device and the operators.
 _STAND_INS = (
     "the launcher's tokenizer and ports: a vocabulary without tokens for thinking, and no socket",
+    "the tokenizer, for request options: a made-up one, whose markers go to the worker as ids",
     "the worker's loop, its warm-up and its profiling of memory: steps on a KV pool of fixed size",
     "max_num_seqs: at most one more than a scenario's requests",
     "a batch size that FastDeploy refuses, as an odd one in some commits: one row more",

@@ -62,7 +62,8 @@ _ENGINE_MODULES = (
 )
 #: What the drivers replace, pad or retype on any device.
 _STAND_INS = (
-    "the API server, the tokenizer and the engine's process: token ids go to an in-process engine",
+    "the API server and the engine's process: token ids go to an in-process engine",
+    "the tokenizer: none, or for request options a made-up one, with grammars compiled at once",
     "the checkpoint's dtype and torch.compile: float32 and eager code by default",
     "max_model_len, unless a scenario sets it: the longest request and three steps of drafts",
     "the finish reason of an aborted request, for which vLLM sends no output: 'abort'",
