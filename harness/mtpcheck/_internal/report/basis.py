@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mtpcheck._internal.report.text import count
-from mtpcheck._internal.results.model import BLOCKED, SOURCE_CHECKS, Note, Run
+from mtpcheck._internal.results.model import BLOCKED, SOURCE_CHECKS, ModelResult, Note, Run
 
 _MAX_VALUES = 12
 
@@ -42,15 +42,19 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
         for name in ("tokens", "drafts")
         for check, text in _by_check(run, f"{name} judged")
     )
+    models = [model for check in run.checks for model in check.models]
     facts = [
         *_device(run),
         _fact("search", searches),
+        _fact("models", (model.name for model in models if model.verdict in ("pass", "fail"))),
+        *_models_without_verdict(models),
         _fact("judged", shares),
         _fact("revision", (f"{check}: {text}" for check, text in _by_check(run, "revision"))),
         _fact("not selected", run.not_selected),
         _fact("may skip", run.allowed_skips),
         _fact("not read", (f"{note.path}: {note.text}" for note in _notes(run, "not read"))),
         _fact("out of reach", features),
+        *_hidden_warnings(run),
     ]
     return [fact for fact in facts if fact.values or fact.remark]
 
@@ -75,6 +79,23 @@ def _fact(label: str, values: Iterable[str]) -> Fact:
 
 def _notes(run: Run, label: str) -> list[Note]:
     return [note for check in run.checks for note in check.notes if note.label == label]
+
+
+def _models_without_verdict(models: Sequence[ModelResult]) -> list[Fact]:
+    """One fact for each model, as its reason is a sentence. It does not affect the verdict."""
+    labels = {"not-run": "not run", "inconclusive": "no verdict"}
+    return [
+        Fact(labels[model.verdict], (f"{model.name}: {model.reason or 'no reason was given'}",))
+        for model in models
+        if model.verdict in labels
+    ]
+
+
+def _hidden_warnings(run: Run) -> list[Fact]:
+    if not (hidden := run.stats.get("hidden_warnings")):
+        return []
+    advice = "which mtpcheck scan --all-warnings lists"
+    return [Fact("hidden", remark=f"{count(hidden, 'doubtful warning')}, {advice}")]
 
 
 def _device(run: Run) -> list[Fact]:

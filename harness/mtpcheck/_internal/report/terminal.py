@@ -21,7 +21,7 @@ from mtpcheck._internal.report.text import (
 )
 from mtpcheck._internal.report.verdict import headline_of
 from mtpcheck._internal.results.baseline import STALE_LABEL, is_known
-from mtpcheck._internal.results.changes import changes_since, finding_key
+from mtpcheck._internal.results.changes import HIDDEN_WARNING, changes_since, finding_key
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import (
     BLOCKED,
@@ -36,7 +36,7 @@ from mtpcheck._internal.results.replay import Origin
 
 _MAX_PATCH_LINES = 8
 _MAX_KNOWN_LINES = 8
-_SHOWN_ELSEWHERE = ("stand-in", BLOCKED, STALE_LABEL)
+_SHOWN_ELSEWHERE = ("stand-in", BLOCKED, STALE_LABEL, HIDDEN_WARNING)
 
 
 def replay_command(finding: Finding, folder: Path) -> str | None:

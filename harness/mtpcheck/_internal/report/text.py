@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.changes import own_severity
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 
 # Control characters other than tab and newline, bidirectional overrides, and what XML forbids.
 _UNPRINTABLE = re.compile(
@@ -51,6 +52,8 @@ def first_line(finding: Finding) -> str:
 
 def finding_line(finding: Finding, label: str | None = None, remark: str = "") -> str:
     """Format a finding on one line. It starts with `label`, or else with its severity."""
+    if set(finding.models) - {DEFAULT_MODEL}:
+        remark = "; ".join(filter(None, (f"on {', '.join(finding.models)}", remark)))
     line = f"{_head(finding, label)}  {first_line(finding)}{f' ({remark})' if remark else ''}"
     return printable(line.replace("\n", " "))
 

@@ -29,6 +29,8 @@ from mtpcheck._internal.results.source_pairing import NOT_RECHECKED
 PROFILE_DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
 #: The label of a law's note that says that it played the scenarios that failed in earlier runs.
 REPLAYED = "replayed"
+#: The label of a source check's note on a rule whose doubtful warnings it left out of a file.
+HIDDEN_WARNING = "hidden warning"
 #: These checks report one symptom of a scenario, so any of their findings can mask another.
 _SINGLE_SYMPTOM_CHECKS = ("decoding", "sampling", "compare")
 
@@ -153,8 +155,14 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
         return f"{name} {state}: {check.reason}" if check.reason else f"{name} {state}"
     if any(note.label == "not read" and note.path == old.finding.path for note in check.notes):
         return "its file could not be read"
+    if Note(HIDDEN_WARNING, old.finding.rule, old.finding.path) in check.notes:
+        return "doubtful warnings of its rule are hidden in its file"
     if name in SOURCE_CHECKS:
         return None
+    # A check that lists no models ran the default one alone.
+    judged = {m.name for m in check.models if m.verdict in ("pass", "fail")} | {"default"}
+    if old.finding.models and judged.isdisjoint(old.finding.models):
+        return f"its model {old.finding.models[0]} got no verdict in this run"
     if _depth(run) < _depth(old.run):
         return f"it was found with the profile {old.run.profile}, which searches longer"
     if obstacle := _new_obstacle(run, old.run, name):

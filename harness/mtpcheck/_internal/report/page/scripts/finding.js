@@ -1,7 +1,7 @@
 // The detail pane, which shows one finding in full.
 
 const SOURCE_CHECKS = ["calls", "aliasing", "init"];
-const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "workload", "if intended", "behind it", "not shrunk"];
+const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "workload", "model", "if intended", "behind it", "not shrunk"];
 
 const lowerFirst = (text) => text[0].toLowerCase() + text.slice(1);
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);

@@ -63,6 +63,7 @@ function findingRow(finding, href) {
       h("span", `${finding.check}/${finding.rule}`),
       isConfirmed(finding) && h("span", h("b", "confirmed")),
       !finding.path && finding.subject && h("span", finding.subject),
+      finding.models.some((name) => name !== "default") && h("span", finding.models.join(", ")),
       findingsDiffer && h("span", engines[finding.engine].label),
     ),
     finding.path && h("small.path", placeOf(finding).split(/(?<=\/)/).map((part) => [part, h("wbr")])),

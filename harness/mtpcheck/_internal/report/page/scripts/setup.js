@@ -1,7 +1,26 @@
 // The Setup view: versions, device, seeds and stand-ins, and what each check covered.
 
 function setupView() {
-  return perEngine(Boolean, (engine) => h(".grid", engineCard(engine), coveredCard(engine)));
+  return perEngine(Boolean, (engine) => h(".grid", engineCard(engine), coveredCard(engine), engine.checks.map(modelsCard)));
+}
+
+function modelsCard({ check, models }) {
+  const row = ({ name, verdict, reason, cases, seconds, method, weights, chosen_by: why }) =>
+    outcomeRow(h("code", breakable(name)), { verdict, reason, cases, seconds }, [["draft method", method], ["weights", weights], ["why it ran", why]]);
+  const about = "An extra model without a verdict does not change the check's verdict.";
+  return models.length > 0 && h(".models", card(`Models of ${check}`, about, h(".files", models.map(row))));
+}
+
+/** The verdict of a check or of one of its models, which opens to show its reason and `details`. */
+function outcomeRow(name, { verdict, reason, cases, seconds }, details) {
+  const head = [
+    name,
+    h(`span.outcome.${verdict}`, icon(verdict), VERDICTS[verdict]),
+    h("span.tally", cases > 0 && `${count(cases, "case")} in ${seconds?.toFixed(1)} s`),
+  ];
+  const more = facts([["reason", reason], ...details]);
+  if (!more) return h(".file.covered", h(".summary", head));
+  return h("details.file.covered", { open: Boolean(reason) }, h("summary.summary", head), more);
 }
 
 function engineCard(engine) {
@@ -38,16 +57,8 @@ function engineCard(engine) {
 }
 
 function coveredCard(engine) {
-  const row = ({ check, verdict, reason, cases, seconds, notes }) => {
-    const head = [
-      h("b", { title: purposeOf(check) }, check),
-      h(`span.outcome.${verdict}`, icon(verdict), VERDICTS[verdict]),
-      h("span.tally", cases > 0 && `${count(cases, "case")} in ${seconds?.toFixed(1)} s`),
-    ];
-    const noted = (note) => [note.label, [note.path && [sourceLink(engine, note), " "], note.text]];
-    const more = facts([["reason", reason], ...notes.map(noted)]);
-    if (!more) return h(".file.covered", h(".summary", head));
-    return h("details.file.covered", { open: Boolean(reason) }, h("summary.summary", head), more);
-  };
+  const noted = (note) => [note.label, [note.path && [sourceLink(engine, note), " "], note.text]];
+  // The overview counts the hidden warnings.
+  const row = (check) => outcomeRow(h("b", { title: purposeOf(check.check) }, check.check), check, check.notes.filter((note) => note.label !== "hidden warning").map(noted));
   return card("What each check covered", null, h(".files", engine.checks.map(row)));
 }
