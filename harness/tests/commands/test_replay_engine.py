@@ -14,6 +14,7 @@ from mtpcheck._internal.commands.faults.definitions import load_faults
 from mtpcheck._internal.commands.replay_engine import local_choice
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.results.replay import EngineChoice, Origin
+from mtpcheck_testkit.stored_results import SAMPLE
 
 RUNNER = EngineChoice("/runner/work/vllm", "/runner/env/bin/python")
 VLLM = Origin("vllm", "0.29.0", "1a2b3c4d5e6f")
@@ -50,6 +51,11 @@ def test_an_artifact_replays_after_the_runners_checkout_and_python_are_gone(
     assert "Reproduced: batch/wrong-owner" in replayed.stdout
     assert f"Python {python} does not exist here" in replayed.stderr
     assert f"imported {checkout / 'mtpref'}" in replayed.stderr
+
+
+def test_a_replay_of_the_committed_sample_makes_its_own_faulty_engine(mtpcheck):
+    done = mtpcheck("replay", SAMPLE / "night-3/replays/metadata-1.json")
+    assert (done.returncode, "Reproduced" in done.stdout) == (1, True), done.stderr
 
 
 @pytest.fixture

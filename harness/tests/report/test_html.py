@@ -140,12 +140,12 @@ def test_a_gated_report_is_legible_on_a_phone_and_its_markup_stays_text(open_pag
 
 def test_search_and_filters_narrow_the_list_and_survive_a_reload(open_page, sample_report):
     page = open_page(sample_report)
-    page.locator("a.cell.fail", has_text="2 errors, 1 shared").click()
+    page.locator("a.cell.fail", has_text="1 more under calls").click()
     rules = page.locator(".list .where > :first-child")
     page.get_by_label("Filter by status").select_option("new")
     # The call is listed under `decoding` because that law crashed on it.
     expect(rules).to_have_text(["calls/missing-argument", "decoding/wrong-draft"])
-    page.get_by_role("searchbox").fill("SHAPE _drafter.py")
+    page.get_by_role("searchbox").fill("STEP _drafter.py")
     expect(rules).to_have_text(["calls/missing-argument"])
     page.reload()
     expect(rules).to_have_text(["calls/missing-argument"])
@@ -160,8 +160,9 @@ def findings_view(open_page, sample_report):
     return open_page(sample_report, "#findings")
 
 
-def test_a_failing_call_shows_its_line_its_callee_and_a_fix(findings_view):
-    detail = select_finding(findings_view, "calls/missing-argument")
+def test_a_failing_call_shows_its_line_its_callee_and_a_fix(open_page, tmp_path):
+    merge_results([FORMAT_1 / "sample_report/night-3"], tmp_path)
+    detail = select_finding(open_page(tmp_path, "#findings"), "calls/missing-argument")
     expect(detail.locator(".line.wrong")).to_contain_text("probabilities(logits, batch)")
     expect(detail.locator(".kind")).to_contain_text("confirmed")
     expect(detail.locator(".signature")).to_have_text("probabilities(logits, batch, shape)")
@@ -181,8 +182,9 @@ def test_an_aliasing_finding_shows_the_writer_the_field_and_the_other_holder(fin
     )
 
 
-def test_a_wrong_draft_is_shown_beside_the_expected_one(findings_view):
-    detail = select_finding(findings_view, "decoding/wrong-draft")
+def test_a_wrong_draft_is_shown_beside_the_expected_one(open_page, tmp_path):
+    merge_results([FORMAT_1 / "sample_report/night-3"], tmp_path)
+    detail = select_finding(open_page(tmp_path, "#findings"), "decoding/wrong-draft")
     expected, got = (json.loads(text) for text in detail.locator("dd code").all_inner_texts())
     expect(detail.locator(".draft.wrong")).to_have_text(str(got[-1]))
     expect(detail.locator(".wanted")).to_have_text(str(expected[-1]))

@@ -7,7 +7,7 @@ import pytest
 
 from mtpcheck._internal.report.finding_ids import _digest
 from mtpcheck._internal.results.changes import finding_key
-from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run
+from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, ModelResult, Note, Run
 from mtpcheck_testkit.browser import PHONE, expect
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -120,6 +120,15 @@ def test_a_link_opens_its_finding_after_the_columns_have_changed(open_page, writ
         page.goto("about:blank")
         page.goto((at(*commits) / "index.html").as_uri() + fragment)
         expect(page.locator(".detail .where > *")).to_have_text(["e/worker/batch.py:5", label])
+
+
+def test_each_model_has_its_verdict_and_a_finding_names_its_models(open_page, write_report):
+    models = (ModelResult("tiny:A", "fail", cases=4), ModelResult("tiny:B", "not-run", "no kernel"))
+    run = Run([CheckResult("decoding", "fail", models=models)], [TOKEN.on_models(["tiny:A"])])
+    page = open_page(write_report([run]))
+    expect(page.locator(".row .where")).to_contain_text("tiny:A")
+    page.get_by_role("link", name="Setup").first.click()
+    expect(page.locator(".models .file")).to_contain_text(["tiny:AFail4 cases", "no kernel"])
 
 
 def test_the_page_says_which_engine_a_replay_will_use(open_page, write_report):

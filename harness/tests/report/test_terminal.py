@@ -8,7 +8,7 @@ import pytest
 
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import render_terminal
-from mtpcheck._internal.results.model import CheckResult, FaultResult, Gate, Run
+from mtpcheck._internal.results.model import CheckResult, FaultResult, Gate, ModelResult, Run
 from mtpcheck_testkit.stored_results import MARKUP, gated_run, run_full_of_markup, with_markup
 
 
@@ -74,6 +74,18 @@ def test_progress_counts_the_ended_checks_and_leaves_their_verdicts_to_the_resul
     assert log.getvalue() == ""
     progress.stage("decoding: 3 cases", check="decoding")
     assert log.getvalue().endswith("] decoding: 3 cases (2 checks ended; failed: batch)\n")
+
+
+def test_the_models_and_the_hidden_warnings_are_named():
+    run = gated_run(red=False)
+    models = (ModelResult("default", "pass"), ModelResult("tiny:B", "not-run", "no kernel"))
+    run.checks[1] = replace(run.checks[1], models=models)
+    run.findings[0] = replace(run.findings[0], models=("tiny:A",))
+    run.stats["hidden_warnings"] = 3
+    text = " ".join(render_terminal(run, Path("out")).split())
+    assert "old crash (on tiny:A; it fails at main too)" in text
+    assert "models default not run tiny:B: no kernel" in text
+    assert "hidden 3 doubtful warnings" in text
 
 
 def test_a_pass_says_what_it_rests_on():

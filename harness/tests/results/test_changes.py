@@ -6,7 +6,7 @@ import pytest
 
 from mtpcheck._internal.results.baseline import as_known
 from mtpcheck._internal.results.changes import REPLAYED, changes_since
-from mtpcheck._internal.results.model import BLOCKED, CheckResult, Finding, Gate, Note, Run
+from mtpcheck._internal.results.model import BLOCKED, CheckResult, Finding, Gate, ModelResult, Note, Run
 
 BUG = Finding("batch", "wrong-owner", "error", "A has B's value", "a.py", 10, subject="bias")
 OTHER = replace(BUG, subject="seeds")
@@ -41,6 +41,20 @@ def test_a_finding_is_not_fixed_by_a_run_that_could_not_have_found_it(run):
     run.profile = run.profile or "ci"
     changes = changes_since(run, [night(BUG, profile="ci")])
     assert (changes.fixed, changes.unchecked) == ([], [BUG])
+
+
+@pytest.mark.parametrize(("verdict", "is_fixed"), [("pass", True), ("not-run", False), ("", False)])
+def test_a_finding_of_an_extra_model_is_fixed_only_if_that_model_ran(verdict, is_fixed):
+    bug = replace(BUG, models=("tiny:A",))
+    models = (ModelResult("tiny:A", verdict),) if verdict else ()
+    changes = changes_since(Run([CheckResult("batch", "pass", models=models)]), [night(bug)])
+    assert (changes.fixed, changes.unchecked) == (([bug], []) if is_fixed else ([], [bug]))
+
+
+def test_a_warning_that_is_now_hidden_is_not_fixed():
+    old = Finding("calls", "rule", "warning", "m", "a.py")
+    check = CheckResult("calls", "pass", notes=(Note("hidden warning", "rule", "a.py"),))
+    assert changes_since(Run([check]), [Run([check], [old])]).unchecked == [old]
 
 
 def test_another_seed_can_show_a_fix_if_the_failing_scenarios_were_played_again():

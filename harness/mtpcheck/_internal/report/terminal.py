@@ -106,7 +106,9 @@ def render_terminal(run: Run, folder: Path, with_basis: bool = True, verbose: bo
         about += _coverage_lines(run)
     if with_basis:
         about += basis_lines(run, verbose)
-    checks = [line for result in run.checks for line in _check_lines(result, verbose)]
+    # The notes of `mtpcheck compare` hold the figures that the user asked for.
+    with_notes = verbose or [result.check for result in run.checks] == ["compare"]
+    checks = [line for result in run.checks for line in _check_lines(result, with_notes)]
     blocks += [printable("\n".join(lines)) for lines in (about, checks) if lines]
     return "\n\n".join([*blocks, headline(run)])
 
@@ -121,10 +123,10 @@ def _coverage_lines(run: Run) -> list[str]:
     return note_lines([Note("not reached", text)])
 
 
-def _check_lines(result: CheckResult, verbose: bool) -> list[str]:
-    notes = []
-    if verbose or result.check == "compare":  # Its notes hold the figures that the user asked for.
-        notes = [note for note in result.notes if note.label not in _SHOWN_ELSEWHERE]
+def _check_lines(result: CheckResult, with_notes: bool) -> list[str]:
+    notes = [note for note in result.notes if note.label not in _SHOWN_ELSEWHERE]
+    if not with_notes:
+        notes = [note for note in notes if (result.check, note.label) == ("compare", "acceptance")]
     return [check_line(result), *(f"  {line}" for line in note_lines(notes))]
 
 
