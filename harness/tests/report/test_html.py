@@ -279,7 +279,7 @@ def test_a_copied_link_opens_its_finding_and_a_wrong_link_says_so(open_page):
     page.goto("about:blank")
     page.goto(link)
     expect(page.locator(".detail .kind code")).to_have_text("batch/wrong-owner")
-    page.goto(f"{link}0")
+    page.goto(link.replace("id=", "id=0"))
     expect(page.get_by_text("no such finding")).to_be_visible()
 
 

@@ -7,7 +7,14 @@ import pytest
 
 from mtpcheck._internal.report.finding_ids import _digest
 from mtpcheck._internal.results.changes import finding_key
-from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, ModelResult, Note, Run
+from mtpcheck._internal.results.model import (
+    CheckResult,
+    EngineInfo,
+    Finding,
+    ModelResult,
+    Note,
+    Run,
+)
 from mtpcheck_testkit.browser import PHONE, expect
 
 pytestmark = pytest.mark.xdist_group("browser")

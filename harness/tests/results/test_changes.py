@@ -6,7 +6,15 @@ import pytest
 
 from mtpcheck._internal.results.baseline import as_known
 from mtpcheck._internal.results.changes import REPLAYED, changes_since
-from mtpcheck._internal.results.model import BLOCKED, CheckResult, Finding, Gate, ModelResult, Note, Run
+from mtpcheck._internal.results.model import (
+    BLOCKED,
+    CheckResult,
+    Finding,
+    Gate,
+    ModelResult,
+    Note,
+    Run,
+)
 
 BUG = Finding("batch", "wrong-owner", "error", "A has B's value", "a.py", 10, subject="bias")
 OTHER = replace(BUG, subject="seeds")

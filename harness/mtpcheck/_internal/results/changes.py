@@ -149,6 +149,9 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
     check = next((check for check in run.checks if check.check == name), None)
     if check is None:
         return f"{name} was not part of this run"
+    obstacle = _new_obstacle(run, old.run, name)
+    if obstacle and check.verdict == "fail" and check.reason:
+        return obstacle  # It is the likely cause of what the check did not cover.
     # A failed check that gives a reason was cut short, or did not reach all that it must.
     if check.verdict not in ("pass", "fail") or check.reason:
         state = "did not run" if check.verdict == "not-run" else "did not cover everything"
@@ -165,7 +168,7 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
         return f"its model {old.finding.models[0]} got no verdict in this run"
     if _depth(run) < _depth(old.run):
         return f"it was found with the profile {old.run.profile}, which searches longer"
-    if obstacle := _new_obstacle(run, old.run, name):
+    if obstacle:
         return obstacle
     was_replayed = any(note.label == REPLAYED for note in check.notes)
     if name in LAWS and run.seed != old.run.seed and not was_replayed:
