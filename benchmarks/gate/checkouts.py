@@ -1,5 +1,6 @@
 """Makes a scratch git checkout of a real engine, changes it, and runs `mtpcheck run` on it."""
 
+import argparse
 import json
 import os
 import shutil
@@ -171,6 +172,18 @@ def add_run_options(parser, profile):
     parser.add_argument("--profile", default=profile, help=f"default: {profile}")
     parser.add_argument("--jobs", default="2", metavar="N", help="default: 2")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep checkouts and reports here")
+
+
+def parse_bug_options(description, bugs, profile):
+    """Read the command line of a benchmark that gates `decoding` on each of some named bugs."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("bugs", nargs="*", metavar="BUG", help=f"of {', '.join(bugs)}")
+    add_run_options(parser, profile)
+    parser.set_defaults(checks="decoding")
+    args = parser.parse_args()
+    if unknown := set(args.bugs) - set(bugs):
+        parser.error(f"no bug is called {min(unknown)}")
+    return args
 
 
 def chosen_engines(parser, args):

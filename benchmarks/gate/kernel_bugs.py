@@ -4,26 +4,19 @@ Two of the bugs are FastDeploy's own, and come back when the kernels' part of th
 The third makes the stop kernel write past a full row. Exits with 1 if the gate passes one.
 """
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "harness/tests"))
 
-from checkouts import BASE, Checkout, add_run_options, print_header, print_row, run_options
+from checkouts import BASE, Checkout, parse_bug_options, print_header, print_row, run_options
 
 from mtpcheck_testkit.kernel_changes import KERNEL_BUGS
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bugs", nargs="*", metavar="BUG", help=f"of {', '.join(KERNEL_BUGS)}")
-    add_run_options(parser, profile="quick")
-    parser.set_defaults(checks="decoding")
-    args = parser.parse_args()
-    if unknown := set(args.bugs) - set(KERNEL_BUGS):
-        parser.error(f"no bug is called {min(unknown)}")
+    args = parse_bug_options(__doc__, KERNEL_BUGS, profile="quick")
     options = run_options(args)
     statuses = []
     with tempfile.TemporaryDirectory() as scratch:

@@ -3,12 +3,11 @@
 Each bug must give a new error that names the model which has it. Exits with 1 if one does not.
 """
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
 
-from checkouts import BASE, Checkout, add_run_options, print_header, print_row, run_options
+from checkouts import BASE, Checkout, parse_bug_options, print_header, print_row, run_options
 
 MODELS = "model_executor/models"
 NEW_TARGET = """from .mimo import MiMoForCausalLM
@@ -80,13 +79,7 @@ BUGS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bugs", nargs="*", metavar="BUG", help=f"of {', '.join(BUGS)}")
-    add_run_options(parser, profile="ci")
-    parser.set_defaults(checks="decoding")
-    args = parser.parse_args()
-    if unknown := set(args.bugs) - set(BUGS):
-        parser.error(f"no bug is called {min(unknown)}")
+    args = parse_bug_options(__doc__, BUGS, profile="ci")
     missed = 0
     with tempfile.TemporaryDirectory() as scratch:
         checkout = Checkout("vllm", args.keep or Path(scratch))
