@@ -63,8 +63,9 @@ class Checkout:
     """A git repository whose tag `base` is the unchanged engine. One that exists is reused."""
 
     def __init__(self, name, folder):
+        """`name` is a key of `ENGINES`, or any release or commit such as `vllm@0.29.0`."""
         self.name, self.root = name, folder.resolve() / "checkout"
-        self.original = find_engine(EngineChoice(ENGINES[name]))
+        self.original = find_engine(EngineChoice(ENGINES.get(name, name)))
         if not (self.root / ".git/refs/tags" / BASE).exists():
             self._create()
         self.reset()
@@ -82,7 +83,7 @@ class Checkout:
         (self.root / ".gitignore").write_text("\n".join(["__pycache__/", *BUILT, ""]))
         self.git("init", "--quiet")
         self.git("add", "--all")
-        self.git("commit", "--quiet", "--message", ENGINES[self.name])
+        self.git("commit", "--quiet", "--message", self.original.choice.engine)
         self.git("tag", BASE)
 
     def git(self, *arguments, stdin=None):

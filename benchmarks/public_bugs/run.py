@@ -1,0 +1,154 @@
+"""Measures which public bugs the `ci` profile catches.
+
+    python benchmarks/public_bugs/run.py check [CASE ...]    does each case apply to its engine?
+    python benchmarks/public_bugs/run.py run [CASE ...]      run those that have no result yet
+    python benchmarks/public_bugs/run.py table               print the results
+
+Each result is added to results.jsonl as soon as it is known, so a run can be stopped and resumed.
+With `--mtpcheck DIR`, another checkout of mtpcheck is measured on today's cases.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from unittest.mock import patch
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "gate"))
+
+from cases import Case, DoesNotApplyError, load_cases
+from checkouts import BASE, Checkout, Outcome, print_header, print_row
+
+from mtpcheck._internal.install.engines import find_engine
+from mtpcheck._internal.results.replay import EngineChoice
+
+HERE = Path(__file__).resolve().parent
+PACKAGES = ("harness", "reference_impl")
+#: Results that agree in these keys belong to one measurement.
+SETTING = ("mtpcheck", "checks", "seed")
+
+
+def check(cases: list[Case]) -> int:
+    failures = 0
+    for case in cases:
+        try:
+            case.apply(find_engine(EngineChoice(case.engine)).root, dry_run=True)
+        except (DoesNotApplyError, SyntaxError, OSError) as error:
+            print(f"{case.name} does not apply: {error}")
+            failures += 1
+    print(f"{len(cases) - failures} of {len(cases)} cases apply")
+    return int(failures > 0)
+
+
+def run(cases: list[Case], args: argparse.Namespace) -> int:
+    """Return 1 if a case ends with no result. A miss is a result."""
+    setting = {"mtpcheck": commit_of(args.mtpcheck), "checks": args.checks, "seed": args.seed}
+    done = {
+        result["case"] for result in read_results(args.results) if setting.items() <= result.items()
+    }
+    options = ["--profile", "ci", "--seed", str(args.seed), "--jobs", str(args.jobs)]
+    if args.checks != "all":
+        options += ["--checks", args.checks]
+    path = os.pathsep.join(str(args.mtpcheck.resolve() / package) for package in PACKAGES)
+    status = 0
+    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, PYTHONPATH=path):
+        for case in (case for case in cases if case.name not in done):
+            checkout = Checkout(case.engine, (args.keep or Path(scratch)) / case.engine)
+            case.apply(checkout.root)
+            since = [] if case.finding else ["--since", BASE]
+            outcome = checkout.run(case.name, *since, *options)
+            if outcome.run is None or outcome.status not in (0, 1, 3):
+                print(f"{case.name} has no result: {outcome.last_output}", flush=True)
+                status = 1
+                continue
+            result = {"case": case.name, **setting, **result_of(case, outcome)}
+            with args.results.open("a") as file:
+                print(json.dumps(result), file=file)
+            print(f"{case.name}: {describe(result)}", flush=True)
+    return status
+
+
+def result_of(case: Case, outcome: Outcome) -> dict:
+    """Under `--since` any error is new. A release's other bugs do not count for this one."""
+    errors = {f"{finding.check}/{finding.rule}" for finding in outcome.run.errors}
+    return {
+        "caught_by": sorted(errors & {case.finding} if case.finding else errors),
+        "without_verdict": [result.check for result in outcome.run.undecided],
+        "seconds": round(outcome.seconds),
+    }
+
+
+def commit_of(checkout: Path) -> str:
+    def git(*arguments: str) -> str:
+        done = subprocess.run(["git", "-C", checkout, *arguments], capture_output=True, text=True)
+        if done.returncode or not (checkout / "harness/mtpcheck").is_dir():
+            sys.exit(f"{checkout} is not a git checkout of mtpcheck")
+        return done.stdout.strip()
+
+    if git("status", "--porcelain", *PACKAGES):
+        sys.exit(f"{checkout} has uncommitted changes, so no commit would name what was measured")
+    return git("log", "-1", "--abbrev=7", "--format=%h", "--", *PACKAGES)
+
+
+def read_results(path: Path) -> list[dict]:
+    return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+
+
+def describe(result: dict) -> str:
+    if result["caught_by"]:
+        return f"caught by {', '.join(result['caught_by'])}"
+    undecided = ", ".join(result["without_verdict"])
+    return f"missed, with no verdict of {undecided}" if undecided else "missed"
+
+
+def table(cases: list[Case], path: Path) -> int:
+    """Print a column for each measurement. Its totals leave out the cases that need a GPU."""
+    columns = defaultdict(dict)
+    for result in read_results(path):
+        columns[", ".join(f"{key} {result[key]}" for key in SETTING)][result["case"]] = result
+    print_header("Case", "Liveness", "Needs a GPU", "Tuned to", *columns)
+    for case in cases:
+        cells = [describe(c[case.name]) if case.name in c else "not run" for c in columns.values()]
+        flags = ("yes" if flag else "" for flag in (case.needs_gpu, case.tuned))
+        print_row(case.name, case.liveness, *flags, *cells)
+    for title, tuned in (("Not tuned to", False), ("Tuned to", True)):
+        names = [case.name for case in cases if case.tuned == tuned and not case.needs_gpu]
+        totals = []
+        for column in columns.values():
+            caught = [bool(column[name]["caught_by"]) for name in names if name in column]
+            totals.append(
+                f"{sum(caught)} of {len(caught)} caught, {len(names) - len(caught)} not run"
+            )
+        print_row(title, "", "", "", *totals)
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("action", choices=("check", "run", "table"))
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
+    parser.add_argument(
+        "--mtpcheck", type=Path, default=HERE.parents[1], metavar="DIR", help="default: this one"
+    )
+    parser.add_argument("--checks", default="all", metavar="A,B", help="default: all")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--jobs", type=int, default=2, metavar="N", help="default: 2")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep checkouts and reports here")
+    parser.add_argument("--results", type=Path, default=HERE / "results.jsonl", metavar="FILE")
+    args, known = parser.parse_args(), load_cases()
+    if unknown := set(args.cases) - set(known):
+        parser.error(f"no case is called {min(unknown)}")
+    cases = [known[name] for name in args.cases or known]
+    if args.action == "run":
+        return run(cases, args)
+    return check(cases) if args.action == "check" else table(cases, args.results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
