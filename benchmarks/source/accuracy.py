@@ -11,9 +11,11 @@ from pathlib import Path
 from trees import Tree
 
 from mtpcheck._internal.static.infer.receivers import Receivers
+from mtpcheck._internal.static.rules.doubts import SHOWN
 from mtpcheck._internal.static.scan import Scanner, scan
 
 LABELS = Path(__file__).with_name("labels.tsv")
+WARNING_LABELS = Path(__file__).with_name("warning_labels.tsv")
 
 
 def precision(title: str, paths: Sequence[Path], root: Path) -> Iterator[str]:
@@ -30,12 +32,25 @@ def precision(title: str, paths: Sequence[Path], root: Path) -> Iterator[str]:
     unlabelled = (error for error in errors if (error.path, error.line) not in labels)
     yield from (f"  unlabelled: {error.path}:{error.line} {error.message}" for error in unlabelled)
     yield f"{title}: {tally['real']} of {len(errors)} errors are real{share}; {dict(tally)}"
-    yield f"{title}: {len(run.findings) - len(errors)} warnings"
+    for rule, count in sorted(Counter(error.rule for error in errors).items()):
+        places = [(error.path or "", error.line or 0) for error in errors if error.rule == rule]
+        yield f"  {rule}: {sum(labels.get(place) == 'real' for place in places)} of {count}"
+    shown, hidden = len(run.findings) - len(errors), run.stats["hidden_warnings"]
+    yield f"{title}: {shown} warnings, and {hidden} hidden ones"
+
+
+def warnings() -> Iterator[str]:
+    """Tally the labelled sample of warnings by kind, beside whether a scan shows that kind."""
+    with WARNING_LABELS.open(newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    for kind, count in Counter(row["kind"] for row in rows).most_common():
+        real = sum(row["label"] == "real" for row in rows if row["kind"] == kind)
+        yield f"{real} of {count} are real, {'shown' if kind in SHOWN else 'hidden'}: {kind}"
 
 
 def engines(trees: Sequence[Tree]) -> Iterator[str]:
     for tree in trees:
-        yield from precision(tree.title, [tree.root / tree.package], tree.root)
+        yield from precision(tree.title, [tree.root], tree.root)
 
 
 def libraries() -> Iterator[str]:

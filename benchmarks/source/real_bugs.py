@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import type_checkers
+from trees import fastdeploy_checkout
 
 from mtpcheck._internal.install.sources import git_source
 from mtpcheck._internal.results.model import Finding
@@ -19,8 +20,8 @@ MINED = Path(__file__).with_name("mined_bugs.json")
 
 
 def errors(revision: str, bug: dict[str, Any]) -> list[Finding]:
-    root = git_source("fastdeploy", revision)
-    found = scan([root / bug["file"]], ["calls"], root=root).errors
+    root = fastdeploy_checkout(revision)
+    found = [error for error in scan([root], ["calls"]).errors if error.path == bug["file"]]
     return [finding for finding in found if f" {bug['callee']}(" in finding.subject]
 
 

@@ -7,10 +7,11 @@ import argparse
 from collections.abc import Callable, Iterator
 
 import accuracy
+import programs
 import real_bugs
 import seeded
 import speed
-from trees import fastdeploy, sglang, vllm
+from trees import fastdeploy, sglang, unseen, vllm
 from type_checkers import PEERS
 
 
@@ -25,12 +26,16 @@ def main() -> None:
     parts: dict[str, Callable[[], Iterator[str]]] = {
         "listed": lambda: real_bugs.measure(real_bugs.LISTED, peers),
         "mined": lambda: real_bugs.measure(real_bugs.MINED, peers),
+        "programs": programs.measure,
         "precision": lambda: accuracy.engines([fastdeploy(), vllm(), sglang()]),
         "libraries": accuracy.libraries,
+        "unseen": lambda: accuracy.engines(unseen()),
+        "warnings": accuracy.warnings,
         "resolution": lambda: accuracy.resolution([fastdeploy(), vllm(), sglang()]),
         "seeded": lambda: seeded.measure([fastdeploy(), vllm()], peers, 500, args.seed),
         "speed": lambda: speed.speed(vllm(), peers, args.repeats),
         "growth": lambda: speed.growth(fastdeploy()),
+        "findings": speed.many_findings,
     }
     for unknown in {*args.parts} - parts.keys() | {*peers} - {*PEERS}:
         parser.error(

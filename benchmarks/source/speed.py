@@ -17,23 +17,43 @@ import psutil
 import type_checkers
 from trees import Tree
 
+from mtpcheck._internal.results.model import SOURCE_CHECKS
+from mtpcheck._internal.static.scan import scan
+
 # Each edit inserts a line at the top of a method. It is given as the file, the method and the line.
 _EDITS = {
     "a call added": ("v1/worker/gpu/model_runner.py", "execute_model", "self.get_model()"),
     "a field added to the configuration": ("config/vllm.py", "__post_init__", "self.added_{} = 1"),
 }
 _TIMEOUT_SECONDS = 120
+_AROUND_FAILING_STATEMENTS = """
+def step(batch, depth): return 1, 2, 3
+class Base:
+    def propose(self, batch): ...
+class Eagle(Base):
+    def propose(self, batch, depth): ...
+def run(proposer: Base, depth):
+    step(0, depth)
+"""
+_FAILING_STATEMENTS = {
+    "a function": "step({})",
+    "one of two classes": "proposer.propose({})",
+    "an attribute": "proposer.field_{}",
+    "unpacking": "a, b = step({}, 1)",
+}
 
 
 class Cost(NamedTuple):
     seconds: float
     gib: float
+    cpu_seconds: float = 0.0
 
 
 def cost(command: Sequence[str], folder: Path, cache: Path | None = None) -> Cost:
     """Run a command. Its memory is the peak proportional set size, with its children's."""
     environment = {**os.environ, "MTPCHECK_CACHE": str(cache)}
     quiet, peak, started = subprocess.DEVNULL, 0, time.perf_counter()
+    cpu_before = _cpu_of_children()
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=quiet)
     while True:
         try:
@@ -47,7 +67,12 @@ def cost(command: Sequence[str], folder: Path, cache: Path | None = None) -> Cos
             return Cost(math.inf, peak / 2**30)
     if status not in (0, 1) or not peak:
         raise RuntimeError(f"{command} gave status {status}, or ended at once")
-    return Cost(time.perf_counter() - started, peak / 2**30)
+    return Cost(time.perf_counter() - started, peak / 2**30, _cpu_of_children() - cpu_before)
+
+
+def _cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _memory(pid: int) -> int:
@@ -99,6 +124,28 @@ def speed(tree: Tree, peers: Sequence[str], repeats: int) -> Iterator[str]:
             continue
         ratio = seconds / baseline
         yield f"{name}: {seconds:.1f} s ({all_times}), {ratio:.2f} of ty; {peak:.2f} GiB"
+        cpu, ty_cpu = (statistics.median(r.cpu_seconds for r in costs[key]) for key in (name, "ty"))
+        yield f"{name}: {cpu:.1f} s of CPU time, {cpu / ty_cpu:.2f} of ty"
+
+
+def many_findings() -> Iterator[str]:
+    """Compare 2,000 findings in one function with 100, without Python's time to start."""
+    for kind, statement in _FAILING_STATEMENTS.items():
+        seconds = []
+        for count in (100, 2000):
+            body = "".join(f"    {statement.format(number)}\n" for number in range(count))
+            with tempfile.TemporaryDirectory() as scratch:
+                Path(scratch, "main.py").write_text(_AROUND_FAILING_STATEMENTS + body)
+                times = []
+                for _ in range(3):
+                    started = time.process_time()
+                    run = scan([Path(scratch)], SOURCE_CHECKS, use_cache=False, all_warnings=True)
+                    times.append(time.process_time() - started)
+            if len(run.findings) != count:
+                raise RuntimeError(f"{kind}: {len(run.findings)} findings for {count} statements")
+            seconds.append(min(times))
+        few, many = seconds
+        yield f"{kind}: {few:.3f} s and {many:.3f} s, {many / few:.1f} times as long"
 
 
 def growth(tree: Tree, times: int = 10) -> Iterator[str]:

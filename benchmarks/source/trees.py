@@ -1,9 +1,11 @@
 """The source trees that the benchmarks read."""
 
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpcheck._internal.install.sources import git_source, wheel_source
+from mtpcheck._internal.install.cache import cache_entry
+from mtpcheck._internal.install.sources import git_directory, wheel_source
 
 
 @dataclass(frozen=True)
@@ -16,9 +18,20 @@ class Tree:
     core: tuple[str, ...]  # the speculative decoding and worker folders
 
 
+def fastdeploy_checkout(revision: str) -> Path:
+    """All of FastDeploy's Python and C++ at a commit, with its tests, as a user would scan it."""
+    git = ["git", f"--git-dir={git_directory('fastdeploy')}"]
+
+    def export(folder: Path) -> None:
+        archive = subprocess.run([*git, "archive", revision], check=True, capture_output=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+
+    return cache_entry("sources", f"fastdeploy-whole-{revision}", export)
+
+
 def fastdeploy(revision: str = "564c78d78") -> Tree:
     core = ("fastdeploy/spec_decode", "fastdeploy/worker")
-    return Tree(f"FastDeploy {revision}", git_source("fastdeploy", revision), "fastdeploy", core)
+    return Tree(f"FastDeploy {revision}", fastdeploy_checkout(revision), "fastdeploy", core)
 
 
 def vllm() -> Tree:
@@ -29,3 +42,11 @@ def vllm() -> Tree:
 def sglang() -> Tree:
     core = ("sglang/srt/speculative", "sglang/srt/model_executor")
     return Tree("SGLang 1.0.1", wheel_source("sglang", "1.0.1"), "sglang", core)
+
+
+def unseen() -> list[Tree]:
+    """Two large projects that were first scanned when the rules were finished."""
+    return [
+        Tree("Paddle 3.3.1", wheel_source("paddlepaddle", "3.3.1"), "paddle", ()),
+        Tree("ModelScope 1.40.2", wheel_source("modelscope", "1.40.2"), "modelscope", ()),
+    ]

@@ -54,7 +54,7 @@ class Project:
             self.git(*arguments)
 
     def scan(self, path="."):
-        return scan([self.root / path], SOURCE_CHECKS, root=self.root)
+        return scan([self.root / path], SOURCE_CHECKS, root=self.root, all_warnings=True)
 
     def locations(self, path="."):
         """Scan, and return the path and line of each finding."""

@@ -32,6 +32,9 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--baseline", type=Path, metavar="FILE", help="findings that are known")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
     parser.add_argument("--since", metavar="REV", help="only what has broken since a git revision")
+    parser.add_argument(
+        "--all-warnings", action="store_true", help="also show the kinds that are seldom real"
+    )
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--callee", metavar="NAME", help="list every call of a function or class")
     action.add_argument("--fix", action="store_true", help="add the arguments that are certain")
@@ -56,5 +59,6 @@ def _execute(args: argparse.Namespace) -> int:
         baseline=args.baseline,
         update_baseline=args.update_baseline,
         since=args.since,
+        all_warnings=args.all_warnings,
     )
     return run_scan(request)

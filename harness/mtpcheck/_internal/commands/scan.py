@@ -41,6 +41,7 @@ class ScanRequest:
     baseline: Path | None = None
     update_baseline: bool = False
     since: str | None = None
+    all_warnings: bool = False
 
 
 def run_scan(request: ScanRequest) -> int:
@@ -66,8 +67,12 @@ def run_scan(request: ScanRequest) -> int:
         whole = scanner.scan(checks)
         run = earlier.mark(whole.run, scanner) if earlier else whole.run
         new = [finding for finding in run.findings if not finding.known]
-        fixes = {finding: fix for finding, fix in whole.fixes.items() if finding in new}
+        fixes = {finding: whole.fixes[finding] for finding in new if finding in whole.fixes}
         return replace(whole, run=with_findings(run, new), fixes=fixes), run
+
+    def shown(run: Run) -> Run:
+        """Warnings are hidden last, so that a baseline or a revision can still match them."""
+        return run if request.all_warnings else scanner.shown(run)
 
     with bulk_allocation():
         result, run = scan()
@@ -78,14 +83,13 @@ def run_scan(request: ScanRequest) -> int:
         result, run = scan()
     tree, is_old = scanner.tree(), [finding.known for finding in run.findings]
     if baseline and request.update_baseline:
-        _print_status(
-            f"{baseline} now lists {count(save_baseline(baseline, run, tree), 'finding')}"
-        )
+        listed = save_baseline(baseline, shown(run), tree)
+        _print_status(f"{baseline} now lists {count(listed, 'finding')}")
         known = load_baseline(baseline)
     if baseline:
         run = apply_baseline(run, known, tree, baseline)
     run = with_findings(run, [f for f, old in zip(run.findings, is_old, strict=True) if not old])
-    sys.stdout.write(_formatted(run, request.format, scanner.root))
+    sys.stdout.write(_formatted(shown(run), request.format, scanner.root))
     return run.exit_status()
 
 

@@ -95,7 +95,8 @@ def scan_with_pictures(
     """Scan an engine. If a call fails, a second pass lists the other calls of its callee."""
     scanner, sources = Scanner([package], root=root, progress=progress), Sources(root)
     scanned = scanner.scan(checks)
-    findings = list(scanned.run.findings)
+    run = scanner.shown(scanned.run)
+    findings = list(run.findings)
     if callees := set(filter(None, map(_callee_name, findings))):
         records = scanner.scan(["calls"], record=callees.__contains__).records
         for number, finding in enumerate(findings):
@@ -103,7 +104,7 @@ def scan_with_pictures(
                 call = _call_picture(finding, records, sources, _fix_diff(scanned, finding))
                 findings[number] = replace(finding, picture=Picture(call=call))
     return replace(
-        scanned.run,
+        run,
         findings=[sources.illustrate(_with_alias_picture(finding)) for finding in findings],
     )
 

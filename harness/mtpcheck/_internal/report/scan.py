@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mtpcheck._internal.report.text import count, finding_text, location_of, printable
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import Gate, Run
+from mtpcheck._internal.results.source_pairing import HIDDEN
 from mtpcheck._internal.static.rules.outcome import CallRecord
 
 
@@ -24,7 +25,7 @@ def _summary(run: Run) -> list[str]:
     lines += [
         f"{note.label}: {location_of(note)}  {note.text}"
         for note in notes
-        if note.label != "unresolved"
+        if note.label not in ("unresolved", HIDDEN)
     ]
     undecided: dict[str, list[str]] = {}
     for check in run.undecided:
@@ -45,6 +46,7 @@ def _summary(run: Run) -> list[str]:
         f"already at {gate.since}": stats.get("already_at_revision", 0),
         "fixed": len(gate.fixed),
         "not rechecked": len(gate.not_rechecked),
+        "hidden (see --all-warnings)": stats.get("hidden_warnings", 0),
         "suppressed": stats["suppressed"],
         "excluded": stats.get("files_excluded", 0),
         "not read": stats.get("files_not_read", 0),

@@ -21,7 +21,7 @@ from mtpcheck._internal.report.text import (
 )
 from mtpcheck._internal.report.verdict import headline_of
 from mtpcheck._internal.results.baseline import STALE_LABEL, is_known
-from mtpcheck._internal.results.changes import HIDDEN_WARNING, changes_since, finding_key
+from mtpcheck._internal.results.changes import changes_since, finding_key
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import (
     BLOCKED,
@@ -33,10 +33,11 @@ from mtpcheck._internal.results.model import (
     Run,
 )
 from mtpcheck._internal.results.replay import Origin
+from mtpcheck._internal.results.source_pairing import HIDDEN
 
 _MAX_PATCH_LINES = 8
 _MAX_KNOWN_LINES = 8
-_SHOWN_ELSEWHERE = ("stand-in", BLOCKED, STALE_LABEL, HIDDEN_WARNING)
+_SHOWN_ELSEWHERE = ("stand-in", BLOCKED, STALE_LABEL, HIDDEN)
 
 
 def replay_command(finding: Finding, folder: Path) -> str | None:

@@ -23,14 +23,12 @@ from mtpcheck._internal.results.model import (
     Run,
     Severity,
 )
-from mtpcheck._internal.results.source_pairing import NOT_RECHECKED
+from mtpcheck._internal.results.source_pairing import HIDDEN, NOT_RECHECKED
 
 #: Orders the profiles by how long they search.
 PROFILE_DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
 #: The label of a law's note that says that it played the scenarios that failed in earlier runs.
 REPLAYED = "replayed"
-#: The label of a source check's note on a rule whose doubtful warnings it left out of a file.
-HIDDEN_WARNING = "hidden warning"
 #: These checks report one symptom of a scenario, so any of their findings can mask another.
 _SINGLE_SYMPTOM_CHECKS = ("decoding", "sampling", "compare")
 
@@ -158,7 +156,7 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
         return f"{name} {state}: {check.reason}" if check.reason else f"{name} {state}"
     if any(note.label == "not read" and note.path == old.finding.path for note in check.notes):
         return "its file could not be read"
-    if Note(HIDDEN_WARNING, old.finding.rule, old.finding.path) in check.notes:
+    if Note(HIDDEN, old.finding.rule, old.finding.path) in check.notes:
         return "doubtful warnings of its rule are hidden in its file"
     if name in SOURCE_CHECKS:
         return None

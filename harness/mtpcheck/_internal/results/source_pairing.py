@@ -23,6 +23,8 @@ from mtpcheck._internal.results.source_tree import Fingerprint, SourceTree, subj
 NOT_READ = "not read"
 #: The label of the note that says why a known finding was not looked for.
 NOT_RECHECKED = "not rechecked"
+#: The label of a check's note that names a file and a rule of which it hides some warnings.
+HIDDEN = "hidden warning"
 _MAX_CALLEES_LISTED = 4  # a finding names no more definitions than this
 _LINES_OF_A_SIGNATURE = 100
 
@@ -95,6 +97,8 @@ def why_not_rechecked(finding: Finding, run: Run, tree: SourceTree | None) -> st
         for note in check.notes:
             if note.label == NOT_READ and f"{finding.path}/".startswith(f"{note.path}/"):
                 return f"{note.path} {note.text}"
+            if note == Note(HIDDEN, finding.rule, finding.path):
+                return "it may be one of the warnings that are hidden by default"
         if tree and not tree.covers(finding.path):
             return f"{finding.path} was not scanned"
     return None

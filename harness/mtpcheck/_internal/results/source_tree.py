@@ -12,6 +12,7 @@ from pathlib import Path
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding
 
 MODULE_SCOPE = "<module>"
+_NOT_ABOUT_A_CALL = ("frozen-field", "missing-attribute")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -31,7 +32,8 @@ class Fingerprint:
     """
 
     scope: str  # the enclosing function, such as "Runner.step"; for `init`, the class
-    #: The name that is called, or else a hash of the statement. It is empty for `init`.
+    #: The name that is called, `.name` for an attribute, or else a hash of the statement. It is
+    #: empty for `init`.
     key: str
     #: How often `key` occurs in the scope, and which of those occurrences is the finding's.
     uses: int = 1
@@ -70,15 +72,21 @@ class SourceTree:
         scopes, line = self._scopes_of(finding.path) or {}, finding.line
         holding = [name for name, nodes in scopes.items() if any(_spans(n, line) for n in nodes)]
         scope = max(holding, key=len, default=MODULE_SCOPE)
-        is_call = finding.check == "calls" and finding.rule != "frozen-field"
+        is_call = finding.check == "calls" and finding.rule not in _NOT_ABOUT_A_CALL
         nodes = [*scopes.get(scope, ()), *self._nodes(finding.path, scope)]
-        node = _call_at(nodes, finding) if is_call else _statement_at(nodes, line)
+        node: ast.AST | None = _call_at(nodes, finding) if is_call else None
+        is_call = node is not None
+        if finding.rule == "missing-attribute":
+            node = _attribute_at(nodes, finding)
+        node = node or _statement_at(nodes, line)
         if node is None:
             return None
         text = _digest(ast.dump(node))
         if finding.check == "init":
             return Fingerprint(scope.rpartition(".")[0] or scope, "", 1, 0, text, _shape(node))
         key = _called_name(node) if isinstance(node, ast.Call) else f"#{text}"
+        if isinstance(node, ast.Attribute):
+            key = f".{node.attr}"
         alike = self._occurrences(finding.path, scope, key)
         position = alike.index(node) if node in alike else 0
         problems = finding.message.count(", and ") + 1 if is_call else 0
@@ -128,6 +136,8 @@ class SourceTree:
         nodes = self._nodes(path, scope)
         if key.startswith("#"):
             return [n for n in nodes if _is_simple(n) and f"#{_digest(ast.dump(n))}" == key]
+        if key.startswith("."):
+            return [n for n in nodes if isinstance(n, ast.Attribute) and n.attr == key[1:]]
         return [node for node in nodes if isinstance(node, ast.Call) and _called_name(node) == key]
 
     def _nodes(self, path: str, scope: str) -> list[ast.AST]:
@@ -211,6 +221,12 @@ def _call_at(nodes: list[ast.AST], finding: Finding) -> ast.Call | None:
     calls = [node for node in nodes if isinstance(node, ast.Call) and node.lineno == finding.line]
     named = [call for call in calls if _called_name(call) == subject_parts(finding.subject)[1]]
     return next(iter(named or calls), None)
+
+
+def _attribute_at(nodes: list[ast.AST], finding: Finding) -> ast.Attribute | None:
+    name = subject_parts(finding.subject)[2][-1:]
+    attributes = (node for node in nodes if isinstance(node, ast.Attribute))
+    return next((n for n in attributes if (n.attr,) == name and n.end_lineno == finding.line), None)
 
 
 def _statement_at(nodes: list[ast.AST], line: int) -> ast.stmt | None:

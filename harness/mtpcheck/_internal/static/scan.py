@@ -14,6 +14,7 @@ from mtpcheck._internal.static.index.discover import absolute, discover
 from mtpcheck._internal.static.index.revision import Snapshot
 from mtpcheck._internal.static.infer.program import read_program
 from mtpcheck._internal.static.parallel import bulk_allocation
+from mtpcheck._internal.static.rules.doubts import without_doubtful_warnings
 from mtpcheck._internal.static.settings import find_settings
 
 
@@ -24,9 +25,12 @@ def scan(
     root: Path | None = None,
     use_cache: bool = True,
     progress: Callable[[str], None] | None = None,
+    all_warnings: bool = False,
 ) -> Run:
     """Check the Python under `paths`. The paths of findings are relative to `root`."""
-    return Scanner(paths, root=root, use_cache=use_cache, progress=progress).scan(checks).run
+    scanner = Scanner(paths, root=root, use_cache=use_cache, progress=progress)
+    run = scanner.scan(checks).run
+    return run if all_warnings else scanner.shown(run)
 
 
 class Scanner:
@@ -61,6 +65,10 @@ class Scanner:
         """The files as they are now, or as they were, for pairing findings with earlier ones."""
         return SourceTree(self.root, self.covers, past.contents if past else None)
 
+    def shown(self, run: Run) -> Run:
+        """A run without the warnings that are seldom real, unless the settings ask for all."""
+        return run if self.settings.all_warnings else without_doubtful_warnings(run)
+
     def scan(
         self,
         checks: Sequence[str],
@@ -68,7 +76,7 @@ class Scanner:
         record: Callable[[str], bool] | None = None,
         past: Snapshot | None = None,
     ) -> Scan:
-        """Run some checks.
+        """Run some checks. The result has every warning.
 
         `record` selects, by name, the callees whose calls are listed in the result. `past` scans an
         earlier revision in place of the files on disk.

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, Final
 
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.files import decode_text
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding
 from mtpcheck._internal.static.index.discover import absolute
 from mtpcheck._internal.static.rules.catalogue import is_rule_name, names_rule
 
-_KEYS: Final = ("checks", "exclude", "ignore", "baseline")
+_KEYS: Final = ("checks", "exclude", "ignore", "baseline", "all-warnings")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     baseline: Path | None = None
+    all_warnings: bool = False
 
     def ignores(self, finding: Finding) -> bool:
         return any(names_rule(name, finding.check, finding.rule) for name in self.ignore)
@@ -61,8 +63,7 @@ def _read_table(file: Path) -> Any:
         content = file.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from error
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = content.decode(encoding, errors="replace")
+    text = decode_text(content, errors="replace")
     if "mtpcheck" not in text:
         return None  # a file that does not mention mtpcheck need not even be valid TOML
     import tomllib  # slow to import, and most projects have no settings
@@ -97,10 +98,13 @@ def _parse_table(file: Path, table: Any) -> Settings:
     baseline = table.get("baseline")
     if not isinstance(baseline, str | None):
         raise invalid("'baseline' must be a path")
+    if not isinstance(table.get("all-warnings", False), bool):
+        raise invalid("'all-warnings' must be true or false")
     return Settings(
         file.parent,
         tuple(name for name in SOURCE_CHECKS if name in (strings("checks") or SOURCE_CHECKS)),
         strings("exclude"),
         strings("ignore"),
         file.parent / baseline if baseline else None,
+        table.get("all-warnings", False),
     )

@@ -2,6 +2,9 @@
 
 Inference is reset before each batch. A batch's outcome therefore depends only on what the batch
 itself read, and not on the number of cores or on which other batches ran.
+
+Tests have batches of their own. The other batches do not see what tests define, call or assign, so
+a mock cannot change a finding about the code under test.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +17,7 @@ from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.parallel import run_tasks
 from mtpcheck._internal.static.rules.outcome import Outcome
 
-FILES_IN_A_BATCH: Final = 128  # fewer would infer the same common classes over and over
+FILES_IN_A_BATCH: Final = 256  # fewer would infer the same common classes over and over
 _VERSIONS_KEPT: Final = 2  # `--since` alternates between two versions of a tree
 _BYTES_WORTH_A_PROCESS: Final = 1_000_000
 # The code on which an outcome depends, as glob patterns under `_internal`.
@@ -48,8 +51,11 @@ class Batches:
     def check(self, progress: Callable[[str], None]) -> Outcome:
         modules = [module for module in self._program.index.modules if module.was_read]
         size = FILES_IN_A_BATCH
+        groups = ([m for m in modules if m.is_test is is_test] for is_test in (False, True))
         batches = [
-            self._to_visit(modules[start : start + size]) for start in range(0, len(modules), size)
+            self._to_visit(group[start : start + size])
+            for group in groups
+            for start in range(0, len(group), size)
         ]
         outcomes = [self._cached_outcome(batch) if batch else Outcome() for batch in batches]
         stale = [number for number, outcome in enumerate(outcomes) if outcome is None]
@@ -94,7 +100,7 @@ class Batches:
         from mtpcheck._internal.static.rules.runner import check_modules
 
         def check_batch(batch: list[Module]) -> Outcome:
-            self._program.reset()
+            self._program.reset(hide_tests=not batch[0].is_test)
             outcome = check_modules(self._program, batch, self._checks, self._record)
             if not outcome.skipped:
                 self._store(batch, outcome)

@@ -84,12 +84,18 @@ def _writes(module: Module, name: str) -> list[_Piece]:
     ]
 
 
+def _indirect_writes(module: Module) -> list[_Piece]:
+    return [_Piece(_start(module, write.function), write) for write in module.indirect_writes()]
+
+
 # For each kind of `Part`, the function that extracts it from a module.
 _PIECES: Final[dict[str, Callable[..., list[_Piece]]]] = {
     "name": lambda module, name: [_Piece(0, module.global_named(name))],
     "stars": lambda module: [_Piece(0, module.star_imports())],
     "called": lambda module, name: [_Piece(0, module.has_call_named(name))],
     "assigned": lambda module, name: [_Piece(0, module.assigns(name))],
+    "key": lambda module, key: [_Piece(0, module.stores_key(key))],
+    "indirect": _indirect_writes,
     "class": _class,
     "function": _function,
     "body": _body,

@@ -12,6 +12,8 @@ class AccessLog:
 
     def __init__(self) -> None:
         self.accesses: list[tuple[Any, str]] = []  # the object, and the attribute's name
+        # While this is set, lookups across the tree leave out what its tests define and do.
+        self.hides_tests = False
 
     def clear(self) -> None:
         for holder, attribute in self.accesses:
@@ -50,9 +52,17 @@ class NameTable(dict[str, Sequence[_Entry]]):
     been asked for, and `complete` gives access to the entries without logging.
     """
 
-    def __init__(self, complete: Mapping[str, Sequence[_Entry]]) -> None:
-        self.complete = complete
+    def __init__(self, complete: Mapping[str, Sequence[_Entry]], log: AccessLog) -> None:
+        self.complete, self._log = complete, log
 
     def __missing__(self, name: str) -> Sequence[_Entry]:
-        entries = self[name] = self.complete.get(name, ())
+        entries = self.complete.get(name, ())
+        if self._log.hides_tests:
+            entries = [entry for entry in entries if not getattr(entry, "is_test", False)]
+        self[name] = entries
         return entries
+
+    def with_tests(self, name: str) -> Sequence[_Entry]:
+        """The entries for a name, even while tests are hidden."""
+        self[name]  # logs the query
+        return self.complete.get(name, ())

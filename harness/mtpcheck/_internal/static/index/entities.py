@@ -24,8 +24,8 @@ _RESULT_PRESERVING_DECORATORS: Final = frozenset(
 
 
 _EMPTY_HEADER: Final = ir.Header({}, [], [], (), (), [])
-_EMPTY_DEFINITIONS: Final = ir.Definitions([], [])
-_EMPTY_FLOW: Final = ir.Flow([], 0, [], {}, [], [], [])
+_EMPTY_DEFINITIONS: Final = ir.Definitions([], [], [])
+_EMPTY_FLOW: Final = ir.Flow([], 0, [], {}, [], [], [], [], [], [])
 
 
 class Module:
@@ -36,17 +36,24 @@ class Module:
 
     # Reading one of these attributes makes a result depend on the whole file. The methods below
     # log only the part that they return.
-    WHOLE_FILE: Final = frozenset({"header", "flow", "sites", "sites_by_function", "lines"})
+    WHOLE_FILE: Final = frozenset(
+        {"header", "flow", "sites", "sites_by_function", "lines", "content_read"}
+    )
 
     def __init__(
-        self, access_log: AccessLog, path: str, stem: str, summary: Summary | None
+        self,
+        access_log: AccessLog,
+        path: str,
+        stem: str,
+        summary: Summary | None,
+        is_test: bool = False,
     ) -> None:
         self.access_log = access_log
         self.path = path
         self.stem = stem  # the path as an import finds it: no `.py`, no `/__init__`
         self.was_read = summary is not None
         self.platforms = 0
-        self.is_test = False
+        self.is_test = is_test
         self.content: bytes | None = None  # overrides the file on disk, for `--since`
         self._summary = summary
         self._header: ir.Header = storage.loads(summary.header) if summary else _EMPTY_HEADER
@@ -76,6 +83,11 @@ class Module:
     @logged_property
     def inferred(self) -> dict[int, tuple[Any, ...]]:
         """Inference's cache for this module's expressions, keyed by their `id`."""
+        return {}
+
+    @logged_property
+    def inferred_from_flow(self) -> dict[int, tuple[Any, ...]]:
+        """The same for the inference that ignores annotations."""
         return {}
 
     @logged_property
@@ -132,6 +144,14 @@ class Module:
         self.parts_read.add(("assigned", name))
         return name in self._header.assigned
 
+    def stores_key(self, key: str) -> bool:
+        """Whether the file has some `container[key] = value` with this literal."""
+        self.parts_read.add(("key", key))
+        return key in self._header.stored_keys
+
+    def indirect_writes(self) -> list[ir.IndirectWrite]:
+        return self._load_definitions(("indirect",)).indirect_writes
+
     def calls_named(self, name: str) -> list[ir.Call]:
         """The calls, and the uses of decorators, whose callee ends in this name."""
         flow = self._load_bodies(("calls", name)).flow
@@ -141,6 +161,11 @@ class Module:
             else flow.decorations[~position]
             for position in flow.by_name.get(name, ())
         ]
+
+    def sites_named(self, name: str) -> list[ir.CallSite]:
+        """The places of the calls whose callee ends in this name."""
+        sites = self.sites
+        return [sites[position] for position in self.flow.by_name.get(name, ()) if position >= 0]
 
     def writes_to(self, name: str) -> list[Assignment]:
         """Each `target.name = value` whose target is not `self`."""
@@ -154,6 +179,14 @@ class Module:
             return importlib.util.decode_source(self.source()).encode().split(b"\n")
         except (SyntaxError, ValueError):
             return []
+
+    @logged_property
+    def content_read(self) -> bytes:
+        return self.source()
+
+    def mentions(self, name: str) -> bool:
+        """Whether a name occurs anywhere in the file's text."""
+        return name.encode() in self.content_read
 
     def source(self) -> bytes:
         """The file's bytes, or none if it was not read or is gone."""
@@ -256,6 +289,15 @@ class Function:
         return all(name in _RESULT_PRESERVING_DECORATORS for name in self.decorators)
 
     @property
+    def may_be_property(self) -> bool:
+        """Whether an unknown decorator, such as `cache_readonly`, may make this a property."""
+        return (self.owner is not None and len(self.signature.positional) == 1) and any(
+            name not in _RESULT_PRESERVING_DECORATORS and not name.endswith("property")
+            for name in self.decorators
+            if any(word in name for word in ("cache", "lazy", "memo", "attr"))
+        )
+
+    @property
     def sites(self) -> list[ir.CallSite]:
         bodies = self.module._load_bodies(("body", self.number))
         return bodies.sites_by_function.get(self.number, [])
@@ -272,6 +314,7 @@ class Class:
     def __init__(self, module: Module, number: int, record: ir.ClassRecord) -> None:
         self.access_log = module.access_log
         self.module, self.number, self._record = module, number, record
+        self.is_test = module.is_test
         self._bases: list[Class | str] = []
         self._subclasses: list[Class] = []
         self._guessed = False
@@ -303,6 +346,8 @@ class Class:
 
     @logged_property
     def subclasses(self) -> list[Class]:
+        if self.access_log.hides_tests and not self.is_test:
+            return [cls for cls in self._subclasses if not cls.is_test]
         return self._subclasses
 
     @property

@@ -58,18 +58,36 @@ class Index:
         modules = self.modules
         self.classes = [cls for module in modules for cls in module.classes]
         # The classes whose body defines a name.
-        self.definers = _table((cls, cls.record.members) for cls in self.classes)
+        self.definers = self._table((cls, cls.record.members) for cls in self.classes)
+        # The classes whose methods store a name on `self`.
+        self.storers = self._table((cls, cls.record.attributes) for cls in self.classes)
         # The modules that call something by a name.
-        self.callers = _table((module, module.header.called) for module in modules)
+        self.callers = self._table((module, module.header.called) for module in modules)
         # The modules that set an attribute of a name on an object other than `self`.
-        self.assigners = _table((module, module.header.assigned) for module in modules)
+        self.assigners = self._table((module, module.header.assigned) for module in modules)
+        # The modules that set it by `setattr` or the like. See `ir.Header`.
+        self.indirect_assigners = self._table((m, m.header.assigned_indirectly) for m in modules)
+        # The modules that store an item under a name.
+        self.key_storers = self._table((module, module.header.stored_keys) for module in modules)
         # The modules that register an operator under a name.
-        self.registrars = _table((module, _operator_names(module)) for module in modules)
+        self.registrars = self._table((module, _operator_names(module)) for module in modules)
         # Not empty if anything in the tree could be called by a name.
-        self.is_callable = NameTable(self._callable_names())
+        self.is_callable = NameTable(self._callable_names(), self.access_log)
         self.tables: list[NameTable[Any]] = [
-            *(self.definers, self.callers, self.assigners, self.registrars, self.is_callable)
+            *(self.definers, self.callers, self.assigners, self.registrars, self.is_callable),
+            *(self.storers, self.indirect_assigners, self.key_storers),
         ]
+
+    def _table(self, holders: Iterable[tuple[_Holder, Iterable[str]]]) -> NameTable[_Holder]:
+        """Invert a list of the names in each class or module."""
+        by_name: dict[str, list[_Holder]] = {}
+        for holder, names in holders:
+            for name in names:
+                if name in by_name:
+                    by_name[name].append(holder)
+                else:
+                    by_name[name] = [holder]
+        return NameTable(by_name, self.access_log)
 
     def reset(self) -> None:
         """Clear the log of what has been read."""
@@ -80,10 +98,9 @@ class Index:
     def _add(self, path: str, summary: Summary | None) -> None:
         """Add a file, and an empty module for each folder above it that has none yet."""
         stem = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
-        module = Module(self.access_log, path, stem, summary)
+        module = Module(self.access_log, path, stem, summary, _is_test(self.relative(path)))
         module.platforms = self.platforms_of(path)
         module.content = self.contents.get(path)
-        module.is_test = _is_test(self.relative(path))
         self.modules.append(module)
         self._by_stem[stem] = module
         folder = _parent(stem)
@@ -183,6 +200,10 @@ class Index:
         """False for a plain folder named `torch` or `triton`, which does not hide the library."""
         return module.was_read or module.path.endswith(".py") or dotted not in ("torch", "triton")
 
+    def in_package(self, module: Module) -> bool:
+        """False for a script, which imports what lies next to it first."""
+        return self._in_package(_parent(module.path))
+
     def _in_package(self, folder: str) -> bool:
         while (module := self._by_stem.get(folder)) is not None:
             if module.was_read:
@@ -229,25 +250,14 @@ class Index:
         return dict.fromkeys(names, (True,))
 
 
-def _table(holders: Iterable[tuple[_Holder, Iterable[str]]]) -> NameTable[_Holder]:
-    """Invert a list of the names in each class or module."""
-    by_name: dict[str, list[_Holder]] = {}
-    for holder, names in holders:
-        for name in names:
-            if name in by_name:
-                by_name[name].append(holder)
-            else:
-                by_name[name] = [holder]
-    return NameTable(by_name)
-
-
 def _operator_names(module: Module) -> set[str]:
     return {registration.name for registration in module.header.operators}
 
 
 def _is_test(relative: str) -> bool:
     *folders, name = relative.split("/")
-    return name.startswith("test_") or not {"test", "tests", "testing"}.isdisjoint(folders)
+    is_named = name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
+    return is_named or not {"test", "tests", "testing"}.isdisjoint(folders)
 
 
 def _parent(path: str) -> str:

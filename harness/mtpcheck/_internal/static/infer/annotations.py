@@ -115,3 +115,10 @@ class Annotations:
         if name in _MAPPINGS:
             return (Collection(self.of(module, last), self.of(module, first)),)
         return (Collection(self.of(module, first)),) if name in _SEQUENCES else OUTSIDE
+
+
+class IgnoredAnnotations(Annotations):
+    """Takes every annotation to say nothing."""
+
+    def of(self, module: Module, annotation: ir.Expr) -> Values:
+        return UNTYPED

@@ -44,6 +44,7 @@ class Target:
     platforms: int = ALL
     direct: bool = True  # False if a wrapper may add arguments to those of the call
     preset: tuple[str, ...] = ()  # the keywords that `functools.partial` adds
+    is_partial: bool = False
 
 
 Callee: TypeAlias = Target | Outside | Unknown
@@ -96,9 +97,9 @@ class Callees:
         if isinstance(value, (Outside, Unknown)):
             return (value,)
         if isinstance(value, Function):
-            return (self._function(value, 0, None),)
+            return self._implementations(value, 0, None)
         if isinstance(value, BoundMethod):
-            return (self._function(value.function, 1, value.cls),)
+            return self._implementations(value.function, 1, value.cls)
         if isinstance(value, Class):
             return self._construct(value)
         if isinstance(value, AnySubclass):
@@ -110,7 +111,8 @@ class Callees:
         if isinstance(value, Instance):
             return self._call_instance(value)
         if isinstance(value, Partial):
-            return tuple(_partial(callee, value) for callee in self.of_all(value.callees))
+            wrapped = self.of_all(value.callees) if value.callees else (HIDDEN,)
+            return tuple(_partial(callee, value) for callee in wrapped)
         if isinstance(value, KernelLaunch):
             return (self._launch(value.kernel),)
         if isinstance(value, Operator):
@@ -118,6 +120,22 @@ class Callees:
         if isinstance(value, Constant):
             return self.of_all(self._inference.members.named_by(value.value))
         return () if isinstance(value, TypedCallable) else (_outside(),)
+
+    def _implementations(
+        self, function: Function, implicit: int, cls: Class | None
+    ) -> tuple[Callee, ...]:
+        """A function and, with `singledispatch`, those that its own file registers for it."""
+        own = self._function(function, implicit, cls)
+        if not any(name.startswith("singledispatch") for name in function.decorators):
+            return (own,)
+        module = function.module
+        registered = [
+            self._function(module.function(given.number), implicit, cls)
+            for call in module.calls_named("register")
+            if call.args and type(given := call.args[-1]) is ir.FunctionRef
+            if ir.root_of(ir.without_call(call.callee)) == ir.FunctionRef(function.number)
+        ]
+        return (own, *registered) if registered else (HIDDEN,)
 
     def _function(self, function: Function, implicit: int, cls: Class | None) -> Callee:
         if function.decorators and (
@@ -151,10 +169,12 @@ class Callees:
 
     def _construct(self, cls: Class) -> tuple[Callee, ...]:
         hierarchy = self._hierarchy
+        if any(name.endswith(("Enum", "Flag")) for name in hierarchy.outside_base_names(cls)):
+            return (_outside(),)  # calling an enum looks a member up
         if self._has_metaclass_call(cls):
             return (HIDDEN,)
         new = hierarchy.method(cls, "__new__")
-        if new and not _makes_own_instance(new):
+        if new and not makes_own_instance(new):
             return (self._as_constructor(self._function(new, 1, cls), cls),)
         found = self._first_init(hierarchy.mro(cls), cls)
         if found is None and any(ancestor.record.decorators for ancestor in hierarchy.lineage(cls)):
@@ -212,7 +232,7 @@ class Callees:
                             self._hierarchy.defining_class(value, "__new__")
                             and value.name != "ABCMeta"
                         )
-                        if (call and not call.record.forwarded) or builds:
+                        if (call and not _forwards_exactly(call)) or builds:
                             return True
                     elif not getattr(value, "name", "").endswith("ABCMeta"):
                         return True
@@ -251,7 +271,23 @@ def _outside() -> Outside:
     return OUTSIDE[0]
 
 
-def _makes_own_instance(new: Function) -> bool:
+def _forwards_exactly(call: Function) -> bool:
+    """Whether a metaclass's `__call__` always hands the constructor just what it is given."""
+    signature = call.signature
+    if len(call.record.forwarded) != 2 or len(signature.positional) > 1 or signature.keyword_only:
+        return False
+    sites = [site for site in call.sites if site.call.has_unpacking()]
+    constructions = [] if any(site.guard for site in sites) else [site.call for site in sites]
+    return bool(constructions) and all(
+        type(inner.callee) is ir.Attr
+        and inner.callee.name == "__call__"
+        and inner.keyword_names == (None,)
+        and len(inner.args) == (1 if type(inner.callee.owner) is ir.Super else 2)
+        for inner in constructions
+    )
+
+
+def makes_own_instance(new: Function) -> bool:
     """Whether a `__new__` returns a new instance, so that `__init__` is sure to follow."""
     calls = [expr for expr in new.record.returned() if type(expr) is ir.Call]
     return all(ir.last_name(call.callee) == "__new__" for call in calls)
@@ -268,4 +304,5 @@ def _partial(callee: Callee, partial: Partial) -> Callee:
         signature=signature,
         implicit=callee.implicit + partial.positional,
         preset=callee.preset + partial.keywords,
+        is_partial=True,
     )

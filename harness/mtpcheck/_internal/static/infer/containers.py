@@ -27,7 +27,7 @@ class Containers:
 
     def __init__(self, evaluator: Evaluator, members: Members) -> None:
         self._evaluator, self._members = evaluator, members
-        self._cache: dict[tuple[ContainerLiteral, tuple[object] | None], Values] = {}
+        self._cache: dict[tuple[ContainerLiteral, tuple[type, object]], Values] = {}
 
     def subscript(self, module: Module, expr: ir.Subscript) -> Values:
         """What `container[key]` gives. That includes generic types and Triton launches."""
@@ -58,7 +58,7 @@ class Containers:
         """The values of a mapping, except those that are stored under another literal key."""
         if type(mapping) is not ContainerLiteral or type(mapping.expr) is not ir.Dict:
             return mapping.items if isinstance(mapping, Collection) else UNTYPED
-        query = (mapping, (key.value,) if type(key) is ir.Const else None)
+        query = (mapping, (type(key), ir.literal_key(key)))
         if query not in self._cache:
             self._cache[query] = ()
             values = self._lookup_in_literal(mapping.module, mapping.expr, key)
@@ -66,7 +66,7 @@ class Containers:
         return self._cache[query]
 
     def _lookup_in_literal(self, module: Module, literal: ir.Dict, key: ir.Expr) -> Values:
-        infer, found = self._evaluator.infer, []
+        infer, wanted, found = self._evaluator.infer, ir.literal_key(key), []
         for stored_key, value in zip(literal.keys, literal.values, strict=True):
             if stored_key is None:
                 unpacked = list(filter(is_mapping, infer(module, value)))
@@ -74,11 +74,8 @@ class Containers:
                 continue
             if type(stored_key) is ir.Latest:
                 stored_key = stored_key.current
-            if (
-                type(key) is not ir.Const
-                or type(stored_key) is not ir.Const
-                or key.value == stored_key.value
-            ):
+            stored = ir.literal_key(stored_key) if type(key) is type(stored_key) else None
+            if wanted is None or stored is None or wanted == stored:
                 found.append(infer(module, value))
         return union(found)
 
@@ -95,14 +92,30 @@ class Containers:
             return value.positions[position or 0] if in_range else union(value.positions)
         if isinstance(value, ContainerLiteral):
             literal = value.expr
-            parts = literal.keys if isinstance(literal, ir.Dict) else literal.items
+            if isinstance(literal, ir.Dict):
+                return self._keys(value, literal)
+            parts = literal.items
             ordered = type(literal) is ir.Tuple and ir.Star not in map(type, parts)
             if ordered and position is not None:
                 parts = parts[position : position + 1]
-            return union([infer(value.module, part) if part else UNTYPED for part in parts])
+            return union([infer(value.module, part) for part in parts])
         if isinstance(value, Instance):
             return self._of_instance(value, position)
         return OUTSIDE if isinstance(value, (Outside, Constant)) else UNTYPED
+
+    def _keys(self, mapping: ContainerLiteral, literal: ir.Dict) -> Values:
+        query = (mapping, (ir.Dict, None))
+        if query not in self._cache:
+            self._cache[query] = ()
+            infer, found = self._evaluator.infer, []
+            for key, value in zip(literal.keys, literal.values, strict=True):
+                values = infer(mapping.module, key or value)
+                if key is None:  # `**value`
+                    all_known = values and all(map(is_mapping, values))
+                    values = self.items(values, None) if all_known else UNTYPED
+                found.append(values)
+            self._evaluator.budget.store(self._cache, query, union(found))
+        return self._cache[query]
 
     def _of_instance(self, value: Instance, position: int | None) -> Values:
         fields = value.cls.record.fields

@@ -119,25 +119,29 @@ class Decorators:
 def _only_forwards(wrapper: Function, decorator: Function) -> bool:
     """Whether a wrapper calls the decorator's argument with exactly what it was given itself."""
     signature = wrapper.signature
-    if not signature.varargs or (signature.varkw and _modifies(wrapper, signature.varkw)):
+    if not signature.varargs or (signature.varkw and modifies(wrapper, signature.varkw)):
         return False
     star = ir.Star(ir.Param(wrapper.number, signature.varargs))
     received = (*(ir.Param(wrapper.number, name) for name in signature.positional), star)
+    starred = [site.call for site in wrapper.sites if star in site.call.args[-1:]]
     forwarding = [
-        site.call
-        for site in wrapper.sites
-        if star in site.call.args[-1:]
-        and type(callee := ir.unwrap(site.call.callee)) is ir.Param
+        call
+        for call in starred
+        if type(callee := ir.unwrap(call.callee)) is ir.Param
         and callee.function == decorator.number
     ]
+    # It may also return what another function makes of the same arguments.
+    returned = wrapper.record.returned()
+    dispatches = any(call in returned and call not in forwarding for call in starred)
     return (
-        not signature.keyword_only
+        not dispatches
+        and not signature.keyword_only
         and bool(forwarding)
         and all(call.args == received and set(call.keyword_names) <= {None} for call in forwarding)
     )
 
 
-def _modifies(wrapper: Function, name: str) -> bool:
+def modifies(wrapper: Function, name: str) -> bool:
     """Whether a function changes the dictionary in one of its parameters."""
     parameter = ir.Param(wrapper.number, name)
     if any(ir.unwrap(write.target) == parameter for write in wrapper.writes):

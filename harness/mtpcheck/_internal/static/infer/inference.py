@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from mtpcheck._internal.static.index.entities import Class, Function, Instance, Module
 from mtpcheck._internal.static.index.index import Index
-from mtpcheck._internal.static.infer.annotations import Annotations
+from mtpcheck._internal.static.infer.annotations import Annotations, IgnoredAnnotations
 from mtpcheck._internal.static.infer.budget import Budget
 from mtpcheck._internal.static.infer.constructors import Constructors
 from mtpcheck._internal.static.infer.containers import Containers
@@ -39,9 +39,9 @@ class Inference:
     A query that leads back to itself, as in recursive code, gets no alternatives from that path.
     """
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, hierarchy: Hierarchy | None = None) -> None:
         self.index = index
-        self.hierarchy = Hierarchy()
+        self.hierarchy = hierarchy or Hierarchy()
         self._handlers: dict[type, Callable[[Module, Any], Values]] = {
             ir.Opaque: lambda module, expr: UNTYPED,
             ir.Builtin: lambda module, expr: OUTSIDE,
@@ -69,15 +69,22 @@ class Inference:
             ir.Latest: self._latest,
             ir.Super: self._super,
             ir.Enter: lambda module, expr: self.results.entered(self.infer(module, expr.manager)),
+            ir.Inferred: lambda module, expr: expr.values,
         }
-        self.reset()
+        self._make_resolvers(self._annotations())
+
+    def _annotations(self) -> Annotations:
+        return Annotations(self)
 
     def reset(self) -> None:
         """Drop every cached answer, and the log of what was read to compute it."""
         self.index.reset()
         self.hierarchy.reset()
+        self._make_resolvers(self._annotations())
+
+    def _make_resolvers(self, annotations: Annotations) -> None:
         self.budget = Budget()
-        self.annotations = Annotations(self)
+        self.annotations = annotations
         self.constructors = Constructors(self)
         self.parameters = Parameters(self, self.annotations)
         self.field_callables = FieldCallables(self, self.annotations, self.constructors)
@@ -144,6 +151,8 @@ class Inference:
             cls = callees[0] if len(callees) == 1 else None
             if type(cls) is Class and cls.declared in declared:
                 return (cls.instance,)  # `x: C = C()` holds exactly that class
+        if type(expr.inner) in (ir.Dict, ir.List) and _is_table_of_callables(expr.annotation):
+            return self.infer(module, expr.inner)  # its entries say more than the annotation
         return refine(self.hierarchy, declared, lambda: self.infer(module, expr.inner))
 
     def _latest(self, module: Module, expr: ir.Latest) -> Values:
@@ -162,3 +171,30 @@ class Inference:
     def _narrow(self, module: Module, expr: ir.Narrow) -> Values:
         values = self.infer(module, expr.inner)
         return narrow(self.hierarchy, values, self.tested_classes(module, expr.classes), expr.holds)
+
+
+def _is_table_of_callables(annotation: ir.Expr) -> bool:
+    """Whether an annotation is like `dict[str, Callable[..., int]]` or `list[type]`."""
+    if type(annotation) is not ir.Subscript:
+        return False
+    item = ir.tuple_items(annotation.key)[-1]
+    generic = item.container if type(item) is ir.Subscript else item
+    return ir.last_name(generic) == "Callable" or ir.last_name(item) in ("type", "Type")
+
+
+class FlowInference(Inference):
+    """Inference that ignores annotations, and so only reports what is seen to flow somewhere.
+
+    It searches much more of a tree, so the rules only use it for code that is already suspect.
+    """
+
+    def _annotations(self) -> Annotations:
+        return IgnoredAnnotations(self)
+
+    def infer(self, module: Module, expr: ir.Expr) -> Values:
+        cache, key = module.inferred_from_flow, id(expr)
+        if key not in cache:
+            cache[key] = ()
+            values = self._handlers[type(expr)](module, expr)
+            self.budget.store(cache, key, UNTYPED if len(values) > _MAX_ALTERNATIVES else values)
+        return cache[key]

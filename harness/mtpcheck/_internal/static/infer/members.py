@@ -175,6 +175,9 @@ class Members:
                 return None
             if Instance not in map(type, found[0]):
                 return found[0]  # the common case: a method
+        if definer and definer.method(name) and on_instance:
+            # In `self.step = partial(self.step, k=2)`, the inner `self.step` is still the method.
+            self._cache.update({(owner, name): found[0] for owner in self._pending(cls, name)})
         # `self.x: Base | None = None` is only a placeholder for what other stores assign.
         stored = [
             infer(module, value) for module, value in stores if not _is_none_or_unknown(value)
@@ -193,6 +196,12 @@ class Members:
         if len(found) > 1 and any(type(value) is Instance and not value.exact for value in values):
             return tuple(value for value in values if type(value) is not Unknown)
         return values
+
+    def _pending(self, cls: Class, name: str) -> list[Value]:
+        """The instances of a class for which a name is being resolved right now."""
+        return [
+            owner for owner in (cls.instance, cls.declared) if self._cache.get((owner, name)) == ()
+        ]
 
     def _stored_values(self, cls: Class, name: str) -> list[tuple[Module, ir.Expr]]:
         """The expressions that methods assign to an attribute.

@@ -38,6 +38,10 @@ def refine(hierarchy: Hierarchy, declared: Values, infer_actual: Callable[[], Va
         )
         lookups = tuple(value for value in actual if value in DYNAMIC_LOOKUP)
         return union([declared, certain, lookups])
+    if any(map(is_protocol, declared)):
+        actual = tuple([value for value in infer_actual() if value is not NONE_VALUE])
+        if actual and all(type(value) is Instance and value.exact for value in actual):
+            return actual
     if any(map(has_subclasses, declared)):
         actual = tuple([value for value in infer_actual() if value is not NONE_VALUE])
         if actual and all(type(value) in (Instance, Class, AnySubclass) for value in actual):
@@ -50,6 +54,11 @@ def refine(hierarchy: Hierarchy, declared: Values, infer_actual: Callable[[], Va
 def has_subclasses(value: Value) -> bool:
     """Whether a value is declared by a class that has subclasses."""
     return (type(value) is Instance or type(value) is AnySubclass) and bool(value.cls.subclasses)
+
+
+def is_protocol(value: Value) -> bool:
+    """Whether a value is declared by a protocol, which any class may implement."""
+    return type(value) is Instance and "typing.Protocol" in value.cls.bases
 
 
 def narrow(hierarchy: Hierarchy, values: Values, tested: Values, holds: bool) -> Values:

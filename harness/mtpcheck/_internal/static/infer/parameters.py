@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Final, NamedTuple
 
-from mtpcheck._internal.static.index.entities import AnySubclass, Class, Function, Module
+from mtpcheck._internal.static.index.entities import AnySubclass, Class, Function, Instance, Module
 from mtpcheck._internal.static.infer.annotations import Annotations
 from mtpcheck._internal.static.infer.arguments import argument_for
 from mtpcheck._internal.static.infer.evaluator import Evaluator
@@ -24,6 +24,7 @@ from mtpcheck._internal.static.parse import ir
 MAX_CALLER_MODULES: Final = 16
 # The limit for functions with "register" in their name, since registries fill from many files.
 _MAX_REGISTERING_MODULES: Final = 400
+_MAX_CALLING_TESTS: Final = 3
 
 
 class KnownCall(NamedTuple):
@@ -68,15 +69,39 @@ class Parameters:
         return UNTYPED
 
     def _passed(self, function: Function, name: str) -> Values:
-        infer, found = self._evaluator.infer, []
-        for module, call, implicit in self.calls_of(function):
-            if argument := argument_for(function.signature, name, call, implicit):
-                found.append(infer(module, argument))
+        infer = self._evaluator.infer
+        found = [infer(module, argument) for module, argument in self.arguments(function, name)]
         if not found:
-            found.append(UNTYPED)
+            found += [UNTYPED, self._passed_by_tests(function, name)]
         if default := function.record.defaults.get(name):
             found.append(infer(function.module, default))
         return union(found)
+
+    def arguments(self, function: Function, name: str) -> Iterator[tuple[Module, ir.Expr]]:
+        """What the known calls of a function pass for a parameter."""
+        for module, call, implicit in self.calls_of(function):
+            if argument := argument_for(function.signature, name, call, implicit):
+                yield module, argument
+
+    def _passed_by_tests(self, function: Function, name: str) -> Values:
+        """The real objects that hidden tests pass to a function which nothing else calls."""
+        index, infer, owner = self._evaluator.index, self._evaluator.infer, function.owner
+        called = owner.name if owner and function.name == "__init__" else function.name
+        modules = index.callers.with_tests(called)
+        if not index.access_log.hides_tests or len(modules) > _MAX_CALLING_TESTS:
+            return ()
+        passed = [
+            infer(module, argument)
+            for module in modules
+            if module.is_test
+            for call in module.calls_named(called)
+            for callee in infer(module, call.callee)
+            if (implicit := self._implicit_arguments(callee, function)) is not None
+            if (argument := argument_for(function.signature, name, call, implicit))
+        ]
+        return tuple(
+            value for value in union(passed) if type(value) is Instance and not value.cls.is_test
+        )
 
     def calls_of(self, function: Function) -> list[KnownCall]:
         """The calls that are known to reach a function."""

@@ -9,7 +9,7 @@ from mtpcheck._internal.static.index.entities import Module
 from mtpcheck._internal.static.index.index import Index
 from mtpcheck._internal.static.index.load import load
 from mtpcheck._internal.static.infer.callees import Callees, Target
-from mtpcheck._internal.static.infer.inference import Inference
+from mtpcheck._internal.static.infer.inference import FlowInference, Inference
 from mtpcheck._internal.static.infer.linking import link_classes
 from mtpcheck._internal.static.infer.receivers import Guess, Receivers
 from mtpcheck._internal.static.infer.values import is_incomplete
@@ -26,9 +26,11 @@ class Program:
         link_classes(self.inference)
         self.reset()
 
-    def reset(self) -> None:
+    def reset(self, *, hide_tests: bool = False) -> None:
         """Drop every cached answer, so that later results cannot depend on earlier queries."""
+        self.index.access_log.hides_tests = hide_tests
         self.inference.reset()
+        self.flows = FlowInference(self.index, self.hierarchy)
         self.callees = Callees(self.inference)
         self.receivers = Receivers(self.inference)
         self._guessed: dict[tuple[object, ...], tuple[Target, ...]] = {}

@@ -7,8 +7,10 @@ import queue
 import re
 import socket
 import threading
+from bisect import bisect_left
 from collections import deque
-from typing import Final, NamedTuple
+from collections.abc import Callable
+from typing import Final, NamedTuple, TypeVar
 
 from mtpcheck._internal.static.index.entities import Class, Module
 from mtpcheck._internal.static.infer.inference import Inference
@@ -38,6 +40,8 @@ _COMMON_METHODS: Final = frozenset(
 )
 _LAST_NOUN: Final = re.compile(r"([A-Z][a-z]+)(Base|Impl|Interface|V\d+)*$")
 _ANY_NN_MODULE: Final = "<network>"
+_NEARBY: Final = 80  # how many other calls serve as evidence about one
+_Item = TypeVar("_Item")
 
 
 class Guess(NamedTuple):
@@ -70,6 +74,7 @@ class Receivers:
         self._inference = inference
         self._hierarchy = inference.hierarchy
         self._uses: dict[Module, dict[object, list[MethodCall]]] = {}
+        self._calls: dict[Module, dict[int, list[ir.CallSite]]] = {}
         self._by_method: dict[str, dict[str, list[Class]]] = {}
         self._member_names: dict[Class, set[str]] = {}
         self._words: dict[Class, set[str]] = {}
@@ -84,14 +89,28 @@ class Receivers:
                 callee = ir.unwrap(site.call.callee)
                 if type(callee) is ir.Attr:
                     use = MethodCall(callee.name, site)
-                    grouped.setdefault(receiver_key(callee.owner), []).append(use)
+                    grouped.setdefault(_key_in_class(callee.owner), []).append(use)
                 if type(callee) is not ir.Attr or type(callee.owner) is ir.SelfRef:
-                    grouped.setdefault(receiver_key(callee), []).append(
-                        MethodCall("__call__", site)
-                    )
-        cls = _class_of_self(receiver)
-        uses = self._uses[module].get(receiver_key(receiver), [])
-        return [use for use in uses if _class_of_self(use.site.call.callee) == cls]
+                    use = MethodCall("__call__", site)
+                    grouped.setdefault(_key_in_class(callee), []).append(use)
+            for uses in grouped.values():
+                if len(uses) > _NEARBY:
+                    uses.sort(key=lambda use: use.site.raw_span)
+        return self._uses[module].get(_key_in_class(receiver), [])
+
+    def uses_near(self, module: Module, receiver: ir.Expr, site: ir.CallSite) -> list[MethodCall]:
+        """Those of `uses` that are nearest to a call. With all, judging would take square time."""
+        uses = self.uses(module, receiver)
+        return uses[_around(uses, site, lambda use: use.site.raw_span)]
+
+    def calls_near(self, module: Module, callee: ir.Expr, site: ir.CallSite) -> list[ir.CallSite]:
+        """The calls of the same expression that are nearest to a call."""
+        if module not in self._calls:
+            grouped = self._calls[module] = {}
+            for other in sorted(module.sites, key=lambda other: other.raw_span):
+                grouped.setdefault(id(ir.unwrap(other.call.callee)), []).append(other)
+        calls = self._calls[module].get(id(ir.unwrap(callee)), [])
+        return calls[_around(calls, site, lambda other: other.raw_span)]
 
     def has_member(self, cls: Class, name: str) -> bool:
         """Whether a class or an ancestor defines a name, or stores it on `self`."""
@@ -124,7 +143,8 @@ class Receivers:
             nn_modules = classes.get(_ANY_NN_MODULE)
             if nn_modules:
                 return Guess(nn_modules, "it is some network, and these have the method")
-        other_methods = {use.name for use in self.uses(module, receiver)} - {"__call__", name}
+        other_methods = {use.name for use in self.uses(module, receiver)[: 4 * _NEARBY]}
+        other_methods -= {"__call__", name}
         # A name of several words counts double: a single word such as `advance` fits too much.
         evidence = sum(
             1 + ("_" in use.strip("_")) for use in {name, *other_methods} - _COMMON_METHODS
@@ -176,7 +196,14 @@ class Receivers:
         return self._words[cls]
 
 
-def _class_of_self(expr: ir.Expr) -> int:
-    """The number of the class at whose `self` a dotted name starts, or -1."""
-    root = ir.root_of(expr)
-    return root.number if type(root) is ir.SelfRef else -1
+def _key_in_class(expr: ir.Expr) -> object:
+    """Like `receiver_key`, but it tells the `self` of one class from that of another."""
+    expr = ir.unwrap(expr)
+    return (_key_in_class(expr.owner), expr.name) if type(expr) is ir.Attr else id(expr)
+
+
+def _around(items: list[_Item], site: ir.CallSite, span_of: Callable[[_Item], ir.RawSpan]) -> slice:
+    """The `_NEARBY` items around a call. If there are more, they must be sorted by their spans."""
+    middle = bisect_left(items, site.raw_span, key=span_of) if len(items) > _NEARBY else 0
+    start = max(0, min(middle - _NEARBY // 2, len(items) - _NEARBY))
+    return slice(start, start + _NEARBY)

@@ -8,11 +8,12 @@ from mtpcheck._internal.static.infer.call_context import (
     CallContext,
     delegates,
     depends_on_arguments,
+    table_lookup,
 )
 from mtpcheck._internal.static.infer.containers import Containers
 from mtpcheck._internal.static.infer.evaluator import Evaluator
 from mtpcheck._internal.static.infer.members import Members
-from mtpcheck._internal.static.infer.narrowing import has_subclasses, refine
+from mtpcheck._internal.static.infer.narrowing import has_subclasses, is_protocol, refine
 from mtpcheck._internal.static.infer.values import (
     DYNAMIC_LOOKUP,
     NO_MEMBER,
@@ -134,6 +135,9 @@ class Results:
             declared = self._declared(function)
             if declared is UNTYPED and function.is_placeholder:
                 return ()
+            if function.may_be_property:
+                self._cache[function] = UNTYPED
+                return UNTYPED
             values = refine(
                 self._hierarchy,
                 declared,
@@ -216,12 +220,21 @@ class Results:
         if type(expr) is ir.Call and delegates(context.function, expr):
             # One level is enough for a wrapper. Deeper, the callee may be this function again.
             return () if context.outer else self.of_call(module, expr, context)
+        if (lookup := table_lookup(expr)) and (key := context.literal(lookup.key)):
+            tables = self._evaluator.infer(module, lookup.container)
+            if tables and all(map(is_mapping, tables)):
+                entries = union([self._containers.lookup(table, key) for table in tables])
+                is_called = table_lookup(ir.unwrap(ir.without_call(expr))) and type(expr) is ir.Call
+                return union(map(self.of_value, entries)) if is_called else entries
         return self._evaluator.infer(module, expr)
 
     def _needs_context(self, function: Function) -> bool:
         """Whether the arguments may say more about the result than the annotation does."""
         declared = self._declared(function)
-        is_open = any(type(value) is Unknown or has_subclasses(value) for value in declared)
+        is_open = any(
+            type(value) is Unknown or has_subclasses(value) or is_protocol(value)
+            for value in declared
+        )
         is_plain = function.returns_as_written and not function.record.yields
         return is_open and is_plain and depends_on_arguments(function)
 
@@ -277,6 +290,8 @@ class Results:
             return union(
                 [*found, *(infer(module, default) for default in arguments[2:] if may_be_missing)]
             )
+        if name == "zip" and ir.Star in map(type, arguments):
+            return (Collection((Collection(UNTYPED),)),)
         if name == "zip":
             return (
                 Collection(

@@ -110,9 +110,34 @@ def tests_hasattr(guard: Guard) -> bool:
     return any(fact.name.startswith(HASATTR) for fact in facts_of(guard))
 
 
+def tests_computed_name(guard: Guard) -> bool:
+    """Whether a guard has passed `hasattr(target, name)`, for a name that is not a literal."""
+    return Fact(f"{HASATTR}{...}", (True,), True) in facts_of(guard)
+
+
 def is_conditional(guard: Guard) -> bool:
     """Whether a guard contains a real branch, as opposed to an `assert` or a `try`."""
     return any(condition.raw_span for condition in conditions(guard))
+
+
+def may_select(guard: Guard, *operands: str) -> bool:
+    """Whether a guard has a branch that may only let some classes of a receiver through.
+
+    A test of `__name__` lets all of them through. So does one of whether the receiver or an
+    argument, whose names are the `operands`, is there at all.
+    """
+    names = {operand.lstrip("_") for operand in operands}
+    return any(
+        condition.raw_span
+        and not (
+            condition.facts
+            and all(
+                name == "name__" or (name.rstrip("?") in names and values in ((None,), (True,)))
+                for name, values, _ in condition.facts
+            )
+        )
+        for condition in conditions(guard)
+    )
 
 
 def catches(guard: Guard, *errors: str) -> bool:

@@ -287,6 +287,17 @@ class Latest(Wrapper):
     current: Expr
 
 
+@_node
+class Inferred(Expr):
+    """Stands for values that inference has already found. Only the rules make these."""
+
+    is_tracked = False
+    values: tuple[Any, ...]
+
+
+# The pattern of an attribute's name about which nothing is known.
+ANY_NAME: Final = ".*"
+IMPLICIT_CLASS_METHODS: Final = ("__new__", "__init_subclass__", "__class_getitem__")
 UNKNOWN: Final = Opaque()
 BUILTIN: Final = Builtin()
 NONE: Final = Const(None)
@@ -382,6 +393,43 @@ class Write(Node):
 
 
 @_node
+class IndirectWrite(Node):
+    """An attribute that is set through `setattr`, `__dict__`, `register_buffer` or the like."""
+
+    target: Expr
+    name: Expr  # for a whole dictionary of attributes, an `Item` of it
+    pattern: str  # a regular expression that the name matches
+    function: int
+
+
+@_node
+class Unpacking(Node):
+    """An assignment to several names at once, also by a loop or a `with`."""
+
+    value: Expr
+    unpacked: int  # as in `CallSite`
+    awaited: bool  # whether the value has been awaited
+    line: int
+    function: int
+    guard: Guard
+
+
+class Probe(NamedTuple):
+    """A call that asks what an object is or has, such as `hasattr`, `type` or `is_encoder`.
+
+    An object that a loop replaces counts as asked about too.
+    """
+
+    subject: Expr
+    attribute: str  # the name that it asks for, or ""
+    function: int
+
+
+# A read of an attribute, or an import of a name: the `Attr`, its line, function and guard.
+RawRead: TypeAlias = tuple[Attr, int, int, Guard]
+
+
+@_node
 class NameAlias(Node):
     """`name = source`, where the source is another name or a shallow copy of one."""
 
@@ -464,6 +512,9 @@ class FunctionRecord(Node):
     body: str  # "code", "empty" or "raises"
     forwarded: tuple[str, ...]  # the `*` and `**` parameters that are only ever passed on
     reads: dict[str, AttributeRead]  # the first read of each attribute of `self`
+    is_async: bool = False
+    # Its calls that unpack one of its parameters, and whose callee another one may give or name.
+    relays: tuple[Call, ...] = ()
 
     def returned(self) -> list[Expr]:
         """Every alternative of every return value."""
@@ -483,6 +534,8 @@ class ClassRecord(Node):
     members: dict[str, Expr]  # the names that its body binds
     fields: list[Field]
     attributes: tuple[str, ...]  # the names that its methods store on `self`
+    only_updated: tuple[str, ...] = ()  # those of them that no method assigns, as with only `+=`
+    setters: tuple[str, ...] = ()  # the properties that it gives a setter
 
 
 @_node
@@ -495,6 +548,9 @@ class Header(Node):
     called: tuple[str, ...]  # the last name of each callee
     assigned: tuple[str, ...]  # the attributes that it sets on objects other than `self`
     operators: list[Registration]
+    # The names in its `IndirectWrite`s, with `ANY_NAME` for those that are computed.
+    assigned_indirectly: tuple[str, ...] = ()
+    stored_keys: tuple[str, ...] = ()  # each `name` of `container["name"] = value`
     generated_from: str = ""  # the neighbouring file that its first lines name as its source
     has_suppressions: bool = False  # whether it may hold a `# mtpcheck:` comment
 
@@ -505,6 +561,7 @@ class Definitions(Node):
 
     functions: list[FunctionRecord]
     stores: list[dict[str, list[Store]]]  # by class number, then by attribute
+    indirect_writes: list[IndirectWrite]
 
 
 @_node
@@ -519,6 +576,9 @@ class Flow(Node):
     writes: list[Write]
     aliases: list[NameAlias]
     reads: list[NameRead]
+    attribute_reads: list[RawRead]  # without those that the file itself shows to be defined
+    probes: list[Probe]
+    unpackings: list[Unpacking]
 
 
 def conditions(guard: Guard) -> Iterator[Condition]:
@@ -568,6 +628,27 @@ def root_of(expr: Expr) -> Expr:
     while type(expr) is Attr:
         expr = unwrap(expr.owner)
     return expr
+
+
+def source_of(expr: Expr) -> Expr | None:
+    """The `a` of `a.b`, `a()` and `a[i]`, and of an item of `a`."""
+    if type(expr) is Attr:
+        return expr.owner
+    if type(expr) is Call:
+        return expr.callee
+    if type(expr) is Subscript:
+        return expr.container
+    return expr.iterable if type(expr) is Item else None
+
+
+def literal_key(expr: Expr) -> object:
+    """The value of a literal, ".NAME" for an enum member, and None for anything else."""
+    if type(expr) is Latest:
+        expr = expr.current
+    if type(expr) is Const:
+        return expr.value
+    is_member = type(expr) is Attr and expr.name.isupper() and type(expr.owner) is not SelfRef
+    return f".{last_name(expr)}" if is_member else None
 
 
 def without_call(expr: Expr) -> Expr:

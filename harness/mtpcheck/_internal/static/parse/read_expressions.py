@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeAlias
 
-from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.parse import indirect_writes, ir
 from mtpcheck._internal.static.parse.conditions import (
+    catches,
     conjuncts,
     fact_from,
     platforms_of,
     platforms_where,
+    tests_computed_name,
 )
 from mtpcheck._internal.static.parse.ir import BUILTIN, NONE, UNKNOWN, Expr, Guard
 
@@ -21,13 +23,20 @@ Names: TypeAlias = dict[str | int, Expr]
 _BUILTINS: Final = frozenset(dir(builtins))
 # Methods that change the object on which they are called.
 _ADDS_ITEM: Final = frozenset({"append", "appendleft", "add", "insert", "put", "put_nowait"})
-_CHANGES_ITEMS: Final = frozenset({"extend", "update", "setdefault", "pop", "popitem", "clear"})
+_CHANGES_ITEMS: Final = frozenset(
+    {"extend", "update", "setdefault", "pop", "popitem", "clear", "remove"}
+)
 _WRITES_IN_PLACE: Final = frozenset({"fill", "set_value", "sort"})
 _HAS_EFFECT: Final = _ADDS_ITEM | _CHANGES_ITEMS | _WRITES_IN_PLACE
+_PROBES: Final = frozenset(
+    {"hasattr", "getattr", "isinstance", "issubclass", "type", "callable", "dir"}
+)
+_PROBE_PREFIXES: Final = ("is_", "_is_", "has_", "_has_", "supports_", "_supports_")
 _TRUE: Final = ir.Const(True)
 _FALSE: Final = ir.Const(False)
 _NO_SPAN: Final = (0, 0, 0, 0)
 _MAY_BE_DICT: Final = (ir.Dict, ir.Union, ir.Typed)
+_MAY_BE_LIST: Final = (ir.List, ir.Union, ir.Typed)
 # These end in an underscore like torch's in-place methods, but leave the data alone.
 _NOT_IN_PLACE: Final = frozenset({"requires_grad_", "share_memory_"})
 
@@ -50,6 +59,11 @@ class Scope:
     returns: list[ir.Return] = field(default_factory=list)
     yields: list[Expr] = field(default_factory=list)
     reads: dict[str, ir.AttributeRead] = field(default_factory=dict)
+    receiver: Expr | None = None  # the `self` or `cls` of a method
+    # The guard under which each attribute was last read, by the `id` of its `Attr`.
+    read_under: dict[int, Guard] = field(default_factory=dict)
+    before_operands: list[Guard] = field(default_factory=list)  # for each open `and` or `or`
+    relays: list[ir.Call] = field(default_factory=list)
     deferred_bodies: list[Callable[[Names], None]] = field(default_factory=list)
     touched: list[str | int] = field(default_factory=list)  # each key that was put into `names`
 
@@ -76,6 +90,10 @@ class ExpressionReader:
         self.raw_sites: list[tuple[Any, ...]] = []
         self.writes: list[ir.Write] = []
         self.reads: list[ir.NameRead] = []
+        self.attribute_reads: list[ir.RawRead] = []
+        self.indirect_writes: list[ir.IndirectWrite] = []
+        self.probes: list[ir.Probe] = []
+        self.awaited: dict[int, Expr] = {}  # by `id`
         self.builtin_calls = 0
         self.class_names: list[str] = []
         self.by_name: dict[str, list[int]] = {}
@@ -100,7 +118,7 @@ class ExpressionReader:
             ast.GeneratorExp: self._comprehension,
             ast.DictComp: self._comprehension,
             ast.Starred: lambda node: ir.Star(self.read(node.value)),
-            ast.Await: lambda node: self.read(node.value),
+            ast.Await: self.await_,
             ast.NamedExpr: self._walrus,
             ast.Yield: self._yield,
             ast.YieldFrom: self._yield,
@@ -255,13 +273,32 @@ class ExpressionReader:
         else:
             owner = scope.names.get(inner.id) or self.lookup(inner.id)
         if type(owner) is ir.SelfRef and name not in scope.reads:
-            scope.reads[name] = tuple.__new__(ir.AttributeRead, (node.lineno, scope.guard))
+            guard = scope.before_operands[0] if scope.before_operands else scope.guard
+            scope.reads[name] = tuple.__new__(ir.AttributeRead, (node.lineno, guard))
         key = (id(owner), name)
         attribute = self._interned.get(key)
         if attribute is None:  # `member`, inlined. A new node cannot be in `scope.names` yet.
             attribute = self._interned[key] = ir.Attr(owner, name)
-            return attribute
-        return scope.names.get(id(attribute), attribute)
+        elif (known := scope.names.get(id(attribute))) is not None:
+            return known
+        self.record_read(attribute, node.end_lineno or 0)
+        return attribute
+
+    def record_read(self, attribute: Any, line: int) -> None:
+        """Record that an `Attr` is read, unless an earlier read of it would fail first."""
+        scope = self.scope
+        guard, earlier = scope.guard, scope.read_under.get(id(attribute), scope)
+        if earlier is not None and earlier is not guard:
+            scope.read_under[id(attribute)] = guard
+            self.attribute_reads.append((attribute, line, scope.function, guard))
+
+    def await_(self, node: ast.Await, unpacked: int = 0) -> Expr:
+        """An awaited value stands for its result, so only `awaited` tells the two apart."""
+        inner = node.value
+        value = self.call(inner, unpacked) if type(inner) is ast.Call else self.read(inner)
+        for option in ir.alternatives(value):
+            self.awaited[id(option)] = option
+        return value
 
     def _constant(self, node: ast.Constant) -> Expr:
         value = node.value
@@ -298,27 +335,77 @@ class ExpressionReader:
                 self._side_effects(function, call, node)
         elif type(function) is ast.Name:
             name = callee.name if type(callee) is ir.Attr else function.id
+        if positional:
+            if name in _PROBES or name.startswith(_PROBE_PREFIXES):
+                self._probe(name, positional, node)
+            elif name in indirect_writes.SETTERS:
+                self._setter(name, call, node)
+            elif len(positional) > 2 and type(positional[1]) in (ir.Const, ir.Item):
+                self._possible_setter(positional[0], positional[1])
+        if names or (positional and type(positional[-1]) is ir.Star):
+            self._special_arguments(name, call, node)
+        if type(function) is ast.Name:
             if type(callee) is ir.Global and (builtin := self._builtin(name, call)):
                 self.builtin_calls += 1
                 return builtin
             if type(callee) is ir.ClsRef:
                 name = self.class_names[callee.number]
-        if "out" in names:
-            self.record_write(values[names.index("out")], None, UNKNOWN, node)
         self.by_name.setdefault(name, []).append(len(self.raw_sites))
         self.raw_sites.append(
             (call, span_of(node), scope.function, scope.guard, scope.loops, unpacked)
         )
         return call
 
+    def _special_arguments(self, name: str, call: ir.Call, node: ast.Call) -> None:
+        """Record what a call's keywords write to, and whether it passes arguments on."""
+        scope, names = self.scope, call.keyword_names
+        if "out" in names:
+            self.record_write(call.keyword_values[names.index("out")], None, UNKNOWN, node)
+        elif "namespace" in names and name.startswith("parse"):  # argparse fills the object
+            self.record_indirect_write(call.keyword_values[names.index("namespace")], UNKNOWN)
+        if (None in names or (call.args and type(call.args[-1]) is ir.Star)) and _is_relay(call):
+            is_tried = catches(scope.guard, "TypeError", "AttributeError")
+            scope.relays.append(ir.Call(UNKNOWN, (), (), ()) if is_tried else call)
+
+    def _probe(self, name: str, args: tuple[Expr, ...], node: ast.Call) -> None:
+        asked = args[1] if len(args) > 1 and name.endswith("attr") else None
+        attribute = asked.value if type(asked) is ir.Const and type(asked.value) is str else ""
+        if name != "getattr" or len(args) != 2:
+            self.probes.append(ir.Probe(args[0], attribute, self.scope.function))
+        elif attribute:  # without a default, this is a plain read
+            self.record_read(self.member(args[0], attribute), node.lineno)
+
+    def _setter(self, name: str, call: ir.Call, node: ast.Call) -> None:
+        if found := indirect_writes.in_call(name, call, self.scope.receiver):
+            target, position = found
+            if position < 0:
+                self.record_indirect_write(target, UNKNOWN)
+            else:
+                self.record_indirect_write(target, call.args[position], node.args[position])
+
+    def _possible_setter(self, target: Expr, name: Expr) -> None:
+        """A helper that is called as `helper(layer, "scale", value)` may set that attribute."""
+        for literal in indirect_writes.literal_names(name) if target.is_tracked else ():
+            self.record_indirect_write(target, literal)
+
+    def record_indirect_write(self, target: Expr, name: Expr, node: ast.expr | None = None) -> None:
+        """Record that `target` gets an attribute whose name is the value of `name`, or `node`."""
+        scope = self.scope
+        if type(name) is not ir.Const and tests_computed_name(scope.guard):
+            return  # it only overwrites what is there
+        pattern = indirect_writes.name_pattern(node) if node else ir.ANY_NAME
+        self.indirect_writes.append(ir.IndirectWrite(target, name, pattern, scope.function))
+
     def _builtin(self, name: str, call: ir.Call) -> Expr | None:
         """The result of calling a builtin, or None if the name may mean something else."""
         scope, args = self.scope, call.args
         if name == "super" and scope.owner >= 0:
             return ir.Super(args[0] if args else ir.ClassRef(scope.owner))
-        if name not in self.unshadowed_builtins:
+        if name not in self.unshadowed_builtins or name == "map" or _has_key_function(name, call):
             return None
-        if name in ("globals", "setattr"):  # the checks ask whether a file uses these
+        if name in ("globals", "setattr", "exec") or (
+            name in ("locals", "vars") and not args and scope.function < 0
+        ):  # the checks ask whether a file uses these
             self.by_name.setdefault(name, [])
         if name == "dict" and not args:
             return ir.Dict(_keywords_as_keys(call), call.keyword_values)
@@ -346,7 +433,15 @@ class ExpressionReader:
         )
         if type(value) in _MAY_BE_DICT and self._holds_dict(name):
             scope.put(name, ir.Union((value, UNKNOWN)))  # the callee may add keys
+        elif type(value) in _MAY_BE_LIST:
+            self.forget_length(name)
         return value
+
+    def forget_length(self, name: str) -> None:
+        """Note that the list which a name was last given may grow or shrink."""
+        held = ir.unwrap(self.scope.bound.get(name) or self.lookup(name))
+        if type(held) is ir.List:
+            held.complete = False
 
     def _holds_dict(self, name: str) -> bool:
         return (
@@ -361,6 +456,8 @@ class ExpressionReader:
     def _side_effects(self, method: ast.Attribute, call: ir.Call, node: ast.Call) -> None:
         """Record what a method such as `append` or `zero_` does to its receiver."""
         name, positional = method.attr, call.args
+        if name in indirect_writes.FILLS_DICT:
+            self._fill_attributes(name, call)
         if name in _ADDS_ITEM and positional:
             self.add_items(method.value, ir.List(positional[-1:]))
         elif name == "setdefault" and len(positional) == 2:
@@ -379,9 +476,23 @@ class ExpressionReader:
             assert type(callee) is ir.Attr
             self.record_write(callee.owner, None, UNKNOWN, node)
 
+    def _fill_attributes(self, name: str, call: ir.Call) -> None:
+        """Record a call such as `self.__dict__.update(values)`."""
+        callee = ir.alternatives(call.callee)[0]
+        if type(callee) is ir.Attr and (owner := indirect_writes.owner_of_dict(callee.owner)):
+            if name != "update":
+                self.record_indirect_write(owner, call.first_argument())
+                return
+            for keyword, value in (*((None, value) for value in call.args), *call.keywords()):
+                key = ir.Const(keyword) if keyword else ir.Item(value, None)
+                self.record_indirect_write(owner, key)
+
     def forget_keys(self, node: ast.expr) -> None:
-        """Note that a local dictionary may have lost some keys."""
-        if type(node) is ast.Name and self._holds_dict(node.id):
+        """Note that a local dictionary may have lost some keys, or a list some items."""
+        if type(node) is not ast.Name:
+            return
+        self.forget_length(node.id)
+        if self._holds_dict(node.id):
             values = ir.Subscript(self.lookup(node.id), UNKNOWN)
             self.scope.put(node.id, ir.Dict((UNKNOWN,), (values,)))
 
@@ -435,12 +546,22 @@ class ExpressionReader:
         return BUILTIN
 
     def _boolean(self, node: ast.BoolOp) -> Expr:
+        """Each operand is only evaluated if those before it have not decided the result."""
+        scope = self.scope
+        names, guard, probes = scope.names, scope.guard, len(self.probes)
         values = [self.read(node.values[0])]
+        scope.before_operands.append(guard)
         for test, value in zip(node.values, node.values[1:], strict=False):
-            if type(value) is ast.Call and type(test) is ast.Call:
-                values.append(self._read_assuming(test, type(node.op) is ast.And, value).inner)
-            else:
-                values.append(self.read(value))
+            if type(value) is not ast.Name and type(value) is not ast.Constant:
+                if scope.names is names and (len(self.probes) > probes or _is_comparison(test)):
+                    scope.names = dict(names)  # the test may narrow a name
+                self.assume(test, type(node.op) is ast.And)
+            values.append(self.read(value))
+        if scope.names is not names:  # keep what `:=` has bound
+            for key, bound in scope.names.items():
+                if type(key) is str and ir.unwrap(bound) is not ir.unwrap(names.get(key, NONE)):
+                    names[key] = scope.bound.get(key, bound)
+        scope.names, scope.guard = names, scope.before_operands.pop()
         return ir.Union(tuple(values)) if type(node.op) is ast.Or else values[-1]
 
     def _conditional(self, node: ast.IfExp) -> Expr:
@@ -502,6 +623,28 @@ class ExpressionReader:
             if isinstance(child, ast.expr):
                 self.read(child)
         return BUILTIN
+
+
+def _has_key_function(name: str, call: ir.Call) -> bool:
+    """Whether a builtin calls one of its arguments, as `map` does too."""
+    return name in ("sorted", "min", "max") and "key" in call.keyword_names
+
+
+def _is_comparison(test: ast.expr) -> bool:
+    """Whether a test may compare a name with a string."""
+    if type(test) is ast.Compare:
+        return type(test.left) is ast.Name and type(test.ops[0]) in (ast.Eq, ast.NotEq)
+    return type(test) is ast.BoolOp or type(test) is ast.UnaryOp
+
+
+def _is_relay(call: ir.Call) -> bool:
+    """Whether a parameter gives or names the callee, or is handed to it ahead of the rest."""
+    for callee in ir.alternatives(call.callee):
+        if type(callee) is ir.Param or (
+            type(callee) is ir.Call and ir.last_name(callee.callee) == "getattr"
+        ):
+            return True
+    return ir.last_name(call.callee) in ("submit", "to_thread", "run_in_executor")
 
 
 def _keywords_as_keys(call: ir.Call) -> tuple[Expr | None, ...]:

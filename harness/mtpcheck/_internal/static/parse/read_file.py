@@ -9,17 +9,18 @@ from mtpcheck._internal.static.parse import ir, storage
 from mtpcheck._internal.static.parse.conditions import final_name
 from mtpcheck._internal.static.parse.ir import NONE, Expr
 from mtpcheck._internal.static.parse.read_expressions import Names, Scope
-from mtpcheck._internal.static.parse.read_statements import StatementReader
+from mtpcheck._internal.static.parse.read_statements import SYS_MODULES, StatementReader
 from mtpcheck._internal.worker.kernels.cuda.signature import Signature
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _GLOBAL_STATEMENT: Final = re.compile(rb"global ([\w, ]+)")
+_NONLOCAL_STATEMENT: Final = re.compile(rb"nonlocal ([\w, ]+)")
 # A comment that comes before any code or docstring, and says where this very file comes from.
 _GENERATED_FROM: Final = re.compile(
     rb"(?:#.*\n|[ \t\r]*\n)*?#.*\bThis file (?:was|is) [\w -]*generated from \S*?(\w+\.py)\b"
 )
-_IMPLICIT_CLASS_METHODS: Final = ("__new__", "__init_subclass__", "__class_getitem__")
+_UNTYPED: Final = frozenset({ir.Opaque, ir.Builtin, ir.Const})
 
 
 class Summary(NamedTuple):
@@ -34,13 +35,14 @@ def summarise(source: bytes) -> Summary:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a bad escape in the checked code is not ours to report
         reader = FileReader()
-        statements = _GLOBAL_STATEMENT.findall(source)
-        rebound = {name.strip() for names in statements for name in names.decode().split(",")}
-        header = reader.module(ast.parse(source), rebound)
+        reader.nonlocals = _declared_names(_NONLOCAL_STATEMENT, source)
+        header = reader.module(ast.parse(source), _declared_names(_GLOBAL_STATEMENT, source))
     if origin := _GENERATED_FROM.match(source, 0, 1000):
         header.generated_from = origin[1].decode()
+    if b"modules[__name__]" in source or b"._convert_(" in source:
+        header.stored_keys += (SYS_MODULES,)
     header.has_suppressions = b"mtpcheck:" in source
-    definitions = ir.Definitions(reader.functions, reader.stores)
+    definitions = ir.Definitions(reader.functions, reader.stores, reader.indirect_writes)
     flow = ir.Flow(
         reader.raw_sites,
         reader.builtin_calls,
@@ -49,8 +51,16 @@ def summarise(source: bytes) -> Summary:
         reader.writes,
         reader.aliases,
         reader.reads,
+        reader.doubtful_reads(),
+        reader.probes,
+        reader.unpackings,
     )
     return Summary(storage.dumps(header), storage.dumps(definitions), storage.dumps(flow))
+
+
+def _declared_names(statement: re.Pattern[bytes], source: bytes) -> set[str]:
+    found = statement.findall(source)
+    return {name.strip() for names in found for name in names.decode().split(",")}
 
 
 class FileReader(StatementReader):
@@ -84,6 +94,11 @@ class FileReader(StatementReader):
             names[name] = ir.Union((names.get(name, NONE), *values))
         for record, stores in zip(self.classes, self.stores, strict=True):
             record.attributes = tuple(stores)
+            record.only_updated = tuple(
+                name for name, places in stores.items() if all(store.partial for store in places)
+            )
+        indirect = [write.name for write in self.indirect_writes]
+        literals = {str(name.value) if type(name) is ir.Const else ir.ANY_NAME for name in indirect}
         return ir.Header(
             names,
             self.star_imports,
@@ -91,13 +106,30 @@ class FileReader(StatementReader):
             called=tuple(self.by_name),
             assigned=tuple(sorted({write.field for write in self.writes if write.field})),
             operators=self._registrations(),
+            assigned_indirectly=tuple(sorted(literals)),
+            stored_keys=tuple(sorted(self.stored_keys)),
         )
+
+    def doubtful_reads(self) -> list[ir.RawRead]:
+        """The reads of attributes, less those on `self` that the class itself defines."""
+        defined = [
+            {*record.members, *record.attributes}.difference(record.only_updated)
+            for record in self.classes
+        ]
+        return [
+            read
+            for read in self.attribute_reads
+            if type(owner := read[0].owner) not in _UNTYPED
+            and (type(owner) is not ir.SelfRef or read[0].name not in defined[owner.number])
+        ]
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         function = self.define(node)
         # The name of a property stands for its getter.
         if {"setter", "deleter"}.isdisjoint(map(final_name, node.decorator_list)):
             self.bind(node.name, function)
+        elif self.scope.in_class_body and "setter" in map(final_name, node.decorator_list):
+            self.classes[self.scope.owner].setters += (node.name,)
 
     def _decorators(self, nodes: list[ast.expr], decorated: Expr) -> tuple[Expr, ...]:
         decorators = tuple(map(self.read, nodes))
@@ -126,6 +158,7 @@ class FileReader(StatementReader):
             body="code" if isinstance(node, ast.Lambda) else _kind_of_body(node.body),
             forwarded=(),
             reads={},
+            is_async=type(node) is ast.AsyncFunctionDef,
         )
         self.functions.append(record)  # first, since a default or a decorator may hold a lambda
         for name, default in defaults.items():
@@ -165,7 +198,7 @@ class FileReader(StatementReader):
         for name in (*signature.positional, *signature.keyword_only, *scope.forwarded):
             scope.names[name] = ir.Param(scope.function, name)
         if record.owner >= 0 and signature.positional and (receiver := self._receiver(record)):
-            scope.names[signature.positional[0]] = receiver
+            scope.names[signature.positional[0]] = scope.receiver = receiver
         if isinstance(node, ast.Lambda):
             scope.returns.append(ir.Return(self.read(node.body), None))
         elif not self.block(node.body) and scope.returns:
@@ -177,6 +210,8 @@ class FileReader(StatementReader):
         else:  # a nested function could use `*args` and `**kwargs` in other ways
             record.forwarded = tuple(sorted(scope.forwarded))
         record.returns, record.yields, record.reads = scope.returns, scope.yields, scope.reads
+        if scope.relays:
+            record.relays = tuple(scope.relays)
         self.scope = enclosing
 
     def _receiver(self, record: ir.FunctionRecord) -> Expr | None:
@@ -184,7 +219,7 @@ class FileReader(StatementReader):
         decorators = [ir.last_name(decorator) for decorator in record.decorators]
         if "staticmethod" in decorators and record.name != "__new__":
             return None
-        gets_class = "classmethod" in decorators or record.name in _IMPLICIT_CLASS_METHODS
+        gets_class = "classmethod" in decorators or record.name in ir.IMPLICIT_CLASS_METHODS
         kind = ir.ClsRef if gets_class else ir.SelfRef
         return self._receivers.setdefault((kind, record.owner), kind(record.owner))
 

@@ -8,11 +8,13 @@ import ast
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias
 
-from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.parse import indirect_writes, ir
 from mtpcheck._internal.static.parse.conditions import CATCHES, final_name, platforms_of
 from mtpcheck._internal.static.parse.ir import BUILTIN, NONE, UNKNOWN, Expr, Guard
 from mtpcheck._internal.static.parse.read_expressions import ExpressionReader, Names
 
+#: Among a file's stored keys, this says that it may change a module through `sys.modules`.
+SYS_MODULES: Final = "<sys.modules>"
 _COPY_FUNCTIONS: Final = ("copy", "replace", "_replace")
 
 
@@ -32,6 +34,9 @@ class StatementReader(ExpressionReader):
         super().__init__()
         self.stores: list[dict[str, list[ir.Store]]] = []
         self.aliases: list[ir.NameAlias] = []
+        self.unpackings: list[ir.Unpacking] = []
+        self.nonlocals: set[str] = set()  # the names in the file's `nonlocal` statements
+        self.stored_keys: set[str] = set()
         self.star_imports: list[ir.Import] = []
         self.global_assignments: dict[str, list[Expr]] = {}  # what functions put into globals
         self.fields: list[ir.Field] = []  # of the class whose body is being read
@@ -76,6 +81,8 @@ class StatementReader(ExpressionReader):
         scope = self.scope
         if name in scope.declared_global:
             self.global_assignments.setdefault(name, []).append(ir.When(value, scope.guard))
+        if name in self.nonlocals:
+            value = ir.Union((value, UNKNOWN))  # an inner function may bind it again
         scope.bound[name] = scope.names[name] = value
         scope.touched.append(name)
         scope.forwarded.discard(name)
@@ -88,12 +95,22 @@ class StatementReader(ExpressionReader):
         elif type(target) is ast.Subscript:
             container, key = self.read(target.value), self.read(target.slice)
             self.record_write(container, None, key, target)
-            if type(key) is not ir.Slice:
+            if type(key) is ir.Slice:
+                self.forget_keys(target.value)
+            else:
                 self.add_items(target.value, ir.Dict((key,), (value,)))
+            if owner := indirect_writes.owner_of_dict(container):
+                self.record_indirect_write(owner, key, target.slice)
+            elif ir.last_name(container) == "modules":  # `sys.modules[name] = replacement`
+                self.stored_keys.add(SYS_MODULES)
+            elif type(key) is ir.Const and type(key.value) is str:
+                self.stored_keys.add(key.value)
         elif isinstance(target, (ast.Tuple, ast.List)):
             starred = any(type(part) is ast.Starred for part in target.elts)
             items = value.items if type(value) is ir.Tuple else ()
             paired = len(items) == len(target.elts) and not starred
+            if not paired and value is not UNKNOWN and value is not BUILTIN:
+                self._record_unpacking(target, value)
             for position, part in enumerate(target.elts):
                 if paired:
                     self.assign(part, items[position])
@@ -102,11 +119,28 @@ class StatementReader(ExpressionReader):
         elif type(target) is ast.Starred:
             self.assign(target.value, ir.List((value,)))
 
+    def _record_unpacking(self, target: ast.Tuple | ast.List, value: Expr) -> None:
+        scope = self.scope
+        awaited = bool(self.awaited) and id(ir.alternatives(value)[0]) in self.awaited
+        place = (target.lineno, scope.function, scope.guard)
+        self.unpackings.append(ir.Unpacking(value, _count_names(target), awaited, *place))
+
+    def _record_reads_in(self, node: ast.expr) -> None:
+        """Record the attributes that are read on the way to the target of an assignment."""
+        if type(node) is ast.Attribute:
+            self._record_reads_in(node.value)
+            if type(attribute := self.peek(node)) is ir.Attr:
+                self.record_read(attribute, node.end_lineno or 0)
+
     def _set_attribute(self, target: ast.Attribute, value: Expr, augmented: bool = False) -> None:
         scope = self.scope
         owner = self.peek(target.value)
         if owner is UNKNOWN:
             owner = self.read(target.value)
+        elif not augmented:
+            self._record_reads_in(target.value)
+        if target.attr == "__dict__":
+            self.record_indirect_write(owner, ir.Item(value, None))
         if isinstance(owner, (ir.SelfRef, ir.ClsRef)):
             store = ir.Store(value, scope.function, target.lineno, scope.guard, augmented)
             self.stores[owner.number].setdefault(target.attr, []).append(store)
@@ -139,8 +173,9 @@ class StatementReader(ExpressionReader):
     def _assignment(self, node: ast.Assign) -> None:
         first, source = node.targets[0], node.value
         if type(source) is ast.Call and isinstance(first, (ast.Tuple, ast.List)):
-            starred = any(type(part) is ast.Starred for part in first.elts)
-            value = self.call(source, -len(first.elts) if starred else len(first.elts))
+            value = self.call(source, _count_names(first))
+        elif type(source) is ast.Await and isinstance(first, (ast.Tuple, ast.List)):
+            value = self.await_(source, _count_names(first))
         else:
             value = self.read(source)
         for target in node.targets:
@@ -182,6 +217,8 @@ class StatementReader(ExpressionReader):
         value, target = self.read(node.value), node.target
         held = self.read(target.value if type(target) is ast.Subscript else target)
         if type(target) is ast.Attribute:
+            if target.attr == "__dict__" and type(held) is ir.Attr:
+                self.record_indirect_write(held.owner, ir.Item(value, None))
             self._set_attribute(target, BUILTIN, augmented=True)
             return
         if type(target) is ast.Subscript:
@@ -220,6 +257,8 @@ class StatementReader(ExpressionReader):
             if type(target) is ast.Subscript:
                 self.read(target)
                 self.forget_keys(target.value)
+            else:
+                self._record_reads_in(target)
 
     def _if(self, node: ast.If) -> bool:
         scope = self.scope
@@ -278,15 +317,21 @@ class StatementReader(ExpressionReader):
         )
         if not isinstance(node, ast.While):
             self.assign(node.target, ir.Item(source, None))
+        elif type(node.test) in (ast.Call, ast.BoolOp):
+            self.assume(node.test, True, shown=False)
         self.block(node.body)
         paths = [(before, guard), (scope.names, guard)]
         # Paths that left by `break` or `continue` were dropped, but what they bound lives on.
         keys = [key for key in scope.touched[touched:] if key in scope.bound]
+        for key in dict.fromkeys(keys):
+            if (first := before.get(key)) and first.is_tracked and scope.bound[key] is not first:
+                # A later turn sees another object, which a test in the loop may wait for.
+                self.probes.append(ir.Probe(first, "", scope.function))
         if left_early := {
             key: scope.bound[key] for key in keys if scope.names.get(key) is before.get(key)
         }:
             paths.append((left_early, guard))
-        scope.loops = loops
+        scope.loops, scope.guard = loops, guard
         self._join(paths, fork)
         self.block(node.orelse)
 
@@ -316,11 +361,19 @@ class StatementReader(ExpressionReader):
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         scope = self.scope
-        fork = before, guard, _ = self._fork()
+        fork = before, guard, touched = self._fork()
         scope.names = dict(before)
-        self._assume_caught([handler.type for handler in node.handlers if handler.type])
+        handled = [handler for handler in node.handlers if not _only_raises(handler)]
+        self._assume_caught([handler.type or ast.Name("BaseException") for handler in handled])
         ended = self.block(node.body)
         tried, scope.guard = dict(scope.names), guard
+        for key in set(scope.touched[touched:]) if scope.function >= 0 else ():
+            if (
+                type(key) is str
+                and key in before
+                and tried.get(key, before[key]) is not before[key]
+            ):
+                tried[key] = ir.Union((before[key], tried[key]))  # it may fail before it binds
         paths = [] if self.block(node.orelse) or ended else [(scope.names, guard)]
         for handler in node.handlers:
             scope.names, scope.guard = dict(tried), guard
@@ -362,7 +415,24 @@ class StatementReader(ExpressionReader):
             if alias.name == "*":
                 self.star_imports.append(module)
             else:
-                self.bind(alias.asname or alias.name, ir.Attr(module, alias.name))
+                imported = ir.Attr(module, alias.name)
+                self.bind(alias.asname or alias.name, imported)
+                self.record_read(imported, alias.lineno)
+
+
+def _count_names(target: ast.Tuple | ast.List) -> int:
+    """See `ir.CallSite.unpacked`."""
+    starred = any(type(part) is ast.Starred for part in target.elts)
+    return -len(target.elts) if starred else len(target.elts)
+
+
+def _only_raises(handler: ast.ExceptHandler) -> bool:
+    """Whether a handler passes the failure on, as itself or as another exception, on every path."""
+    return type(handler.body[-1]) is ast.Raise and not any(
+        isinstance(node, (ast.Return, ast.Continue, ast.Break))
+        for statement in handler.body[:-1]
+        for node in ast.walk(statement)
+    )
 
 
 def _with_items(held: Expr, last_bound: Expr | None, items: Expr) -> Expr | None:

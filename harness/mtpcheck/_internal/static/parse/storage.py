@@ -19,8 +19,8 @@ def _reducer(cls: Any) -> Callable[[Any], tuple[Any, ...]]:
     names = cls.__match_args__
     if len(names) < 2:  # `attrgetter` returns a tuple only for several names.
         return lambda node: (cls, tuple([getattr(node, name) for name in names]))
-    fields_of = attrgetter(*names)
-    return lambda node: (cls, fields_of(node))
+    cls.stored_fields = property(attrgetter(*names))
+    return attrgetter("__class__", "stored_fields")  # which runs no Python code
 
 
 # Every node and named tuple that `ir` defines or imports.

@@ -15,7 +15,12 @@ from mtpcheck._internal.static.infer.values import (
     union,
 )
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.parse.conditions import HASATTR, facts_of, required_flags
+from mtpcheck._internal.static.parse.conditions import (
+    HASATTR,
+    facts_of,
+    may_select,
+    required_flags,
+)
 from mtpcheck._internal.static.parse.platforms import ALL
 
 _MOCK_NAME = re.compile(r"Mock|Fake|Dummy|Stub")
@@ -201,6 +206,63 @@ def transitive_self_calls(program: Program, cls: Class, starts: list[Function]) 
                 found.add(other)
                 pending.append(other)
     return found
+
+
+def surely_runs(program: Program, cls: Class, method: Function) -> bool:
+    """Whether a class's constructor, `forward` or own methods lead to a method, past no branch."""
+    inherited = (
+        program.hierarchy.method(cls, name) for name in ("__init__", "forward", "__call__")
+    )
+    pending = list(filter(None, (*map(cls.method, cls.record.members), *inherited)))
+    found = set(pending)
+    while pending:
+        current = pending.pop()
+        called = [
+            program.hierarchy.method(cls, name)
+            for name, read in current.record.reads.items()
+            if not may_select(read.guard)
+        ]
+        for other in (*called, *base_calls(program, cls, current)):
+            if other and other not in found:
+                found.add(other)
+                pending.append(other)
+    return method in found
+
+
+def is_only_called_under_tests(program: Program, function: Function, depth: int = 2) -> bool:
+    """Whether each known call of a function stands in a branch, or in a function that does."""
+    sites = [
+        (module, site)
+        for module, call, _ in program.inference.parameters.calls_of(function)
+        for site in module.sites_named(ir.last_name(call.callee) or function.name)
+        if site.call is call
+    ]
+
+    def is_in_branch(module: Module, site: ir.CallSite) -> bool:
+        callee = ir.unwrap(site.call.callee)
+        if may_select(site.guard, ir.last_name(callee.owner) if type(callee) is ir.Attr else ""):
+            return True
+        caller = module.function(site.function) if site.function >= 0 and depth > 1 else None
+        return caller is not None and is_only_called_under_tests(program, caller, depth - 1)
+
+    return bool(sites) and all(is_in_branch(module, site) for module, site in sites)
+
+
+def held_by(program: Program, holder: Class, name: str) -> Values:
+    """What the methods that a class runs put into an attribute, apart from None.
+
+    What its own constructor always assigns replaces what those of its bases do.
+    """
+    runs, found, is_replaced = methods_of(program, holder), [], False
+    for cls in program.hierarchy.lineage(holder):
+        always = False
+        for store in cls.stores(name):
+            setter = cls.module.function(store.function) if store.function >= 0 else None
+            if setter in runs and not (is_replaced and setter and setter.name == "__init__"):
+                found.append(program.inference.infer(cls.module, store.value))
+                always |= setter is cls.method("__init__") and not may_select(store.guard)
+        is_replaced |= always
+    return tuple(value for value in union(found) if value is not NONE_VALUE)
 
 
 def attribute_values(program: Program, holder: Class, expr: ir.Expr, depth: int = 4) -> Values:

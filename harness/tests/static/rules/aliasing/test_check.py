@@ -10,8 +10,8 @@ class Common:
     table: Tensor
     longest: int
 class Builder:
-    def build(self, common):
-        return (common.lengths, common.table)
+    table = None
+    def build(self, common): return (common.lengths, common.table)
 class SinkBuilder(Builder):
     def build(self, common):
         {first}

@@ -102,5 +102,5 @@ def test_one_class_of_a_large_hierarchy_may_need_more_constructor_arguments(proj
         def any_of(kind: type[Parser]):
             kind("text")
         def registered(name):
-            TABLE[name]("text")  # warning: missing-argument
+            TABLE[name]("text")  # error: missing-argument
     """)

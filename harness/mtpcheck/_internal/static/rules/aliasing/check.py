@@ -30,6 +30,8 @@ from mtpcheck._internal.static.rules.notes import code, line_note, reached_if
 from mtpcheck._internal.static.rules.outcome import Outcome
 
 _DRY_RUN_WORDS: Final = ("capture", "dummy", "warmup", "profile")
+_INDEXERS: Final = ("loc", "iloc", "at", "iat", "flat")
+_CONVERSIONS: Final = ("astype", "contiguous")
 _MAX_CERTAIN_DEPTH: Final = 3  # a write that is more calls away than this is only a warning
 
 
@@ -181,11 +183,22 @@ def _downgrade_reason(effect: Effect) -> str:
         return "the write is many calls away, and not every path leads there"
     if ".clamp" in writer.module.text(effect.write.span):
         return "it only clamps, which the other holders may not mind"
+    if effect.path[-1] in _INDEXERS:
+        return "it writes into an array or a table, whose copies share nothing"
+    if _only_converts(effect.write):
+        return "it only converts the field, which the other holders may not mind"
     if effect.path[-1] == "__class__" or type(effect.write.value) is ir.FunctionRef:
         return "it patches behaviour, which may be meant for every holder"
     if writer.name == "__init__":
         return "a constructor may be meant to register itself there"
     return ""
+
+
+def _only_converts(write: ir.Write) -> bool:
+    """Whether a write is like `x.indices = x.indices.astype(...)`."""
+    callee = write.value.callee if type(write.value) is ir.Call else None
+    is_conversion = type(callee) is ir.Attr and callee.name in _CONVERSIONS
+    return is_conversion and type(callee) is ir.Attr and ir.last_name(callee.owner) == write.field
 
 
 def _field_source(

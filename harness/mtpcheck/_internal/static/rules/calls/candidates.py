@@ -21,7 +21,10 @@ from mtpcheck._internal.static.parse.conditions import (
     tests_hasattr,
 )
 from mtpcheck._internal.static.rules.calls.failures import Binder, Failure
+from mtpcheck._internal.static.rules.factories import Factories, Products
 from mtpcheck._internal.static.rules.reachability import guard_fails_for
+
+_MAX_ENTRIES = 8
 
 
 @dataclass(slots=True)
@@ -33,6 +36,11 @@ class Candidate:
     cls: Class | None  # the receiver's class
     platforms: int
     exact: bool = False  # whether an instance of exactly this class is seen to flow to the call
+
+    @property
+    def made(self) -> Class | None:
+        """The class that a factory would have to return for the call to get here."""
+        return self.cls or (self.target.cls if self.target.kind == "constructor" else None)
 
     @property
     def rules(self) -> set[str]:
@@ -88,6 +96,7 @@ class SuspectCall:
         if type(callee) is ir.Attr and not is_callable_object:
             self.receiver, self.method = callee.owner, callee.name
         self.on_self = type(ir.unwrap(self.receiver)) in (ir.SelfRef, ir.ClsRef)
+        self._listed: set[object] = set()  # the classes of several origins overlap
         self._failing_siblings: dict[Class, list[ir.CallSite]] = {}
 
     @cached_property
@@ -106,6 +115,10 @@ class SuspectCall:
         hasattr_test, isinstance_test = f'({name}, "{self.method}")', f"isinstance({name},"
         tests = [test.replace(hasattr_test, "").replace(isinstance_test, "") for test in self.tests]
         return any(mention in test for test in tests for mention in mentions)
+
+    @cached_property
+    def products(self) -> Products:
+        return Factories(self.program).products(self.module, self.receiver, self.site.guard)
 
     @cached_property
     def called_field(self) -> str | None:
@@ -186,6 +199,9 @@ class SuspectCall:
         if len(classes) > 1:
             classes = [cls for cls in classes if not hierarchy.is_abstract(cls)] or classes
         guard_matters = guard and (self.on_self or self.tests_receiver or self._tests_hasattr)
+        kind = (isinstance(value, Instance), getattr(value, "exact", type(value)), origin.platforms)
+        classes = [cls for cls in classes if (cls, kind) not in self._listed]
+        self._listed.update((cls, kind) for cls in classes)
         for cls in classes:
             if not (guard_matters and guard_fails_for(self.program, cls, guard)):
                 owner = cls.instance if isinstance(value, Instance) else cls
@@ -224,7 +240,7 @@ class SuspectCall:
 
     @cached_property
     def _other_uses(self) -> list[MethodCall]:
-        uses = self.program.receivers.uses(self.module, self.receiver)
+        uses = self.program.receivers.uses_near(self.module, self.receiver, self.site)
         return [use for use in uses if use.site is not self.site]
 
     @cached_property
@@ -234,11 +250,29 @@ class SuspectCall:
             use
             for use in self._other_uses
             if not self._has_same_shape(use)
-            and not mutually_exclusive(use.site.guard, self.site.guard)
+            and not self._is_on_another_path(use.site)
             and not catches(use.site.guard, "TypeError", "AttributeError")
             and not tests_hasattr(use.site.guard)
             and not any(test.instance_tests for test in ir.conditions(use.site.guard))
         ]
+
+    def _is_on_another_path(self, other: ir.CallSite) -> bool:
+        """Whether two calls exclude each other, by their guards or by those of their functions."""
+        if mutually_exclusive(other.guard, self.site.guard):
+            return True
+        return other.function != self.site.function and any(
+            bool(entries) and all(mutually_exclusive(entry.guard, site.guard) for entry in entries)
+            for site, entries in (
+                (self.site, self._entries(other)),
+                (other, self._entries(self.site)),
+            )
+        )
+
+    def _entries(self, site: ir.CallSite) -> list[ir.CallSite]:
+        """The calls of the function that a site is in, if no other file has any."""
+        name = self.module.function(site.function).name if site.function >= 0 else ""
+        is_local = name and len(self.program.index.callers[name]) == 1
+        return self.module.sites_named(name)[:_MAX_ENTRIES] if is_local else []
 
     def _has_same_shape(self, use: MethodCall) -> bool:
         """Whether another call is written like this one, and so is no evidence about it."""
@@ -261,12 +295,10 @@ class SuspectCall:
 
     def another_call_fits(self, failing: list[Candidate]) -> bool:
         """Whether another call of the same callee in this file binds to one of these."""
-        callee = ir.unwrap(self.callee)
         return any(
             site_platforms(self.module, site) & candidate.platforms
             and not self.binder.failure(candidate.target, site, shape_of(site.call))
-            for site in self.module.sites
-            if ir.unwrap(site.call.callee) is callee
+            for site in self.program.receivers.calls_near(self.module, self.callee, self.site)
             for candidate in failing
         )
 

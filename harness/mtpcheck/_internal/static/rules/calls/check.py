@@ -1,6 +1,7 @@
 """The `calls` check: classifies every call as bound, failed, outside the tree or unresolved."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Final, NamedTuple
 
 from mtpcheck._internal.static.index.entities import Module
@@ -10,14 +11,21 @@ from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.infer.receivers import Guess
 from mtpcheck._internal.static.infer.values import OUTSIDE, Operator, Outside, Unknown, Values
 from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.rules.attributes.check import MissingAttributes
+from mtpcheck._internal.static.rules.attributes.judge import Read
+from mtpcheck._internal.static.rules.calls import relays
 from mtpcheck._internal.static.rules.calls.candidates import SuspectCall, site_platforms
 from mtpcheck._internal.static.rules.calls.failures import Binder
 from mtpcheck._internal.static.rules.calls.findings import call_finding, signature_text
-from mtpcheck._internal.static.rules.calls.fixes import advise
+from mtpcheck._internal.static.rules.calls.fixes import Adviser
 from mtpcheck._internal.static.rules.calls.frozen import FrozenFields
 from mtpcheck._internal.static.rules.calls.judge import judge
+from mtpcheck._internal.static.rules.calls.relays import Relays
+from mtpcheck._internal.static.rules.calls.unpacking import Unpackings
 from mtpcheck._internal.static.rules.outcome import CallRecord, Definition, Outcome
 
+# With more targets, the callee is as good as unknown, and some of them are bound to fail.
+_MAX_TARGETS: Final = 1500
 # Reasons why a call is unresolved.
 _UNKNOWN_NAME: Final = "the receiver has no type, and nothing in the tree has that name"
 _NAME_ONLY: Final = "the receiver has no type, and only the method's name fits a class"
@@ -31,6 +39,7 @@ class Resolution(NamedTuple):
     detail: str = ""
     targets: tuple[Target, ...] = ()
     guess: Guess | None = None
+    may_relay: bool = False  # whether its target may call one of the arguments
 
 
 _OUTSIDE_THE_TREE: Final = Resolution("outside")
@@ -46,7 +55,12 @@ class CallsCheck:
         """`record` says, by the callee's name, whether to keep a `CallRecord` of a call."""
         self._program, self._outcome, self._record = program, outcome, record
         self._binder = Binder(program)
+        self._adviser = Adviser(program)
         self._frozen = FrozenFields(program)
+        self._attributes = MissingAttributes(program)
+        self._unpackings = Unpackings(program, self._binder.lengths)
+        self._relays = Relays(program)
+        self._failed_partials: set[tuple[str, int]] = set()  # where their functions are defined
         self._by_values: dict[Values, Resolution] = {OUTSIDE: _OUTSIDE_THE_TREE}
 
     def check(self, module: Module) -> None:
@@ -54,15 +68,25 @@ class CallsCheck:
         outcome, failure = self._outcome, self._binder.failure
         by_callee: dict[int, Resolution] = {}
         statuses = []
+        relaying: dict[int, ir.CallSite] = {}
+        failed: set[int] = set()
+        judged: set[int] = set()  # the calls whose result the binder has checked
+        self._failed_partials.clear()
         for site in module.sites:
             callee = site.call.callee
             resolution = by_callee.get(id(callee)) or self._resolve(module, site, by_callee)
-            status, detail, targets, guess = resolution
+            status, detail, targets, guess, may_relay = resolution
             if targets:
+                if may_relay:
+                    relaying[id(site)] = site
+                if site.unpacked and targets[0].kind == "function":
+                    judged.add(id(site.call))
                 shape = shape_of(site.call)
                 for target in targets:
                     if failure(target, site, shape):
                         status, detail = self._report(module, site, resolution)
+                        if status == "failed":
+                            failed.add(id(site))
                         break
             statuses.append(status)
             if status == "unresolved":
@@ -72,7 +96,31 @@ class CallsCheck:
         outcome.calls.update(statuses)
         outcome.calls["outside"] += module.flow.builtin_calls
         outcome.cases["calls"] += statuses.count("bound") + statuses.count("failed")
+        names = filter(relays.may_relay, module.flow.by_name)
+        for name in sorted(names, key=lambda name: name == "partial"):  # its calls come first
+            relaying.update({id(site): site for site in module.sites_named(name)})
+        for site in (site for key, site in relaying.items() if key not in failed):
+            self._check_relays(module, site, by_callee)
         outcome.findings += self._frozen.findings(module)
+        outcome.findings += self._unpackings.findings(module, judged)
+        outcome.findings += self._attributes.findings(module)
+
+    def _check_relays(
+        self, module: Module, site: ir.CallSite, by_callee: dict[int, Resolution]
+    ) -> None:
+        """Check the calls that a thread, an executor or the like makes for this one."""
+        own = by_callee.get(id(site.call.callee)) or self._resolve(module, site, by_callee)
+        for call, through, is_complete in self._relays.of(module, site.call, own.targets):
+            relayed, callee = replace(site, call=call, unpacked=0), call.callee
+            resolution = self._resolve(module, relayed, by_callee)
+            targets, shape = resolution.targets, shape_of(call)
+            if type(callee) is ir.Attr and type(callee.owner) is ir.Inferred and not targets:
+                read = Read(module, callee, site.span.line, site.function, site.guard)
+                self._outcome.findings += self._attributes.of_reads([read])
+            if not is_complete and any((t.path, t.line) in self._failed_partials for t in targets):
+                continue  # the call of the partial has been reported
+            if any(self._binder.failure(target, relayed, shape) for target in targets):
+                self._report(module, relayed, resolution, through)
 
     def _resolve(
         self, module: Module, site: ir.CallSite, by_callee: dict[int, Resolution]
@@ -129,8 +177,15 @@ class CallsCheck:
         values = self._program.inference.infer(module, receiver)
         return values is OUTSIDE or any(type(value) is not Unknown for value in values)
 
-    def _report(self, module: Module, site: ir.CallSite, resolution: Resolution) -> tuple[str, str]:
-        """Report a suspect call if it deserves that. Returns the site's status and detail."""
+    def _report(
+        self, module: Module, site: ir.CallSite, resolution: Resolution, through: str = ""
+    ) -> tuple[str, str]:
+        """Report a suspect call if it deserves that. Returns the site's status and detail.
+
+        `through` names the function that makes the call, if the site only hands it over.
+        """
+        if len(resolution.targets) > _MAX_TARGETS:
+            return (resolution.status, resolution.detail)
         verdict = judge(SuspectCall(self._program, self._binder, module, site, resolution.guess))
         if verdict is None:
             if resolution.guess and all(
@@ -139,8 +194,11 @@ class CallsCheck:
             ):
                 return "unresolved", _NAME_ONLY
             return (resolution.status, resolution.detail)
-        advice, fix = advise(self._program, module, site, verdict)
-        finding = call_finding(self._program.index, module, site, verdict, advice)
+        advice, fix = self._adviser.advise(module, site, verdict, is_relayed=bool(through))
+        finding = call_finding(self._program.index, module, site, verdict, advice, through)
+        self._failed_partials.update(
+            (target.path, target.line) for target in resolution.targets if target.is_partial
+        )
         self._outcome.findings.append(finding)
         if fix:
             self._outcome.fixes[finding] = fix
@@ -153,7 +211,7 @@ class CallsCheck:
     def _add_record(self, module: Module, site: ir.CallSite, resolution: Resolution) -> None:
         callee, relative = site.call.callee, self._program.index.relative
         name = module.name_of(callee.container if type(callee) is ir.Subscript else callee)
-        status, detail, targets, _ = resolution
+        status, detail, targets, *_ = resolution
         if self._record and any(map(self._record, (name, *(target.title for target in targets)))):
             definitions = {
                 Definition(relative(target.path), target.line, signature_text(target))
@@ -167,7 +225,8 @@ class CallsCheck:
 
 def _classify(callees: tuple[Callee, ...]) -> Resolution:
     if targets := tuple([callee for callee in callees if type(callee) is Target]):
-        return Resolution("bound", "", targets)
+        function = targets[0].function
+        return Resolution("bound", "", targets, None, bool(function and function.record.relays))
     if callees and all(type(callee) is Outside for callee in callees):
         return _OUTSIDE_THE_TREE
     reasons = [callee.reason for callee in callees if type(callee) is Unknown]
@@ -176,12 +235,6 @@ def _classify(callees: tuple[Callee, ...]) -> Resolution:
 
 def _source_of(expr: ir.Expr) -> ir.Expr | None:
     """The expression from which this one is derived. The chain stops short of `self`."""
-    if type(expr) is ir.Attr:
-        return None if type(expr.owner) is ir.SelfRef else expr.owner
-    if type(expr) is ir.Call:
-        return None if type(expr.callee) is ir.SelfRef else expr.callee
-    if type(expr) is ir.Subscript:
-        return expr.container
-    if type(expr) is ir.Item:
-        return expr.iterable
+    if (source := ir.source_of(expr)) is not None:
+        return None if type(source) is ir.SelfRef else source
     return expr.inner if isinstance(expr, ir.Wrapper) and type(expr) is not ir.Typed else None

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Final
 
+from mtpcheck._internal.static.index.entities import Class
 from mtpcheck._internal.static.infer.callees import Target
 from mtpcheck._internal.static.infer.values import Outside, Unknown
 from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.parse.conditions import may_select
 from mtpcheck._internal.static.rules.calls.candidates import Candidate, SuspectCall
 from mtpcheck._internal.static.rules.reachability import enclosing_method
 
@@ -18,7 +20,7 @@ def downgrade_reason(call: SuspectCall, failing: list[Candidate], passing: list[
     """The first reason that applies, or "" if the error stands."""
     reasons = chain(
         _about_receiver(call, failing, passing),
-        _about_callee(call, failing),
+        _about_callee(call, failing, passing),
         _about_location(call, failing, passing),
     )
     return next(reasons, "")
@@ -52,10 +54,12 @@ def _about_receiver(
         yield "another class has a method with these keywords, and may be the one that comes"
     sources = ir.alternatives(call.receiver)
     is_from_table = any(type(source) in (ir.Subscript, ir.Item) for source in sources)
-    if passing and call.receiver_is_class and is_from_table:
+    if passing and call.receiver_is_class and is_from_table and may_select(call.site.guard):
         yield "the class is taken from a table, by a key that may rule this one out"
     if call.guess and call.method.startswith("_"):
         yield "the receiver has no type, and a private method may be one of any class"
+    if call.on_self and _tests_unknown_class(call):
+        yield "a test of its class, which is not understood, may keep it away"
     base_names = call.program.hierarchy.outside_base_names
     if call.on_self and any(
         candidate.cls and "type" in base_names(candidate.cls) for candidate in failing
@@ -63,7 +67,9 @@ def _about_receiver(
         yield "the receiver is a class that this metaclass makes"
 
 
-def _about_callee(call: SuspectCall, failing: list[Candidate]) -> Iterator[str]:
+def _about_callee(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> Iterator[str]:
     failures = [candidate.failure for candidate in failing if candidate.failure]
     problems = [problem for failure in failures for problem in failure.problems]
     if all({*problem.names} & {*call.shape.conditional_keywords} for problem in problems):
@@ -72,7 +78,7 @@ def _about_callee(call: SuspectCall, failing: list[Candidate]) -> Iterator[str]:
         yield "a decorator of the class may supply arguments"
     if not call.on_self and all(_is_protocol(candidate.target) for candidate in failing):
         yield "only a protocol declares the method"
-    if _may_be_another_callee(call, failing):
+    if _may_be_another_callee(call, failing, passing):
         yield "the callee is passed in or looked up, and may be another"
     if call.called_field and _field_may_hold_another(call, call.called_field):
         yield "the field may be given a callable that is not in view"
@@ -89,8 +95,21 @@ def _about_location(
         yield "it is guarded by a test of a version or signature"
     if call.module.is_test:
         is_uncertain = passing or call.guess or call.may_be_unknown or _is_held_in_variable(call)
-        if _involves_nested_definition(call, failing) or is_uncertain:
+        is_patched = failing[0].target.kind == "constructor" and any(
+            call.module.mentions(f"__init__{quote}") for quote in "\"'"
+        )  # as in `patch.object(Engine, "__init__", ...)`
+        if _involves_nested_definition(call, failing) or is_uncertain or is_patched:
             yield "a test may use a stand-in here, or expect the error"
+
+
+def _tests_unknown_class(call: SuspectCall) -> bool:
+    tested_classes = call.program.inference.tested_classes
+    return any(
+        type(ir.unwrap(test.inner)) is ir.SelfRef and type(cls) is not Class
+        for condition in ir.conditions(call.site.guard)
+        for test in condition.instance_tests
+        for cls in tested_classes(call.module, test.classes)
+    )
 
 
 def _is_held_in_variable(call: SuspectCall) -> bool:
@@ -116,19 +135,20 @@ def _lacks_most_keywords(call: SuspectCall, candidate: Candidate) -> bool:
     return may_be_subclass and lacking > max(3, len(keywords) - lacking)
 
 
-def _may_be_another_callee(call: SuspectCall, failing: list[Candidate]) -> bool:
+def _may_be_another_callee(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> bool:
     if call.method != "__call__" or failing[0].target.kind == "kernel":
         return False
     callees = ir.alternatives(call.callee, latest=True)
-    if any(type(callee) is ir.Subscript and _may_be_position(callee.key) for callee in callees):
+    is_item = any(type(each) is ir.Subscript and _may_be_position(each.key) for each in callees)
+    if is_item and (passing or call.may_be_unknown or any(found.cls for found in failing)):
         return True  # it is an item of a list, whose order is not known
     if not all(
         candidate.cls is None or candidate.target.kind == "constructor" for candidate in failing
     ):
         return False
-    kinds = set(map(type, callees))
-    is_looked_up = bool(kinds & {ir.Subscript, ir.Item, ir.Call}) and len(failing) > 1
-    return call.may_be_unknown or is_looked_up or ir.Param in kinds
+    return call.may_be_unknown or ir.Param in map(type, callees)
 
 
 def _may_be_position(key: ir.Expr) -> bool:
@@ -191,16 +211,36 @@ def _passes_launch_options(call: SuspectCall, first: Candidate) -> bool:
     return len(kernels) > 1
 
 
+def _is_mock(value: ir.Expr) -> bool:
+    return type(value) is ir.Call and ir.last_name(value.callee).endswith(("Mock", "autospec"))
+
+
 def _is_monkeypatched(call: SuspectCall) -> bool:
-    """Whether some code assigns to the called attribute, on the same module, class or object."""
+    """Whether some code assigns to the called attribute, on the same module, class or object.
+
+    In the call's own file, a function that is assigned to an object of unknown class counts too.
+    """
     callee, inference = call.callee, call.program.inference
-    if type(callee) is not ir.Attr or not (modules := inference.index.assigners[callee.name]):
+    if type(callee) is not ir.Attr:
         return False
-    owners = inference.infer(call.module, callee.owner)
-    related = {*owners, *inference.hierarchy.classes_of(owners)}
+    assignments = [
+        (module, target, value)
+        for module in inference.index.assigners[callee.name]
+        for target, value in module.writes_to(callee.name)
+        if call.module.is_test or not _is_mock(value)
+    ]
+    assignments += [
+        (call.module, write.target, ir.UNKNOWN)
+        for write in call.module.indirect_writes()
+        if write.pattern == callee.name and write.function == call.site.function
+    ]
+    owners = inference.infer(call.module, callee.owner) if assignments else ()
+    classes = inference.hierarchy.classes_of(owners)
+    related = {*owners, *classes, *(cls.instance for cls in classes if call.on_self)}
     return any(
-        value in related and not isinstance(value, (Unknown, Outside))
-        for module in modules
-        for assignment in module.writes_to(callee.name)
-        for value in inference.infer(module, assignment.target)
+        module is call.module and type(assigned) in (ir.FunctionRef, ir.Call)
+        if isinstance(value, (Unknown, Outside))
+        else value in related
+        for module, target, assigned in assignments
+        for value in inference.infer(module, target)
     )

@@ -7,13 +7,13 @@ and a result that is unpacked into the wrong number of names.
 from typing import Final, NamedTuple
 
 from mtpcheck._internal.static.index.entities import Function
-from mtpcheck._internal.static.infer.arguments import length_of, shape_of
+from mtpcheck._internal.static.infer.arguments import shape_of
 from mtpcheck._internal.static.infer.binding import CallShape, Problem, bind
 from mtpcheck._internal.static.infer.callees import Target
 from mtpcheck._internal.static.infer.program import Program
-from mtpcheck._internal.static.infer.values import ContainerLiteral, FixedTuple
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import catches
+from mtpcheck._internal.static.rules.calls.unpacking import KnownLengths, count_names, fits
 
 _MAX_FORWARDING_DEPTH: Final = 5
 
@@ -32,7 +32,7 @@ class Binder:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._cache: dict[tuple[Target, CallShape], Failure | None] = {}
-        self._lengths: dict[Function, frozenset[int]] = {}
+        self.lengths = KnownLengths(program)
 
     def failure(self, target: Target, site: ir.CallSite, shape: CallShape) -> Failure | None:
         key = (target, shape)
@@ -102,44 +102,10 @@ class Binder:
         function = target.function
         if not function or not function.returns_as_written or target.kind != "function":
             return None
-        if function not in self._lengths:
-            self._lengths[function] = self._returned_lengths(function)
-        lengths = self._lengths[function]
-        if not lengths or any(
-            length == unpacked or (unpacked < 0 and length >= -unpacked - 1) for length in lengths
-        ):
+        lengths = self.lengths.of_function(function)
+        if not lengths or any(fits(length, unpacked) for length in lengths):
             return None
-        given = unpacked if unpacked > 0 else -unpacked - 1
-        return Failure(target, [Problem("unpack-count", (), given, max(lengths))])
-
-    def _returned_lengths(self, function: Function) -> frozenset[int]:
-        """The lengths of the tuples that a function returns.
-
-        Empty unless every returned value, other than None, is a tuple of known length.
-        """
-        lengths: set[int | None] = set()
-        for value, _ in () if function.record.yields else function.record.returns:
-            for option in ir.alternatives(value):
-                if type(option) is ir.Tuple:
-                    lengths.add(length_of(option) or None)
-                elif type(option) is ir.Call:
-                    results = self._program.inference.infer(function.module, option)
-                    lengths.update(map(_tuple_length, results or (None,)))
-                elif not ir.is_constant(option, None):
-                    lengths.add(None)
-        return (
-            frozenset()
-            if None in lengths
-            else frozenset(length for length in lengths if length is not None)
-        )
-
-
-def _tuple_length(value: object) -> int | None:
-    if isinstance(value, ContainerLiteral) and type(value.expr) is ir.Tuple:
-        return length_of(value.expr)
-    return (
-        len(value.positions) if isinstance(value, FixedTuple) and len(value.positions) > 1 else None
-    )
+        return Failure(target, [Problem("unpack-count", (), count_names(unpacked), max(lengths))])
 
 
 def _forwarded_shape(

@@ -22,11 +22,13 @@ from mtpcheck._internal.static.rules.notes import (
 
 
 def call_finding(
-    index: Index, module: Module, site: ir.CallSite, verdict: Verdict, advice: str
+    index: Index, module: Module, site: ir.CallSite, verdict: Verdict, advice: str, through: str
 ) -> Finding:
     failures = _distinct_failures(verdict.failing)
     first = failures[0]
     notes = [definition_note(index, failure.target) for failure in failures[:4]]
+    if through:
+        notes.append(Note("called by", f"{through}()"))
     if first.forwarded_to:
         notes.append(definition_note(index, first.forwarded_to, "passed on to"))
     if verdict.passing or len(failures) > 1:

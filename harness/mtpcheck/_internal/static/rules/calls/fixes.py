@@ -6,6 +6,7 @@ A value is certain if other calls in the same function pass it for a parameter o
 import ast
 import difflib
 import re
+from bisect import bisect_left
 from typing import NamedTuple
 
 from mtpcheck._internal.static.index.entities import Module
@@ -29,34 +30,97 @@ class _Example(NamedTuple):
     value: ir.Expr
 
 
-def advise(
-    program: Program, module: Module, site: ir.CallSite, verdict: Verdict
-) -> tuple[str, Fix | None]:
-    """The text of a finding's "fix" note, which may be empty, and the edit for `--fix`."""
-    failure = verdict.failing[0].failure
-    assert failure is not None
-    problem, target = failure.problems[0], failure.forwarded_to or failure.target
-    if problem.rule == "unknown-argument":
-        names = (*target.signature.positional[target.implicit :], *target.signature.keyword_only)
-        unused = [name for name in names if name not in site.call.keyword_names]
-        if close := difflib.get_close_matches(problem.names[0], unused, 1, 0.8):
-            return f"perhaps '{problem.names[0]}' is meant to be '{close[0]}'", None
-    if verdict.passing and problem.rule in ("unknown-argument", "surplus-argument"):
-        return f"give {target.title}() the parameters that the others have", None
-    if problem.rule != "missing-argument" or len(failure.problems) > 1 or target.kind == "operator":
-        return "", None
-    examples = [
-        example for name in problem.names if (example := _find_example(program, module, site, name))
-    ]
-    if len(examples) < len(problem.names):
-        return f"pass {quoted(problem.names)}", None
-    arguments = tuple(zip(problem.names, (example.source for example in examples), strict=True))
-    example_site = examples[0].site
-    passed = ", ".join(f"{name}={value}" for name, value in arguments)
-    advice = f"pass {passed}, as the call at line {example_site.span.line} does"
-    if verdict.severity != "error" or not _is_safe(site, verdict, problem.names, example_site):
-        return advice, None
-    return f"{advice} (--fix)", Fix(module.path, site.span, module.raw_text(site.span), arguments)
+class _Examples(NamedTuple):
+    """All the examples for one parameter in one function, in the order of their lines."""
+
+    examples: list[_Example]
+    callees: set[object]  # the `receiver_key` of each
+
+
+class Adviser:
+    """Gives advice. What it learns about a function serves all the findings in it."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._examples: dict[tuple[Module, int, str], _Examples] = {}
+        self._assignments: dict[tuple[Module, str], list[int]] = {}
+
+    def advise(
+        self, module: Module, site: ir.CallSite, verdict: Verdict, *, is_relayed: bool
+    ) -> tuple[str, Fix | None]:
+        """The text of a finding's "fix" note, which may be empty, and the edit for `--fix`."""
+        failure = verdict.failing[0].failure
+        assert failure is not None
+        problem, target = failure.problems[0], failure.forwarded_to or failure.target
+        if problem.rule == "unknown-argument":
+            names = (
+                *target.signature.positional[target.implicit :],
+                *target.signature.keyword_only,
+            )
+            unused = [name for name in names if name not in site.call.keyword_names]
+            if close := difflib.get_close_matches(problem.names[0], unused, 1, 0.8):
+                return f"perhaps '{problem.names[0]}' is meant to be '{close[0]}'", None
+        if verdict.passing and problem.rule in ("unknown-argument", "surplus-argument"):
+            return f"give {target.title}() the parameters that the others have", None
+        if (
+            problem.rule != "missing-argument"
+            or len(failure.problems) > 1
+            or target.kind == "operator"
+        ):
+            return "", None
+        searched = () if is_relayed else problem.names  # the site is not the failing call's own
+        examples = [found for name in searched if (found := self._find_example(module, site, name))]
+        if len(examples) < len(problem.names):
+            return f"pass {quoted(problem.names)}", None
+        arguments = tuple(zip(problem.names, (example.source for example in examples), strict=True))
+        example_site = examples[0].site
+        passed = ", ".join(f"{name}={value}" for name, value in arguments)
+        advice = f"pass {passed}, as the call at line {example_site.span.line} does"
+        if verdict.severity != "error" or not _is_safe(site, verdict, problem.names, example_site):
+            return advice, None
+        return f"{advice} (--fix)", Fix(
+            module.path, site.span, module.raw_text(site.span), arguments
+        )
+
+    def _find_example(self, module: Module, site: ir.CallSite, name: str) -> _Example | None:
+        """The nearest call in this function that passes a parameter, if all such calls agree."""
+        key = (module, site.function, name)
+        if key not in self._examples:
+            self._examples[key] = _collect_examples(self._program, module, site.function, name)
+        examples, callees = self._examples[key]
+        if not examples:
+            return None
+        is_named_alike = examples[0].source.rpartition(".")[2].lstrip("_") == name
+        if not is_named_alike and callees != {receiver_key(site.call.callee)}:
+            return None  # the parameter may mean something else to another callee
+        line = site.span.line
+        after = bisect_left(examples, line, key=lambda example: example.site.span.line)
+        near = [
+            found for found in examples[max(0, after - 2) : after + 2] if found.site is not site
+        ]
+        nearest = min(near, key=lambda found: abs(found.site.span.line - line), default=None)
+        if nearest is None or not _is_available(site, nearest):
+            return None
+        return None if self._is_assigned_between(module, site, nearest) else nearest
+
+    def _is_assigned_between(self, module: Module, site: ir.CallSite, example: _Example) -> bool:
+        """Whether the example's dotted name, or a part of it, may change between the two calls."""
+        key = (module, example.source)
+        if key not in self._assignments:
+            parts = example.source.split(".")
+            prefixes = "|".join(re.escape(".".join(parts[: end + 1])) for end in range(len(parts)))
+            target = rf"(?<![\w.])({prefixes})(?![\w.])"
+            assignment = re.compile(
+                rf"^[^=\n(]*{target}[^=\n(]*\s(\S{{0,2}}=|in)\s|\bas {target}|{target} :="
+            )
+            self._assignments[key] = [
+                number
+                for number, line in enumerate(module.lines, 1)
+                if parts[0].encode() in line and assignment.search(f"{line.decode()}\n")
+            ]
+        lines = self._assignments[key]
+        first, last = sorted((site.span.line, example.site.span.line))
+        return bisect_left(lines, first) != bisect_left(lines, last + 1)
 
 
 def _has_same_callee(first: ir.CallSite, second: ir.CallSite) -> bool:
@@ -84,23 +148,13 @@ def _is_safe(
     return True
 
 
-def _find_example(
-    program: Program, module: Module, site: ir.CallSite, name: str
-) -> _Example | None:
-    """The nearest call in this function that passes a parameter, if all such calls agree."""
-    by_source: dict[str, _Example] = {}
-    others = module.sites_by_function[site.function]
-    for other in sorted(others, key=lambda other: abs(other.span.line - site.span.line)):
-        if other is site or (example := _passed_for(program, module, other, name)) is None:
-            continue
-        value_name = example.source.rpartition(".")[2].lstrip("_")
-        if not _has_same_callee(other, site) and value_name != name:
-            return None  # the parameter may mean something else to that callee
-        if example.source not in by_source:
-            if not _is_available(module, site, example):
-                return None
-            by_source[example.source] = example
-    return next(iter(by_source.values())) if len(by_source) == 1 else None
+def _collect_examples(program: Program, module: Module, function: int, name: str) -> _Examples:
+    """The calls in a function that pass a parameter. None count unless all pass the same."""
+    sites = sorted(module.sites_by_function[function], key=lambda site: site.raw_span)
+    examples = [found for site in sites if (found := _passed_for(program, module, site, name))]
+    if len({example.source for example in examples}) != 1:
+        return _Examples([], set())
+    return _Examples(examples, {receiver_key(example.site.call.callee) for example in examples})
 
 
 def _passed_for(program: Program, module: Module, site: ir.CallSite, name: str) -> _Example | None:
@@ -128,19 +182,12 @@ def _passed_for(program: Program, module: Module, site: ir.CallSite, name: str) 
     return _Example(site, ast.unparse(node.keywords[position].value), call.keyword_values[position])
 
 
-def _is_available(module: Module, site: ir.CallSite, example: _Example) -> bool:
-    """Whether the example's value is a dotted name that means the same at the failing call."""
+def _is_available(site: ir.CallSite, example: _Example) -> bool:
+    """Whether the example's value is a dotted name that is bound at the failing call too."""
     other = example.site
     if not re.fullmatch(r"[^\W\d][\w.]*", example.source) or type(example.value) is ir.Const:
         return False
-    first, last = sorted((site.span.line, other.span.line))
-    between = b"\n".join(module.lines[first - 1 : last]).decode()
     parts = example.source.split(".")
-    prefixes = "|".join(re.escape(".".join(parts[: end + 1])) for end in range(len(parts)))
-    target = rf"(?<![\w.])({prefixes})(?![\w.])"
-    assignment = rf"^[^=\n(]*{target}[^=\n(]*\s(\S{{0,2}}=|in)\s|\bas {target}|{target} :="
-    if re.search(assignment, between, re.M):
-        return False
     root = ir.root_of(example.value)
     if type(root) is ir.SelfRef and parts[0] == "self":
         return True

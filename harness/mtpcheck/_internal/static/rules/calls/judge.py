@@ -14,7 +14,12 @@ from mtpcheck._internal.results.model import Severity
 from mtpcheck._internal.static.index.entities import Class, Function
 from mtpcheck._internal.static.infer.values import Unknown, is_incomplete
 from mtpcheck._internal.static.parse import ir
-from mtpcheck._internal.static.parse.conditions import catches, is_conditional, tested_names
+from mtpcheck._internal.static.parse.conditions import (
+    catches,
+    is_conditional,
+    may_select,
+    tested_names,
+)
 from mtpcheck._internal.static.parse.platforms import CUDA, of_path
 from mtpcheck._internal.static.rules.calls.candidates import Candidate, SuspectCall
 from mtpcheck._internal.static.rules.calls.downgrades import downgrade_reason
@@ -22,8 +27,10 @@ from mtpcheck._internal.static.rules.calls.overrides import (
     FEW_CLASSES,
     count_implementations,
     is_intended_receiver,
+    is_older_form,
     stale_overrides,
 )
+from mtpcheck._internal.static.rules.calls.redirects import is_redirected
 from mtpcheck._internal.static.rules.reachability import (
     attribute_values,
     can_run,
@@ -31,6 +38,7 @@ from mtpcheck._internal.static.rules.reachability import (
     is_called_on,
     is_mock_class,
     is_only_called_on_others,
+    is_only_called_under_tests,
     is_platform_specific,
     never_enables_branch,
     replaces_dispatch,
@@ -72,6 +80,9 @@ def judge(call: SuspectCall) -> Verdict | None:
     if not passing and call.may_be_unknown and _is_one_of_many(call, failing):
         return None
     verdict = _judge_mixed(call, failing, passing) if passing else Verdict("error", failing)
+    if passing and (verdict is None or verdict.severity != "error"):
+        verdict = _judge_products(call, failing, passing) or verdict
+    verdict = _without_unreached(call, verdict) if verdict else None
     if (
         verdict
         and verdict.severity == "error"
@@ -81,6 +92,17 @@ def judge(call: SuspectCall) -> Verdict | None:
     if verdict and not verdict.why and call.guess:
         verdict.why = f"the receiver has no type, but {call.guess.why}"
     return verdict
+
+
+def _without_unreached(call: SuspectCall, verdict: Verdict) -> Verdict | None:
+    """Drop the methods that something replaces, and the classes that a literal key rules out."""
+    ruled_out = call.products.ruled_out if verdict.passing and not call.guess else []
+    verdict.failing = [
+        candidate
+        for candidate in verdict.failing
+        if candidate.made not in ruled_out and not is_redirected(call, candidate)
+    ]
+    return verdict if verdict.failing else None
 
 
 def _is_abstract(call: SuspectCall, candidate: Candidate) -> bool:
@@ -173,6 +195,56 @@ def _judge_mixed(
     if call.on_self:
         return _judge_by_subclass(call, failing, passing)
     return _judge_by_siblings(call, failing, passing)
+
+
+def _judge_products(
+    call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
+) -> Verdict | None:
+    """A class that a factory or a registry returns is a receiver, unless a test turns it aside."""
+    site = call.site
+    operands = map(ir.last_name, (call.receiver, *site.call.args))
+    if call.guess or call.on_self or may_select(site.guard, *operands):
+        return None
+    is_nn_module = call.program.hierarchy.is_nn_module
+    if call.method == "__call__" and any(c.made and is_nn_module(c.made) for c in failing):
+        return None  # the networks that one table holds play many parts
+    fitting = {candidate.made for candidate in passing}
+    if count_implementations(failing) > FEW_CLASSES * count_implementations(passing):
+        return None  # the call is written for a few classes, so something keeps the others away
+    made = [
+        candidate
+        for candidate in failing
+        if (cls := candidate.made) and cls in call.products.classes and cls not in fitting
+        if not (candidate.cls and (call.has_own_branch(cls) or _is_only_held_elsewhere(call, cls)))
+        if not _plays_another_part(call, cls) and _has_akin_signature(candidate, passing)
+    ]
+    if not made or _is_in_selected_function(call):
+        return None
+    return Verdict("error", made, passing, "a factory or a registry can return that class")
+
+
+def _has_akin_signature(candidate: Candidate, passing: list[Candidate]) -> bool:
+    """Whether a failing signature and a passing one could be two versions of the same."""
+    if candidate.target.kind == "constructor":
+        return True  # all that one table constructs is meant to take the same
+    own = candidate.target.signature
+    others = {other.target.signature for other in passing}
+    return any(
+        is_older_form(own, other) or is_older_form(other, own) or other.varkw for other in others
+    )
+
+
+def _is_in_selected_function(call: SuspectCall) -> bool:
+    """Whether a test may choose, for some classes only, to run the function that holds the call."""
+    number = call.site.function
+    return number >= 0 and is_only_called_under_tests(call.program, call.module.function(number))
+
+
+def _plays_another_part(call: SuspectCall, cls: Class) -> bool:
+    """Whether a class cannot even be called as the receiver is, or fits few of its other calls."""
+    misfits = call.failing_siblings(cls)
+    is_uncallable = any(name == "__call__" and site in misfits for name, site in call.siblings)
+    return is_uncallable or len(misfits) > max(1, len(call.siblings) // 2)
 
 
 def _is_only_held_elsewhere(call: SuspectCall, cls: Class) -> bool:
@@ -332,6 +404,7 @@ def _judge_by_siblings(
         and (origins.chosen_by_same_setting or not (call.tests or origins.chosen_by_init_argument))
         and call.method != "__call__"
         and "unpack-count" not in possible[0].rules
+        and (origins.chosen_by_same_setting or not _is_in_selected_function(call))
     ):
         return Verdict("error", possible, passing, "the receiver is given that class")
     return Verdict("warning", possible, passing, "that class may never be the receiver here")

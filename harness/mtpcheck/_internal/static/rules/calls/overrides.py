@@ -72,7 +72,7 @@ def _has_newer_version(
     for declared in inherited if "unpack-count" not in candidate.rules else ():
         explicit = declared.signature._replace(varargs=None, varkw=None)
         if not bind(explicit, call.shape, candidate.target.implicit):
-            return _is_older_form(function.signature, explicit)
+            return is_older_form(function.signature, explicit)
     if call.method == "__call__" and candidate.target.kind != "constructor":
         return False  # modules that share a base need not share the signature of `forward`
     if any(
@@ -83,7 +83,7 @@ def _has_newer_version(
     branches = [base for base in by_ancestor if base not in lineage and base.method(function.name)]
     if any(4 * len(by_ancestor[base]) > 3 * len(related) > 3 for base in branches):
         return False  # the call is written for another branch of the hierarchy
-    newer = [other for other in related if _is_older_form(function.signature, other.signature)]
+    newer = [other for other in related if is_older_form(function.signature, other.signature)]
     return len(newer) >= (failing_count if candidate.exact else 2 * failing_count + 1)
 
 
@@ -100,7 +100,7 @@ def _offers_too_little(candidate: Candidate) -> bool:
     return not candidate.rules <= {"missing-argument", "duplicate-argument"}
 
 
-def _is_older_form(old: Signature, new: Signature) -> bool:
+def is_older_form(old: Signature, new: Signature) -> bool:
     """Whether `new` could be `old` with a few parameters added, or with one renamed."""
     new_names = {"self", "cls", *new.positional, *new.keyword_only}
     dropped = [name for name in (*old.positional, *old.keyword_only) if name not in new_names]

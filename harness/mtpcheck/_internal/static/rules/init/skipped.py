@@ -68,6 +68,7 @@ class SkippedBases:
         return (
             hierarchy.has_known_bases(self._cls)
             and not hierarchy.defining_class(self._cls, "__getattr__")
+            and not hierarchy.defining_class(self._cls, "__getattribute__")
             and not any(step.kind == "unknown" and step.name == "?" for step in self._steps)
             and not {"__dict__", "__class__"} & reads.keys()
             and not self._init.module.has_call_named("setattr")
