@@ -2,10 +2,10 @@
 
     .venv/bin/python scripts/make_sample.py            run everything again; a minute or two
     .venv/bin/python scripts/make_sample.py page       draw the page and README's picture again
-    .venv/bin/python scripts/make_sample.py engine     only make the engine that the replays use
 
 Three runs on a copy of the engine stand for three nights, with faults added and removed
-between them. The copy stays in reports/faulty, which git ignores.
+between them. The replay files name the last night's faults, so `mtpcheck replay` can make that
+copy again on any machine.
 """
 
 import argparse
@@ -13,11 +13,14 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from mtpcheck._internal.commands.faults.definitions import Edit, inject, load_faults
+from mtpcheck._internal.commands.faults.definitions import inject, load_faults
+from mtpcheck._internal.results.replay import Origin, dump_replay, load_replay
+from mtpcheck._internal.results.result_file import dump_run, load_run
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLE, FAULTY = Path("reports/sample"), Path("reports/faulty")
@@ -27,9 +30,8 @@ NEW_IN_NIGHT_2 = ("bias-on-bonus-only",)
 NEW_IN_NIGHT_3 = (
     "sink-builder-rebinds-block-table",
     "draft-positions-off-by-one",
+    "draft-logits-call-lacks-argument",
 )
-# The catalogue has no failing call that `scan --fix` can repair, so the last night adds one.
-MISSING_ARGUMENT = Edit("engine/_drafter.py", "(logits, batch, shape)[", "(logits, batch)[")
 NIGHTS = {
     "night-1": (*IN_ALL_NIGHTS, *FIXED_IN_NIGHT_3),
     "night-2": (*IN_ALL_NIGHTS, *FIXED_IN_NIGHT_3, *NEW_IN_NIGHT_2),
@@ -46,8 +48,6 @@ def mtpcheck(*args: str | Path) -> None:
 def make_engine(night: str) -> None:
     shutil.rmtree(ROOT / FAULTY, ignore_errors=True)
     edits = [edit for fault in load_faults(NIGHTS[night]) for edit in fault.edits]
-    if night == "night-3":
-        edits.append(MISSING_ARGUMENT)
     inject(edits, ROOT / "reference_impl/mtpref", ROOT / FAULTY)
 
 
@@ -59,6 +59,25 @@ def run_all() -> None:
         mtpcheck("run", FAULTY, "--profile", "quick", "--out", SAMPLE / night)
     names = ",".join((*IN_ALL_NIGHTS, *FIXED_IN_NIGHT_3, *NEW_IN_NIGHT_2, *NEW_IN_NIGHT_3))
     mtpcheck("faults", "--only", names, "--profile", "quick", "--out", SAMPLE / "faults")
+    shutil.rmtree(ROOT / FAULTY)
+    name_faults("night-3")
+    keep_results()
+
+
+def name_faults(night: str) -> None:
+    """Write a night's faults into its replay files, and say so in its result."""
+    result = ROOT / SAMPLE / night / "result.json"
+    run = load_run(result)
+    assert run.engine is not None
+    origin = Origin(run.engine.name, run.engine.version, faults=NIGHTS[night])
+    for path in result.parent.glob("replays/*.json"):
+        path.write_text(dump_replay(replace(load_replay(path), origin=origin)))
+    faults = ", ".join(NIGHTS[night])
+    run.engine = replace(run.engine, named_as=f"A copy of the reference with the faults {faults}")
+    result.write_text(dump_run(run))
+
+
+def keep_results() -> None:
     for path in sorted((ROOT / SAMPLE).glob("*/**/*.*")):
         if path.name == "result.json" or path.parent.match("night-3/replays"):
             path.write_text(with_relative_paths(path.read_text()))
@@ -78,7 +97,8 @@ def draw() -> None:
     """Write the sample's page from its stored results, and take the README's screenshot."""
     *earlier, last = (SAMPLE / night for night in NIGHTS)
     mtpcheck("report", last, SAMPLE / "faults", "--earlier", *earlier, "--out", SAMPLE)
-    (ROOT / SAMPLE / "junit.xml").unlink()
+    for name in ("junit.xml", "lcov.info"):
+        (ROOT / SAMPLE / name).unlink()
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         quiet.append("--disable-lcd-text")
@@ -95,12 +115,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("only", nargs="?", choices=("page", "engine"))
-    only = parser.parse_args().only
-    if only == "engine":
-        make_engine("night-3")
-        return
-    if only is None:
+    parser.add_argument("only", nargs="?", choices=("page",))
+    if parser.parse_args().only is None:
         run_all()
     draw()
 
