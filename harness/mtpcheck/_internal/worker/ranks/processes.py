@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 _POLL_SECONDS = 0.1
 #: A sleeping rank uses less than this share of a core, although its transport's threads poll.
@@ -34,6 +34,13 @@ class Replies:
     deaths: dict[int, str] = field(default_factory=dict)
     #: For each rank without an answer, its stack as `faulthandler` writes it, or else "".
     stacks: dict[int, str] = field(default_factory=dict)
+
+
+class _Activity(NamedTuple):
+    #: Whether the main thread sleeps.
+    sleeps: bool
+    #: What all threads have used so far.
+    cpu_seconds: float
 
 
 class _Process:
@@ -80,11 +87,10 @@ class _Process:
             return f"was killed by signal {-self._status} ({signal.strsignal(-self._status)})"
         return f"exited with status {self._status}"
 
-    def activity(self) -> tuple[bool, float]:
-        """Say whether the main thread sleeps, and how many CPU seconds all threads have used."""
+    def activity(self) -> _Activity:
         fields = Path(f"/proc/{self._pid}/stat").read_text().rpartition(")")[2].split()
         state, user_ticks, system_ticks = fields[0], int(fields[11]), int(fields[12])
-        return state == "S", (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
+        return _Activity(state == "S", (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK"))
 
     def ask_for_stack(self) -> None:
         if not self.has_ended():
@@ -114,11 +120,11 @@ class _SleepTimer:
     def poll(self, processes: Sequence[_Process]) -> float:
         """Call this every `_POLL_SECONDS`. Polls are counted, as the machine may be suspended."""
         activities = [process.activity() for process in processes]
-        cpu_seconds = sum(seconds for _, seconds in activities)
+        cpu_seconds = sum(activity.cpu_seconds for activity in activities)
         self._polls += 1
         allowed = _ASLEEP_SHARE * self._polls * _POLL_SECONDS * len(processes)
         worked = not 0 <= cpu_seconds - self._cpu_seconds_at_start <= allowed
-        if worked or not all(sleeps for sleeps, _ in activities):
+        if worked or not all(activity.sleeps for activity in activities):
             self._polls, self._cpu_seconds_at_start = 0, cpu_seconds
         return self._polls * _POLL_SECONDS
 
@@ -143,7 +149,7 @@ class RankProcesses:
         """Wait for every rank's answer, or until all the others have slept for `hang_seconds`.
 
         If a rank gives no answer, all are ended. A rank that spins is left to the main process's
-        time limit, at which `on_time_out` gets the stacks.
+        time limit, at which `on_time_out` gets the stacks of those that are awake.
         """
         replies, waiting, timer = Replies(), list(self._processes), _SleepTimer()
         for process in waiting:
@@ -162,7 +168,8 @@ class RankProcesses:
                 if ready:
                     continue
                 if signal.sigtimedwait([signal.SIGUSR1], 0):
-                    on_time_out(_stacks_of(waiting))
+                    awake = [process for process in waiting if not process.activity().sleeps]
+                    on_time_out(_stacks_of(awake or waiting))
                 has_failed = replies.deaths or any(map(is_failure, replies.answers.values()))
                 if timer.poll(waiting) >= (
                     _SECONDS_AFTER_A_FAILURE if has_failed else hang_seconds
