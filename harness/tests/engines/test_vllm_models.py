@@ -179,7 +179,7 @@ REFUSALS = {
     ),
     "a method without a tiny drafter": (
         Case("LlamaForCausalLM", args={"method": "dflash"}),
-        "vLLM does not take these arguments: .* The nearest that run are ",
+        "without speculative model. The nearest that run are ",
     ),
 }
 

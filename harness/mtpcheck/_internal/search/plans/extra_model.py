@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from mtpcheck._internal.scenarios.capabilities import Capabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
 from mtpcheck._internal.search.plans.registry import LawPlan, plan_law
+from mtpcheck._internal.search.plans.shard_edges import shard_edge_scenarios
 
 #: The features that change what a model's layers, caches and drafter are given. Sampling
 #: parameters and text do not, so the scenarios that are planned for those are left out.
@@ -28,6 +29,8 @@ def plan_extra_model(capabilities: Capabilities, effort: float, seed: int) -> La
     ]
     count = min(math.ceil(len(others) * effort), len(others))
     kept = [others[number * len(others) // count] for number in range(count)]
+    decoding = capabilities.decoding
+    kept += map(decoding.fit, shard_edge_scenarios(decoding.vocab_size, decoding.ranks))
     return replace(plan, planned=[*mixes, *kept], effort=effort, in_order=True)
 
 

@@ -1,6 +1,7 @@
 """Chooses the target and the drafter that generate tokens, and writes the configs of tiny ones."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from mtpcheck._internal.worker.engines.vllm.tiny.drafters import drafter_config
 #: The method of a tiny model for which vLLM has no MTP drafter.
 _METHOD_WITHOUT_MTP = "draft_model"
 _MOST_MTP_LAYERS = 8
+_PYDANTIC_WORDING = re.compile(r"1 validation error for \w+ Value error, | \[type=value_error, .*")
 _SEEDED = "seeded by each parameter's name, so load_weights did not run"
 
 
@@ -93,6 +95,7 @@ class Models:
 
     def refusal(self, cause: str) -> UnsupportedError:
         """Add to the cause for which a tiny model does not run what may run in its place."""
+        cause = _PYDANTIC_WORDING.sub("", cause)
         architecture = self._config.get("architectures", [None])[0]
         if self._wants_a_method and self.method != "mtp":
             if self.method in TINY_METHODS and architecture != TARGET_OF_METHODS:

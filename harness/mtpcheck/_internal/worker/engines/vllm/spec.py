@@ -25,6 +25,7 @@ _EXTRA_MODELS = (
     ExtraModel("tiny:Qwen3NextForCausalLM", in_ci=True),  # hybrid, with recurrent state
     ExtraModel("tiny:DeepseekV3ForCausalLM", in_ci=True),  # latent attention
     ExtraModel("tiny:DeepseekV3ForCausalLM", {"mtp_layers": 3}),
+    ExtraModel(args={"tensor_parallel_size": 2}),
     *(ExtraModel(f"tiny:{TARGET_OF_METHODS}", {"method": method}) for method in TINY_METHODS),
 )
 

@@ -112,7 +112,9 @@ def _model_type_of(architecture: str) -> str:
     for name, mapping in vars(modeling_auto).items():
         if re.fullmatch("MODEL_FOR_(CAUSAL_LM|IMAGE_TEXT_TO_TEXT)_MAPPING_NAMES", name):
             types = [model_type for model_type, known in mapping.items() if known == architecture]
-            if types:  # A multimodal type may be listed too, before the type of its text.
+            # Families may share a class, and a multimodal type may precede that of its text.
+            types.sort(key=lambda model_type: _stem(model_type) != _stem(architecture))
+            if types:
                 return str(max(types, key=lambda model_type: model_type.endswith("_text")))
     classes = vars(configuration_auto)["CONFIG_MAPPING_NAMES"] | dict(_vllm_classes())
     stem = _stem(architecture)
