@@ -148,6 +148,10 @@ class DecodingCapabilities:
             features["draft_logprobs"] = [0]
         return features
 
+    def may_sample(self, verifier: str) -> bool:
+        """Say whether a seed fixes a request's tokens under this value of `Settings.verifier`."""
+        return self.seed_fixes_tokens and verifier not in self.greedy_verifiers
+
     def lacks(self, scenario: DecodingScenario) -> set[str]:
         """Return the scenario's options and variants that the engine does not have."""
         variants = {

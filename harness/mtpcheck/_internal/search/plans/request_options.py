@@ -24,7 +24,7 @@ from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Set
 from mtpcheck._internal.scenarios.params import Params, changed
 from mtpcheck._internal.scenarios.request_options import RequestOptions
 from mtpcheck._internal.search.plans.prompts import make_prompt
-from mtpcheck._internal.search.plans.schedule_edges import TOP_ONE, may_sample
+from mtpcheck._internal.search.plans.schedule_edges import TOP_ONE
 
 _DRAFTS, _AT, _LENGTH = 3, 5, 15
 #: Each of these is played in batches of its own, as engines skip work that no request needs.
@@ -39,6 +39,11 @@ _CONSTRAINTS = (
     RequestOptions(thinking_budget=_AT, grammar=0),
     RequestOptions(thinking_budget=2, reply_limit=_AT),
     RequestOptions(reasoning_end=_AT, reply_limit=1),
+)
+#: Two such requests grow until one is preempted, during its reasoning or after it.
+_OUTLASTING_A_PREEMPTION = (
+    RequestOptions(thinking_budget=26),
+    RequestOptions(thinking_budget=2, reply_limit=23),
 )
 _FORMATS: tuple[Any, ...] = ("regex", "ebnf", "structural_tag")
 _INDICES = (
@@ -73,9 +78,12 @@ def option_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[
             request.prompt[:1], 1, arrival=1, options=RequestOptions(prompt_logprobs=0)
         )
         yield DecodingScenario(Settings(1), (replace(request, max_tokens=3), scored))
+    for options in filter(has, _OUTLASTING_A_PREEMPTION):
+        growing = (replace(request, max_tokens=30, options=options, accept=(2, 1)),) * 2
+        yield DecodingScenario(Settings(2, preemption=True, block_size=plain.block_size), growing)
     if constraints:
         yield from _crowded_scenarios(capabilities, seed, constraints)
-    if may_sample(capabilities, "") and constraints:
+    if capabilities.seed_fixes_tokens and constraints:
         yield _sampled_scenario(capabilities, seed)
 
 
@@ -191,8 +199,9 @@ def with_drawn_options(
         name: draw(st.sampled_from([getattr(scenario.settings, name), *values]))
         for name, values in capabilities.variants.items()
     }
-    if any(request.params.temperature for request in scenario.requests):
-        variants["verifier"] = _for_sampling(capabilities, variants.get("verifier", ""))
+    samples = any(request.params.temperature for request in scenario.requests)
+    if samples and not capabilities.may_sample(variants.get("verifier", "")):
+        variants["verifier"] = ""
     values: dict[str, st.SearchStrategy[Any]] = {
         **dict.fromkeys(_INDICES, st.integers(0, 8)),
         **dict.fromkeys(("include_stop", "token_logprobs", "forbidden_draft"), st.just(True)),
@@ -206,7 +215,3 @@ def with_drawn_options(
         chosen = {name: draw(values[name]) for name in draw(names)} if capabilities.options else {}
         requests.append(replace(request, options=RequestOptions(**chosen)))
     return DecodingScenario(replace(scenario.settings, **variants), tuple(requests))
-
-
-def _for_sampling(capabilities: DecodingCapabilities, verifier: str) -> str:
-    return verifier if may_sample(capabilities, verifier) else ""

@@ -39,11 +39,6 @@ def edge_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[De
         yield _processed_logprobs_scenario(capabilities, seed)
 
 
-def may_sample(capabilities: DecodingCapabilities, verifier: str) -> bool:
-    """Say whether a seed fixes a request's tokens under this verifier."""
-    return capabilities.seed_fixes_tokens and verifier not in capabilities.greedy_verifiers
-
-
 def _joining_requests(
     capabilities: DecodingCapabilities, seed: int, verifier: str
 ) -> tuple[Request, ...]:
@@ -54,7 +49,7 @@ def _joining_requests(
     running = Request(make_prompt(capabilities, seed, 3), 15, Params(logprobs=1), accept=(0, 1, 3))
     requests = [running, replace(running, params=TOP_ONE, accept=(2, 0, 0))]
     joining = [Params(logprobs=1)]
-    if may_sample(capabilities, verifier):
+    if capabilities.may_sample(verifier):
         sampled = Params(temperature=1.0, logprobs=1)
         joining += [sampled, sampled, replace(sampled, temperature=1.5, top_p=0.9, min_p=0.01)]
         joining = [replace(p, seed=seed + n) if n else p for n, p in enumerate(joining)]

@@ -86,7 +86,7 @@ def _valid(scenario: DecodingScenario, capabilities: DecodingCapabilities) -> De
         params = replace(
             request.params, min_tokens=min(request.params.min_tokens, request.max_tokens)
         )
-        if not (params.temperature and capabilities.seed_fixes_tokens):
+        if not (params.temperature and capabilities.may_sample(settings.verifier)):
             params = with_fields_reset(params, {"temperature", "top_k", "top_p", "min_p", "seed"})
         accept = () if params.temperature else request.accept
         requests.append(replace(request, params=params, accept=accept))
