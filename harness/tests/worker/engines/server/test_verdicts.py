@@ -182,6 +182,13 @@ class SixteenBitsWithTextForTokens(SixteenBits):
         return f"t{token}"
 
 
+class WithByteTokens(Sound):
+    """Every fourth token is part of a character, so all of those have the same text."""
+
+    def name_of(self, token):
+        return f"t{token}" if token % 4 else "\N{REPLACEMENT CHARACTER}"
+
+
 class EndsOften(Sound):
     """A server with no extensions, which therefore cannot ignore the end token."""
 
@@ -206,7 +213,7 @@ class ReportsPenalisedLogprobs(Sound):
 @pytest.mark.parametrize(
     "kind",
     [Sound, SixteenBits, SixteenBitsWithFloat32Head, SixteenBitsWithTextForTokens, EndsOften,
-     HidesTheEndToken, EndsOftenInSixteenBits, ReportsPenalisedLogprobs],
+     HidesTheEndToken, EndsOftenInSixteenBits, ReportsPenalisedLogprobs, WithByteTokens],
 )  # fmt: skip
 def test_a_sound_server_passes(serve, verdict_of, kind):
     done = verdict_of("run", serve(kind))

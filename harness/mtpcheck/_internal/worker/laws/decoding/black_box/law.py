@@ -6,6 +6,7 @@ from dataclasses import replace
 from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
 from mtpcheck._internal.results.model import Note
 from mtpcheck._internal.results.outputs import Logprob
+from mtpcheck._internal.results.top_logprobs import have_whole_tops
 from mtpcheck._internal.scenarios.capabilities import EXACT_TOLERANCE
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.precision import usual_noise_limit
@@ -35,6 +36,8 @@ from mtpcheck._internal.worker.shared_cache import SharedCache
 from mtpcheck._internal.worker.trace import TRACE
 
 _ACCEPTED_AND_REJECTED = ("an accepted draft", "a rejected draft")
+
+_AFTER_SHARED_TEXT = "after a token whose rivals share a text, which may hide a near tie"
 
 
 class BlackBoxDecodingLaw(DecodingLaw):
@@ -77,6 +80,10 @@ class BlackBoxDecodingLaw(DecodingLaw):
     ) -> TokenMatch:
         """Match the tokens. A rival that is known only by its text may have won a near tie."""
         match = super()._match_tokens(served, expected, settings, count)
+        at_fault = match.expected.alone.logprobs[match.length : match.length + 1]
+        if match.violation and self._tolerance > EXACT_TOLERANCE and not have_whole_tops(*at_fault):
+            count.skipped = {_AFTER_SHARED_TEXT: len(served.output.tokens) - count.judged}
+            return replace(match, violation=None, reason=_AFTER_SHARED_TEXT)
         named = match.violation and _with_rival_named(match, served.output.tokens)
         if not named:
             return match
@@ -171,9 +178,9 @@ class BlackBoxDecodingLaw(DecodingLaw):
         length: int,
     ) -> Iterable[Violation]:
         """Compare logprobs that have no ranks, and that may name tokens only by their text."""
-        entries = getattr(served.output, field)
+        entries, top = getattr(served.output, field), getattr(match.expected.params, field) or 0
         completed = [
-            _completed(entry, right, self._tolerance)
+            _completed(entry, right, top, self._tolerance)
             for entry, right in zip(entries, wanted, strict=False)
         ]
         output = replace(served.output, **{field: completed + entries[len(wanted) :]})
@@ -198,13 +205,17 @@ def _with_rival_named(match: TokenMatch, tokens: Sequence[int]) -> ExpectedOutpu
     return replace(match.expected, alone=replace(alone, logprobs=logprobs))
 
 
-def _completed(entry: Logprob, right: Logprob, tolerance: float) -> Logprob:
+def _completed(entry: Logprob, right: Logprob, count: int, tolerance: float) -> Logprob:
     """Give an entry the rank that is expected.
 
     A server may give an id only to the token that it chose. After a near tie, the loser therefore
-    has an id in just one of the two entries, and takes it from there.
+    has an id in just one of the two entries, and takes it from there. If either list of top
+    logprobs may have a gap, the entry takes all `count` of them, and only its own value is judged.
     """
     rank = 1 + sum(logprob > right.logprob for logprob in right.top_logprobs)
+    if not have_whole_tops(entry, right):
+        tokens, values = right.top_tokens[:count], right.top_logprobs[:count]
+        return replace(entry, rank=rank, top_tokens=tokens, top_logprobs=values)
     top = list(entry.top_tokens)
     if right.top_logprobs and 0 <= right.top_logprobs[0] - right.logprob < tolerance:
         loser = right.top_tokens[0]

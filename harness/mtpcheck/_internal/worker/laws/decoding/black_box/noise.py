@@ -7,6 +7,7 @@ for a request whose logprobs are that far off again and again.
 from collections.abc import Iterator, Sequence
 
 from mtpcheck._internal.results.outputs import Logprob
+from mtpcheck._internal.results.top_logprobs import have_whole_tops
 from mtpcheck._internal.scenarios.precision import SYSTEMATIC_SHARE, usual_noise_limit
 from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
 from mtpcheck._internal.worker.trace import TRACE
@@ -17,7 +18,9 @@ _MIN_OUTLIERS = 3
 
 def distance(first: Logprob, second: Logprob) -> float:
     """Return the largest difference between the logprobs of equal rank, or of the same token."""
-    pairs = list(zip(first.top_logprobs, second.top_logprobs, strict=False))
+    pairs: list[tuple[float, float]] = []
+    if have_whole_tops(first, second):
+        pairs += zip(first.top_logprobs, second.top_logprobs, strict=False)
     if first.token == second.token:
         pairs.append((first.logprob, second.logprob))
     return max((abs(one - other) for one, other in pairs if one != other), default=0.0)
