@@ -106,6 +106,8 @@ class DecodingCapabilities:
     always_speculates: bool = False
     #: Whether the engine verifies only the first drafts when it is short of tokens or blocks.
     trims_drafts: bool = False
+    #: Whether placeholders for drafts use up a seeded request's random numbers, as drafts do.
+    placeholders_use_draws: bool = False
     #: Whether the engine drafts nothing once the drafts would not all fit a request's limit.
     stops_drafting_near_limit: bool = False
     #: Whether the engine leaves drafts beyond a request's end unverified, and so unaccepted.

@@ -104,6 +104,7 @@ class VllmDecoding(DecodingDriver):
             engine_params=ENGINE_PARAMS,
             has_dummy_steps=True,
             trims_drafts=True,
+            placeholders_use_draws=factory.runner == "v1",
             stable_logit_margins=True,
             lossy=factory.lossy,
             effort=0.3,

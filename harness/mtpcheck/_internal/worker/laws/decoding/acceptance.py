@@ -1,6 +1,7 @@
 """Checks that the engine verifies the drafts that it proposed, and accepts the right ones."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from mtpcheck._internal.results.model import WRONG_COUNT
 from mtpcheck._internal.results.outputs import RequestStep
@@ -100,6 +101,12 @@ def _may_be_forced(step: RequestStep, generated: int, expected: ExpectedOutput) 
         return True
     budget, closing = params.thinking_budget, params.vocabulary.closing
     return budget is not None and generated < budget + len(closing) and budget <= last
+
+
+def count_tokens_before_padding(steps: Sequence[RequestStep]) -> int:
+    """Count the output tokens before the first step that had placeholders for drafts."""
+    unpadded = takewhile(lambda step: not step.placeholders, steps)
+    return sum(len(step.new_tokens) for step in unpadded)
 
 
 def count_tokens_fixed_by_seed(steps: Sequence[RequestStep], drafts: int) -> int:

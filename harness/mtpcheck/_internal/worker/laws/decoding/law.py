@@ -16,6 +16,7 @@ from mtpcheck._internal.worker.engines.text_params import has_grammar
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.decoding.acceptance import (
     check_acceptance,
+    count_tokens_before_padding,
     count_tokens_fixed_by_seed,
 )
 from mtpcheck._internal.worker.laws.decoding.drafts.check import DraftChecker
@@ -188,6 +189,8 @@ class DecodingLaw(Law):
         fixed = len(served.output.tokens)
         if self._trims_drafts(settings, expected) and expected.is_sampled:
             fixed = count_tokens_fixed_by_seed(served.steps, settings.drafts)
+        if expected.is_sampled and self.capabilities.placeholders_use_draws:
+            fixed = min(fixed, count_tokens_before_padding(served.steps))
         match = match_tokens(served, fixed, expected, self._solo_runs, self.capabilities)
         # A token that the seed does not fix was not judged, even if it is the expected one.
         count.judged = min(match.length, fixed)
