@@ -44,7 +44,7 @@ REPEATING = DecodingScenario(
     Settings(drafts=2), (Request(EVERY_TOKEN, 3), Request(EVERY_TOKEN[::-1], 3))
 )
 DUMMY_STEPS = DecodingScenario(
-    Settings(drafts=2, dummy_steps=True), (Request(PREFIX[:3], 4, Params(logprobs=1)),)
+    Settings(drafts=1, dummy_steps=True), (Request(PREFIX[:3], 4, Params(logprobs=1)),)
 )
 AFTER_ANOTHER = DecodingScenario(
     Settings(drafts=1), (Request(PREFIX, 6), Request(PREFIX, 6, arrival=8))

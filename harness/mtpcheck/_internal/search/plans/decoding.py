@@ -285,7 +285,9 @@ def _dummy_step_scenarios(
     )
     eager = Settings(2, prefix_cache=True, block_size=block, dummy_steps=True)
     optimised = replace(eager, async_scheduling=True, graph_padding=True, chunk=block + 1)
-    yield from (DecodingScenario(settings, requests) for settings in (eager, optimised))
+    # Later draft passes overwrite what the target's pass left behind, so one engine has none.
+    for settings in (replace(eager, drafts=1), eager, optimised):
+        yield DecodingScenario(settings, requests)
 
 
 def _early_eos_params(capabilities: DecodingCapabilities) -> Params:
