@@ -89,7 +89,8 @@ class VllmBackend(Backend, ModelChooser):
 
     def choose_model(self, options: Options) -> None:
         self._options = options
-        self.stand_ins = (*host.STAND_INS, *_STAND_INS) if self.device == "cpu" else _STAND_INS
+        for_the_device = host.STAND_INS if self.device == "cpu" else host.STAND_INS_ON_GPU
+        self.stand_ins = (*for_the_device, *_STAND_INS)
         models = EngineFactory(options, "").models
         self.weights = models.weights
         if self.device == "cpu" and (options.model or options.tiny):
