@@ -6,6 +6,7 @@ from random import Random
 
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
+from mtpcheck._internal.scenarios.params import Params
 
 _LONGEST_PROMPT = 256
 
@@ -28,3 +29,7 @@ def lookup_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[
     whole = Settings(3, block_size=capabilities.block_size)
     in_chunks = replace(whole, chunk=length // 2, reorder=True)
     yield from (DecodingScenario(settings, requests) for settings in (whole, in_chunks))
+    # A lookup must leave ended rows alone. The late request takes over their KV blocks.
+    ending = [Request(first[count : count + 1], count) for count in (1, 2, 3)]
+    successor = Request(late[: 4 * capabilities.block_size], 5, Params(logprobs=1), arrival=3)
+    yield DecodingScenario(replace(whole, drafts=1), (*ending, successor))
