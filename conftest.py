@@ -46,10 +46,11 @@ def tiny_model():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process takes all tests of real engines, so that only one engine runs at a time."""
+    """Two processes take the tests of real engines, so that at most two engines run at a time."""
     for item in items:
         if item.get_closest_marker("engine"):
-            item.add_marker(pytest.mark.xdist_group("engine"))
+            group = "fastdeploy" if "fastdeploy" in item.path.name else "other_engines"
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -104,6 +104,7 @@ def test_the_scripts_of_the_findings_show_them(under_fastdeploy, printed):
         "the bias of row 1 goes to row 0",
         "the client gets [2]",
         "offsets [1, 0, 2]",
+        "it reasons again, so its reply limit no longer counts",
         "with the seed 7, as its first was; its history is [5, 6, -1, -1, -1]",
         "'min_p is never read', 'logits_processors is never read', 'logprobs are taken from [-2",
         "not swapped: ['logits_processors_args', 'max_reply_lens', 'req_ids']",
