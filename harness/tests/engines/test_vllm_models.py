@@ -87,6 +87,10 @@ CASES = {
         ),
         rule="wrong-token",
     ),
+    "hybrid with graphs and fewer blocks than rows": Case(
+        "Qwen3NextForCausalLM",
+        DecodingScenario(Settings(graph_padding=True, preemption=True), (Request((7, 8), 2),)),
+    ),
     "dummy steps": Case(
         "Glm4MoeForCausalLM",
         DUMMY_STEPS,

@@ -142,6 +142,9 @@ class VllmDecoding(DecodingDriver):
         token_budget = settings.max_seqs + 2 * settings.chunk if settings.chunk else 0
         # vLLM refuses a chunk that is longer than the model's length.
         settings = replace(settings, chunk=min(settings.chunk, length))
+        blocks = groups.blocks_for(settings, most_tokens)
+        if groups.recurrent and settings.graph_padding:  # vLLM demands a block for each row.
+            settings = replace(settings, max_seqs=min(settings.max_seqs, blocks))
         return self._engine_factory.config(
             drafts,
             speculation_for(settings),
@@ -151,7 +154,7 @@ class VllmDecoding(DecodingDriver):
             **counting_arguments(drafts),
             max_model_len=length,
             max_num_batched_tokens=token_budget or length * settings.max_seqs,
-            num_gpu_blocks_override=groups.blocks_for(settings, most_tokens),
+            num_gpu_blocks_override=blocks,
         )
 
 
