@@ -49,6 +49,7 @@ def test_no_draft_differs_once_the_reference_follows_the_departures(comparison):
     assert re.match(r"0 of \d{3} differ", note(comparison, "drafts"))
 
 
+@pytest.mark.slow
 def test_vllm_47448_put_back_is_an_error_and_mended_masking_is_none(
     checked, scratch_copy, vllm_python
 ):

@@ -76,7 +76,7 @@ def checked(tmp_path_factory):
     return run
 
 
-@pytest.fixture(scope="module", params=["since", "baseline"])
+@pytest.fixture(scope="module", params=["since", pytest.param("baseline", marks=pytest.mark.slow)])
 def gate(request, checkout, checked, fastdeploy_python, tmp_path_factory):
     command = ("run", checkout.path, "--python", fastdeploy_python, "--profile", "quick")
     command += ("--checks", "decoding", "--jobs", "1")
@@ -116,6 +116,7 @@ def test_no_change_is_green_and_names_what_is_blocked(gate):
     assert f"SF:{STOP_KERNEL}" in (done.out / "lcov.info").read_text()
 
 
+@pytest.mark.slow
 def test_moving_known_bugs_is_green(gate):
     done = gate({PROPOSER: extract_draft_logprobs, STOP_KERNEL: move_kernel_lines}, *WITH_SOURCE)
     assert done.returncode == 0, done.stdout

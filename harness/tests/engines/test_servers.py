@@ -132,6 +132,7 @@ class TestVllm:
         assert "answered 401" in checked("run", server.url).run.checks[0].reason
 
 
+@pytest.mark.slow
 class TestFastDeploy:
     @pytest.fixture(scope="class")
     @staticmethod

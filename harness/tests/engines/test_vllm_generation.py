@@ -166,6 +166,7 @@ class TestV1Runner(RunnerTests):
         assert pool.facts["runner"] == "vllm.v1.worker.gpu_model_runner"
 
 
+@pytest.mark.slow
 class TestInjectedBugs:
     @pytest.fixture(scope="class")
     @staticmethod

@@ -13,6 +13,7 @@ from hypothesis.database import ExampleDatabase
 
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.capabilities import Capabilities
+from mtpcheck._internal.scenarios.decoding import VARIANT_FIELDS
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, FeatureScenario
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.witnesses import Key, NamedBug
@@ -23,6 +24,8 @@ _RELEASED_REFERENCE_SETTINGS = (
     {"feed_normed_state": True},
     {"mask_first_embedding": False},
 )
+#: Format version 1 has no such settings, so an engine that lacks them must keep its key.
+_NOT_IN_KEYS = ("dummy_steps", *VARIANT_FIELDS)
 
 
 class ExampleStore:
@@ -112,7 +115,7 @@ def _capabilities_in_key(law: str, capabilities: Capabilities) -> dict[str, Any]
     return {
         "features": decoding.features,
         "pinned": decoding.pinned,
-        "lacks": list(decoding.unsupported),
+        "lacks": [name for name in decoding.unsupported if name not in _NOT_IN_KEYS],
         "excludes": decoding.incompatible,
         "block_size": decoding.block_size,
         "effort": decoding.effort,
