@@ -42,8 +42,8 @@ def planned_decoding(
         *_boundary_scenarios(capabilities, seed),
         *_stop_scenarios(capabilities, seed),
         _penalty_history_scenario(capabilities, seed),
+        _mixed_step_scenario(capabilities, seed),
     ]
-    scenarios.append(_mixed_step_scenario(capabilities, seed))
     if capabilities.first_looked_up_draft is not None:
         scenarios += lookup_scenarios(capabilities, seed)
     if capabilities.has_recurrent_state:

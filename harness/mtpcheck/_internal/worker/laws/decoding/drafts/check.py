@@ -54,7 +54,7 @@ class DraftChecker:
         elif expected.script or not proposals:
             return  # Scripted drafts are the law's own.
         elif params.temperature or adjusts_logits(params):
-            results = self._against_solo_run(proposals, expected, settings, count)
+            results = self._against_solo_run(proposals, expected, plain, count)
         else:
             results = self._against_prefills(proposals, expected, plain, count)
         if violation := next(filter(None, results), None):
@@ -74,11 +74,7 @@ class DraftChecker:
                 count.skip("where a new engine chose another token", len(proposal.drafts))
 
     def _against_solo_run(
-        self,
-        proposals: Sequence[Proposal],
-        expected: ExpectedOutput,
-        settings: Settings,
-        count: Count,
+        self, proposals: Sequence[Proposal], expected: ExpectedOutput, plain: Settings, count: Count
     ) -> Iterator[Violation | None]:
         """Compare with the drafts that the request gets alone.
 
@@ -86,7 +82,6 @@ class DraftChecker:
         a seeded request has no such round alone.
         """
         capabilities = self._driver.capabilities
-        plain = Settings(drafts=settings.drafts, mtp_layers=settings.mtp_layers)
         solo = expected.solo if expected.is_sampled else expected.solo._replace(settings=plain)
         plain = replace(plain, sampled_drafts=solo.settings.sampled_drafts)
         alone = proposals_of(self._solo_runs.run(solo), expected.limit)
