@@ -166,20 +166,38 @@ def in_company(body):
     return body["stream"]
 
 
+def noise(size, context, body):
+    """It differs between requests, and does not depend on the order in which they arrive."""
+    request = zlib.crc32(json.dumps(body, sort_keys=True).encode())
+    return np.random.default_rng([request, *context]).normal(0, size, VOCABULARY)
+
+
 class SixteenBits(Sound):
     def logits(self, context, body):
-        noisy = super().logits(context, body) + self.random.normal(0, 0.02, VOCABULARY)
+        noisy = super().logits(context, body) + noise(0.02, context, body)
         return np.round(noisy * 16) / 16
 
 
 class SixteenBitsWithFloat32Head(Sound):
     def logits(self, context, body):
-        return super().logits(context, body) + self.random.normal(0, 0.01, VOCABULARY)
+        return super().logits(context, body) + noise(0.01, context, body)
 
 
 class SixteenBitsWithTextForTokens(SixteenBits):
     def name_of(self, token):
         return f"t{token}"
+
+
+class TiesOfThreeWithTextForTokens(SixteenBitsWithTextForTokens):
+    """After a near tie, nothing tells which of the two other texts is the token that lost."""
+
+    def logits(self, context, body):
+        logits = super().logits(context, body)
+        if len(context) % 7 == 0:
+            exact = Sound.logits(self, context, body)
+            best = np.argsort(exact)[-3:]
+            logits[best] += np.round((exact.max() + 1 - exact[best]) * 16) / 16
+        return logits
 
 
 class WithByteTokens(Sound):
@@ -213,7 +231,8 @@ class ReportsPenalisedLogprobs(Sound):
 @pytest.mark.parametrize(
     "kind",
     [Sound, SixteenBits, SixteenBitsWithFloat32Head, SixteenBitsWithTextForTokens, EndsOften,
-     HidesTheEndToken, EndsOftenInSixteenBits, ReportsPenalisedLogprobs, WithByteTokens],
+     HidesTheEndToken, EndsOftenInSixteenBits, ReportsPenalisedLogprobs, WithByteTokens,
+     TiesOfThreeWithTextForTokens],
 )  # fmt: skip
 def test_a_sound_server_passes(serve, verdict_of, kind):
     done = verdict_of("run", serve(kind))

@@ -208,21 +208,23 @@ def _with_rival_named(match: TokenMatch, tokens: Sequence[int]) -> ExpectedOutpu
 def _completed(entry: Logprob, right: Logprob, count: int, tolerance: float) -> Logprob:
     """Give an entry the rank that is expected.
 
-    A server may give an id only to the token that it chose. After a near tie, the loser therefore
-    has an id in just one of the two entries, and takes it from there. If either list of top
-    logprobs may have a gap, the entry takes all `count` of them, and only its own value is judged.
+    If either list of top logprobs may have a gap, the entry takes all `count` of them from `right`,
+    and only its own value is judged.
+
+    A server may give an id only to the token that it chose, and know the others by their text.
+    After a near tie, each entry then has an id for a token that the other knows by its text. Nothing
+    tells which text that is, so the values are judged and the tokens are not.
     """
     rank = 1 + sum(logprob > right.logprob for logprob in right.top_logprobs)
+    right_tokens = right.top_tokens[:count]
     if not have_whole_tops(entry, right):
-        tokens, values = right.top_tokens[:count], right.top_logprobs[:count]
-        return replace(entry, rank=rank, top_tokens=tokens, top_logprobs=values)
-    top = list(entry.top_tokens)
-    if right.top_logprobs and 0 <= right.top_logprobs[0] - right.logprob < tolerance:
-        loser = right.top_tokens[0]
-        unknown = [n for n, token in enumerate(top) if token < 0 and token not in right.top_tokens]
-        if unknown and loser not in top:
-            top[unknown[0]] = loser
-    return replace(entry, rank=rank, top_tokens=tuple(top))
+        values = right.top_logprobs[:count]
+        return replace(entry, rank=rank, top_tokens=right_tokens, top_logprobs=values)
+    has_texts = min((*entry.top_tokens, *right.top_tokens), default=0) < 0
+    has_other_id = any(token >= 0 and token != entry.token for token in right.top_tokens)
+    if has_texts and has_other_id and right.top_logprobs[0] - right.logprob < tolerance:
+        return replace(entry, rank=rank, top_tokens=right_tokens)
+    return replace(entry, rank=rank)
 
 
 def _check_rounds(served: ServedRequest, right_tokens: int) -> Iterator[Violation]:
