@@ -212,8 +212,8 @@ def _completed(entry: Logprob, right: Logprob, count: int, tolerance: float) -> 
     and only its own value is judged.
 
     A server may give an id only to the token that it chose, and know the others by their text.
-    After a near tie, each entry then has an id for a token that the other knows by its text. Nothing
-    tells which text that is, so the values are judged and the tokens are not.
+    After a near tie, each entry then has an id for a token that the other knows by its text.
+    Nothing tells which text that is, so the values are judged and the tokens are not.
     """
     rank = 1 + sum(logprob > right.logprob for logprob in right.top_logprobs)
     right_tokens = right.top_tokens[:count]
