@@ -50,6 +50,10 @@ class Reply:
     lines: Mapping[str, Sequence[int]]
 
 
+#: It is given a request's engine, command and arguments, and a function that sends the request.
+Interceptor = Callable[[Engine, str, Message, Callable[[], Reply]], Reply]
+
+
 @dataclass(frozen=True)
 class LawSetup:
     """What a worker tells of a law once that law is set up on the engine."""
@@ -100,6 +104,8 @@ class WorkerPool:
         #: Changed files, whose every line gets a probe. It may be set until the import begins.
         self.also_cover = also_cover
         self.engine, self.log = engine, log
+        #: Every request of `ask` passes through it, also in the pools of `for_model`.
+        self.interceptor: Interceptor = lambda engine, command, arguments, send: send()
         self.scheduler = Scheduler(jobs_for(engine, jobs))
         #: What the engine said of itself when it was imported, as fields of `EngineInfo`.
         self.facts: dict[str, Any] = {}
@@ -146,9 +152,13 @@ class WorkerPool:
 
         It must be closed before this pool. Its lines do not count towards this pool's.
         """
-        if can_fork(self.engine):
-            return _ForkedPool(self, engine)
-        return WorkerPool(engine, self.log, self._timeout, self._wait, also_cover=self.also_cover)
+        pool = (
+            _ForkedPool(self, engine)
+            if can_fork(self.engine)
+            else WorkerPool(engine, self.log, self._timeout, self._wait, also_cover=self.also_cover)
+        )
+        pool.interceptor = self.interceptor
+        return pool
 
     def begin_import(self) -> None:
         """Let the first process import the engine while the caller does other work."""
@@ -205,11 +215,15 @@ class WorkerPool:
 
         `slow` allows ten times as long as a scenario may take.
         """
-        try:
-            return self._ask_once(law, command, arguments, slow)
-        except _FirstProcessLostError:
-            # No scenario runs in that process, so something else killed it. It is started again.
-            return self._ask_once(law, command, arguments, slow)
+
+        def send() -> Reply:
+            try:
+                return self._ask_once(law, command, arguments, slow)
+            except _FirstProcessLostError:
+                # No scenario runs in that process, so something else killed it. It starts again.
+                return self._ask_once(law, command, arguments, slow)
+
+        return self.interceptor(self.engine, command, arguments, send)
 
     def count_lines(self, reply: Reply) -> None:
         """Add a reply's lines to the coverage. The caller leaves out replies that it discards."""
@@ -394,7 +408,8 @@ class WorkerPool:
         return self._receive(worker, slow)
 
     def _receive(self, worker: WorkerProcess, slow: bool) -> Reply:
-        reply = worker.receive(self._timeout * (_SLOW_FACTOR if slow else 1), self._wait)
+        slow_limit = self._timeout * _SLOW_FACTOR
+        reply = worker.receive(slow_limit if slow else self._timeout, self._wait, slow_limit)
         if "refused" in reply:
             raise RefusedError(reply["refused"])
         return Reply(reply["value"], reply["lines"])

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from mtpcheck._internal.install.cuda_parser.command import parser_environment
+from mtpcheck._internal.install.time_limit import TimeLimit
 
 Message = dict[str, Any]
 
@@ -27,6 +28,8 @@ _WORKER_SCRIPT = Path(__file__).parents[1] / "worker" / "main.py"
 _OUTPUT_LINES_KEPT = 40
 _MOST_OUTPUT_LINES = 140
 _STACK_HEADING = "(most recent call first)"  # as faulthandler writes it
+#: Lines that begin so may come before a reply. They say that an engine's start begins or ends.
+_NOTICE = b'{"starting":'
 _POLL_SECONDS = 0.5
 _FORK_SECONDS = 60.0
 #: By default glibc returns large blocks to the system at once, and each temporary array of a step
@@ -102,10 +105,15 @@ class WorkerProcess(ABC):
             sent = socket.send_fds(self._channel, [line], descriptors) if descriptors else 0
             self._channel.sendall(line[sent:])
 
-    def receive(self, limit: float, tick: Callable[[], None] = lambda: None) -> Message:
-        """Wait up to `limit` seconds for the reply, and call `tick` now and then meanwhile."""
+    def receive(
+        self, limit: float, tick: Callable[[], None] = lambda: None, start_limit: float = 0
+    ) -> Message:
+        """Wait up to `limit` seconds for the reply, and call `tick` now and then meanwhile.
+
+        The starts of engines do not count. Each may take `start_limit`, or by default `limit`.
+        """
         try:
-            return self._read_reply(limit, tick)
+            return self._read_reply(TimeLimit(limit, start_limit or limit), tick)
         except BaseException:
             self.kill()  # A late reply would be taken for that of the next request.
             raise
@@ -119,23 +127,25 @@ class WorkerProcess(ABC):
         waiting.register(self._channel, select.POLLIN)
         return bool(waiting.poll(1000 * seconds))
 
-    def _read_reply(self, limit: float, tick: Callable[[], None]) -> Message:
-        deadline, line = time.monotonic() + limit, b""
+    def _read_reply(self, limit: TimeLimit, tick: Callable[[], None]) -> Message:
+        line = b""
         while not line.endswith(b"\n"):
             readable, data = self._is_readable(_POLL_SECONDS), b""
             if readable:
                 with suppress(ConnectionError):
                     data = self._channel.recv(1 << 20)
             line += data
+            while line.startswith(_NOTICE) and b"\n" in line:
+                notice, _, line = line.partition(b"\n")
+                limit.set_starting(json.loads(notice)["starting"])
             self._copy_output()
             if not data and (readable or self.exit_status() is not None):
                 raise WorkerLostError(self._cause_of_death(), self._last_lines(), hung=False)
-            if not data and time.monotonic() > deadline:
+            if not data and (overrun := limit.overrun()):
                 with suppress(ProcessLookupError):
                     os.kill(self.pid, signal.SIGUSR1)  # The worker then writes its stack.
                 time.sleep(_POLL_SECONDS)
-                what = f"the worker gave no answer in {limit:g} s"
-                raise WorkerLostError(what, self._last_lines(), hung=True)
+                raise WorkerLostError(overrun, self._last_lines(), hung=True)
             tick()
         reply: Message = json.loads(line)
         return reply

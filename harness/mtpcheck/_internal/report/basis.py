@@ -46,6 +46,8 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
     facts = [
         *_device(run),
         _fact("search", searches),
+        _fact("time budget", (f"{check}: {text}" for check, text in _by_check(run, "time budget"))),
+        _fact("CPU path", (note.text for note in _notes(run, "CPU path"))),
         _fact("models", (model.name for model in models if model.verdict in ("pass", "fail"))),
         *_models_without_verdict(models),
         _fact("judged", shares),

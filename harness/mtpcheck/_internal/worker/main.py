@@ -43,7 +43,13 @@ def _import_own_package() -> None:
 
 
 def _serve(channel: socket.socket, answer: Callable[[Message], Message]) -> None:
+    from mtpcheck._internal.worker.engine_starts import report_starts_to
+
+    def send(message: Message) -> None:
+        channel.sendall(json.dumps(message).encode() + b"\n")
+
     channel.set_inheritable(False)
+    report_starts_to(lambda is_starting: send({"starting": is_starting}))
     for request, descriptors in _requests(channel):
         reply: Message
         if request["command"] == "fork":
@@ -54,7 +60,7 @@ def _serve(channel: socket.socket, answer: Callable[[Message], Message]) -> None
             reply = {"value": os.waitpid(request["pid"], 0)[1]}
         else:
             reply = answer(request)
-        channel.sendall(json.dumps(reply).encode() + b"\n")
+        send(reply)
 
 
 def _requests(channel: socket.socket) -> Iterator[tuple[Message, list[int]]]:
