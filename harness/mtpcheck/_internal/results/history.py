@@ -78,4 +78,4 @@ def _without_details(run: Run) -> Run:
 
 
 def _brief(finding: Finding) -> Finding:
-    return replace(finding, picture=None, replay=None, traceback=None)
+    return replace(finding, picture=None, replay=None, traceback=None, trace=None, suspects=())

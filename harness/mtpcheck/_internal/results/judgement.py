@@ -1,9 +1,11 @@
 """What a law reports from the worker: once for the engine, and then once for each scenario."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.step_trace import StepTrace
 
 #: The least share of each thing in `Coverage.counted` that a run must have judged to earn a pass.
 MIN_JUDGED_SHARE = 0.9
@@ -69,6 +71,9 @@ class Judgement:
     lossy_by_design: dict[str, float] = field(default_factory=dict)
     #: Reasons why the scenario may have missed a bug, such as a noisy server. Any prevents a pass.
     doubts: list[str] = field(default_factory=list)
+    #: For `decoding`, the engine's steps. A scenario that passes has them only if they were asked
+    #: for. A finding's own `trace` has the same steps.
+    trace: StepTrace | None = field(default=None, compare=False)
 
     def drop_repeated_findings(self) -> None:
         """Keep only the first finding for each rule, subject and request."""
@@ -77,5 +82,29 @@ class Judgement:
             first.setdefault((finding.rule, finding.subject, finding.request), finding)
         self.findings = list(first.values())
 
+    def with_traces(self) -> "Judgement":
+        """Give each finding the steps, which cross from the worker only once."""
+        if (trace := self.trace) is None:
+            return self
+        traces = (replace(trace, wrong_step=_wrong_step(f, trace)) for f in self.findings)
+        findings = [replace(f, trace=own) for f, own in zip(self.findings, traces, strict=True)]
+        return replace(self, findings=findings)
+
     def add_count(self, name: str, count: Count) -> None:
         self.counts[name] = Count.sum([self.counts.get(name, Count()), count])
+
+
+def _wrong_step(finding: Finding, trace: StepTrace) -> int | None:
+    if finding.trace and finding.trace.wrong_step is not None:  # The check itself knew the step.
+        return finding.trace.wrong_step
+    if finding.request is None or finding.index is None:
+        # A crash with a request's name happened while that request ran alone.
+        ended_the_run = is_fatal(finding) and finding.request is None
+        return next((step.number for step in trace.steps if step.crashed and ended_the_run), None)
+    steps = trace.of_request(finding.request)
+    divergence = finding.picture and finding.picture.divergence
+    if finding.rule == "wrong-draft" and divergence:
+        ends = {own.start + len(own.new_tokens): n for n, own in reversed(steps) if own.proposed}
+        if divergence.round in ends:
+            return ends[divergence.round]
+    return trace.step_of_token(finding.request, finding.index)

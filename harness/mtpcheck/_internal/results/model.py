@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from mtpcheck._internal.results.pictures import Listing, Picture
+from mtpcheck._internal.results.pictures import Excerpt, Listing, Picture
+from mtpcheck._internal.results.step_trace import StepTrace
 
 Severity = Literal["error", "warning"]
 Verdict = Literal["pass", "fail", "inconclusive", "not-run"]
@@ -42,6 +43,17 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Suspect:
+    """A line of the engine that may cause a law's finding."""
+
+    path: str
+    line: int
+    function: str  # such as "Drafter.propose", or "" outside any function
+    why: str  # the evidence, as one or more sentences
+    excerpt: Excerpt | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
 class Finding:
     """One bug that a check found."""
 
@@ -69,6 +81,13 @@ class Finding:
     #: For `decoding`, the models that show it, unless the default model ran alone. The replay file
     #: is for the first.
     models: tuple[str, ...] = ()
+    #: For a law, where the fault may be, the likeliest line first. This field and the next two
+    #: explain a finding, and are no part of its identity.
+    suspects: tuple[Suspect, ...] = field(default=(), compare=False)
+    #: How the failure came about, in a few sentences that continue the message.
+    story: str = field(default="", compare=False)
+    #: For `decoding`, what each step of the engine did.
+    trace: StepTrace | None = field(default=None, compare=False)
 
     def on_models(self, models: Sequence[str]) -> "Finding":
         """Return the finding with these models added to those that show it, and to its note."""

@@ -54,7 +54,9 @@ class _Request(NamedTuple):
 class Judge:
     """Judges the scenarios of one law. Each crosses to a worker once, and its judgement back."""
 
-    def __init__(self, pool: WorkerPool, law: str) -> None:
+    def __init__(self, pool: WorkerPool, law: str, **options: Any) -> None:
+        """`options` go with each request, such as `trace=True` for the steps of a pass."""
+        self._options = options
         self._pool, self._law, self._priorities = pool, law, PRIORITIES[law]
         #: If set, nothing is computed ahead, and so one worker plays every scenario.
         self.in_order = False
@@ -71,7 +73,7 @@ class Judge:
         self._pool.count_lines(reply)
         judgement = dict(reply.value)
         self.lines[scenario] = Lines(reply.lines, judgement.pop("conditions"))
-        return from_json(Judgement, judgement)
+        return from_json(Judgement, judgement).with_traces()
 
     def prefetch(self, scenarios: Sequence[Scenario], certain: bool) -> None:
         """Let idle jobs start on the scenarios that come next, in place of those named before."""
@@ -96,4 +98,5 @@ class Judge:
         return request.reply.result()
 
     def _ask(self, scenario: Any) -> Reply:
-        return self._pool.ask(self._law, "judge", {"law": self._law, "scenario": asdict(scenario)})
+        arguments = {"law": self._law, "scenario": asdict(scenario), **self._options}
+        return self._pool.ask(self._law, "judge", arguments)

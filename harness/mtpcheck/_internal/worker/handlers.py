@@ -119,7 +119,8 @@ class Handlers:
             coverage = replace(coverage, notes=[*coverage.notes, note])
         return {"capabilities": {law: asdict(ready.capabilities)}, "coverage": asdict(coverage)}
 
-    def judge(self, law: str, scenario: dict[str, Any]) -> dict[str, Any]:
+    def judge(self, law: str, scenario: dict[str, Any], trace: bool = False) -> dict[str, Any]:
+        """Judge a scenario. With `trace`, its steps come back even if it passes."""
         parsed = from_json(SCENARIO_TYPES[law], scenario)
         seed_global_generators(parsed)
         self._backend.forget_earlier_scenarios()
@@ -130,6 +131,8 @@ class Handlers:
         judgement.findings += [kernel_finding(law, fault) for fault in TRACE.faults.values()]
         judgement.findings += TRACE.findings
         judgement.doubts = self._doubts(law)
+        if not (trace or judgement.findings):
+            judgement.trace = None
         return {**asdict(judgement), "conditions": dict(TRACE.conditions)}
 
     def generate(self, scenario: dict[str, Any]) -> dict[str, Any]:

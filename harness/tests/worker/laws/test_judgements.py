@@ -43,12 +43,12 @@ def judge(tmp_path_factory):
     """Judges a scenario on the reference engine with some edits and catalogue faults."""
     with open_injector(tmp_path_factory.mktemp("judge") / "log") as injector:
 
-        def run(scenario, *faults, law="decoding"):
+        def run(scenario, *faults, law="decoding", **options):
             edits = [fault for fault in faults if isinstance(fault, Edit)]
             for name in (fault for fault in faults if isinstance(fault, str)):
                 edits += load_faults([name])[0].edits
             with injector.injected(edits):
-                return Judge(injector.pool, law).judge(scenario)
+                return Judge(injector.pool, law, **options).judge(scenario)
 
         yield run
 
@@ -171,3 +171,24 @@ def test_a_wrong_draft_says_that_it_hides_the_later_ones(judge):
     judgement = judge(scenario(PLAIN), "drafter-gets-unnormed-state")
     assert [finding.rule for finding in judgement.findings] == ["wrong-draft"]
     assert judgement.cut_short
+
+
+def test_a_finding_keeps_the_steps_and_names_the_one_that_went_wrong(judge):
+    played = scenario(PLAIN, replace(PLAIN, prompt=(9, 8, 7, 6), arrival=1))
+    (finding,) = judge(played, wrong_token_at(8)).findings
+    sound = judge(played, trace=True).trace
+    assert judge(played).trace is None
+    assert [step.added for step in sound.steps[:2]] == [("A",), ("B",)]
+    assert sum(len(own.new_tokens) for _, own in sound.of_request("A")) == 12
+    assert finding.trace.wrong_step == finding.trace.first_difference(sound) > 0
+    assert sound.first_difference(sound) is None
+
+
+def test_the_steps_show_a_preemption(judge):
+    requests = [Request(tuple(range(n, n + 6)), 16) for n in (1, 9, 20)]
+    judgement = judge(scenario(*requests, preemption=True, block_size=4), trace=True)
+    name = next(name for step in judgement.trace.steps for name in step.preempted)
+    resumed = next(own for _, own in judgement.trace.of_request(name) if own.resumed)
+    assert len(resumed.slots[0]) == 6 + resumed.start - 1  # all but its last token
+    roomy = judge(scenario(*requests, block_size=4, chunk=4), trace=True).trace
+    assert not any(own.resumed for step in roomy.steps for own in step.requests)

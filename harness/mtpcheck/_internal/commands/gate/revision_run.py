@@ -126,7 +126,7 @@ class RevisionRun(ExitStack):
             raise KeyboardInterrupt
         for result in run.checks:
             own = (f for f in run.findings if f.check == result.check)
-            findings = tuple(replace(f, picture=None, replay=None) for f in own)
+            findings = tuple(replace(f, picture=None, replay=None, trace=None) for f in own)
             found = CheckAtRevision(result, findings, recorder.records.get(result.check))
             self.checks[result.check] = found
             self._cache.save(result.check, found)

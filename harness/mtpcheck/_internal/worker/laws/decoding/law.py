@@ -36,6 +36,7 @@ from mtpcheck._internal.worker.laws.decoding.serve import (
     serve_until_error,
 )
 from mtpcheck._internal.worker.laws.decoding.slots import shared_slots
+from mtpcheck._internal.worker.laws.decoding.step_trace import trace_of
 from mtpcheck._internal.worker.laws.decoding.text import check_options
 from mtpcheck._internal.worker.laws.decoding.tokens import (
     AFTER_TRIMMED_DRAFTS,
@@ -131,7 +132,8 @@ class DecodingLaw(Law):
     ) -> None:
         requests = {name: replace(e.request, params=e.params) for name, e in expected.items()}
         scripts = {name: e.script for name, e in expected.items()}
-        served = serve_until_error(self._driver, settings, requests, scripts)
+        served = serve_until_error(self._driver, settings, requests, scripts, is_watched=True)
+        judgement.trace = trace_of(served, requests)
         if served.error:
             self._report_error(served.error, judgement, None)
         else:

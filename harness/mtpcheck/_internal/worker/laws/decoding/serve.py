@@ -1,7 +1,8 @@
 """Runs requests on an engine until they end, and records what happened."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -11,6 +12,21 @@ from mtpcheck._internal.scenarios.decoding import Request, Settings
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.text_params import settings_for
 from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
+
+_step_watchers: list[Callable[[int], None]] = []
+
+
+@contextmanager
+def before_each_step(watcher: Callable[[int], None]) -> Iterator[None]:
+    """Within the block, call `watcher` with the number of each step that is about to run.
+
+    The numbers are those of the step trace. Runs that only work out what is right are not watched.
+    """
+    _step_watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _step_watchers.remove(watcher)
 
 
 class StalledError(Exception):
@@ -92,8 +108,12 @@ def serve_until_error(
     settings: Settings,
     requests: Mapping[str, Request],
     scripts: Mapping[str, list[int]],
+    is_watched: bool = False,
 ) -> ServeResult:
-    """Like `serve`, but if a step crashes or the engine stalls, return what came before."""
+    """Like `serve`, but if a step crashes or the engine stalls, return what came before.
+
+    `is_watched` says that this is the scenario's own run, which `before_each_step` reports.
+    """
     longest = max(len(request.prompt) + request.max_tokens for request in requests.values())
     params = [request.params for request in requests.values()]
     session = driver.start(settings_for(settings, params), longest)
@@ -110,6 +130,8 @@ def serve_until_error(
                 session.poison()
             if settings.dummy_steps:
                 session.dummy_step()
+            for watcher in _step_watchers if is_watched else ():
+                watcher(number)
             started = time.perf_counter()
             step = session.step()
             served.seconds += time.perf_counter() - started

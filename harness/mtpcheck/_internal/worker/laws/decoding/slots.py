@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.outputs import Step
+from mtpcheck._internal.results.step_trace import StepTrace
 from mtpcheck._internal.worker.laws.decoding.violation import Violation
 
 
@@ -37,8 +38,9 @@ def shared_slots(steps: Sequence[Step]) -> Iterator[SharedSlot]:
                         finding = Violation(
                             "shared-slot", "slot_mapping", message, "a free slot", written
                         ).finding
+                        trace = StepTrace(wrong_step=number)
                         yield SharedSlot(
-                            replace(finding, request=name, index=generated[name]),
+                            replace(finding, request=name, index=generated[name], trace=trace),
                             {request: generated[request] for request in (name, owner)},
                         )
                     owners[slot] = name
