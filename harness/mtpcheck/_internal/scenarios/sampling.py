@@ -17,6 +17,12 @@ VOCAB_SIZE = 6
 PROMPT = (1, 4)
 #: The number of requests in a scenario that has no hostile row.
 ROWS = 256
+#: Kernels cut a real vocabulary into blocks, and then combine the results of the blocks. This size
+#: has several blocks of up to 8,192 tokens. Their number is no power of two, and the last is short.
+WIDE_VOCAB_SIZE = 20_000
+#: The ids of the toy tokens in that vocabulary. They lie at its ends, and at the edges of blocks.
+WIDE_TOKEN_IDS = (0, 8_191, 8_192, 16_383, 16_384, 19_999)
+_ROWS_IF_WIDE = 32
 #: The chance of a false alarm in a whole run. No other law uses a statistical test, so the rate is
 #: divided among the most sampling scenarios that a run can have.
 FALSE_ALARM_RATE = 1e-3
@@ -30,7 +36,7 @@ _DRAFTER_OF_PAIR: dict[Pair, str] = {
     "disjoint": "proposes only tokens that the target rules out",
     "equal": "is the same as the target",
 }
-_NAN = "NaN"
+_NAN, _WIDE = "NaN", "wide vocabulary"
 
 
 @dataclass(frozen=True)
@@ -84,12 +90,19 @@ class SamplingScenario:
     variant: str = ""
     pair: Pair = "close"
     hostile: HostileRow | None = None
+    #: Whether the toy tokens are spread over a wide vocabulary, whose other tokens are ruled out.
+    wide: bool = False
 
     def __post_init__(self) -> None:
         if not (self.params and 1 <= self.drafts <= MAX_DRAFTS and 1 <= self.rounds <= 1000):
             raise ValueError("it needs params, 1 to 8 drafts and 1 to 1000 rounds")
         if self.model < 0:
             raise ValueError("the model's seed cannot be negative")
+
+    @property
+    def rows(self) -> int:
+        """The number of requests, if there is no hostile row."""
+        return _ROWS_IF_WIDE if self.wide else ROWS
 
     def steps(self) -> list[str]:
         kind = "depend on the token before" if self.contextual else "are fixed"
@@ -98,7 +111,12 @@ class SamplingScenario:
         steps = [f"take toy model {self.model}, whose {VOCAB_SIZE} logits {kind}"]
         if self.pair != "close":
             steps.append(f"its drafter {_DRAFTER_OF_PAIR[self.pair]}")
-        count = len(self.hostile.after) + 1 if self.hostile else ROWS // len(self.params)
+        if self.wide:
+            steps.append(
+                f"in a vocabulary of {WIDE_VOCAB_SIZE:,}, give its tokens 0 to {VOCAB_SIZE - 1} "
+                f"the ids {list(WIDE_TOKEN_IDS)}"
+            )
+        count = len(self.hostile.after) + 1 if self.hostile else self.rows // len(self.params)
         for params in self.params:
             described = ", ".join(describe_fields(params)) or "greedy"
             steps.append(f"add {count} requests ({described})")
@@ -117,6 +135,8 @@ class SamplingScenario:
             names.add("mixed batch")
         if self.hostile:
             names |= self.hostile.features()
+        if self.wide:
+            names.add(_WIDE)
         return frozenset(names)
 
     def without(self, features: Collection[str]) -> "SamplingScenario":
@@ -126,6 +146,7 @@ class SamplingScenario:
             params=tuple(with_fields_reset(params, features) for params in kept),
             variant="" if self.variant in features else self.variant,
             hostile=self.hostile and self.hostile.without(features),
+            wide=self.wide and _WIDE not in features,
         )
 
     def size(self) -> tuple[int, ...]:
@@ -134,6 +155,8 @@ class SamplingScenario:
         return len(self.params), len(self.features()), self.drafts, *of_the_model
 
     def simpler(self) -> Iterator["SamplingScenario"]:
+        if self.wide:
+            yield replace(self, wide=False)
         if len(self.params) > 1:
             yield from (replace(self, params=(params,)) for params in self.params)
         for i, params in enumerate(self.params):

@@ -16,6 +16,8 @@ class SamplingCapabilities:
     #: Further ways, which share most of their code with those. They are not played with every
     #: sampling parameter, nor in the `quick` profile.
     minor_variants: tuple[str, ...] = ()
+    #: Whether the driver can spread the toy tokens over a wide vocabulary.
+    has_wide_vocabulary: bool = False
     #: The share of a profile's rounds and drawn scenarios that this engine has time for.
     effort: float = 1.0
 

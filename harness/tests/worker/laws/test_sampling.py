@@ -1,6 +1,7 @@
 """The `sampling` law's toy models and hostile rows, on a sampler in NumPy."""
 
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from mtpcheck._internal.scenarios.sampling import HostileRow, SamplingScenario
 from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.search.plans.sampling import planned_sampling
 from mtpcheck._internal.search.search import Search
+from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver
 from mtpcheck._internal.worker.laws.sampling.law import SamplingLaw
 from mtpcheck._internal.worker.laws.sampling.toy_models import toy_model, toy_requests
 from mtpcheck_testkit.numpy_sampler import MISTAKES, NumpySampler
@@ -59,6 +61,51 @@ class EndsRequests(NumpySampler):
         tokens = super().sample(*arguments)
         tokens[self._rows, 1:] = NO_TOKEN
         return tokens
+
+
+class ArgmaxInBlocks(SamplingDriver):
+    """A greedy sampler that finds each block's best token, and then the best block."""
+
+    capabilities = SamplingCapabilities(has_wide_vocabulary=True)
+    block = 8192
+
+    def best(self, row):
+        starts = range(0, len(row), self.block)
+        return max(map(partial(self.best_of_block, row), starts), key=row.__getitem__)
+
+    def best_of_block(self, row, start):
+        return start + row[start : start + self.block].argmax()
+
+    def sample(self, model, prompts, rows, drafts, rounds):
+        following = np.array([self.best(row) for row in model.logits("target")])
+        tokens = np.full((len(rows), rounds, drafts + 1), NO_TOKEN)
+        last = np.array([prompt[-1] for prompt in prompts])
+        for number in range(rounds):
+            last = tokens[:, number, 0] = following[model.toy_tokens(last)]
+        return tokens
+
+
+class ForgetsTheBlocksOffset(ArgmaxInBlocks):
+    def best(self, row):
+        return super().best(row) % self.block
+
+
+class SkipsTheShortBlock(ArgmaxInBlocks):
+    def best(self, row):
+        return super().best(row[: max(len(row) // self.block, 1) * self.block])
+
+
+@pytest.mark.parametrize("mistaken", [ForgetsTheBlocksOffset, SkipsTheShortBlock])
+def test_only_a_wide_vocabulary_shows_a_mistake_between_blocks(mistaken):
+    narrow = SamplingScenario((Params(),), contextual=True)
+    wide = replace(narrow, wide=True)
+    assert found(ArgmaxInBlocks(), wide) == found(mistaken(), narrow) == set()
+    assert found(mistaken(), wide) == {("impossible-token", "token_ids", "group 0")}
+
+
+def test_a_driver_without_a_wide_vocabulary_says_so_and_is_not_given_one():
+    assert not any(scenario.wide for scenario in PLANNED)
+    assert any("wide vocabulary" in n.text for n in SamplingLaw(NumpySampler()).coverage().notes)
 
 
 def test_a_sound_sampler_passes_every_pair_and_hostile_row():

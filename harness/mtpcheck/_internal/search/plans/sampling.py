@@ -54,7 +54,8 @@ def planned_sampling(
 
     The first is long enough to detect a small bias. Then come each parameter alone, and batches
     that mix requests with different parameters. Each variant of the engine repeats some of these.
-    From strength 2 on, every variant also plays the other pairs of toy models, and hostile rows.
+    From strength 2 on, every variant also plays the other pairs of toy models, hostile rows, and a
+    wide vocabulary.
     """
     model = seed % 2**32
     scenarios = [SamplingScenario((_RANDOM,), drafts=2, rounds=160, model=model)]
@@ -87,6 +88,8 @@ def planned_sampling(
     ]
     if strength > 1:
         further = [*_with_other_pairs(capabilities, strength), *_with_hostile_rows(strength)]
+        if capabilities.has_wide_vocabulary:
+            further += _with_wide_vocabulary(strength)
         for variant in capabilities.all_variants:
             scenarios += [replace(scenario, model=model, variant=variant) for scenario in further]
     return scenarios
@@ -117,6 +120,18 @@ def _with_hostile_rows(strength: int) -> list[SamplingScenario]:
         for model in ("target", "drafter")
         for value in ("NaN", "-inf")
     ]
+
+
+def _with_wide_vocabulary(strength: int) -> list[SamplingScenario]:
+    """These scenarios are slow and have few draws, so they show only gross mistakes."""
+    batch = (Params(), _RANDOM)
+    ordinary = SamplingScenario(
+        batch, 2, _MIN_ROUNDS if strength < 3 else 24, contextual=True, wide=True
+    )
+    rows = [HostileRow("target", "NaN", after=(1, 3))]
+    if strength > 2:
+        rows += [HostileRow("target", "-inf", (1, 3)), HostileRow("drafter", "NaN", (1, 3))]
+    return [ordinary, *(replace(ordinary, rounds=2, hostile=row) for row in rows)]
 
 
 def sampling_scenarios(capabilities: SamplingCapabilities) -> st.SearchStrategy[SamplingScenario]:

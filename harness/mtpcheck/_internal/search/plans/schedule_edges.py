@@ -35,6 +35,7 @@ def edge_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[De
         optimised = replace(settings, async_scheduling=True, graph_padding=True, max_seqs=4)
         yield DecodingScenario(optimised, joining)
         yield _preempted_near_the_limit(capabilities, seed, settings)
+    yield from _joining_near_the_limit(capabilities, seed)
     if "processed_logprobs" in variants:
         yield _processed_logprobs_scenario(capabilities, seed)
 
@@ -57,6 +58,27 @@ def _joining_requests(
         prompt = make_prompt(capabilities, seed + 1 + number, 1)
         requests.append(Request(prompt, 3, params, arrival=2 + number // 2))
     return (*requests, replace(requests[2], max_tokens=1, arrival=3))
+
+
+def _joining_near_the_limit(
+    capabilities: DecodingCapabilities, seed: int
+) -> Iterator[DecodingScenario]:
+    """Yield scenarios in which a request joins with one token to compute, near the model's length.
+
+    The rest of its prompt is cached. After that token there is room for fewer than the drafts, for
+    just the drafts, or for the drafts and the target's own token.
+    """
+    block, drafts = capabilities.block_size, 2
+    prompt = make_prompt(capabilities, seed, block + 1)
+    request = Request(prompt, drafts + 2, Params(logprobs=1))
+    running = Request(prompt[:2], 8)
+    requests = (replace(request, max_tokens=1), running, replace(request, arrival=3))
+    for room in (drafts - 1, drafts, drafts + 1):
+        limit = len(prompt) + room
+        settings = Settings(
+            drafts, async_scheduling=True, prefix_cache=True, block_size=block, max_len=limit
+        )
+        yield DecodingScenario(settings, requests)
 
 
 def _preempted_near_the_limit(

@@ -14,10 +14,12 @@ from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilit
 
 @dataclass(frozen=True)
 class ToyModel:
-    """Two tables of shape [vocabulary, vocabulary]. Row t has the logits that follow token t."""
+    """Two tables of shape [tokens, tokens]. Row t has the logits that follow toy token t."""
 
     target: NDArray[Any]
     drafter: NDArray[Any]
+    #: In a wide vocabulary, the id of each toy token. Otherwise a token's id is its index.
+    wide_ids: tuple[int, ...] = ()
     #: The first token beyond the vocabulary that the "target" or the "drafter" got as its input.
     stray_inputs: dict[str, int] = field(default_factory=dict)
 
@@ -26,11 +28,32 @@ class ToyModel:
         """Whether some row of the target gives no distribution. An engine may end its request."""
         return not np.isfinite(self.target.max(axis=1)).all()
 
+    @property
+    def ids(self) -> NDArray[Any]:
+        """The id under which the engine knows each toy token."""
+        return np.array(self.wide_ids or range(len(self.target)))
+
+    @property
+    def vocab_size(self) -> int:
+        return int(self.ids.max()) + 1
+
+    def logits(self, role: str) -> NDArray[Any]:
+        """Return the table of the "target" or the "drafter", with a column for every id."""
+        table = getattr(self, role)
+        logits = np.full((len(table), self.vocab_size), -np.inf, table.dtype)
+        logits[np.isnan(table).all(axis=1)] = np.nan
+        logits[:, self.ids] = table
+        return logits
+
+    def toy_tokens(self, ids: NDArray[Any]) -> NDArray[Any]:
+        """Turn ids into toy tokens. Padding stays as it is, and any other id becomes token 0."""
+        return np.where(ids < 0, ids, (ids[..., None] == self.ids).argmax(axis=-1))
+
     def checked_inputs(self, role: str, tokens: NDArray[Any], vocab_size: int) -> NDArray[Any]:
-        """Record a token that an embedding would have no row for, and go on with token 0."""
+        """Return the tables' rows for these ids. Record an id that an embedding has no row for."""
         if (stray := tokens[tokens >= vocab_size]).size:
             self.stray_inputs.setdefault(role, int(stray[0]))
-        return np.where(tokens < len(self.target), tokens, 0)
+        return self.toy_tokens(tokens)
 
 
 class SamplingDriver(ABC):
@@ -42,7 +65,7 @@ class SamplingDriver(ABC):
 
     def vocab_size(self, model: ToyModel) -> int:
         """Return the size of the vocabulary as the engine knows it, with any padding."""
-        return len(model.target)
+        return model.vocab_size
 
     @abstractmethod
     def sample(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.worker.engines.protocol import Array
 from mtpcheck._internal.worker.engines.reference.params import sampling_params
 from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
@@ -23,15 +24,17 @@ class _TableModel:
     """Stands in for a model. Its hidden state is the last token, which picks the logits."""
 
     def __init__(self, model: ToyModel, role: str) -> None:
-        self._model, self._role = model, role
+        self._model, self._role, self._logits = model, role, model.logits(role)
 
     def compute_logits(self, hidden: Tensor, step: int = 0) -> Tensor:
-        table = getattr(self._model, self._role)
-        tokens = self._model.checked_inputs(self._role, hidden.numpy(force=True), len(table))
-        return torch.from_numpy(table[tokens]).to(hidden.device)
+        model = self._model
+        rows = model.checked_inputs(self._role, hidden.numpy(force=True), model.vocab_size)
+        return torch.from_numpy(self._logits[rows]).to(hidden.device)
 
 
 class ReferenceSampling(SamplingDriver):
+    capabilities = SamplingCapabilities(has_wide_vocabulary=True)
+
     def __init__(self, llm: LLM) -> None:
         self._config, self._kernels = llm._config, llm._runner.kernels
 
@@ -52,7 +55,7 @@ class ReferenceSampling(SamplingDriver):
             max_num_seqs=len(rows),
             max_model_len=length,
         )
-        batch = PersistentBatch(config, len(model.target), num_groups=1)
+        batch = PersistentBatch(config, model.vocab_size, num_groups=1)
         params = [sampling_params(row, rounds * width) for row in rows]
         for number, (prompt, row_params) in enumerate(zip(prompts, params, strict=True)):
             seed = row_params.seed or 0

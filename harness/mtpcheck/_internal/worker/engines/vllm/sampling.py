@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from mtpcheck._internal.results.outputs import NO_TOKEN
+from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
 from mtpcheck._internal.worker.engines.protocol import Array, Options, UnsupportedError
@@ -20,16 +21,14 @@ from mtpcheck._internal.worker.engines.vllm.engine import (
     write_weightless_model,
 )
 from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
+from mtpcheck._internal.worker.engines.vllm.options import speculation_for
 
-#: Each variant's speculative config. By default, drafts are greedy and are verified one by one.
+#: By default, drafts are greedy and are verified one by one.
 _VARIANTS = {
-    "": {},
-    "sampled drafts": {"draft_sample_method": "probabilistic"},
-    "block verification": {
-        "draft_sample_method": "probabilistic",
-        "rejection_sample_method": "block",
-    },
-    "greedy drafts in blocks": {"rejection_sample_method": "block"},
+    "": Settings(),
+    "sampled drafts": Settings(sampled_drafts=True),
+    "block verification": Settings(sampled_drafts=True, verifier="block"),
+    "greedy drafts in blocks": Settings(verifier="block"),
 }
 
 
@@ -42,13 +41,16 @@ class VllmSampling(SamplingDriver):
         def offered(*names: str) -> tuple[str, ...]:
             # The v1 runner accepts the argument for block verification, but ignores it.
             fixed = {*user_config, *(["rejection_sample_method"] if runner == "v1" else [])}
-            return tuple(name for name in names if fixed.isdisjoint(_VARIANTS[name]))
+            return tuple(
+                name for name in names if fixed.isdisjoint(speculation_for(_VARIANTS[name]))
+            )
 
         self.capabilities = SamplingCapabilities(
             unsupported=unsupported,
             lossy=self._engine_factory.lossy,
             variants=offered("sampled drafts", "block verification"),
             minor_variants=offered("greedy drafts in blocks"),
+            has_wide_vocabulary=True,
             effort=0.3,
         )
 
@@ -64,10 +66,11 @@ class VllmSampling(SamplingDriver):
         width, factory = drafts + 1, self._engine_factory
         prompt_length = max(map(len, prompts))
         length = prompt_length + (rounds + 2) * width
+        folder = self._folder / f"{model.vocab_size}-{length}"
         config = factory.config(
             drafts,
-            _VARIANTS[self.variant],
-            model=write_weightless_model(self._folder / str(length), len(model.target), length),
+            speculation_for(_VARIANTS[self.variant]),
+            model=write_weightless_model(folder, model.vocab_size, length),
             load_format="dummy",
             dtype="float32",
             enforce_eager=True,
@@ -113,12 +116,12 @@ class VllmSampling(SamplingDriver):
 def _replace_with_table(network: Any, model: ToyModel, role: str, device: torch.device) -> None:
     """Turn a model into a lookup table.
 
-    Its hidden state becomes the input token's id, and its logits become that token's row.
+    Its hidden state becomes the input token's row in the table, and its logits become that row.
     """
-    table, size = torch.from_numpy(getattr(model, role)).to(device), network.config.hidden_size
+    table, size = torch.from_numpy(model.logits(role)).to(device), network.config.hidden_size
 
     def forward(input_ids: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        tokens = model.checked_inputs(role, input_ids.numpy(force=True), len(table))
+        tokens = model.checked_inputs(role, input_ids.numpy(force=True), model.vocab_size)
         return torch.from_numpy(tokens).to(device).float()[:, None].repeat(1, size)
 
     network.forward = forward

@@ -32,10 +32,16 @@ from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
 from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.distribution import adjust_logits, probabilities
-from mtpcheck._internal.worker.laws.sampling.toy_models import ToyRequest, toy_model, toy_requests
+from mtpcheck._internal.worker.laws.sampling.toy_models import (
+    ToyRequest,
+    params_with_ids,
+    toy_model,
+    toy_requests,
+)
 
 #: The significance level of one scenario.
 _ALPHA = FALSE_ALARM_RATE / MOST_SAMPLING_CASES
+_NO_WIDE_VOCABULARY = "a wide vocabulary: this adapter samples only from the few toy tokens"
 
 
 class _Draws(NamedTuple):
@@ -59,6 +65,8 @@ class SamplingLaw(Law):
         notes = [Note("false alarms", f"at most 1 in {round(1 / FALSE_ALARM_RATE):,} runs")]
         for name, reason in self.capabilities.unsupported.items():
             notes.append(Note("out of reach", f"{name}: {reason}"))
+        if not self.capabilities.has_wide_vocabulary:
+            notes.append(Note("out of reach", _NO_WIDE_VOCABULARY))
         coverage = Coverage(required=["an accepted draft", "a rejected draft"], notes=notes)
         if self.capabilities.lossy:
             notes.append(Note("tokens judged", "no share applies, as a lossy verifier is measured"))
@@ -69,9 +77,13 @@ class SamplingLaw(Law):
     def judge(self, scenario: SamplingScenario) -> Judgement:
         if scenario.variant not in self.capabilities.all_variants:
             raise UnsupportedError(f"this engine, as it is set up, has no {scenario.variant}")
+        if scenario.wide and not self.capabilities.has_wide_vocabulary:
+            raise UnsupportedError(_NO_WIDE_VOCABULARY)
         self._driver.variant = scenario.variant
         model, requests = toy_model(scenario), toy_requests(scenario)
-        prompts, rows = [r.prompt for r in requests], [r.params for r in requests]
+        ids = model.ids.tolist()
+        prompts = [tuple(ids[token] for token in request.prompt) for request in requests]
+        rows = [params_with_ids(request.params, ids) for request in requests]
         tokens = self._driver.sample(model, prompts, rows, scenario.drafts, scenario.rounds)
         lengths = (tokens != NO_TOKEN).sum(axis=2)
         judgement = Judgement()
@@ -124,13 +136,22 @@ class SamplingLaw(Law):
             flat = rounds.reshape(len(rounds), -1)
             from_the_row = (flat != NO_TOKEN).cumsum(axis=1) > request.hostile_at
             rounds = np.where(from_the_row, NO_TOKEN, flat).reshape(rounds.shape)
-        in_range = ((rounds >= NO_TOKEN) & (rounds < len(model.target))).all()
+        in_range = ((rounds >= NO_TOKEN) & (rounds < model.vocab_size)).all()
         if not (in_range and (is_lost or _well_formed(rounds))):
             message = "A round's 'token_ids' are not one or more tokens followed by padding."
             judgement.findings.append(_finding("malformed-round", message))
             judgement.cut_short = True
+        elif (unlisted := np.argwhere(~np.isin(rounds, [NO_TOKEN, *model.ids]))).size:
+            row, number, place = unlisted[0]
+            message = (
+                f"Under {_describe(request, scenario)}, 'token_ids' has id "
+                f"{rounds[row, number, place]} at place {place} of a round, "
+                "where its probability is 0."
+            )
+            judgement.findings.append(_finding("impossible-token", message))
+            judgement.cut_short = True
         else:
-            draws = _flatten_rounds(rounds, request.prompt, len(model.target))
+            draws = _flatten_rounds(model.toy_tokens(rounds), request.prompt, len(model.target))
             self._test_distribution(model, request, draws, alpha, scenario, judgement)
 
     def _test_distribution(
@@ -215,6 +236,8 @@ def _name(request: ToyRequest) -> str:
 
 def _describe(request: ToyRequest, scenario: SamplingScenario) -> str:
     described = ", ".join(describe_fields(scenario.params[request.group])) or "greedy sampling"
+    if scenario.wide:
+        described += " in a wide vocabulary"
     if not scenario.hostile:
         return described
     if request.hostile_at is None:

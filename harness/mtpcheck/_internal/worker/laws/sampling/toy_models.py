@@ -7,6 +7,7 @@ row, and both models agree on them, so a request's prompt decides when it meets 
     leads to   any of 1 to 5   7     8     the hostile row
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from mtpcheck._internal.scenarios.sampling import (
     PROMPT,
     ROWS,
     VOCAB_SIZE,
+    WIDE_TOKEN_IDS,
     HostileRow,
     Pair,
     SamplingScenario,
@@ -71,18 +73,26 @@ def toy_model(scenario: SamplingScenario) -> ToyModel:
         role: np.broadcast_to(rows, (VOCAB_SIZE, VOCAB_SIZE)).astype(np.float32, order="C")
         for role, rows in (("target", target), ("drafter", drafter))
     }
+    if scenario.wide and scenario.contextual:
+        # Each token's best successor is the next, so a greedy request passes through every block.
+        tokens = np.arange(VOCAB_SIZE)
+        shifts = tokens + 1 - tables["target"].argmax(axis=1)
+        columns = (tokens - shifts[:, None]) % VOCAB_SIZE
+        tables = {role: np.take_along_axis(table, columns, 1) for role, table in tables.items()}
     if hostile := scenario.hostile:
         tables = {role: _with_countdown(table, hostile) for role, table in tables.items()}
         # A sampler most often makes token 0 of a broken row. Ruled out, it shows at once.
         tables["target"][:, 0] = -np.inf
         tables[hostile.model][-1] = float(hostile.value)
-    return ToyModel(tables["target"], tables["drafter"])
+    counting_down = range(1, len(tables["target"]) - VOCAB_SIZE + 1)
+    wide_ids = (*WIDE_TOKEN_IDS, *counting_down) if scenario.wide else ()
+    return ToyModel(tables["target"], tables["drafter"], wide_ids)
 
 
 def toy_requests(scenario: SamplingScenario) -> list[ToyRequest]:
     """Return the batch. Requests that meet a hostile row lie between those that do not."""
     groups = len(scenario.params)
-    meetings: list[int | None] = [None] * ROWS
+    meetings: list[int | None] = [None] * scenario.rows
     last_token = 0
     if hostile := scenario.hostile:
         alternating = [None, *(entry for count in hostile.after for entry in (count, None))]
@@ -97,6 +107,15 @@ def toy_requests(scenario: SamplingScenario) -> list[ToyRequest]:
         )
         for row, count in enumerate(meetings)
     ]
+
+
+def params_with_ids(params: Params, ids: Sequence[int]) -> Params:
+    """Replace the toy tokens that the parameters name by their ids."""
+    return replace(
+        params,
+        logit_bias=tuple(replace(bias, token=ids[bias.token]) for bias in params.logit_bias),
+        stop_token_ids=tuple(ids[token] for token in params.stop_token_ids),
+    )
 
 
 def _vocab_size(hostile: HostileRow) -> int:
