@@ -1,12 +1,10 @@
-"""The commands in the help and the docs parse, and the workflows and the action are valid.
+"""The commands in the help parse, and the workflows and the action are valid.
 
 The tests that need the wheel are in `compatibility/`.
 """
 
 import argparse
 import os
-import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,6 +13,7 @@ import pytest
 import yaml
 
 from mtpcheck._internal.cli.main import make_parser
+from mtpcheck_testkit.commands import commands_in
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -22,27 +21,11 @@ PARSER = make_parser()
 COMMANDS = next(a for a in PARSER._actions if isinstance(a, argparse._SubParsersAction)).choices
 
 
-def commands_in(text):
-    """Returns the arguments of each `mtpcheck` command line in a text."""
-    lines = re.findall(r"^\s*mtpcheck ([a-z]+\b(?:.*\\\n)*.*)", text, re.MULTILINE)
-    commands = [re.split(r" [|>] ", line.replace("\\\n", ""))[0] for line in lines]
-    return [shlex.split(command, comments=True) for command in commands]
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_help_of_each_command_has_examples_that_parse(name):
     examples = commands_in(COMMANDS[name].format_help().partition("\nexamples:\n")[2])
     assert name in [words[0] for words in examples]
     for words in examples:
-        PARSER.parse_args(words)
-
-
-@pytest.mark.parametrize("page", ["ci.md", "backends.md"])
-def test_the_commands_in_the_manual_parse(page):
-    blocks = re.findall(r"^```\w*\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
-    commands = commands_in("".join(blocks))
-    assert commands
-    for words in commands:
         PARSER.parse_args(words)
 
 
