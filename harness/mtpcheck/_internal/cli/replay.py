@@ -9,6 +9,10 @@ from mtpcheck._internal.cli.options import Subparsers
 _EXAMPLES = """examples:
   mtpcheck replay reports/latest/replays/batch-1.json
   mtpcheck replay batch-1.json ./FastDeploy --python ~/envs/paddle/bin/python
+  mtpcheck replay decoding-1.json --trace
+  mtpcheck replay decoding-1.json --pdb
+
+A breakpoint() in the engine stops the replay too. The debugger's commands may be piped in.
 
 exit status: 0 the finding is gone; 1 it was reproduced; 2 bad usage or input; 3 no verdict"""
 
@@ -36,11 +40,16 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--model", metavar="M", help="default: the one that the file names")
     parser.add_argument("--device", metavar="D", help="default: the one that the file names")
     add_timeout(parser)
+    add = parser.add_argument_group("debugging").add_argument
+    add("--trace", action="store_true", help="print each step, and mark the one that fails")
+    add("--pdb", action="store_true", help="stop in pdb at the failure, or in the step that fails")
+    add("--step", type=int, metavar="N", help="stop in pdb in step N, as --trace numbers it")
     parser.set_defaults(execute=_execute)
 
 
 def _execute(args: argparse.Namespace) -> int:
     from mtpcheck._internal.commands.replay import ReplayRequest, run_replay
+    from mtpcheck._internal.commands.replay_debug import Debugging
     from mtpcheck._internal.report.progress import Progress
 
     request = ReplayRequest(
@@ -51,6 +60,12 @@ def _execute(args: argparse.Namespace) -> int:
         model=args.model,
         device=args.device,
         timeout=args.timeout,
+        debugging=Debugging(
+            trace=args.trace,
+            pdb=args.pdb or args.step is not None,
+            step=args.step,
+            show=lambda text: print(text, end="\n\n", flush=True),
+        ),
     )
     text, status = run_replay(request, Progress())
     print(text)

@@ -6,14 +6,17 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mtpcheck._internal.commands.compare import CompareScenario, replay_comparison
 from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.faults.definitions import inject, load_faults
+from mtpcheck._internal.commands.replay_debug import DebuggedReplay, Debugging
 from mtpcheck._internal.commands.replay_engine import is_gone, local_choice
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.install.engines import Engine, find_engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError
@@ -46,6 +49,7 @@ class ReplayRequest:
     model: str | None
     device: str | None
     timeout: float
+    debugging: Debugging
 
 
 @dataclass(frozen=True)
@@ -66,22 +70,38 @@ def run_replay(request: ReplayRequest, progress: Progress) -> tuple[str, int]:
     )
     if is_url(replay.found_on.engine) and not request.engine:
         raise UsageError("the file is about a server; give its URL, as it will be sent your key")
+    _check_debugging(request.debugging, replay, request.engine)
     origin = replay.origin or _origin_in_result(request.file)
     stored = replay.found_on
     stored = replace(
         stored, model=request.model or stored.model, device=request.device or stored.device
     )
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, CONSOLE.replaying():
         engine = request.engine
         if not engine and origin and origin.faults:
             progress.say(f"Injecting into a copy of the reference: {', '.join(origin.faults)}.")
             engine = _with_faults(origin.faults, Path(scratch))
         choice = local_choice(stored, origin, engine, request.python, progress.say)
-        replayed = replay_on(find_engine(choice), replay, request.timeout, progress)
+        replayed = replay_on(
+            find_engine(choice), replay, request.timeout, progress, request.debugging
+        )
     text = render_replay(replay.finding, replayed.run, replayed.others, origin)
     if replayed.run.checks[0].verdict == "not-run" and choice.device not in (None, "cpu"):
         text += printable(f"\nIt was tried on {choice.device}. Add --device cpu to try a CPU.")
     return text, replayed.run.exit_status()
+
+
+def _check_debugging(wanted: Debugging, replay: Replay, engine: str | None) -> None:
+    if replay.finding.check == "compare" and (wanted.trace or wanted.pdb):
+        raise UsageError(
+            "--trace and --pdb are for the finding of a law, and this one is of compare, which "
+            "runs two engines. A breakpoint() in either engine stops without them."
+        )
+    if wanted.pdb and engine and is_url(engine):
+        raise UsageError(
+            "--pdb cannot stop a server, as mtpcheck did not start its process. "
+            "Give the server's checkout as ENGINE in place of its URL."
+        )
 
 
 def _origin_in_result(file: Path) -> Origin | None:
@@ -142,11 +162,19 @@ def with_other_side(
     return replace(replay, scenario={**replay.scenario, "against": asdict(other)})
 
 
-def replay_on(engine: Engine, replay: Replay, timeout: float, progress: Progress) -> Replayed:
+def replay_on(
+    engine: Engine,
+    replay: Replay,
+    timeout: float,
+    progress: Progress,
+    debugging: Debugging | None = None,
+) -> Replayed:
     """Play a replay file's scenario on an engine."""
     scenario = scenario_of(replay)
-    play = _replay_compare if isinstance(scenario, CompareScenario) else _replay_law
-    replayed = play(engine, replay.finding, scenario, timeout, progress)
+    if isinstance(scenario, CompareScenario):
+        replayed = _replay_compare(engine, replay.finding, scenario, timeout, progress)
+    else:
+        replayed = _replay_law(engine, replay.finding, scenario, timeout, progress, debugging)
     (result,) = replayed.run.checks
     unknown = _unknown_keys(replay.scenario, asdict(scenario))
     if result.verdict == "pass" and unknown:
@@ -170,7 +198,12 @@ def _unknown_keys(stored: Any, parsed: Any, place: str = "scenario") -> list[str
 
 
 def _replay_law(
-    engine: Engine, stored: Finding, scenario: Any, timeout: float, progress: Progress
+    engine: Engine,
+    stored: Finding,
+    scenario: Any,
+    timeout: float,
+    progress: Progress,
+    debugging: Debugging | None,
 ) -> Replayed:
     law = stored.check
     with (
@@ -185,7 +218,11 @@ def _replay_law(
                 raise RefusedError(f"the {engine.spec.name} adapter does not run {law}")
             pool.start()
             progress.say(f"imported {pool.imported}")
-            judgement = Judge(pool, law).judge(scenario)
+            if debugging:
+                is_stored = partial(_is_same, stored=stored)
+                judgement = DebuggedReplay(pool, stored, scenario, is_stored, debugging).judge()
+            else:
+                judgement = Judge(pool, law).judge(scenario)
         except RefusedError as error:
             return Replayed(Run([CheckResult(law, "not-run", str(error))]), [])
         finally:

@@ -21,6 +21,13 @@ class TimeLimit:
             self._deadline += now - self._starting_since
         self._starting_since = now if is_starting else None
 
+    def restart(self) -> None:
+        """Allow the whole time again from now on."""
+        now = self._clock()
+        self._deadline = now + self._seconds
+        if self._starting_since is not None:
+            self._starting_since = now
+
     def overrun(self) -> str | None:
         """Say which limit has passed, if one has."""
         now = self._clock()

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.environments import environments_folder
 from mtpcheck._internal.install.scheduler import Scheduler, usable_cores
@@ -417,6 +418,7 @@ class WorkerPool:
     def _wait(self) -> None:
         if self._closed:
             raise CancelledError
+        CONSOLE.attend()
         self._tick()
 
 

@@ -19,6 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.install.cuda_parser.command import parser_environment
 from mtpcheck._internal.install.time_limit import TimeLimit
 
@@ -141,7 +142,10 @@ class WorkerProcess(ABC):
             self._copy_output()
             if not data and (readable or self.exit_status() is not None):
                 raise WorkerLostError(self._cause_of_death(), self._last_lines(), hung=False)
-            if not data and (overrun := limit.overrun()):
+            if CONSOLE.is_in_use():
+                limit.restart()
+            elif not data and (overrun := limit.overrun()):
+                CONSOLE.debug_hang(self.pid)
                 with suppress(ProcessLookupError):
                     os.kill(self.pid, signal.SIGUSR1)  # The worker then writes its stack.
                 time.sleep(_POLL_SECONDS)
@@ -166,6 +170,7 @@ class WorkerProcess(ABC):
         self._watchdog.kill()
         self._watchdog.communicate()
         self._reap()
+        CONSOLE.restore_terminal()
         self._copy_output()
         self._close_own_ends()
 
@@ -219,16 +224,18 @@ class SpawnedWorker(WorkerProcess):
         env = _KEEP_FREED_MEMORY | env | parser_environment()
         log.parent.mkdir(parents=True, exist_ok=True)
         log.touch()
-        self._child = subprocess.Popen(
-            [python, _WORKER_SCRIPT, str(self._worker_channel.fileno())],
-            stdin=subprocess.DEVNULL,
-            stdout=self._worker_output,
-            stderr=self._worker_output,
-            cwd=self.scratch.name,
-            env=env,
-            pass_fds=[self._worker_channel.fileno()],
-            start_new_session=True,
-        )
+        with CONSOLE.descriptors() as for_debugger:
+            descriptors = [self._worker_channel.fileno(), *for_debugger]
+            self._child = subprocess.Popen(
+                [python, _WORKER_SCRIPT, *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._worker_output,
+                stderr=self._worker_output,
+                cwd=self.scratch.name,
+                env=env,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
         self._close_worker_ends()
         self.pid = self._child.pid
         self._watchdog = watchdog(self.pid, self.scratch.name)

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import TextIO
 
+from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.report.text import count, printable
 from mtpcheck._internal.results.model import CheckResult
 
@@ -39,7 +40,7 @@ class Progress:
         with self._lock:
             now = time.monotonic()
             pause = _SECONDS_BETWEEN_REDRAWS if self._live else _SECONDS_BETWEEN_LOG_LINES
-            if not self._stages or now - self._shown < pause:
+            if not self._stages or now - self._shown < pause or CONSOLE.is_in_use():
                 return
             self._shown = now
             line = f"[{now - self._started:4.0f} s] {'; '.join(self._stages.values())}"

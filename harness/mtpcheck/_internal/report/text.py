@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.changes import own_severity
-from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.model import Finding, Note, Suspect
 from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 
 # Control characters other than tab and newline, bidirectional overrides, and what XML forbids.
@@ -19,7 +19,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def location_of(located: Finding | Note) -> str:
+def location_of(located: Finding | Note | Suspect) -> str:
     """Return "path:line", or as much of it as is known."""
     if located.path is None:
         return ""

@@ -2,10 +2,16 @@
 
 import gc
 import traceback
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.results.debugging import Stops
+from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.worker.bytecode import direct_bytecode
+from mtpcheck._internal.worker.debugger.journal import JOURNAL
+from mtpcheck._internal.worker.debugger.stops import DEBUGGER
 from mtpcheck._internal.worker.line_coverage import lines_of
 from mtpcheck._internal.worker.refusals import cause_of_refusal
 from mtpcheck._internal.worker.trace import TRACE
@@ -15,7 +21,10 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Dispatcher:
-    """The command `start` imports the engine. Every other command is a method of `Handlers`."""
+    """Answers `start`, which imports the engine, `journal`, and each method of `Handlers`.
+
+    A replay adds `stops` to its request. It then gets a debugger, and its steps are recorded.
+    """
 
     def __init__(self) -> None:
         self._handlers: Any = None
@@ -24,16 +33,23 @@ class Dispatcher:
         """Reply with the value and the lines that ran, or with the cause of a refusal."""
         TRACE.take()
         try:
-            command = request.pop("command")
-            handler = self._start if command == "start" else getattr(self._handlers, command)
-            return {"value": handler(**request), "lines": lines_of(TRACE.probes)}
+            handler = self._handler(request.pop("command"))
+            stops = from_json(Stops, request.pop("stops")) if "stops" in request else None
+            with DEBUGGER.request(stops):
+                value = _with_steps_watched(handler, request) if stops else handler(**request)
+            return {"value": value, "lines": lines_of(TRACE.probes)}
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             return {"refused": cause_of_refusal(error)}
 
+    def _handler(self, command: str) -> Callable[..., Any]:
+        own: dict[str, Callable[..., Any]] = {"start": self._start, "journal": _journal}
+        return own.get(command) or getattr(self._handlers, command)
+
     def _start(self, environments: str, **arguments: Any) -> dict[str, Any]:
         package = arguments["package"]
-        direct_bytecode(Path(environments), Path(package) if package else None)
+        DEBUGGER.package = Path(package) if package else None
+        direct_bytecode(Path(environments), DEBUGGER.package)
         # An import makes millions of objects and frees almost none, so collecting only costs time.
         gc.disable()
         # This needs NumPy. It is imported here, so that a missing NumPy gets a reply too.
@@ -46,3 +62,15 @@ class Dispatcher:
         gc.enable()
         described: dict[str, Any] = self._handlers.describe_engine()
         return described
+
+
+def _with_steps_watched(handler: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    # This needs NumPy too.
+    from mtpcheck._internal.worker.laws.decoding.serve import before_each_step
+
+    with JOURNAL.recording(), before_each_step(DEBUGGER.before_step):
+        return handler(**arguments)
+
+
+def _journal() -> list[dict[str, Any]]:
+    return list(map(asdict, JOURNAL.steps.values()))

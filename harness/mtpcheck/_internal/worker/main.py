@@ -27,8 +27,10 @@ def main() -> None:
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent)]
     _import_own_package()
+    from mtpcheck._internal.worker.debugger.stops import DEBUGGER
     from mtpcheck._internal.worker.dispatcher import Dispatcher
 
+    DEBUGGER.install([int(descriptor) for descriptor in sys.argv[2:]])
     _serve(channel, Dispatcher().answer)
 
 

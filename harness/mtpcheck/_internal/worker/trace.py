@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.worker.debugger.stops import DEBUGGER
 from mtpcheck._internal.worker.fault_record import Fault, Site
 
 
@@ -27,7 +28,9 @@ class Trace:
     findings: dict[Finding, None] = field(default_factory=dict)
 
     def note_fault(self, fault: Fault) -> None:
+        """Record a fault that a kernel has just had, while the kernel or its caller still runs."""
         self.faults.setdefault((fault.rule, fault.site), fault)
+        DEBUGGER.on_kernel_fault(fault)
 
     def note_condition(self, key: str, distance: float) -> None:
         self.conditions[key] = min(distance, self.conditions.get(key, distance))
@@ -36,8 +39,8 @@ class Trace:
         self.probes.update(other.probes)
         self.doubts.update(other.doubts)
         self.findings.update(other.findings)
-        for fault in other.faults.values():
-            self.note_fault(fault)
+        for place, fault in other.faults.items():
+            self.faults.setdefault(place, fault)
         for key, distance in other.conditions.items():
             self.note_condition(key, distance)
 

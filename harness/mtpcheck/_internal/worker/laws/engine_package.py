@@ -1,5 +1,6 @@
 """Tells the engine's code from all other code, so that findings point into the engine."""
 
+import bdb
 import inspect
 import os
 import traceback
@@ -12,6 +13,7 @@ from typing import Any
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import FATAL
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.worker.debugger.stops import DEBUGGER
 from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
 from mtpcheck._internal.worker.fault_record import Fault
 from mtpcheck._internal.worker.kernels.cuda.faults import FatalFaultError
@@ -54,7 +56,7 @@ class EnginePackage:
     def raised(self, error: Exception) -> bool:
         """Say whether an exception is the engine's own, and not one that the adapter caused."""
         try:
-            self.crash_finding("", error)
+            self._describe_crash("", error, ())
         except Exception:
             return False
         return True
@@ -73,6 +75,17 @@ class EnginePackage:
 
         An exception that the adapter caused is not a bug in the engine, and is raised again.
         """
+        finding = self._describe_crash(check, error, notes)
+        if not isinstance(error, FindingError):
+            DEBUGGER.on_crash(error, finding)
+        return finding
+
+    def _describe_crash(self, check: str, error: Exception, notes: Sequence[Note]) -> Finding:
+        if isinstance(error, bdb.BdbQuit):
+            raise UnsupportedError(
+                "the engine starts a debugger of its own, which has no terminal here. "
+                "Call breakpoint() in its place."
+            )
         if isinstance(error, FindingError):
             return replace(error.finding, check=check, notes=(*error.finding.notes, *notes))
         if isinstance(error, FatalFaultError):

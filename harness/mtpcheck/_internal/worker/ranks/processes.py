@@ -17,6 +17,8 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+from mtpcheck._internal.worker.debugger.stops import DEBUGGER
+
 _POLL_SECONDS = 0.1
 #: A sleeping rank uses less than this share of a core, although its transport's threads poll.
 _ASLEEP_SHARE = 0.2
@@ -166,6 +168,9 @@ class RankProcesses:
                         replies.deaths[process.rank] = process.cause_of_death()
                         replies.stacks[process.rank] = process.stack()
                 if ready:
+                    continue
+                if DEBUGGER.is_in_use_elsewhere():  # The others may wait for a rank at the prompt.
+                    timer = _SleepTimer()
                     continue
                 if signal.sigtimedwait([signal.SIGUSR1], 0):
                     awake = [process for process in waiting if not process.activity().sleeps]

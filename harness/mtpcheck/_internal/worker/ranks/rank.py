@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.worker.debugger.stops import DEBUGGER, Handover
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.engines.protocol import Place, Ranks
 from mtpcheck._internal.worker.laws.engine_package import EnginePackage
@@ -25,6 +26,7 @@ class Call:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     #: If it is set, the global random generators are seeded with it before the call.
     seed: int | None = None
+    debugger: Handover = field(default_factory=DEBUGGER.handover)
 
     @property
     def starts_engine(self) -> bool:
@@ -59,6 +61,7 @@ class Rank:
 
     def answer(self, call: Call) -> Answer:
         TRACE.take()
+        DEBUGGER.take_over(call.debugger, self._place.rank, self._place.size)
         try:
             answer = Answer(self._make(call))
         except (Exception, SystemExit) as error:

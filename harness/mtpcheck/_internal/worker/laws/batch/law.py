@@ -11,6 +11,7 @@ from mtpcheck._internal.scenarios.batch import (
     BatchScenario,
 )
 from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
+from mtpcheck._internal.worker.debugger.journal import JOURNAL
 from mtpcheck._internal.worker.engines.protocol import BatchDriver, UnsupportedError
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.batch.classify import (
@@ -132,7 +133,11 @@ class BatchLaw(Law):
         run = ScenarioRun(self._driver, self._engine_package, fields, scenario)
         judgement, count = run.judgement, Count(len(fields))
         if self._driver.layout.rows_stay and run.entries and not judgement.cut_short:
-            with self._engine_package.reporting_crash("batch", judgement):
+            title = "run the next step, and compare it with each request's step alone"
+            with (
+                JOURNAL.step(len(scenario.steps()) + 1, title, judgement),
+                self._engine_package.reporting_crash("batch", judgement),
+            ):
                 self._next_step.judge(run.entries, run.reused & run.entries.keys(), judgement)
         if run.crashed_in_batch:
             # A marker is a value that the engine never wrote, and may itself have caused the crash.

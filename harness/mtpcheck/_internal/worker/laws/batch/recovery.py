@@ -5,6 +5,7 @@ must equal the same outputs, made up in the scheduler's order.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.values import show
 from mtpcheck._internal.scenarios.batch import MAX_TOKENS_PER_STEP, NAMES, Op
+from mtpcheck._internal.worker.debugger.journal import JOURNAL
 from mtpcheck._internal.worker.engines.protocol import Array, BatchDriver, Recovered
 from mtpcheck._internal.worker.laws.arrays import is_array, to_numpy
 from mtpcheck._internal.worker.laws.batch.picture import recovery_picture
@@ -59,10 +61,16 @@ def judge_recovery(
         actual = _as_array(output.value)
         if output.source in _RAGGED and actual.ndim:
             wanted, actual = wanted[: sum(op.counts)], actual[: sum(op.counts)]
+        JOURNAL.write(partial(_describe_output, output.name, wanted, actual))
         if actual.shape != wanted.shape or (actual != wanted).any():
             judgement.findings.append(
                 _finding(output, wanted, actual, expected, driver, engine_package)
             )
+
+
+def _describe_output(name: str, wanted: Array, actual: Array) -> list[str]:
+    remark = "" if np.array_equal(wanted, actual) else f", expected {show(wanted)}"
+    return [f"{name} = {show(actual)}{remark}"]
 
 
 def _as_array(value: Any) -> Array:

@@ -16,6 +16,7 @@ from mtpcheck._internal.scenarios.batch import (
     BatchStateMachine,
     Op,
 )
+from mtpcheck._internal.worker.debugger.journal import JOURNAL
 from mtpcheck._internal.worker.engines.protocol import BatchDriver
 from mtpcheck._internal.worker.laws.batch.classify import (
     FieldTraits,
@@ -58,11 +59,24 @@ class ScenarioRun:
         self._used_rows: set[int] = set()
         driver.reset(scenario.reorder, CAPACITY)
         self._rows = read_all(driver, self._traits)
-        for op in scenario.ops:
-            if not self._run_step(op):
+        # A finding lists the scenario's settings as its first steps, and counts from 1.
+        first_number = 1 + len(scenario.steps()) - len(scenario.ops)
+        for number, op in enumerate(scenario.ops, first_number):
+            with JOURNAL.step(number, op.describe(), self.judgement):
+                can_go_on = self._run_step(op)
+                JOURNAL.write(self._describe_rows)
+            if not can_go_on:
                 self.judgement.cut_short = True
                 break
         self.judgement.judged = sorted(set(self.judgement.judged))
+
+    def _describe_rows(self) -> list[str]:
+        if self.crashed_in_batch:
+            return []
+        live = self._machine.live
+        rows = sorted((row, name) for name, row in self._slots.items() if name in live)
+        listed = "   ".join(f"row {row}: {name} ({live[name]})" for row, name in rows)
+        return [listed or "The batch is empty."]
 
     def _run_step(self, op: Op) -> bool:
         """Perform and judge one operation. Return whether the scenario can go on."""

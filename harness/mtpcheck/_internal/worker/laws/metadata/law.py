@@ -7,7 +7,7 @@ results differ, the step is built again under a tracer, which finds the line tha
 
 import copy
 import linecache
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +19,7 @@ from mtpcheck._internal.results.pictures import Alias, Picture
 from mtpcheck._internal.results.values import show
 from mtpcheck._internal.scenarios.capabilities import MetadataCapabilities
 from mtpcheck._internal.scenarios.metadata import MetadataScenario
+from mtpcheck._internal.worker.debugger.journal import JOURNAL
 from mtpcheck._internal.worker.engines.protocol import MetadataDriver, UnsupportedError
 from mtpcheck._internal.worker.laws.arrays import overlap
 from mtpcheck._internal.worker.laws.base import Law
@@ -78,18 +79,31 @@ class MetadataLaw(Law):
         if len(scenario.groups) > self.capabilities.max_groups:
             raise UnsupportedError(f"this engine has no step with {len(scenario.groups)} groups")
         judgement = Judgement()
-        for kind in dict.fromkeys(scenario.groups):
-            with self._engine_package.reporting_crash("metadata", judgement):
-                judgement.findings += find_wiped_members(
-                    partial(self._driver.construct, kind), self._engine_package
-                )
+        with JOURNAL.step(1, "construct an attention layer of each kind", judgement):
+            for kind in dict.fromkeys(scenario.groups):
+                with self._engine_package.reporting_crash("metadata", judgement):
+                    judgement.findings += find_wiped_members(
+                        partial(self._driver.construct, kind), self._engine_package
+                    )
         with self._engine_package.reporting_crash("metadata", judgement):
             self._judge_builds(scenario, judgement)
         judgement.drop_repeated_findings()
         return judgement
 
     def _judge_builds(self, scenario: MetadataScenario, judgement: Judgement) -> None:
-        isolated, findings = self._build(scenario, isolate=True), []
+        with JOURNAL.step(
+            2, "build the metadata, with a copy of the inputs for each group", judgement
+        ):
+            isolated = self._build(scenario, isolate=True)
+            JOURNAL.write(partial(_describe_build, isolated, scenario))
+        with JOURNAL.step(3, "build it as the engine does, with shared inputs", judgement):
+            self._judge_shared_build(scenario, isolated, judgement)
+
+    def _judge_shared_build(
+        self, scenario: MetadataScenario, isolated: _BuildSnapshots, judgement: Judgement
+    ) -> None:
+        findings: list[Finding] = []
+        differences: list[_Difference] = []
         if unexplained := _differences(isolated, self._build(scenario)):
             # A field that also differs between two isolated builds, such as a new scratch buffer,
             # was not changed by sharing.
@@ -102,6 +116,7 @@ class MetadataLaw(Law):
             shared_build = self._build(scenario, tracer=tracer)
             differences = _differences(isolated, shared_build, noise)
             findings = self._findings(differences, tracer.writes, shared_build.writers)
+        JOURNAL.write(partial(_describe_differences, differences))
         judgement.findings += findings
         if not findings:
             held = [isolated.drafter, *isolated.inputs.values(), *isolated.outputs.values()]
@@ -206,6 +221,22 @@ class MetadataLaw(Law):
             notes=(*notes, Note("fix", fix)),
             picture=Picture(alias=alias),
         )
+
+
+def _describe_build(build: _BuildSnapshots, scenario: MetadataScenario) -> Iterator[str]:
+    holders = {f"group {n} ({scenario.groups[n]})": own for n, own in build.outputs.items()}
+    for holder, fields in {**holders, _DRAFTER: build.drafter}.items():
+        yield f"{holder}:"
+        yield from (
+            f"  {name} = {show(own.value)}" for name, own in fields.items() if own.value is not None
+        )
+
+
+def _describe_differences(differences: list[_Difference]) -> list[str]:
+    return [
+        f"{one.holder}: {one.field} = {show(one.actual.value)}, expected {show(one.expected.value)}"
+        for one in differences
+    ] or ["No field depends on whether the inputs are shared."]
 
 
 def _differences(

@@ -10,6 +10,7 @@ tokens are tested as usual: a drafter's logits must never change what a request 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +29,12 @@ from mtpcheck._internal.scenarios.sampling import (
     SamplingScenario,
 )
 from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
+from mtpcheck._internal.worker.debugger.journal import JOURNAL
 from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
 from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.distribution import adjust_logits, probabilities
+from mtpcheck._internal.worker.laws.sampling.description import describe_rounds, describe_shares
 from mtpcheck._internal.worker.laws.sampling.toy_models import (
     ToyRequest,
     params_with_ids,
@@ -80,13 +83,18 @@ class SamplingLaw(Law):
         if scenario.wide and not self.capabilities.has_wide_vocabulary:
             raise UnsupportedError(_NO_WIDE_VOCABULARY)
         self._driver.variant = scenario.variant
+        steps, judgement = scenario.steps(), Judgement()
+        with JOURNAL.step(len(steps), steps[-1], judgement):  # The others only set the scene.
+            self._play(scenario, judgement)
+        return judgement
+
+    def _play(self, scenario: SamplingScenario, judgement: Judgement) -> None:
         model, requests = toy_model(scenario), toy_requests(scenario)
         ids = model.ids.tolist()
         prompts = [tuple(ids[token] for token in request.prompt) for request in requests]
         rows = [params_with_ids(request.params, ids) for request in requests]
         tokens = self._driver.sample(model, prompts, rows, scenario.drafts, scenario.rounds)
         lengths = (tokens != NO_TOKEN).sum(axis=2)
-        judgement = Judgement()
         if (lengths > 1).any():
             judgement.judged.append("an accepted draft")
         if (lengths <= scenario.drafts).any():
@@ -97,7 +105,9 @@ class SamplingLaw(Law):
             rows_by_name.setdefault(_name(request), []).append(row)
         for name, alike in rows_by_name.items():
             earlier, alpha = len(judgement.findings), _ALPHA / len(rows_by_name)
-            self._judge_alike(model, requests[alike[0]], tokens[alike], alpha, scenario, judgement)
+            request, rounds = requests[alike[0]], tokens[alike]
+            JOURNAL.write(partial(describe_rounds, _describe(request, scenario), rounds))
+            self._judge_alike(model, request, rounds, alpha, scenario, judgement)
             found = judgement.findings[earlier:]
             judgement.findings[earlier:] = [replace(f, request=name) for f in found]
         for role, token in sorted(model.stray_inputs.items()):
@@ -107,7 +117,6 @@ class SamplingLaw(Law):
             )
             stray = _finding("out-of-vocabulary", message)
             judgement.findings.append(replace(stray, subject="input_ids", request=role))
-        return judgement
 
     def _judge_alike(
         self,
@@ -177,6 +186,7 @@ class SamplingLaw(Law):
             judgement.add_count("tokens", count)
             return
         described = _describe(request, scenario)
+        JOURNAL.write(partial(describe_shares, probs, tokens, places))
         if lossy := self.capabilities.lossy:
             # The figure is that of the close pair, so that it can be compared between releases.
             if scenario.pair == "close" and not scenario.hostile:

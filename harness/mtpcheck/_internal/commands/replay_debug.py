@@ -1,0 +1,168 @@
+"""Plays a replay's scenario under `--trace` and `--pdb`."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.console import CONSOLE
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.report.steps import render_journal, render_trace
+from mtpcheck._internal.report.text import first_line, location_of, printable
+from mtpcheck._internal.results.debugging import Flag, JournalStep, Stops
+from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.kernel_faults import is_fatal, is_kernel_fault
+from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.records import from_json
+from mtpcheck._internal.search.judge import Judge
+from mtpcheck._internal.search.witnesses import LOSSES
+
+
+@dataclass(frozen=True)
+class Debugging:
+    """What the user wants to see of a replay."""
+
+    trace: bool
+    pdb: bool
+    #: With `pdb`, the step to stop at, in place of the one that fails.
+    step: int | None
+    #: Prints a block of text at once.
+    show: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class _Play:
+    """What one play of the scenario showed."""
+
+    judgement: Judgement
+    journal: list[JournalStep]
+
+    @property
+    def step_numbers(self) -> list[int]:
+        trace = self.judgement.trace
+        return [step.number for step in trace.steps] if trace else [s.number for s in self.journal]
+
+    def step_of(self, finding: Finding) -> int | None:
+        """Return the step in which one of this play's findings first shows, if that is known."""
+        if finding.trace:
+            return finding.trace.wrong_step
+        key = (finding.rule, finding.subject)
+        return next((step.number for step in self.journal if key in step.findings), None)
+
+
+class DebuggedReplay:
+    """Plays one scenario on a pool that was started within `CONSOLE.replaying`.
+
+    A crash, a hang or a kernel's fault stops the debugger as it happens. Any other failure is known
+    only once the scenario has been judged, so the scenario is then played a second time.
+    """
+
+    def __init__(
+        self,
+        pool: WorkerPool,
+        stored: Finding,
+        scenario: Any,
+        is_stored: Callable[[Finding], bool],
+        wanted: Debugging,
+    ) -> None:
+        self._pool, self._law, self._scenario, self._wanted = pool, stored.check, scenario, wanted
+        self._stored, self._is_stored = stored, is_stored
+
+    def judge(self) -> Judgement:
+        wanted, at_once = self._wanted, _stops_as_it_happens(self._stored)
+        if not wanted.pdb:
+            play = self._play(Stops())
+        elif at_once and wanted.step is None:
+            play = self._play(at_once)
+        else:
+            play = self._play(Stops(at_breakpoints=False))
+        if wanted.trace:
+            wanted.show(self._render(play))
+        if wanted.pdb and not CONSOLE.has(Flag.STOPPED):
+            self._play(self._stops_for(play))
+        if wanted.pdb and not CONSOLE.has(Flag.STOPPED):
+            wanted.show(self._why_no_stop(play))
+        return play.judgement
+
+    def _play(self, stops: Stops) -> _Play:
+        judge = Judge(self._pool, self._law, trace=True, stops=asdict(stops))
+        judgement = judge.judge(self._scenario)
+        if self._law == "decoding" or any(f.rule in LOSSES for f in judgement.findings):
+            return _Play(judgement, [])
+        steps = self._pool.ask(self._law, "journal", {}).value
+        return _Play(judgement, [from_json(JournalStep, step) for step in steps])
+
+    def _failure(self, play: _Play) -> Finding | None:
+        """Return the stored finding if the play shows it, or else its first other one."""
+        findings = play.judgement.findings
+        return next(filter(self._is_stored, findings), next(iter(findings), None))
+
+    def _render(self, play: _Play) -> str:
+        marks, trace = {}, play.judgement.trace
+        earlier = self._stored.trace
+        if trace and earlier and (number := earlier.first_difference(trace)) is not None:
+            marks[number] = "This is the first step that differs from the run that found the bug."
+        if (failure := self._failure(play)) and (number := play.step_of(failure)) is not None:
+            marks[number] = f"The failure first shows here. {first_line(failure)}"
+        if trace:
+            return render_trace(trace, marks)
+        if play.journal:
+            return render_journal(play.journal, marks)
+        return "There are no steps to print, as the engine failed before it could report any."
+
+    def _stops_for(self, play: _Play) -> Stops:
+        if (chosen := self._wanted.step) is not None:
+            if (numbers := play.step_numbers) and chosen not in numbers:
+                raise UsageError(
+                    f"the scenario has no step {chosen}; it has steps {numbers[0]} to {numbers[-1]}"
+                )
+            return Stops(at_crash=True, step=chosen)
+        if (failure := self._failure(play)) is None:
+            return Stops()
+        if at_once := _stops_as_it_happens(failure):
+            return at_once
+        if failure.rule == "worker-died":
+            remark = "The process dies on this line. `c` runs on to the next time it is reached."
+            return Stops(path=failure.path, line=failure.line, explanation=remark)
+        step, remarks = play.step_of(failure), [first_line(failure)]
+        if step is None:  # As with a leak or a stall, no one step is at fault.
+            step = next(iter(play.step_numbers), 0)
+            remarks.append("No single step shows that, so this is the first. --step names another.")
+        elif step and self._law == "decoding" and self._scenario.settings.async_scheduling:
+            remarks.append(f"Step {step} reports that, but under async scheduling it runs here.")
+            step -= 1
+        else:
+            remarks.insert(0, "The failure first shows in this step.")
+        # Only `metadata` knows the very line. Another law's place is a guess, and may never run.
+        stops = Stops(at_crash=True, step=step)
+        if self._law == "metadata" and failure.line:
+            stops = replace(stops, path=failure.path, line=failure.line)
+        else:
+            remarks += self._hints()
+        return replace(stops, explanation=printable("\n".join(remarks)))
+
+    def _hints(self) -> list[str]:
+        suspects = (s for s in self._stored.suspects if s.path.endswith(".py"))
+        if suspect := next(suspects, None):
+            place = location_of(suspect)
+            return [f"To run on to the likeliest suspect in Python: `b {place}`, then `c`."]
+        return []
+
+    def _why_no_stop(self, play: _Play) -> str:
+        if self._wanted.step is None and self._failure(play) is None:
+            return "The debugger did not stop, as nothing fails. Add --step N to stop in a step."
+        return (
+            "The debugger did not stop, as no Python code of the engine was running at the failure "
+            "in a process that it can stop. Add --step N, or put breakpoint() into the engine."
+        )
+
+
+def _stops_as_it_happens(finding: Finding) -> Stops | None:
+    """Return the stops that catch this failure in the act, if there are any."""
+    if finding.rule == "hang":
+        return Stops(at_crash=True, at_hang=True)
+    if is_fatal(finding):
+        return None if finding.rule in LOSSES else Stops(at_crash=True)
+    if is_kernel_fault(finding) and finding.path:
+        return Stops(at_crash=True, at_kernel_fault=(finding.rule, finding.path))
+    return None
