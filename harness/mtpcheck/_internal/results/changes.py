@@ -164,6 +164,8 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
     judged = {m.name for m in check.models if m.verdict in ("pass", "fail")} | {"default"}
     if old.finding.models and judged.isdisjoint(old.finding.models):
         return f"its model {old.finding.models[0]} got no verdict in this run"
+    if "scenarios" in (run.profile, old.run.profile) and run.profile != old.run.profile:
+        return "one of the two runs played only the user's scenario files"
     if _depth(run) < _depth(old.run):
         return f"it was found with the profile {old.run.profile}, which searches longer"
     if obstacle:
