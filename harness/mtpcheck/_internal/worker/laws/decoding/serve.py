@@ -9,6 +9,7 @@ from itertools import count
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.results.outputs import Output, RequestStep, Step
 from mtpcheck._internal.scenarios.decoding import Request, Settings
+from mtpcheck._internal.worker.engine_starts import starting_engine
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.text_params import settings_for
 from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
@@ -116,9 +117,10 @@ def serve_until_error(
     """
     longest = max(len(request.prompt) + request.max_tokens for request in requests.values())
     params = [request.params for request in requests.values()]
-    session = driver.start(settings_for(settings, params), longest)
-    seed_global_generators((settings, requests))
-    session.expect(params)
+    with starting_engine():
+        session = driver.start(settings_for(settings, params), longest)
+        seed_global_generators((settings, requests))
+        session.expect(params)
     last_arrival = max(request.arrival for request in requests.values())
     served, stalled_steps = ServeResult(), 0
     try:
