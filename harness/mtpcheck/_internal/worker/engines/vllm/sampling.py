@@ -11,6 +11,7 @@ from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
 from mtpcheck._internal.scenarios.sampling_capabilities import SamplingCapabilities
+from mtpcheck._internal.worker.engine_starts import starting_engine
 from mtpcheck._internal.worker.engines.protocol import Array, Options, UnsupportedError
 from mtpcheck._internal.worker.engines.toy_sampling import SamplingDriver, ToyModel
 from mtpcheck._internal.worker.engines.vllm.engine import (
@@ -82,7 +83,8 @@ class VllmSampling(SamplingDriver):
             block_size=16,
             num_gpu_blocks_override=1 + len(rows) * (length // 16 + 1),
         )
-        engine = factory.start(config)
+        with starting_engine():
+            engine = factory.start(config)
         runner = runner_of(engine)
         drafter = runner.drafter if factory.runner == "v1" else runner.speculator
         _replace_with_table(runner.get_model(), model, "target", runner.device)

@@ -11,6 +11,7 @@ from functools import partial
 from mtpcheck._internal.results.outputs import RequestStep
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Bias, Params
+from mtpcheck._internal.worker.engine_starts import starting_engine
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.laws.decoding.drafts.proposal import Proposal
 from mtpcheck._internal.worker.shared_cache import SharedCache
@@ -70,10 +71,12 @@ class Prefills:
     ) -> list[RequestStep | None]:
         """Run the prompts on a new engine, and return the first step with drafts for each."""
         length = 2 * (settings.drafts + 1)
-        session = self._driver.start(settings, max(len(prompt) for prompt, _ in prompts) + length)
+        longest = max(len(prompt) for prompt, _ in prompts) + length
         names, first_steps = [str(number) for number in range(len(prompts))], {}
-        for name, (prompt, params) in zip(names, prompts, strict=True):
-            session.add(name, prompt, length, params, [])
+        with starting_engine():  # A session may build its engine for the first request.
+            session = self._driver.start(settings, longest)
+            for name, (prompt, params) in zip(names, prompts, strict=True):
+                session.add(name, prompt, length, params, [])
         for _ in range(_MAX_STEPS_PER_PROMPT * len(prompts)):
             if not session.busy():
                 break
