@@ -19,6 +19,7 @@ from mtpcheck._internal.results.model import CHECKS
 _EXAMPLES = """examples:
   mtpcheck nightly
   mtpcheck nightly --cpu --budget 10
+  mtpcheck nightly vllm@0.35.0 --against-cpu
   mtpcheck nightly ./vllm --python ~/envs/vllm/bin/python --history ~/nights --fail-on new
 
 exit status: 0 no error; 1 an error was found; 2 bad usage or input, or no GPU; 3 a check gave no
@@ -47,15 +48,20 @@ def register(commands: Subparsers) -> None:
     add("--fail-on", choices=("any", "new"), default="any",
         help="with new, what earlier nights had is known and passes (default: any)")  # fmt: skip
     add("--new-norm", action="store_true", help="hold later nights to tonight's figures")
+    add("--against-cpu", action="store_true",
+        help="play the GPU's scenarios on the CPU too, and compare how they end")  # fmt: skip
+    add("--no-self-test", action="store_true",
+        help="run the checks even if an engine fails with speculation off")  # fmt: skip
     add("--tests", type=Path, metavar="DIR", help="pytest tests to run (default: gpu_tests)")
     add("--checks", type=check_list, metavar="A,B", help="default: gpu_tests, and all that apply")
-    add("--allow-skip", type=check_list, default=(), metavar="A,B",
-        help="checks that may end without a verdict")  # fmt: skip
+    add("--allow-skip", type=check_names(("gpu_tests", *CHECKS, "cpu_path")), default=(),
+        metavar="A,B", help="checks that may end without a verdict")  # fmt: skip
     add("--baseline", type=Path, metavar="FILE", help="the engines' findings that are known")
     add("--model", metavar="M", help=MODEL_HELP)
     add("--engine-arg", type=engine_setting, action="append", default=[], metavar="K=V",
         help="a setting of every engine; may be repeated")  # fmt: skip
-    add("--profile", choices=PROFILES, default="nightly", help="default: nightly")
+    add("--profile", choices=PROFILES, default="nightly",
+        help="the deepest search (default: nightly)")  # fmt: skip
     add("--seed", type=int, metavar="N", help="default: another each night")
     add_out(parser)
     add_timeout(parser)
@@ -90,6 +96,8 @@ def _execute(args: argparse.Namespace) -> int:
         cpu=args.cpu,
         only_new_fail=args.fail_on == "new",
         new_norm=args.new_norm,
+        self_test=not args.no_self_test,
+        against_cpu=args.against_cpu,
     )
     text, status = run_nightly(request, Progress())
     print(f"\n{text}")

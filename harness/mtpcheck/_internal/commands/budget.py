@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 #: The reason given for a check that the budget cut short.
@@ -27,3 +28,8 @@ class Budget:
     def share(self, fraction: float) -> "Budget":
         """A budget of this fraction of the remaining time. Unused time stays for later shares."""
         return Budget.of(self.left * fraction)
+
+    def divide(self, weights: Sequence[float]) -> Iterator["Budget"]:
+        """Yield a share for each weight in turn, which is cut from what is left at that moment."""
+        for number, weight in enumerate(weights):
+            yield self.share(weight / sum(weights[number:]))

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from mtpcheck._internal.commands.faults.definitions import load_faults
+from mtpcheck._internal.commands.nightly import engine_night
 from mtpcheck._internal.commands.nightly import night as night_module
 from mtpcheck._internal.install.engines import find_engine
 from mtpcheck._internal.results.history import History
@@ -36,6 +37,15 @@ def latest_result(part):
 
 def stored_nights():
     return History(Path("reports/history")).nights()
+
+
+def end_searches_with(monkeypatch, *findings):
+    def search(engine, plan, *others):
+        checks = [CheckResult(check, "fail") for check in plan.checks]
+        return Run(checks, list(findings), profile=plan.profile)
+
+    monkeypatch.setattr(engine_night, "run_engine", search)
+    monkeypatch.setattr(engine_night.WorkerPool, "start", lambda pool: None)
 
 
 def wait_until(condition):
@@ -74,7 +84,7 @@ def test_a_laws_finding_is_fixed_by_a_night_with_another_seed(nightly, edited):
 def test_a_failing_call_and_its_crash_are_one_new_error(nightly, monkeypatch):
     call = Finding("calls", "missing-argument", "error", "f() needs 'x'", "a.py", 3)
     crash = replace(call, check="batch", rule="crash", subject="TypeError in g")
-    monkeypatch.setattr(night_module, "run_engine", lambda *args: Run(findings=[call, crash]))
+    end_searches_with(monkeypatch, call, crash)
     output = nightly("reference", "--checks", "calls,batch").output
     assert output.count("new error[") == 1, output
     assert "1 new, 0 known" in output
@@ -111,8 +121,7 @@ def test_fail_on_new_excuses_old_findings_but_not_a_warning_that_became_an_error
     nightly, monkeypatch
 ):
     def night(*findings):
-        run = Run([CheckResult("calls", "fail")], list(findings))
-        monkeypatch.setattr(night_module, "run_engine", lambda *args: run)
+        end_searches_with(monkeypatch, *findings)
         status = nightly("reference", "--checks", "calls", "--fail-on", "new").status
         return status, [(f.known, f.own_severity) for f in latest_result("reference").findings]
 
@@ -125,8 +134,8 @@ def test_fail_on_new_excuses_old_findings_but_not_a_warning_that_became_an_error
 
 
 def test_a_stopped_night_says_that_its_stored_scenarios_may_have_changed(nightly, monkeypatch):
-    monkeypatch.setattr(night_module, "run_engine", lambda *args: Run(interrupted=True))
-    done = nightly("reference", "--checks", "batch")
+    monkeypatch.setattr(engine_night, "run_engine", lambda *args: Run(interrupted=True))
+    done = nightly("reference", "--checks", "calls")
     assert (done.status, stored_nights()) == (130, [])
     assert "failing scenarios in reports/history/examples" in done.output
 

@@ -15,10 +15,11 @@ from hypothesis.database import DirectoryBasedExampleDatabase
 
 from mtpcheck._internal.commands.budget import Budget
 from mtpcheck._internal.commands.nightly import gpu_tests
+from mtpcheck._internal.commands.nightly.engine_night import UNFINISHED, EngineNight
 from mtpcheck._internal.commands.nightly.machine import cpu_name, gpu_name
 from mtpcheck._internal.commands.nightly.regressions import with_regression_checks
-from mtpcheck._internal.commands.plan import Plan, checks_of
-from mtpcheck._internal.commands.run import run_engine
+from mtpcheck._internal.commands.nightly.schedule import turns
+from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine, installed_engines
@@ -34,12 +35,15 @@ from mtpcheck._internal.results.baseline import (
 from mtpcheck._internal.results.changes import REPLAYED, changes_since, finding_key
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.history import History, Night
-from mtpcheck._internal.results.model import LAWS, CheckResult, EngineInfo, Finding, Note, Run
+from mtpcheck._internal.results.model import LAWS, CheckResult, Finding, Note, Run
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.results.shards import same_setup, same_suite
 from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 
-_UNFINISHED_REASON = "the night was stopped before this check ended"
+#: The part of the budget that the GPU tests may take, if there are engines to check after them.
+_SHARE_FOR_TESTS = 0.5
+#: This part of the budget, up to this many seconds, is kept for ending workers and for the report.
+_SHARE_FOR_ENDING, _MOST_SECONDS_FOR_ENDING = 0.05, 30.0
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class NightlyRequest:
     cpu: bool = False
     only_new_fail: bool = False
     new_norm: bool = False
+    self_test: bool = True
+    against_cpu: bool = False
 
 
 def run_nightly(request: NightlyRequest, progress: Progress) -> tuple[str, int]:
@@ -83,15 +89,21 @@ class _NightlyJob:
     def __init__(self, request: NightlyRequest, progress: Progress) -> None:
         """Validate the whole request, so that bad input is refused before any check runs."""
         self._request, self._progress = request, progress
-        self._budget = Budget.of(60 * request.minutes)
+        seconds = 60 * request.minutes
+        for_ending = min(_SHARE_FOR_ENDING * seconds, _MOST_SECONDS_FOR_ENDING)
+        self._budget = Budget.of(seconds - for_ending)
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
         if request.tests and not request.tests.is_dir():
             raise UsageError(f"--tests {request.tests} is not a folder")
+        if request.cpu and request.against_cpu:
+            raise UsageError(
+                "--against-cpu compares a GPU with the CPU, so it does not go with --cpu"
+            )
         self._machine = cpu_name() if request.cpu else gpu_name()
         chosen = request.plan.checks
         self._runs_gpu_tests = chosen is None or gpu_tests.CHECK in chosen
         checks = chosen and tuple(check for check in chosen if check != gpu_tests.CHECK)
-        self._engines = _find_engines(request) if checks != () else []
+        engines = _find_engines(request) if checks != () else []
         self._history = History(request.history)
         self._earlier = self._history.nights()
         # Each night has another seed. Without the stored examples, a rare failure would look fixed.
@@ -99,6 +111,17 @@ class _NightlyJob:
         self._has_examples = self._examples.is_dir()
         database = DirectoryBasedExampleDatabase(self._examples)
         self._plan = replace(request.plan, checks=checks, database=database)
+        self._engines = [
+            EngineNight(
+                engine,
+                self._plan,
+                progress,
+                self._started,
+                has_self_test=request.self_test,
+                against_cpu=request.against_cpu,
+            )
+            for engine in engines
+        ]
         self._folder = RunFolder(request.out)
         self._parts: dict[str, _Part] = {}
 
@@ -106,21 +129,25 @@ class _NightlyJob:
         try:
             return self._run_parts()
         finally:
-            for folder in (self._folder, *self._parts.values()):
-                folder.close()
+            for opened in (*self._engines, self._folder, *self._parts.values()):
+                opened.close()
 
     def _run_parts(self) -> tuple[str, int]:
         if self._runs_gpu_tests:
-            self._add_part(gpu_tests.CHECK, [gpu_tests.CHECK], None)
-        for engine in self._engines:
-            info = EngineInfo(engine.spec.name, str(engine.root), device=engine.choice.device)
-            self._add_part(engine.spec.name, checks_of(engine, self._plan), info)
+            unfinished = Run(
+                [CheckResult(gpu_tests.CHECK, "not-run", UNFINISHED)],
+                started=self._started,
+                interrupted=True,
+                allowed_skips=self._plan.allow_skip,
+            )
+            self._add_part(gpu_tests.CHECK, unfinished)
+        for one in self._engines:
+            self._add_part(one.name, one.result())
         self._write_report()
         try:
             if self._runs_gpu_tests:
-                self._run_tests(self._budget.share(1 / len(self._parts)))
-            for done, engine in enumerate(self._engines):
-                self._run_engine(engine, self._budget.share(1 / (len(self._engines) - done)))
+                self._run_tests(self._budget.share(_SHARE_FOR_TESTS if self._engines else 1))
+            self._run_engines()
         except KeyboardInterrupt:
             self._progress.clear()
             ending = (
@@ -133,15 +160,7 @@ class _NightlyJob:
         statuses = {run.exit_status() for run in runs}
         return self._summary(f"History: {added}"), 1 if 1 in statuses else max(statuses)
 
-    def _add_part(self, name: str, checks: Sequence[str], engine: EngineInfo | None) -> None:
-        """Create a part's folder, with a result that says that its checks did not finish."""
-        unfinished = Run(
-            [CheckResult(check, "not-run", _UNFINISHED_REASON) for check in checks],
-            engine=engine,
-            started=self._started,
-            interrupted=True,
-            allowed_skips=self._plan.allow_skip,
-        )
+    def _add_part(self, name: str, unfinished: Run) -> None:
         self._parts[name] = _Part(self._folder.path / name, unfinished, self._write_report)
 
     def _run_tests(self, budget: Budget) -> None:
@@ -154,14 +173,19 @@ class _NightlyJob:
         self._progress.done(result)
         self._finish(part, replace(part.run, checks=[result], findings=findings, interrupted=False))
 
-    def _run_engine(self, engine: Engine, budget: Budget) -> None:
-        part, device = self._parts[engine.spec.name], engine.choice.device
-        self._progress.say(f"{engine.spec.name} on {device}, for up to {budget.left:.0f} s")
-        run = run_engine(engine, replace(self._plan, budget=budget), part, self._progress)
-        if run.interrupted:
-            raise KeyboardInterrupt
-        # Nights are matched by device, and an engine that was never imported has not reported one.
-        run.engine = run.engine and replace(run.engine, device=run.engine.device or device)
+    def _run_engines(self) -> None:
+        for one, profile, budget in turns(self._engines, self._plan.profile, self._budget):
+            for other in self._engines:
+                if other is not one:
+                    other.make_way()
+            one.take_turn(profile, budget, self._parts[one.name])
+        self._progress.clear()
+        for one in self._engines:
+            one.close()
+            part = self._parts[one.name]
+            self._finish_engine(one.engine, part, one.result(part, has_ended=True))
+
+    def _finish_engine(self, engine: Engine, part: _Part, run: Run) -> None:
         if len(self._engines) > 1:  # a baseline entry that looks stale may be another engine's
             run = without_stale_notes(run)
         if self._has_examples:

@@ -30,6 +30,8 @@ class _RegressionCheck:
     across_machines: bool  # whether nights on other machines are part of the norm
     can_judge: Callable[[Measurement], bool]
     find_drops: Callable[[Measurement, list[Measurement]], list[Finding]]
+    #: Whether an earlier measurement of the same workload was taken as tonight's was.
+    is_like: Callable[[Measurement, Measurement], bool] = lambda past, tonight: True
 
 
 def with_regression_checks(run: Run, earlier: Sequence[Night], machine: str) -> Run:
@@ -93,6 +95,7 @@ def _norm(
         for past in past_run.measurements
         if check.can_judge(past)
         and past.workload == tonight.workload
+        and check.is_like(past, tonight)
         and len(past.by_request) == len(tonight.by_request)
     ][-_MAX_NORM_NIGHTS:]
 
@@ -186,5 +189,7 @@ _CHECKS = (
         across_machines=False,
         can_judge=_has_timings,
         find_drops=_speed_drops,
+        # A night that had no time for its deepest profile times one run, and not several.
+        is_like=lambda past, tonight: len(past.seconds) == len(tonight.seconds),
     ),
 )

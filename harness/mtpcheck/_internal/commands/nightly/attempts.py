@@ -1,0 +1,184 @@
+"""Joins the searches that a night makes for one check into that check's result.
+
+A check is searched once for each profile, and again whenever its search was cut short and time is
+left. A search that is cut short never takes a verdict away. It only adds the findings that it made.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from mtpcheck._internal.commands.budget import OUT_OF_TIME
+from mtpcheck._internal.report.text import count
+from mtpcheck._internal.results.changes import finding_key
+from mtpcheck._internal.results.model import (
+    LAWS,
+    CheckResult,
+    Finding,
+    Gate,
+    ModelResult,
+    Note,
+    Run,
+)
+
+#: The label of the note that says what the budget cut. A law's own search uses it too.
+CUT = "time budget"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One search for one check."""
+
+    profile: str
+    check: CheckResult
+    #: Each finding, with the content of its replay file if it has one.
+    findings: tuple[tuple[Finding, str | None], ...] = ()
+    gate: Gate | None = None
+    is_running: bool = False
+
+    @classmethod
+    def of(cls, check: CheckResult, run: Run, files: Mapping[str, str]) -> "Attempt":
+        """Take one check's part of a run. `files` has the run's replay files by name."""
+
+        def own(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+            return tuple(finding for finding in findings if finding.check == check.check)
+
+        gate = run.gate and replace(
+            run.gate, fixed=own(run.gate.fixed), not_rechecked=own(run.gate.not_rechecked)
+        )
+        findings = tuple((f, files.get(f.replay or "")) for f in own(tuple(run.findings)))
+        return cls(run.profile or "", check, findings, gate, run.interrupted)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether it has not reached its own end, so that its verdict says little."""
+        return self.is_running or OUT_OF_TIME in (self.check.reason or "")
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether more time would have let it do more, such as draw further scenarios."""
+        notes = self.check.notes
+        return (
+            self.is_stopped
+            or any(note.label == CUT or OUT_OF_TIME in note.text for note in notes)
+            or any(map(_is_cut, self.check.models))
+        )
+
+
+class Attempts:
+    """What the searches for one check have given so far."""
+
+    def __init__(self) -> None:
+        #: The deepest search that ended, and the furthest of those after it that did not.
+        self._whole: Attempt | None = None
+        self._cut: Attempt | None = None
+        self._running: Attempt | None = None
+        self._seconds = 0.0
+
+    def add(self, attempt: Attempt) -> None:
+        self._running = attempt if attempt.is_running else None
+        if attempt.is_running:
+            return
+        self._seconds += attempt.check.seconds
+        if attempt.is_cut:
+            self._cut = _furthest(self._cut, attempt)
+        elif attempt.check.reason:  # What it did not cover may hold an earlier finding.
+            self._whole, self._cut = _with_findings_of(self._whole, attempt), None
+        else:
+            self._whole, self._cut = attempt, None
+
+    def has_ended(self, profile: str) -> bool:
+        """A check that could not run for another reason than time is not tried again."""
+        if self._whole is None or self._cut:
+            return False
+        return self._whole.profile == profile or self._whole.check.verdict == "not-run"
+
+    def result(self, deepest: str) -> Attempt | None:
+        """Join the searches. `deepest` is the profile that the night was asked for."""
+        whole, cut = self._whole, _furthest(self._cut, self._running)
+        if cut is None:
+            if whole is None or self.has_ended(deepest):
+                return whole and self._timed(whole)
+            text = f"the verdict is from the profile {whole.profile}, and no deeper search began"
+            return self._timed(_with_cut_note(whole, text))
+        cases = count(cut.check.cases, "case")
+        if whole and (cut.is_stopped or cut.check.verdict not in ("pass", "fail")):
+            joined = _with_more_findings(whole, cut)
+            text = (
+                f"the verdict is from the profile {whole.profile}, "
+                f"and {cut.profile} was cut short after {cases}"
+            )
+        elif cut.is_stopped:  # There is no earlier verdict, and its reason says why it has none.
+            return self._timed(_marked(cut))
+        else:
+            joined = _with_findings_of(whole, _with_models_of(whole, cut))
+            text = f"the profile {cut.profile} was cut short after {cases}"
+            if cut.check.check in LAWS:
+                on_model = " on the default model" if cut.check.models else ""
+                text += f", but its planned scenarios were played{on_model}"
+        return self._timed(_with_cut_note(joined, text))
+
+    def _timed(self, attempt: Attempt) -> Attempt:
+        """A search that finds its answers ready takes no time, so the times are added up."""
+        return replace(attempt, check=replace(attempt.check, seconds=round(self._seconds, 2)))
+
+
+def _is_cut(model: ModelResult) -> bool:
+    return OUT_OF_TIME in (model.reason or "")
+
+
+def _furthest(earlier: Attempt | None, later: Attempt | None) -> Attempt | None:
+    """Choose between two searches of one profile that were both cut short."""
+    if earlier is None or later is None:
+        return earlier or later
+    if (not later.is_stopped, later.check.cases) >= (not earlier.is_stopped, earlier.check.cases):
+        return later  # It has played the earlier one's failing scenarios again.
+    return _with_more_findings(earlier, later)
+
+
+def _with_findings_of(earlier: Attempt | None, later: Attempt) -> Attempt:
+    """Add an earlier search's findings. Where both have one, the earlier has been shrunk."""
+    if earlier is None:
+        return later
+    again = {finding_key(finding): finding for finding, _ in later.findings}
+    old = [
+        (finding.on_models(again.get(finding_key(finding), finding).models), replay)
+        for finding, replay in earlier.findings
+    ]
+    keys = {finding_key(finding) for finding, _ in old}
+    new = [pair for pair in later.findings if finding_key(pair[0]) not in keys]
+    return _with_verdict_of_findings(replace(later, findings=(*old, *new)))
+
+
+def _with_more_findings(earlier: Attempt, later: Attempt) -> Attempt:
+    """Keep the earlier search's result, and add what only the later one found."""
+    findings = _with_findings_of(earlier, _marked(later)).findings
+    return _with_verdict_of_findings(replace(earlier, findings=findings))
+
+
+def _with_models_of(earlier: Attempt | None, later: Attempt) -> Attempt:
+    """A model that the later search had no time for keeps its earlier verdict."""
+    verdicts = {model.name: model for model in earlier.check.models} if earlier else {}
+    models = (verdicts.get(m.name, m) if _is_cut(m) else m for m in later.check.models)
+    return replace(later, check=replace(later.check, models=tuple(models)))
+
+
+def _marked(attempt: Attempt) -> Attempt:
+    if not attempt.is_stopped:
+        return attempt
+    note = Note(CUT, "its search was cut short, so a smaller scenario may show it too")
+    marked = (
+        (finding if note in finding.notes else replace(finding, notes=(*finding.notes, note)), file)
+        for finding, file in attempt.findings
+    )
+    return replace(attempt, findings=tuple(marked))
+
+
+def _with_verdict_of_findings(attempt: Attempt) -> Attempt:
+    if any(finding.severity == "error" for finding, _ in attempt.findings):
+        return replace(attempt, check=replace(attempt.check, verdict="fail"))
+    return attempt
+
+
+def _with_cut_note(attempt: Attempt, text: str) -> Attempt:
+    notes = (*(note for note in attempt.check.notes if note.label != CUT), Note(CUT, text))
+    return replace(attempt, check=replace(attempt.check, notes=notes))

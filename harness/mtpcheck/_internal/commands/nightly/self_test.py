@@ -1,0 +1,70 @@
+"""Tests that an engine works on this machine at all, before a night looks for bugs in it.
+
+With a broken driver, a full GPU or imprecise arithmetic, nearly every scenario fails, and each
+failure looks like a bug. The self-test is one batch of greedy requests with speculation switched
+off, in which no request arrives late or ends early. A bug in drafting, in verification or in the
+moving of rows therefore cannot fail it.
+"""
+
+from dataclasses import asdict, replace
+
+from mtpcheck._internal.install.worker_pool import WorkerPool
+from mtpcheck._internal.install.worker_process import WorkerLostError
+from mtpcheck._internal.results.judgement import Judgement
+from mtpcheck._internal.results.kernel_faults import is_kernel_fault
+from mtpcheck._internal.results.model import CRASHES, LAWS, Finding
+from mtpcheck._internal.results.records import from_json
+from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
+from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
+from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.search.plans.prompts import make_prompt
+from mtpcheck._internal.search.witnesses import Witness
+
+#: What a faulty machine can cause. Any other finding is the engine's, and `decoding` reports it.
+_RULES = (*CRASHES, "stalled", "wrong-token", "wrong-logprob")
+_PROMPT_LENGTHS = (3, 21, 9)
+_NEW_TOKENS = 6
+
+
+def checks_that_need_it(device: str | None) -> tuple[str, ...]:
+    """On a CPU, `batch` and `metadata` do not depend on the engine's generating tokens."""
+    return ("decoding", "sampling", "compare") if device == "cpu" else (*LAWS, "compare")
+
+
+def self_test(pool: WorkerPool) -> Witness | None:
+    """Return the failure, if there is one. Raises RefusedError if the test cannot run."""
+    capabilities = pool.describe("decoding").capabilities.decoding
+    if capabilities.always_speculates:  # A failure could then be a bug in speculation.
+        return None
+    scenario = _plain_scenario(capabilities)
+    request = {"law": "decoding", "scenario": asdict(scenario)}
+    try:  # It gets the time of a start-up, as the first steps on a GPU compile kernels.
+        reply = pool.ask("decoding", "judge", request, slow=True)
+    except WorkerLostError as error:
+        return Witness(pool.finding_of_loss("decoding", error), scenario)
+    failures = filter(_fails_the_test, from_json(Judgement, reply.value).findings)
+    return next((Witness(finding, scenario) for finding in failures), None)
+
+
+def reason_of(failure: Finding, replay: str) -> str:
+    """Say why the checks that need the self-test did not run."""
+    place = f" at {failure.path}:{failure.line}" if failure.path else ""
+    message = " ".join(failure.message.split()).removesuffix(".")
+    return (
+        f"the self-test failed, with speculation off: {failure.rule}{place}: {message}. "
+        f"Its scenario is in {replay}, and --no-self-test runs the checks all the same"
+    )
+
+
+def _plain_scenario(capabilities: DecodingCapabilities) -> DecodingScenario:
+    params = Params(logprobs=2, ignore_eos=not capabilities.cannot_ignore_eos)
+    requests = tuple(
+        Request(make_prompt(capabilities, number, length), _NEW_TOKENS, params)
+        for number, length in enumerate(_PROMPT_LENGTHS)
+    )
+    fitted = capabilities.fit(DecodingScenario(Settings(), requests))
+    return replace(fitted, settings=replace(fitted.settings, drafts=0))
+
+
+def _fails_the_test(finding: Finding) -> bool:
+    return finding.severity == "error" and finding.rule in _RULES and not is_kernel_fault(finding)
