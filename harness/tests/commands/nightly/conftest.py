@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from mtpcheck._internal.cli.main import main
+from mtpcheck._internal.commands import budget
+from mtpcheck._internal.search import search
 
 
 @pytest.fixture
@@ -27,3 +29,12 @@ def nightly(gpu_test_file, capsys):
         return SimpleNamespace(status=status, output="".join(capsys.readouterr()))
 
     return run
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Gives budgets and searches a clock that stands still until the test sets its `now`."""
+    clock = SimpleNamespace(now=0.0)
+    for module in (budget, search):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock

@@ -215,7 +215,8 @@ class EngineNight:
         self._answers.budget = self._turn
         pool = self._open_pool(folder)
         try:
-            failure = self_test(pool)
+            with self._new_pool(cpu_path.on_cpu(self.engine), folder.log, jobs=1) as on_cpu:
+                failure = self_test(pool, None if self.engine.choice.device == "cpu" else on_cpu)
         except RefusedError:  # A check that cannot run for the same cause will give that cause.
             self._needs_self_test = not self._turn.left
             return

@@ -129,8 +129,10 @@ class _NightlyJob:
         try:
             return self._run_parts()
         finally:
-            for opened in (*self._engines, self._folder, *self._parts.values()):
-                opened.close()
+            for one in self._engines:
+                one.close()
+            for folder in (self._folder, *self._parts.values()):
+                folder.close()
 
     def _run_parts(self) -> tuple[str, int]:
         if self._runs_gpu_tests:
