@@ -30,6 +30,7 @@ def joined(*searches):
     [
         attempt("ci", "not-run", OUT_OF_TIME, 7),
         attempt("ci", "inconclusive", "no scenario reached x", 7, notes=DRAWS_CUT),
+        attempt("ci", "pass", None, 7, notes=DRAWS_CUT),
     ],
 )
 def test_a_search_that_was_cut_short_takes_no_verdict_away(deeper):

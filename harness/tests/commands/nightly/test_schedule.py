@@ -56,10 +56,10 @@ def requests(clock, monkeypatch):
 
 def test_a_small_budget_gives_every_verdict_and_says_what_it_cut(nightly, edited, clock, requests):
     root = edited(*load_faults(["logit-bias-not-swapped"])[0].edits)
-    done = nightly(root, "--checks", "batch,metadata", "--budget", 4, "--jobs", 1, "--seed", 0)
+    done = nightly(root, "--checks", "batch,metadata", "--budget", 2.5, "--jobs", 1, "--seed", 0)
     run = load_run(Path("reports/latest/reference/result.json"))
     assert [(c.verdict, c.reason) for c in run.checks] == [("fail", None), ("pass", None)]
-    assert 200 < clock.now <= 240
+    assert 130 < clock.now <= 150
     assert len(requests) == len(set(requests))
     assert run.profile != "nightly"
     for check in run.checks:

@@ -15,7 +15,7 @@ from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, Scenario
 
 #: The worker's commands whose answers stay true for the rest of the night.
-_REPEATABLE = ("judge", "generate", "measure", "registered_models")
+_REPEATABLE = ("judge", "investigate", "generate", "measure", "registered_models")
 
 
 class Answers:

@@ -101,7 +101,8 @@ class Attempts:
             text = f"the verdict is from the profile {whole.profile}, and no deeper search began"
             return self._timed(_with_cut_note(whole, text))
         cases = count(cut.check.cases, "case")
-        if whole and (cut.is_stopped or cut.check.verdict not in ("pass", "fail")):
+        has_verdict = not cut.is_stopped and cut.check.verdict in ("pass", "fail")
+        if whole and (not has_verdict or cut.check.cases < whole.check.cases):
             joined = _with_more_findings(whole, cut)
             text = (
                 f"the verdict is from the profile {whole.profile}, "
