@@ -33,9 +33,10 @@ def register(commands: Subparsers) -> None:
     add = parser.add_argument
     add("engines", nargs=2, metavar="ENGINE", help=ENGINE_HELP)
     add("--python", action="append", default=[], metavar="PY",
-        help="once for each engine; or once, for those that bring no interpreter")  # fmt: skip
+        help="the interpreter that imports an engine; give one for each engine, "
+        "or one for all that have none of their own")  # fmt: skip
     add("--model", metavar="M", help=MODEL_HELP)
-    add("--device", metavar="D", help="default: cpu")
+    add("--device", metavar="D", help="the device for both engines (default: cpu)")
     for side in ("left", "right"):
         text = f"a setting of the {side} engine; may be repeated"
         add(
@@ -47,12 +48,26 @@ def register(commands: Subparsers) -> None:
             help=text,
         )
     add_prompts = parser.add_mutually_exclusive_group().add_argument
-    add_prompts("--prompts", type=Path, metavar="FILE", help="JSON, JSON Lines, CSV or text")
     add_prompts(
-        "--num-prompts", type=int, metavar="N", help="random ones (default: by the profile)"
+        "--prompts",
+        type=Path,
+        metavar="FILE",
+        help="your prompts, as JSON, JSON Lines, CSV or text",
+    )
+    add_prompts(
+        "--num-prompts",
+        type=int,
+        metavar="N",
+        help="how many random prompts to use (default: depends on --profile)",
     )
     add("--prompt-key", metavar="KEY", help="the field or column that holds each prompt")
-    add("--max-tokens", type=int, default=32, metavar="N", help="for each prompt (default: 32)")
+    add(
+        "--max-tokens",
+        type=int,
+        default=32,
+        metavar="N",
+        help="tokens to generate for each prompt (default: 32)",
+    )
     add_profile_and_seed(parser)
     add_out(parser)
     add_timeout(parser)

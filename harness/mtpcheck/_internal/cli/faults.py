@@ -17,14 +17,29 @@ def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "faults",
         help="measure the checks on bugs injected into the reference engine",
-        description="Inject each fault of the catalogue, and report which checks catch it.",
+        description="Inject known bugs into the reference engine, one at a time, "
+        "and report which checks catch it.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--only", metavar="A,B", default="", help="these faults, by name")
-    add("--checks", type=check_names((*SOURCE_CHECKS, *LAWS)), metavar="A,B", help="default: all")
-    add("--first", action="store_true", help="leave a fault once one check has caught it")
+    add(
+        "--only",
+        metavar="A,B",
+        default="",
+        help="inject only these faults; --list prints their names",
+    )
+    add(
+        "--checks",
+        type=check_names((*SOURCE_CHECKS, *LAWS)),
+        metavar="A,B",
+        help="the checks to run (default: all)",
+    )
+    add(
+        "--first",
+        action="store_true",
+        help="go on to the next fault as soon as one check catches it",
+    )
     add("--list", action="store_true", help="print the catalogue, and run nothing")
     add_profile_and_seed(parser)
     add_out(parser)

@@ -21,26 +21,44 @@ def register(commands: Subparsers) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a folder or a file")
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="a folder or a file to check"
+    )
     parser.add_argument(
         "--checks",
         type=check_names(SOURCE_CHECKS),
         metavar="A,B",
         help=f"some of {', '.join(SOURCE_CHECKS)} (default: all)",
     )
-    parser.add_argument("--format", choices=("text", "json", "sarif", "github"), default="text")
-    parser.add_argument("--baseline", type=Path, metavar="FILE", help="findings that are known")
-    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
-    parser.add_argument("--since", metavar="REV", help="only what has broken since a git revision")
     parser.add_argument(
-        "--all-warnings", action="store_true", help="also show the kinds that are seldom real"
+        "--format",
+        choices=("text", "json", "sarif", "github"),
+        default="text",
+        help="how to print the findings (default: text)",
+    )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="a file of known findings, which do not fail the scan",
+    )
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
+    parser.add_argument(
+        "--since", metavar="REV", help="report only findings that this git revision did not have"
+    )
+    parser.add_argument(
+        "--all-warnings",
+        action="store_true",
+        help="also show the kinds of warning that are seldom real",
     )
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--callee", metavar="NAME", help="list every call of a function or class")
-    action.add_argument("--fix", action="store_true", help="add the arguments that are certain")
+    action.add_argument(
+        "--fix", action="store_true", help="add missing arguments whose value is certain"
+    )
     action.add_argument("--diff", action="store_true", help="print what --fix would change")
     action.add_argument(
-        "--update-baseline", action="store_true", help="write today's findings to the baseline"
+        "--update-baseline", action="store_true", help="write the current findings to the baseline"
     )
     parser.set_defaults(execute=_execute)
 
