@@ -93,7 +93,8 @@ class Comparison:
             self.result = replace(
                 self.result,
                 verdict="fail" if failed else self.result.verdict,
-                notes=tuple(dict.fromkeys(self._notes)),  # The reference may start many times.
+                # The reference engine may be restarted many times.
+                notes=tuple(dict.fromkeys(self._notes)),
                 seconds=round(time.monotonic() - started, 2),
             )
 
@@ -129,10 +130,10 @@ class Comparison:
     def _start_reference(
         self, stack: ExitStack, reference: Engine, names: tuple[str, str], outputs: list[Generation]
     ) -> WorkerGenerator:
-        """Start the reference in the right way of drafting, and report each departure of `outputs`.
+        """Start the reference with the correct drafting conventions, and check `outputs` by them.
 
-        The reference then follows the departure, so that other bugs can be seen behind it. A
-        setting that the user has given is left as it is.
+        Each convention that the other engine breaks is reported. The reference then adopts the
+        engine's choice, so that it does not mask other bugs. Settings that the user gave are kept.
         """
         conventions = [
             convention
@@ -257,7 +258,7 @@ def _summary_notes(diff: OutputDiff, noise: Noise) -> list[Note]:
 
 
 def _result(diff: OutputDiff, assessment: Assessment, requested_positions: int) -> CheckResult:
-    """Decide between a pass and no verdict. `Comparison.run` fails a check that has an error."""
+    """Decide between `pass` and `inconclusive`. `Comparison.run` handles a check with errors."""
     doubts = list(assessment.doubts)
     if 2 * diff.positions < requested_positions:
         doubts.append(f"only {diff.positions} of {requested_positions} positions could be compared")

@@ -1,8 +1,9 @@
-"""The right way to draft for each model family, and how an engine's departure from it is told.
+"""The correct inputs of each model family's MTP layer, and how to detect an engine that differs.
 
-A checkpoint does not say how its MTP layer is to be fed, and engines differ. What is right is fixed
-here beforehand, with its source; docs/compare.md has the details. An engine departs from it if its
-drafter's logit margins agree much better with the reference once that is set the other way.
+A checkpoint does not say exactly what its MTP layer's inputs are, and engines differ. The correct
+choices are fixed here, with their sources; docs/compare.md has the details. An engine breaks a
+convention if its drafter's logit margins match the reference much better when the reference makes
+the opposite choice.
 """
 
 import json
@@ -17,7 +18,7 @@ from mtpcheck._internal.results.model import Finding, Note
 
 #: Margins that differ by less than this on average are equal, up to the rounding of float32.
 EQUAL_MARGINS = 1e-4
-#: The other way must cut the difference of the margins to this share.
+#: The opposite choice must reduce the difference between the margins to this fraction.
 CLEARLY_CLOSER = 0.5
 _MAX_SAMPLES = 24
 
@@ -32,7 +33,7 @@ class MarginSample(NamedTuple):
 
 @dataclass(frozen=True)
 class Convention:
-    """One choice in feeding an MTP layer, and how a model family makes it."""
+    """One choice about an MTP layer's inputs, and the correct value for a model family."""
 
     #: The reference engine's argument.
     setting: str
@@ -42,7 +43,7 @@ class Convention:
     #: What an engine does if it makes the other choice.
     departure: str
     source: str
-    #: Whether the model's makers have settled it. If not, a departure is only a warning.
+    #: Whether the model's authors have settled the choice. If not, differing is only a warning.
     established: bool
 
     def samples(
@@ -78,7 +79,7 @@ class Convention:
 
 
 def _keeps_first_embedding(source: str) -> Convention:
-    """Training keeps it, but the code that GLM's and ERNIE's makers gave vLLM zeroes it."""
+    """Training keeps this embedding, but the authors' code for GLM and ERNIE in vLLM zeroes it."""
     departure = "zeroes the drafter's embedding at position 0, which is that of a real token"
     return Convention("mask_first_embedding", False, 0, departure, source, established=False)
 
@@ -91,7 +92,8 @@ def _feeds_normed_state(source: str, established: bool) -> Convention:
 _GLM = "GLM's makers train the layer in slime, as Megatron-LM's MultiTokenPredictionLayer"
 _PANGU = "no code of openPangu's makers was found; this is how Megatron-LM trains such a layer"
 _PANGU_CONVENTIONS = (_keeps_first_embedding(_PANGU), _feeds_normed_state(_PANGU, False))
-#: By the first of a config's `architectures`. Those that change the first draft come first.
+#: Keyed by a config's first `architectures` entry. Conventions that affect the first draft are
+#: listed first.
 _CONVENTIONS = {
     "Glm4MoeForCausalLM": (_keeps_first_embedding(_GLM), _feeds_normed_state(_GLM, True)),
     "Ernie4_5_MoeForCausalLM": (
@@ -104,7 +106,10 @@ _CONVENTIONS = {
 
 
 def conventions_of(checkpoint: str | None) -> tuple[Convention, ...]:
-    """Return a checkpoint's conventions. If it is unknown, the reference says so as it loads it."""
+    """Return a checkpoint's conventions, or none if its config is unreadable or unsupported.
+
+    That error is left to the reference engine, which reports it when it loads the checkpoint.
+    """
     if checkpoint is None:
         return ()
     try:

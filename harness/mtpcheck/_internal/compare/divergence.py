@@ -1,8 +1,7 @@
 """Lists the differences between two greedy outputs of one prompt.
 
-Two positions are comparable only if the same tokens came before them, so the list ends at the
-first token that differs. Nothing is judged here. Each difference has a size, which `judge` holds
-against the engines' noise.
+Two positions are comparable only if the same tokens came before them, so the list ends at the first
+token that differs. Each difference has a size, which `judge` compares with the engines' noise.
 """
 
 from collections.abc import Callable, Iterator

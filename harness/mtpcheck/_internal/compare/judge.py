@@ -40,7 +40,7 @@ _DESCRIPTIONS = {
 
 @dataclass
 class Assessment:
-    """What the differences amount to. Any doubt keeps the comparison from passing."""
+    """The findings that the differences lead to, and any doubts, which prevent a pass."""
 
     findings: list[Finding] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Assessment:
 
 
 def assess(diff: OutputDiff, noise: Noise, names: tuple[str, str]) -> Assessment:
-    """Hold the differences of each rule against the noise. At most one becomes a finding."""
+    """Compare each rule's differences with the noise. At most one rule becomes a finding."""
     assessment, bugs = Assessment(), {}
     for rule, field_name in FIELD_OF_RULE.items():
         differences = [d for d in diff.differences if d.rule == rule]
@@ -132,7 +132,7 @@ def _finding(
 
 
 def _stream(name: str, generation: Generation, position: int, prefix: tuple[int, ...]) -> Stream:
-    """Draw one engine's output. `prefix` has the tokens that it was given at a restart."""
+    """Build the picture of one engine's output. `prefix` has the tokens given at a restart."""
     output = generation.output
     logprobs = [None] * len(prefix) + [finite(entry.logprob) for entry in output.logprobs]
     rounds = generation.rounds(len(prefix))

@@ -14,8 +14,8 @@ from mtpcheck._internal.scenarios.precision import usual_noise_limit
 
 #: A difference counts as rounding up to this multiple of the measured noise.
 _SAFETY_FACTOR = 4
-#: It also does up to this share of the ceiling, because an engine may agree with itself to the
-#: bit, and still round to 16 bits.
+#: A difference also counts as rounding up to this fraction of the ceiling. An engine can repeat its
+#: own results exactly, and so measure no noise, although it rounds to 16 bits.
 _MIN_SHARE_OF_CEILING = 0.2
 
 

@@ -16,7 +16,7 @@ from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.batch import NAMES
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 
-#: It calls a function once one of the run's jobs is free, and returns the result.
+#: Calls a function as soon as one of the run's jobs is free, and returns its result.
 JobRunner = Callable[[Callable[[], Any]], Any]
 
 
@@ -39,7 +39,7 @@ _MODES = (
 
 
 class WorkerGenerator:
-    """A `TokenGenerator` that also keeps the engine's crashes, and the doubts about its output."""
+    """A `TokenGenerator` that also records crashes, and reasons to distrust the output."""
 
     def __init__(self, pool: WorkerPool, run_as_job: JobRunner) -> None:
         self._pool, self._run_as_job = pool, run_as_job

@@ -135,7 +135,7 @@ def _deduplicated(findings: list[Finding]) -> list[Finding]:
 def _strongest_first(finding: Finding) -> tuple[object, ...]:
     """A sort key that puts the most convincing of several duplicates first.
 
-    A named holder that is read later beats a loop, and a real run beats a graph capture.
+    A named holder that is read later ranks above a loop, and a real run above a graph capture.
     """
     is_read = any(note.label == "read at" for note in finding.notes)
     is_dry = any("capture" in note.text for note in finding.notes if note.label == "passed at")

@@ -1,4 +1,4 @@
-"""Applies fixes to files with libcst. Only the mended calls change."""
+"""Applies fixes to files with libcst. Only the fixed calls change."""
 
 import ast
 import difflib
@@ -20,7 +20,7 @@ _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace("
 
 @dataclass(frozen=True)
 class Rewrite:
-    """A file before and after its fixes. `fixes` counts the mended calls."""
+    """A file before and after its fixes. `fixes` counts the fixed calls."""
 
     path: Path
     before: bytes
@@ -73,7 +73,7 @@ def _rewrite(path: Path, fixes: list[Fix]) -> Rewrite:
     limit = len(text)
     for start, end, fix in edits:
         if end > limit:
-            continue  # this call contains one that was just mended; the next run will mend it
+            continue  # this call contains one that was just fixed, so it is left to the next run
         if re.sub(r"\r\n?", "\n", text[start:end]) != fix.source:
             raise UsageError(f"{path} changed during the scan, so it was left alone")
         text = text[:start] + _mended_call(text[start:end], fix) + text[end:]

@@ -33,7 +33,7 @@ class ChatTemplate:
         self._template = environment.from_string(source, {**special_tokens, **functions})
 
     def render(self, conversation: Conversation) -> str:
-        """Return the text that asks for an answer. The answers that end it are left out."""
+        """Format a conversation as a prompt, without any assistant messages at its end."""
         messages = [_with_parsed_arguments(message) for message in conversation.messages]
         while len(messages) > 1 and messages[-1]["role"] == "assistant":
             messages.pop()
@@ -70,7 +70,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _with_parsed_arguments(message: dict[str, Any]) -> dict[str, Any]:
-    """OpenAI's API has a tool call's arguments as JSON text, and templates take an object."""
+    """Parse tool calls' arguments: OpenAI's API gives JSON text, but templates expect objects."""
     with suppress(LookupError, TypeError, ValueError):
         calls = []
         for call in message["tool_calls"]:
@@ -81,7 +81,7 @@ def _with_parsed_arguments(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    """Jinja's own filter escapes HTML."""
+    """Serialise to JSON without the HTML escaping that Jinja's own `tojson` filter does."""
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 

@@ -27,7 +27,11 @@ class Record(NamedTuple):
 
 
 def read_records(path: Path, key: str | None) -> list[Record]:
-    """The file is JSON if its suffix says so, or if it or its first line is an object or array."""
+    """Split a file into records.
+
+    It is read as JSON if its suffix says so, or if the file or its first line is an object or
+    array.
+    """
     text, suffix = _read_text(path), path.suffix.lower()
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     if not lines:
@@ -129,10 +133,10 @@ def _table_records(path: Path, text: str, key: str | None) -> Iterator[Record]:
 
 
 def _cell_value(column: str, cell: str) -> Any:
-    """A column of token ids or of conversations holds them as JSON."""
+    """Return a cell's value. Token ids and conversations are stored in a cell as JSON."""
     if column not in LIST_KEYS:
         return cell
     with suppress(ValueError, RecursionError):
         check_nesting(value := json.loads(cell))
         return value if isinstance(value, list) else [value]
-    return [None]  # No prompt is found in this, so the row is refused, and is not read as text.
+    return [None]  # This value holds no prompt, so the row is refused and not misread as text.

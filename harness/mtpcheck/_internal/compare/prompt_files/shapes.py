@@ -15,7 +15,7 @@ KEYS = (
     *_TOKEN_KEYS, "prompt", "text", "input", "question", "instruction", "content",
     *_CONVERSATION_KEYS, "turns", "value", "body", "prompts", "problem", "query",
 )  # fmt: skip
-#: What ShareGPT calls the roles that chat templates know.
+#: Maps ShareGPT's names for roles to those that chat templates use.
 _ROLES = {
     "human": "user", "gpt": "assistant", "chatgpt": "assistant", "bing": "assistant",
     "bard": "assistant",
@@ -34,7 +34,7 @@ class Conversation:
     tools: Any = None
 
     def as_text(self) -> str:
-        """For a model that has no chat template."""
+        """Return the messages as plain text, for a model that has no chat template."""
         return "\n".join(message["content"] for message in self.messages if message["content"])
 
 
@@ -78,7 +78,7 @@ def _field(record: Any, key: str) -> Any:
 
 
 def _in_value(value: Any, is_batch: bool = False, tools: Any = None) -> list[Prompt]:
-    """A list of texts is the turns of one prompt, unless `is_batch` makes each a prompt."""
+    """Return the prompts in a value. A list of texts is one prompt's turns, unless `is_batch`."""
     if isinstance(value, dict):
         return _in_object(_fields_of(value))
     if not isinstance(value, list):

@@ -63,7 +63,8 @@ class Calls(Variables):
         if len(children) > 1 and children[1].spelling in _CONFIGURE_LAUNCH:
             return self._launch(children[0], children[1], given)
         if len(children) == len(given) == 1 and is_same_record(given[0].type, cursor.type):
-            return self.value(given[0])  # The copy of a temporary is shown as a call of nothing.
+            # Libclang shows the copy of a temporary as a call with no callee.
+            return self.value(given[0])
         if callee is not None and kind_name(callee) == "DESTRUCTOR":
             raise UnknownConstructError("the call of a destructor")
         name = unwrapped(children[0])
@@ -130,7 +131,11 @@ class Calls(Variables):
     def _arguments(
         self, callee: Cursor, given: list[Cursor], for_builtin: bool = False
     ) -> list[Node]:
-        """A built-in function gets the value of a scalar that it takes by constant reference."""
+        """Lower a call's arguments.
+
+        A built-in function gets a scalar by value even if it is declared to take a constant
+        reference.
+        """
         parameters, nodes = list(callee.get_arguments()), []
         for parameter, written in zip(parameters, given, strict=False):
             cpp_type, argument = parameter.type, _or_default(written, parameter)
@@ -171,7 +176,11 @@ class Calls(Variables):
         return ["sequence", [start, *steps, address]]
 
     def call_default_constructor(self, cpp_type: Type, address: Node) -> list[Node]:
-        """Libclang has no cursor for a member of a template's instance that no call shows."""
+        """Lower the default construction of a struct.
+
+        This is refused for an instance of a template whose constructor is never called explicitly,
+        because libclang then has no cursor for that constructor.
+        """
         for member in members_of(cpp_type):
             if kind_name(member) == "CONSTRUCTOR" and not list(member.get_arguments()):
                 if member not in own_constructors(cpp_type) or _is_empty(member):
@@ -195,7 +204,10 @@ def _function_type(pointer: Cursor) -> Type:
 
 
 def _or_default(argument: Cursor, parameter: Cursor) -> Cursor:
-    """An argument that is left out is shown as an expression without a place in the source."""
+    """Return the argument, or the parameter's default if the call omits the argument.
+
+    Libclang shows an omitted argument as an expression with no source location.
+    """
     if kind_name(argument) != "UNEXPOSED_EXPR" or argument.extent.start.file is not None:
         return argument
     if (default := initialiser(parameter)) is None:

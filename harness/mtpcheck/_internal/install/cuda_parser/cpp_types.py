@@ -38,14 +38,14 @@ _NO_VALUE = ("void", "bytes", "object")
 
 
 class UnknownConstructError(Exception):
-    """The source has something that cannot be lowered. It matters only if it is reached."""
+    """The source has a construct that cannot be lowered. This is an error only if it is reached."""
 
 
 def name_of(cpp_type: Type) -> str:
-    """Return a number's type such as "i32", or "ptr", "void", "bytes" or "object".
+    """Return a type's name in the interpreter: such as "i32", "ptr", "void", "bytes" or "object".
 
     An array or a struct is "bytes", and an expression of that type yields its address. An "object"
-    is a Python object. A reference has the name of what it refers to.
+    is represented by a Python object. A reference has the name of the type that it refers to.
     """
     cpp_type = referent(cpp_type)
     kind = cpp_type._kind_id

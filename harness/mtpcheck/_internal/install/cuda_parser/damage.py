@@ -1,8 +1,8 @@
-"""Finds the functions whose meaning an error has changed.
+"""Finds the functions that a compile error may have silently changed.
 
-Most files have errors, as the headers of other libraries are missing. Clang goes on after an error
-and says no more about its effects: a typedef of an unknown type becomes `int`, an enumerator with
-an unknown value becomes 0, and a loop over a variable of an unknown type disappears.
+Most files have errors, because the headers of other libraries are missing. Clang recovers from an
+error without reporting the consequences: a typedef of an unknown type becomes `int`, an enumerator
+with an unknown value becomes 0, and a loop over a variable of an unknown type disappears.
 """
 
 import re
@@ -38,7 +38,7 @@ class Problem(NamedTuple):
 
 class Damage:
     def __init__(self, unit: Any, declarations: Sequence[Cursor], files: Sequence[Path]) -> None:
-        """`declarations` are those in namespaces, and `files` those of the tree that are read."""
+        """`declarations` are the namespace-level ones, and `files` the included project files."""
         self._declarations, self._files = declarations, files
         self._errors = [
             (error.location.file.name, Problem(error.location.line, error.spelling))
@@ -68,7 +68,11 @@ class Damage:
         return None
 
     def _reason_behind(self, part: Cursor, follows_calls: bool) -> str | None:
-        """A function that is called at run time is judged only when it is reached."""
+        """Return the error in the declaration that `part` refers to, if there is one.
+
+        Without `follows_calls`, a called function is not inspected. It is checked when it is
+        reached.
+        """
         declaration = part.referenced if kind_name(part) in _REFERENCES else None
         if declaration is None:
             return None
@@ -104,7 +108,7 @@ class Damage:
         return None
 
     def _lost_name(self, function: Cursor, parts: list[Cursor]) -> Problem | None:
-        """Find a broken declaration that the function's text names, and its tree does not."""
+        """Find a broken declaration that the function's source uses, but that clang has dropped."""
         start, end = function.extent.start, function.extent.end
         text = Path(start.file.name).read_bytes()[start.offset : end.offset]
         for word in _WORD.finditer(text):
@@ -116,7 +120,7 @@ class Damage:
 
     @cached_property
     def _broken_names(self) -> dict[bytes, set[bytes]]:
-        """The broken declarations that each word names, by itself or as a macro."""
+        """Map each identifier to the broken declarations that it names, directly or by a macro."""
         names = {
             cursor.spelling.encode()
             for cursor in self._declarations

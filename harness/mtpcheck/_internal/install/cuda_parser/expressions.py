@@ -34,7 +34,7 @@ from mtpcheck._internal.install.cuda_parser.records import offset_of, refuse_bas
 from mtpcheck._internal.install.cuda_parser.unit import Unit
 
 ZERO: Node = ["const", "i64", 0]
-#: The last is a name in a structured binding.
+#: The kinds of cursor that declare a variable. `UNEXPOSED_DECL` is a structured binding's name.
 VARIABLES = ("VAR_DECL", "PARM_DECL", "UNEXPOSED_DECL")
 _LITERALS = (
     *("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR"),
@@ -57,7 +57,7 @@ class Expressions(ABC):
     """The expressions of one function. Subclasses add variables, calls and statements."""
 
     unit: Unit
-    #: The address of the struct whose members need no qualification.
+    #: The address of the current struct, as C++'s `this`.
     this: Node
 
     @abstractmethod
@@ -109,7 +109,8 @@ class Expressions(ABC):
             address = address_of(self.place(parts[1]))
             return memory(cursor.type, ["sequence", [self.value(parts[0]), address]])
         node = self._lower(cursor)
-        if _is_assignment(cursor):  # It names what it has assigned to, which is found only once.
+        # An assignment is an lvalue. Evaluate its target's address only once.
+        if _is_assignment(cursor):
             target = node[1]
             keep, address = self.kept(address_of(target))
             change = [node[0], ["memory", target[1], address, ZERO], *node[2:]]
@@ -125,7 +126,7 @@ class Expressions(ABC):
         return address_of(node) if is_array(cursor.type) and is_place(node) else loaded(node)
 
     def bound(self, cursor: Cursor, reference: Type) -> Node:
-        """Return the address that a reference gets. A constant one may get a temporary's."""
+        """Return the address that a reference binds to. For a const one, it may be a temporary."""
         if not is_scalar(reference):
             return self.value(cursor)
         if not takes_temporaries(reference):
@@ -138,7 +139,7 @@ class Expressions(ABC):
         return self.temporary(name_of(reference), self.value(cursor))
 
     def unknown(self, error: UnknownConstructError) -> Node:
-        """Return an expression that refuses to run."""
+        """Return an expression that raises the error if it is ever evaluated."""
         return ["unknown", self.unit.without_root(str(error))]
 
     def _lower(self, cursor: Cursor) -> Node:
@@ -146,7 +147,7 @@ class Expressions(ABC):
         if kind == "CXX_UNARY_EXPR":
             for part in cursor.get_children():
                 if is_record(part.type):
-                    size_of(part.type)  # An object has not the size that it has in C++.
+                    size_of(part.type)  # Raises for a Python object, whose C++ size is unknown.
         if kind in _LITERALS and (node := _constant(cursor)):
             return node
         if kind in _NULLS:
@@ -169,7 +170,7 @@ class Expressions(ABC):
 
     def _cast(self, cursor: Cursor, operand: Cursor) -> Node:
         kind, target = kind_name(cursor), value_name(cursor.type)
-        if target == "object" and is_array(operand.type):  # A list in braces is kept in an array.
+        if target == "object" and is_array(operand.type):  # A braced list is stored in an array.
             while kind_name(operand) != "INIT_LIST_EXPR":
                 operand = operands(operand)[-1]
         if kind_name(operand) == "INIT_LIST_EXPR":
@@ -180,7 +181,7 @@ class Expressions(ABC):
             return self.value(operand)
         if kind != "CXX_REINTERPRET_CAST_EXPR":
             _refuse_change_of_class(operand.type, cursor.type)
-        if kind in _WRITTEN_CASTS and is_lvalue(operand):  # Its type is a reference.
+        if kind in _WRITTEN_CASTS and is_lvalue(operand):  # a cast to a reference type
             if name_of(operand.type) != name_of(cursor.type):
                 alignment = max(1, cursor.type.get_align())
                 return memory(cursor.type, ["aligned", alignment, self.address(operand)])
@@ -198,7 +199,7 @@ class Expressions(ABC):
         if is_scalar(cursor.type) and not is_pointer(cursor.type) and (node := _constant(cursor)):
             return node
         if declaration is None and len(parts := operands(cursor)) == 1:
-            return self._lower(parts[0])  # A template's parameter, which shows its argument.
+            return self._lower(parts[0])  # a template parameter; the child is its argument
         if not _names_variable(cursor):
             raise UnknownConstructError(f"the name {cursor.spelling}")
         return self.variable(declaration)
@@ -225,7 +226,7 @@ class Expressions(ABC):
 
     def _array_subscript_expr(self, cursor: Cursor) -> Node:
         base, index = sorted(operands(cursor), key=lambda operand: not _is_address(operand))
-        size_of(cursor.type)  # An array of objects is refused here.
+        size_of(cursor.type)  # Raises for an array of Python objects.
         if is_scalar(cursor.type):
             return ["memory", name_of(cursor.type), self.value(base), self.value_as(index, "i64")]
         return ["offset", self.value(base), self.value_as(index, "i64"), size_of(cursor.type)]
@@ -323,7 +324,7 @@ def field_of(address: Node, field: Cursor, owner: Type | None) -> Node:
     """Return a field of the struct at an address. `owner` is that struct's type, if it is known."""
     if is_reference(field.type):
         raise UnknownConstructError(f"the reference member {field.spelling}")
-    size_of(field.type)  # A member that is an object is refused here.
+    size_of(field.type)  # Raises for a member that is a Python object.
     return memory(field.type, shifted(address, offset_of(field, owner)))
 
 
@@ -339,7 +340,7 @@ def owner_of(member: Cursor) -> Cursor | None:
 
 
 def refuse_effects_of(owner: Cursor | None) -> None:
-    """The owner of a static member is evaluated too. That is left out, so it must do nothing."""
+    """Refuse `f().member` for a static member: `f()` would not be evaluated."""
     if owner is not None and _may_have_effects(owner):
         raise UnknownConstructError("a static member of the result of an expression")
 
@@ -415,13 +416,13 @@ def _names_variable(cursor: Cursor) -> bool:
 
 
 def _is_implicit(cursor: Cursor) -> bool:
-    """Tell a conversion, which has no text of its own, from the other kinds that libclang hides."""
+    """Say whether a cursor is an implicit conversion: it spans the same text as its only child."""
     parts = operands(cursor) if kind_name(cursor) == "UNEXPOSED_EXPR" else []
     return len(parts) == 1 and bool(parts[0].extent == cursor.extent)
 
 
 def _hidden_constant(cursor: Cursor) -> Node:
-    """Lower a trait, `offsetof`, or `T()` for a scalar."""
+    """Lower a constant that libclang hides: a type trait, `offsetof`, or a scalar `T()`."""
     parts = operands(cursor)
     if is_scalar(cursor.type) and not _may_have_effects(cursor) and (node := _constant(cursor)):
         return node
@@ -452,7 +453,7 @@ def _class_of(cpp_type: Type) -> Type | None:
 
 
 def _refuse_change_of_class(source: Type, target: Type) -> None:
-    """A conversion between a class and its base may move the address."""
+    """Refuse a conversion between classes that have bases, because it may change the address."""
     first, second = _class_of(source), _class_of(target)
     if first and second and not is_same_record(first, second):
         refuse_base_classes(first)

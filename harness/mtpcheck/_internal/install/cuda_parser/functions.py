@@ -33,7 +33,7 @@ from mtpcheck._internal.install.cuda_parser.unit import Unit
 
 
 def lower_function(unit: Unit, function: Cursor) -> dict[str, Any]:
-    """Return a function as plain data. One that clang could not read has only the reason."""
+    """Return a function as plain data. If it cannot be lowered, the data holds only the reason."""
     name = unit.without_root(function.spelling)
     facts = {"name": name, "path": unit.path(function), "line": function.location.line}
     facts["symbol"] = function.mangled_name if kind_name(function) == "FUNCTION_DECL" else None
@@ -67,7 +67,8 @@ class _Function(Statements):
             reason = "is a try statement" if has_handler else "has no body"
             raise UnknownConstructError(f"the function {function.spelling}, which {reason}")
         steps = self._member_initialisers() if kind == "CONSTRUCTOR" else []
-        if child_of_kind(function, "CUDAGLOBAL_ATTR"):  # Each thread may change its own struct.
+        # Each thread gets its own copy of a struct that is passed to a kernel by value.
+        if child_of_kind(function, "CUDAGLOBAL_ATTR"):
             steps = [self._copy_of(p, p.type) for p in parameters if _is_changeable_struct(p.type)]
         return {
             "parameters": slots,
@@ -99,7 +100,7 @@ class _Function(Statements):
         return steps
 
     def closure(self, cursor: Cursor) -> Node:
-        """A lambda uses the slots of the function around it. What it copies gets a new slot."""
+        """Lower a lambda. It shares its function's slots, except for captures by copy."""
         method = child_of_kind(cursor.type.get_declaration(), "CXX_METHOD")
         if method is None:
             raise UnknownConstructError("a lambda with an auto parameter")
@@ -116,7 +117,11 @@ class _Function(Statements):
             self.meanings, self.result_type = outer
 
     def _captures(self, cursor: Cursor) -> list[Node]:
-        """A lambda has a field for each capture, located where the variable is first named."""
+        """Lower a lambda's captures.
+
+        Libclang gives the lambda a field for each capture, at the location of the variable's first
+        use.
+        """
         names = [
             part
             for part in descendants(cursor)
@@ -128,16 +133,16 @@ class _Function(Statements):
             found = (name.referenced for name in names if name.location == field.location)
             variable = next(found, None)
             if variable is None:
-                if not is_pointer(field.type):  # The pointer is `this`.
+                if not is_pointer(field.type):  # A pointer is the captured `this`.
                     raise UnknownConstructError(f"a lambda that captures {field.type.spelling}")
-            elif variable.location == field.location:  # It is declared there, as in `[n = 1]`.
+            elif variable.location == field.location:  # an init-capture, as in `[n = 1]`
                 declarations.append(self.declare(variable))
             elif not is_reference(field.type):
                 copies.append((variable, field.type))
         return [*declarations, *(self._copy_of(*copied) for copied in copies)]
 
     def _copy_of(self, variable: Cursor, cpp_type: Type) -> Node:
-        """Return the step that copies a variable, whose name means the copy from here on."""
+        """Return the step that copies a variable, and rebind the variable's name to the copy."""
         meaning, name = self.variable(variable), name_of(cpp_type)
         value = loaded(meaning)
         if name == "object":

@@ -1,6 +1,7 @@
-"""Lowers the ways in which a new value is given its content: braces, and the members' defaults.
+"""Lowers the initialisation of new values, from braced lists and from members' defaults.
 
-Libclang shows a list in braces as it is written, without the calls and the zeros that C++ adds.
+Libclang shows a braced list as it is written, without the constructor calls and zeros that C++
+adds.
 """
 
 from abc import abstractmethod
@@ -89,13 +90,13 @@ class Initialisers(Expressions):
         return ["sequence", [start, *self._fill(cpp_type, address, deque(items)), address]]
 
     def initialise(self, cpp_type: Type, target: Node, cursor: Cursor) -> Node:
-        """`target` is the place of a scalar, and the address of anything else."""
+        """Initialise `target`, which is a place for a scalar and an address for anything else."""
         value = self.initial_value(cursor, cpp_type)
         if is_scalar(cpp_type):
             return ["store", target, value]
         if (start := first_allocation(value)) is None:
             return copy(cpp_type, target, value)
-        # A new struct is made where it stays, since it may keep its own address.
+        # Construct the struct in place, because it may store its own address.
         is_zeroed = start[2][2]
         start[2] = copy(cpp_type, target, start[2]) if is_zeroed else target
         return value
@@ -211,7 +212,7 @@ def allocation(cpp_type: Type, zeroed: bool = False, name: str = "a local value"
 
 
 def first_allocation(value: Node) -> Node | None:
-    """If a value is built step by step in new memory, return the step that allocates that."""
+    """Return the step that allocates a value's memory, if the value is built in several steps."""
     if value[0] != "sequence" or value[1][0][0] != "declare":
         return None
     start: Node = value[1][0]

@@ -1,4 +1,4 @@
-"""The functions of libclang that its Python bindings lack, and questions about cursors."""
+"""Wraps the libclang functions that its Python bindings lack, and adds helpers for cursors."""
 
 import ctypes
 import sys
@@ -30,7 +30,7 @@ class _String(ctypes.Structure):
 
 
 class Identity:
-    """A declaration as the key of a dictionary. The bindings give cursors no hash."""
+    """Makes a declaration usable as a dictionary key, because cursors are not hashable."""
 
     def __init__(self, declaration: Cursor) -> None:
         self._declaration = declaration
@@ -81,7 +81,7 @@ def unary_operator(cursor: Cursor) -> str:
 
 
 def constant(cursor: Cursor) -> int | float | None:
-    """Return an expression's value if clang knows it. Side effects would be lost."""
+    """Return an expression's value if clang can compute it. Any side effects are ignored."""
     result = _evaluate(cursor)
     if not result:
         return None
@@ -113,7 +113,7 @@ def printed(declaration: Cursor, with_initialisers: bool = True) -> bytes:
 
 
 def has_written_initialiser(declaration: Cursor) -> bool:
-    """Say whether the source gives a variable or field a value, which its children do not tell."""
+    """Say whether a variable or field has an explicit initialiser. Its children don't show it."""
     return printed(declaration) != printed(declaration, with_initialisers=False)
 
 
@@ -144,7 +144,10 @@ def _name_of_kind(number: int) -> str:
 
 
 def children_of(cursor: Cursor) -> list[Cursor]:
-    """Raise RecursionError early. Inside libclang's callback, it would only end the list."""
+    """List a cursor's children, and raise RecursionError first if the stack is nearly full.
+
+    If that error were raised inside libclang's callback, the list would be silently truncated.
+    """
     try:
         sys._getframe(sys.getrecursionlimit() - _SPARE_FRAMES)
     except ValueError:
@@ -154,7 +157,8 @@ def children_of(cursor: Cursor) -> list[Cursor]:
 
 def operands(cursor: Cursor) -> list[Cursor]:
     """Return the children that are expressions, without references to types and namespaces."""
-    if "_operands" not in vars(cursor):  # They are asked for many times, and each visit is slow.
+    # The result is cached, because it is needed often and visiting children is slow.
+    if "_operands" not in vars(cursor):
         cursor._operands = [child for child in children_of(cursor) if is_expression(child)]
     return list(cursor._operands)
 

@@ -18,7 +18,7 @@ from mtpcheck._internal.install.cuda_parser.libclang import (
 from mtpcheck._internal.install.cuda_parser.statements import own_lines
 from mtpcheck._internal.install.cuda_parser.unit import Unit
 
-_BLOCKS = ("COMPOUND_STMT", "UNEXPOSED_STMT")  # The second wraps `#pragma unroll`.
+_BLOCKS = ("COMPOUND_STMT", "UNEXPOSED_STMT")  # `UNEXPOSED_STMT` wraps `#pragma unroll`.
 _LOOPS = ("FOR_STMT", "WHILE_STMT", "CXX_FOR_RANGE_STMT")
 _EXITS = ("RETURN_STMT", "BREAK_STMT", "CONTINUE_STMT", "CXX_THROW_EXPR")
 
@@ -47,7 +47,7 @@ class _ListedUnit(Unit):
 
 
 class _Way(NamedTuple):
-    """How the next statement is reached. These are the fields of `KernelStatement`."""
+    """The condition under which the next statement is reached, as fields of `KernelStatement`."""
 
     after: int | None
     guard: str
@@ -72,7 +72,7 @@ class _Listing:
         return {"first": first, "last": last, "statements": self._statements, "hidden": hidden}
 
     def _add(self, statement: Cursor, way: _Way) -> _Way:
-        """List a statement with those inside it, and return the way to the one that follows."""
+        """List a statement and those inside it, and return how the next one is reached."""
         kind, children = kind_name(statement), list(statement.get_children())
         if kind in _BLOCKS:
             for child in children:
@@ -100,7 +100,7 @@ class _Listing:
         return _Way(index, f"a crash came before it: line {lines[0]} never finished")
 
     def _add_branches(self, children: Sequence[Cursor], index: int) -> _Way | None:
-        """If a branch of an `if` leaves the block, return the way past it."""
+        """List an `if`'s branches. If one leaves the block, return how the rest is reached."""
         position = next(i for i, child in enumerate(children) if is_expression(child))
         condition, branches = self._text(children[position]), children[position + 1 :]
         ways = [_Way(index, condition), _Way(index, f"!({condition})")]
@@ -122,7 +122,7 @@ class _Listing:
             way = self._add(statement, way)
 
     def _hide_inner_blocks(self, statement: Cursor, lines: Sequence[int]) -> None:
-        """A lambda's body may never run, although the statement that has it does."""
+        """Mark the lines of a lambda's body as unmeasurable: the statement can run without them."""
         for part in statement.walk_preorder():
             if kind_name(part) == "COMPOUND_STMT":
                 self._hidden.update(line for line in lines if _first(part) < line < _last(part))

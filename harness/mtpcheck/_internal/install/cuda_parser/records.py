@@ -26,7 +26,7 @@ _MEMBERS = (
 
 
 def members_of(cpp_type: Type) -> list[Cursor]:
-    """Return what a struct declares. For an instance of a template, that is the template's."""
+    """Return a struct's member declarations. For a template's instance, return the template's."""
     declaration = referent(cpp_type).get_declaration()
     while declaration is not None:
         children = (declaration.get_definition() or declaration).get_children()
@@ -51,7 +51,7 @@ def fields_of(cpp_type: Type) -> list[Cursor]:
 
 
 def own_constructors(cpp_type: Type) -> list[Cursor]:
-    """Return the constructors that have code. A struct without any is filled from braces."""
+    """Return a struct's user-defined constructors. A struct without any is an aggregate."""
     name = referent(cpp_type).get_declaration().spelling
     return [
         member
@@ -63,7 +63,7 @@ def own_constructors(cpp_type: Type) -> list[Cursor]:
 
 
 def refuse_hidden_copies(cpp_type: Type, assigns: bool = False) -> None:
-    """Refuse to copy a struct as bytes if it, or a member, has its own code for that."""
+    """Refuse a bytewise copy of a struct if it, or a member, has user-defined copy or move code."""
     cpp_type = innermost(cpp_type)
     if not is_record(cpp_type):
         return
@@ -91,7 +91,10 @@ def is_union(cpp_type: Type) -> bool:
 
 
 def default_value(field: Cursor) -> Cursor | None:
-    """An array's length and a template's arguments are among a field's expressions too."""
+    """Return a field's default initialiser, or None.
+
+    The field's child expressions also include array lengths and template arguments.
+    """
     values = operands(field)
     return values[-1] if values and has_written_initialiser(field) else None
 

@@ -32,7 +32,7 @@ from mtpcheck._internal.install.cuda_parser.libclang import (
 _IF_WITH_TWO_PARTS = re.compile(rb"^ *(} else )?(else )?if (constexpr )?\(.*;", re.M)
 _RANGE_WITH_TWO_PARTS = re.compile(rb"^ *for \([^;\n]*;[^;\n]*$", re.M)
 _SWITCH_WITH_TWO_PARTS = re.compile(rb"^ *switch \(.*;", re.M)
-#: A structured binding is the second.
+#: `UNEXPOSED_DECL` is a structured binding.
 _DECLARATIONS = ("VAR_DECL", "UNEXPOSED_DECL")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT")
 _LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
@@ -42,7 +42,7 @@ _WITHOUT_LINES = ("COMPOUND_STMT", "UNEXPOSED_STMT", "DO_STMT", "NULL_STMT", "LA
 
 @contextmanager
 def refusing_surprises() -> Iterator[None]:
-    """Refuse a tree whose shape the parser does not expect, in place of ending its process."""
+    """Turn any failure of the parser into `UnknownConstructError`, so that its process survives."""
     try:
         yield
     except UnknownConstructError:
@@ -72,7 +72,7 @@ class Statements(Calls):
     def block(self, cursor: Cursor) -> list[Node]:
         """Return a pair of lines and a statement for each statement in `cursor`."""
         kind = kind_name(cursor)
-        if kind in ("COMPOUND_STMT", "UNEXPOSED_STMT"):  # The second wraps `#pragma unroll`.
+        if kind in ("COMPOUND_STMT", "UNEXPOSED_STMT"):  # `UNEXPOSED_STMT` wraps `#pragma unroll`.
             children = children_of(cursor)
             if kind == "COMPOUND_STMT" or len(children) == 1:
                 return self._labelled_block(children)
@@ -85,7 +85,7 @@ class Statements(Calls):
             return [[[cursor.extent.start.line], ["do", self.unknown(unknown)]]]
 
     def _labelled_block(self, children: list[Cursor]) -> list[Node]:
-        """The statements from a `goto` up to its label become one, which threads can leave."""
+        """Lower a block. The statements from a `goto` to its label become a block that it exits."""
         pairs: list[Node] = []
         for child in children:
             while kind_name(child) == "LABEL_STMT":
@@ -166,8 +166,9 @@ class Statements(Calls):
         ]
 
     def _cxx_for_range_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
-        """The loop's variable is initialised from `*__begin`, so that is given a meaning."""
-        if _RANGE_WITH_TWO_PARTS.search(printed(self.function)):  # Libclang hides the first part.
+        """Lower a range-based `for` to an indexed loop, with `*__begin` as the current element."""
+        # Libclang does not expose an init-statement.
+        if _RANGE_WITH_TWO_PARTS.search(printed(self.function)):
             raise UnknownConstructError("a loop that begins with a statement, and has a range")
         variable, collection, body = children
         iterator = next(c for c in descendants(variable) if c.spelling.startswith("__begin"))
@@ -195,7 +196,8 @@ class Statements(Calls):
         ]
 
     def _switch_stmt(self, cursor: Cursor, children: list[Cursor]) -> Node:
-        if _SWITCH_WITH_TWO_PARTS.search(printed(self.function)):  # Libclang hides the first part.
+        # Libclang does not expose an init-statement.
+        if _SWITCH_WITH_TWO_PARTS.search(printed(self.function)):
             raise UnknownConstructError("a switch that begins with a statement")
         value, body = self._condition(children[:-1]), children[-1]
         cases: list[Node] = []
@@ -220,7 +222,7 @@ class Statements(Calls):
 
 
 def _polls(loop: Cursor) -> bool:
-    """Say whether a loop looks at memory in one of the ways in which threads wait for another."""
+    """Say whether a loop may wait for another thread, by using atomics or volatile memory."""
     children = children_of(loop)
     body = children.pop(0 if kind_name(loop) == "DO_STMT" else -1)
     for part in (part for child in children for part in [child, *descendants(child)]):
@@ -254,7 +256,7 @@ def _only_reserves(node: Node | None) -> bool:
 
 
 def _for_parts(loop: Cursor, parts: list[Cursor]) -> list[Cursor | None]:
-    """Return the three parts of a `for`. Libclang leaves out the empty ones without a trace."""
+    """Return the three clauses of a `for`, with None for the empty ones, which libclang omits."""
     if any(kind_name(part) == "VAR_DECL" for part in parts):
         raise UnknownConstructError("a declaration in the condition of a for loop")
     if len(parts) in (0, 3):

@@ -40,7 +40,7 @@ class Unit:
         empty_files = [(str(_ABSENT / name), "") for name in includes.absent]
         self._unit = Index.create().parse(str(root / file), flags, empty_files, _KEEP_GOING)
         self._declarations = [c for c in _declarations(self._unit.cursor) if not is_library(c)]
-        #: A header that has been read, although the cache does not know to look at it.
+        #: A header that clang read but that the cache key does not cover, if there is one.
         self.unlisted_header = next(
             (
                 found.include.name
@@ -80,15 +80,19 @@ class Unit:
         return SourceTree(self._root, ()).relative(Path(cursor.location.file.name))
 
     def unique_key(self, declaration: Cursor) -> str:
-        """Name a function or a static variable, in the same way in every checkout.
+        """Return a key for a function or a static variable, which is the same in every checkout.
 
-        Only the mangled name tells apart the instances of a template for two lambdas of one macro.
+        It includes the mangled name, because nothing else distinguishes a template's instances for
+        two lambdas that come from one macro.
         """
         text = f"{declaration.get_usr()} {declaration.mangled_name}"
         return hashlib.sha256(self.without_root(text).encode()).hexdigest()[:16]
 
     def without_root(self, text: str) -> str:
-        """Clang names a lambda or an unnamed struct after its file, which must not be cached."""
+        """Remove the checkout's path from text that will be cached.
+
+        Clang puts the file's path into the names of lambdas and unnamed structs.
+        """
         return text.replace(f"{self._root}{os.sep}", "")
 
 

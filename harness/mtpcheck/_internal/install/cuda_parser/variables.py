@@ -65,7 +65,7 @@ class Variables(Initialisers):
         return ["declare", slot, value], ["load", ["variable", type_name, slot]]
 
     def slot_for(self, declaration: Cursor) -> int:
-        """A slot holds a scalar's value, and the address or the object of anything else."""
+        """Give a variable a slot, which holds a scalar's value, or else an address or an object."""
         holds_value = _holds_value(declaration)
         name = value_name(declaration.type) if holds_value else "ptr"
         place = ["variable", name, slot := self.new_slot(declaration.spelling, name)]
@@ -113,13 +113,16 @@ class Variables(Initialisers):
         if called and is_reference(cpp_type) and _gives_copy_of_reference(called):
             raise UnknownConstructError(f"a reference to the result of {called.spelling}")
         is_struct = called and kind_name(called) == "CONSTRUCTOR" and name_of(cpp_type) == "bytes"
-        # `T x;` leaves a struct as it finds it, unlike `T x = T();`.
+        # `T x;` leaves a struct's memory uninitialised, whereas `T x = T();` clears it.
         if is_struct and not libclang.has_written_initialiser(declaration):
             return self.construct(inner, is_cleared=False)
         return self.initial_value(initialiser, cpp_type)
 
     def _declare_name_of_item(self, declaration: Cursor) -> Node | None:
-        """An element of a container has no address, so a reference to it keeps where it is."""
+        """Lower a reference to a container's element, or return None for any other declaration.
+
+        Such an element has no address, so the reference stores the container and the index.
+        """
         cpp_type = declaration.type
         if not is_reference(cpp_type) or not is_scalar(cpp_type):
             return None
@@ -136,7 +139,7 @@ class Variables(Initialisers):
         return ["sequence", [keep_items, keep_index]]
 
     def _bind_names(self, binding: Cursor) -> None:
-        """Give their meanings to `a` and `b` in `auto [a, b] = value`."""
+        """Bind the names `a` and `b` of the structured binding `auto [a, b] = value`."""
         names = [c for c in binding.get_children() if kind_name(c) == "UNEXPOSED_DECL"]
         cpp_type, address = binding.type, self.variable(binding)
         if is_array(cpp_type) and is_reference(cpp_type):
@@ -171,7 +174,11 @@ class Variables(Initialisers):
         ]
 
     def _key_of(self, variable: Cursor) -> str:
-        """A macro can declare two variables of one name at one place, so a local one is counted."""
+        """Return a unique key for a static or shared variable.
+
+        A local one's key includes a counter, because a macro can declare the same name twice at one
+        location.
+        """
         if _is_local(variable):
             return f"{self.unit.unique_key(self.function)}.{len(self.slots)}"
         return self.unit.unique_key(variable)
@@ -188,7 +195,10 @@ def _is_for_all_files(variable: Cursor) -> bool:
 
 
 def _is_pointer_shown_as_array(declaration: Cursor) -> bool:
-    """That is `values` in `f(int values[])`, and `other` in `auto other = values`."""
+    """Say whether libclang reports an array type for a variable that is really a pointer.
+
+    Examples are `values` in `f(int values[])`, and `other` in `auto other = values`.
+    """
     if not is_array(declaration.type) or is_reference(declaration.type):
         return False
     if kind_name(declaration) == "PARM_DECL":
@@ -199,7 +209,10 @@ def _is_pointer_shown_as_array(declaration: Cursor) -> bool:
 
 
 def _refuse_order_of_globals(variable: Cursor) -> None:
-    """A global is initialised when it is first used, and by then another may have changed."""
+    """Refuse a global whose initialiser reads a mutable global.
+
+    The interpreter initialises a global on first use, and by then the other one may have changed.
+    """
     initialiser = libclang.initialiser(variable.get_definition() or variable)
     for part in libclang.descendants(initialiser) if initialiser else []:
         other = (part.referenced or part) if kind_name(part) == "DECL_REF_EXPR" else part

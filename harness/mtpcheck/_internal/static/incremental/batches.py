@@ -17,7 +17,7 @@ from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.parallel import run_tasks
 from mtpcheck._internal.static.rules.outcome import Outcome
 
-FILES_IN_A_BATCH: Final = 256  # fewer would infer the same common classes over and over
+FILES_IN_A_BATCH: Final = 256  # smaller batches would repeat the inference of common classes
 _VERSIONS_KEPT: Final = 2  # `--since` alternates between two versions of a tree
 _BYTES_WORTH_A_PROCESS: Final = 1_000_000
 # The code on which an outcome depends, as glob patterns under `_internal`.

@@ -118,7 +118,7 @@ class Annotations:
 
 
 class IgnoredAnnotations(Annotations):
-    """Takes every annotation to say nothing."""
+    """A replacement for `Annotations` that treats every annotation as unknown."""
 
     def of(self, module: Module, annotation: ir.Expr) -> Values:
         return UNTYPED

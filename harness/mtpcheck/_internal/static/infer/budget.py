@@ -8,7 +8,8 @@ from mtpcheck._internal.static.infer.values import UNTYPED, Values
 # How many function bodies deep a result is followed, and through how many callers an argument.
 # Without limits, nearly every function of a large library would lead to every other.
 _MAX_DEPTH: Final = {"bodies": 7, "callers": 3}
-# After this many, cut answers are kept, or such a library would be inferred over and over.
+# Once this many truncated answers have been discarded, later ones are kept, so that such a library
+# is not inferred again and again.
 _MAX_DISCARDED: Final = 20_000
 
 

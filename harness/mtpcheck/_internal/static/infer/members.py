@@ -307,7 +307,7 @@ class Members:
         return too_many or bool(self._set_from_outside(cls, name))
 
     def _set_from_outside(self, cls: Class, name: str) -> Values:
-        """What code outside a class assigns to an attribute that the class leaves empty."""
+        """The values that outside code assigns to an attribute which the class leaves empty."""
         modules = self._index.assigners[name]
         infer, found = self._evaluator.infer, []
         for module in modules if len(modules) <= _MAX_ASSIGNING_MODULES else ():

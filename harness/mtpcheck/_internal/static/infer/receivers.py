@@ -99,7 +99,7 @@ class Receivers:
         return self._uses[module].get(_key_in_class(receiver), [])
 
     def uses_near(self, module: Module, receiver: ir.Expr, site: ir.CallSite) -> list[MethodCall]:
-        """Those of `uses` that are nearest to a call. With all, judging would take square time."""
+        """The `uses` nearest to a call. Considering all of them would take quadratic time."""
         uses = self.uses(module, receiver)
         return uses[_around(uses, site, lambda use: use.site.raw_span)]
 
@@ -183,7 +183,7 @@ class Receivers:
         return self._by_method[name]
 
     def _words_for(self, cls: Class) -> set[str]:
-        """The words after which a variable that holds an instance of a class may be named."""
+        """The words that may appear in the name of a variable that holds an instance of a class."""
         if cls not in self._words:
             hierarchy = self._hierarchy
             nouns = (_LAST_NOUN.search(ancestor.name) for ancestor in hierarchy.lineage(cls))

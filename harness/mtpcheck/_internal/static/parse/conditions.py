@@ -121,10 +121,10 @@ def is_conditional(guard: Guard) -> bool:
 
 
 def may_select(guard: Guard, *operands: str) -> bool:
-    """Whether a guard has a branch that may only let some classes of a receiver through.
+    """Whether a guard has a condition that may exclude some of a receiver's classes.
 
-    A test of `__name__` lets all of them through. So does one of whether the receiver or an
-    argument, whose names are the `operands`, is there at all.
+    A test of `__name__` excludes none. Nor does a test of whether the receiver or an argument is
+    present. `operands` has the names of those.
     """
     names = {operand.lstrip("_") for operand in operands}
     return any(

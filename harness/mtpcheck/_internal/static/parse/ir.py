@@ -415,9 +415,9 @@ class Unpacking(Node):
 
 
 class Probe(NamedTuple):
-    """A call that asks what an object is or has, such as `hasattr`, `type` or `is_encoder`.
+    """A call that inspects an object, such as `hasattr`, `type` or `is_encoder`.
 
-    An object that a loop replaces counts as asked about too.
+    An object that a loop reassigns counts as inspected too.
     """
 
     subject: Expr
@@ -513,7 +513,7 @@ class FunctionRecord(Node):
     forwarded: tuple[str, ...]  # the `*` and `**` parameters that are only ever passed on
     reads: dict[str, AttributeRead]  # the first read of each attribute of `self`
     is_async: bool = False
-    # Its calls that unpack one of its parameters, and whose callee another one may give or name.
+    # The calls that unpack one of its parameters, and whose callee may come from another parameter.
     relays: tuple[Call, ...] = ()
 
     def returned(self) -> list[Expr]:

@@ -1,4 +1,4 @@
-"""Tells a file that is written for a newer Python from one that has a mistake.
+"""Distinguishes a file that needs a newer Python from one that has a syntax error.
 
 libcst parses the syntax of every Python that it knows, but it also accepts some code that no Python
 does. So a newer version is only named if the file has syntax which that version introduced.

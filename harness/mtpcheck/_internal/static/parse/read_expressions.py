@@ -638,7 +638,7 @@ def _is_comparison(test: ast.expr) -> bool:
 
 
 def _is_relay(call: ir.Call) -> bool:
-    """Whether a parameter gives or names the callee, or is handed to it ahead of the rest."""
+    """Whether the callee is a parameter, comes from `getattr`, or is a function like `submit`."""
     for callee in ir.alternatives(call.callee):
         if type(callee) is ir.Param or (
             type(callee) is ir.Call and ir.last_name(callee.callee) == "getattr"

@@ -325,7 +325,7 @@ class StatementReader(ExpressionReader):
         keys = [key for key in scope.touched[touched:] if key in scope.bound]
         for key in dict.fromkeys(keys):
             if (first := before.get(key)) and first.is_tracked and scope.bound[key] is not first:
-                # A later turn sees another object, which a test in the loop may wait for.
+                # A later iteration sees another object, which a condition in the loop may select.
                 self.probes.append(ir.Probe(first, "", scope.function))
         if left_early := {
             key: scope.bound[key] for key in keys if scope.names.get(key) is before.get(key)

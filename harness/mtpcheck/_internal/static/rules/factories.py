@@ -17,8 +17,9 @@ class Products(NamedTuple):
     """The classes that a factory or a registry may give to one receiver."""
 
     classes: list[Class]
-    ruled_out: list[Class]  # it has these too, but a literal such as "eagle" names another
-    is_direct: bool = False  # whether nothing else may come, and they come through no parameter
+    ruled_out: list[Class]  # also possible, but a literal such as "eagle" selects another
+    # Whether these are the only classes, and none comes through a parameter.
+    is_direct: bool = False
 
 
 class Factories:
@@ -55,7 +56,10 @@ class Factories:
         return Products(classes, [], is_direct)
 
     def _concrete(self, value: Instance | Class | AnySubclass) -> list[Class]:
-        """A base whose `__init_subclass__` fills a registry stands for all of its subclasses."""
+        """The concrete classes of a value.
+
+        A base that registers its subclasses in `__init_subclass__` stands for all of them.
+        """
         hierarchy = self._program.hierarchy
         if isinstance(value, Class):
             return [value]
@@ -76,7 +80,8 @@ class Factories:
                 callees = infer(module, source.callee)
                 is_plain = len(callees) == 1 and type(callees[0]) is Class
                 if not is_plain and ir.SelfRef in map(type, source.args):
-                    continue  # a factory that is shown its caller picks a class that suits it
+                    # A factory that is passed its caller picks a class that suits the caller.
+                    continue
                 if not is_plain or type(ir.unwrap(source.callee)) is ir.Subscript:
                     yield module, source
             elif type(source) is ir.Subscript:
@@ -88,7 +93,7 @@ class Factories:
                     yield from self._making_calls(place, earlier, steps - 1, through_parameters)
 
     def _step_back(self, module: Module, expr: ir.Expr) -> Iterator[tuple[Module, ir.Expr]]:
-        """What is put into a global, a loop's variable, an attribute or a parameter."""
+        """The expressions that are assigned to a global, loop variable, attribute or parameter."""
         inference = self._program.inference
         if type(expr) is ir.Global and (bound := module.global_named(expr.name)):
             yield module, bound

@@ -209,7 +209,7 @@ def transitive_self_calls(program: Program, cls: Class, starts: list[Function]) 
 
 
 def surely_runs(program: Program, cls: Class, method: Function) -> bool:
-    """Whether a class's constructor, `forward` or own methods lead to a method, past no branch."""
+    """Whether a class's constructor, `forward` or own methods call a method unconditionally."""
     inherited = (
         program.hierarchy.method(cls, name) for name in ("__init__", "forward", "__call__")
     )
@@ -230,7 +230,7 @@ def surely_runs(program: Program, cls: Class, method: Function) -> bool:
 
 
 def is_only_called_under_tests(program: Program, function: Function, depth: int = 2) -> bool:
-    """Whether each known call of a function stands in a branch, or in a function that does."""
+    """Whether every known call of a function is conditional, directly or through its callers."""
     sites = [
         (module, site)
         for module, call, _ in program.inference.parameters.calls_of(function)

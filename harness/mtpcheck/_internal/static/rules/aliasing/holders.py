@@ -150,7 +150,7 @@ class AliasedArgument:
 
 
 def _holds_only(read_value: ir.Expr, aliased: ir.Expr) -> bool:
-    """False if a name may since have got another object. The alias was then only a default."""
+    """False if a name may have been rebound since the alias, which was then only a default."""
     options = [option for option in ir.alternatives(read_value) if not ir.is_constant(option, None)]
     return all(objects_of(option) & objects_of(aliased) for option in options)
 

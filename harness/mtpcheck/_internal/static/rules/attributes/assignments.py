@@ -16,7 +16,7 @@ from mtpcheck._internal.static.parse import ir
 _PASS_THROUGH: Final = ("__setattr__", "__copy__", "__deepcopy__")
 # A name that is taken from one of these is one that the class already declares.
 _OWN_NAMES: Final = ("fields", "__slots__", "__annotations__", "__dataclass_fields__", "_fields")
-# A pattern such as `layer_.*` says enough about a name, even if its target is unknown.
+# A pattern such as `layer_.*` is specific enough to count, even if the target object is unknown.
 _SOME_WORD: Final = re.compile(r"[^\W_]{3}")
 
 

@@ -31,7 +31,7 @@ class MissingAttributes:
         self._is_suspect: dict[tuple[Values, str], bool] = {}
 
     def findings(self, module: Module) -> Iterator[Finding]:
-        """The loop runs for most attributes of a tree, so its common path is short."""
+        """Yield a module's findings. This visits most attributes of a tree, so it must be fast."""
         inferred, infer = module.inferred, self._program.inference.infer
         suspects = []
         for read in module.flow.attribute_reads:
@@ -117,7 +117,7 @@ class MissingAttributes:
             *reached_if(module, write.guard),
         ]
         if module.is_test:
-            notes.append(Note("unsure", "a test may use a stand-in here, or expect the error"))
+            notes.append(Note("unsure", "a test may use a mock here, or expect the error"))
         return Finding(
             "calls", "missing-attribute", "warning" if module.is_test else "error",
             f"'{write.name}' is assigned to, but {cls.name} {write.why}",

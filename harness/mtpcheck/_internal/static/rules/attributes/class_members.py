@@ -11,7 +11,7 @@ from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.rules.attributes.assignments import Assignments
 from mtpcheck._internal.static.rules.attributes.outside_bases import is_pydantic_model, may_provide
 
-# A class that has one of these may answer to any name, or turn into another class.
+# A class that has one of these may provide any attribute, or change its own class.
 _HOOKS: Final = ("__getattr__", "__getattribute__", "__class__", "__dict__")
 # Class decorators from outside the tree that add no attribute, other than those with `__`.
 _PLAIN_DECORATORS: Final = frozenset(

@@ -1,7 +1,8 @@
 """Decides whether reading an attribute that some receiver lacks is an error, a warning or nothing.
 
-It is an error if everything that the receiver can be lacks the attribute, or if an object that
-lacks it is seen to arrive and no test on the way can turn it aside.
+It is an error if every class that the receiver can have lacks the attribute. It is also an error if
+an object that lacks it is known to reach the read, and no condition on the way excludes that
+object.
 """
 
 import re
@@ -40,13 +41,13 @@ from mtpcheck._internal.static.rules.reachability import (
 
 _EXPECTED: Final = ("AttributeError", "ImportError", "ModuleNotFoundError")
 _MEANT_FOR_SUBCLASSES: Final = re.compile(r"Mix[iI]n|Base|Abstract|Interface")
-# What a coroutine or a future has. Inference takes either to be the result that it will give.
+# The attributes of a coroutine or a future. Inference confuses these with their eventual results.
 _OF_AWAITABLES: Final = frozenset(
     {"add_done_callback", "cancel", "cancelled", "close", "done", "exception", "result", "send"}
 )
-# If a class has this many of the other attributes that are used, the code is written for it.
+# If a class has this many of the other attributes used on a receiver, it is the intended class.
 _CONVINCING_USES: Final = 3
-# If more classes of a family lack an attribute, the code is written for one branch of it.
+# If more related classes than this lack an attribute, the code is meant for only some of them.
 _MAX_LACKING: Final = 8
 _MOCKING_CALLS: Final = ("patch", "object", "setattr", "Mock", "MagicMock")
 
@@ -72,7 +73,7 @@ class Verdict:
 
 
 class _FileFacts:
-    """What one file asks about its objects, and which attributes it uses on each."""
+    """Which objects one file inspects, as with `hasattr`, and which attributes it uses on each."""
 
     def __init__(self, module: Module) -> None:
         probes = module.flow.probes
@@ -116,7 +117,7 @@ class Judge:
         return verdict
 
     def _is_guarded(self, read: Read) -> bool:
-        """Whether the file asks if the attribute exists, and some test stands before the read."""
+        """Whether the read is conditional, in a file that tests whether this attribute exists."""
         name = read.attribute.name
         if "TYPE_CHECKING" in required_flags(read.guard):
             return True
@@ -130,7 +131,7 @@ class Judge:
         module = read.module
         is_plain = verdict.is_sure and not verdict.having and read.guard is None
         if module.is_test and (not is_plain or any(map(module.has_call_named, _MOCKING_CALLS))):
-            return "a test may use a stand-in here, or expect the error"
+            return "a test may use a mock here, or expect the error"
         if any("version" in name.lower() for name in tested_names(read.guard)):
             return "it is guarded by a test of a version or signature"
         if catches(read.guard, "Exception", "BaseException"):
@@ -172,7 +173,7 @@ class Judge:
             for value in values
             if type(value) is Module
         ):
-            return None  # a test of another missing name keeps this version of the module away
+            return None  # a test for another missing name excludes this version of the module
         lacking = [
             value
             for value in values
@@ -192,7 +193,7 @@ class Judge:
         return None if is_patched or is_mixin else Verdict([cls])
 
     def _on_self(self, read: Read, cls: Class) -> Verdict | None:
-        """The receiver is any subclass that inherits the method."""
+        """Judge a read on `self`, which may be any subclass that inherits the method."""
         program, name = self._program, read.attribute.name
         family = self._hierarchy.with_subclasses(cls)
         method = enclosing_method(read.module, read.function)
@@ -218,7 +219,7 @@ class Judge:
         return None
 
     def _may_be_lent(self, read: Read, method: Function) -> bool:
-        """Whether a method is taken from its class, and another class has the attribute."""
+        """Whether the method may run on another class that has the attribute, as in `A.run(b)`."""
         facts = self._facts[read.module]
         is_taken = method.name in facts.taken_from_class and method.name != "__init__"
         return is_taken and self._exists_elsewhere(read.attribute.name)
@@ -237,7 +238,7 @@ class Judge:
         return all(guard_fails_for(self._program, cls, read.guard) for cls in family)
 
     def _awaits_subclasses(self, cls: Class) -> bool:
-        """Whether a class is a mixin or a base, which code outside the tree may complete."""
+        """Whether a class is a mixin or a base, whose subclasses may be outside the tree."""
         if cls.subclasses:
             return True
         if self._program.index.callers[cls.name]:
@@ -276,7 +277,7 @@ class Judge:
         return self._lacked_by_some(read, objects) if objects else None
 
     def _lacked_by_all(self, read: Read, objects: list[Value], rest: list[Value]) -> Verdict | None:
-        """No class that the receiver is known to have declares the attribute."""
+        """Judge a read for which none of the receiver's known classes declares the attribute."""
         module, (owner, name) = read.module, read.attribute.field_values()
         classes = [cls for value in objects for cls in self._classes.classes_of(value)]
         named = list(dict.fromkeys(map(_class, objects)))
@@ -294,7 +295,7 @@ class Judge:
         if not self._all_lack(classes, name):
             return None
         if (rest or not is_exact) and misfits > max(1, len(siblings) - misfits):
-            return Verdict(named, [], False, "it lacks most of what is used, so it may not come")
+            return Verdict(named, [], False, "it lacks most of the attributes that are used here")
         if rest and (is_known_name or not (is_exact or len(siblings) > misfits)):
             return Verdict(named, [], False, "the receiver may also be something that has no type")
         if any(map(self._may_be_swapped, named)):
@@ -302,7 +303,7 @@ class Judge:
         subclasses = (sub for cls in named for sub in self._hierarchy.with_subclasses(cls)[1:])
         is_held = type(ir.unwrap(owner)) is ir.Attr or self._may_be_replaced(read) or not is_exact
         if is_held and any(name in self._classes.names(sub) for sub in subclasses):
-            return Verdict(named, [], False, "a subclass has it, and may be the one that comes")
+            return Verdict(named, [], False, "a subclass has it, and may be the real receiver")
         if not is_known_name or (is_exact and not self._may_be_replaced(read)):
             return Verdict(named)
         if _is_narrowed(owner) or any(_is_named_after(owner, cls) for cls in named):
@@ -313,10 +314,10 @@ class Judge:
         is_confirmed = flowing and not is_exact and all(map(_is_exact, flowing))
         if is_confirmed or (not misfits and not self._has_rival(name, siblings)):
             return Verdict(named)
-        return Verdict(named, [], False, "another class has it, and may be the one that comes")
+        return Verdict(named, [], False, "another class has it, and may be the real receiver")
 
     def _may_be_swapped(self, cls: Class) -> bool:
-        """Whether there is some `module.Name = Other`, for a class or one in the same file."""
+        """Whether any code replaces a class of this class's file, with `module.Name = Other`."""
         if cls.module not in self._is_swapped:
             infer, assigners = self._program.inference.infer, self._program.index.assigners
             self._is_swapped[cls.module] = any(
@@ -333,7 +334,7 @@ class Judge:
         return is_common or bool(index.definers[name] or index.storers[name])
 
     def _has_rival(self, name: str, siblings: list[str]) -> bool:
-        """Whether some class has the attribute, and all else that is used on the receiver."""
+        """Whether some other class has this attribute, and all the others used on the receiver."""
         index, declares = self._program.index, self._classes.declares
         if self._program.receivers.is_common_method(name):
             return len(siblings) < 2
@@ -375,7 +376,7 @@ class Judge:
         return [name for name in dict.fromkeys(used) if name != read.attribute.name]
 
     def _lacked_by_some(self, read: Read, objects: list[Value]) -> Verdict | None:
-        """Some classes that the receiver may have declare the attribute, and others do not."""
+        """Judge a read for which only some of the receiver's classes declare the attribute."""
         program, (owner, name) = self._program, read.attribute.field_values()
         declares, classes = self._classes.declares, list(map(_class, objects))
         if may_select(read.guard, ir.last_name(owner)) or self._is_probed(read, classes):
@@ -389,7 +390,7 @@ class Judge:
             return None
         made, _, is_direct = self._factories.products(read.module, owner, read.guard)
         if not is_direct or any(map(self._hierarchy.is_nn_module, made)):
-            return None  # the networks that one loader makes play many parts
+            return None  # the models that one loader returns have many different roles
         having = [cls for cls in made if declares(cls, name)]
         lacking = [cls for cls in made if cls not in having and not is_mock_class(cls)]
         # A class that lacks other methods of this receiver too is meant for other callers.
@@ -408,7 +409,7 @@ class Judge:
         return None
 
     def _are_akin(self, first: Class, second: Class) -> bool:
-        """Whether two classes share a base or a member, and so may be meant for the same part."""
+        """Whether two classes share a base or a member, and so may be meant for the same role."""
         lineage, names = self._hierarchy.lineage, self._classes.names
         shared = [name for name in names(first) & names(second) if not name.startswith("__")]
         return bool(shared) or not set(lineage(first)).isdisjoint(lineage(second))

@@ -59,7 +59,7 @@ class ModuleMembers:
 
     @staticmethod
     def _fills_itself(module: Module) -> bool:
-        """Whether a module computes its globals, or puts another object in its own place."""
+        """Whether a module computes its globals, or replaces itself in `sys.modules`."""
         if any(map(module.has_call_named, ("globals", "locals", "vars", "exec", "global_enum"))):
             return True
         if module.stores_key(SYS_MODULES) or module.global_named("__path__"):

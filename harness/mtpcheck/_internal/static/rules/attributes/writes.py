@@ -1,4 +1,4 @@
-"""Finds assignments to an attribute that an object cannot take."""
+"""Finds assignments to an attribute that the object's class does not allow."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -46,7 +46,11 @@ class Writes:
                     yield from self._refused_stores(cls, name)
 
     def _refused_stores(self, cls: Class, name: str) -> Iterator[RefusedWrite]:
-        """A mixin leaves the slots to its users, so each subclass has to refuse the name too."""
+        """Find the forbidden assignments to `self`.
+
+        A mixin's subclasses may declare the slot, so an assignment counts only if every subclass
+        forbids it.
+        """
         for store in cls.stores(name):
             fills_container = store.partial and type(store.value) is not ir.Builtin
             if store.function < 0 or fills_container or ir.is_bare_annotation(store.value):

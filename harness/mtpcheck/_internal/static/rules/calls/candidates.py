@@ -269,7 +269,7 @@ class SuspectCall:
         )
 
     def _entries(self, site: ir.CallSite) -> list[ir.CallSite]:
-        """The calls of the function that a site is in, if no other file has any."""
+        """The calls of the function that contains a site, provided that no other file calls it."""
         name = self.module.function(site.function).name if site.function >= 0 else ""
         is_local = name and len(self.program.index.callers[name]) == 1
         return self.module.sites_named(name)[:_MAX_ENTRIES] if is_local else []

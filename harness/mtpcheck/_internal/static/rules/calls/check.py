@@ -24,7 +24,8 @@ from mtpcheck._internal.static.rules.calls.relays import Relays
 from mtpcheck._internal.static.rules.calls.unpacking import Unpackings
 from mtpcheck._internal.static.rules.outcome import CallRecord, Definition, Outcome
 
-# With more targets, the callee is as good as unknown, and some of them are bound to fail.
+# With more possible targets than this, the callee is effectively unknown, and some would always
+# fail.
 _MAX_TARGETS: Final = 1500
 # Reasons why a call is unresolved.
 _UNKNOWN_NAME: Final = "the receiver has no type, and nothing in the tree has that name"

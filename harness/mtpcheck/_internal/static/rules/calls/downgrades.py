@@ -51,7 +51,7 @@ def _about_receiver(
     if not passing and call.has_hidden_signature:
         yield "it may be meant for an alternative whose signature is hidden"
     if not passing and not call.on_self and _fits_another_class(call, failing):
-        yield "another class has a method with these keywords, and may be the one that comes"
+        yield "another class has a method with these keywords, and may be the real receiver"
     sources = ir.alternatives(call.receiver)
     is_from_table = any(type(source) in (ir.Subscript, ir.Item) for source in sources)
     if passing and call.receiver_is_class and is_from_table and may_select(call.site.guard):
@@ -59,7 +59,7 @@ def _about_receiver(
     if call.guess and call.method.startswith("_"):
         yield "the receiver has no type, and a private method may be one of any class"
     if call.on_self and _tests_unknown_class(call):
-        yield "a test of its class, which is not understood, may keep it away"
+        yield "a class check that is not understood may exclude it"
     base_names = call.program.hierarchy.outside_base_names
     if call.on_self and any(
         candidate.cls and "type" in base_names(candidate.cls) for candidate in failing
@@ -99,7 +99,7 @@ def _about_location(
             call.module.mentions(f"__init__{quote}") for quote in "\"'"
         )  # as in `patch.object(Engine, "__init__", ...)`
         if _involves_nested_definition(call, failing) or is_uncertain or is_patched:
-            yield "a test may use a stand-in here, or expect the error"
+            yield "a test may use a mock here, or expect the error"
 
 
 def _tests_unknown_class(call: SuspectCall) -> bool:

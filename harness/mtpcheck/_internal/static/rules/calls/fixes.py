@@ -1,4 +1,4 @@
-"""Suggests how to mend a failing call, and builds the edit if the missing value is certain.
+"""Suggests how to fix a failing call, and builds the edit if the missing value is certain.
 
 A value is certain if other calls in the same function pass it for a parameter of the same name.
 """
@@ -38,7 +38,7 @@ class _Examples(NamedTuple):
 
 
 class Adviser:
-    """Gives advice. What it learns about a function serves all the findings in it."""
+    """Suggests fixes, and caches what it learns about each function."""
 
     def __init__(self, program: Program) -> None:
         self._program = program

@@ -200,17 +200,17 @@ def _judge_mixed(
 def _judge_products(
     call: SuspectCall, failing: list[Candidate], passing: list[Candidate]
 ) -> Verdict | None:
-    """A class that a factory or a registry returns is a receiver, unless a test turns it aside."""
+    """Report a failing class that a factory or registry returns, unless a condition excludes it."""
     site = call.site
     operands = map(ir.last_name, (call.receiver, *site.call.args))
     if call.guess or call.on_self or may_select(site.guard, *operands):
         return None
     is_nn_module = call.program.hierarchy.is_nn_module
     if call.method == "__call__" and any(c.made and is_nn_module(c.made) for c in failing):
-        return None  # the networks that one table holds play many parts
+        return None  # the models in one table have many different roles
     fitting = {candidate.made for candidate in passing}
     if count_implementations(failing) > FEW_CLASSES * count_implementations(passing):
-        return None  # the call is written for a few classes, so something keeps the others away
+        return None  # the call is written for a few classes, so the others never reach it
     made = [
         candidate
         for candidate in failing
@@ -226,7 +226,7 @@ def _judge_products(
 def _has_akin_signature(candidate: Candidate, passing: list[Candidate]) -> bool:
     """Whether a failing signature and a passing one could be two versions of the same."""
     if candidate.target.kind == "constructor":
-        return True  # all that one table constructs is meant to take the same
+        return True  # all classes in one table are meant to take the same arguments
     own = candidate.target.signature
     others = {other.target.signature for other in passing}
     return any(
@@ -235,13 +235,13 @@ def _has_akin_signature(candidate: Candidate, passing: list[Candidate]) -> bool:
 
 
 def _is_in_selected_function(call: SuspectCall) -> bool:
-    """Whether a test may choose, for some classes only, to run the function that holds the call."""
+    """Whether the function that contains the call may run for only some classes."""
     number = call.site.function
     return number >= 0 and is_only_called_under_tests(call.program, call.module.function(number))
 
 
 def _plays_another_part(call: SuspectCall, cls: Class) -> bool:
-    """Whether a class cannot even be called as the receiver is, or fits few of its other calls."""
+    """Whether a class has another role: it fails many of the other calls on this receiver."""
     misfits = call.failing_siblings(cls)
     is_uncallable = any(name == "__call__" and site in misfits for name, site in call.siblings)
     return is_uncallable or len(misfits) > max(1, len(call.siblings) // 2)
@@ -294,7 +294,9 @@ def _judge_by_platform(
             supported |= mask
     intended = [candidate for candidate in broken if candidate.platforms & supported]
     if intended and not call.another_call_fits(intended):
-        return Verdict("error", intended, passing, "the name is bound to this on that platform")
+        return Verdict(
+            "error", intended, passing, "on that platform, the name refers to this function"
+        )
     return Verdict("warning", broken, passing, "that platform may never run this code")
 
 
@@ -320,7 +322,7 @@ def _judge_by_subclass(
         if candidate.cls and _reaches_call(call, candidate.cls, method)
     ]
     if not reaching:
-        why = "that class is run in a way of its own, which may never lead here"
+        why = "that class is used differently, and may never reach this call"
         return Verdict("warning", inheriting, passing, why)
     functions = [candidate.target.function for candidate in reaching]
     needs_instance = any(function and not function.decorators for function in functions)
@@ -377,9 +379,14 @@ def _judge_by_siblings(
             if is_intended_receiver(call, candidate, failing, passing)
         ]
         if intended:
-            return Verdict("error", intended, passing, "it lacks what its base or its kin take")
+            return Verdict(
+                "error",
+                intended,
+                passing,
+                "its signature lacks what its base class or related classes take",
+            )
         return Verdict(
-            "warning", stale, passing, "it lacks what its kin take, but may not get here"
+            "warning", stale, passing, "it lacks what related classes take, but may not get here"
         )
     possible = [candidate for candidate in failing if not conflicts(candidate)]
     candidates = failing + passing
@@ -394,9 +401,11 @@ def _judge_by_siblings(
     if not possible or call.guess:
         return None
     if count_implementations(possible) > count_implementations(passing):
-        return None  # the call is written for a few classes, so something keeps the others away
+        return None  # the call is written for a few classes, so the others never reach it
     if earlier := _earlier_complete_call(call, possible):
-        return Verdict("error", possible, passing, "the call before it passes that", earlier)
+        return Verdict(
+            "error", possible, passing, "an earlier call passes the missing argument", earlier
+        )
     origins = call.origins
     if (
         len(candidates) <= FEW_CLASSES
@@ -406,7 +415,7 @@ def _judge_by_siblings(
         and "unpack-count" not in possible[0].rules
         and (origins.chosen_by_same_setting or not _is_in_selected_function(call))
     ):
-        return Verdict("error", possible, passing, "the receiver is given that class")
+        return Verdict("error", possible, passing, "an object of that class reaches this call")
     return Verdict("warning", possible, passing, "that class may never be the receiver here")
 
 

@@ -78,7 +78,7 @@ def _is_rewritten(call: SuspectCall, cls: Class, method: Function) -> bool:
 
 
 def _makers(call: SuspectCall, cls: Class) -> Iterator[Function]:
-    """The functions of the tree that are handed a class, or its subclasses, as it is defined."""
+    """The project's decorators, metaclasses and hooks that run when a class is defined."""
     program, record = call.program, cls.record
     if hook := cls.method("__init_subclass__"):
         yield hook

@@ -1,4 +1,4 @@
-"""Spells out the call that another call makes: `to_thread(load, path)` makes `load(path)`."""
+"""Finds indirect calls: for example, `to_thread(load, path)` makes the call `load(path)`."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -63,7 +63,7 @@ _CARRIERS: Final = {
 _AMBIGUOUS: Final = ("apply", "map", "callback", "submit")
 _POOL_WORDS: Final = ("pool", "executor", "stack")
 _CALLEE_PARAMETERS: Final = ("function", "target", "fn", "func", "key")
-# The endings of the classes that serve an engine's calls by name, by a word in the caller's name.
+# Maps a word in the name of an RPC function to the name endings of the classes that serve it.
 _RPC_SERVERS: Final = {"rpc": "Worker", "workers": "Worker", "utility": "EngineCore"}
 _COPIES: Final = ("replace", "_replace", "evolve")
 _MORE: Final = ir.Star(ir.UNKNOWN)
@@ -192,7 +192,7 @@ class Relays:
     def _by_rpc(
         self, module: Module, call: ir.Call, name: str, targets: tuple[Target, ...]
     ) -> Iterator[Relay]:
-        """An engine sends a method's name to another process, where no inference can follow it."""
+        """Resolve an RPC by method name, which inference cannot follow into the other process."""
         program = self._program
         signatures = [(t.signature, t.implicit) for t in targets] or [
             (sender.signature, 1)
@@ -213,7 +213,7 @@ class Relays:
             yield Relay(_carried(signature, call, implicit, callee), name)
 
     def _servers(self, word: str, method: str) -> Values:
-        """The classes that may serve a call by name. If nothing has the method, any that serve."""
+        """The classes that may serve an RPC. If none has the method, all of them count."""
         index, hierarchy = self._program.index, self._program.hierarchy
         definers = index.definers[method]
         classes: list[Class] = [

@@ -54,7 +54,7 @@ def _merged(parts: list[Lengths]) -> Lengths:
 
 
 class KnownLengths:
-    """Works out the lengths of tuples and the like. What a body returns beats its annotation."""
+    """Infers the lengths of tuples and the like. A function's body outranks its annotation."""
 
     def __init__(self, program: Program) -> None:
         self._program, self._infer = program, program.inference.infer
@@ -187,7 +187,7 @@ class Unpackings:
         return f"{name} has {max(lengths)} values, which are unpacked into {names}"
 
     def _may_differ(self, module: Module, unpacking: ir.Unpacking) -> bool:
-        """Whether a test of the length, or a value that comes from elsewhere, may save it."""
+        """Whether the unpacking may succeed after all, given a length test or an unknown caller."""
         for test in ir.conditions(unpacking.guard):
             if test.instance_tests or (test.span and "len(" in module.text(test.span)):
                 return True

@@ -207,7 +207,7 @@ def _divergence_depth(first: Step, second: Step) -> int:
 
 
 def _blamed_frame(step: Step, earlier: Step) -> Frame:
-    """The statement to report: where the way to `step` leaves the way to `earlier`."""
+    """The statement to report: the frame at which the stacks of `step` and `earlier` diverge."""
     return step.frames[_divergence_depth(earlier, step)]
 
 
