@@ -44,10 +44,12 @@ def module_with(usual_module: str, name: str) -> ModuleType:
 
 def replace_everywhere(usual_module: str, name: str, replacement: object) -> None:
     """Replace a definition in its own module, and in each module that has imported it."""
-    find(usual_module, name)
-    prefix = usual_module.partition(".")[0] + "."
-    for loaded, module in list(sys.modules.items()):
-        if f"{loaded}.".startswith(prefix) and name in getattr(module, "__dict__", ()):
+    if find(usual_module, name) is replacement:  # Later imports have got the replacement too.
+        return
+    package = usual_module.partition(".")[0]
+    for loaded in [loaded for loaded in sys.modules.copy() if loaded.startswith(package)]:
+        module = sys.modules.get(loaded)
+        if loaded.partition(".")[0] == package and name in getattr(module, "__dict__", ()):
             setattr(module, name, replacement)
 
 

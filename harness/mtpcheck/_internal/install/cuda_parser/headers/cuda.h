@@ -43,10 +43,11 @@ enum cudaMemcpyKind {
   cudaMemcpyHostToHost, cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice,
   cudaMemcpyDefault
 };
-// Each value is the answer, as an H100 gives it.
+// Each value is the answer, as the smallest MIG instance of an H100 gives it. With few
+// multiprocessors, kernels that fill the GPU launch fewer idle threads, and their loops stride.
 enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMajor = 9, cudaDevAttrComputeCapabilityMinor = 0,
-  cudaDevAttrMultiProcessorCount = 132, cudaDevAttrMaxThreadsPerMultiProcessor = 2048,
+  cudaDevAttrMultiProcessorCount = 16, cudaDevAttrMaxThreadsPerMultiProcessor = 2048,
   cudaDevAttrMaxThreadsPerBlock = 1024, cudaDevAttrMaxSharedMemoryPerBlockOptin = 232448
 };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };

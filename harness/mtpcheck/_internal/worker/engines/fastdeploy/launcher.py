@@ -15,6 +15,7 @@ import shlex
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 from unittest import mock
@@ -27,6 +28,8 @@ from mtpcheck._internal.worker.engines.reflection import member
 _FIRST_PORT = 9923
 #: The options stand between the worker's script and the redirection of its log.
 _WORKER_OPTIONS = re.compile(r"\.py\s+(--.*?)(?:\s+2>.*)?$", re.DOTALL)
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""", re.DOTALL)
+_PLAIN_WORD = re.compile(r"""[^'"\\]+""")
 
 
 class Configs(NamedTuple):
@@ -83,6 +86,7 @@ def launch(arguments: Mapping[str, Any], model_config: Mapping[str, Any]) -> Con
         raise UnsupportedError(f"FastDeploy's launcher does not run here: {error!r}") from error
 
 
+@cache
 def _leave_ports_alone() -> None:
     """Keep the launcher from binding sockets in its search for free ports."""
     replacements = {
@@ -127,7 +131,14 @@ def _options_of(command: str, model: str) -> list[str]:
     command = command.replace(f"--model {model} ", f"--model {shlex.quote(model)} ")
     if not (found := _WORKER_OPTIONS.search(command)):
         raise UnsupportedError(f"FastDeploy's launcher starts no Python script: {command:.200}")
-    return shlex.split(found[1])
+    # `shlex` is slow, so it gets only the words that have quotes or escapes.
+    words = _SHELL_WORD.findall(found[1])
+    return [word if _PLAIN_WORD.fullmatch(word) else _unquoted(word) for word in words]
+
+
+@lru_cache(maxsize=256)
+def _unquoted(word: str) -> str:
+    return shlex.split(word)[0]
 
 
 def _as_options(arguments: Mapping[str, Any]) -> list[str]:

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 import paddle
 from fastdeploy.model_executor.model_loader import get_model_loader
 
 from mtpcheck._internal.worker.engines import unloaded_weights
+from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import shared, to_tensor
 from mtpcheck._internal.worker.engines.fastdeploy.weight_loading import load_drafter
 from mtpcheck._internal.worker.engines.protocol import Array, UnsupportedError
 
@@ -31,6 +33,10 @@ class ModelLoader(ABC):
         """Return the target or the drafter, whichever the config names. FastDeploy calls this."""
 
     def pad_logits(self, logits: Any) -> Any:
+        if (values := shared(logits)) is not None:  # NumPy is faster than Paddle's CPU kernels.
+            padded = np.full((len(values), self.padded_vocab_size), -np.inf, values.dtype)
+            padded[:, : values.shape[1]] = values
+            return to_tensor(padded)
         spare = paddle.full(
             [logits.shape[0], self.padded_vocab_size - logits.shape[1]], -float("inf")
         )
@@ -88,6 +94,9 @@ class CheckpointLoader(ModelLoader):
         a CPU differs from run to run.
         """
         tokens, *rest = inputs
+        ids = shared(tokens)
+        if ids is not None and ids.min() >= 0 and ids.max() < self.end_token:
+            return inputs
         return tokens.clip(min=0) * (tokens != self.end_token).astype(tokens.dtype), *rest
 
 

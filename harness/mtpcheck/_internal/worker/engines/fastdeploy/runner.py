@@ -36,6 +36,18 @@ class _LocalSignal:
         self.value = np.array(array)
 
 
+class _LoaderChoice:
+    """Replaces `get_model_loader`, and gives the loader of the runner that is being built."""
+
+    loader: ModelLoader
+
+    def __call__(self, load_config: object) -> ModelLoader:
+        return self.loader
+
+
+_LOADER_CHOICE = _LoaderChoice()
+
+
 @shortcomings_as_unsupported()
 def bare_runner(config: Any, on_gpu: bool) -> Any:
     """Build a runner that has no model, no proposer and no KV cache yet."""
@@ -56,9 +68,8 @@ def overlaps(runner: Any) -> bool:
 @shortcomings_as_unsupported()
 def make_runner(config: Any, loader: ModelLoader, on_gpu: bool, reorder: bool = False) -> Any:
     """Build a runner on the models of `loader`. With `reorder`, it reorders its batch's rows."""
-    replace_everywhere(
-        "fastdeploy.model_executor.model_loader", "get_model_loader", lambda load_config: loader
-    )
+    _LOADER_CHOICE.loader = loader
+    replace_everywhere("fastdeploy.model_executor.model_loader", "get_model_loader", _LOADER_CHOICE)
     if not on_gpu:
         with suppress(UnsupportedError):  # Without this, the loader starts a process to find out.
             replace_everywhere("fastdeploy.model_executor.utils", "_support_new_h2d", False)

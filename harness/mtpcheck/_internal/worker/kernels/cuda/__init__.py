@@ -9,7 +9,8 @@ turned the function into nested lists, each with its kind first:
 lockstep, so each value is either one Python number for all running threads, or a NumPy array with
 an element for each of them (`threads`). Host code is the case of one thread. A pointer is an
 integer that names an allocation and an offset, so every access is checked (`memory`). `library/`
-has the functions that the parser's headers only declare.
+has the functions that the parser's headers only declare, and `summing_loops` a shortcut for prefix
+sums.
 
 `declarations` finds operators' Python signatures without a parser. The source scan uses it too, so
 this file imports nothing.

@@ -76,6 +76,14 @@ class Expressions(Places):
         if (number := _constant(["cast", source, target, operand])) is not None:
             return lambda frame: number
         convert, evaluate = self._converter(source, target), self.expression(operand)
+        if numbers.is_widening(source, target):
+            dtype = DTYPES[target]
+
+            def widen(frame: Frame) -> Value:
+                value = evaluate(frame)
+                return value.astype(dtype, copy=False) if type(value) is Array else value
+
+            return widen
         return lambda frame: convert(evaluate(frame))
 
     def _unary(self, sign: str, type_name: str, operand: Node) -> Code:
@@ -151,7 +159,7 @@ class Expressions(Places):
             if type(result) is not Array:
                 return result if result == decided_by else second(frame)
             threads, is_open = frame.threads, ~result if decided_by else result
-            count = np.count_nonzero(is_open)
+            count = numbers.count_true(is_open)
             if count in (0, len(threads)):
                 return second(frame) if count else decided_by
             frame.threads, result = threads[is_open], result.copy()
@@ -290,6 +298,9 @@ class Expressions(Places):
         function = self._computing_with(result, BUILTINS[name])
         builtin = Builtin(self.machine, result, pointee, types)
         parts = list(map(self.expression, arguments))
+        if len(parts) == 1:  # Such as `tensor.data<int>()`, which launchers are full of.
+            (only,) = parts
+            return lambda frame: function(builtin, frame, only(frame))
         return lambda frame: function(builtin, frame, *[part(frame) for part in parts])
 
 

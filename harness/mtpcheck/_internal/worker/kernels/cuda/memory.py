@@ -19,6 +19,7 @@ from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
 
 _SHIFT = 40
 _ORIGIN = 1 << 39
+_OFFSET_BITS = (1 << _SHIFT) - 1
 #: Allocations with lower numbers outlast a call. From the second number on, they are strings.
 _FIRST_TEMPORARY, _FIRST_STRING = 1 << 16, 1 << 15
 #: What becomes of a pointer in a static variable when the allocation loses its address.
@@ -252,6 +253,11 @@ class Memory:
             first = base.item(0) if type(base) is Array else base
             number = first >> _SHIFT
             allocation = table.get(number) or self._allocation(first)
+            if first is base and type(index) is int:  # Most accesses are to the first or only copy.
+                offset = (base & _OFFSET_BITS) - _ORIGIN
+                found = (offset >> shift) + index
+                if 0 <= found < allocation.part >> shift and not offset & (size - 1):
+                    return allocation, found
             is_own_copy = base is allocation.addresses and type(index) is not Array
             if is_own_copy and 0 <= index < allocation.part >> shift:
                 pitch = allocation.pitch >> shift
@@ -367,7 +373,7 @@ class Memory:
 
 def _position(allocation: Allocation, address: int) -> tuple[int, int]:
     """Return where an address is in the allocation's bytes, and where in the nearest copy."""
-    offset, stride = (address & ((1 << _SHIFT) - 1)) - _ORIGIN, allocation.stride
+    offset, stride = (address & _OFFSET_BITS) - _ORIGIN, allocation.stride
     if not stride:
         return offset, offset
     copy = (offset + stride // 2) // stride

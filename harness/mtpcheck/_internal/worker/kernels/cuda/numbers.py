@@ -7,6 +7,7 @@ float32 that has been rounded. Arrays are never changed in place, as variables s
 import ctypes
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,6 +47,8 @@ COMPARISONS: dict[str, Binary] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+_SHORT_MASK = 256
+#: The operators whose result is exact on Python's numbers, and needs only wrapping or rounding.
 _PLAIN: dict[str, Binary] = {
     "+": operator.add,
     "-": operator.sub,
@@ -56,6 +59,12 @@ _PLAIN: dict[str, Binary] = {
 }
 
 
+def count_true(mask: Array[Any, Any]) -> int:
+    """For the short masks of most launches, this takes a fraction of NumPy's time."""
+    return mask.tobytes().count(1) if mask.size <= _SHORT_MASK else int(np.count_nonzero(mask))
+
+
+@cache
 def limits(name: str) -> tuple[int, int]:
     info = np.iinfo(DTYPES[name])
     return int(info.min), int(info.max)
@@ -86,7 +95,16 @@ def binary(sign: str, name: str) -> Binary:
         exact = _shifter(sign, DTYPES[name].itemsize * 8)
     else:
         exact = _remainder if sign == "%" else _quotient
-    return lambda a, b: normalise(exact(a, b))
+    if name in FLOATS:
+        return lambda a, b: normalise(exact(a, b))
+    (least, most), dtype = limits(name), DTYPES[name]
+
+    def compute(a: Value, b: Value) -> Value:
+        value = exact(a, b)
+        is_normal = value.dtype is dtype if type(value) is Array else least <= value <= most
+        return value if is_normal else normalise(value)
+
+    return compute
 
 
 def unary(sign: str, name: str) -> Unary:
@@ -110,6 +128,12 @@ def conversion(source: str, target: str) -> Unary:
     if source == "bool":
         return lambda value: value.astype(dtype) if type(value) is Array else int(value)
     return normalise
+
+
+def is_widening(source: str, target: str) -> bool:
+    """Say whether both types are integers, and the second has every value of the first."""
+    kinds = {DTYPES[name].kind if name in DTYPES else "" for name in (source, target)}
+    return kinds <= {"i", "u"} and np.can_cast(DTYPES[source], DTYPES[target])
 
 
 def through_array(function: Callable[..., Value], name: str, *values: Value) -> Value:
@@ -161,6 +185,8 @@ def _remainder(a: Value, b: Value) -> Value:
         return abs(a) % abs(b) * (-1 if a < 0 else 1)
     elif b == 0:
         raise ZeroDivisionError
+    elif a.dtype.kind == "u" and b & (b - 1) == 0:  # As in `threadIdx.x % 32`.
+        return a & (b - 1)
     return np.fmod(a, b)
 
 

@@ -121,6 +121,10 @@ class Places(ABC):
     def _is_register(self, place: Node) -> bool:
         return place[0] == "variable" and place[2] not in self._in_memory
 
+    def _is_plain_register(self, place: Node) -> bool:
+        """Say whether a variable is not in memory, and was given a value when it was declared."""
+        return self._is_register(place) and place[2] not in self._may_be_unset
+
     def _accessors(self, place: Node) -> tuple[Code, Code, Any, Any]:
         """Return the code for a base and an index, and the functions that load and store there."""
         kind, type_name, memory = place[0], place[1], self.machine.memory

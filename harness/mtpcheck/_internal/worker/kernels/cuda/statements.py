@@ -10,9 +10,24 @@ import numpy as np
 from mtpcheck._internal.worker.fault_record import Site
 from mtpcheck._internal.worker.kernels.cuda.expressions import Expressions
 from mtpcheck._internal.worker.kernels.cuda.machine import Machine
-from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
+from mtpcheck._internal.worker.kernels.cuda.numbers import DTYPES, Array, Value, binary, count_true
 from mtpcheck._internal.worker.kernels.cuda.places import Node
-from mtpcheck._internal.worker.kernels.cuda.threads import Code, Frame, Grid, Threads, joined, split
+from mtpcheck._internal.worker.kernels.cuda.summing_loops import (
+    SummingLoop,
+    summing_loop,
+    totals,
+    visited_indices,
+)
+from mtpcheck._internal.worker.kernels.cuda.threads import (
+    Code,
+    Frame,
+    Grid,
+    Threads,
+    Variable,
+    grid_of,
+    joined,
+    split,
+)
 
 #: A function's body. It returns each group of threads that has returned, with its value.
 Body = Callable[[Frame, Sequence[Value]], list[tuple[Threads, Value]]]
@@ -59,12 +74,7 @@ class Statements(Expressions):
 
     def _block(self, statements: list[Node]) -> Code:
         machine, hits = self.machine, self._hits
-        steps = [
-            (Site(self._path, lines[0], self._name), self.probe(lines), self.expression(node))
-            if lines and self._path
-            else (None, "", self.expression(node))
-            for lines, node in statements
-        ]
+        steps = [(*self._statement_of(lines), self.expression(node)) for lines, node in statements]
 
         def run(frame: Frame) -> None:
             for site, probe, step in steps:
@@ -75,6 +85,12 @@ class Statements(Expressions):
                     return
 
         return run
+
+    def _statement_of(self, lines: list[int]) -> tuple[Site | None, str]:
+        """Return the site and the probe of a statement. One in our own headers has neither."""
+        if lines and self._path:
+            return Site(self._path, lines[0], self._name), self.probe(lines)
+        return None, ""
 
     def _branch_block(self, statements: list[Node]) -> Code:
         with self.branch():
@@ -140,7 +156,7 @@ class Statements(Expressions):
         def run(frame: Frame) -> None:
             threads, chosen = frame.threads, test(frame)
             if type(chosen) is Array:
-                count = np.count_nonzero(chosen)
+                count = count_true(chosen)
                 if 0 < count < len(threads):
                     takers = frame.threads = threads[chosen]
                     if_true(frame)
@@ -175,12 +191,17 @@ class Statements(Expressions):
             test = self.expression(condition or ["const", "bool", 1])
             iterate = self._branch_block(body)
             advance = self.expression(step or ["sequence", []])
+            summing = summing_loop(start, condition, step, body) if tests_first else None
+            sum_at_once = summing and self._summer(summing, body[0][0])
 
         def run(frame: Frame) -> None:
             entered, site, returns = frame.threads, machine.site, len(frame.returned)
             outer = frame.broken, frame.continued
             done, continued = frame.broken, frame.continued = list[Threads](), list[Threads]()
             begin(frame)
+            if sum_at_once and sum_at_once(frame):
+                frame.broken, frame.continued = outer
+                return
             for count in range(machine.iteration_limit):
                 if tests_first or count:
                     frame.threads, leaving = split(frame.threads, test(frame))
@@ -202,6 +223,43 @@ class Statements(Expressions):
                 machine.stop("endless-loop", f"is still in a loop after {count + 1:,} iterations")
             frame.threads = entered if len(frame.returned) == returns else joined(done, entered)
             frame.broken, frame.continued = outer
+
+        return run
+
+    def _summer(self, loop: SummingLoop, lines: list[int]) -> Callable[[Frame], bool] | None:
+        """Return a function that runs the whole loop if it can, and says whether it has."""
+        if not all(map(self._is_plain_register, loop.variables)):
+            return None
+        machine, hits, type_name = self.machine, self._hits, loop.total[1]
+        statement = self._statement_of(lines)
+        get_first, get_end, term = (
+            self._load(loop.index),
+            *map(self.expression, (loop.end, loop.term)),
+        )
+        others = [(variable[2], self._load(variable)) for variable in loop.others]
+        get_total, set_total = self._load(loop.total), self._setter(loop.total[2], type_name)
+        add = binary("+", type_name)
+
+        def run(frame: Frame) -> bool:
+            first, end = get_first(frame), get_end(frame)
+            indices = visited_indices(first, end, loop.step, machine.iteration_limit)
+            if indices is None:
+                return False
+            # The term is computed by made-up threads, one for each index.
+            grid = grid_of((1, 1, 1), (len(indices), 1, 1))
+            each_index = Frame(grid, grid.threads, frame.variables.copy())
+            for slot, get in others:
+                if type(value := get(frame)) is Array:
+                    return False
+                each_index.variables[slot] = Variable(value, grid.threads)
+            numbers = indices.astype(DTYPES[loop.index[1]])
+            each_index.variables[loop.index[2]] = Variable(numbers, grid.threads)
+            site, probe = statement
+            if site:
+                machine.site, hits[probe] = site, None
+            sums = totals(loop, first, end, indices, term(each_index))
+            set_total(frame, add(get_total(frame), sums))
+            return True
 
         return run
 

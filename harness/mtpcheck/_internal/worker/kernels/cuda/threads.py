@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
+from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value, count_true
 
 Threads: TypeAlias = Any
 Dim3 = tuple[int, int, int]
@@ -126,7 +126,7 @@ def split(threads: Threads, condition: Value) -> tuple[Threads | None, Threads |
     """Return the threads for which a condition holds, and the others."""
     if type(condition) is not Array:
         return (threads, None) if condition else (None, threads)
-    count = np.count_nonzero(condition)
+    count = count_true(condition)
     if count == len(threads):
         return threads, None
     return (threads[condition], threads[~condition]) if count else (None, threads)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mtpcheck._internal.worker.engines.protocol import OperatorError, UnsupportedError
@@ -38,7 +39,7 @@ class Declared:
     def location(self) -> str:
         return f"{self.file}:{self.declaration.line}"
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         return (*self.signature.positional, *self.signature.keyword_only)
 

@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 
 from mtpcheck._internal.worker.engines.fastdeploy.operators.layers import swiglu
-from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import copied, to_tensor
+from mtpcheck._internal.worker.engines.fastdeploy.operators.tensors import (
+    copied,
+    readable,
+    to_tensor,
+)
 from mtpcheck._internal.worker.engines.protocol import Array, OperatorError, UnsupportedError
 
 #: More than any vocabulary has tokens, so that close seeds share no random numbers.
@@ -19,15 +23,16 @@ def fused_rms_norm(
     """Add the residual and normalise. Return the result, and the sum before normalising."""
     if bias is not None or norm_bias is not None or rest.get("quant_scale", -1) > 0:
         raise UnsupportedError("the stand-in for fused_rms_norm has no bias or quantisation")
-    total = copied(x) if residual is None else copied(x) + copied(residual)
-    rms = np.sqrt((total * total).mean(axis=-1, keepdims=True) + epsilon)
-    return to_tensor(total / rms * copied(norm_weight), x), to_tensor(total, x)
+    total = readable(x) if residual is None else readable(x) + readable(residual)
+    squares, number = np.add.reduce(total * total, axis=-1, keepdims=True), total.dtype.type
+    rms = np.sqrt(squares / number(total.shape[-1]) + number(epsilon))
+    return to_tensor(total / rms * readable(norm_weight), x), to_tensor(total, x)
 
 
 def fused_bias_act(x: Any, act_method: str, bias: Any = None, **rest: Any) -> Any:
     if bias is not None or act_method != "swiglu" or rest.get("quant_scale", -1) > 0:
         raise UnsupportedError("the stand-in for fused_bias_act does plain SwiGLU only")
-    return to_tensor(swiglu(copied(x)), x)
+    return to_tensor(swiglu(readable(x)), x)
 
 
 def top_p_sampling(

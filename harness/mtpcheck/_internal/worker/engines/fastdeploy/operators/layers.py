@@ -1,6 +1,7 @@
 """Stand-ins for paged attention and for a mixture of experts. Neither supports quantisation."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import paddle
@@ -73,10 +74,11 @@ def append_attention(
     values[slots] = heads[tokens[kept], -groups:]
 
     result = np.zeros((len(qkv), qkv.shape[1] - 2 * groups * width), qkv.dtype)
-    for row in np.flatnonzero(lengths):
-        span, seen = slice(starts[row], starts[row] + lengths[row]), cached[row] + lengths[row]
-        earlier = np.arange(seen)
-        slots = np.maximum(tables[row, earlier // block_size], 0), slice(None), earlier % block_size
+    for row in lengths.nonzero()[0].tolist():
+        start, length = starts.item(row), lengths.item(row)
+        span = slice(start, start + length)
+        numbers, places = np.divmod(np.arange(cached.item(row) + length), block_size)
+        slots = np.maximum(tables[row, numbers], 0), slice(None), places
         result[span] = _causal_attention(heads[span, : -2 * groups], keys[slots], values[slots])
     return result
 
@@ -101,14 +103,16 @@ def _causal_attention(queries: Array, keys: Array, values: Array) -> Array:
     count, (seen, groups, width) = len(queries), keys.shape
     grouped = queries.reshape(count, groups, -1, width).transpose(1, 2, 0, 3)
     scores = grouped @ keys.transpose(1, 2, 0)[:, None] / math.sqrt(width)
-    visible = np.arange(seen) <= np.arange(seen - count, seen)[:, None]
-    mixed = softmax(np.where(visible, scores, -np.inf)) @ values.transpose(1, 0, 2)[:, None]
+    if count > 1:
+        visible = np.arange(seen) <= np.arange(seen - count, seen)[:, None]
+        scores = np.where(visible, scores, -np.inf)
+    mixed = softmax(scores) @ values.transpose(1, 0, 2)[:, None]
     result: Array = mixed.transpose(2, 0, 1, 3).reshape(count, -1)
     return result
 
 
 def _top_indices(scores: Array, count: int) -> Array:
-    return np.argsort(-scores, axis=-1, kind="stable")[..., :count]
+    return (-scores).argsort(kind="stable")[..., :count]
 
 
 @stand_in_for("noaux_tc.cu", "noauxtc_kernel.h")
@@ -158,7 +162,7 @@ def moe_expert_dispatch(
     order = np.argsort(experts.ravel(), kind="stable")
     ends = offsets(np.bincount(experts.ravel(), minlength=gates.shape[1]))[1:].astype(np.int64)
     places = np.argsort(order).reshape(experts.shape).T.astype(np.int32)
-    weights = np.take_along_axis(scores, experts, axis=1)
+    weights = scores[np.arange(len(scores))[:, None], experts]
     chosen, empty = experts.astype(np.int32), np.zeros(0, np.float32)
     return (
         hidden[order // count],
@@ -179,7 +183,7 @@ def moe_expert_ffn(hidden: Values, ends: Longs, up: Values, down: Values, **rest
     if any(rest.get(name) is not None for name in weights) or rest["activation"] != "swiglu":
         raise UnsupportedError("the stand-in for moe_expert_ffn has no biases or scales")
     result = np.empty_like(hidden)
-    for expert, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+    for expert, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
         if start < end:
             result[start:end] = swiglu(hidden[start:end] @ up[expert]) @ down[expert]
     return result

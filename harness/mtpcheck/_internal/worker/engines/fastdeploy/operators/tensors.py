@@ -29,7 +29,7 @@ def _paddle_dtype(dtype: np.dtype[Any]) -> Any:
 
 
 @lru_cache(maxsize=8192)
-def _view(address: int, shape: tuple[int, ...], dtype: str) -> Array:
+def _view(address: int, shape: tuple[int, ...], dtype: Any) -> Array:
     memory: Any = RawMemory.from_address(address)
     return np.ndarray(shape, dtype, memory)
 
@@ -71,13 +71,18 @@ def copied(tensor: Any) -> Array:
     return np.array(wide.numpy())
 
 
+def readable(tensor: Any) -> Array:
+    """Return what `copied` does, but without a copy where possible. It must not be changed."""
+    return copied(tensor) if (view := shared(tensor)) is None else view
+
+
 def to_tensor(array: Array, like: Any = None) -> Any:
     """Copy an array into a new tensor. If the tensor `like` has 16-bit floats, floats do too."""
-    if array.size and array.ndim:
+    if array.ndim:
         # This takes a third of the time of Paddle's constructor, and each step makes hundreds.
         tensor = paddle._C_ops.empty(array.shape, _paddle_dtype(array.dtype), _HOST)
-        memory: Any = RawMemory.from_address(tensor.data_ptr())
-        np.ndarray(array.shape, array.dtype, memory)[...] = array
+        if array.size:
+            _view(tensor.data_ptr(), array.shape, array.dtype)[...] = array
     else:
         tensor = paddle.Tensor(np.ascontiguousarray(array), _HOST)
     if like is not None and array.dtype.kind == "f" and dtype_name(like.dtype) in _16_BIT_FLOATS:
@@ -88,5 +93,5 @@ def to_tensor(array: Array, like: Any = None) -> Any:
 def tensor_from_bytes(content: memoryview, shape: Sequence[int], dtype: str) -> Any:
     tensor = paddle._C_ops.empty(shape, getattr(paddle, dtype), _HOST)
     if content:
-        ctypes.memmove(tensor.data_ptr(), bytes(content), len(content))
+        _view(tensor.data_ptr(), (len(content),), "uint8").data[:] = content
     return tensor

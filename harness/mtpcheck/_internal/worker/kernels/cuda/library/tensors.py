@@ -1,6 +1,5 @@
 """The tensors of Paddle's interface for custom operators."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
@@ -58,7 +57,9 @@ class Tensor:
         return self.allocation is not None
 
     def alias(self) -> "Tensor":
-        return copy.copy(self)
+        alias = object.__new__(Tensor)  # `copy.copy` takes several times as long.
+        vars(alias).update(vars(self))
+        return alias
 
     def content(self) -> memoryview:
         assert self.allocation is not None
