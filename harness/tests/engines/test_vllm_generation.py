@@ -148,6 +148,16 @@ class TestDefaultRunner(RunnerTests):
         scenario = with_options(RequestOptions(stop_string=2))
         assert broken_rules(pool, "decoding", scenario) == ["wrong-end"]
 
+    def test_it_follows_a_schedule_of_drafts_only_under_async_scheduling(self, pool):
+        scenario = with_options(*[RequestOptions()] * 3, drafts_by_batch_size=True)
+        assert set(broken_rules(pool, "decoding", scenario)) == {"wrong-acceptance"}
+        settings = replace(scenario.settings, async_scheduling=True)
+        assert broken_rules(pool, "decoding", replace(scenario, settings=settings)) == []
+
+    def test_a_wide_vocabulary_has_no_finding(self, pool):
+        scenario = replace(SAMPLED_DRAFTS, rounds=2, contextual=True, wide=True)
+        assert broken_rules(pool, "sampling", scenario) == []
+
     def test_the_runner_is_v2(self, pool):
         pool.start()
         assert pool.facts["runner"].startswith("vllm.v1.worker.gpu.model_runner")

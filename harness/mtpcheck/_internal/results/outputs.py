@@ -66,6 +66,8 @@ class RequestStep:
     prefill: bool = False
     #: The number of placeholders that padded the request in place of drafts.
     placeholders: int = 0
+    #: If the engine chooses the number of drafts for each step, the number that it chose.
+    chosen_drafts: int | None = None
 
 
 @dataclass(frozen=True)

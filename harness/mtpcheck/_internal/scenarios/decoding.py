@@ -17,7 +17,13 @@ from mtpcheck._internal.scenarios.request_options import RequestOptions
 MAX_DRAFTS = 8
 MOST_NEW_TOKENS = 64
 #: The fields of `Settings` that choose among an engine's own ways to do one job.
-VARIANT_FIELDS = ("sampled_drafts", "verifier", "processed_logprobs", "reasoning_parser")
+VARIANT_FIELDS = (
+    "sampled_drafts",
+    "drafts_by_batch_size",
+    "verifier",
+    "processed_logprobs",
+    "reasoning_parser",
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,8 @@ class Settings:
     processed_logprobs: bool = False
     #: The engine's name for another parser of reasoning than the one that the adapter prefers.
     reasoning_parser: str = ""
+    #: Whether a step with three requests proposes one draft, and a step with more proposes none.
+    drafts_by_batch_size: bool = False
 
     def __post_init__(self) -> None:
         sizes = (self.mtp_layers, self.block_size, self.max_seqs, self.chunk + 1, self.max_len + 1)

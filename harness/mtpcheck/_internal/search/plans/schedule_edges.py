@@ -36,6 +36,9 @@ def edge_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[De
         yield DecodingScenario(optimised, joining)
         yield _preempted_near_the_limit(capabilities, seed, settings)
     yield from _joining_near_the_limit(capabilities, seed)
+    yield from _resumed_in_two_chunks(capabilities, seed)
+    if "drafts_by_batch_size" in variants:
+        yield from _growing_and_shrinking_batches(capabilities, seed)
     if "processed_logprobs" in variants:
         yield _processed_logprobs_scenario(capabilities, seed)
 
@@ -99,6 +102,44 @@ def _preempted_near_the_limit(
         settings, preemption=True, max_len=len(prompt) + room, async_scheduling=optimised
     )
     return DecodingScenario(settings, tuple(requests))
+
+
+def _resumed_in_two_chunks(
+    capabilities: DecodingCapabilities, seed: int
+) -> Iterator[DecodingScenario]:
+    """Yield scenarios whose preempted requests are computed again in exactly two chunks.
+
+    They are preempted as they outgrow their first block. Their last chunk then has room for drafts,
+    and directly follows the step that resumed them, so it shows what they kept from before.
+    """
+    block = capabilities.block_size
+    prompt = make_prompt(capabilities, seed, block // 2)
+    request = Request(prompt, block // 2 + 2 * _DRAFTS, Params(logprobs=1))
+    requests = (request, *(replace(request, accept=(count,)) for count in range(_DRAFTS + 1)))
+    settings = Settings(_DRAFTS, preemption=True, chunk=3 * block // 4, block_size=block)
+    for async_scheduling in (False, True):
+        yield DecodingScenario(replace(settings, async_scheduling=async_scheduling), requests)
+
+
+def _growing_and_shrinking_batches(
+    capabilities: DecodingCapabilities, seed: int
+) -> Iterator[DecodingScenario]:
+    """Yield scenarios whose batch grows to four and shrinks again, while two requests decode.
+
+    So the number of drafts falls to none and rises again. The second request has the drafter's
+    own drafts, which show whether its cache was kept up in the steps without any.
+    """
+    params = Params(logprobs=1)
+    scripted = Request(make_prompt(capabilities, seed, 3), 22, params, accept=(_DRAFTS, 1))
+    requests = (
+        scripted,
+        Request(make_prompt(capabilities, seed + 1, 2), 26, params),
+        replace(scripted, params=TOP_ONE, max_tokens=7, arrival=2),
+        replace(scripted, max_tokens=2, arrival=4),
+    )
+    eager = Settings(_DRAFTS, block_size=capabilities.block_size, drafts_by_batch_size=True)
+    yield DecodingScenario(eager, requests)
+    yield DecodingScenario(replace(eager, async_scheduling=True, graph_padding=True), requests)
 
 
 def _processed_logprobs_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:

@@ -29,6 +29,21 @@ _SWITCHES = {
     "preemption": "preempt preempted preemption resume resumed free evict",
     "reorder": "reorder swap order",
 }
+_VARIANT_SWITCHES = {
+    "sampled_drafts": "probabilistic sample method draft logits",
+    "drafts_by_batch_size": "dynamic schedule batch size",
+    "processed_logprobs": "processed logprobs mode",
+}
+#: These knobs choose the index of the output at which an option takes effect.
+_OPTIONS = {
+    "banned_word": "bad word banned",
+    "banned_phrase": "bad word phrase prefix",
+    "allowed_tokens": "allowed mask",
+    "grammar": "grammar structured bitmask guided",
+    "thinking_budget": "think thinking budget reasoning",
+    "reasoning_end": "reasoning reasoner ended think",
+    "stop_string": "stop string text detokenize",
+}
 _STOPS: tuple[Any, ...] = ("token", "sequence")
 
 _RequestTurn = Callable[[Request, Change, Random], Request]
@@ -60,6 +75,12 @@ def decoding_knobs(capabilities: DecodingCapabilities) -> list[Knob]:
         add_setting(field, words, 0, 1)
     if capabilities.has_dummy_steps:
         add_setting("dummy_steps", "dummy idle warmup dp", 0, 1)
+    for field, words in _VARIANT_SWITCHES.items():
+        if field in capabilities.variants:
+            add_setting(field, words, 0, 1)
+    for field, words in _OPTIONS.items():
+        if field in capabilities.options:
+            add_request(field, words, -1, 8, partial(_turn_option, field))
     add("max_len", "max model len limit room", 0, 32, _turn_room)
     add("", "batch bsz bs size request req row seq running decode", 1, len(NAMES), _turn_batch)
     add("", "row index other mixed", 1, 3, partial(_turn_neighbours, capabilities), weight=10)
@@ -182,6 +203,15 @@ def _turn_logprobs(field: str, request: Request, change: Change, random: Random)
     new = change(-1 if old is None else old)
     values: dict[str, Any] = {field: None if new < 0 else new}
     return replace(request, params=replace(request.params, **values))
+
+
+def _turn_option(field: str, request: Request, change: Change, random: Random) -> Request:
+    """The value -1 switches the option off."""
+    old = getattr(request.options, field)
+    index = change(-1 if old is None else old)
+    values: dict[str, Any] = {field: None if index < 0 else index}
+    length = max(request.max_tokens, index + 3)
+    return replace(request, options=replace(request.options, **values), max_tokens=length)
 
 
 def _turn_param(

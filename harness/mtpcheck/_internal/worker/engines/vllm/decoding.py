@@ -381,6 +381,7 @@ class _Session(EngineSession):
             step = RequestStep(
                 name, verified, accepted, tokens, row.proposed, row.logit_margins, row.filler
             )
+            step = replace(step, chosen_drafts=pending.forward_pass.chosen_drafts)
             request_steps.append(step if has_drafts else replace(step, placeholders=row.drafts))
         self._counts.add_step(request_steps, result)
         self._step = Step(request_steps, pending.slots)

@@ -37,6 +37,8 @@ _FIELD_OF_OPTION = {
 #: second. Both use the markers of `Vocabulary`.
 _PARSER, _OTHER_PARSER = "qwen3", "deepseek_r1"
 _DEFAULT_VERIFIER, _LOSSLESS_VERIFIERS = "standard", ("block",)
+#: Its entries are the smallest batch, the largest batch, and their number of drafts.
+DRAFTS_BY_BATCH_SIZE = "num_speculative_tokens_per_batch_size"
 
 
 def missing_options(config: Any, eos: tuple[int, ...]) -> dict[str, str]:
@@ -79,6 +81,8 @@ def variants_of(config: Any, runner: str, arguments: Mapping[str, Any]) -> dict[
     has_logits = speculative.draft_model_config is not speculative.target_model_config
     if "draft_sample_method" in open_fields and has_logits:
         variants["sampled_drafts"] = (True,)
+    if DRAFTS_BY_BATCH_SIZE in open_fields and has_logits and runner != "v1":
+        variants["drafts_by_batch_size"] = (True,)
     # The v1 runner accepts the argument for block verification, but ignores it.
     if "rejection_sample_method" in open_fields and runner != "v1":
         variants["verifier"] = tuple(v for v in other_verifiers() if v in _LOSSLESS_VERIFIERS)
@@ -87,7 +91,12 @@ def variants_of(config: Any, runner: str, arguments: Mapping[str, Any]) -> dict[
 
 def speculation_for(settings: Settings) -> dict[str, Any]:
     """Return the entries of `speculative_config` for a scenario's way to draft and to verify."""
-    speculation = {"rejection_sample_method": settings.verifier} if settings.verifier else {}
+    speculation: dict[str, Any] = {}
+    if settings.verifier:
+        speculation["rejection_sample_method"] = settings.verifier
+    if settings.drafts_by_batch_size:
+        most = max(settings.max_seqs, 4)
+        speculation[DRAFTS_BY_BATCH_SIZE] = [(1, 2, settings.drafts), (3, 3, 1), (4, most, 0)]
     if settings.sampled_drafts:
         speculation["draft_sample_method"] = "probabilistic"
     return speculation

@@ -12,6 +12,7 @@ from mtpcheck._internal.results.outputs import NO_TOKEN
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import parameters_of
 from mtpcheck._internal.worker.engines.vllm.kv_cache import attention_groups
+from mtpcheck._internal.worker.engines.vllm.options import DRAFTS_BY_BATCH_SIZE
 
 
 @dataclass
@@ -45,6 +46,8 @@ class ForwardPass:
 
     rows: dict[str, Row]
     padded: bool
+    #: If the scheduler chooses the number of the next drafts for each step, that number.
+    chosen_drafts: int | None = None
 
 
 class _Inputs(NamedTuple):
@@ -123,6 +126,8 @@ class Probe(ABC):
             row_slots = {number: group[span] for number, group in slots.items()}
             rows[name] = Row(tokens[span], positions[span], row_slots, drafts)
         self.last = ForwardPass(rows, padded=any(len(group) > start for group in slots.values()))
+        if getattr(self.runner.speculative_config, DRAFTS_BY_BATCH_SIZE, None):
+            self.last.chosen_drafts = schedule.num_spec_tokens_to_schedule
         self._draft_logits.clear()
         self._on_forward_pass(schedule, self.last)
         return result
@@ -152,7 +157,7 @@ class Probe(ABC):
             for place, token in enumerate(script[: len(proposals[number])]):
                 if token != NO_TOKEN:
                     proposals[number][place] = token
-            row.proposed, row.filler = proposals[number], False
+            row.proposed, row.filler = proposals[number][: self.last.chosen_drafts], False
             if len(top_two) == len(row.proposed):  # The replay of a CUDA graph hides the logits.
                 row.logit_margins = [step[number][0] - step[number][1] for step in top_two]
         return drafts.new_tensor(proposals) if self.scripts else drafts

@@ -31,7 +31,7 @@ def check_acceptance(
         return Violation("wrong-acceptance", field, message, wanted, got, location)
 
     output, steps, expected = served.output, served.steps, match.expected
-    generated = 0
+    generated, chosen = 0, drafts
     proposed: list[int] = []
     for step in steps:
         if generated + len(step.new_tokens) > match.length:
@@ -39,7 +39,7 @@ def check_acceptance(
         should_verify = proposed[: len(step.verified)] if trims else proposed
         may_skip_drafts = not step.verified and (step.prefill or generated > expected.drafts_until)
         needs_drafts = generated and step.new_tokens and not may_skip_drafts
-        wanted = min(len(proposed), drafts) if capabilities.draft_count_varies else drafts
+        wanted = min(len(proposed), drafts) if capabilities.draft_count_varies else chosen
         if needs_drafts and (step.verified != should_verify or len(proposed) != wanted):
             problem = f"are not the {wanted} proposed"
             yield violation("draft_token_ids", problem, proposed, step.verified)
@@ -67,7 +67,9 @@ def check_acceptance(
             problem = "are not the accepted drafts and one more"
             yield violation("new_token_ids", problem, step.accepted + 1, len(step.new_tokens))
         generated += len(step.new_tokens)
-        if step.proposed or (step.new_tokens and capabilities.draft_count_varies):
+        if step.chosen_drafts is not None:
+            proposed, chosen = step.proposed, step.chosen_drafts
+        elif step.proposed or (step.new_tokens and capabilities.draft_count_varies):
             proposed = step.proposed
     yield from _check_totals(served)
 

@@ -202,7 +202,7 @@ class DecodingLaw(Law):
     def _trims_drafts(self, settings: Settings, expected: ExpectedOutput) -> bool:
         may_lack_room = settings.chunk or settings.preemption or settings.max_len
         return self.capabilities.trims_drafts and bool(
-            may_lack_room or has_grammar(expected.params)
+            may_lack_room or settings.drafts_by_batch_size or has_grammar(expected.params)
         )
 
     def _violations(
