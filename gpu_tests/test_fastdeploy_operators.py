@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import mtpcheck
+from mtpcheck._internal.install.checkpoints import tiny_checkpoint
 from mtpcheck._internal.install.cuda_parser.command import parser_environment
-from mtpref.models._tiny import tiny_config, write_checkpoint
+from mtpcheck._internal.worker.engines.fastdeploy.spec import FASTDEPLOY
 
 pytestmark = pytest.mark.engine
 
@@ -37,11 +38,8 @@ def python(gpu):
 
 
 @pytest.fixture(scope="module")
-def checkpoint(python, tmp_path_factory):
-    """The kernels need heads of 128."""
-    folder = tmp_path_factory.mktemp("checkpoint")
-    write_checkpoint(folder, tiny_config("glm4_moe", hidden_size=512))
-    return folder
+def checkpoint(python):
+    return tiny_checkpoint(head_size=FASTDEPLOY.gpu_head_size)
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +73,8 @@ def test_each_interpreted_operator_does_what_the_compiled_one_does(shadow):
     assert not [place for place in shadow["differences"] if place.split(":")[0] in interpreted]
 
 
-def test_the_laws_run_on_the_real_kernels(python, checkpoint, checked):
-    options = ("--model", checkpoint, "--device", "gpu", "--profile", "quick")
+def test_the_laws_run_on_the_real_kernels(python, checked):
+    options = ("--device", "gpu", "--profile", "quick")
     done = checked(
         "run", "fastdeploy", "--python", python, "--checks", "decoding,sampling", *options
     )

@@ -20,6 +20,8 @@ jobs:
   nightly:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 75
+    env:
+      ENGINE: vllm@0.35.0
     steps:
       - uses: actions/checkout@v5
         with:
@@ -30,7 +32,7 @@ jobs:
       - name: Set up, outside the night's time budget
         run: |
           scripts/setup dev
-          .venv/bin/mtpcheck setup vllm@0.29.0
+          .venv/bin/mtpcheck setup "$ENGINE"
       - uses: actions/cache/restore@v4
         with:
           path: reports/history
@@ -40,7 +42,7 @@ jobs:
         env:
           NEW_NORM: ${{ inputs.new-norm && '--new-norm' || '' }}
         # With exec, a job that is cancelled stops mtpcheck itself, which keeps what it has found.
-        run: exec .venv/bin/mtpcheck nightly reference vllm@0.29.0 --fail-on new --out reports/tonight ${NEW_NORM:+"$NEW_NORM"}
+        run: exec .venv/bin/mtpcheck nightly reference "$ENGINE" --against-cpu --fail-on new --out reports/tonight ${NEW_NORM:+"$NEW_NORM"}
       - if: always() && hashFiles('reports/history/night-*.json') != ''
         uses: actions/cache/save@v4
         with:

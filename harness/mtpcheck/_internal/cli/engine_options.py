@@ -26,7 +26,7 @@ def add_engine(parser: argparse.ArgumentParser) -> None:
     add("engine", nargs="?", default="reference", metavar="ENGINE", help=ENGINE_HELP)
     add_python(parser)
     add("--model", metavar="M", help=MODEL_HELP)
-    add("--device", metavar="D", help="default: cpu")
+    add("--device", metavar="D", help="cpu or gpu (default: cpu)")
     add("--engine-arg", type=engine_setting, action="append", default=[], metavar="K=V",
         help="a setting of the engine; may be repeated")  # fmt: skip
 

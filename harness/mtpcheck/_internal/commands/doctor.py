@@ -10,6 +10,7 @@ from pathlib import Path
 from mtpcheck._internal.commands.compare import reference_for
 from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.plan import Plan, checks_of
+from mtpcheck._internal.install.devices import NoGpuError, gpu_seen_by, is_gpu
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.environments import setup_name
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -21,6 +22,7 @@ from mtpcheck._internal.results.model import CHECKS, SOURCE_CHECKS, EngineInfo, 
 from mtpcheck._internal.scenarios.capabilities import Capabilities
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.plans.registry import plan_law
+from mtpcheck._internal.worker.engines.spec import FromGit
 
 _MISSING_MODULE = re.compile(r"No module named '(\w+)")
 #: A bug of the engine may cut a trial short, before it reaches what cannot run. Another follows.
@@ -43,7 +45,9 @@ class Readiness:
 
 def run_doctor(engine: Engine, timeout: float, progress: Progress) -> tuple[str, int]:
     """Return the table of checks to print, and the exit status."""
+    gpu = [_try_gpu(engine, progress)] if is_gpu(engine.choice.device) and not engine.url else []
     info, checks = _examine(engine, timeout, progress)
+    checks = [*gpu, *checks]
     lines = [*engine_lines(info), ""]
     for readiness in checks:
         lines += _table_rows(readiness)
@@ -60,6 +64,21 @@ def _table_rows(readiness: Readiness) -> list[str]:
         state = "n/a"
     row = f"{readiness.check:<9} {state:<12} {readiness.problem or ''}".rstrip()
     return [row, *(f"  {line}" for line in note_lines(readiness.notes))]
+
+
+def _try_gpu(engine: Engine, progress: Progress) -> Readiness:
+    """Say whether the engine's own interpreter can compute on a GPU."""
+    spec = engine.spec
+    progress.stage("looking for a GPU")
+    try:
+        name = gpu_seen_by(engine.python, spec.framework)
+    except NoGpuError as error:
+        notes = [Note("interpreter", engine.python)]
+        if isinstance(spec.installation, FromGit) and spec.installation.gpu_requirement:
+            command = f"mtpcheck setup {spec.name} --device gpu --index URL"
+            notes.append(Note("install", f"`{command}` makes an interpreter for GPUs"))
+        return Readiness("gpu", True, str(error), notes)
+    return Readiness("gpu", True, notes=[Note("device", f"{name}, as {spec.framework} sees it")])
 
 
 def _examine(

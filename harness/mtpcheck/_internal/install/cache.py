@@ -36,6 +36,14 @@ def cache_entry(section: str, name: str, fill: Callable[[Path], None], recipe: s
     return folder
 
 
+def recipe_of(section: str, name: str) -> str | None:
+    """Return the recipe by which an entry was made, or None if it is not complete."""
+    try:
+        return (cache_dir() / section / name / _STAMP).read_text()
+    except OSError:
+        return None
+
+
 def keep_newest(section: Path, count: int) -> None:
     """Delete all entries of a section but the `count` that were last changed."""
     with suppress(OSError):  # Another run may be deleting them too.

@@ -20,6 +20,8 @@ _MTP_CLASSES = {
     "glm4_moe": re.compile(rb"^class Glm4\w*MTP", re.MULTILINE),
     "ernie4_5_moe": re.compile(rb"^class Ernie\w*MTP", re.MULTILINE),
 }
+#: The number of attention heads in a tiny model that the reference writes.
+_TINY_HEADS = 4
 #: What `--model` begins with to ask for a tiny model.
 TINY = "tiny:"
 #: The architectures for which the reference writes a tiny checkpoint, each with its family.
@@ -77,10 +79,13 @@ def _find_tiny_source(source: str) -> str:
 
 
 @cache
-def tiny_checkpoint(package: Path | None = None, family: str | None = None) -> Path:
+def tiny_checkpoint(
+    package: Path | None = None, family: str | None = None, head_size: int | None = None
+) -> Path:
     """Return a tiny model with one MTP layer, cached by a hash of the code that writes it.
 
     By default it is a GLM-4.5, unless the engine in `package` has an MTP model only for ERNIE 4.5.
+    `head_size` makes the whole model wider, so that its attention heads have that size.
     """
     family = family or _family_for(package)
     spec = importlib.util.find_spec("mtpref")
@@ -90,11 +95,14 @@ def tiny_checkpoint(package: Path | None = None, family: str | None = None) -> P
     for path in sorted(Path(spec.origin).with_name("models").glob("*.py")):
         digest.update(path.read_bytes())
 
+    sizes = ["--hidden-size", str(_TINY_HEADS * head_size)] if head_size else []
+    name = f"{family}-heads-{head_size}" if head_size else family
+
     def write(folder: Path) -> None:
         shutil.rmtree(folder / "model", ignore_errors=True)
-        output_of([sys.executable, "-m", "mtpref.tiny", family, folder / "model"])
+        output_of([sys.executable, "-m", "mtpref.tiny", family, folder / "model", *sizes])
 
-    return cache_entry("models", f"{family}-{digest.hexdigest()[:12]}", write) / "model"
+    return cache_entry("models", f"{name}-{digest.hexdigest()[:12]}", write) / "model"
 
 
 def _family_for(package: Path | None) -> str:

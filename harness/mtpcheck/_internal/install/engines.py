@@ -15,6 +15,7 @@ from mtpcheck._internal.install.checkpoints import (
     find_model,
     tiny_checkpoint,
 )
+from mtpcheck._internal.install.devices import is_gpu
 from mtpcheck._internal.install.environments import python_for
 from mtpcheck._internal.install.interpreter import find_interpreter, locate_package
 from mtpcheck._internal.install.names import pinned
@@ -77,12 +78,13 @@ class Engine:
     @property
     def checkpoint(self) -> str | None:
         """The weights that the engine generates with, or None if it or its adapter makes them."""
+        head_size = self.spec.gpu_head_size if is_gpu(self.choice.device) else None
         if self.tiny:
             family = REFERENCE_FAMILIES.get(self.tiny)
-            return family and str(tiny_checkpoint(family=family))
+            return family and str(tiny_checkpoint(family=family, head_size=head_size))
         if self.choice.model or not self.spec.needs_checkpoint:
             return self.choice.model
-        return str(tiny_checkpoint(self.package))
+        return str(tiny_checkpoint(self.package, head_size=head_size))
 
     @property
     def drafter_arguments(self) -> dict[str, Any]:
@@ -177,6 +179,8 @@ def _find_package(choice: EngineChoice) -> Engine:
     choice = replace(choice, python=python)
     python = python or sys.executable
     spec = ENGINES.get(name) or _plugin_spec(name)
+    if choice.device == "gpu" and spec.framework == "torch" and not spec.plugin:
+        choice = replace(choice, device="cuda")  # torch knows no other name for it.
     installed = locate_package(python, spec.package)
     if package is None and installed is None:
         set_up = "" if spec.plugin else f", or let mtpcheck set one up ({name}@VERSION)"

@@ -217,15 +217,16 @@ class EngineNight:
         try:
             with self._new_pool(cpu_path.on_cpu(self.engine), folder.log, jobs=1) as on_cpu:
                 failure = self_test(pool, None if self.engine.choice.device == "cpu" else on_cpu)
-        except RefusedError:  # A check that cannot run for the same cause will give that cause.
+        except RefusedError as error:  # A check that cannot run for this cause will give it too.
+            self._progress.say(f"the self-test of {self.name} did not run: {error}")
             self._needs_self_test = not self._turn.left
             return
         finally:
             pool.release()
         self._needs_self_test = False
+        self._progress.say(f"the self-test of {self.name} {'failed' if failure else 'passed'}")
         if failure is None:
             return
-        self._progress.say(f"{self.name} failed its self-test")
         finding = replace(failure.finding, picture=None, steps=tuple(failure.scenario.steps()))
         scenario = asdict(failure.scenario)  # type: ignore[call-overload]
         replay = Replay(finding, scenario, self.engine.choice, Origin(self.engine.spec.name))

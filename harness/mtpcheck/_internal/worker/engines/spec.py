@@ -4,9 +4,12 @@ A spec is plain data. The main process reads it too, so a `spec` module imports 
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from mtpcheck._internal.results.model import LAWS
 from mtpcheck._internal.scenarios.extra_models import ExtraModel
+
+Framework = Literal["torch", "paddle"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +32,10 @@ class FromGit:
 
     #: The folders of the repository that checks read.
     folders: tuple[str, ...]
+    #: The first is the engine's framework.
     requirements: tuple[str, ...]
+    #: The framework's build for GPUs, if that is another package, which is not on PyPI.
+    gpu_requirement: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +69,10 @@ class EngineSpec:
     drafter_arguments: tuple[str, ...] = ("method", "model")
     #: Whether the adapter can run the engine on a GPU.
     gpu: bool = False
+    #: The library through which the engine reaches a GPU.
+    framework: Framework = "torch"
+    #: The size of a tiny model's attention heads on a GPU, if the kernels refuse the usual size.
+    gpu_head_size: int | None = None
     #: Whether, on a CPU, workers can be forked from a process that has constructed the backend.
     forks: bool = False
     #: The engine reads settings from the environment variables that begin with these.
