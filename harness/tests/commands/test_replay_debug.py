@@ -230,7 +230,7 @@ def test_on_the_reference_the_trace_marks_the_step_in_which_pdb_stops(edited, tm
     [
         ("batch", "logit-bias-not-swapped", "row 0: B (decode)   row 1: A (prefill)"),
         ("metadata", "sink-builder-rebinds-block-table", "the drafter's metadata: block_table ="),
-        ("sampling", "bias-on-bonus-only", "place 0, "),
+        ("sampling", "bias-on-bonus-only", "position 0, "),
     ],
 )
 def test_the_other_laws_print_their_steps_and_stop_in_the_one_that_fails(

@@ -56,7 +56,10 @@ def _agree(expected: Array, got: Array | None) -> bool:
 
 
 def _finding(request: str, name: str, expected: Array, got: Array | None) -> Finding:
-    message = f"In the next step, request {request}'s '{name}' is not what it gets alone."
+    message = (
+        f"In the next step, request {request} gets another value of '{name}' "
+        "than when it is alone in the batch."
+    )
     cells = ""
     if got is not None and got.shape == expected.shape and got.size > 8:
         wrong = np.flatnonzero(~np.isclose(got, expected, atol=1e-4))[:4]

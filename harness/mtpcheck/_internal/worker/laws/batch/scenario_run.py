@@ -177,10 +177,10 @@ class ScenarioRun:
             elif taken.count(slots[request]) > 1:
                 problem = "shares its row with another request"
             elif limit is not None and slots[request] >= limit:
-                problem = f"is in row {slots[request]}, and the step runs only {limit}"
+                problem = f"is in row {slots[request]}, but the engine runs only {limit} rows"
             else:
                 continue
-            message = f"After the {op.kind}, request {request} {problem} (by '{slot_map_field}')."
+            message = f"{_after(op)}, according to '{slot_map_field}', request {request} {problem}."
             picture = self._history.slots_picture(op, slots, [request])
             self._report(
                 "lost-request", "error", message, "slots", self._moving_method(op, None), picture
@@ -214,8 +214,8 @@ class ScenarioRun:
             return True
         for field in (field for field, length in lengths.items() if length != rows):
             message = (
-                f"After the {op.kind}, '{field.name}' has {lengths[field]} rows and the batch "
-                f"{rows}, so the next request's entry may land in another row."
+                f"After the {op.kind}, '{field.name}' has {lengths[field]} rows, but the batch "
+                f"has {rows}, so the next request's entry may land in another row."
             )
             method = self._moving_method(op, field)
             picture = self._history.slots_picture(op, self._slots, [])
@@ -248,8 +248,8 @@ class ScenarioRun:
     ) -> None:
         slot, rows = self._slots[request], self._rows[field]
         other = self._expected_rows.find_owner(field, rows[slot], excluding=request)
-        description = f"request {other}'s value" if other else "a value that is not its own"
-        message = f"After the {op.kind}, request {request} has {description} in '{field.name}'."
+        description = f"request {other}'s value" if other else "a wrong value"
+        message = f"{_after(op)}, request {request} has {description} in '{field.name}'."
         method = self._moving_method(op, field)
         where = f"{method.__name__}()" if method else f"the {op.kind}"
         untouched = all(map(equal, before, rows))
@@ -258,6 +258,8 @@ class ScenarioRun:
         fix = f"{where} does not move it" if untouched else f"{where} moves it wrongly"
         if op.kind in ENTERS and request == op.request:
             rule, subject = "leftover", field.name
+            stale = description if other else "an old value"
+            message = f"Request {request} enters a row that still has {stale} in '{field.name}'."
             fix = "clear it in every row that is vacated, or write it for every new request"
         elif op.kind not in MOVES:
             fix = f"{where} writes to another request's row"
@@ -305,3 +307,7 @@ class ScenarioRun:
                 subject=subject, notes=notes, picture=picture,
             )
         )  # fmt: skip
+
+
+def _after(op: Op) -> str:
+    return f"After the {op.kind}" if op.kind in MOVES else f"After the step '{op.describe()}'"

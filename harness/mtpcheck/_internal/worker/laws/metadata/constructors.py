@@ -75,8 +75,8 @@ def _finding(
         "metadata",
         "wiped-members",
         "error",
-        f"Once constructed, {layer} no longer has {names}: the base constructor ran a second "
-        f"time and emptied what had been registered.\n    {call_site.line}",
+        f"{layer} loses {names} while it is constructed: the base constructor runs a second "
+        f"time, and drops every member that has been registered.\n    {call_site.line}",
         engine_package.relative_path(call_site.filename),
         call_site.lineno,
         subject=layer,

@@ -196,7 +196,10 @@ class MetadataLaw(Law):
         expected, got = show(first.expected.value), show(first.actual.value)
         notes = (Note("expected", expected), Note("got", got))
         if write is None:
-            message = f"'{first.field}' in {holders} depends on the groups built beside it."
+            message = (
+                f"'{first.field}' in {holders} differs from what it is "
+                "when each KV cache group is built from its own copy of the inputs."
+            )
             return Finding(
                 "metadata", "not-isolated", "error", message, subject=first.field, notes=notes
             )

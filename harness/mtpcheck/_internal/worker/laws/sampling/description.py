@@ -23,7 +23,7 @@ def describe_rounds(settings: str, rounds: Array) -> Iterator[str]:
 
 
 def describe_shares(probs: Array, tokens: Array, places: Array) -> list[str]:
-    """Tabulate each token's share of the draws at each place of a round, and the target's."""
+    """Tabulate each token's share of the draws at each position of a round, and the target's."""
     size = probs.shape[1]
     weights = probs.sum(axis=0) + np.bincount(tokens, minlength=size)
     shown = np.sort(np.argsort(-weights, kind="stable")[:_TOKENS_SHOWN])
@@ -32,7 +32,7 @@ def describe_shares(probs: Array, tokens: Array, places: Array) -> list[str]:
         here = places == place
         expected = probs[here].mean(axis=0)[shown]
         counts = np.bincount(tokens[here], minlength=size)[shown]
-        title = f"place {place}, {here.sum():,} draws"
+        title = f"position {place}, {here.sum():,} draws"
         rows.append([title, "expected", *(f"{share:.3f}" for share in expected)])
         rows.append(["", "got", *(f"{share:.3f}" for share in counts / here.sum())])
     return [f"  {line}" for line in aligned(rows)]

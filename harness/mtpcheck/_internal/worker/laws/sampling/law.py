@@ -135,8 +135,8 @@ class SamplingLaw(Law):
             row, number, place = outside[0]
             message = (
                 f"Under {_describe(request, scenario)}, 'token_ids' has token "
-                f"{rounds[row, number, place]} at place {place} of a round, "
-                f"but the vocabulary has {size} tokens."
+                f"{rounds[row, number, place]} {_at(place)}, "
+                f"but the vocabulary has only {size} tokens."
             )
             judgement.findings.append(_finding("out-of-vocabulary", message))
             judgement.cut_short = True
@@ -147,15 +147,18 @@ class SamplingLaw(Law):
             rounds = np.where(from_the_row, NO_TOKEN, flat).reshape(rounds.shape)
         in_range = ((rounds >= NO_TOKEN) & (rounds < model.vocab_size)).all()
         if not (in_range and (is_lost or _well_formed(rounds))):
-            message = "A round's 'token_ids' are not one or more tokens followed by padding."
+            message = (
+                "The 'token_ids' of one round of verification should be one or more tokens "
+                "of the vocabulary, followed only by padding, but they are not."
+            )
             judgement.findings.append(_finding("malformed-round", message))
             judgement.cut_short = True
         elif (unlisted := np.argwhere(~np.isin(rounds, [NO_TOKEN, *model.ids]))).size:
             row, number, place = unlisted[0]
             message = (
                 f"Under {_describe(request, scenario)}, 'token_ids' has id "
-                f"{rounds[row, number, place]} at place {place} of a round, "
-                "where its probability is 0."
+                f"{rounds[row, number, place]} {_at(place)}, "
+                "although the target gives it probability 0."
             )
             judgement.findings.append(_finding("impossible-token", message))
             judgement.cut_short = True
@@ -198,8 +201,8 @@ class SamplingLaw(Law):
             first = impossible[0]
             message = (
                 f"Under {described}, 'token_ids' has token {tokens[first]} "
-                f"at place {places[first]} of a round, where its probability is 0. "
-                f"That happened in {impossible.size} draws."
+                f"{_at(places[first])}, although the target gives it probability 0. "
+                f"{impossible.size:,} of {len(tokens):,} draws gave such a token."
             )
             notes = (Note("expected", show(probs[first])),)
             ruled_out = probs[:, tokens[first]] == 0
@@ -215,20 +218,19 @@ class SamplingLaw(Law):
         if not len(tokens):
             judgement.add_count("tokens", count)
             return
-        groups = {"of all tokens": np.ones(len(tokens), dtype=bool)}
-        groups |= {
-            f"at place {place} of a round": places == place for place in range(scenario.drafts + 1)
-        }
+        groups = {"over all positions": np.ones(len(tokens), dtype=bool)}
+        groups |= {_at(place): places == place for place in range(scenario.drafts + 1)}
         groups |= {f"after token {token}": previous == token for token in range(VOCAB_SIZE)}
         evidence = strongest_evidence(probs, tokens, np.stack(list(groups.values()), axis=1))
         if evidence.log_ratio >= threshold(evidence.tests, alpha):
+            among, in_group = list(groups.items())[evidence.group]
             message = (
-                f"Under {described}, 'token_ids' does not have the target's distribution: "
-                f"{list(groups)[evidence.group]}, too many are in {evidence.tokens}."
+                f"Under {described}, 'token_ids' does not follow the target's distribution. "
+                f"{among.capitalize()}, {evidence.observed:.1%} of the draws are "
+                f"{_one_of(evidence.tokens)}, but {evidence.expected:.1%} should be."
             )
             share = f"{evidence.observed:.3f} of {evidence.draws:,} draws"
             bias_notes = (Note("expected", f"{evidence.expected:.3f}"), Note("got", share))
-            among, in_group = list(groups.items())[evidence.group]
             picture = _frequency_picture(among, probs[in_group], tokens[in_group])
             judgement.findings.append(_finding("biased", message, bias_notes, picture))
             return
@@ -236,6 +238,15 @@ class SamplingLaw(Law):
         if params.temperature and not scenario.hostile and np.ptp(probs, axis=0).max() < 1e-12:
             bias = smallest_bias(len(tokens), evidence.tests, alpha)
             judgement.sensitivity[f"smallest bias seen 95% of the time, under {described}"] = bias
+
+
+def _at(place: int) -> str:
+    return f"at position {place} of a round of verification"
+
+
+def _one_of(tokens: Sequence[int]) -> str:
+    *first, last = map(str, tokens)
+    return f"token {', '.join(first)} or {last}" if first else f"token {last}"
 
 
 def _name(request: ToyRequest) -> str:
