@@ -59,6 +59,19 @@ def local_choice(
     return replace(stored, engine=chosen, python=python, model=model)
 
 
+def python_for_checkout(root: str, say: Callable[[str], None]) -> str | None:
+    """Return an interpreter that has a checkout's engine installed, or None for mtpcheck's own.
+
+    The search is that of a replay, but it never sets an environment up.
+    """
+    search = _InterpreterSearch(EngineChoice(root), None, root)
+    python = search.with_engine or search.set_up_earlier() or sys.executable
+    if python == sys.executable:
+        return None
+    say(f"Using {python} for {root}.")
+    return python
+
+
 def is_gone(engine: str) -> bool:
     """Say whether an ENGINE argument is a checkout that this machine does not have."""
     return not is_name(engine) and not os.path.isdir(engine)  # noqa: PTH112 (it never raises)
@@ -128,7 +141,7 @@ class _InterpreterSearch:
         stored = self._stored.python
         if self._is_stored_usable():
             return stored
-        python = self.with_engine or self._set_up_earlier() or self._last_resort()
+        python = self.with_engine or self.set_up_earlier() or self._last_resort()
         if python != (stored or sys.executable):
             exists = _can_run(stored or sys.executable)
             problem = f"does not have {self._name}" if exists else "does not exist"
@@ -169,7 +182,7 @@ class _InterpreterSearch:
             return locate_package(python, _package_of(self._name)) is not None
         return False
 
-    def _set_up_earlier(self) -> str | None:
+    def set_up_earlier(self) -> str | None:
         """An environment from `mtpcheck setup`: that of the same release, or else the newest."""
         if is_name(self._engine):
             return None

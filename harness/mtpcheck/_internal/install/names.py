@@ -1,9 +1,7 @@
 """What the text of an ENGINE argument says by itself, before anything is looked up or installed."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
-from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.worker.engines.reference.spec import REFERENCE
 from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.server.address import is_url
@@ -28,10 +26,3 @@ def need_of_python(engine: str) -> int:
     if pin := pinned(engine):
         return 0 if isinstance(pin.spec.installation, FromWheel) else 1
     return 0 if engine == REFERENCE.name or is_url(engine) else 2
-
-
-def on_other_engine(choice: EngineChoice, engine: str | None, python: str | None) -> EngineChoice:
-    """Apply the same settings to another copy of the engine, by default in the same environment."""
-    engine = engine or choice.engine
-    default = None if pinned(engine) else choice.python
-    return replace(choice, engine=engine, python=python or default)

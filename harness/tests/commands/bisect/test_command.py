@@ -1,10 +1,13 @@
 """`mtpcheck bisect`: the kinds of FINDING that it takes, its output, and bad input."""
 
+from dataclasses import replace
+
 import pytest
 
 from mtpcheck._internal.cli.main import main
 from mtpcheck._internal.commands.faults.definitions import load_faults
 from mtpcheck._internal.install.sources import git_directory
+from mtpcheck._internal.results.replay import EngineChoice, dump_replay, load_replay
 from mtpcheck_testkit.git_history import STRICTER_CALLEE, Repo, caller
 from mtpcheck_testkit.stored_results import FORMAT_1
 
@@ -77,8 +80,13 @@ def test_the_finding_of_a_law_is_replayed_at_each_commit(edited, checked, bisect
     result = (
         checked("run", repo.path, "--checks", "batch", "--profile", "quick").out / "result.json"
     )
+    for file in result.parent.glob("replays/*.json"):  # as if they came from a CI runner
+        stored = load_replay(file)
+        runner = EngineChoice("/gone/checkout", python="/gone/bin/python")
+        file.write_text(dump_replay(replace(stored, found_on=runner)))
     before = repo.snapshot()
     done = bisect(repo, result, good)
+    assert "The run's Python /gone/bin/python does not exist here." in done.output
     assert (done.status, repo.snapshot()) == (0, before)
     assert f"Brought in by {culprit}" in done.output
     assert "error[batch/wrong-owner]" in done.output

@@ -48,7 +48,8 @@ def run_bisect(request: BisectRequest, progress: Progress) -> tuple[str, int]:
         progress.say(f"{request.good} is on another branch; starting where it forked, {good[:9]}")
     with tempfile.TemporaryDirectory(prefix="mtpcheck-bisect-") as scratch:
         try:
-            probe, finding = _resolve_finding(request, repository, bad, Path(scratch).resolve())
+            folder = Path(scratch).resolve()
+            probe, finding = _resolve_finding(request, repository, bad, folder, progress)
             blame = Bisector(repository, probe, progress).blame(good, bad, finding)
         finally:
             progress.clear()
@@ -56,7 +57,7 @@ def run_bisect(request: BisectRequest, progress: Progress) -> tuple[str, int]:
 
 
 def _resolve_finding(
-    request: BisectRequest, repository: Repository, bad: str, scratch: Path
+    request: BisectRequest, repository: Repository, bad: str, scratch: Path, progress: Progress
 ) -> tuple[Probe, Finding]:
     """Return the finding that the FINDING argument names, and a probe that can test for it."""
     file = Path(request.finding)
@@ -81,7 +82,7 @@ def _resolve_finding(
         file = file.parent / finding.replay
     replay = replay_module.load_replay(file)
     with_other_side(replay, None)
-    law = LawProbe(repository, scratch, bad, replay, request.python, request.timeout)
+    law = LawProbe(repository, scratch, bad, replay, request.python, request.timeout, progress.say)
     return law, replay.finding
 
 

@@ -2,16 +2,16 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from mtpcheck._internal.commands.git import Repository, ScratchCheckout
 from mtpcheck._internal.commands.replay import replay_on
+from mtpcheck._internal.commands.replay_engine import local_choice
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import find_engine, package_in
-from mtpcheck._internal.install.names import on_other_engine
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.results.model import SOURCE_CHECKS, Finding, Run
 from mtpcheck._internal.results.replay import Replay
@@ -107,6 +107,7 @@ class LawProbe(Probe):
         replay: Replay,
         python: str | None,
         timeout: float,
+        say: Callable[[str], None],
     ) -> None:
         package = package_in(repository.files(bad))
         if package is None:
@@ -114,7 +115,12 @@ class LawProbe(Probe):
         self._checkout = ScratchCheckout(
             repository, scratch, built_files=repository.built_files(package)
         )
-        self._choice = on_other_engine(replay.found_on, str(scratch), python)
+        # The repository has the `.venv` and the models, but its work tree may be at any commit.
+        self._checkout.switch_to(bad)
+        has_engine = (repository.folder / package / "__init__.py").is_file()
+        checkout = repository.folder if has_engine else scratch
+        choice = local_choice(replay.found_on, replay.origin, str(checkout), python, say)
+        self._choice = replace(choice, engine=str(scratch))
         self._replay, self._timeout, self._repository = replay, timeout, repository
 
     def test(self, commit: str, finding: Finding) -> ProbeResult:
