@@ -9,7 +9,7 @@ from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.steps import render_journal, render_trace
 from mtpcheck._internal.report.text import first_line, location_of, printable
-from mtpcheck._internal.results.debugging import Flag, JournalStep, Stops
+from mtpcheck._internal.results.debugging import Flag, Recording, Stops
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import is_fatal, is_kernel_fault
 from mtpcheck._internal.results.model import Finding
@@ -35,19 +35,19 @@ class _Play:
     """What one play of the scenario showed."""
 
     judgement: Judgement
-    journal: list[JournalStep]
+    recording: Recording
 
     @property
     def step_numbers(self) -> list[int]:
-        trace = self.judgement.trace
-        return [step.number for step in trace.steps] if trace else [s.number for s in self.journal]
+        return [step.number for step in (self.judgement.trace or self.recording).steps]
 
     def step_of(self, finding: Finding) -> int | None:
         """Return the step in which one of this play's findings first shows, if that is known."""
-        if finding.trace:
+        if finding.trace and finding.trace.wrong_step is not None:
             return finding.trace.wrong_step
         key = (finding.rule, finding.subject)
-        return next((step.number for step in self.journal if key in step.findings), None)
+        showing = (step.number for step in self.recording.steps if key in step.findings)
+        return next(showing, self.recording.faults.get(location_of(finding)))
 
 
 class DebuggedReplay:
@@ -87,10 +87,10 @@ class DebuggedReplay:
     def _play(self, stops: Stops) -> _Play:
         judge = Judge(self._pool, self._law, trace=True, stops=asdict(stops))
         judgement = judge.judge(self._scenario)
-        if self._law == "decoding" or any(f.rule in LOSSES for f in judgement.findings):
-            return _Play(judgement, [])
-        steps = self._pool.ask(self._law, "journal", {}).value
-        return _Play(judgement, [from_json(JournalStep, step) for step in steps])
+        if any(finding.rule in LOSSES for finding in judgement.findings):
+            return _Play(judgement, Recording())
+        recording = self._pool.ask(self._law, "recording", {}).value
+        return _Play(judgement, from_json(Recording, recording))
 
     def _failure(self, play: _Play) -> Finding | None:
         """Return the stored finding if the play shows it, or else its first other one."""
@@ -106,8 +106,8 @@ class DebuggedReplay:
             marks[number] = f"The failure first shows here. {first_line(failure)}"
         if trace:
             return render_trace(trace, marks)
-        if play.journal:
-            return render_journal(play.journal, marks)
+        if play.recording.steps:
+            return render_journal(play.recording.steps, marks)
         return "There are no steps to print, as the engine failed before it could report any."
 
     def _stops_for(self, play: _Play) -> Stops:

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 if os.name == "posix":
@@ -39,6 +39,15 @@ class JournalStep:
     lines: tuple[str, ...] = ()
     #: The rule and the subject of each finding that first shows in this step.
     findings: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What a worker has noted of the last scenario that it replayed."""
+
+    steps: tuple[JournalStep, ...] = ()
+    #: For each "path:line" at which the engine crashed or a kernel had a fault, the first step.
+    faults: dict[str, int] = field(default_factory=dict)
 
 
 class Flag(IntEnum):

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.results.debugging import Stops
+from mtpcheck._internal.results.debugging import Recording, Stops
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.worker.bytecode import direct_bytecode
 from mtpcheck._internal.worker.debugger.journal import JOURNAL
@@ -21,7 +21,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Dispatcher:
-    """Answers `start`, which imports the engine, `journal`, and each method of `Handlers`.
+    """Answers `start`, which imports the engine, `recording`, and each method of `Handlers`.
 
     A replay adds `stops` to its request. It then gets a debugger, and its steps are recorded.
     """
@@ -43,7 +43,7 @@ class Dispatcher:
             return {"refused": cause_of_refusal(error)}
 
     def _handler(self, command: str) -> Callable[..., Any]:
-        own: dict[str, Callable[..., Any]] = {"start": self._start, "journal": _journal}
+        own: dict[str, Callable[..., Any]] = {"start": self._start, "recording": _recording}
         return own.get(command) or getattr(self._handlers, command)
 
     def _start(self, environments: str, **arguments: Any) -> dict[str, Any]:
@@ -72,5 +72,5 @@ def _with_steps_watched(handler: Callable[..., Any], arguments: dict[str, Any]) 
         return handler(**arguments)
 
 
-def _journal() -> list[dict[str, Any]]:
-    return list(map(asdict, JOURNAL.steps.values()))
+def _recording() -> dict[str, Any]:
+    return asdict(Recording(tuple(JOURNAL.steps.values()), DEBUGGER.fault_steps))

@@ -17,7 +17,7 @@ _HARNESS = f"{Path(__file__).parents[3]}{os.sep}"
 Stack = list[tuple[FrameType, int]]
 
 
-def is_harness(frame: FrameType) -> bool:
+def _is_harness(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_HARNESS)
 
 
@@ -93,7 +93,7 @@ class Prompt(pdb.Pdb):
         stack = self._dead_stack or super().get_stack(f, t)[0]
         engine = [number for number, (frame, _) in enumerate(stack) if self._is_engine(frame)]
         if engine:
-            stack = [entry for entry in stack[engine[0] :] if not is_harness(entry[0])]
+            stack = [entry for entry in stack[engine[0] :] if not _is_harness(entry[0])]
         if self._dead_stack is None:
             frames = [frame for frame, _ in stack]
             return stack, frames.index(f) if f in frames else len(stack) - 1
@@ -106,8 +106,8 @@ class Prompt(pdb.Pdb):
         if not super().stop_here(frame):
             return False
         for outer, _ in traceback.walk_stack(frame):
-            if is_harness(outer) or self._is_engine(outer):
-                return not is_harness(outer)
+            if _is_harness(outer) or self._is_engine(outer):
+                return not _is_harness(outer)
         return True
 
     def set_quit(self) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from mtpcheck._internal.results.debugging import DebuggerState, Flag, Stops
 from mtpcheck._internal.results.model import Finding
-from mtpcheck._internal.worker.debugger.prompt import Prompt, is_harness
+from mtpcheck._internal.worker.debugger.prompt import Prompt
 from mtpcheck._internal.worker.debugger.streams import UserStreams
 from mtpcheck._internal.worker.fault_record import Fault
 
@@ -52,7 +52,10 @@ class Debugger:
         self._step: tuple[int, FrameType] | None = None
         #: In a rank, the moment as the worker has described it.
         self._moment_of_caller = ""
-        self._crashes_seen: set[str] = set()
+        #: The places at which it has stopped for a crash or a kernel's fault in this request.
+        self._stopped_at: set[str] = set()
+        #: See `Recording.faults`.
+        self.fault_steps: dict[str, int] = {}
 
     def install(self, descriptors: Sequence[int]) -> None:
         """Take over `breakpoint()` and `pdb.set_trace()`. See `Console.descriptors`."""
@@ -72,7 +75,9 @@ class Debugger:
     def request(self, stops: Stops | None) -> Iterator[None]:
         """Surround one request. Only a replay gives `stops`."""
         self._stops, self._is_replay = stops or Stops(), stops is not None
-        self._crashes_seen.clear()
+        self._stopped_at.clear()
+        if stops:
+            self.fault_steps.clear()
         if self._stops.at_hang and self._state:
             signal.signal(signal.SIGUSR2, self._on_time_limit)
             self._state.set(Flag.AWAITS_HANG)
@@ -107,9 +112,11 @@ class Debugger:
             self._await_engine()
 
     def on_crash(self, error: BaseException, finding: Finding) -> None:
-        if not self._stops.at_crash or finding.subject in self._crashes_seen:
+        place = f"{finding.path}:{finding.line}"
+        self._note_step_of(place, error)
+        if not self._stops.at_crash or place in self._stopped_at:
             return
-        self._crashes_seen.add(finding.subject)
+        self._stopped_at.add(place)
         if error.__traceback__ and (prompt := self._open_prompt()):
             banner = f"Stopped after a crash{self._moment(error)}.\n{finding.message}"
             if fault := getattr(error, "fault", None):
@@ -117,12 +124,13 @@ class Debugger:
             prompt.stop_after_crash(error.__traceback__, banner)
 
     def on_kernel_fault(self, fault: Fault) -> None:
+        self._note_step_of(str(fault.site))
         if self._stops.at_kernel_fault != (fault.rule, fault.site.path):
             return
         if (frame := self._innermost_engine_frame(sys._getframe())) is None:
             return
-        if (key := str(fault.site)) not in self._crashes_seen:
-            self._crashes_seen.add(key)
+        if str(fault.site) not in self._stopped_at:
+            self._stopped_at.add(str(fault.site))
             problem = f"{fault.site.function}() {fault.problem}."
             self._stop_in(frame, "at a kernel's fault", problem, self._kernel_listing(fault))
 
@@ -181,11 +189,21 @@ class Debugger:
         """Say when the engine stopped, in words that follow "Stopped"."""
         if self._moment_of_caller or not self._is_replay:
             return self._moment_of_caller
+        step = self._running_step(error)
+        return f" {_OUTSIDE_STEPS}" if step is None else f" in step {step}"
+
+    def _note_step_of(self, place: str, error: BaseException | None = None) -> None:
+        if (step := self._running_step(error)) is not None:
+            self.fault_steps.setdefault(place, step)
+
+    def _running_step(self, error: BaseException | None) -> int | None:
+        """Return the step that is running, or that was when `error` was raised."""
+        if self._step is None:
+            return None
+        number, player = self._step
         stack = [*traceback.walk_stack(sys._getframe())]
         stack += traceback.walk_tb(error.__traceback__ if error else None)
-        if self._step and any(frame is self._step[1] for frame, _ in stack):
-            return f" in step {self._step[0]}"
-        return f" {_OUTSIDE_STEPS}"
+        return number if any(frame is player for frame, _ in stack) else None
 
     def _is_engine(self, frame: FrameType) -> bool:
         filename = frame.f_code.co_filename
@@ -193,7 +211,7 @@ class Debugger:
 
     def _innermost_engine_frame(self, start: FrameType | None) -> FrameType | None:
         frames = (frame for frame, _ in traceback.walk_stack(start))
-        return next((f for f in frames if self._is_engine(f) and not is_harness(f)), None)
+        return next((f for f in frames if self._is_engine(f)), None)
 
     def _kernel_listing(self, fault: Fault) -> str:
         """Show a kernel's line. pdb can list it only if the kernel is written in Python."""
