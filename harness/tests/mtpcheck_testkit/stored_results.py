@@ -13,8 +13,11 @@ from mtpcheck._internal.results.model import (
     Gate,
     Note,
     Run,
+    Suspect,
     UnreachedChange,
 )
+from mtpcheck._internal.results.pictures import Excerpt
+from mtpcheck._internal.results.step_trace import StepTrace, TracedRequest, TracedStep
 
 #: The committed sample report, with the results that it was made from.
 SAMPLE = Path(__file__).parents[3] / "reports/sample"
@@ -75,6 +78,29 @@ def gated_run(red=True):
     engine = EngineInfo("vllm", "root", "0.1", device="cpu", stand_ins=("the GPU", "attention"))
     settings = {"seed": 41, "profile": "quick", "allowed_skips": ("sampling",)}
     return Run(checks, findings, engine=engine, gate=gate, not_selected=("batch",), **settings)
+
+
+def located_run():
+    """A run whose one finding has no line of its own, but a story, four suspects and 12 steps."""
+
+    def suspect(n):
+        path, line = f"e/spec/f{n}.py", 10 + n
+        source = (f"def f{n}(self):", f"    history[{n}] = []", "    return history")
+        excerpt = Excerpt("", path, line - 1, source, line, line)
+        return Suspect(path, line, f"Runner.f{n}", f"Reason {n}.", excerpt)
+
+    def step(n):
+        a = TracedRequest("A", n, (5, 6), 1, (5, 7), (8, 9), ((n, n + 1, n + 2), (3, -1, -1)), n)
+        b = replace(a, request="B", resumed=n == 9)
+        return TracedStep(n, (a,), preempted=("B",)) if n == 8 else TracedStep(n, (a, b))
+
+    finding = Finding(
+        "decoding", "wrong-token", "error", "B's token 9 differs.", subject="token_ids",
+        request="B", story="B was preempted in step 8.", suspects=tuple(map(suspect, range(1, 5))),
+        trace=StepTrace(tuple(map(step, range(12))), wrong_step=9),
+    )  # fmt: skip
+    engine = EngineInfo("e", "root", commit="abc", remote="https://example.org/e", folder="python/")
+    return Run([CheckResult("decoding", "fail")], [finding], engine=engine)
 
 
 def with_markup(value, markup):

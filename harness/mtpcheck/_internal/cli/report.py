@@ -5,11 +5,13 @@ from pathlib import Path
 
 from mtpcheck._internal.cli.engine_options import add_out
 from mtpcheck._internal.cli.options import Subparsers
+from mtpcheck._internal.errors import UsageError
 
 _EXAMPLES = """examples:
   mtpcheck report vllm/result.json fastdeploy/result.json --out merged
   mtpcheck report nights/*
   mtpcheck report pull-request/ --earlier main/ --out report
+  mtpcheck report reports/latest --format sarif > mtpcheck.sarif
 
 Results of one engine are joined as shards. One that is 12 hours older than another, or that
 another repeats, is an earlier night.
@@ -29,13 +31,21 @@ def register(commands: Subparsers) -> None:
     add("results", nargs="+", type=Path, metavar="RESULT.json", help="or a run's or night's folder")
     add("--earlier", nargs="+", action="extend", default=[], type=Path, metavar="RESULT.json",
         help="results against which findings are new, known or fixed")  # fmt: skip
+    add("--format", choices=("sarif", "github"),
+        help="print the findings as SARIF or as GitHub annotations, and write no file")  # fmt: skip
     add_out(parser)
     parser.set_defaults(execute=_execute)
 
 
 def _execute(args: argparse.Namespace) -> int:
-    from mtpcheck._internal.commands.report import merge_results
+    from mtpcheck._internal.commands.report import format_results, merge_results
 
+    if args.format:
+        if args.out or args.earlier:
+            raise UsageError("--format only prints the findings, so it takes no --out or --earlier")
+        text, status = format_results(args.results, args.format)
+        print(text, end="")
+        return status
     page, dashboard = merge_results(args.results, args.out, args.earlier)
     print(f"{dashboard.headline}\nReport: {page}")
     return dashboard.status

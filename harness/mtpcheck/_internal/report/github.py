@@ -2,13 +2,13 @@
 
 import posixpath
 
-from mtpcheck._internal.report.text import note_lines, printable
+from mtpcheck._internal.report.text import explanation, place_of, printable
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import Finding, Run
 
 
 def annotations_text(run: Run, prefix: str = "") -> str:
-    """Format a run. `prefix` is the path from the top of the checkout to the scan's root."""
+    """Format a run. `prefix` is the path from the top of the checkout to the engine's root."""
     lines = [_annotation(finding, prefix) for finding in run.findings if not is_known(finding)]
     unread = dict.fromkeys(
         note for check in run.checks for note in check.notes if note.label == "not read"
@@ -20,12 +20,13 @@ def annotations_text(run: Run, prefix: str = "") -> str:
 
 def _annotation(finding: Finding, prefix: str) -> str:
     properties = {"title": f"{finding.check}/{finding.rule}"}
-    if finding.path:
-        path = posixpath.normpath(posixpath.join(prefix, finding.path))
-        properties = {"file": path, "line": str(finding.line or 1), **properties}
+    if (place := place_of(finding)).path:
+        path = posixpath.normpath(posixpath.join(prefix, place.path))
+        properties = {"file": path, "line": str(place.line or 1), **properties}
+        if place is not finding:
+            properties["title"] += " (likeliest suspect)"
     head = ",".join(f"{name}={_escape_property(value)}" for name, value in properties.items())
-    text = "\n".join([finding.message, *note_lines(finding.notes)])
-    return f"::{finding.severity} {head}::{_escape_data(text)}"
+    return f"::{finding.severity} {head}::{_escape_data(explanation(finding))}"
 
 
 def _escape_data(text: str) -> str:

@@ -24,8 +24,8 @@ from mtpcheck._internal.report.text import count, finding_text, printable
 _STYLES = ("base", "findings", "pictures", "charts", "coverage")
 # The scripts are concatenated into one module in this order, so each can use the ones before it.
 _SCRIPTS = (
-    "dom", "model", "charts", "source", "pictures", "divergence", "measures", "finding",
-    "findings", "gate", "overview", "listings", "coverage", "faults", "setup", "app",
+    "dom", "model", "charts", "source", "pictures", "divergence", "measures", "causes",
+    "finding", "findings", "gate", "overview", "listings", "coverage", "faults", "setup", "app",
 )  # fmt: skip
 _MAX_FALLBACK_FINDINGS = 50
 

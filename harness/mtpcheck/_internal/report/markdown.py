@@ -21,15 +21,17 @@ from mtpcheck._internal.report.patch import (
     unmeasured_of,
 )
 from mtpcheck._internal.report.text import (
+    SUSPECTS_SHOWN,
     count,
     first_line,
     location_of,
     note_lines,
     printable,
     severity_label,
+    story_lines,
 )
 from mtpcheck._internal.results.baseline import is_known
-from mtpcheck._internal.results.model import Note
+from mtpcheck._internal.results.model import Note, Suspect
 
 # These limits keep a summary within the size of a comment on a pull request.
 _MAX_IN_FULL = 10
@@ -204,10 +206,21 @@ def _finding_item(listed: ListedFinding, dashboard: Dashboard, in_full: bool = F
     replay = finding.replay and shlex.join(["mtpcheck", "replay", finding.replay])
     # Each step gets a line, because a code block does not wrap.
     steps = [f"{number}. {step}" for number, step in enumerate(finding.steps, 1)]
-    details = [*finding.message.split("\n")[1:], *steps, *note_lines(finding.notes)]
+    details = [*finding.message.split("\n")[1:], *story_lines(finding), *steps]
+    details += note_lines(finding.notes)
     if replay:
         details += note_lines([Note("replay", replay)])
-    return f"{head}\n{_code_block(details)}" if details else head
+    block = [_code_block(details)] if details else []
+    return "\n".join([head, *block, *_suspect_items(finding.suspects, column)])
+
+
+def _suspect_items(suspects: Sequence[Suspect], column: Column) -> list[str]:
+    items = []
+    for number, suspect in enumerate(suspects[:SUSPECTS_SHOWN], 1):
+        place = _linked(location_of(suspect), column.source_link(suspect.path, suspect.line))
+        function = f" in {_code(suspect.function)}" if suspect.function else ""
+        items.append(f"  - Suspect {number}: {place}{function}. {_code(suspect.why)}")
+    return items
 
 
 def _linked(text: str, link: str | None) -> str:

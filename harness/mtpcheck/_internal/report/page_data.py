@@ -10,11 +10,13 @@ from mtpcheck._internal.report.finding_ids import FindingIds
 from mtpcheck._internal.report.matrix import PURPOSES, cell_remarks
 from mtpcheck._internal.report.patch import patch_tally
 from mtpcheck._internal.report.replay_target import replay_target
+from mtpcheck._internal.report.steps import COLUMNS, cells_of, events_of
 from mtpcheck._internal.report.text import printable, severity_label
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.changes import Changes, finding_key, own_severity
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import Run
+from mtpcheck._internal.results.step_trace import StepTrace
 
 
 def page_data(dashboard: Dashboard) -> Any:
@@ -42,6 +44,7 @@ def page_data(dashboard: Dashboard) -> Any:
             "compared": dashboard.has_earlier_runs or bool(headline.gates),
             "checks": dashboard.checks,
             "purposes": PURPOSES,
+            "step_columns": COLUMNS,
             "engines": engines,
             "findings": findings,
         }
@@ -111,7 +114,16 @@ def _finding_data(listed: ListedFinding) -> dict[str, Any]:
         "since": listed.first_seen,
         "checks": listed.checks,
         "replay": listed.finding.replay if listed.is_present else None,
+        "trace": _trace_data(listed.finding.trace) if listed.finding.trace else None,
     }
+
+
+def _trace_data(trace: StepTrace) -> dict[str, Any]:
+    steps = [
+        {"number": step.number, "events": events_of(step), "rows": [*map(cells_of, step.requests)]}
+        for step in trace.steps
+    ]
+    return {"steps": steps, "wrong_step": trace.wrong_step}
 
 
 def _to_json(value: Any) -> Any:

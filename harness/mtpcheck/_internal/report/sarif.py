@@ -1,4 +1,4 @@
-"""Formats the result of a scan as SARIF 2.1.0, for code scanning services."""
+"""Formats a result as SARIF 2.1.0, for code scanning services."""
 
 import hashlib
 import json
@@ -7,17 +7,27 @@ from typing import Any
 from urllib.parse import quote
 
 from mtpcheck import __version__
-from mtpcheck._internal.report.text import note_lines, printable, severity_label
+from mtpcheck._internal.report.matrix import PURPOSES
+from mtpcheck._internal.report.text import (
+    SUSPECTS_SHOWN,
+    explanation,
+    place_of,
+    printable,
+    severity_label,
+)
 from mtpcheck._internal.results.baseline import is_known
-from mtpcheck._internal.results.model import Finding, Note, Run
+from mtpcheck._internal.results.model import Finding, Note, Run, Suspect
 from mtpcheck._internal.static.rules.catalogue import RULES
 
 
 def sarif_text(run: Run, prefix: str = "") -> str:
-    """Format a run. `prefix` is the path from the top of the checkout to the scan's root."""
+    """Format a run. `prefix` is the path from the top of the checkout to the engine's root."""
+    described = dict(RULES)
+    for finding in run.findings:  # The rules of the laws are listed only if they are broken.
+        described.setdefault(_rule_of(finding), f"{PURPOSES.get(finding.check, finding.check)}.")
     rules = [
         {"id": name, "shortDescription": {"text": text}, "help": {"text": text}}
-        for name, text in RULES.items()
+        for name, text in described.items()
     ]
     unread = dict.fromkeys(
         note for check in run.checks for note in check.notes if note.label == "not read"
@@ -39,7 +49,8 @@ def sarif_text(run: Run, prefix: str = "") -> str:
                     }
                 ],
                 "results": [
-                    _result(finding, prefix, run.gate is not None) for finding in run.findings
+                    _result(finding, list(described), prefix, run.gate is not None)
+                    for finding in run.findings
                 ],
             }
         ],
@@ -47,18 +58,26 @@ def sarif_text(run: Run, prefix: str = "") -> str:
     return json.dumps(log, indent=2) + "\n"
 
 
-def _result(finding: Finding, prefix: str, is_gated: bool) -> dict[str, Any]:
-    rule = f"{finding.check}/{finding.rule}"
+def _rule_of(finding: Finding) -> str:
+    return f"{finding.check}/{finding.rule}"
+
+
+def _result(finding: Finding, rules: list[str], prefix: str, is_gated: bool) -> dict[str, Any]:
+    rule = _rule_of(finding)
     identity = f"{rule} {finding.path} {finding.subject}".encode(errors="backslashreplace")
     related = [note for note in finding.notes if note.path]
+    related += [
+        Note(f"suspect {number}: {suspect.why}", path=suspect.path, line=suspect.line)
+        for number, suspect in enumerate(finding.suspects[:SUSPECTS_SHOWN], 1)
+    ]
     # A known error keeps the level "warning", so that it fails no check of a code host.
     known = f"{severity_label(finding).capitalize()}: " if is_known(finding) else ""
     result = {
         "ruleId": rule,
-        "ruleIndex": list(RULES).index(rule),
+        "ruleIndex": rules.index(rule),
         "level": finding.severity,
-        "message": _message("\n".join([known + finding.message, *note_lines(finding.notes)])),
-        "locations": [_location(finding, prefix)],
+        "message": _message(known + explanation(finding)),
+        "locations": [_location(place_of(finding), prefix)],
         "relatedLocations": [
             {"id": number, "message": _message(note.label), **_location(note, prefix)}
             for number, note in enumerate(related)
@@ -75,7 +94,7 @@ def _message(text: str) -> dict[str, str]:
     return {"text": printable(text).replace("](", "] (")}
 
 
-def _location(located: Finding | Note, prefix: str) -> dict[str, Any]:
+def _location(located: Finding | Note | Suspect, prefix: str) -> dict[str, Any]:
     path = posixpath.normpath(posixpath.join(prefix, located.path or ""))
     physical: dict[str, Any] = {"artifactLocation": {"uri": quote(path, errors="surrogateescape")}}
     if located.line:

@@ -1,6 +1,7 @@
 """Formats findings, notes and counts as plain text, for all reports."""
 
 import re
+import textwrap
 from collections.abc import Iterable
 
 from mtpcheck._internal.results.baseline import is_known
@@ -12,6 +13,9 @@ from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+#: How many of a finding's suspects are shown everywhere. The page shows all.
+SUSPECTS_SHOWN = 3
+_PROSE_WIDTH = 98
 
 
 def printable(text: str) -> str:
@@ -24,6 +28,41 @@ def location_of(located: Finding | Note | Suspect) -> str:
     if located.path is None:
         return ""
     return located.path if located.line is None else f"{located.path}:{located.line}"
+
+
+def place_of(finding: Finding) -> Finding | Suspect:
+    """Return what has the finding's place: the finding itself, or else its likeliest suspect."""
+    return finding if finding.path else next(iter(finding.suspects), finding)
+
+
+def story_lines(finding: Finding) -> list[str]:
+    return _wrapped(finding.story)
+
+
+def suspect_lines(finding: Finding) -> list[str]:
+    """Format the first suspects like notes, each with its line of source and its evidence."""
+    lines = []
+    for number, suspect in enumerate(finding.suspects[:SUSPECTS_SHOWN], 1):
+        function = f"in {suspect.function}" if suspect.function else ""
+        lines += note_lines([Note(f"suspect {number}", function, suspect.path, suspect.line)])
+        if (excerpt := suspect.excerpt) and 0 <= suspect.line - excerpt.first < len(excerpt.lines):
+            lines.append(f"{'':<17}{excerpt.lines[suspect.line - excerpt.first].strip()}")
+        lines += _wrapped(suspect.why, indent=13)
+    return lines
+
+
+def explanation(finding: Finding) -> str:
+    """Return the message with its story, its notes and its suspects, for an annotation."""
+    lines = [finding.message, *story_lines(finding), *note_lines(finding.notes)]
+    return "\n".join([*lines, *suspect_lines(finding)])
+
+
+def _wrapped(prose: str, indent: int = 0) -> list[str]:
+    """A path in the text must stay in one piece, so that it can be copied or clicked."""
+    lines = textwrap.wrap(
+        prose, _PROSE_WIDTH - indent, break_long_words=False, break_on_hyphens=False
+    )
+    return [" " * indent + line for line in lines]
 
 
 def count(number: int, noun: str) -> str:
@@ -59,11 +98,11 @@ def finding_line(finding: Finding, label: str | None = None, remark: str = "") -
 
 
 def finding_text(finding: Finding, replay_command: str | None = None) -> str:
-    """Format a finding in full: its location, message, steps, notes and replay command."""
-    body = [finding.message]
+    """Format a finding in full: its place, message, steps, notes, suspects and replay command."""
+    body = [finding.message, *story_lines(finding)]
     if finding.steps:
         body.append("   ".join(f"{n}. {step}" for n, step in enumerate(finding.steps, 1)))
-    body += note_lines(finding.notes)
+    body += [*note_lines(finding.notes), *suspect_lines(finding)]
     if replay_command:
         body += note_lines([Note("replay", replay_command)])
     return printable("\n".join([_head(finding), *body]).replace("\n", "\n  "))

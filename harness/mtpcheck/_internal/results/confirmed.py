@@ -84,4 +84,5 @@ def _confirm(call: Finding, crash: Finding) -> Finding:
         steps=crash.steps,
         replay=crash.replay,
         traceback=crash.traceback,
+        trace=crash.trace,
     )

@@ -20,7 +20,8 @@ function ownFolder() {
 function commandOf(finding) {
   if (finding.replay) {
     const where = ownFolder() ? "" : "The file's path starts from the report's folder. ";
-    const about = `${where}To use another engine, add its path and --python.`;
+    const debug = finding.check === "compare" ? "" : "Add --trace to print each step, or --pdb to stop in the engine. ";
+    const about = `${where}${debug}To use another engine, add its path and --python.`;
     const target = engines[finding.engine].replay_target;
     return { text: `mtpcheck replay ${pathWord(ownFolder() + finding.replay)}`, about, target };
   }
@@ -85,6 +86,7 @@ function findingDetail(finding, back) {
     purposeOf(finding.check) && h("p.about.check", h("b", finding.check), ` looks for ${lowerFirst(purposeOf(finding.check))}.`),
     finding.doubt && h("p.doubt", `Not rechecked: ${finding.doubt}.`),
     rest.trim() && !isQuoted && h("pre", rest),
+    finding.story && h("p.story", finding.story),
     slots && slotsPicture(slots, finding.steps),
     alias && aliasPicture(alias),
     divergence && divergencePicture(divergence),
@@ -94,6 +96,8 @@ function findingDetail(finding, back) {
     notesOf(finding),
     part("Every call", call && callSites(call, linkedEngine(finding))),
     part("The fix", call?.diff && diffBlock(call.diff)),
+    part("Suspects, the likeliest first", suspectList(finding)),
+    part("The engine's steps", stepTable(finding)),
     part("Reproduce", reproduction(finding)),
     part("Source", !call && source),
     finding.traceback && h("details", h("summary", "Traceback"), h("pre", finding.traceback)),

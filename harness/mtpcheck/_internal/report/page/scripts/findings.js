@@ -14,9 +14,11 @@ const FILTERS = {
 /** A term with a slash is a path or a rule. It matches the finding's own, and not a path in its notes. */
 function hasTerm(finding, term) {
   const { check, rule, subject, message, notes, steps } = finding;
-  finding.name ??= `${check}/${rule} ${placeOf(finding)}`.toLowerCase();
+  finding.name ??= `${check}/${rule} ${placeOf(siteOf(finding))}`.toLowerCase();
   if (term.includes("/")) return finding.name.includes(term);
-  finding.text ??= [finding.name, subject, message, engines[finding.engine].label, ...notes.map((note) => `${placeOf(note)} ${note.text}`), ...steps]
+  finding.text ??= [finding.name, subject, message, finding.story, engines[finding.engine].label, ...steps]
+    .concat(notes.map((note) => `${placeOf(note)} ${note.text}`))
+    .concat(finding.suspects.map((suspect) => `${placeOf(suspect)} ${suspect.function}`))
     .join(" ")
     .toLowerCase();
   return finding.text.includes(term);
@@ -65,7 +67,7 @@ class FindingsView {
       this.select("check", "Any check", [...new Set([...report.checks, ...present("check")])].map((c) => [c, c])),
       this.select("engine", "Any engine", engines.map((engine, at) => [at, engine.label])),
       this.select("folder", "Any folder", folders),
-      this.select("group", "No groups", [["folder", "By folder"]], "Group the findings", present("path").length < 2),
+      this.select("group", "No groups", [["folder", "By folder"]], "Group the findings", new Set(findings.map((finding) => siteOf(finding).path)).size < 2),
     ];
     this.total = h("p.total", { role: "status" });
     this.list = h("nav.list", { "aria-label": "Findings" });

@@ -15,7 +15,12 @@ const toneOf = (finding) => (finding.known ? "known" : finding.severity);
 const headOf = (finding) => finding.message.split("\n", 1)[0] || finding.subject || finding.rule;
 const placeOf = ({ path, line }) => (line ? `${path}:${line}` : (path ?? ""));
 const NO_FOLDER = "-";
-const folderOf = ({ path }) => (path ? path.slice(0, path.lastIndexOf("/") + 1) || "./" : NO_FOLDER);
+/** What has a finding's place: the finding itself, or else its likeliest suspect. */
+const siteOf = (finding) => (finding.path ? finding : (finding.suspects[0] ?? finding));
+function folderOf(finding) {
+  const { path } = siteOf(finding);
+  return path ? path.slice(0, path.lastIndexOf("/") + 1) || "./" : NO_FOLDER;
+}
 const folderName = (folder) => (folder === NO_FOLDER ? "No file" : folder);
 const purposeOf = (check) => (Object.hasOwn(report.purposes, check) ? report.purposes[check] : null);
 /** A check's name, with what it looks for. */
@@ -47,6 +52,7 @@ function statusBadge(finding) {
 
 function findingRow(finding, href) {
   const fixed = finding.status === "fixed";
+  const site = siteOf(finding);
   const mark = { role: "img", "aria-label": fixed ? "fixed" : finding.label };
   const [tone, symbol] = { fixed: ["pass", "pass"], unchecked: ["unchecked", "inconclusive"] }[finding.status] ?? [
     toneOf(finding),
@@ -66,7 +72,7 @@ function findingRow(finding, href) {
       finding.models.some((name) => name !== "default") && h("span", finding.models.join(", ")),
       findingsDiffer && h("span", engines[finding.engine].label),
     ),
-    finding.path && h("small.path", placeOf(finding).split(/(?<=\/)/).map((part) => [part, h("wbr")])),
+    site.path && h("small.path", site !== finding && "suspect: ", placeOf(site).split(/(?<=\/)/).map((part) => [part, h("wbr")])),
     finding.doubt && h("small.doubt", finding.doubt),
   );
 }
