@@ -249,3 +249,8 @@ def test_a_change_chooses_the_models_that_it_defines_names_or_is_imported_by(tmp
     code = ChangedCode(Patch(tmp_path, lines), {})
     assert [one.extra.name for one in code.named_models(registered)] == ["New", "Named"]
     assert [model.extra.name for model in code.nearby_models(registered, {})] == ["New", "User"]
+    without_drafters = [
+        RegisteredModel(ExtraModel(name), (name,), (f"engine.{name}",), False)
+        for name in ("user", "block", "other")
+    ]
+    assert [model.extra.name for model in code.nearby_models(without_drafters, {})] == ["block"]

@@ -76,7 +76,8 @@ class ChangedCode:
         """Return the models that most directly import a changed file that the default never runs.
 
         An engine may pick a file for a model without the model importing it. So a model whose
-        module is named like a folder or a file of the change is nearby too.
+        module is named like a folder or a file of the change is nearby too. A model with no drafter
+        of its own counts only if it imports such a file itself, and after those that have one.
         """
         files = [p for p in self.open_files if not self._has_run_a_function(p, by_default)]
         words = {part for path in files for part in Path(path).with_suffix("").parts[1:]}
@@ -88,6 +89,8 @@ class ChangedCode:
                     distances[number] = 0
                 elif found := self._imports.distance(model.modules, files, _MOST_IMPORTS_BETWEEN):
                     distances[number] = found
+            elif files and not model.problem and self._imports.distance(model.modules, files, 1):
+                distances[number] = _MOST_IMPORTS_BETWEEN + 1
         nearest = sorted(distances, key=lambda number: distances[number])
         return [registered[number] for number in nearest[:_MOST_CANDIDATES_BY_IMPORTS]]
 

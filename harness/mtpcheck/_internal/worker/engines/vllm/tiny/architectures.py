@@ -72,6 +72,7 @@ _STEP3_5 = {
 }
 _GEMMA4 = {"global_head_dim": 64}
 _GLM5 = {"mhc": False, "mla_use_nope": True, "scoring_func": "sigmoid", "topk_method": "noaux_tc"}
+_LFM2 = {"block_dim": 128, "conv_dim": 128, "layer_types": ["conv", "full_attention"]}
 _QWEN4 = {"dtype": "bfloat16", "output_gate_type": "sigmoid"}
 
 #: By architecture, the keys that are set after shrinking. `model_type` also chooses the class,
@@ -117,6 +118,7 @@ KEYS: dict[str, Json] = {
             },
         }
     },
+    "Lfm2ForCausalLM": _LFM2,
     "LongcatFlashForCausalLM": {
         "mla_scale_q_lora": True,
         "mla_scale_kv_lora": True,
