@@ -1,8 +1,8 @@
 """Draws scenarios from a Hypothesis strategy, as a function of the seed alone."""
 
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from random import Random
 from typing import Any
 from unittest import mock
@@ -38,11 +38,20 @@ def draw(
         phases=[Phase.generate],
         verbosity=Verbosity.quiet,
     )
-    # Hypothesis also draws the constants that it finds in imported modules outside site-packages.
-    # A seed's scenarios would then depend on how mtpcheck is installed, and on what has run so far.
-    no_constants = mock.patch.object(providers, "_get_local_constants", _no_constants, create=True)
-    with _DRAWING, no_constants, suppress(NoSuchExample, _StopDrawing):
+    with _DRAWING, without_local_constants(), suppress(NoSuchExample, _StopDrawing):
         find(strategy, never_found, settings=chosen, random=Random(seed))
+
+
+@contextmanager
+def without_local_constants() -> Iterator[None]:
+    """Make Hypothesis's draws depend on the seed alone.
+
+    It also draws the constants that it finds in imported modules outside site-packages, and caches
+    them. A seed's values would then depend on how mtpcheck is installed, and on what ran before.
+    """
+    stand_ins: dict[str, Any] = {"_get_local_constants": _no_constants, "CONSTANTS_CACHE": {}}
+    with mock.patch.multiple(providers, create=True, **stand_ins):
+        yield
 
 
 def _no_constants() -> Any:
