@@ -45,3 +45,12 @@ def write_distribution(folder, name, source, entry_points):
     lines = [f"{engine} = {backend}" for engine, backend in entry_points.items()]
     (info / "entry_points.txt").write_text("\n".join(["[mtpcheck.backends]", *lines]))
     return info.parent
+
+
+#: Bugs for the toy engine, as (old, new). The search makes no output long enough for the last.
+KEEPS_REJECTED_DRAFT = ("right[: accepted + 1]", "[*guesses, right[-1]][: accepted + 1]")
+CRASHES_WITH_THREE_DRAFTS = ("last = tokens[-1]", "last = tokens[-1] + 0 // (drafts - 3)")
+SKIPS_AFTER_100_TOKENS = (
+    "    return tokens[:count]",
+    "    tokens[100:] = [(t + bool(drafts)) % 32 for t in tokens[100:]]\n    return tokens[:count]",
+)

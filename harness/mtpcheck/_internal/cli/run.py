@@ -18,6 +18,7 @@ _EXAMPLES = """examples:
   mtpcheck run
   mtpcheck run vllm@0.29.0
   mtpcheck run . --since origin/main
+  mtpcheck run vllm --scenario tests/scenarios
   mtpcheck run ./FastDeploy --python ~/envs/paddle/bin/python --checks calls,batch
 
 exit status: 0 no error; 1 an error was found; 2 bad usage or input; 3 a check gave no verdict;
@@ -38,6 +39,8 @@ def register(commands: Subparsers) -> None:
     add("--checks", type=check_list, metavar="A,B", help="default: all that apply to the engine")
     add("--allow-skip", type=check_list, default=(), metavar="A,B",
         help="checks that may end without a verdict")  # fmt: skip
+    add("--scenario", type=Path, action="append", default=[], metavar="PATH",
+        help="play only this scenario file, or this folder of them; may be repeated")  # fmt: skip
     add("--since", metavar="REV", help="fail only on what is worse than at this git revision")
     add("--baseline", type=Path, metavar="FILE",
         help="findings that are known (default: 'baseline' in [tool.mtpcheck])")  # fmt: skip
@@ -51,6 +54,7 @@ def register(commands: Subparsers) -> None:
 
 
 def _execute(args: argparse.Namespace) -> int:
+    from mtpcheck._internal.commands.own_scenarios.files import read_scenario_files
     from mtpcheck._internal.commands.plan import Plan
     from mtpcheck._internal.commands.run import run_into
     from mtpcheck._internal.install.engines import find_engine
@@ -67,6 +71,8 @@ def _execute(args: argparse.Namespace) -> int:
         args.update_baseline,
         jobs=args.jobs,
         since=args.since,
+        scenarios=read_scenario_files(args.scenario),
+        only_scenarios=bool(args.scenario),
     )
     run, folder = run_into(find_engine(engine_choice(args)), plan, args.out, Progress())
     print(f"\n{render_terminal(run, folder.path, verbose=args.verbose)}\nReport: {folder.page}")

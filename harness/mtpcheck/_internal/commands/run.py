@@ -6,7 +6,7 @@ from pathlib import Path
 from mtpcheck._internal.commands.gate.baseline import BaselineGate, BaselineUpdate
 from mtpcheck._internal.commands.gate.since import SinceGate
 from mtpcheck._internal.commands.no_gate import NoGate
-from mtpcheck._internal.commands.plan import Plan
+from mtpcheck._internal.commands.plan import Plan, check_selection
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.commands.runner import Runner
 from mtpcheck._internal.errors import UsageError
@@ -35,6 +35,7 @@ def run_into(
     engine: Engine, plan: Plan, out: Path | None, progress: Progress
 ) -> tuple[Run, RunFolder]:
     """Like `run_engine`, but a bad revision or baseline is refused before `out` is touched."""
+    check_selection(plan)
     gate = _gate_for(engine, plan, progress)
     with RunFolder(out) as folder:
         return Runner(engine, plan, folder, progress, gate).run(), folder

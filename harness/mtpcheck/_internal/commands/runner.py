@@ -23,6 +23,11 @@ from mtpcheck._internal.commands.extra_models.choice import has_extra_models
 from mtpcheck._internal.commands.extra_models.search import ExtraModelSearch
 from mtpcheck._internal.commands.listings import with_listings
 from mtpcheck._internal.commands.no_gate import NoGate
+from mtpcheck._internal.commands.own_scenarios.law_run import (
+    SCENARIOS_PROFILE,
+    law_run_type,
+    naming_files,
+)
 from mtpcheck._internal.commands.plan import (
     Plan,
     allowed_skips,
@@ -97,7 +102,7 @@ class Runner:
             checks=[CheckResult(check, "not-run", _UNFINISHED) for check in self._checks],
             engine=describe_engine(self._pool),
             seed=plan.seed,
-            profile=plan.profile,
+            profile=SCENARIOS_PROFILE if plan.only_scenarios else plan.profile,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             interrupted=True,  # It stays so until the end, so that a killed run's file says so.
             allowed_skips=allowed_skips(engine, plan),
@@ -204,7 +209,8 @@ class Runner:
                 self._pool.cancel(law)  # They are still playing scenarios that nobody needs.
         self._record(result, findings)
         lost_a_worker = any(finding.rule in LOSSES for finding in findings)
-        if law == "decoding" and result.cases and not lost_a_worker and not self._engine.url:
+        can_measure = not (lost_a_worker or self._engine.url or self._plan.only_scenarios)
+        if law == "decoding" and result.cases and can_measure:
             result, findings = self._gate.after_measuring(*self._measure(result), findings)
         self._progress.done(self._record(result, findings))
 
@@ -287,11 +293,13 @@ class Runner:
         plan = self._plan
         checks_left = len(self._checks) - self._checks.index(law)
         drawing = plan.budget.share(_SHARE_FOR_DRAWING / checks_left)
-        run = LawRun(
+        run = law_run_type(plan.scenarios_of(law), plan.only_scenarios)(
             self._pool, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
         )
         result, witnesses = self._gate.search(run)
-        if law == "decoding" and result.cases and has_extra_models(self._engine, plan.profile):
+        witnesses = naming_files(run, witnesses)
+        goes_on = run.searches and has_extra_models(self._engine, plan.profile)
+        if law == "decoding" and result.cases and goes_on:
             return self._search_extra_models(run, result, witnesses)
         return result, self._write_replays(law, witnesses)
 

@@ -15,7 +15,12 @@ from mtpcheck._internal.scenarios.params import (
 from mtpcheck._internal.scenarios.request_options import RequestOptions
 
 MAX_DRAFTS = 8
+#: The longest output in a generated scenario, and in one that a user writes.
 MOST_NEW_TOKENS = 64
+MAX_OUTPUT_TOKENS = 1000
+#: A request that runs alone is asked for up to this many tokens more than in its scenario.
+EXTRA_TOKENS_ALONE = 4
+_LONG_PROMPT = 512
 #: The fields of `Settings` that choose among an engine's own ways to do one job.
 VARIANT_FIELDS = (
     "sampled_drafts",
@@ -86,8 +91,12 @@ class Request:
     options: RequestOptions = RequestOptions()  # noqa: RUF009
 
     def __post_init__(self) -> None:
+        if isinstance(self.prompt, str):
+            raise TypeError("a prompt is a tuple of token ids; `Engine.encode` makes one from text")
+        if not 1 <= self.max_tokens <= MAX_OUTPUT_TOKENS + EXTRA_TOKENS_ALONE:
+            raise ValueError(f"max_tokens must be from 1 to {MAX_OUTPUT_TOKENS:,}")
         counts = (self.arrival, self.abort_after, self.stop_at, *self.accept, *self.prompt)
-        if not self.prompt or not 1 <= self.max_tokens <= MOST_NEW_TOKENS or min(counts) < 0:
+        if not self.prompt or min(counts) < 0:
             raise ValueError("a request has no prompt, or a number out of range")
 
     def describe(self, name: str) -> str:
@@ -137,6 +146,14 @@ class DecodingScenario:
             raise ValueError(f"a scenario has 1 to {len(NAMES)} requests")
         if 0 < self.settings.max_len <= max(len(request.prompt) for request in self.requests):
             raise ValueError("max_len leaves a request no room for output")
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a request is far longer than a generated one, and so may need more time."""
+        return any(
+            request.max_tokens > MOST_NEW_TOKENS or len(request.prompt) > _LONG_PROMPT
+            for request in self.requests
+        )
 
     def named(self) -> dict[str, Request]:
         return dict(zip(NAMES, self.requests, strict=False))

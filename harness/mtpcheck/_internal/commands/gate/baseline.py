@@ -172,6 +172,8 @@ class BaselineUpdate(BaselineGate):
         super().__init__(engine, plan, path)
         #: By the name of the check, or of the extra model.
         self._records: dict[str, LawRecord] = {}
+        #: The entries that stay although this run may not show them.
+        self._kept: list[Finding] = []
 
     def after_scan(self, scanned: Run) -> Run:
         listed = self._baseline.apply_to(scanned).findings
@@ -182,6 +184,8 @@ class BaselineUpdate(BaselineGate):
         found, record = record_law(law, self._baseline.empty_record_of(law.law, law.extra), old)
         if not found.check.cases:  # Nothing ran, so the old record stays.
             return found.check, []
+        if not law.searches:
+            record = self._added_to_earlier(record)
         self._records[record.model or law.law] = record
         reasons = _reasons(old)
         bugs = [
@@ -211,9 +215,23 @@ class BaselineUpdate(BaselineGate):
 
     def finish(self, run: Run, pool: WorkerPool) -> Run:
         tree = None if self._engine.url else source_tree(self._engine.package)
-        listed = replace(run, findings=[*run.findings, *self._unlisted_bugs(run)])
+        findings = [*run.findings, *self._unlisted_bugs(run)]
+        shown = {(f.check, f.rule, f.subject) for f in findings}
+        findings += [f for f in self._kept if (f.check, f.rule, f.subject) not in shown]
+        listed = replace(run, findings=findings)
         save_baseline(self._baseline.path, listed, tree, list(self._records.values()))
         return super().finish(run, pool)
+
+    def _added_to_earlier(self, record: LawRecord) -> LawRecord:
+        """Scenario files look for none of the baseline's other bugs, so those stay."""
+        earlier = self._baseline.record_of(record.check)
+        listed = [bug.finding for bug in self._baseline.bugs_in(earlier)]
+        self._kept += listed
+        names = {(finding.rule, finding.subject) for finding in listed}
+        bugs = {(b.rule, b.subject): b for b in earlier.bugs if (b.rule, b.subject) in names}
+        added = tuple(bug for bug in record.bugs if (bug.rule, bug.subject) not in bugs)
+        outcomes = dict(sorted((earlier.outcomes | record.outcomes).items()))
+        return replace(earlier, bugs=(*bugs.values(), *added), outcomes=outcomes)
 
     def _unlisted_bugs(self, run: Run) -> list[Finding]:
         """Return the extra models' bugs that need an entry, and are not among the run's findings.

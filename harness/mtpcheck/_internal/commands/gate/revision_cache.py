@@ -34,6 +34,8 @@ class RevisionCache:
 
     def __init__(self, revision: Revision, plan: Plan) -> None:
         key = [revision.code, surroundings(revision.engine), plan.profile, plan.seed, plan.timeout]
+        if plan.only_scenarios:
+            key.append(plan.scenarios)
         self._folder = cache_dir() / "revisions" / digest(key)
 
     def load(self, name: str) -> CheckAtRevision | None:

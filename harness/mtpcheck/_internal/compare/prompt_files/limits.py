@@ -19,8 +19,7 @@ def check_lengths(prompts: Sequence[Tokens], max_tokens: int, engine: Engine) ->
     positions = _positions_of(engine)
     if positions is None:
         return
-    room = 0 if engine.url else 1 if engine.is_reference else _ROOM_FOR_DRAFTS
-    longest = positions - room - max_tokens
+    longest = positions - _room_for_drafts(engine) - max_tokens
     for number, prompt in enumerate(prompts, 1):
         if len(prompt) > longest:
             raise UsageError(
@@ -28,6 +27,16 @@ def check_lengths(prompts: Sequence[Tokens], max_tokens: int, engine: Engine) ->
                 f"most {max(longest, 0):,} fit into the {positions:,} positions of "
                 f"{engine.spec.name}'s model. Shorten it, or lower --max-tokens."
             )
+
+
+def longest_request(engine: Engine) -> int | None:
+    """Return the most tokens of prompt and output together, or None if that is not known."""
+    positions = _positions_of(engine)
+    return None if positions is None else positions - _room_for_drafts(engine)
+
+
+def _room_for_drafts(engine: Engine) -> int:
+    return 0 if engine.url else 1 if engine.is_reference else _ROOM_FOR_DRAFTS
 
 
 def _positions_of(engine: Engine) -> int | None:
