@@ -1,16 +1,22 @@
-"""The pytest plugin, which adds an engine's checks to a test session as tests.
+"""The pytest plugin. It adds an engine's checks to a session, and has fixtures for its own tests.
 
 Every pytest run loads this file, so it only declares options, and imports the rest of mtpcheck once
-a session asks for the checks. `settings` reads the options, and `checks` makes the test items.
+a session asks for the checks or a fixture. `settings` reads the options, `checks` makes the test
+items, and `fixtures` opens the engines.
 """
 
 import os
-from typing import TYPE_CHECKING
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
     from mtpcheck.guard import MetadataGuard
+    from mtpcheck.testing import Engine
 
 #: The first part of each check's node id, as in `mtpcheck::batch`.
 NAME = "mtpcheck"
@@ -31,6 +37,13 @@ _OPTIONS = {
     "timeout": ("SECONDS", "after which a scenario counts as hung (default: 60)"),
     "jobs": ("N", "scenarios to run at once (default: by the cores, or 1 under xdist)"),
 }
+#: The options that also apply to the fixtures. Beside `--mtpcheck-engine`, they ask for no check.
+_FIXTURE_OPTIONS = ("python", "model", "device", "engine-arg", "timeout", "allow-skip")
+_ENGINE_FIXTURES = {"mtpcheck_engine", "mtpcheck_engine_factory"}
+_CONFTEST_ADVICE = """\
+mtpcheck: this Python cannot import the project's conftest.py, and mtpcheck does not need it.
+Add --noconftest to the command. The engine runs in a process of its own, under the Python that
+--mtpcheck-python names."""
 _MARKERS = (
     "mtpcheck: a check of mtpcheck",
     "mtpcheck_source: a check that reads the engine's source",
@@ -49,6 +62,32 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     help_text = "a setting of the engine; may be repeated"
     group.addoption("--mtpcheck-engine-arg", metavar="K=V", action="append", help=help_text)
     parser.addini("mtpcheck_engine_args", "settings of the engine, a K=V a line", type="linelist")
+    help_text = "have the laws play only this scenario file or folder; may be repeated"
+    group.addoption("--mtpcheck-scenario", metavar="PATH", action="append", help=help_text)
+    help_text = "scenario files or folders, which the laws play besides their own scenarios"
+    parser.addini("mtpcheck_scenarios", help_text, type="paths")
+    help_text = "the engine of the mtpcheck_engine fixture; this adds no check"
+    group.addoption("--mtpcheck-engine", metavar="ENGINE", help=help_text)
+    parser.addini("mtpcheck_engine", help_text)
+
+
+# Older versions of pytest, which must be able to load this file, lack `wrapper=True`.
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: "pytest.Config", args: list[str]
+) -> Generator[None, Any, None]:
+    """An engine's conftest.py often imports the engine, which mtpcheck's Python does not have."""
+    failure = (yield).excinfo
+    if failure and failure[0].__name__ == "ConftestImportFailure":
+        paths = [early_config.invocation_params.dir / arg.partition("::")[0] for arg in args]
+        if any(arg.startswith(f"--{NAME}") for arg in args) or any(map(_uses_fixtures, paths)):
+            print(_CONFTEST_ADVICE, end="\n\n", file=sys.stderr)
+
+
+def _uses_fixtures(path: Path) -> bool:
+    with suppress(OSError):
+        return path.suffix == ".py" and b"mtpcheck_engine" in path.read_bytes()
+    return False
 
 
 def pytest_configure(config: "pytest.Config") -> None:
@@ -85,7 +124,10 @@ def _has_own_options(config: "pytest.Config") -> bool:
     def is_in(args: list[str], option: str) -> bool:
         return any(arg.partition("=")[0] == option for arg in args)
 
-    options = ["--mtpcheck", *(f"--mtpcheck-{name}" for name in (*_OPTIONS, "engine-arg"))]
+    names = {*_OPTIONS, "engine-arg", "scenario"}
+    if config.getoption("mtpcheck_engine") or config.getini("mtpcheck_engine"):
+        names.difference_update(_FIXTURE_OPTIONS)
+    options = ["--mtpcheck", *(f"--mtpcheck-{name}" for name in names)]
     if any(
         is_in(given, o) or not is_in(defaults, o)
         for o in options
@@ -106,6 +148,38 @@ def _runs_whole_project(config: "pytest.Config") -> bool:
     working_folder = config.invocation_params.dir
     paths = config.getoption("file_or_dir") or ["."]
     return any((working_folder / path).resolve() == config.rootpath.resolve() for path in paths)
+
+
+def pytest_itemcollected(item: "pytest.Item") -> None:
+    """Lift Hypothesis's limits on time from a property that uses an engine.
+
+    Its first example waits for the engine's import, and the engine has a time-out of its own.
+    """
+    if _ENGINE_FIXTURES.isdisjoint(getattr(item, "fixturenames", ())):
+        return
+    test = getattr(item, "function", None)
+    # Hypothesis's own plugin changes a test's settings through this attribute too.
+    if own := getattr(test, "_hypothesis_internal_use_settings", None):
+        from hypothesis import HealthCheck, settings
+
+        suppressed = {*own.suppress_health_check, HealthCheck.too_slow}
+        relaxed = settings(own, deadline=None, suppress_health_check=suppressed)
+        vars(test)["_hypothesis_internal_use_settings"] = relaxed
+
+
+@pytest.fixture(scope="session")
+def mtpcheck_engine_factory(pytestconfig: "pytest.Config") -> "Iterator[Callable[..., Engine]]":
+    """A function that gives the session's engine with another model, device or engine_args."""
+    from mtpcheck._internal.pytest_plugin.fixtures import EngineFactory
+
+    with closing(EngineFactory(pytestconfig)) as factory:
+        yield factory
+
+
+@pytest.fixture(scope="session")
+def mtpcheck_engine(mtpcheck_engine_factory: "Callable[..., Engine]") -> "Engine":
+    """The `mtpcheck.testing.Engine` that the options name, or that of the checkout."""
+    return mtpcheck_engine_factory()
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@
 
 import argparse
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +14,8 @@ from hypothesis import settings as hypothesis_settings
 from mtpcheck._internal.cli.engine_options import PROFILES, engine_setting, job_count, seconds
 from mtpcheck._internal.cli.options import check_names
 from mtpcheck._internal.commands.gate.revision import revision_of
-from mtpcheck._internal.commands.plan import Plan
+from mtpcheck._internal.commands.own_scenarios.files import read_scenario_files
+from mtpcheck._internal.commands.plan import Plan, check_selection
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import Engine, find_engine, is_name
 from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT
@@ -31,10 +33,38 @@ class Settings:
     out: Path | None
 
 
+@dataclass(frozen=True)
+class FixtureSettings:
+    #: Its `engine` is empty if the session names none.
+    choice: EngineChoice
+    timeout: float
+    allow_skip: tuple[str, ...]
+
+
 def read_settings(config: pytest.Config, named: Sequence[str]) -> Settings:
     """Read the settings. `named` has the checks whose node ids are on the command line."""
-    try:
+    with _as_usage_error():
         return _read(_OptionReader(config), named)
+
+
+def read_fixture_settings(config: pytest.Config) -> FixtureSettings:
+    """The fixtures take the engine of the checks, unless they are given their own."""
+    reader, keys = _OptionReader(config), ("mtpcheck_engine", "mtpcheck")
+    key = next(
+        (key for source in (config.getoption, config.getini) for key in keys if source(key)), None
+    )
+    with _as_usage_error():
+        return FixtureSettings(
+            _engine_choice(reader, (key and reader.path(key, is_name)) or ""),
+            reader.value("mtpcheck_timeout", seconds) or DEFAULT_TIMEOUT,
+            reader.value("mtpcheck_allow_skip", check_names(CHECKS)) or (),
+        )
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
     except (UsageError, argparse.ArgumentTypeError) as error:
         raise pytest.UsageError(printable(f"mtpcheck: {error}")) from None
 
@@ -79,15 +109,11 @@ def _read(reader: _OptionReader, named: Sequence[str]) -> Settings:
     config, parse_checks = reader.config, check_names(CHECKS)
     engine = reader.path("mtpcheck", is_name)
     if engine is None:
-        raise UsageError("name the engine, with --mtpcheck=ENGINE or the ini key mtpcheck")
-    args = [*config.getini("mtpcheck_engine_args"), *(config.option.mtpcheck_engine_arg or ())]
-    choice = EngineChoice(
-        engine,
-        reader.path_or_name("mtpcheck_python"),
-        reader.path_or_name("mtpcheck_model"),
-        reader.value("mtpcheck_device", str),
-        dict(map(engine_setting, args)),
-    )
+        raise UsageError(
+            "name the engine, with --mtpcheck=ENGINE or the ini key mtpcheck. To run only your own "
+            "tests on it, and none of the checks, use --mtpcheck-engine=ENGINE."
+        )
+    choice = _engine_choice(reader, engine)
     if named and config.getoption("mtpcheck_checks"):  # Neither of the two may drop the other's.
         named = [*named, config.getoption("mtpcheck_checks")]
     since = config.getoption("mtpcheck_since")  # An empty option turns the ini key off.
@@ -102,11 +128,32 @@ def _read(reader: _OptionReader, named: Sequence[str]) -> Settings:
         database=hypothesis_settings().database,
         jobs=reader.value("mtpcheck_jobs", job_count),
         since=(config.getini("mtpcheck_since") if since is None else since) or None,
+        scenarios=read_scenario_files(_scenario_paths(config)),
+        only_scenarios=bool(config.option.mtpcheck_scenario),
     )
+    check_selection(plan)
     found = find_engine(choice)
     if plan.since:
         revision_of(found, plan.since)  # An unknown revision is refused once, not by each check.
     return Settings(found, plan, Path(out).expanduser() if out else None)
+
+
+def _engine_choice(reader: _OptionReader, engine: str) -> EngineChoice:
+    config = reader.config
+    args = [*config.getini("mtpcheck_engine_args"), *(config.option.mtpcheck_engine_arg or ())]
+    return EngineChoice(
+        engine,
+        reader.path_or_name("mtpcheck_python"),
+        reader.path_or_name("mtpcheck_model"),
+        reader.value("mtpcheck_device", str),
+        dict(map(engine_setting, args)),
+    )
+
+
+def _scenario_paths(config: pytest.Config) -> list[Path]:
+    if given := config.option.mtpcheck_scenario:
+        return [config.invocation_params.dir / Path(text).expanduser() for text in given]
+    return list(config.getini("mtpcheck_scenarios"))
 
 
 def _parse_profile(text: str) -> str:

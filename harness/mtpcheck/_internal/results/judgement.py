@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.model import Finding, Note
+from mtpcheck._internal.results.outputs import Output
 from mtpcheck._internal.results.step_trace import StepTrace
 
 #: The least share of each thing in `Coverage.counted` that a run must have judged to earn a pass.
@@ -74,6 +75,8 @@ class Judgement:
     #: For `decoding`, the engine's steps. A scenario that passes has them only if they were asked
     #: for. A finding's own `trace` has the same steps.
     trace: StepTrace | None = field(default=None, compare=False)
+    #: For `decoding`, each request's output, if the steps were asked for.
+    outputs: dict[str, Output] = field(default_factory=dict, compare=False)
 
     def drop_repeated_findings(self) -> None:
         """Keep only the first finding for each rule, subject and request."""

@@ -133,6 +133,8 @@ class Handlers:
         judgement.doubts = self._doubts(law)
         if not (trace or judgement.findings):
             judgement.trace = None
+        if not trace:
+            judgement.outputs = {}
         return {**asdict(judgement), "conditions": dict(TRACE.conditions)}
 
     def generate(self, scenario: dict[str, Any]) -> dict[str, Any]:

@@ -133,7 +133,7 @@ class DecodingLaw(Law):
         requests = {name: replace(e.request, params=e.params) for name, e in expected.items()}
         scripts = {name: e.script for name, e in expected.items()}
         served = serve_until_error(self._driver, settings, requests, scripts, is_watched=True)
-        judgement.trace = trace_of(served, requests)
+        judgement.trace, judgement.outputs = trace_of(served, requests), served.outputs
         if served.error:
             self._report_error(served.error, judgement, None)
         else:

@@ -16,11 +16,13 @@ _MAX_STEPS = 400
 def trace_of(served: ServeResult, requests: Mapping[str, Request]) -> StepTrace:
     has_crashed = served.error is not None and not isinstance(served.error, StalledError)
     steps = [*served.steps, Step([])] if has_crashed else served.steps
+    if isinstance(served.error, StalledError):
+        steps = steps[:_MAX_STEPS]
     generated: Counter[str] = Counter()
     #: For each request, the last step that wrote KV slots for it.
     last_run: dict[str, tuple[int, TracedRequest]] = {}
     traced: list[TracedStep] = []
-    for number, step in enumerate(steps[:_MAX_STEPS]):
+    for number, step in enumerate(steps):
         scheduled = []
         for own in _requests_of(step, generated):
             generated[own.request] += len(own.new_tokens)
