@@ -44,7 +44,13 @@ def debugged(commands, *args):
         (
             "vllm/block_past_drafts",
             "list\nargs\nq\n",
-            ["Stopped at a kernel's fault", "/rejection_sampler_utils.py(434)", "434  ->", ">> 1 "],
+            [
+                "Stopped at a kernel's fault",
+                "/rejection_sampler_utils.py(434)",
+                "434  ->",
+                ">> 1 ",
+                "_sampled_ptr = <pointer to element 0 of 3: [",
+            ],
         ),
     ],
 )

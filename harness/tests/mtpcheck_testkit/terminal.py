@@ -18,7 +18,14 @@ _PATIENCE_SECONDS = 300
 
 def piped(commands, *args, **options):
     command = [sys.executable, "-m", "mtpcheck", *map(str, args)]
-    return subprocess.run(command, input=commands, capture_output=True, text=True, **options)
+    return subprocess.run(
+        command,
+        input=commands,
+        capture_output=True,
+        text=True,
+        timeout=_PATIENCE_SECONDS,
+        **options,
+    )
 
 
 class Terminal:

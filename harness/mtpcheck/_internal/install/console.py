@@ -63,9 +63,9 @@ class Console:
             if (has_terminal := _has_terminal()) and not self._state.has(Flag.STOPPED):
                 self._terminal_settings = termios.tcgetattr(0)
         lent: list[int] = []
-        if has_terminal or self._is_replaying:
-            with suppress(OSError):  # One of them is closed.
-                lent = [os.dup(0), os.dup(1)]
+        # If a stream was closed when Python started, its number is now another file's.
+        if (has_terminal or self._is_replaying) and sys.__stdin__ and sys.__stdout__:
+            lent = [os.dup(0), os.dup(1)]
         try:
             yield [self._state.descriptor, *lent]
         finally:

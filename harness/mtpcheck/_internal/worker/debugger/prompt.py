@@ -4,7 +4,7 @@ import os
 import pdb
 import sys
 import traceback
-from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import FrameType, TracebackType
 from typing import Any
@@ -17,6 +17,13 @@ _HARNESS = f"{Path(__file__).parents[3]}{os.sep}"
 Stack = list[tuple[FrameType, int]]
 
 
+_real_path = cache(os.path.realpath)
+
+
+def is_in(package: Path | None, frame: FrameType) -> bool:
+    return package is not None and _real_path(frame.f_code.co_filename).startswith(f"{package}/")
+
+
 def _is_harness(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_HARNESS)
 
@@ -27,14 +34,12 @@ class Prompt(pdb.Pdb):
     #: pdb's own record of the line at which each frame of a traceback was left.
     tb_lineno: dict[FrameType, int]
 
-    def __init__(
-        self, streams: UserStreams, state: DebuggerState, is_engine: Callable[[FrameType], bool]
-    ) -> None:
+    def __init__(self, streams: UserStreams, state: DebuggerState, package: Path | None) -> None:
         commands: Any = None if streams.is_terminal else PipedCommands(streams.input)
         with streams.as_standard_streams():  # The module readline looks at them as it is imported.
             super().__init__(stdin=commands, nosigint=True)
         self.use_rawinput = streams.is_terminal
-        self._streams, self._state, self._is_engine = streams, state, is_engine
+        self._streams, self._state, self._package = streams, state, package
         self._banner = ""
         #: After a crash, the frames from the outermost to the one that raised the exception.
         self._dead_stack: Stack | None = None
@@ -87,6 +92,15 @@ class Prompt(pdb.Pdb):
             self._state.leave_prompt()
             if not self.breaks and self.stoplineno == -1:
                 self._state.detach()
+
+    def _is_engine(self, frame: FrameType) -> bool:
+        return is_in(self._package, frame)
+
+    def lookupmodule(self, filename: str) -> str | None:
+        """Let `break` take a path as findings give it. The engine's root is not on `sys.path`."""
+        if self._package and (self._package.parent / filename).is_file():
+            return str(self._package.parent / filename)
+        return super().lookupmodule(filename)
 
     def get_stack(self, f: FrameType | None, t: TracebackType | None) -> tuple[Stack, int]:
         """Leave out the frames above the engine's first, and those of mtpcheck."""

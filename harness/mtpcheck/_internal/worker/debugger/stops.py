@@ -8,14 +8,13 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from mtpcheck._internal.results.debugging import DebuggerState, Flag, Stops
 from mtpcheck._internal.results.model import Finding
-from mtpcheck._internal.worker.debugger.prompt import Prompt
+from mtpcheck._internal.worker.debugger.prompt import Prompt, is_in
 from mtpcheck._internal.worker.debugger.streams import UserStreams
 from mtpcheck._internal.worker.fault_record import Fault
 
@@ -24,8 +23,6 @@ _CONTEXT_LINES = 4
 _OUTSIDE_STEPS = (
     "outside the scenario's steps, in a run that starts the engine or tells what is right"
 )
-
-_real_path = cache(os.path.realpath)
 
 
 @dataclass(frozen=True)
@@ -160,7 +157,7 @@ class Debugger:
     def _on_event(self, frame: FrameType, event: str, argument: object) -> Any:
         stops = self._stops
         if event == "call":
-            is_wanted = self._is_engine(frame) and (
+            is_wanted = is_in(self.package, frame) and (
                 stops.line is None or frame.f_code.co_filename.endswith(f"/{stops.path}")
             )
             return self._on_event if is_wanted else None
@@ -182,7 +179,7 @@ class Debugger:
     def _open_prompt(self) -> Prompt | None:
         if not (self._can_stop() and self._streams and self._state):
             return None
-        self._prompt = self._prompt or Prompt(self._streams, self._state, self._is_engine)
+        self._prompt = self._prompt or Prompt(self._streams, self._state, self.package)
         return self._prompt
 
     def _moment(self, error: BaseException | None = None) -> str:
@@ -205,13 +202,9 @@ class Debugger:
         stack += traceback.walk_tb(error.__traceback__ if error else None)
         return number if any(frame is player for frame, _ in stack) else None
 
-    def _is_engine(self, frame: FrameType) -> bool:
-        filename = frame.f_code.co_filename
-        return self.package is not None and _real_path(filename).startswith(f"{self.package}/")
-
     def _innermost_engine_frame(self, start: FrameType | None) -> FrameType | None:
         frames = (frame for frame, _ in traceback.walk_stack(start))
-        return next((f for f in frames if self._is_engine(f)), None)
+        return next((f for f in frames if is_in(self.package, f)), None)
 
     def _kernel_listing(self, fault: Fault) -> str:
         """Show a kernel's line. pdb can list it only if the kernel is written in Python."""

@@ -32,6 +32,13 @@ class Pointer:
     def __init__(self, memory: Array | None, element: DType, index: Block) -> None:
         self.memory, self.element, self.index = memory, element, index
 
+    def __repr__(self) -> str:
+        """A debugger shows this."""
+        if self.memory is None:
+            return f"<pointer to address {self.index!r}>"
+        values = np.array2string(self.memory, separator=", ", threshold=16)
+        return f"<pointer to element {self.index!r} of {self.memory.size}: {values}>"
+
     @property
     def dtype(self) -> Any:
         return tl.pointer_type(dtypes.TRITON_TYPES[self.element])

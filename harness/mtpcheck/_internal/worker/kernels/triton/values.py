@@ -241,6 +241,12 @@ class Block:
     def __init__(self, data: Array, tail: Tail | None = None) -> None:
         self.data, self.tail = data, tail
 
+    def __repr__(self) -> str:
+        """A debugger shows this. It has a row for each program, unless all have the same value."""
+        rows = self.whole()
+        values = np.array2string(rows[0] if len(rows) == 1 else rows, separator=", ", threshold=64)
+        return values if len(rows) == 1 else f"<by program: {values}>"
+
     @property
     def dtype(self) -> Any:
         return dtypes.TRITON_TYPES[self.data.dtype]
