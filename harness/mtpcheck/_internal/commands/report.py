@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from mtpcheck._internal.commands.own_scenarios.law_run import FILE_LABEL
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.report.github import annotations_text
@@ -61,7 +62,10 @@ def _within(folder: str, finding: Finding) -> Finding:
             replace(located, path=posixpath.join(folder, located.path)) if located.path else located
         )
 
-    notes, suspects = tuple(map(moved, finding.notes)), tuple(map(moved, finding.suspects))
+    notes, suspects = (
+        tuple(note if note.label == FILE_LABEL else moved(note) for note in finding.notes),
+        tuple(map(moved, finding.suspects)),
+    )
     return replace(moved(finding), notes=notes, suspects=suspects)
 
 

@@ -127,8 +127,14 @@ def _coverage_lines(run: Run) -> list[str]:
 def _check_lines(result: CheckResult, with_notes: bool) -> list[str]:
     notes = [note for note in result.notes if note.label not in _SHOWN_ELSEWHERE]
     if not with_notes:
-        notes = [note for note in notes if (result.check, note.label) == ("compare", "acceptance")]
+        notes = [note for note in notes if _is_always_shown(result.check, note)]
     return [check_line(result), *(f"  {line}" for line in note_lines(notes))]
+
+
+def _is_always_shown(check: str, note: Note) -> bool:
+    if note.label == "scenario":  # It has the outcome of one of the user's own files.
+        return note.text != "passed"
+    return (check, note.label) == ("compare", "acceptance")
 
 
 def _known_blocks(run: Run, is_brief: bool) -> list[str]:

@@ -39,7 +39,7 @@ function notesOf(finding) {
   const excerpts = finding.picture?.excerpts ?? [];
   const isDrawn = (note) => excerpts.some((e) => e.path === note.path && e.line === note.line && e.label === note.label);
   const value = (note) => [
-    note.path && [sourceLink(linkedEngine(finding), note), " "],
+    notePlace(linkedEngine(finding), note),
     PROSE.includes(note.label) ? note.text : h("code", note.text),
   ];
   return facts(finding.notes.filter((note) => !isDrawn(note) && note.text !== finding.doubt).map((note) => [note.label, value(note)]));

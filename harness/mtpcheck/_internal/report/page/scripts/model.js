@@ -46,6 +46,9 @@ function sourceLink(engine, place, text = placeOf(place)) {
   return h("a.place", { href, target: "_blank", rel: "noreferrer" }, text);
 }
 
+/** A note's place, if it has one. A scenario file is the user's own, and no part of the engine's source. */
+const notePlace = (engine, note) => note.path && [sourceLink(note.label === "scenario" ? null : engine, note), " "];
+
 function statusBadge(finding) {
   return finding.status in STATUSES && h(`span.badge.${finding.status}`, STATUSES[finding.status]);
 }

@@ -57,7 +57,7 @@ function engineCard(engine) {
 }
 
 function coveredCard(engine) {
-  const noted = (note) => [note.label, [note.path && [sourceLink(engine, note), " "], note.text]];
+  const noted = (note) => [note.label, [notePlace(engine, note), note.text]];
   // The overview counts the hidden warnings.
   const row = (check) => outcomeRow(h("b", { title: purposeOf(check.check) }, check.check), check, check.notes.filter((note) => note.label !== "hidden warning").map(noted));
   return card("What each check covered", null, h(".files", engine.checks.map(row)));
