@@ -81,10 +81,13 @@ def test_pdb_stops_after_a_crash_in_the_frame_that_raised(toy):
 
 def test_pdb_stops_in_the_step_that_fails_and_a_breakpoint_only_once(toy):
     options = toy("tokens[2] = 0; breakpoint()")
-    done = piped("c\nc\nc\n", "replay", "replay.json", "checkout", "--pdb", **options)
+    done = piped(
+        "b toy/__init__.py:11\nc\nc\nq\n", "replay", "replay.json", "checkout", "--pdb", **options
+    )
     assert done.returncode == 1
     stops = [line for line in done.stdout.splitlines() if line.startswith("Stopped")]
-    assert stops[:2] == ["Stopped in step 0.", "Stopped at breakpoint() in step 0."]
+    assert "decode()\n-> if drafts:\n" in done.stdout
+    assert stops == ["Stopped in step 0.", "Stopped at breakpoint() in step 0."]
     assert "Reproduced: decoding/wrong-token" in done.stdout
 
 
@@ -188,6 +191,22 @@ def test_a_run_without_a_terminal_skips_a_breakpoint_and_says_so_once(toy):
     assert done.returncode == 0, done.stdout
     assert done.stderr.count("skipped breakpoint() at ") == 1
     assert "toy/__init__.py:12," in done.stderr
+
+
+def test_a_replay_whose_input_is_closed_skips_a_breakpoint(toy):
+    options = toy("breakpoint()")
+    done = piped(
+        None, "replay", "replay.json", "checkout", preexec_fn=partial(os.close, 0), **options
+    )
+    assert (done.returncode, done.stderr.count("skipped breakpoint()")) == (0, 1)
+
+
+def test_export_writes_a_test_and_the_replay_keeps_its_status(toy, tmp_path):
+    options = toy("tokens[2] = 0")
+    done = piped("", "replay", "replay.json", "checkout", "--export", "test_bug.py", **options)
+    assert done.returncode == 1
+    assert "test_bug.py" in done.stdout.partition("Reproduced: ")[2]
+    assert "def test_" in (tmp_path / "test_bug.py").read_text()
 
 
 def test_a_step_that_the_scenario_lacks_is_refused(toy):

@@ -11,6 +11,7 @@ _EXAMPLES = """examples:
   mtpcheck replay batch-1.json ./FastDeploy --python ~/envs/paddle/bin/python
   mtpcheck replay decoding-1.json --trace
   mtpcheck replay decoding-1.json --pdb
+  mtpcheck replay decoding-1.json --export tests/test_penalty_after_preemption.py
 
 A breakpoint() in the engine stops the replay too. The debugger's commands may be piped in.
 
@@ -40,6 +41,12 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--model", metavar="M", help="default: the one that the file names")
     parser.add_argument("--device", metavar="D", help="default: the one that the file names")
     add_timeout(parser)
+    parser.add_argument(
+        "--export",
+        type=Path,
+        metavar="TEST.py",
+        help="also write the finding as a pytest regression test for the engine's repository",
+    )
     add = parser.add_argument_group("debugging").add_argument
     add("--trace", action="store_true", help="print each step, and mark the one that fails")
     add("--pdb", action="store_true", help="stop in pdb at the failure, or in the step that fails")
@@ -60,6 +67,7 @@ def _execute(args: argparse.Namespace) -> int:
         model=args.model,
         device=args.device,
         timeout=args.timeout,
+        export=args.export,
         debugging=Debugging(
             trace=args.trace,
             pdb=args.pdb or args.step is not None,

@@ -12,6 +12,7 @@ from typing import Any
 
 from mtpcheck._internal.commands.compare import CompareScenario, replay_comparison
 from mtpcheck._internal.commands.engine_info import describe_engine
+from mtpcheck._internal.commands.export import export_test
 from mtpcheck._internal.commands.faults.definitions import inject, load_faults
 from mtpcheck._internal.commands.replay_debug import DebuggedReplay, Debugging
 from mtpcheck._internal.commands.replay_engine import is_gone, local_choice
@@ -49,6 +50,7 @@ class ReplayRequest:
     model: str | None
     device: str | None
     timeout: float
+    export: Path | None
     debugging: Debugging
 
 
@@ -82,12 +84,15 @@ def run_replay(request: ReplayRequest, progress: Progress) -> tuple[str, int]:
             progress.say(f"Injecting into a copy of the reference: {', '.join(origin.faults)}.")
             engine = _with_faults(origin.faults, Path(scratch))
         choice = local_choice(stored, origin, engine, request.python, progress.say)
+        exported = request.export and export_test(replay, request.export, choice, origin)
         replayed = replay_on(
             find_engine(choice), replay, request.timeout, progress, request.debugging
         )
     text = render_replay(replay.finding, replayed.run, replayed.others, origin)
     if replayed.run.checks[0].verdict == "not-run" and choice.device not in (None, "cpu"):
         text += printable(f"\nIt was tried on {choice.device}. Add --device cpu to try a CPU.")
+    if exported:
+        text += printable(f"\n\n{exported}")
     return text, replayed.run.exit_status()
 
 
