@@ -159,6 +159,17 @@ runs:
         [ ! -f "$report/summary.md" ] || cat "$report/summary.md" >> "$GITHUB_STEP_SUMMARY"
         exit "$status"
 
+    # The command's status is the run's, which the step above has already given to the job.
+    - id: annotate
+      if: always() && steps.run.outputs.status == '1'
+      shell: bash
+      env:
+        REPORT: ${{ steps.run.outputs.report }}
+        LIBRARIES: ${{ steps.install.outputs.libraries }}
+      run: |
+        [ -z "$LIBRARIES" ] || export LD_LIBRARY_PATH=$LIBRARIES
+        "$RUNNER_TEMP/mtpcheck-env/bin/mtpcheck" report --format github -- "$REPORT" || true
+
     - if: always() && steps.base.outputs.commit != '' && steps.run.outputs.status != ''
       uses: actions/cache/save@v4
       with:

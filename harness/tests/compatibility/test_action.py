@@ -45,5 +45,12 @@ def test_the_finding_is_in_the_jobs_summary(workspace):
     assert "calls/missing-argument" in (workspace / "GITHUB_STEP_SUMMARY").read_text()
 
 
+def test_the_finding_is_annotated(installed, workspace, outputs):
+    (step,) = [step for step in ACTION["runs"]["steps"] if step.get("id") == "annotate"]
+    variables = {"REPORT": outputs["report"], "LIBRARIES": "", "RUNNER_TEMP": installed.home.parent}
+    done = installed.run("bash", "-eo", "pipefail", "-c", step["run"], cwd=workspace, **variables)
+    assert done.stdout.startswith("::error file=mtpref/")
+
+
 def test_an_input_is_not_run_as_shell_code(workspace):
     assert not (workspace / "run").exists()
