@@ -36,7 +36,7 @@ def joined(*searches):
 def test_a_search_that_was_cut_short_takes_no_verdict_away(deeper):
     result, cut = joined(attempt("quick", "pass"), deeper)
     assert (result.profile, result.check.verdict, result.check.reason) == ("quick", "pass", None)
-    assert cut == "the verdict is from the profile quick, and ci was cut short after 7 cases"
+    assert cut == "the profile quick ended, and ci was cut short after 7 cases"
 
 
 def test_what_it_found_fails_the_check():
@@ -72,4 +72,4 @@ def test_a_deeper_search_that_ends_without_a_verdict_is_not_hidden_by_an_earlier
 
 def test_a_profile_that_never_began_is_said():
     _, cut = joined(attempt("quick", "pass"))
-    assert cut == "the verdict is from the profile quick, and no deeper search began"
+    assert cut == "the profile quick ended, and no deeper search began"

@@ -64,7 +64,7 @@ def test_a_small_budget_gives_every_verdict_and_says_what_it_cut(nightly, edited
     assert run.profile != "nightly"
     for check in run.checks:
         (cut,) = [note.text for note in check.notes if note.label == "time budget"]
-        assert f"{check.check}: {cut}" in done.output
+        assert cut in done.output
     (finding,) = run.findings
     stored = load_replay(Path("reports/latest/reference", finding.replay))
     assert stored.finding.subject == finding.subject

@@ -98,15 +98,14 @@ class Attempts:
         if cut is None:
             if whole is None or self.has_ended(deepest):
                 return whole and self._timed(whole)
-            text = f"the verdict is from the profile {whole.profile}, and no deeper search began"
+            text = f"the profile {whole.profile} ended, and no deeper search began"
             return self._timed(_with_cut_note(whole, text))
         cases = count(cut.check.cases, "case")
         has_verdict = not cut.is_stopped and cut.check.verdict in ("pass", "fail")
         if whole and (not has_verdict or cut.check.cases < whole.check.cases):
             joined = _with_more_findings(whole, cut)
             text = (
-                f"the verdict is from the profile {whole.profile}, "
-                f"and {cut.profile} was cut short after {cases}"
+                f"the profile {whole.profile} ended, and {cut.profile} was cut short after {cases}"
             )
         elif cut.is_stopped:  # There is no earlier verdict, and its reason says why it has none.
             return self._timed(_marked(cut))
