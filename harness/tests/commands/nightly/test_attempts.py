@@ -65,6 +65,14 @@ def test_a_model_that_was_left_out_keeps_its_earlier_verdict():
     assert cut.endswith("its planned scenarios were played on the default model")
 
 
+def test_the_models_that_a_stopped_search_left_out_are_listed():
+    left_out = tuple(ModelResult(name, "not-run", OUT_OF_TIME) for name in ("default", "a"))
+    result, _ = joined(
+        attempt("quick", "pass"), attempt("ci", "not-run", OUT_OF_TIME, models=left_out)
+    )
+    assert [model.verdict for model in result.check.models] == ["pass", "not-run"]
+
+
 def test_a_deeper_search_that_ends_without_a_verdict_is_not_hidden_by_an_earlier_pass():
     result, cut = joined(attempt("quick", "pass"), attempt("nightly", "not-run", "refused"))
     assert (result.check.verdict, result.check.reason, cut) == ("not-run", "refused", None)

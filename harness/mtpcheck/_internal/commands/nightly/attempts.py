@@ -19,6 +19,7 @@ from mtpcheck._internal.results.model import (
     Note,
     Run,
 )
+from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 
 #: The label of the note that says what the budget cut. A law's own search uses it too.
 CUT = "time budget"
@@ -150,16 +151,21 @@ def _with_findings_of(earlier: Attempt | None, later: Attempt) -> Attempt:
 
 
 def _with_more_findings(earlier: Attempt, later: Attempt) -> Attempt:
-    """Keep the earlier search's result, and add what only the later one found."""
+    """Keep the earlier search's result, and add the later one's findings and models."""
     findings = _with_findings_of(earlier, _marked(later)).findings
-    return _with_verdict_of_findings(replace(earlier, findings=findings))
+    check = replace(earlier.check, models=_with_models_of(earlier, later).check.models)
+    return _with_verdict_of_findings(replace(earlier, check=check, findings=findings))
 
 
 def _with_models_of(earlier: Attempt | None, later: Attempt) -> Attempt:
     """A model that the later search had no time for keeps its earlier verdict."""
-    verdicts = {model.name: model for model in earlier.check.models} if earlier else {}
-    models = (verdicts.get(m.name, m) if _is_cut(m) else m for m in later.check.models)
-    return replace(later, check=replace(later.check, models=tuple(models)))
+    if earlier is None:
+        return later
+    before = earlier.check
+    alone = ModelResult(DEFAULT_MODEL, before.verdict, before.reason, before.cases, before.seconds)
+    verdicts = {model.name: model for model in before.models or [alone]}
+    models = tuple(verdicts.get(m.name, m) if _is_cut(m) else m for m in later.check.models)
+    return replace(later, check=replace(later.check, models=models or before.models))
 
 
 def _marked(attempt: Attempt) -> Attempt:
