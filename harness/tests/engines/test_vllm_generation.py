@@ -38,6 +38,9 @@ ALL_FEATURES = DecodingScenario(
 )  # fmt: skip
 CHUNKED = DecodingScenario(Settings(3, chunk=4), (Request((219, 101, 197, 230, 110, 13), 7),))
 SHORTER_THAN_A_CHUNK = DecodingScenario(Settings(1, chunk=8, max_len=6), (Request((219, 101), 4),))
+FEWER_TOKENS_THAN_A_GRAPH = DecodingScenario(
+    Settings(4, graph_padding=True, chunk=3, max_seqs=2), (Request((219, 101), 6),)
+)
 STOPPED_WITHIN_A_STEP = DecodingScenario(
     Settings(1), (Request((219,), 4, stop="token", stop_at=2),)
 )
@@ -124,8 +127,8 @@ class TestDefaultRunner(RunnerTests):
 
     @pytest.mark.parametrize(
         "scenario",
-        [CHUNKED, SHORTER_THAN_A_CHUNK, STOPPED_WITHIN_A_STEP],
-        ids=["chunked prefill", "model shorter than a chunk", "stop within a step"],
+        [CHUNKED, SHORTER_THAN_A_CHUNK, STOPPED_WITHIN_A_STEP, FEWER_TOKENS_THAN_A_GRAPH],
+        ids=["chunked prefill", "model shorter than a chunk", "stop within a step", "small step"],
     )
     def test_an_edge_case_has_no_finding(self, pool, scenario):
         assert broken_rules(pool, "decoding", scenario) == []

@@ -28,6 +28,7 @@ VARIANT_FIELDS = (
     "verifier",
     "processed_logprobs",
     "reasoning_parser",
+    "grammar_backend",
 )
 
 
@@ -61,6 +62,8 @@ class Settings:
     processed_logprobs: bool = False
     #: The engine's name for another parser of reasoning than the one that the adapter prefers.
     reasoning_parser: str = ""
+    #: The engine's name for another library that matches grammars than its default.
+    grammar_backend: str = ""
     #: Whether a step with three requests proposes one draft, and a step with more proposes none.
     drafts_by_batch_size: bool = False
 

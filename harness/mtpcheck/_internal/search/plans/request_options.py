@@ -69,6 +69,11 @@ def option_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[
         parsing = _other_ways(capabilities, "reasoning_parser") if options.reasons else {}
         yield DecodingScenario(plain, requests)
         yield DecodingScenario(replace(other, **parsing), requests)
+    if has(options := RequestOptions(grammar=_AT)):
+        requests = _constrained_requests(request, options)
+        for backend in capabilities.variants.get("grammar_backend", ()):
+            settings = replace(plain, grammar_backend=backend, async_scheduling=True)
+            yield DecodingScenario(settings, requests)
     for group in (_stop_string_requests, _repeating_requests, _logprob_requests):
         if requests := tuple(r for r in group(request) if has(r.options)):
             yield from (DecodingScenario(settings, requests) for settings in (plain, other))

@@ -116,7 +116,8 @@ class VllmDecoding(DecodingDriver):
         if settings.reorder and self._engine_factory.runner == "v1":
             # The metadata builders of FlashInfer and of MLA ask for this threshold.
             runner_of(engine).reorder_batch_threshold = 1 + settings.drafts
-        return _Session(engine, self._engine_factory.runner, self.capabilities.eos_token_ids)
+        eos = self.capabilities.eos_token_ids
+        return _Session(engine, self._engine_factory.runner, eos, bool(settings.grammar_backend))
 
     def _cache_groups(self, drafts: int) -> CacheGroups:
         """Learn from an engine how the model's cache is divided. The default has one group."""
@@ -140,6 +141,9 @@ class VllmDecoding(DecodingDriver):
             most_tokens += _ROOM_BEFORE_THE_LIMIT
         length = settings.max_len or most_tokens
         token_budget = settings.max_seqs + 2 * settings.chunk if settings.chunk else 0
+        if token_budget and settings.graph_padding:  # A step must hold the smallest graph.
+            token_budget = max(token_budget, 1 + drafts)
+        token_budget = token_budget or length * settings.max_seqs
         # vLLM refuses a chunk that is longer than the model's length.
         settings = replace(settings, chunk=min(settings.chunk, length))
         blocks = groups.blocks_for(settings, most_tokens)
@@ -150,10 +154,10 @@ class VllmDecoding(DecodingDriver):
             speculation_for(settings),
             **arguments_for(settings, self._engine_factory.arguments),
             **{name: getattr(settings, field) for name, field in _SETTINGS_FIELDS.items()},
-            **(_cuda_graph_arguments(settings) if settings.graph_padding else {}),
+            **(_cuda_graph_arguments(settings, token_budget) if settings.graph_padding else {}),
             **counting_arguments(drafts),
             max_model_len=length,
-            max_num_batched_tokens=token_budget or length * settings.max_seqs,
+            max_num_batched_tokens=token_budget,
             num_gpu_blocks_override=blocks,
         )
 
@@ -180,12 +184,14 @@ def _check_generates(engine: Any, refusal: Callable[[str], Exception]) -> None:
         raise refusal(f"{problem}: it gives no token with a finite logprob")
 
 
-def _cuda_graph_arguments(settings: Settings) -> dict[str, Any]:
+def _cuda_graph_arguments(settings: Settings, token_budget: int) -> dict[str, Any]:
     """Return the engine arguments that turn on CUDA graphs.
 
-    Few batch sizes are captured, so that capturing is quick and most steps are padded.
+    Few batch sizes are captured, so that capturing is quick and most steps are padded. vLLM drops a
+    size that exceeds the tokens of a step, and does not start if none is left.
     """
-    rows = sorted({min(4, settings.max_seqs), settings.max_seqs})
+    fitting = max(token_budget // (1 + settings.drafts), 1)
+    rows = sorted({min(4, settings.max_seqs, fitting), settings.max_seqs})
     sizes = {"cudagraph_capture_sizes": [count * (1 + settings.drafts) for count in rows]}
     if hasattr(CompilationConfig, option := "decode_cudagraph_capture_request_sizes"):
         sizes = {option: rows}
@@ -207,8 +213,9 @@ class _PendingStep:
 class _Session(EngineSession):
     """One running engine, with hooks in its model runner and its scheduler."""
 
-    def __init__(self, engine: Any, runner: str, eos: tuple[int, ...]) -> None:
-        self._engine, self._eos = engine, eos
+    def __init__(self, engine: Any, runner: str, eos: tuple[int, ...], only_regex: bool) -> None:
+        """`only_regex` is for the backends of grammars, which share no other format."""
+        self._engine, self._eos, self._only_regex = engine, eos, only_regex
         self._core = engine.engine_core.engine_core
         self._scheduler = self._core.scheduler
         if engine.vllm_config.model_config.skip_tokenizer_init:
@@ -254,6 +261,8 @@ class _Session(EngineSession):
         """Add one request of vLLM's. Its scheduler gets a request for each sample."""
         self._last_request, self._samples[name] = name, []
         self._reasons = isinstance(params, TextParams) and params.reasons
+        if isinstance(params, TextParams) and self._only_regex:
+            params = replace(params, grammar_format="regex")
         try:
             vllm_params = request_params(params, limit, self._eos)
             self._params_set |= fields_set(vllm_params)

@@ -9,6 +9,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
@@ -37,6 +38,8 @@ _FIELD_OF_OPTION = {
 #: second. Both use the markers of `Vocabulary`.
 _PARSER, _OTHER_PARSER = "qwen3", "deepseek_r1"
 _DEFAULT_VERIFIER, _LOSSLESS_VERIFIERS = "standard", ("block",)
+#: The module that each further backend of grammars needs. Each takes drafts back in its own way.
+_GRAMMAR_BACKENDS = {"guidance": "llguidance", "outlines": "outlines_core"}
 #: Its entries are the smallest batch, the largest batch, and their number of drafts.
 DRAFTS_BY_BATCH_SIZE = "num_speculative_tokens_per_batch_size"
 
@@ -74,6 +77,9 @@ def variants_of(config: Any, runner: str, arguments: Mapping[str, Any]) -> dict[
         variants["processed_logprobs"] = (True,)
     if "reasoning_parser" not in chosen:
         variants["reasoning_parser"] = (_OTHER_PARSER,)
+    if "structured_outputs_config" not in chosen and "structured_outputs" in ENGINE_PARAMS:
+        installed = tuple(name for name, module in _GRAMMAR_BACKENDS.items() if find_spec(module))
+        variants["grammar_backend"] = installed
     speculative = config.speculative_config
     if speculative is None:
         return variants
@@ -113,6 +119,9 @@ def arguments_for(settings: Settings, user: Mapping[str, Any]) -> dict[str, Any]
     vocabulary, scratch = settings.vocabulary, Path(os.environ["VLLM_CACHE_ROOT"])
     arguments["tokenizer"], arguments["tokenizer_mode"] = vocabulary.write(scratch), "hf"
     arguments["skip_tokenizer_init"] = False
+    if settings.grammar_backend:
+        structured = find("vllm.config.structured_outputs", "StructuredOutputsConfig")
+        arguments["structured_outputs_config"] = structured(backend=settings.grammar_backend)
     if settings.reasoning:
         parser = settings.reasoning_parser or user.get("reasoning_parser", _PARSER)
         arguments["reasoning_parser"] = parser
