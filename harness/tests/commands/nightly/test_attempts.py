@@ -62,7 +62,7 @@ def test_a_model_that_was_left_out_keeps_its_earlier_verdict():
     left_out = tuple(ModelResult(name, "not-run", OUT_OF_TIME) for name in "ab")
     result, cut = joined(ci, attempt("nightly", "pass", models=left_out))
     assert [model.verdict for model in result.check.models] == ["pass", "not-run"]
-    assert cut.endswith("its planned scenarios were played on the default model")
+    assert "nightly played its plan on the default model" in cut
 
 
 def test_the_models_that_a_stopped_search_left_out_are_listed():

@@ -40,6 +40,7 @@ def compared(monkeypatch, tmp_path, clock):
             return Reply({**asdict(Judgement(findings)), "conditions": {}}, {})
 
         monkeypatch.setattr(WorkerPool, "_ask_once", answer)
+        monkeypatch.setattr(WorkerPool, "start", lambda pool: None)
         monkeypatch.setattr(WorkerPool, "describe", lambda pool, law: None)
         engine, answers = find_engine(EngineChoice(device="cuda")), Answers()
         pools = [WorkerPool(one, tmp_path / "log") for one in (engine, on_cpu(engine))]

@@ -115,7 +115,9 @@ class Attempts:
             text = f"the profile {cut.profile} was cut short after {cases}"
             if cut.check.check in LAWS:
                 on_model = " on the default model" if cut.check.models else ""
-                text += f", but its planned scenarios were played{on_model}"
+                text = (
+                    f"the profile {cut.profile} played its plan{on_model}, and was then cut short"
+                )
         return self._timed(_with_cut_note(joined, text))
 
     def _timed(self, attempt: Attempt) -> Attempt:

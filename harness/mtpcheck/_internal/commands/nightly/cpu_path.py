@@ -7,6 +7,7 @@ each scenario ends there as it did on the GPU, those verdicts can be trusted for
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
@@ -92,6 +93,9 @@ def compare_devices(
     started = time.monotonic()
     played = {law: found for law in laws if (found := answers.scenarios(gpu.engine, law))}
     comparisons = []
+    if played:  # The import is no part of the first law's time. If it fails, each law says so.
+        with suppress(RefusedError):
+            cpu.start()
     for law, share in zip(played, budget.divide([1] * len(played)), strict=True):
         answers.budget = share
         comparisons.append(_compare_law(gpu, cpu, law, played[law]))

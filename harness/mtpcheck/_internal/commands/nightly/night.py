@@ -18,7 +18,7 @@ from mtpcheck._internal.commands.nightly import gpu_tests
 from mtpcheck._internal.commands.nightly.engine_night import UNFINISHED, EngineNight
 from mtpcheck._internal.commands.nightly.machine import cpu_name, gpu_name
 from mtpcheck._internal.commands.nightly.regressions import with_regression_checks
-from mtpcheck._internal.commands.nightly.schedule import turns
+from mtpcheck._internal.commands.nightly.schedule import profiles_up_to, turns
 from mtpcheck._internal.commands.plan import Plan
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.errors import UsageError
@@ -176,6 +176,12 @@ class _NightlyJob:
         self._finish(part, replace(part.run, checks=[result], findings=findings, interrupted=False))
 
     def _run_engines(self) -> None:
+        first, *deeper = profiles_up_to(self._plan.profile)
+        if deeper and self._engines:
+            self._progress.say(
+                f"To reach a verdict in time, each check runs with the profile {first} first, "
+                f"and then with {' and '.join(deeper)} while the budget lasts."
+            )
         for one, profile, budget in turns(self._engines, self._plan.profile, self._budget):
             for other in self._engines:
                 if other is not one:
