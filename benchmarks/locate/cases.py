@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-BENCHMARKS = Path(__file__).resolve().parents[1]
-sys.path += [str(BENCHMARKS.parent / "harness/tests"), str(BENCHMARKS / "engines")]
+sys.path.append(str(Path(__file__).resolve().parents[2] / "harness/tests"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "engines"))
 
 import fastdeploy_mistakes
 import vllm_mistakes

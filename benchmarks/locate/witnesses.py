@@ -7,7 +7,6 @@ from pathlib import Path
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES
 from mtpcheck._internal.search.judge import Judge
-from mtpcheck._internal.search.law_run import LawRun
 from mtpcheck._internal.search.search import Search, StopSearch
 from mtpcheck._internal.search.witnesses import key_of
 
@@ -19,12 +18,11 @@ def stored():
     return {row["case"]: row for row in rows}
 
 
-def witness_of(case, pool, unchanged):
-    """Return the case's witness and its law's run. The witness is None if the law misses the bug.
+def witness_of(case, law, unchanged):
+    """Return the case's finding and its scenario, or two Nones if the law misses the bug.
 
     `unchanged` is a pool of the engine without the bug, or None if that engine has no findings.
     """
-    law = LawRun(pool, case.law, "ci", 0, lambda search: None)
 
     def play(scenario):
         judgement = law.play(scenario)
@@ -40,8 +38,9 @@ def witness_of(case, pool, unchanged):
     if row["scenario"] is None:
         return None, None
     scenario = from_json(SCENARIO_TYPES[case.law], row["scenario"])
-    findings = law.play(scenario).findings
-    return next(f for f in findings if list(key_of(f)) == row["key"]), scenario
+    findings = [f for f in law.play(scenario).findings if f.rule == row["key"][0]]
+    # A harmless edit may have renamed something in the subject.
+    return min(findings, key=lambda finding: key_of(finding).subject != row["key"][1]), scenario
 
 
 def _first_witness(law, play):

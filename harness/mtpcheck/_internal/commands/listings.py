@@ -4,19 +4,16 @@ The report cannot read the engine's files itself. To keep a result small, a func
 stored only if one of its lines was changed or did not run.
 """
 
-import ast
-import tokenize
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.results.model import Run
 from mtpcheck._internal.results.pictures import Listing
-from mtpcheck._internal.search.patch.cpp_statements import OUTSIDE_FUNCTIONS, cpp_scopes_of
+from mtpcheck._internal.search.patch.functions import read_functions
 
 #: Lines outside functions share a listing if they are at most this far apart.
 _MAX_DISTANCE = 4
-_MAX_LINE_LENGTH = 240
 #: A result stores no more lines of source than this. Later functions keep only their names.
 _MAX_LINES = 30_000
 
@@ -47,7 +44,7 @@ class _ListingReader:
         if not measured:
             return ()
         try:
-            source, functions = _read_functions(self._root / path)
+            source, functions = read_functions(self._root / path)
         except (OSError, SyntaxError, ValueError, RecursionError):
             return ()  # The file was edited during the run. The report then has only line numbers.
         outside = measured.difference(*map(_line_numbers, functions))
@@ -67,36 +64,6 @@ class _ListingReader:
 
 def _line_numbers(listing: Listing) -> range:
     return range(listing.first, listing.last + 1)
-
-
-def _read_functions(path: Path) -> tuple[list[str], list[Listing]]:
-    """Return the lines of a Python or C++ file, and its outermost functions."""
-    if path.suffix == ".py":
-        with tokenize.open(path) as file:
-            text = file.read()
-        functions = list(_python_functions(ast.parse(text)))
-    else:
-        text = path.read_text(encoding="utf-8", errors="replace")
-        functions = list(_cpp_functions(path))
-    return [line.rstrip()[:_MAX_LINE_LENGTH] for line in text.split("\n")], functions
-
-
-def _python_functions(node: ast.AST, prefix: str = "") -> Iterator[Listing]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
-            first = min(part.lineno for part in (child, *child.decorator_list))
-            yield Listing(prefix + child.name, first, child.end_lineno or first)
-        elif isinstance(child, ast.ClassDef):
-            yield from _python_functions(child, f"{prefix}{child.name}.")
-        elif not isinstance(child, ast.expr):
-            yield from _python_functions(child, prefix)
-
-
-def _cpp_functions(path: Path) -> Iterator[Listing]:
-    for name, statements in cpp_scopes_of(path).items():
-        lines = [line for statement in statements for line in statement.lines]
-        if name != OUTSIDE_FUNCTIONS and lines:
-            yield Listing(name.rstrip("'"), min(lines), max(lines))
 
 
 def _in_groups(lines: Collection[int], file_length: int) -> list[Listing]:

@@ -10,6 +10,7 @@ from mtpcheck._internal.results.model import (
     Run,
 )
 from mtpcheck._internal.search.law_run import LawRun
+from mtpcheck._internal.search.locate.locator import Change
 from mtpcheck._internal.search.patch.changes import Patch
 from mtpcheck._internal.search.witnesses import Witness
 
@@ -27,6 +28,10 @@ class NoGate(ExitStack):
 
     #: Once `prepare` has run, what differs from a revision, if there is one.
     patch: Patch | None = None
+    #: The same, with where the revision's code is.
+    change: Change | None = None
+    #: Whether anybody reads the findings, so that their faults are worth locating.
+    locates = True
 
     def prepare(self, pool: WorkerPool) -> None:
         """Called before any check runs, and before the engine is imported."""

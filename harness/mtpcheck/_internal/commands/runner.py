@@ -58,6 +58,8 @@ from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.results.replay import Origin, Replay, dump_replay
 from mtpcheck._internal.search.judge import PRIORITIES
 from mtpcheck._internal.search.law_run import LawRun
+from mtpcheck._internal.search.locate.locator import Locator
+from mtpcheck._internal.search.locate.source import EngineSource
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.witnesses import LOSSES, Witness
 
@@ -91,6 +93,8 @@ class Runner:
         self._gate = gate
         self._engine, self._plan, self._folder, self._progress = engine, plan, folder, progress
         self._sources = Sources(engine.root)
+        self._engine_source = EngineSource(engine.root)
+        self._law_runs: dict[str, LawRun] = {}
         self._checks = checks_of(engine, plan)
         self._pool = borrowed_pool or WorkerPool(
             engine, folder.log, plan.timeout, self._tick, plan.jobs, laws_for(self._checks)
@@ -212,6 +216,9 @@ class Runner:
         can_measure = not (lost_a_worker or self._engine.url or self._plan.only_scenarios)
         if law == "decoding" and result.cases and can_measure:
             result, findings = self._gate.after_measuring(*self._measure(result), findings)
+            locator, run = Locator(self._engine_source, self._gate.change), self._law_runs[law]
+            # A drop in acceptance has no scenario.
+            findings = [f if f.replay else locator.locate(f, None, run) for f in findings]
         self._progress.done(self._record(result, findings))
 
     def _compare(self) -> None:
@@ -301,7 +308,27 @@ class Runner:
         goes_on = run.searches and has_extra_models(self._engine, plan.profile)
         if law == "decoding" and result.cases and goes_on:
             return self._search_extra_models(run, result, witnesses)
-        return result, self._write_replays(law, witnesses)
+        return result, self._write_replays(law, self._locate(witnesses, run, result))
+
+    def _locate(
+        self,
+        witnesses: Sequence[Witness],
+        default: LawRun,
+        result: CheckResult,
+        by_model: Mapping[str, LawRun] = {},
+    ) -> list[Witness]:
+        """Give each finding its suspects. Errors come first, as the replays may not last."""
+        located = list(witnesses)
+        self._law_runs[default.law] = default
+        if not (witnesses and self._gate.locates):
+            return located
+        self._progress.stage(f"{default.law}: locating the faults", check=default.law)
+        with Locator(self._engine_source, self._gate.change, result.cases) as locator:
+            for n in sorted(range(len(located)), key=lambda n: located[n].finding.severity):
+                finding, scenario = located[n].finding, located[n].scenario
+                run = by_model.get(next(iter(finding.models), ""), default)
+                located[n] = Witness(locator.locate(finding, scenario, run), scenario)
+        return located
 
     def _search_extra_models(
         self, default: LawRun, result: CheckResult, witnesses: Sequence[Witness]
@@ -320,6 +347,7 @@ class Runner:
         with ExtraModelSearch(default, self._gate, budget, show_stage, save) as models:
             save(result, witnesses)
             result, witnesses = models.run(result, witnesses)
+            witnesses = self._locate(witnesses, default, result, models.laws)
         with self._recording:
             if info := self._run.engine:
                 stand_ins = tuple(dict.fromkeys((*info.stand_ins, *models.stand_ins)))

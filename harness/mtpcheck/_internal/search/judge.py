@@ -10,6 +10,7 @@ from mtpcheck._internal.install.worker_pool import Reply, WorkerPool
 from mtpcheck._internal.install.worker_process import WorkerLostError
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.records import from_json
+from mtpcheck._internal.scenarios.decoding import DecodingScenario
 from mtpcheck._internal.scenarios.protocols import Scenario
 
 
@@ -99,4 +100,5 @@ class Judge:
 
     def _ask(self, scenario: Any) -> Reply:
         arguments = {"law": self._law, "scenario": asdict(scenario), **self._options}
-        return self._pool.ask(self._law, "judge", arguments)
+        is_long = isinstance(scenario, DecodingScenario) and scenario.is_long
+        return self._pool.ask(self._law, "judge", arguments, slow=is_long)

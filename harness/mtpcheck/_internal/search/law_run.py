@@ -77,6 +77,14 @@ class LawRun:
     def has_failures(self) -> bool:
         return any(judgement.findings for judgement in self.judgements.values())
 
+    def lines_reached(self) -> dict[str, set[int]]:
+        """Return the probed lines that have run, by file. Other laws, run meanwhile, add none."""
+        reached: dict[str, set[int]] = {}
+        for part in (*self.pool.start_up_lines(self.law), *self.judge.lines.values()):
+            for filename, lines in part.items():
+                reached.setdefault(filename, set()).update(lines)
+        return reached
+
     def set_up(self) -> LawPlan:
         """Ask for the engine's capabilities, and plan for them. Raises RefusedError."""
         pool, law = self.pool, self.law

@@ -2,12 +2,14 @@
 
 import importlib
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.results.evidence import Reversion, Target, TwinOutcome
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.law_record import digest
 from mtpcheck._internal.results.model import Note
@@ -19,7 +21,7 @@ from mtpcheck._internal.worker.engine_import import load_backend
 from mtpcheck._internal.worker.engines.definitions import defines, files_defining
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, DraftOracle
 from mtpcheck._internal.worker.engines.model_choice import ModelChooser
-from mtpcheck._internal.worker.engines.protocol import Options
+from mtpcheck._internal.worker.engines.protocol import Options, UnsupportedError
 from mtpcheck._internal.worker.laws.base import Law
 from mtpcheck._internal.worker.laws.batch.law import BatchLaw
 from mtpcheck._internal.worker.laws.decoding.black_box import BlackBoxDecodingLaw
@@ -30,6 +32,8 @@ from mtpcheck._internal.worker.laws.engine_package import EnginePackage, kernel_
 from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
 from mtpcheck._internal.worker.laws.metadata.law import MetadataLaw
 from mtpcheck._internal.worker.laws.sampling.law import SamplingLaw
+from mtpcheck._internal.worker.locate.investigation import Investigation, Twin
+from mtpcheck._internal.worker.locate.reversion import reverted
 from mtpcheck._internal.worker.ranks.driver import RanksDriver
 from mtpcheck._internal.worker.ranks.law import RanksLaw
 from mtpcheck._internal.worker.shared_cache import SharedCache
@@ -121,21 +125,32 @@ class Handlers:
 
     def judge(self, law: str, scenario: dict[str, Any], trace: bool = False) -> dict[str, Any]:
         """Judge a scenario. With `trace`, its steps come back even if it passes."""
-        parsed = from_json(SCENARIO_TYPES[law], scenario)
-        seed_global_generators(parsed)
-        self._backend.forget_earlier_scenarios()
-        try:
-            judgement = self._laws[law].judge(parsed)
-        except Exception as error:
-            judgement = Judgement([self._engine_package.crash_finding(law, error)], cut_short=True)
-        judgement.findings += [kernel_finding(law, fault) for fault in TRACE.faults.values()]
-        judgement.findings += TRACE.findings
+        judgement = self._play(law, from_json(SCENARIO_TYPES[law], scenario))
         judgement.doubts = self._doubts(law)
         if not (trace or judgement.findings):
             judgement.trace = None
         if not trace:
             judgement.outputs = {}
         return {**asdict(judgement), "conditions": dict(TRACE.conditions)}
+
+    def investigate(
+        self, law: str, scenario: dict[str, Any], target: dict[str, Any], twins: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Return the `Evidence` from a failing scenario and its twins, which have labels."""
+        parsed = {label: Twin(from_json(SCENARIO_TYPES[law], s)) for label, s in twins.items()}
+        return asdict(self._investigation(law, scenario, target).evidence(parsed))
+
+    def begin_reverting(self, law: str, scenario: dict[str, Any], target: dict[str, Any]) -> None:
+        """Choose the failure for the next two commands. They leave this worker unfit to judge."""
+        if law == "decoding" and isinstance(self._decoding, RanksDriver):
+            raise UnsupportedError("the engine's code runs in other processes")
+        self._failure = self._investigation(law, scenario, target)
+
+    def play_reverted(self, reversion: dict[str, Any]) -> TwinOutcome:
+        return self._failure.outcome(self._reverted_twin(reversion))
+
+    def compare_with_reverted(self, reversion: dict[str, Any]) -> dict[str, Any]:
+        return asdict(self._failure.evidence({"": self._reverted_twin(reversion)}))
 
     def generate(self, scenario: dict[str, Any]) -> dict[str, Any]:
         """Return each request's output and steps without judging them, or the engine's crash."""
@@ -171,6 +186,42 @@ class Handlers:
     def measure(self, repeats: int) -> dict[str, Any]:
         return asdict(measure(self._decoding, repeats))
 
+    def _play(self, law: str, scenario: Any) -> Judgement:
+        seed_global_generators(scenario)
+        self._backend.forget_earlier_scenarios()
+        try:
+            judgement = self._laws[law].judge(scenario)
+        except Exception as error:
+            judgement = Judgement([self._engine_package.crash_finding(law, error)], cut_short=True)
+        judgement.findings += [kernel_finding(law, fault) for fault in TRACE.faults.values()]
+        judgement.findings += TRACE.findings
+        return judgement
+
+    def _investigation(
+        self, law: str, scenario: dict[str, Any], target: dict[str, Any]
+    ) -> Investigation:
+        def play_afresh(played: Any) -> Judgement:
+            TRACE.take()
+            return self._play(law, played)
+
+        if self._package is None:
+            raise UnsupportedError("a server shows no source")
+        parsed = from_json(SCENARIO_TYPES[law], scenario)
+        return Investigation(self._package, play_afresh, parsed, from_json(Target, target))
+
+    def _reverted_twin(self, reversion: dict[str, Any]) -> Twin:
+        @contextmanager
+        def earlier_code() -> Iterator[None]:
+            root = self._failure.package.parent
+            with reverted(from_json(Reversion, reversion), root), self._cache.set_aside():
+                yield
+
+        return Twin(self._failure.scenario, earlier_code)
+
+    @cached_property
+    def _cache(self) -> SharedCache:
+        return SharedCache(self._cache_folder)
+
     @cached_property
     def _decoding(self) -> DecodingDriver:
         """The law and `compare` share one driver, because making one may load the weights."""
@@ -179,7 +230,7 @@ class Handlers:
         return self._backend.decoding()
 
     def _make_decoding_law(self) -> Law:
-        cache = SharedCache(self._cache_folder)
+        cache = self._cache
         if isinstance(self._decoding, RanksDriver):
             return RanksLaw(self._decoding, cache, self._engine_package)
         law = BlackBoxDecodingLaw if self._decoding.capabilities.black_box else DecodingLaw

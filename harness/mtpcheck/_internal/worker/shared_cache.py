@@ -8,7 +8,9 @@ the same lines and doubts whether it computed the entry or found it.
 import hashlib
 import os
 import pickle
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -20,6 +22,17 @@ T = TypeVar("T")
 class SharedCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Use an empty cache within the block, in which the engine's code may differ."""
+        shared = self._folder
+        with tempfile.TemporaryDirectory(dir=shared) as private:
+            self._folder = Path(private)
+            try:
+                yield
+            finally:
+                self._folder = shared
 
     def get(self, key: object, compute: Callable[[], T]) -> T:
         """Return what `compute` returns. The `repr` of `key` must hold all that this depends on.

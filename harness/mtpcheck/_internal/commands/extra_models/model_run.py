@@ -1,7 +1,7 @@
 """Plays the scenarios of `decoding` on one extra model."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -79,11 +79,9 @@ def result_of(name: str, chosen_by: str, law: LawRun, check: CheckResult) -> Mod
 
 
 def lines_of(laws: Iterable[LawRun]) -> dict[str, set[int]]:
-    """Return the lines that these runs have reached. Other laws, which run meanwhile, add none."""
+    """Return the lines that these runs have reached."""
     reached: dict[str, set[int]] = {}
     for law in laws:
-        parts: list[Mapping[str, Sequence[int]]] = law.pool.start_up_lines(law.law)
-        for part in (*parts, *law.judge.lines.values()):
-            for filename, lines in part.items():
-                reached.setdefault(filename, set()).update(lines)
+        for filename, lines in law.lines_reached().items():
+            reached.setdefault(filename, set()).update(lines)
     return reached

@@ -23,7 +23,7 @@ from mtpcheck._internal.commands.extra_models.merge import merge_witnesses
 from mtpcheck._internal.commands.extra_models.model_run import ModelRun, lines_of, result_of
 from mtpcheck._internal.commands.no_gate import STOPPED_RUNNING, NoGate
 from mtpcheck._internal.install.engines import Engine
-from mtpcheck._internal.install.worker_pool import Reply
+from mtpcheck._internal.install.worker_pool import Reply, can_fork
 from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostError
 from mtpcheck._internal.results.model import BLOCKED, CheckResult, ModelResult, Note
 from mtpcheck._internal.results.records import from_json
@@ -83,6 +83,11 @@ class ExtraModelSearch(ExitStack):
         if (patch := self._gate.patch) and (patch.lines or patch.kernel_lines):
             self._search_all(self._runs_for_the_change(patch))
         return self._result()
+
+    @property
+    def laws(self) -> dict[str, LawRun]:
+        """The search of each extra model, by the model's name."""
+        return {run.name: run.law for run in self._searched}
 
     def _choices_of_the_profile(self) -> list[Choice]:
         if self._default.profile != "nightly":
@@ -167,7 +172,10 @@ class ExtraModelSearch(ExitStack):
             else:
                 self._search(run)
                 self._on_result(*self._result())
-            run.pool.close()
+            if can_fork(self._engine):  # A new fork can then replay its findings.
+                run.pool.release()
+            else:
+                run.pool.close()
 
     def _search(self, run: ModelRun) -> None:
         law, started = run.law, time.monotonic()

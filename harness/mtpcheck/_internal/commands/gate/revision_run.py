@@ -139,6 +139,8 @@ class RevisionRun(ExitStack):
 class _Recorder(NoGate):
     """Has each law record its bugs and its scenarios' outcomes."""
 
+    locates = False
+
     def __init__(self, engine: Engine, plan: Plan) -> None:
         super().__init__()
         self._engine, self._plan = engine, plan

@@ -21,6 +21,7 @@ from mtpcheck._internal.results.model import CheckResult, Finding, Gate, Measure
 from mtpcheck._internal.search.gate.known_bugs import KnownBug
 from mtpcheck._internal.search.gate.law_gate import Earlier
 from mtpcheck._internal.search.law_run import LawRun
+from mtpcheck._internal.search.locate.locator import Change
 from mtpcheck._internal.search.patch.changes import Patch, read_patch
 from mtpcheck._internal.search.patch.coverage import patch_coverage
 from mtpcheck._internal.search.witnesses import Witness, is_symptom, key_of
@@ -53,6 +54,7 @@ class SinceGate(KnownBugsGate):
         before = self._revision.engine.root
         package, kernels = engine.package.name, engine.interpreted_folders
         self.patch = read_patch(before, engine.root, package, NATIVE_FOLDERS, kernels)
+        self.change = Change(self._revision.name, before, self.patch)
         pool.also_cover = self.patch.files
         self._then.run(self._checks, pool.log.with_name("revision.log"))
 

@@ -14,6 +14,8 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
+from mtpcheck._internal.worker.fault_record import Site
+from mtpcheck._internal.worker.inspection import INSPECTION
 from mtpcheck._internal.worker.kernels.cuda import numbers
 from mtpcheck._internal.worker.kernels.cuda.numbers import Array, Value
 
@@ -38,6 +40,8 @@ SIZES = {name: np.dtype(code).itemsize for name, code in _CODES.items()}
 
 
 class Reporter(Protocol):
+    site: Site
+
     def report(self, rule: str, problem: str) -> None: ...
 
     def stop(self, rule: str, problem: str) -> NoReturn: ...
@@ -233,7 +237,11 @@ class Memory:
             self._reporter.stop("out-of-bounds", f"follows {kind} pointer")
 
     def _save(self, allocation: Allocation) -> None:
-        allocation.is_saved = True
+        if INSPECTION.before_write:  # It stays unsaved, so that its next write comes here too.
+            INSPECTION.before_write(self._reporter.site)
+            if any(saved is allocation for saved, _ in self._saved):
+                return
+        allocation.is_saved = not INSPECTION.before_write
         self._saved.append((allocation, bytes(allocation.bytes)))
 
     def _stray(self, problem: str) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mtpcheck._internal.worker.fault_record import Fault, Site
+from mtpcheck._internal.worker.inspection import INSPECTION, untraced
 from mtpcheck._internal.worker.kernels.cuda.call_cache import CallCache, Effects
 from mtpcheck._internal.worker.kernels.cuda.faults import (
     FatalFaultError,
@@ -86,6 +87,7 @@ class Program:
         self._calls = CallCache(self.machine)
         self.functions: dict[tuple[str, str], Function] = {}
         self._by_name: dict[str, list[Function]] = {}
+        self._revisions: dict[Path, Program] = {}
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
@@ -125,11 +127,14 @@ class Program:
 
     def call(self, function: Function, arguments: Sequence[Value]) -> Value:
         """Call a host function with numbers, `Tensor`s, and lists for containers and optionals."""
-        key = self._calls.key(function, arguments)
+        if root := INSPECTION.earlier_roots.get(function.file):
+            function = self._earlier(root).find(function.chain[0], function.file)
+        key = None if INSPECTION.before_write else self._calls.key(function, arguments)
         effects, error = self._calls.repeat(key, arguments) if key else None, None
         if not effects:
             statics = dict(self.machine.statics)
-            outcome = self._checked_run(function, arguments)
+            with untraced():
+                outcome = self._checked_run(function, arguments)
             effects, error = Effects(outcome.result, outcome.faults, outcome.probes), outcome.error
             changed = [allocation for allocation, _, _ in outcome.changes]
             is_alone = not self.machine.messages and self.machine.statics == statics
@@ -146,6 +151,13 @@ class Program:
         if error:
             raise error
         return effects.result
+
+    def _earlier(self, root: Path) -> "Program":
+        """Return the program of another revision. It runs on this one's machine."""
+        if root not in self._revisions:
+            earlier = self._revisions[root] = Program(replace(self.tree, root=root), self._report)
+            earlier.machine = self.machine
+        return self._revisions[root]
 
     def _checked_run(self, function: Function, arguments: Sequence[Value]) -> _Outcome:
         """Run a call, and find out whether an uninitialised value reaches its outputs."""

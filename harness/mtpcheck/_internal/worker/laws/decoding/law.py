@@ -151,8 +151,11 @@ class DecodingLaw(Law):
                 for kind, count in ({} if served.error else counts).items():
                     judgement.add_count(kind, count)
         if served.held_blocks:
-            problem = "are not free" if served.held_blocks > 0 else "were freed twice"
-            message = f"Every request has ended, and some 'kv_blocks' {problem}."
+            problem = "still in use" if served.held_blocks > 0 else "freed twice"
+            message = (
+                f"Every request has ended, but the engine has {abs(served.held_blocks)} of its "
+                f"'kv_blocks' {problem}."
+            )
             leak = Violation("leaked-blocks", "kv_blocks", message, 0, served.held_blocks)
             judgement.findings.append(leak.finding)
 
@@ -231,7 +234,10 @@ class DecodingLaw(Law):
         alone = match.expected.alone.logprobs[: match.length]
         named, tokens = [entry.token for entry in alone], served.output.tokens[: match.length]
         if named != tokens:
-            message = f"Even alone, request {served.name}'s 'logprobs' are not for its tokens."
+            message = (
+                f"Request {served.name}'s 'logprobs' name other tokens than it produced, "
+                "even when it runs alone."
+            )
             location = OutputLocation(served.name, common_length(named, tokens))
             return [Violation("wrong-logprob", "logprobs", message, tokens, named, location)]
         return self._compare_logprobs(served, match, "logprobs", alone, match.length)

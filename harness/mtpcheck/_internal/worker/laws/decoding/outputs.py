@@ -21,8 +21,11 @@ def check_end(
     """Check that the output ends at the right token, with the right finish reason."""
     name, output, params = served.name, served.output, expected.params
     if early_stops := {*params.stop_token_ids, *eos} & set(output.tokens[: params.min_tokens]):
-        message = f"Request {name}'s 'token_ids' have a stop token within min_tokens."
         location = OutputLocation(name, min(map(output.tokens.index, early_stops)))
+        message = (
+            f"Request {name} produced a stop token at index {location.index} of 'token_ids', "
+            f"but min_tokens is {params.min_tokens}."
+        )
         wanted = f"none of {early_stops}"
         yield Violation("wrong-end", "token_ids", message, wanted, output.tokens, location)
     length, reason = expected_end(output.tokens, expected, eos)
@@ -34,7 +37,9 @@ def check_end(
         length, reason = len(output.tokens), "abort"
     location = OutputLocation(name, min(length, len(output.tokens)))
     if len(output.tokens) != length:
-        message = f"Request {name}'s 'token_ids' do not end where its {reason} is."
+        produced = f"{len(output.tokens)} token{'' if len(output.tokens) == 1 else 's'}"
+        why = _why_it_ends(length, reason, len(output.tokens), expected)
+        message = f"Request {name} produced {produced} in 'token_ids', but {why}."
         got = f"length {len(output.tokens)}: {output.tokens}"
         yield Violation("wrong-end", "token_ids", message, f"length {length}", got, location)
         return
@@ -44,10 +49,24 @@ def check_end(
     if served.aborted:  # The abort may come after the last token, but before the engine says so.
         reasons.append("abort")
     if output.finish_reason not in reasons:
-        message = f"Request {name} has the wrong 'finish_reason'."
+        message = (
+            f"Request {name} ended with the 'finish_reason' {output.finish_reason!r}, "
+            f"expected {reason!r}."
+        )
         yield Violation(
             "wrong-end", "finish_reason", message, reason, output.finish_reason, location
         )
+
+
+def _why_it_ends(length: int, reason: str, produced: int, expected: ExpectedOutput) -> str:
+    if reason == "abort":
+        return f"it was aborted after {length}"
+    if reason != "length":
+        return f"it should have ended with {reason!r} after {length}"
+    limit = f"max_tokens is {length}"
+    if length < expected.request.max_tokens:
+        limit = f"the model's length limit leaves room for {length}"
+    return limit if produced > length else f"{limit} and none of them stops it"
 
 
 def check_logprobs(
@@ -77,7 +96,9 @@ def check_logprobs(
         right_values = np.array([right.logprob, *right.top_logprobs[:top]])
         gap = largest_gap(values, right_values)
         if gap is None or not gap < tolerance:
-            yield violation(index, f"have other values at index {index}", right_values, values, gap)
+            by = f"by {gap:.3g}" if gap is not None else "in their number"
+            problem = f"at index {index} differ {by} from the expected values"
+            yield violation(index, problem, right_values, values, gap)
             return
         tokens = [entry.token, *entry.top_tokens]
         right_tokens = [right.token, *right.top_tokens[:top]]
@@ -86,18 +107,21 @@ def check_logprobs(
             token == right_token or _may_have(token, value, right, tolerance)
             for token, right_token, value in zip(tokens, right_tokens, right_values, strict=False)
         ):
-            yield violation(index, f"name other tokens at index {index}", right_tokens, tokens)
+            problem = f"at index {index} have the right values, but for the wrong tokens"
+            yield violation(index, problem, right_tokens, tokens)
             return
         if right.token in right.top_tokens[:-1] and np.isfinite(right.logprob):
             gaps = np.array(right.top_logprobs) - right.logprob
             best = 1 + int((gaps >= tolerance).sum())
             worst = int((gaps > -tolerance).sum()) if gaps[-1] <= -tolerance else np.inf
             if not best <= entry.rank <= worst:
-                yield violation(index, f"have the wrong rank at index {index}", best, entry.rank)
+                problem = f"give the token at index {index} the rank {entry.rank}, expected {best}"
+                yield violation(index, problem, best, entry.rank)
                 return
     if len(entries) != len(wanted):
         index = min(len(entries), len(wanted))
-        yield violation(index, "do not have one entry for each token", len(wanted), len(entries))
+        problem = f"have a length of {len(entries)}, expected {len(wanted)}"
+        yield violation(index, problem, len(wanted), len(entries))
 
 
 def largest_gap(values: NDArray[Any], wanted: NDArray[Any]) -> float | None:

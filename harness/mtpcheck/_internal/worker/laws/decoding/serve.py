@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -13,21 +13,6 @@ from mtpcheck._internal.worker.engine_starts import starting_engine
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.text_params import settings_for
 from mtpcheck._internal.worker.laws.global_seeds import seed_global_generators
-
-_step_watchers: list[Callable[[int], None]] = []
-
-
-@contextmanager
-def before_each_step(watcher: Callable[[int], None]) -> Iterator[None]:
-    """Within the block, call `watcher` with the number of each step that is about to run.
-
-    The numbers are those of the step trace. Runs that only work out what is right are not watched.
-    """
-    _step_watchers.append(watcher)
-    try:
-        yield
-    finally:
-        _step_watchers.remove(watcher)
 
 
 class StalledError(Exception):
@@ -88,6 +73,44 @@ class ServeResult:
         ]
 
 
+class RunWatcher:
+    """Hears of a scenario's own run, and not of the runs that only work out what is right."""
+
+    def begin(self) -> None:
+        """The engine has started, and has no request yet."""
+
+    def before_step(self, number: int) -> None:
+        """The numbers are those of the step trace."""
+
+    def after_step(self, number: int, served: ServeResult) -> None:
+        """The step is the last of `served.steps`."""
+
+    def end(self) -> None:
+        """The last step has run, or has crashed."""
+
+
+_watchers: list[RunWatcher] = []
+
+
+@contextmanager
+def watching(watcher: RunWatcher) -> Iterator[None]:
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
+
+
+def before_each_step(call: Callable[[int], None]) -> AbstractContextManager[None]:
+    """Within the block, call a function with the number of each step that is about to run.
+
+    Its caller is the frame that then plays the step, which a debugger relies on.
+    """
+    watcher = RunWatcher()
+    vars(watcher)["before_step"] = call
+    return watching(watcher)
+
+
 def serve(
     driver: DecodingDriver,
     settings: Settings,
@@ -113,7 +136,7 @@ def serve_until_error(
 ) -> ServeResult:
     """Like `serve`, but if a step crashes or the engine stalls, return what came before.
 
-    `is_watched` says that this is the scenario's own run, which `before_each_step` reports.
+    `is_watched` says that this is the scenario's own run, of which each `RunWatcher` hears.
     """
     longest = max(len(request.prompt) + request.max_tokens for request in requests.values())
     params = [request.params for request in requests.values()]
@@ -123,6 +146,9 @@ def serve_until_error(
         session.expect(params)
     last_arrival = max(request.arrival for request in requests.values())
     served, stalled_steps = ServeResult(), 0
+    watchers = list(_watchers) if is_watched else []
+    for watcher in watchers:
+        watcher.begin()
     try:
         for number in count():
             _add_and_abort(session, number, requests, scripts, served)
@@ -132,18 +158,20 @@ def serve_until_error(
                 session.poison()
             if settings.dummy_steps:
                 session.dummy_step()
-            for watcher in _step_watchers if is_watched else ():
-                watcher(number)
+            for watcher in watchers:
+                watcher.before_step(number)
             started = time.perf_counter()
             step = session.step()
             served.seconds += time.perf_counter() - started
             served.steps.append(step)
+            for watcher in watchers:
+                watcher.after_step(number, served)
             gained_tokens = any(request_step.new_tokens for request_step in step.request_steps)
             stalled_steps = stalled_steps + 1 if session.busy() and not gained_tokens else 0
             # Even at one prompt token a step, some request gains a token within `longest` steps.
             if stalled_steps > 4 * longest or number > last_arrival + 8 * longest * len(requests):
                 raise StalledError(
-                    f"After {number} steps the engine has still not ended its requests."
+                    f"The engine still has unfinished requests after {number} steps."
                 )
     except Exception as error:
         served.error = error
@@ -152,6 +180,9 @@ def serve_until_error(
             for name in served.outputs
         }
         return served
+    finally:
+        for watcher in watchers:
+            watcher.end()
     served.outputs = {name: session.output(name) for name in requests}
     served.effective_features = session.effective_features()
     served.params_set = session.params_set()

@@ -32,8 +32,9 @@ def shared_slots(steps: Sequence[Step]) -> Iterator[SharedSlot]:
                     if (owner := owners.get(slot)) and (name, owner) not in seen:
                         seen.add((name, owner))
                         message = (
-                            f"In step {number}, request {name}'s 'slot_mapping' for group {group} "
-                            f"has slot {slot}, where a live token of request {owner} is."
+                            f"In step {number}, request {name} overwrites a token that request "
+                            f"{owner} still needs: its 'slot_mapping' for KV cache group {group} "
+                            f"has slot {slot}."
                         )
                         finding = Violation(
                             "shared-slot", "slot_mapping", message, "a free slot", written

@@ -122,7 +122,8 @@ def _wrong_token(
 ) -> TokenMatch:
     index = location.index or 0
     message = (
-        f"Request {served.name}'s 'token_ids' differ at index {index} from those it gets alone."
+        f"Request {served.name} got token {served.output.tokens[index]} at index {index} of "
+        f"'token_ids', but it gets {expected.alone.tokens[index]} when it runs alone."
     )
     span = slice(max(index - 4, 0), index + 1)
     wanted, got = expected.alone.tokens[span], served.output.tokens[span]
