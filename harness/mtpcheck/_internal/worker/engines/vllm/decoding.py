@@ -146,7 +146,7 @@ class VllmDecoding(DecodingDriver):
         token_budget = token_budget or length * settings.max_seqs
         # vLLM refuses a chunk that is longer than the model's length.
         settings = replace(settings, chunk=min(settings.chunk, length))
-        blocks = groups.blocks_for(settings, most_tokens)
+        blocks = groups.blocks_for(settings, max(most_tokens, length))
         if groups.recurrent and settings.graph_padding:  # vLLM demands a block for each row.
             settings = replace(settings, max_seqs=min(settings.max_seqs, blocks))
         return self._engine_factory.config(
@@ -384,8 +384,10 @@ class _Session(EngineSession):
             # The scheduler pads a prompt's last token with placeholders, which are not real drafts.
             has_drafts = row.drafts and request_id not in pending.entering
             verified = row.tokens[-row.drafts :] if has_drafts else []
-            # Some releases count no draft from the first that the request's grammar forbids.
-            verified = verified[: len(verified) - forbidden.get(request_id, 0)]
+            # Some releases count no draft from the first that the request's grammar forbids. A
+            # draft that was accepted all the same has been verified.
+            allowed = len(verified) - forbidden.get(request_id, 0)
+            verified = verified[: max(allowed, row.sampled - 1)]
             accepted = row.sampled - 1 if verified else 0
             step = RequestStep(
                 name, verified, accepted, tokens, row.proposed, row.logit_margins, row.filler
