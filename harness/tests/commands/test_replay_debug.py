@@ -1,7 +1,7 @@
 """`replay --pdb`, `replay --trace` and `breakpoint()`, with and without a terminal."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import psutil
@@ -12,10 +12,11 @@ from mtpcheck._internal.commands.faults.definitions import load_faults
 from mtpcheck._internal.install import worker_process
 from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.install.time_limit import TimeLimit
-from mtpcheck._internal.results.model import Finding
-from mtpcheck._internal.results.replay import Replay, dump_replay
+from mtpcheck._internal.results.model import Finding, Suspect
+from mtpcheck._internal.results.replay import Replay, dump_replay, load_replay
 from mtpcheck._internal.results.result_file import load_run
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
+from mtpcheck._internal.search.locate.source import EngineSource
 from mtpcheck_testkit.stored_results import SAMPLE
 from mtpcheck_testkit.terminal import Terminal, piped
 from mtpcheck_testkit.toy_engine import TOY_BACKEND, TOY_ENGINE, write_distribution
@@ -209,6 +210,25 @@ def test_export_writes_a_test_and_the_replay_keeps_its_status(toy, tmp_path):
     assert "def test_" in (tmp_path / "test_bug.py").read_text()
 
 
+@pytest.mark.parametrize(
+    ("statement", "is_kept"), [("tokens[2] = 0", True), ("tokens[2] = 1", False)]
+)
+def test_stored_suspects_are_shown_only_while_their_source_is_unchanged(
+    statement, is_kept, toy, tmp_path
+):
+    options, path = toy("tokens[2] = 0"), "toy/__init__.py"
+    excerpt = EngineSource(tmp_path / "checkout").excerpt(path, 12)
+    stored = load_replay(tmp_path / "replay.json")
+    finding = replace(
+        stored.finding, suspects=(Suspect(path, 12, "decode", "It changed.", excerpt),)
+    )
+    (tmp_path / "replay.json").write_text(dump_replay(replace(stored, finding=finding)))
+    file = tmp_path / "checkout" / path
+    file.write_text(file.read_text().replace("tokens[2] = 0", statement))
+    done = piped("", "replay", "replay.json", "checkout", **options)
+    assert (done.returncode, "It changed." in done.stdout) == (1, is_kept)
+
+
 def test_a_step_that_the_scenario_lacks_is_refused(toy):
     done = piped("", "replay", "replay.json", "checkout", "--step", "5", **toy("pass"))
     assert done.returncode == 2
@@ -242,6 +262,7 @@ def test_on_the_reference_the_trace_marks_the_step_in_which_pdb_stops(edited, tm
     assert "[5] " in rows[0] or "[4] " in rows[0] or "[3] " in rows[0]
     assert f"Stopped in step {rows[0].split()[1]}." in lines
     assert f"> {root}/mtpref/_llm.py(" in done.stdout
+    assert "To run on to the likeliest suspect in Python: `b mtpref/" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,15 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.report.steps import render_journal, render_trace
-from mtpcheck._internal.report.text import first_line, location_of, printable
+from mtpcheck._internal.report.text import first_line, location_of, printable, story_lines
 from mtpcheck._internal.results.debugging import Flag, Recording, Stops
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import is_fatal, is_kernel_fault
-from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.model import Finding, Suspect
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.search.judge import Judge
+from mtpcheck._internal.search.locate.locator import locate_on
+from mtpcheck._internal.search.locate.source import EngineSource
 from mtpcheck._internal.search.witnesses import LOSSES
 
 
@@ -75,7 +77,11 @@ class DebuggedReplay:
         elif at_once and wanted.step is None:
             play = self._play(at_once)
         else:
-            play = self._play(Stops(at_breakpoints=False))
+            with CONSOLE.muted():
+                play = self._play(Stops())
+        findings = play.judgement.findings
+        if (failure := self._failure(play)) and self._is_stored(failure):
+            findings[findings.index(failure)] = self._with_suspects(failure)
         if wanted.trace:
             wanted.show(self._render(play))
         if wanted.pdb and not CONSOLE.has(Flag.STOPPED):
@@ -91,6 +97,19 @@ class DebuggedReplay:
             return _Play(judgement, Recording())
         recording = self._pool.ask(self._law, "recording", {}).value
         return _Play(judgement, from_json(Recording, recording))
+
+    def _with_suspects(self, finding: Finding) -> Finding:
+        """Keep the stored suspects while they fit, as the run knew more, such as what had changed.
+
+        Looking for new ones costs several plays, so a replay that only wants a verdict does not.
+        """
+        stored, source = self._stored, EngineSource(self._pool.engine.root)
+        if stored.suspects and all(_is_in_place(suspect, source) for suspect in stored.suspects):
+            return replace(finding, suspects=stored.suspects, story=stored.story)
+        if not (self._wanted.trace or self._wanted.pdb):
+            return finding
+        with CONSOLE.muted():
+            return locate_on(self._pool, finding, self._scenario)
 
     def _failure(self, play: _Play) -> Finding | None:
         """Return the stored finding if the play shows it, or else its first other one."""
@@ -138,15 +157,8 @@ class DebuggedReplay:
         if self._law == "metadata" and failure.line:
             stops = replace(stops, path=failure.path, line=failure.line)
         else:
-            remarks += self._hints()
+            remarks += _hints(failure)
         return replace(stops, explanation=printable("\n".join(remarks)))
-
-    def _hints(self) -> list[str]:
-        suspects = (s for s in self._stored.suspects if s.path.endswith(".py"))
-        if suspect := next(suspects, None):
-            place = location_of(suspect)
-            return [f"To run on to the likeliest suspect in Python: `b {place}`, then `c`."]
-        return []
 
     def _why_no_stop(self, play: _Play) -> str:
         if self._wanted.step is None and self._failure(play) is None:
@@ -155,6 +167,22 @@ class DebuggedReplay:
             "The debugger did not stop, as no Python code of the engine was running at the failure "
             "in a process that it can stop. Add --step N, or put breakpoint() into the engine."
         )
+
+
+def _is_in_place(suspect: Suspect, source: EngineSource) -> bool:
+    return suspect.excerpt is not None and suspect.excerpt == source.excerpt(
+        suspect.path, suspect.line
+    )
+
+
+def _hints(finding: Finding) -> list[str]:
+    """The cause may lie in an earlier step, which the story then names."""
+    hints = story_lines(finding)
+    if suspect := next((s for s in finding.suspects if s.path.endswith(".py")), None):
+        hints.append(
+            f"To run on to the likeliest suspect in Python: `b {location_of(suspect)}`, then `c`."
+        )
+    return hints
 
 
 def _stops_as_it_happens(finding: Finding) -> Stops | None:

@@ -54,6 +54,16 @@ class Console:
                 self._state.clear()
 
     @contextmanager
+    def muted(self) -> Iterator[None]:
+        """Within the block, no worker stops. One must have been started."""
+        assert self._state is not None
+        self._state.set(Flag.MUTED)
+        try:
+            yield
+        finally:
+            self._state.set(Flag.MUTED, False)
+
+    @contextmanager
     def descriptors(self) -> Iterator[list[int]]:
         """Yield what a new worker must inherit: the shared state, then any input and output."""
         with self._lock:

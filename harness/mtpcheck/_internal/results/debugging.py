@@ -11,10 +11,8 @@ if os.name == "posix":
 
 @dataclass(frozen=True)
 class Stops:
-    """Where the debugger stops while one scenario plays."""
+    """Where the debugger stops while one scenario plays, besides at each `breakpoint()`."""
 
-    #: At each `breakpoint()` in the engine.
-    at_breakpoints: bool = True
     #: After the engine has raised an exception, in the frame that raised it.
     at_crash: bool = False
     #: At the first fault of a kernel that has this rule and is in this file.
@@ -51,13 +49,15 @@ class Recording:
 
 
 class Flag(IntEnum):
-    """Something that has happened in a worker. The value is its offset in the shared file."""
+    """One fact about the debugger. The value is its offset in the shared file."""
 
     STOPPED = 0
     #: The user has quit the debugger, or the commands that were piped to it have ended.
     QUIT = 1
     #: The worker will stop in the debugger when it gets SIGUSR2.
     AWAITS_HANG = 2
+    #: The main process wants no stops for now.
+    MUTED = 3
 
 
 _SKIPPED_OFFSET, _SKIPPED_BYTES = 8, 1024

@@ -83,6 +83,8 @@ class Debugger:
         try:
             yield
         finally:
+            if self._stops.at_hang and self._state:
+                self._state.set(Flag.AWAITS_HANG, False)
             if self._prompt:
                 self._prompt.detach()
             self._stop_awaiting()
@@ -135,7 +137,7 @@ class Debugger:
         frame = sys._getframe(1)
         if self._streams is None and self._state:
             self._state.skipped_breakpoint = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        elif self._stops.at_breakpoints:
+        else:
             self._stop_in(frame, "at breakpoint()", header or "")
 
     def _on_time_limit(self, number: int, interrupted: FrameType | None) -> None:
@@ -174,7 +176,8 @@ class Debugger:
             prompt.stop_in(frame, "\n".join(filter(None, (heading, *details))))
 
     def _can_stop(self) -> bool:
-        return bool(self._streams and self._state and not self._state.has(Flag.QUIT))
+        state = self._state
+        return bool(self._streams and state and not any(map(state.has, (Flag.QUIT, Flag.MUTED))))
 
     def _open_prompt(self) -> Prompt | None:
         if not (self._can_stop() and self._streams and self._state):
