@@ -29,6 +29,7 @@ VARIANT_FIELDS = (
     "processed_logprobs",
     "reasoning_parser",
     "grammar_backend",
+    "weight_update",
 )
 
 
@@ -66,6 +67,9 @@ class Settings:
     grammar_backend: str = ""
     #: Whether a step with three requests proposes one draft, and a step with more proposes none.
     drafts_by_batch_size: bool = False
+    #: The adapter's name for a way to load the same weights again, as reinforcement learning loads
+    #: new ones. It happens whenever a request arrives at an idle engine.
+    weight_update: str = ""
 
     def __post_init__(self) -> None:
         sizes = (self.mtp_layers, self.block_size, self.max_seqs, self.chunk + 1, self.max_len + 1)

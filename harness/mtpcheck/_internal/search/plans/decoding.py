@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Bias, Params
+from mtpcheck._internal.search.plans.cached_prompts import cached_prompt_scenario
 from mtpcheck._internal.search.plans.lookups import lookup_scenarios
 from mtpcheck._internal.search.plans.mixes import Combination, FeatureSpace, Mix
 from mtpcheck._internal.search.plans.prompts import MAX_PROMPT_LENGTH, make_prompt
@@ -18,6 +19,7 @@ from mtpcheck._internal.search.plans.recurrent_states import recurrent_state_sce
 from mtpcheck._internal.search.plans.request_options import option_scenarios, with_drawn_options
 from mtpcheck._internal.search.plans.schedule_edges import edge_scenarios
 from mtpcheck._internal.search.plans.shard_edges import shard_edge_scenarios
+from mtpcheck._internal.search.plans.weight_updates import weight_update_scenarios
 
 _PROMPT_FAMILIES = 10_000
 _PENALTIES = (
@@ -53,6 +55,8 @@ def planned_decoding(
     scenarios += shard_edge_scenarios(capabilities.vocab_size, capabilities.ranks)
     if _plays_options(capabilities, strength):
         scenarios += [*edge_scenarios(capabilities, seed), *option_scenarios(capabilities, seed)]
+        scenarios += weight_update_scenarios(capabilities, seed)
+        scenarios.append(cached_prompt_scenario(capabilities, seed))
     return [capabilities.fit(scenario) for scenario in scenarios]
 
 

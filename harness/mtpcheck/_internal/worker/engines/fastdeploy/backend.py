@@ -40,6 +40,8 @@ _STAND_INS = (
     "the end of an aborted request in commits that send no result for it: its removal",
     "in batch, the kernels that end a prefill or a request: writes to lengths and flags",
     "in batch, a multimodal model: a text model with the flags of one, and no encoder cache",
+    "the trainer, in an update of weights: it sends the checkpoint's own, within the process",
+    "the other ranks of expert parallelism: the one worker's calls of expert layers are counted",
     unloaded_weights.STAND_IN,
     "the networks: not made in batch, and tables of logits in metadata and sampling",
 )

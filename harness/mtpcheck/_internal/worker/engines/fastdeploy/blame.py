@@ -22,7 +22,10 @@ _NEEDS_GPU = re.compile(
 #: Python's message for wrong arguments begins with the qualified name of the function.
 _WRONG_ARGUMENTS = re.compile(r"(\w+)[\w.<>]*\(\) (got|missing|takes) ")
 #: The modules whose functions and classes FastDeploy calls in place of its own or Paddle's.
-_STUB_MODULES = ("device", "engine", "model_loaders", "runner", "operators.framework")
+_STUB_MODULES = (
+    "device", "engine", "expert_rank", "model_loaders", "runner", "weight_updates",
+    "operators.framework",
+)  # fmt: skip
 
 
 class Absent:

@@ -1,6 +1,7 @@
 """The driver for `decoding`: runs all of FastDeploy behind its API server, on a checkpoint."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,9 +9,11 @@ from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep, Ste
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.fastdeploy import weight_updates
 from mtpcheck._internal.worker.engines.fastdeploy.completion import draft_totals, finish_reason
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.engine import Engine
+from mtpcheck._internal.worker.engines.fastdeploy.expert_rank import ExpertRank
 from mtpcheck._internal.worker.engines.fastdeploy.features import limits_of_checkout
 from mtpcheck._internal.worker.engines.fastdeploy.model_loaders import CheckpointLoader
 from mtpcheck._internal.worker.engines.fastdeploy.observer import ObservedStep, Observer
@@ -25,7 +28,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.options import (
     with_greedy_verifier,
 )
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request
-from mtpcheck._internal.worker.engines.fastdeploy.runner import make_runner, overlaps
+from mtpcheck._internal.worker.engines.fastdeploy.runner import fit_to_host, make_runner, overlaps
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.text_params import TextParams
@@ -42,7 +45,6 @@ _UNSUPPORTED = {
     "max_len": "the API server enforces it, by lowering max_tokens",
     "ignore_eos": "all requests share their end tokens, so none can ignore them alone",
     "stop_token_ids": "FastDeploy takes them as sequences of one token, and so do scenarios",
-    "dummy_steps": "an idle rank runs only its experts, which takes more than one worker",
     "tensor parallelism": "there is one worker",
 }
 
@@ -72,6 +74,14 @@ class FastDeployDecoding(DecodingDriver):
         self.by_verifier = {"": arguments}
         if greedy := with_greedy_verifier(arguments):
             self.by_verifier[GREEDY_VERIFIER] = greedy
+        self.trainer = weight_updates.Trainer()
+        plain = Settings(pinned.get("drafts", 1))
+        reasons = {w: self._why_not(replace(plain, weight_update=w)) for w in weight_updates.WAYS}
+        missing |= {f"weight_update={way}": reason for way, reason in reasons.items() if reason}
+        ways = tuple(way for way, reason in reasons.items() if not reason)
+        if reason := self._why_not(replace(plain, dummy_steps=True)):
+            unsupported["dummy_steps"] = reason
+        variants = {"verifier": (GREEDY_VERIFIER,) if greedy else (), "weight_update": ways}
         self.capabilities = DecodingCapabilities(
             vocab_size=vocab_size,
             tolerance=2e-4 if arguments.dtype == "float32" else 0.5,
@@ -80,7 +90,8 @@ class FastDeployDecoding(DecodingDriver):
             unsupported=unsupported,
             options=options,
             missing_options=missing,
-            variants={"verifier": (GREEDY_VERIFIER,)} if greedy else {},
+            variants={name: values for name, values in variants.items() if values},
+            has_dummy_steps="dummy_steps" not in unsupported,
             greedy_verifiers=(GREEDY_VERIFIER,),
             engine_params=ENGINE_PARAMS,
             incompatible=tuple(limits.incompatible),
@@ -96,7 +107,21 @@ class FastDeployDecoding(DecodingDriver):
         )
 
     def start(self, settings: Settings, longest: int) -> EngineSession:
+        self.trainer.restore()
         return _Session(self, settings, longest)
+
+    def _why_not(self, settings: Settings) -> str | None:
+        """Try a weight update or an idle step, and say why the adapter cannot drive it here."""
+        if self.on_gpu:
+            return "it is played only on a CPU"
+        try:
+            session = self.start(settings, longest=2)
+            session.add("A", [0], 1, Params(), [])
+        except UnsupportedError as error:
+            return str(error)
+        except Exception:  # A scenario with these settings will meet the same error, and report it.
+            return None
+        return None
 
 
 @dataclass
@@ -109,8 +134,9 @@ class _Stream:
     logprobs: list[Logprob] = field(default_factory=list)
     draft_logprobs: list[Logprob] = field(default_factory=list)
     finish_reason: str | None = None
-    #: How many results had tokens, and the result that ended the request.
+    #: How many steps gave the request tokens in the token processor, which may never send them.
     results: int = 0
+    #: The result that ended the request.
     last_result: Any = None
     steps: list[ObservedStep] = field(default_factory=list)
     detokenizer: Detokenizer | None = None
@@ -150,9 +176,12 @@ class _Session(EngineSession):
             overlap=settings.async_scheduling,
             enable_prefix_caching=settings.prefix_cache,
             **reasoning_arguments(settings),
+            **weight_updates.arguments_for(settings.weight_update),
         )
         config = configs.scheduler
-        runner = make_runner(configs.worker, driver.loader, driver.on_gpu, settings.reorder)
+        with driver.trainer.connected() if settings.weight_update else nullcontext():
+            runner = make_runner(configs.worker, driver.loader, driver.on_gpu, settings.reorder)
+        self._around_step = ExpertRank(runner).step if settings.dummy_steps else nullcontext
         # This is the smallest pool in which the longest request can finish, given that the
         # scheduler allocates blocks before they are needed.
         slots_ahead = config.cache_config.prealloc_dec_block_slot_num_threshold
@@ -163,12 +192,16 @@ class _Session(EngineSession):
         )
         self._engine = Engine(config, runner, min_blocks if settings.preemption else None)
         self._observer, self._has_engine = Observer(self._engine, driver.arguments.drafting), True
+        if settings.dummy_steps:
+            self.step()  # A rank is idle until its first request.
 
     def add(
         self, name: str, prompt: Sequence[int], max_tokens: int, params: Params, script: list[int]
     ) -> None:
         if not self._has_engine:
             self._make_engine([params], self._settings.max_seqs)
+        if self._settings.weight_update and not self.busy():
+            self._update_weights()
         eos_tokens = self._driver.arguments.model_config.get("eos_token_id")
         if not params.ignore_eos and eos_tokens is not None:
             eos_tokens = eos_tokens if isinstance(eos_tokens, list) else [eos_tokens]
@@ -179,6 +212,17 @@ class _Session(EngineSession):
             apply_options(request, params)
             self._streams[name].detokenizer = Detokenizer(params, self._driver.loader.end_token)
         self._engine.scheduler.add_request(request)
+
+    def _update_weights(self) -> None:
+        if self._streams:
+            self.step()  # With overlap scheduling, the worker still holds a step's output.
+        self._engine.reset_prefix_cache()
+        runner = self._engine.runner
+        weight_updates.update_weights(runner, self._settings.weight_update, self._driver.trainer)
+        fit_to_host(runner)
+
+    def dummy_step(self) -> None:
+        """Do nothing, as FastDeploy takes such a step only in place of one that has no tokens."""
 
     def abort(self, name: str) -> None:
         self._engine.abort(name)
@@ -196,7 +240,12 @@ class _Session(EngineSession):
                 self._chunked_prefill |= task.prefill_end_index < task.need_prefill_tokens
                 self._hit_prefix_cache |= task.num_cached_tokens > 0
         lengths_before = {name: len(stream.tokens) for name, stream in self._streams.items()}
-        for result in self._engine.execute():
+        counts_before = [len(stream.request.output_token_ids) for stream in self._streams.values()]
+        with self._around_step():
+            results = self._engine.execute()
+        for stream, before in zip(self._streams.values(), counts_before, strict=True):
+            stream.results += len(stream.request.output_token_ids) > before
+        for result in results:
             self._receive(self._streams[result.request_id], result)
         # Older commits drop an aborted request, and send no result to say so.
         for name in self._aborted - set(self._engine.scheduler.requests):
@@ -220,7 +269,6 @@ class _Session(EngineSession):
     def _receive(self, stream: _Stream, result: Any) -> None:
         """Add a result to a request's output, leaving out the end token and its logprobs."""
         tokens, params = list(result.outputs.token_ids), stream.params
-        stream.results += bool(tokens)
         if stream.detokenizer:
             stream.detokenizer.receive(result)
         if result.finished:

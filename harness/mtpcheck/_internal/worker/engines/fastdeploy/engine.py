@@ -42,7 +42,7 @@ class Engine:
             self.scheduler = _Scheduler(rows, config, 1, "mixed")
         self._pool = pool = self.scheduler.cache_manager
         self._blocks = min(blocks or pool.num_gpu_blocks, pool.num_gpu_blocks)
-        pool.allocate_gpu_blocks(pool.num_gpu_blocks - self._blocks)
+        self._withhold_blocks()
         for name, value in vars(self.scheduler).items():
             if isinstance(value, ThreadPoolExecutor):
                 setattr(self.scheduler, name, InlineExecutor())
@@ -87,7 +87,7 @@ class Engine:
     @shortcomings_as_unsupported()
     def execute(self) -> list[Any]:
         """Run one step, and return the results that the API server would get during it."""
-        if self._rows:
+        if self._rows or self.runner.parallel_config.use_ep:
             execute(self.runner, self._rows)
         while OUTPUT_QUEUE:
             self._receive(OUTPUT_QUEUE.pop(0))
@@ -101,6 +101,15 @@ class Engine:
         """
         self._pool.can_allocate_gpu_blocks(self._blocks)
         return int(self._blocks - len(self._pool.gpu_free_block_list))
+
+    @shortcomings_as_unsupported()
+    def reset_prefix_cache(self) -> None:
+        """Forget all cached blocks, as the engine does when it pauses for an update of weights."""
+        member(self._pool, "reset", "node_map", "radix_tree_root")()
+        self._withhold_blocks()
+
+    def _withhold_blocks(self) -> None:
+        self._pool.allocate_gpu_blocks(self._pool.num_gpu_blocks - self._blocks)
 
     def put_results(self, results: list[Any]) -> None:
         """Collect results. The token processor calls this, as it would call its output queue."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -62,7 +63,9 @@ class CheckpointLoader(ModelLoader):
         pretrained_config.update(self._first_config | pretrained_config)
         if role not in self._loaded:
             try:
-                model = self._load(role, fd_config)
+                # With this switch, the loader would leave the weights for a trainer to send.
+                with mock.patch.object(fd_config.load_config, "dynamic_load_weight", False):
+                    model = self._load(role, fd_config)
             except Exception as error:
                 cause = f"{type(error).__name__}: {error!s:.300}"
                 raise UnsupportedError(

@@ -147,6 +147,8 @@ class Observer:
         tables, block_size = copied(batch["block_tables"]), self._block_size
         written, held = {}, {}
         for row, request in self._request_by_row.items():
+            if row >= len(lengths):  # The drafter has lost this row, which its drafts will show.
+                continue
             positions = np.arange(
                 request.num_cached_blocks * block_size, cached[row] + lengths[row]
             )

@@ -84,7 +84,7 @@ def make_runner(config: Any, loader: ModelLoader, on_gpu: bool, reorder: bool = 
     runner.update_share_input_block_num(config.cache_config.total_block_num)
     runner.attn_backends[0].enable_ids_reorder = reorder
     if not on_gpu:
-        _fit_to_host(runner)
+        fit_to_host(runner)
     return runner
 
 
@@ -100,12 +100,13 @@ def insert_tasks(runner: Any, tasks: Any, rows: int) -> None:
 @shortcomings_as_unsupported()
 def execute(runner: Any, rows: int) -> None:
     """Run one step, unless the worker's own loop would wait because no request is running."""
-    if hasattr(runner, "not_need_stop") and not overlaps(runner) and not runner.not_need_stop():
+    may_wait = not (overlaps(runner) or runner.parallel_config.use_ep)
+    if may_wait and hasattr(runner, "not_need_stop") and not runner.not_need_stop():
         return
     runner.execute_model(None, rows)
 
 
-def _fit_to_host(runner: Any) -> None:
+def fit_to_host(runner: Any) -> None:
     """Adapt a runner to a tiny float32 model on the CPU.
 
     The kernels take only 16-bit values and large heads. FastDeploy's Python code relies on that in

@@ -5,7 +5,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.operators.registry import (
     Values,
     stand_in_for,
 )
-from mtpcheck._internal.worker.engines.protocol import Array
+from mtpcheck._internal.worker.engines.protocol import Array, OperatorError
 
 
 @stand_in_for()
@@ -18,3 +18,10 @@ def custom_numpy_to_tensor(source: Array, target: Values) -> Array:
 @stand_in_for()
 def set_data_ipc(cache: Unused, name: str) -> None:
     """Do nothing, because no other process maps the KV cache."""
+
+
+@stand_in_for()
+def unset_data_ipc(cache: Unused, name: str, closes_mapping: bool, unlinks_name: bool) -> None:
+    """Refuse to close a mapping, as CUDA does for memory that the process has allocated itself."""
+    if closes_mapping:
+        raise OperatorError(f"unset_data_ipc() closes {name}, which no other process has shared")

@@ -59,6 +59,9 @@ def append_attention(
     if (cached[: len(lengths)][lengths > 0] < 0).any():
         raise ValueError("a request has a negative number of cached tokens")
     _, groups, block_size, width = keys.shape
+    result = np.zeros((len(qkv), qkv.shape[1] - 2 * groups * width), qkv.dtype)
+    if not len(qkv):  # An idle rank of expert parallelism runs its model without tokens.
+        return result
     heads = qkv.reshape(len(qkv), -1, width).copy()
     tokens = np.flatnonzero(owners[: len(qkv)] >= 0)
     rows = owners[tokens]
@@ -73,7 +76,6 @@ def append_attention(
     keys[slots] = heads[tokens[kept], -2 * groups : -groups]
     values[slots] = heads[tokens[kept], -groups:]
 
-    result = np.zeros((len(qkv), qkv.shape[1] - 2 * groups * width), qkv.dtype)
     for row in lengths.nonzero()[0].tolist():
         start, length = starts.item(row), lengths.item(row)
         span = slice(start, start + length)
