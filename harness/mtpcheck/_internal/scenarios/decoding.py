@@ -30,6 +30,7 @@ VARIANT_FIELDS = (
     "reasoning_parser",
     "grammar_backend",
     "weight_update",
+    "reply_tag",
 )
 
 
@@ -70,6 +71,9 @@ class Settings:
     #: The adapter's name for a way to load the same weights again, as reinforcement learning loads
     #: new ones. It happens whenever a request arrives at an idle engine.
     weight_update: str = ""
+    #: Whether the engine masks all but a tag, such as `<response>`, after it has closed reasoning.
+    #: It takes effect only if every request has a thinking budget, and no other option.
+    reply_tag: bool = False
 
     def __post_init__(self) -> None:
         sizes = (self.mtp_layers, self.block_size, self.max_seqs, self.chunk + 1, self.max_len + 1)

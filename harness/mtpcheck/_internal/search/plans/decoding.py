@@ -16,6 +16,7 @@ from mtpcheck._internal.search.plans.lookups import lookup_scenarios
 from mtpcheck._internal.search.plans.mixes import Combination, FeatureSpace, Mix
 from mtpcheck._internal.search.plans.prompts import MAX_PROMPT_LENGTH, make_prompt
 from mtpcheck._internal.search.plans.recurrent_states import recurrent_state_scenarios
+from mtpcheck._internal.search.plans.reply_tags import reply_tag_scenarios
 from mtpcheck._internal.search.plans.request_options import option_scenarios, with_drawn_options
 from mtpcheck._internal.search.plans.schedule_edges import edge_scenarios
 from mtpcheck._internal.search.plans.shard_edges import shard_edge_scenarios
@@ -55,6 +56,7 @@ def planned_decoding(
     scenarios += shard_edge_scenarios(capabilities.vocab_size, capabilities.ranks)
     if _plays_options(capabilities, strength):
         scenarios += [*edge_scenarios(capabilities, seed), *option_scenarios(capabilities, seed)]
+        scenarios += reply_tag_scenarios(capabilities, strength, seed)
         scenarios += weight_update_scenarios(capabilities, seed)
         scenarios.append(cached_prompt_scenario(capabilities, seed))
     return [capabilities.fit(scenario) for scenario in scenarios]

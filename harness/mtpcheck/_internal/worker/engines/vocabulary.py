@@ -32,6 +32,8 @@ class Vocabulary:
     reasoning_end: int
     #: The word that an engine puts before the end marker when it cuts reasoning short.
     closing_word: int
+    #: If there is one, the word with which a reply must begin after reasoning was cut short.
+    reply_tag: int | None = None
 
     @classmethod
     def of(cls, size: int, eos_tokens: tuple[int, ...], end: int | None = None) -> "Vocabulary":
@@ -46,6 +48,9 @@ class Vocabulary:
     @property
     def closing(self) -> tuple[int, ...]:
         """The tokens that an engine forces when a request's thinking budget is spent."""
+        if self.reply_tag is not None:  # As in "\n</think>\n\n<response>".
+            word = self.closing_word
+            return word, self.reasoning_end, word, word, self.reply_tag
         return self.closing_word, self.reasoning_end
 
     @cached_property

@@ -92,7 +92,7 @@ class WorkerArguments:
         """
         length = self.model_length(tokens)
         arguments = {
-            **self._arguments(drafts, requests),
+            **self._arguments(drafts, requests, overrides.pop(_SPECULATIVE_CONFIG, {})),
             "max_model_len": length,
             "enable_overlap_schedule": overlap,
             **overrides,
@@ -115,7 +115,9 @@ class WorkerArguments:
                 raise
             return with_rows(rows + 1)
 
-    def _arguments(self, drafts: int, requests: Sequence[Params]) -> dict[str, Any]:
+    def _arguments(
+        self, drafts: int, requests: Sequence[Params], speculation: Mapping[str, Any]
+    ) -> dict[str, Any]:
         draft_logprobs = any(params.draft_logprobs is not None for params in requests)
         has_bias = any(params.logit_bias for params in requests)
         mtp_folder = Path(self.model) / "mtp"
@@ -125,6 +127,7 @@ class WorkerArguments:
             **self.speculative_config,
             "enable_draft_logprob": draft_logprobs,
             **self.drafting.config(drafts),
+            **speculation,
         }
         # The scheduler allocates blocks this many slots ahead. It must scale with the block size.
         slots_ahead = -(-_SLOTS_AHEAD * self.block_size // _DEFAULT_BLOCK_SIZE)

@@ -23,6 +23,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.options import (
     Detokenizer,
     apply_options,
     fields_set,
+    has_reply_tags,
     options_of_checkout,
     reasoning_arguments,
     with_greedy_verifier,
@@ -81,7 +82,11 @@ class FastDeployDecoding(DecodingDriver):
         ways = tuple(way for way, reason in reasons.items() if not reason)
         if reason := self._why_not(replace(plain, dummy_steps=True)):
             unsupported["dummy_steps"] = reason
-        variants = {"verifier": (GREEDY_VERIFIER,) if greedy else (), "weight_update": ways}
+        variants = {
+            "verifier": (GREEDY_VERIFIER,) if greedy else (),
+            "weight_update": ways,
+            "reply_tag": (True,) if has_reply_tags() else (),
+        }
         self.capabilities = DecodingCapabilities(
             vocab_size=vocab_size,
             tolerance=2e-4 if arguments.dtype == "float32" else 0.5,

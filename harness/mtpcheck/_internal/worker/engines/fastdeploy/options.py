@@ -24,6 +24,8 @@ ENGINE_PARAMS = tuple(field.name for field in fields(SamplingParams))
 GREEDY_VERIFIER = "greedy"
 #: The worker's option for the tokens that close reasoning.
 _CLOSING = "think_truncate_prompt_ids"
+#: The worker's option for the tokens that may begin a reply, and the switch that enforces them.
+_REPLY_TAGS, _MASKS_AFTER_REASONING = "reasoning_allowed_token_ids", "enf_gen_phase_tag"
 _REASONING_OPTIONS = ("thinking_budget", "reasoning_end", "reply_limit")
 _NEVER_AVAILABLE = {
     "grammar": "FastDeploy switches guided decoding off when it speculates",
@@ -64,7 +66,22 @@ def reasoning_arguments(settings: Settings) -> dict[str, Any]:
     if not (isinstance(settings, TextSettings) and settings.reasoning):
         return {}
     vocabulary = settings.vocabulary
-    return {"think_end_id": vocabulary.reasoning_end, _CLOSING: list(vocabulary.closing)}
+    arguments = {"think_end_id": vocabulary.reasoning_end, _CLOSING: list(vocabulary.closing)}
+    if vocabulary.reply_tag is None or not settings.drafts:
+        return arguments  # Only the speculative sampler masks, so here the tag is forced instead.
+    return arguments | {
+        _CLOSING: list(vocabulary.closing[:-1]),
+        "line_break_id": vocabulary.closing_word,
+        _REPLY_TAGS: [vocabulary.reply_tag],
+        "speculative_config": {_MASKS_AFTER_REASONING: True},
+    }
+
+
+def has_reply_tags() -> bool:
+    """Say whether the checkout can mask the first token after reasoning, and takes its tags."""
+    worker = Path(worker_module().__file__).read_text()
+    can_mask = hasattr(find("fastdeploy.config", "SpeculativeConfig")({}), _MASKS_AFTER_REASONING)
+    return can_mask and _REPLY_TAGS in worker and _CLOSING in worker
 
 
 def apply_options(request: Any, params: TextParams) -> None:

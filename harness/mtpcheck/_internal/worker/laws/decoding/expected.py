@@ -1,13 +1,14 @@
 """Works out what a request must generate, by running it alone on the plainest engine."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from mtpcheck._internal.results.outputs import NO_TOKEN, Logprob, Output
 from mtpcheck._internal.scenarios.decoding import Request, Settings
-from mtpcheck._internal.scenarios.params import Params, with_fields_reset
+from mtpcheck._internal.scenarios.params import Params, changed, with_fields_reset
 from mtpcheck._internal.scenarios.request_options import RequestOptions
 from mtpcheck._internal.worker.engines.generation import DecodingDriver
 from mtpcheck._internal.worker.engines.text_params import TextParams, has_grammar, is_constrained
@@ -78,10 +79,16 @@ class SoloRuns:
     def __init__(self, driver: DecodingDriver, cache: SharedCache) -> None:
         self._driver, self._cache = driver, cache
 
-    def vocabulary_for(self, requests: Iterable[Request], settings: Settings) -> Vocabulary:
+    def vocabulary_for(self, requests: Sequence[Request], settings: Settings) -> Vocabulary:
         """Choose the tokenizer for a scenario's engine, and so the marker that ends reasoning."""
         capabilities = self._driver.capabilities
         usual = Vocabulary.of(capabilities.vocab_size, capabilities.eos_token_ids)
+        if settings.reply_tag and requests and all(map(_has_only_a_budget, requests)):
+            # A model that happens to end its own reasoning would make the engine expect the tag.
+            solos = (self.run(self._solo_for(request, settings, usual)) for request in requests)
+            taken = {token for solo in solos for token in solo.output.tokens} | {*usual.markers}
+            end, tag = islice((t for t in range(1, usual.size) if t not in taken), 2)
+            return replace(usual, reasoning_end=end, reply_tag=tag)
         for request in requests:
             if (index := request.options.reasoning_end) is not None:
                 tokens = self.run(self._solo_for(request, settings, usual)).output.tokens
@@ -226,6 +233,10 @@ class SoloRuns:
         tolerance = self._driver.capabilities.tolerance
         for nudge in (tolerance, -tolerance, tolerance / 10, -tolerance / 10):
             yield self.run(solo.with_params(temperature=solo.params.temperature * (1 + nudge)))
+
+
+def _has_only_a_budget(request: Request) -> bool:
+    return changed(request.options).keys() == {"thinking_budget"}
 
 
 def _is_sampled(request: Request) -> bool:
