@@ -292,8 +292,10 @@ def _dummy_step_scenarios(
     eager = Settings(2, prefix_cache=True, block_size=block, dummy_steps=True)
     optimised = replace(eager, async_scheduling=True, graph_padding=True, chunk=block + 1)
     # Later draft passes overwrite what the target's pass left behind, so one engine has none.
-    for settings in (replace(eager, drafts=1), eager, optimised):
+    for settings in (replace(eager, drafts=1), eager):
         yield DecodingScenario(settings, requests)
+    excludes_async = {"async_scheduling": 1, "logprobs": 1} in capabilities.incompatible
+    yield DecodingScenario(optimised, requests).without({"logprobs"} if excludes_async else ())
 
 
 def _early_eos_params(capabilities: DecodingCapabilities) -> Params:
