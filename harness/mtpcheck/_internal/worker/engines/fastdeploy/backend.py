@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mtpcheck._internal.scenarios.batch import CAPACITY
 from mtpcheck._internal.worker.engines import tiny_config, unloaded_weights
-from mtpcheck._internal.worker.engines.fastdeploy import host
+from mtpcheck._internal.worker.engines.fastdeploy import host, suffix_cache
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.drafting import Drafting
 from mtpcheck._internal.worker.engines.fastdeploy.launcher import worker_module
@@ -42,6 +42,7 @@ _STAND_INS = (
     "in batch, a multimodal model: a text model with the flags of one, and no encoder cache",
     "the trainer, in an update of weights: it sends the checkpoint's own, within the process",
     "the other ranks of expert parallelism: the one worker's calls of expert layers are counted",
+    suffix_cache.STAND_IN,
     unloaded_weights.STAND_IN,
     "the networks: not made in batch, and tables of logits in metadata and sampling",
 )

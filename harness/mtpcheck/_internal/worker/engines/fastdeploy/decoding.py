@@ -9,6 +9,7 @@ from mtpcheck._internal.results.outputs import Logprob, Output, RequestStep, Ste
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.worker.engines.definitions import replace_everywhere
 from mtpcheck._internal.worker.engines.fastdeploy import weight_updates
 from mtpcheck._internal.worker.engines.fastdeploy.completion import draft_totals, finish_reason
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
@@ -30,6 +31,7 @@ from mtpcheck._internal.worker.engines.fastdeploy.options import (
 )
 from mtpcheck._internal.worker.engines.fastdeploy.requests import make_request
 from mtpcheck._internal.worker.engines.fastdeploy.runner import fit_to_host, make_runner, overlaps
+from mtpcheck._internal.worker.engines.fastdeploy.suffix_cache import SuffixCache
 from mtpcheck._internal.worker.engines.generation import DecodingDriver, EngineSession
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.text_params import TextParams
@@ -56,6 +58,8 @@ class FastDeployDecoding(DecodingDriver):
     def __init__(self, arguments: WorkerArguments, on_gpu: bool) -> None:
         self.arguments, self.on_gpu = arguments, on_gpu
         vocab_size, self.block_size = arguments.model_config["vocab_size"], arguments.block_size
+        if arguments.drafting.name == "suffix":
+            replace_everywhere("fastdeploy.spec_decode.suffix", "SuffixDecodingCache", SuffixCache)
         self.loader = CheckpointLoader(vocab_size)
         engine_args = arguments.engine_args
         pinned = {

@@ -1,4 +1,4 @@
-"""FastDeploy's ways to draft: MTP, n-gram matching, and a hybrid of the two."""
+"""FastDeploy's ways to draft: MTP, n-gram matching, a hybrid of the two, and suffix decoding."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from typing import Any
 
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 
-_NAMES = ("mtp", "ngram", "hybrid")
+_NAMES = ("mtp", "ngram", "hybrid", "suffix")
+_WITHOUT_A_MODEL = ("ngram", "suffix")
 _HYBRID_STRATEGY = "with_ngram"
 
 
@@ -25,8 +26,8 @@ class Drafting:
                 f"the FastDeploy adapter does not drive the draft method {name}; it drives "
                 f"{', '.join(_NAMES)}"
             )
-        if name == "ngram":
-            return cls("ngram", 0)
+        if name in _WITHOUT_A_MODEL:
+            return cls(name, 0)
         if name == "hybrid" or speculative_config.get("mtp_strategy") == _HYBRID_STRATEGY:
             return cls("hybrid", speculative_config.get("num_model_steps", 1))
         return cls()
@@ -45,8 +46,8 @@ class Drafting:
 
     def config(self, drafts: int) -> dict[str, Any]:
         """Return the keys of `speculative_config` that give a step up to this many drafts."""
-        if self.name == "ngram":
-            return {"method": "ngram", "model": None, "num_speculative_tokens": drafts}
+        if self.name in _WITHOUT_A_MODEL:
+            return {"method": self.name, "model": None, "num_speculative_tokens": drafts}
         return {
             "method": "mtp",
             "mtp_strategy": _HYBRID_STRATEGY if self.looks_up else "default",
