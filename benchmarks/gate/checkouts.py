@@ -124,26 +124,38 @@ class Checkout:
                 if new := undefined - _undefined_names(before):
                     raise NotHarmless(f"{paths[-1]}: {', '.join(new)}")
 
-    def run(self, label, *arguments):
-        """Run the command line as a user would. Its report goes to reports/LABEL."""
+    def run(self, label, *arguments, until=lambda run: False):
+        """Run the command line as a user would. Its report goes to reports/LABEL.
+
+        The run is stopped, as by Ctrl-C, once `until` is true of the result so far.
+        """
         out = self.root.with_name("reports") / label
         shutil.rmtree(out, ignore_errors=True)
         out.parent.mkdir(exist_ok=True)
         command = [sys.executable, "-m", "mtpcheck", "run", self.root, "--out", out]
         command += ["--python", self.original.python, *arguments]
-        log, started = out.with_name(f"{label}.log"), time.monotonic()
+        log, result, started = out.with_name(f"{label}.log"), out / "result.json", time.monotonic()
         with (
             log.open("w") as output,
             subprocess.Popen(command, cwd=self.root, stdout=output, stderr=output) as process,
         ):
-            try:
-                process.wait(TIME_LIMIT)
-            except subprocess.TimeoutExpired:
-                process.terminate()
-        seconds, result = time.monotonic() - started, out / "result.json"
+            while not _ends_within(process, seconds=2):
+                is_late = time.monotonic() - started > TIME_LIMIT
+                if is_late or (result.exists() and until(load_run(result))):
+                    process.terminate()
+                    break
+        seconds = time.monotonic() - started
         last_output = log.read_text().strip().rpartition("\n")[2]
         run = load_run(result) if result.exists() else None
         return Outcome(process.returncode, seconds, run, last_output)
+
+
+def _ends_within(process, seconds):
+    try:
+        process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
 
 
 def _copy_or_link(source, target):

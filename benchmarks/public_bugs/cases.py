@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from mtpcheck._internal.install.sources import git_directory
+from mtpcheck._internal.results.model import Run
 from mtpcheck._internal.results.records import from_json
 
 
@@ -44,7 +45,7 @@ class Case:
     #: Whether the bug was seen in a run of this engine, or only follows from reading the source.
     liveness: Literal["read", "shown"] = "read"
     needs_gpu: bool = False
-    #: Whether a check was written or changed with this bug in view.
+    #: Whether a check was written or changed for this bug before its first result was recorded.
     tuned: bool = False
     edits: tuple[Edit, ...] = ()
     #: The folders in which the commit of the fix is reverted.
@@ -55,6 +56,11 @@ class Case:
     def __post_init__(self) -> None:
         if sum(map(bool, (self.edits, self.revert, self.finding))) != 1:
             raise ValueError(f"{self.name} needs exactly one of edits, revert and finding")
+
+    def caught_by(self, run: Run) -> list[str]:
+        """Under `--since` any error is new. A release's other bugs do not count for this one."""
+        errors = {f"{finding.check}/{finding.rule}" for finding in run.errors}
+        return sorted(errors & {self.finding} if self.finding else errors)
 
     def apply(self, root: Path, *, dry_run: bool = False) -> None:
         """Put the bug into the engine under `root`. A dry run writes nothing."""

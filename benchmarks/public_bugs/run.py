@@ -5,7 +5,8 @@
     python benchmarks/public_bugs/run.py table               print the results
 
 Each result is added to results.jsonl as soon as it is known, so a run can be stopped and resumed.
-With `--mtpcheck DIR`, another checkout of mtpcheck is measured on today's cases.
+With `--mtpcheck DIR`, another checkout of mtpcheck is measured on today's cases. A run with
+`--checks` or `--default-model` is part of a whole run, so what it catches, a whole run catches too.
 """
 
 import argparse
@@ -28,8 +29,6 @@ from mtpcheck._internal.results.replay import EngineChoice
 
 HERE = Path(__file__).resolve().parent
 PACKAGES = ("harness", "reference_impl")
-#: Results that agree in these keys belong to one measurement.
-SETTING = ("mtpcheck", "checks", "seed")
 
 
 def check(cases: list[Case]) -> int:
@@ -46,13 +45,16 @@ def check(cases: list[Case]) -> int:
 
 def run(cases: list[Case], args: argparse.Namespace) -> int:
     """Return 1 if a case ends with no result. A miss is a result."""
-    setting = {"mtpcheck": commit_of(args.mtpcheck), "checks": args.checks, "seed": args.seed}
+    checks = args.checks + (" on the default model" if args.default_model else "")
+    setting = {"mtpcheck": commit_of(args.mtpcheck), "checks": checks, "seed": args.seed}
     done = {
         result["case"] for result in read_results(args.results) if setting.items() <= result.items()
     }
     options = ["--profile", "ci", "--seed", str(args.seed), "--jobs", str(args.jobs)]
     if args.checks != "all":
         options += ["--checks", args.checks]
+    if args.default_model:
+        options += ["--model", "default"]
     path = os.pathsep.join(str(args.mtpcheck.resolve() / package) for package in PACKAGES)
     status = 0
     with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, PYTHONPATH=path):
@@ -60,24 +62,26 @@ def run(cases: list[Case], args: argparse.Namespace) -> int:
             checkout = Checkout(case.engine, (args.keep or Path(scratch)) / case.engine)
             case.apply(checkout.root)
             since = [] if case.finding else ["--since", BASE]
-            outcome = checkout.run(case.name, *since, *options)
-            if outcome.run is None or outcome.status not in (0, 1, 3):
+            outcome = checkout.run(case.name, *since, *options, until=case.caught_by)
+            if outcome.run is None or not (
+                case.caught_by(outcome.run) or outcome.status in (0, 1, 3)
+            ):
                 print(f"{case.name} has no result: {outcome.last_output}", flush=True)
                 status = 1
                 continue
             result = {"case": case.name, **setting, **result_of(case, outcome)}
             with args.results.open("a") as file:
                 print(json.dumps(result), file=file)
-            print(f"{case.name}: {describe(result)}", flush=True)
+            print(f"{case.name}: {describe([result])}", flush=True)
     return status
 
 
 def result_of(case: Case, outcome: Outcome) -> dict:
-    """Under `--since` any error is new. A release's other bugs do not count for this one."""
-    errors = {f"{finding.check}/{finding.rule}" for finding in outcome.run.errors}
+    """A run is stopped at its first catch, so only a miss says which checks gave no verdict."""
+    caught_by = case.caught_by(outcome.run)
     return {
-        "caught_by": sorted(errors & {case.finding} if case.finding else errors),
-        "without_verdict": [result.check for result in outcome.run.undecided],
+        "caught_by": caught_by,
+        "without_verdict": [] if caught_by else [check.check for check in outcome.run.undecided],
         "seconds": round(outcome.seconds),
     }
 
@@ -98,33 +102,41 @@ def read_results(path: Path) -> list[dict]:
     return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
 
 
-def describe(result: dict) -> str:
-    if result["caught_by"]:
-        return f"caught by {', '.join(result['caught_by'])}"
-    undecided = ", ".join(result["without_verdict"])
-    return f"missed, with no verdict of {undecided}" if undecided else "missed"
+def describe(results: list[dict]) -> str:
+    """Describe one case's runs at one commit. A miss names its checks, unless all of them ran."""
+    if not results:
+        return "not run"
+    if rules := sorted({rule for result in results for rule in result["caught_by"]}):
+        return f"caught by {', '.join(rules)}"
+    checks = dict.fromkeys(result["checks"] for result in results)
+    text = "missed" if "all" in checks else f"missed by {'; '.join(checks)}"
+    undecided = sorted({check for result in results for check in result["without_verdict"]})
+    return f"{text}, with no verdict of {', '.join(undecided)}" if undecided else text
 
 
 def table(cases: list[Case], path: Path) -> int:
-    """Print a column for each measurement. Its totals leave out the cases that need a GPU."""
-    columns = defaultdict(dict)
+    """Print each case's first and latest result, with seed 0. The totals leave out GPU cases."""
+    by_commit = defaultdict(lambda: defaultdict(list))
     for result in read_results(path):
-        columns[", ".join(f"{key} {result[key]}" for key in SETTING)][result["case"]] = result
-    print_header("Case", "Liveness", "Needs a GPU", "Tuned to", *columns)
+        if result["seed"] == 0:
+            by_commit[result["case"]][result["mtpcheck"]].append(result)
+    print_header("Case", "Liveness", "First try", "Latest")
+    firsts, latests = [], []
     for case in cases:
-        cells = [describe(c[case.name]) if case.name in c else "not run" for c in columns.values()]
-        flags = ("yes" if flag else "" for flag in (case.needs_gpu, case.tuned))
-        print_row(case.name, case.liveness, *flags, *cells)
-    for title, tuned in (("Not tuned to", False), ("Tuned to", True)):
-        names = [case.name for case in cases if case.tuned == tuned and not case.needs_gpu]
-        totals = []
-        for column in columns.values():
-            caught = [bool(column[name]["caught_by"]) for name in names if name in column]
-            totals.append(
-                f"{sum(caught)} of {len(caught)} caught, {len(names) - len(caught)} not run"
-            )
-        print_row(title, "", "", "", *totals)
+        if case.needs_gpu:
+            continue
+        runs = list(by_commit[case.name].values()) or [[]]
+        first = "tuned to beforehand" if case.tuned else describe(runs[0])
+        print_row(case.name, case.liveness, first, describe(runs[-1]))
+        firsts += [] if case.tuned else [runs[0]]
+        latests.append(runs[-1])
+    print_row("Total", "", total(firsts), total(latests))
     return 0
+
+
+def total(runs_by_case: list[list[dict]]) -> str:
+    caught = sum(any(result["caught_by"] for result in runs) for runs in runs_by_case)
+    return f"{caught} of {len(runs_by_case)} caught, {runs_by_case.count([])} not run"
 
 
 def main() -> int:
@@ -137,6 +149,7 @@ def main() -> int:
         "--mtpcheck", type=Path, default=HERE.parents[1], metavar="DIR", help="default: this one"
     )
     parser.add_argument("--checks", default="all", metavar="A,B", help="default: all")
+    parser.add_argument("--default-model", action="store_true", help="leave the extra models out")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     parser.add_argument("--jobs", type=int, default=2, metavar="N", help="default: 2")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep checkouts and reports here")
