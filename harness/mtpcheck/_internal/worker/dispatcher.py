@@ -12,7 +12,6 @@ from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.worker.bytecode import direct_bytecode
 from mtpcheck._internal.worker.debugger.journal import JOURNAL
 from mtpcheck._internal.worker.debugger.stops import DEBUGGER
-from mtpcheck._internal.worker.line_coverage import lines_of
 from mtpcheck._internal.worker.refusals import cause_of_refusal
 from mtpcheck._internal.worker.trace import TRACE
 
@@ -37,6 +36,9 @@ class Dispatcher:
             stops = from_json(Stops, request.pop("stops")) if "stops" in request else None
             with DEBUGGER.request(stops):
                 value = _with_steps_watched(handler, request) if stops else handler(**request)
+            # This needs NumPy. It is imported here, so that a missing NumPy gets a reply too.
+            from mtpcheck._internal.worker.line_coverage import lines_of
+
             return {"value": value, "lines": lines_of(TRACE.probes)}
         except (Exception, SystemExit) as error:
             traceback.print_exc()
@@ -52,8 +54,7 @@ class Dispatcher:
         direct_bytecode(Path(environments), DEBUGGER.package)
         # An import makes millions of objects and frees almost none, so collecting only costs time.
         gc.disable()
-        # This needs NumPy. It is imported here, so that a missing NumPy gets a reply too.
-        from mtpcheck._internal.worker.handlers import Handlers
+        from mtpcheck._internal.worker.handlers import Handlers  # It needs NumPy too.
 
         self._handlers = Handlers(**arguments)
         # Collections skip frozen objects, so they neither take long nor copy a fork's memory.
@@ -65,7 +66,7 @@ class Dispatcher:
 
 
 def _with_steps_watched(handler: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    # This needs NumPy too.
+    # It needs NumPy too.
     from mtpcheck._internal.worker.laws.decoding.serve import before_each_step
 
     with JOURNAL.recording(), before_each_step(DEBUGGER.before_step):
