@@ -126,6 +126,12 @@ def test_a_named_checkout_gets_the_environment_of_its_own_engine(laptop):
     assert choose(engine=str(laptop / "FastDeploy")).python == "the Python of fastdeploy"
 
 
+def test_the_finding_of_a_pinned_release_gets_an_environment_for_a_checkout(laptop, monkeypatch):
+    python = environment(laptop / "active")
+    monkeypatch.setenv("VIRTUAL_ENV", str(laptop / "active"))
+    assert choose(EngineChoice("vllm@0.29.0"), engine=str(laptop / "vllm")).python == str(python)
+
+
 def test_without_any_environment_the_error_asks_for_one(laptop):
     with pytest.raises(UsageError, match="name its Python with --python"):
         choose(origin=Origin("vllm", "0.36.1.dev4+g1a2b3c4"))

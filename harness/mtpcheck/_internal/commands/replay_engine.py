@@ -164,7 +164,9 @@ class _InterpreterSearch:
             )
         # Every machine has a /usr/bin/python3, and mtpcheck's own Python, but with other packages.
         is_on_every_machine = stored is None or stored.startswith("/usr/")
-        return not (is_on_every_machine and is_gone(self._stored.engine))
+        # A release such as `vllm@0.29.0` ran in an environment of its own, which is not stored.
+        was_elsewhere = is_gone(self._stored.engine) or pinned(self._stored.engine)
+        return not (is_on_every_machine and was_elsewhere)
 
     def _candidates(self) -> Iterator[str]:
         environments = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")]
