@@ -9,6 +9,9 @@ import pytest
 
 from mtpcheck._internal.cli.main import main
 from mtpcheck._internal.commands.faults.definitions import load_faults
+from mtpcheck._internal.commands.faults.trial import open_injector
+from mtpcheck._internal.commands.replay import scenario_of
+from mtpcheck._internal.commands.replay_debug import DebuggedReplay, Debugging
 from mtpcheck._internal.install import worker_process
 from mtpcheck._internal.install.console import CONSOLE
 from mtpcheck._internal.install.time_limit import TimeLimit
@@ -265,23 +268,41 @@ def test_on_the_reference_the_trace_marks_the_step_in_which_pdb_stops(edited, tm
     assert "To run on to the likeliest suspect in Python: `b mtpref/" in done.stdout
 
 
-@pytest.mark.parametrize(
-    ("law", "fault", "expected"),
-    [
-        ("batch", "logit-bias-not-swapped", "row 0: B (decode)   row 1: A (prefill)"),
-        ("metadata", "sink-builder-rebinds-block-table", "the drafter's metadata: block_table ="),
-        ("sampling", "bias-on-bonus-only", "position 0, "),
-    ],
-)
-def test_the_other_laws_print_their_steps_and_stop_in_the_one_that_fails(
-    law, fault, expected, edited
-):
-    root = edited(*load_faults([fault])[0].edits)
-    done = piped(
-        "q\n", "replay", SAMPLE / f"night-3/replays/{law}-1.json", root, "--trace", "--pdb"
-    )
+#: For each law, the fault that the sample's replay file shows, and a part of its trace.
+OTHER_LAWS = {
+    "batch": ("logit-bias-not-swapped", "row 0: B (decode)   row 1: A (prefill)"),
+    "metadata": ("sink-builder-rebinds-block-table", "the drafter's metadata: block_table ="),
+    "sampling": ("bias-on-bonus-only", "position 0, "),
+}
+
+
+def test_the_other_laws_print_their_steps_and_mark_only_one_that_fails(tmp_path):
+    def trace_of(law, edits):
+        stored, shown = load_replay(SAMPLE / f"night-3/replays/{law}-1.json"), []
+        wanted = Debugging(trace=True, pdb=False, step=None, show=shown.append)
+        with injector.injected(edits):
+            scenario = scenario_of(stored)
+            DebuggedReplay(injector.pool, stored.finding, scenario, lambda _: False, wanted).judge()
+        return "".join(shown)
+
+    with open_injector(tmp_path / "log") as injector:
+        for law, (fault, expected) in OTHER_LAWS.items():
+            failing = trace_of(law, load_faults([fault])[0].edits)
+            assert expected in failing
+            assert failing.count(">> step ") == 1
+        passing = trace_of("batch", [])
+    assert OTHER_LAWS["batch"][1] in passing
+    assert ">>" not in passing
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("law", OTHER_LAWS)
+def test_pdb_stops_in_the_failing_step_of_the_other_laws(law, edited):
+    root = edited(*load_faults([OTHER_LAWS[law][0]])[0].edits)
+    file = SAMPLE / f"night-3/replays/{law}-1.json"
+    done = piped("q\n", "replay", file, root, "--trace", "--pdb")
     assert done.returncode == 1, done.stdout + done.stderr
-    assert expected in done.stdout
     marked = next(line for line in done.stdout.splitlines() if line.startswith(">> step"))
     assert f"Stopped in {marked[3:].partition(':')[0]}." in done.stdout
     assert f"> {root}/mtpref/" in done.stdout
+    assert '-> """' not in done.stdout

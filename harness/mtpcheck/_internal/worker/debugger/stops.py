@@ -1,5 +1,6 @@
 """Decides when a worker stops in the debugger, and tells the user why it did."""
 
+import linecache
 import os
 import pdb
 import signal
@@ -163,7 +164,7 @@ class Debugger:
                 stops.line is None or frame.f_code.co_filename.endswith(f"/{stops.path}")
             )
             return self._on_event if is_wanted else None
-        if event == "line" and (stops.line is None or frame.f_lineno == stops.line):
+        if event == "line" and (frame.f_lineno == stops.line if stops.line else _is_code(frame)):
             self._stops = replace(stops, step=None, line=None)
             if stops.step is None and (prompt := self._open_prompt()):
                 prompt.set_break(prompt.canonic(frame.f_code.co_filename), frame.f_lineno)
@@ -226,6 +227,12 @@ class Debugger:
         ]
         caller = "pdb cannot enter C++, so it is at the call, which has returned."
         return "\n".join([place, *listing, caller])
+
+
+def _is_code(frame: FrameType) -> bool:
+    """A function's first coverage probe has the line of its docstring."""
+    source = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+    return not source.lstrip().startswith('"""')
 
 
 DEBUGGER = Debugger()
