@@ -96,9 +96,9 @@ function findingDetail(finding, back) {
     notesOf(finding),
     part("Every call", call && callSites(call, linkedEngine(finding))),
     part("The fix", call?.diff && diffBlock(call.diff)),
+    part("Reproduce", reproduction(finding)),
     part("Suspects, the likeliest first", suspectList(finding)),
     part("The engine's steps", stepTable(finding)),
-    part("Reproduce", reproduction(finding)),
     part("Source", !call && source),
     finding.traceback && h("details", h("summary", "Traceback"), h("pre", finding.traceback)),
   );
