@@ -104,7 +104,7 @@ def draw() -> None:
         quiet.append("--disable-lcd-text")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         # The replay command, which names this machine's folder, is below the fold.
-        page = browser.new_page(viewport={"width": 1100, "height": 610})
+        page = browser.new_page(viewport={"width": 1100, "height": 770})
         page.goto(f"{(ROOT / SAMPLE / 'index.html').as_uri()}#findings")
         page.locator(".row", has_text="batch/wrong-owner").click()
         page.locator(".slot.wrong").first.wait_for()

@@ -145,7 +145,7 @@ def test_search_and_filters_narrow_the_list_and_survive_a_reload(open_page, samp
     page.get_by_label("Filter by status").select_option("new")
     # The call is listed under `decoding` because that law crashed on it.
     expect(rules).to_have_text(["calls/missing-argument", "decoding/wrong-draft"])
-    page.get_by_role("searchbox").fill("STEP _drafter.py")
+    page.get_by_role("searchbox").fill("MISSING _drafter.py")
     expect(rules).to_have_text(["calls/missing-argument"])
     page.reload()
     expect(rules).to_have_text(["calls/missing-argument"])
