@@ -5,7 +5,7 @@ seen fail. Here a witness may be planned or shrunk, so the scenario itself is st
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -13,19 +13,29 @@ from hypothesis.database import ExampleDatabase
 
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.capabilities import Capabilities
-from mtpcheck._internal.scenarios.decoding import VARIANT_FIELDS
 from mtpcheck._internal.scenarios.protocols import SCENARIO_TYPES, FeatureScenario
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.witnesses import Key, NamedBug
 
-#: Earlier releases had one of these in the key of vLLM's and FastDeploy's entries.
+#: The only unsupported features that a key names, as release 0.1.0 knew no others. The list is
+#: fixed, so that a new setting or a new limit of an adapter changes no key.
+_FEATURES_IN_KEYS = frozenset({
+    "drafts", "mtp_layers", "async_scheduling", "graph_padding", "chunk", "prefix_cache",
+    "preemption", "reorder", "block_size", "max_len", "max_seqs", "poison",
+    "temperature", "top_k", "top_p", "min_p", "repetition_penalty", "presence_penalty",
+    "frequency_penalty", "logit_bias", "seed", "min_tokens", "ignore_eos", "stop_token_ids",
+    "stop_sequences", "logprobs", "draft_logprobs",
+    "chunked_prefill", "arrival", "abort_after", "accept", "stop",
+    "graph capture", "piecewise graphs", "tensor parallelism",
+})  # fmt: skip
+#: Release 0.1.0 had one of these in the key of vLLM's and FastDeploy's entries for `decoding`.
 _RELEASED_REFERENCE_SETTINGS = (
     {"feed_normed_state": False},
     {"feed_normed_state": True},
     {"mask_first_embedding": False},
 )
-#: Format version 1 has no such settings, so an engine that lacks them must keep its key.
-_NOT_IN_KEYS = ("dummy_steps", *VARIANT_FIELDS)
+#: On a CPU, release 0.1.0 listed this kernel last among what FastDeploy lacks.
+_RELEASED_STAND_IN = "verify_draft_tokens"
 
 
 class ExampleStore:
@@ -37,14 +47,13 @@ class ExampleStore:
         self._database, self._scenario_type = database, SCENARIO_TYPES[law]
         in_key = _capabilities_in_key(law, capabilities)
 
-        def key(**changes: Any) -> bytes:
-            data = ["mtpcheck", law, [engine, in_key | changes]]
-            return json.dumps(data, sort_keys=True).encode()
+        def key_with(values: dict[str, Any]) -> bytes:
+            return json.dumps(["mtpcheck", law, [engine, values]], sort_keys=True).encode()
 
-        self._key = key()
-        if database and law == "decoding":
-            for settings in _RELEASED_REFERENCE_SETTINGS:
-                for value in list(database.fetch(old_key := key(reference_settings=settings))):
+        self._key = key_with(in_key)
+        if database:
+            for old_key in map(key_with, _released_forms(in_key)):
+                for value in list(database.fetch(old_key)):
                     database.move(old_key, self._key, value)
 
     def recall(self, search: Search) -> None:
@@ -107,7 +116,7 @@ def _capabilities_in_key(law: str, capabilities: Capabilities) -> dict[str, Any]
     if law == "sampling":
         sampling = capabilities.sampling
         return {
-            "lacks": list(sampling.unsupported),
+            "lacks": _features_in_key(sampling.unsupported),
             "variants": sampling.variants,
             "effort": sampling.effort,
         }
@@ -115,8 +124,8 @@ def _capabilities_in_key(law: str, capabilities: Capabilities) -> dict[str, Any]
     return {
         "features": decoding.features,
         "pinned": decoding.pinned,
-        "lacks": [name for name in decoding.unsupported if name not in _NOT_IN_KEYS],
-        "excludes": decoding.incompatible,
+        "lacks": _features_in_key(decoding.unsupported),
+        "excludes": [],
         "block_size": decoding.block_size,
         "effort": decoding.effort,
         "lossy": decoding.lossy,
@@ -128,3 +137,21 @@ def _capabilities_in_key(law: str, capabilities: Capabilities) -> dict[str, Any]
         "tolerance": decoding.tolerance,
         "seeded": decoding.seed_fixes_tokens,
     }
+
+
+def _features_in_key(unsupported: Iterable[str]) -> list[str]:
+    return [name for name in unsupported if name in _FEATURES_IN_KEYS]
+
+
+def _released_forms(in_key: dict[str, Any]) -> list[dict[str, Any]]:
+    """List the other forms in which release 0.1.0 may have put these capabilities into a key."""
+    forms = [in_key]
+    if "lacks" in in_key:
+        forms.append(in_key | {"lacks": [*in_key["lacks"], _RELEASED_STAND_IN]})
+    if "reference_settings" in in_key:
+        forms += [
+            form | {"reference_settings": settings}
+            for form in forms
+            for settings in _RELEASED_REFERENCE_SETTINGS
+        ]
+    return forms[1:]
