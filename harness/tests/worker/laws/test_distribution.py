@@ -13,6 +13,7 @@ from mtpcheck._internal.worker.laws.distribution import adjust_logits, probabili
         (Params(), [0, 1, 0, 0]),
         (Params(temperature=0.5), [4, 16, 1, 9]),
         (Params(temperature=1, top_k=2), [0, 4, 0, 3]),
+        (Params(temperature=1, top_k=-1), [2, 4, 1, 3]),
         (Params(temperature=1, top_p=0.75), [2, 4, 0, 3]),
         (Params(temperature=1, top_k=3, top_p=0.75), [0, 4, 0, 3]),
         (Params(temperature=1, min_p=0.6), [0, 4, 0, 3]),

@@ -50,7 +50,9 @@ def probabilities(logits: Array, params: Params) -> tuple[Array, Array]:
     probs = np.exp(log_softmax(logits / (params.temperature or 1)))
     order = np.argsort(-probs, axis=1)
     ranked = np.take_along_axis(probs, order, axis=1)
-    top_k = 1 if params.temperature == 0 else params.top_k or ranked.shape[1]
+    top_k = params.top_k if params.top_k > 0 else ranked.shape[1]  # 0 and -1 keep every token.
+    if params.temperature == 0:
+        top_k = 1
     floor = params.min_p * ranked[:, :1]
     keep = (ranked >= floor) & (np.arange(ranked.shape[1]) < top_k)
     certain = (np.abs(ranked - floor) > _ROUNDING_MARGIN * floor).all(axis=1) | (params.min_p == 0)

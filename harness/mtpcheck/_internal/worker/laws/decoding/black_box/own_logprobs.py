@@ -59,7 +59,7 @@ def check_choices(
     """
     params, prompt = expected.params, expected.request.prompt
     allowed = params.top_k if params.temperature else 1
-    if not allowed:
+    if allowed < 1:  # A `top_k` of 0 or -1 keeps every token.
         return
     limit = single_pass_limit(tolerance)
     # Until `min_tokens`, the likeliest token may be an end token, which is banned.
