@@ -1,10 +1,12 @@
 """What a request's options mean, and that each is derived so that it takes effect where it says."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from tokenizers import Tokenizer
 
+from mtpcheck._internal.results.outputs import Output
 from mtpcheck._internal.results.records import from_json
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
@@ -16,7 +18,8 @@ from mtpcheck._internal.worker.engines.vocabulary import Vocabulary
 from mtpcheck._internal.worker.laws.decoding.constraints import check_constraints, first_breach
 from mtpcheck._internal.worker.laws.decoding.derive import with_constraints, with_output_options
 from mtpcheck._internal.worker.laws.decoding.ends import reason_to_end
-from mtpcheck._internal.worker.laws.decoding.text import expected_text
+from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
+from mtpcheck._internal.worker.laws.decoding.text import check_options, expected_text
 
 VOCABULARY = Vocabulary.of(256, (2,))
 PLAIN = TextParams(vocabulary=VOCABULARY)
@@ -93,6 +96,26 @@ def test_the_text_is_cut_at_a_stop_string_or_a_stop_token():
     assert expected_text(tokens, stopped) == "BaB"
     assert expected_text(tokens, replace(stopped, include_stop=True)) == "BaBbC"
     assert expected_text(tokens, replace(PLAIN, stop_token_ids=(8,))) == "BaBb"
+
+
+@pytest.mark.parametrize(
+    ("in_batch", "alone", "is_wrong"),
+    [
+        ([[-1.0, -2.0]], [[-1.0, -2.0]], False),
+        ([[-1.0, -2.5]], [[-1.0, -2.0]], True),
+        ([], [[-1.0, -2.0]], True),
+        ([[-1.0]], [[-1.0]], True),
+        ([], [], True),
+    ],
+)
+def test_each_named_token_needs_its_logprob_even_if_it_is_missing_alone(in_batch, alone, is_wrong):
+    params = replace(PLAIN, logprob_tokens=(4, 5))
+    served = ServedRequest("A", Output([4], "length", token_logprobs=in_batch), [])
+    expected = SimpleNamespace(params=params, is_sampled=False, unconstrained=[4])
+    solo_runs = SimpleNamespace(token_logprobs=lambda _: Output([4], None, token_logprobs=alone))
+    match = SimpleNamespace(expected=expected, length=1)
+    subjects = [found.finding.subject for found in check_options(served, match, solo_runs, 2e-4)]
+    assert subjects == (["token_logprobs"] if is_wrong else [])
 
 
 def test_ci_plans_every_option_and_way_to_verify_and_quick_plans_none():

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mtpcheck._internal.results.outputs import Output
 from mtpcheck._internal.worker.engines.text_params import TextParams
 from mtpcheck._internal.worker.laws.decoding.constraints import check_constraints
 from mtpcheck._internal.worker.laws.decoding.ends import stop_string_in
@@ -38,7 +39,7 @@ def check_options(
     if params.logprob_tokens:
         alone = solo_runs.token_logprobs(expected)
         length = min(match.length, common_length(output.tokens, alone.tokens))
-        yield from _check_token_logprobs(served, alone.token_logprobs[:length], tolerance)
+        yield from _check_token_logprobs(served, alone, params, length, tolerance)
 
 
 def expected_text(tokens: Sequence[int], params: TextParams) -> str:
@@ -82,17 +83,25 @@ def _check_prompt_tokens(served: ServedRequest, prompt: Sequence[int]) -> Iterat
 
 
 def _check_token_logprobs(
-    served: ServedRequest, wanted: Sequence[Sequence[float]], tolerance: float
+    served: ServedRequest, alone: Output, params: TextParams, length: int, tolerance: float
 ) -> Iterator[Violation]:
-    rows = served.output.token_logprobs
-    for index, right in enumerate(wanted):
-        row = rows[index] if index < len(rows) else []
+    """Check the logprobs of the tokens that the request names, at its first `length` outputs.
+
+    They must all be there, even if the engine leaves them out when the request runs alone too.
+    """
+    for index in range(length):
+        row, right = _row_at(served.output, index), _row_at(alone, index)
         gap = largest_gap(np.array(row), np.array(right))
-        if gap is None or not gap < tolerance:
+        if len(row) != len(params.logprob_tokens) or gap is None or not gap < tolerance:
             message = (
                 f"Request {served.name}'s 'token_logprobs', those of the tokens that it asked for, "
                 f"are missing or have other values at index {index}."
             )
-            location = OutputLocation(served.name, index, gap)
-            yield Violation("wrong-logprob", "token_logprobs", message, right, row, location)
+            wanted = right or f"a logprob for each of {list(params.logprob_tokens)}"
+            location = OutputLocation(served.name, index, gap or None)
+            yield Violation("wrong-logprob", "token_logprobs", message, wanted, row, location)
             return
+
+
+def _row_at(output: Output, index: int) -> list[float]:
+    return output.token_logprobs[index] if index < len(output.token_logprobs) else []
