@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from mtpcheck._internal.install.time_limit import TimeLimit
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.results.replay import load_replay
 from mtpcheck._internal.results.result_file import load_run
+from mtpcheck._internal.scenarios.capabilities import Capabilities, DecodingCapabilities
 
 STEP = "        plan = self._scheduler.schedule()\n"
 NO_KERNEL = Edit("_llm.py", STEP, f"        raise RuntimeError('no kernel image')\n{STEP}")
@@ -57,6 +59,13 @@ def test_a_sound_engine_passes_and_reports_each_of_its_starts(injector, monkeypa
     with injector.injected([]):
         assert self_test(injector.pool, None) is None
     assert notices[:4] == [True, False, True, False]
+
+
+def test_an_engine_that_always_speculates_is_not_said_to_have_been_tested():
+    capabilities = Capabilities(decoding=DecodingCapabilities(always_speculates=True))
+    server = SimpleNamespace(describe=lambda law: SimpleNamespace(capabilities=capabilities))
+    with pytest.raises(RefusedError, match="cannot switch speculation off"):
+        self_test(server, None)
 
 
 @pytest.mark.slow

@@ -224,7 +224,8 @@ class EngineNight:
         finally:
             pool.release()
         self._needs_self_test = False
-        self._progress.say(f"the self-test of {self.name} {'failed' if failure else 'passed'}")
+        outcome = "failed" if failure else "found no fault of the machine"
+        self._progress.say(f"the self-test of {self.name} {outcome}")
         if failure is None:
             return
         finding = replace(failure.finding, picture=None, steps=tuple(failure.scenario.steps()))

@@ -66,7 +66,7 @@ def reason_of(failure: Finding, replay: str) -> str:
 def _first_failure(pool: WorkerPool) -> Witness | None:
     capabilities = pool.describe("decoding").capabilities.decoding
     if capabilities.always_speculates:  # A failure could then be a bug in speculation.
-        return None
+        raise RefusedError("the engine cannot switch speculation off")
     scenario = _plain_scenario(capabilities)
     request = {"law": "decoding", "scenario": asdict(scenario)}
     try:  # It gets the time of a start-up, as the first steps on a GPU compile kernels.
