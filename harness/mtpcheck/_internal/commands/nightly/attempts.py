@@ -70,7 +70,7 @@ class Attempts:
 
     def __init__(self) -> None:
         #: The deepest search that ended, and the furthest of those after it that did not.
-        self._whole: Attempt | None = None
+        self._ended: Attempt | None = None
         self._cut: Attempt | None = None
         self._running: Attempt | None = None
         self._seconds = 0.0
@@ -83,35 +83,35 @@ class Attempts:
         if attempt.is_cut:
             self._cut = _furthest(self._cut, attempt)
         elif attempt.check.reason:  # What it did not cover may hold an earlier finding.
-            self._whole, self._cut = _with_findings_of(self._whole, attempt), None
+            self._ended, self._cut = _with_findings_of(self._ended, attempt), None
         else:
-            self._whole, self._cut = attempt, None
+            self._ended, self._cut = attempt, None
 
     def has_ended(self, profile: str) -> bool:
         """A check that could not run for another reason than time is not tried again."""
-        if self._whole is None or self._cut:
+        if self._ended is None or self._cut:
             return False
-        return self._whole.profile == profile or self._whole.check.verdict == "not-run"
+        return self._ended.profile == profile or self._ended.check.verdict == "not-run"
 
     def result(self, deepest: str) -> Attempt | None:
         """Join the searches. `deepest` is the profile that the night was asked for."""
-        whole, cut = self._whole, _furthest(self._cut, self._running)
+        ended, cut = self._ended, _furthest(self._cut, self._running)
         if cut is None:
-            if whole is None or self.has_ended(deepest):
-                return whole and self._timed(whole)
-            text = f"the profile {whole.profile} ended, and no deeper search began"
-            return self._timed(_with_cut_note(whole, text))
+            if ended is None or self.has_ended(deepest):
+                return ended and self._timed(ended)
+            text = f"the profile {ended.profile} ended, and no deeper search began"
+            return self._timed(_with_cut_note(ended, text))
         cases = count(cut.check.cases, "case")
         has_verdict = not cut.is_stopped and cut.check.verdict in ("pass", "fail")
-        if whole and (not has_verdict or cut.check.cases < whole.check.cases):
-            joined = _with_more_findings(whole, cut)
+        if ended and (not has_verdict or cut.check.cases < ended.check.cases):
+            joined = _with_more_findings(ended, cut)
             text = (
-                f"the profile {whole.profile} ended, and {cut.profile} was cut short after {cases}"
+                f"the profile {ended.profile} ended, and {cut.profile} was cut short after {cases}"
             )
         elif cut.is_stopped:  # There is no earlier verdict, and its reason says why it has none.
-            return self._timed(_marked(cut))
+            return self._timed(_with_unshrunk_notes(cut))
         else:
-            joined = _with_findings_of(whole, _with_models_of(whole, cut))
+            joined = _with_findings_of(ended, _with_models_of(ended, cut))
             text = f"the profile {cut.profile} was cut short after {cases}"
             if cut.check.check in LAWS:
                 on_model = " on the default model" if cut.check.models else ""
@@ -154,7 +154,7 @@ def _with_findings_of(earlier: Attempt | None, later: Attempt) -> Attempt:
 
 def _with_more_findings(earlier: Attempt, later: Attempt) -> Attempt:
     """Keep the earlier search's result, and add the later one's findings and models."""
-    findings = _with_findings_of(earlier, _marked(later)).findings
+    findings = _with_findings_of(earlier, _with_unshrunk_notes(later)).findings
     check = replace(earlier.check, models=_with_models_of(earlier, later).check.models)
     return _with_verdict_of_findings(replace(earlier, check=check, findings=findings))
 
@@ -170,7 +170,8 @@ def _with_models_of(earlier: Attempt | None, later: Attempt) -> Attempt:
     return replace(later, check=replace(later.check, models=models or before.models))
 
 
-def _marked(attempt: Attempt) -> Attempt:
+def _with_unshrunk_notes(attempt: Attempt) -> Attempt:
+    """Note on each finding of a stopped search that it may not have been shrunk."""
     if not attempt.is_stopped:
         return attempt
     note = Note(CUT, "its search was cut short, so a smaller scenario may show it too")

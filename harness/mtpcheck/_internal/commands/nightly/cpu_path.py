@@ -6,13 +6,14 @@ each scenario ends there as it did on the GPU, those verdicts can be trusted for
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
 from mtpcheck._internal.commands.nightly.answers import Answers
 from mtpcheck._internal.commands.nightly.attempts import CUT, Attempt
+from mtpcheck._internal.commands.nightly.replay_text import replay_text
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError
@@ -20,7 +21,6 @@ from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import is_kernel_fault
 from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
-from mtpcheck._internal.results.replay import Origin, Replay, dump_replay
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.profiles import MIN_CASES
@@ -29,9 +29,14 @@ from mtpcheck._internal.search.witnesses import Key, Witness, key_of
 CHECK = "cpu_path"
 #: The label of the notes that give each law's tally.
 _LABEL = "CPU path"
-_SAME = ("pass on both", "fail on both")
+_BOTH_PASS, _BOTH_FAIL = "pass on both", "fail on both"
 _GPU_ONLY, _CPU_ONLY = "fail on the GPU alone", "fail on the CPU alone"
 _INTERPRETER_ONLY = "show a kernel's fault that only the CPU's interpreter looks for"
+#: What it means if a scenario fails on only this device.
+_ADVICE = {
+    "GPU": "A run without a GPU would miss this failure.",
+    "CPU": "A run without a GPU reports a failure that the GPU does not have.",
+}
 
 
 def on_cpu(engine: Engine) -> Engine:
@@ -50,10 +55,10 @@ class _Pair:
 
     @property
     def outcome(self) -> str:
-        if bool(self.gpu) == bool(self.cpu):
-            return _SAME[bool(self.gpu)]
         if self.gpu:
-            return _GPU_ONLY
+            return _BOTH_FAIL if self.cpu else _GPU_ONLY
+        if not self.cpu:
+            return _BOTH_PASS
         return _INTERPRETER_ONLY if all(map(is_kernel_fault, self.cpu)) else _CPU_ONLY
 
 
@@ -66,7 +71,7 @@ class _LawComparison:
 
     def note(self) -> Note:
         tally = Counter(pair.outcome for pair in self.pairs)
-        outcomes = (*_SAME, _GPU_ONLY, _CPU_ONLY, _INTERPRETER_ONLY)
+        outcomes = (_BOTH_PASS, _BOTH_FAIL, _GPU_ONLY, _CPU_ONLY, _INTERPRETER_ONLY)
         parts = [f"{tally[outcome]} {outcome}" for outcome in outcomes if tally[outcome]]
         parts += [f"{n} not compared ({why})" for why, n in self.left_out.most_common(3)]
         total = count(len(self.pairs) + self.left_out.total(), "scenario")
@@ -179,18 +184,7 @@ def _disagreements(
                 steps=steps,
                 traceback=failure.traceback,
             )
-            stored = replace(failure, picture=None, steps=steps)
-            data = asdict(smallest.scenario)  # type: ignore[call-overload]
-            yield (
-                finding,
-                dump_replay(Replay(stored, data, engine.choice, Origin(engine.spec.name))),
-            )
-
-
-_ADVICE: Mapping[str, str] = {
-    "GPU": "A run without a GPU would miss this failure.",
-    "CPU": "A run without a GPU reports a failure that the GPU does not have.",
-}
+            yield finding, replay_text(smallest, engine)
 
 
 def _by_key(witnesses: Sequence[Witness]) -> dict[Key, list[Witness]]:

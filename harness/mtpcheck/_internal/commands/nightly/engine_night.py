@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
 from mtpcheck._internal.commands.nightly import cpu_path
 from mtpcheck._internal.commands.nightly.answers import Answers
 from mtpcheck._internal.commands.nightly.attempts import Attempt, Attempts
+from mtpcheck._internal.commands.nightly.replay_text import replay_text
 from mtpcheck._internal.commands.nightly.self_test import checks_that_need_it, reason_of, self_test
 from mtpcheck._internal.commands.plan import (
     Plan,
@@ -33,7 +34,6 @@ from mtpcheck._internal.results.model import (
     Finding,
     Run,
 )
-from mtpcheck._internal.results.replay import Origin, Replay, dump_replay
 
 UNFINISHED = "the night was stopped before this check ended"
 #: The checks that run together, with their weights in the sharing of time. The cheap ones come
@@ -67,7 +67,7 @@ class _SearchFolder(RunFolder):
 
 
 class EngineNight:
-    """The folder always holds what the turns so far have given."""
+    """Runs one engine's turns. Its folder always holds the result of the turns so far."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class EngineNight:
         self._laws = laws
         self._needs_self_test = has_self_test and "decoding" in engine.spec.laws
         #: All of the result but its checks, its findings and its gate.
-        self._rest = Run(
+        self._details = Run(
             engine=EngineInfo(engine.spec.name, str(engine.root), device=engine.choice.device),
             seed=plan.seed,
             started=started,
@@ -129,7 +129,7 @@ class EngineNight:
         if not (budget.left or is_imported):  # After an import that was ended, a pool only refuses.
             self.close()
 
-    def make_way(self) -> None:
+    def free_memory(self) -> None:
         """Free the memory of a GPU, or of large weights, before another engine's turn."""
         if not can_fork(self.engine):
             self.close()
@@ -160,7 +160,7 @@ class EngineNight:
             if one.check.check not in SOURCE_CHECKS and one.check.verdict != "not-run"
         ]
         return replace(
-            self._rest,
+            self._details,
             checks=[one.check for one in joined],
             findings=findings,
             gate=merge_gates(shards),
@@ -228,11 +228,8 @@ class EngineNight:
         self._progress.say(f"the self-test of {self.name} {outcome}")
         if failure is None:
             return
-        finding = replace(failure.finding, picture=None, steps=tuple(failure.scenario.steps()))
-        scenario = asdict(failure.scenario)  # type: ignore[call-overload]
-        replay = Replay(finding, scenario, self.engine.choice, Origin(self.engine.spec.name))
-        folder.write(_SELF_TEST_REPLAY, dump_replay(replay))
-        reason = reason_of(finding, str(folder.path / _SELF_TEST_REPLAY))
+        folder.write(_SELF_TEST_REPLAY, replay_text(failure, self.engine))
+        reason = reason_of(failure.finding, str(folder.path / _SELF_TEST_REPLAY))
         for check in self._attempts.keys() & {*needing, cpu_path.CHECK}:
             self._attempts[check].add(Attempt("", CheckResult(check, "not-run", reason)))
         self._save(folder)
@@ -251,24 +248,25 @@ class EngineNight:
 
         self._answers.budget = budget
         plan = replace(self._plan, checks=checks, profile=profile, budget=budget)
-        stand_in = _SearchFolder(folder, show)
-        run = run_engine(self.engine, plan, stand_in, self._progress, self._open_pool(folder))
-        self._take_the_rest_of(run)
+        search_folder = _SearchFolder(folder, show)
+        run = run_engine(self.engine, plan, search_folder, self._progress, self._open_pool(folder))
+        self._update_details(run)
         if run.interrupted:
             raise KeyboardInterrupt
-        record(run, stand_in.replays)
+        record(run, search_folder.replays)
 
-    def _take_the_rest_of(self, run: Run) -> None:
-        rest = self._rest
-        if run.engine and rest.engine and (run.engine.device or not rest.engine.imported):
-            stand_ins = tuple(dict.fromkeys((*rest.engine.stand_ins, *run.engine.stand_ins)))
+    def _update_details(self, run: Run) -> None:
+        """Keep what a search says of the engine, the source, the coverage and the speed."""
+        details = self._details
+        if run.engine and details.engine and (run.engine.device or not details.engine.imported):
+            stand_ins = tuple(dict.fromkeys((*details.engine.stand_ins, *run.engine.stand_ins)))
             # Nights are matched by device, and an engine that was not imported has reported none.
             device = run.engine.device or self.engine.choice.device
-            rest.engine = replace(run.engine, device=device, stand_ins=stand_ins)
+            details.engine = replace(run.engine, device=device, stand_ins=stand_ins)
         if any(check.check in SOURCE_CHECKS for check in run.checks):
-            rest.stats = run.stats
-        rest.unreached = run.unreached or rest.unreached
-        rest.measurements = run.measurements or rest.measurements
+            details.stats = run.stats
+        details.unreached = run.unreached or details.unreached
+        details.measurements = run.measurements or details.measurements
 
     def _compare_devices(self, profile: str, budget: Budget, folder: RunFolder) -> None:
         self._progress.stage(f"{cpu_path.CHECK}: playing the GPU's scenarios on the CPU")

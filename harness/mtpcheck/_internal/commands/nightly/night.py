@@ -185,7 +185,7 @@ class _NightlyJob:
         for one, profile, budget in turns(self._engines, self._plan.profile, self._budget):
             for other in self._engines:
                 if other is not one:
-                    other.make_way()
+                    other.free_memory()
             one.take_turn(profile, budget, self._parts[one.name])
         self._progress.clear()
         for one in self._engines:
