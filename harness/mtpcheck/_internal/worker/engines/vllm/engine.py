@@ -128,7 +128,7 @@ class EngineFactory:
                     raise
             # Setting up is where vLLM most often asks for a GPU, so a failure proves nothing.
             raise self.models.refusal(
-                f"vLLM does not start on the CPU: {with_place(error)}"
+                f"vLLM does not start on the CPU: {describe_error(error)}"
             ) from error
         if len(sys.modules) != EngineFactory._frozen_module_count:
             EngineFactory._frozen_module_count = len(sys.modules)
@@ -144,7 +144,7 @@ class EngineFactory:
             finalizer.detach()
 
 
-def with_place(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Describe an error in one line, with the last line of vLLM's that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
     package = package_folder("vllm")
@@ -185,8 +185,15 @@ def runner_of(engine: Any) -> Any:
     return engine.model_executor.driver_worker.worker.model_runner
 
 
-def sampling_params(params: Params, max_tokens: int, eos: tuple[int, ...] = ()) -> Any:
-    """Convert a law's parameters to vLLM's `SamplingParams`."""
+def sampling_params(
+    params: Params,
+    max_tokens: int,
+    eos: tuple[int, ...] = (),
+    *,
+    detokenize: bool = False,
+    **other_fields: Any,
+) -> Any:
+    """Convert a law's parameters to vLLM's `SamplingParams`, which also gets `other_fields`."""
     from vllm.sampling_params import SamplingParams
 
     if params.stop_sequences or params.draft_logprobs is not None:
@@ -206,7 +213,8 @@ def sampling_params(params: Params, max_tokens: int, eos: tuple[int, ...] = ()) 
         ignore_eos=params.ignore_eos,
         stop_token_ids=list(params.stop_token_ids),
         logprobs=params.logprobs,
-        detokenize=False,
+        detokenize=detokenize,
+        **other_fields,
     )
     if eos:  # The engine does the same with the end tokens of a generation config.
         vllm_params.update_from_generation_config({"eos_token_id": list(eos)}, eos[0])

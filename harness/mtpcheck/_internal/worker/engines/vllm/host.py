@@ -162,7 +162,7 @@ def stand_in_for_operators() -> None:
         importlib.import_module(f"mtpcheck._internal.worker.engines.vllm.{module}").install()
 
 
-def is_for_want_of_a_gpu(error: Exception) -> bool:
+def is_due_to_missing_gpu(error: Exception) -> bool:
     """Say whether an error comes from a GPU feature that has no stand-in yet.
 
     The evidence is the error's message, the file that raised it, and the module of the object that
@@ -181,7 +181,7 @@ def gpu_errors_as_unsupported() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not is_for_want_of_a_gpu(error):
+        if not is_due_to_missing_gpu(error):
             raise
         message = f"this vLLM needs more of a GPU than the stand-ins give: {error!r:.300}"
         raise UnsupportedError(message) from error

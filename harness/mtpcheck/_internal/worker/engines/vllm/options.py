@@ -135,15 +135,8 @@ def arguments_for(settings: Settings, user: Mapping[str, Any]) -> dict[str, Any]
 
 def request_params(params: Params, max_tokens: int, eos: tuple[int, ...]) -> Any:
     """Convert a law's parameters, with their options if they have any, to `SamplingParams`."""
-    converted = sampling_params(params, max_tokens, eos)
-    if not isinstance(params, TextParams):
-        return converted
-    plain = {name: getattr(converted, name) for name in ENGINE_PARAMS}
-    del plain["skip_reading_prefix_cache"]  # vLLM derives it from the others.
-    converted = SamplingParams(**plain | _option_fields(params))
-    if eos:
-        converted.update_from_generation_config({"eos_token_id": list(eos)}, eos[0])
-    return converted
+    options = _option_fields(params) if isinstance(params, TextParams) else {}
+    return sampling_params(params, max_tokens, eos, **options)
 
 
 def fields_set(vllm_params: Any) -> set[str]:

@@ -65,7 +65,7 @@ class _VllmRanks(Ranks):
     def fault_behind(self, error: BaseException) -> BaseException | None:
         while isinstance(error, UnsupportedError) and error.__cause__:
             error = error.__cause__
-        if not isinstance(error, Exception) or host.is_for_want_of_a_gpu(error):
+        if not isinstance(error, Exception) or host.is_due_to_missing_gpu(error):
             return None
         frames = traceback.extract_tb(error.__traceback__)
         # Configs and layers' constructors check that the model can be divided among the ranks.
