@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from random import Random
 
 from mtpcheck._internal.scenarios.capabilities import DecodingCapabilities
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request, Settings
 from mtpcheck._internal.scenarios.params import Params
+from mtpcheck._internal.search.plans.prompts import make_prompt
 
 _DRAFTS = 3
 
@@ -20,8 +20,9 @@ def recurrent_state_scenarios(
     from each offset with accepted drafts. They also end with accepted drafts, and a request that
     finds a cached state then takes over one of their rows.
     """
-    block, random = capabilities.block_size, Random(seed)
-    text = tuple(random.randrange(3, capabilities.vocab_size) for _ in range(3 * block + 2))
+    block = capabilities.block_size
+    length = 3 * block + 2
+    text = make_prompt(capabilities, seed, length, shared=length)
     cached = Request(text, 1 + (1 + _DRAFTS), Params(logprobs=1), accept=(_DRAFTS,))
     crossing = [
         replace(cached, prompt=text[: block - before], max_tokens=13, accept=(_DRAFTS, 1, 2))
