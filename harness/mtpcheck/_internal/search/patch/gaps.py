@@ -10,7 +10,10 @@ _LONGEST_GUARD = 300
 
 
 def changed_file(path: str, lines: Sequence[int], missed: Sequence[UnreachedChange]) -> ChangedFile:
-    """`missed` has a gap for each of the sorted `lines` that did not run. Like ones are joined."""
+    """Join the neighbouring gaps that have the same cause.
+
+    `missed` has a gap for each of the sorted `lines` that did not run.
+    """
     following = dict(pairwise(lines))
     gaps: list[UnreachedChange] = []
     for gap in missed:

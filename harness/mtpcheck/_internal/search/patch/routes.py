@@ -129,8 +129,9 @@ class Sources:
 
     def call_sites(self, source: Source, function: Function) -> list[tuple[Source, ast.Call]]:
         """Return the calls of anything with the function's name, those in its own file first."""
-        names = source.name_of(function).split(".")
-        name = names[-2] if names[1:][-1:] in (["__init__"], ["__post_init__"]) else names[-1]
+        *enclosing, name = source.name_of(function).split(".")
+        if enclosing and name in ("__init__", "__post_init__"):
+            name = enclosing[-1]  # A constructor is called by the name of its class.
         sites = []
         for filename in sorted(self._filenames, key=lambda other: other != source.filename):
             with suppress(SyntaxError, ValueError, OSError):  # The source checks report these.

@@ -36,7 +36,7 @@ def planned_metadata(capabilities: MetadataCapabilities, strength: int) -> list[
 @st.composite
 def metadata_scenarios(draw: st.DrawFn, capabilities: MetadataCapabilities) -> MetadataScenario:
     """Draw a step with random groups, requests and padding."""
-    kinds = st.sampled_from(capabilities.kinds)
+    kinds, variants = st.sampled_from(capabilities.kinds), capabilities.variants
     groups = draw(st.lists(kinds, min_size=1, max_size=capabilities.max_groups))
     spans = st.builds(Span, st.integers(0, limits.MOST_CONTEXT), st.integers(1, limits.MOST_QUERY))
     return MetadataScenario(
@@ -44,7 +44,5 @@ def metadata_scenarios(draw: st.DrawFn, capabilities: MetadataCapabilities) -> M
         drafter=draw(st.integers(0, len(groups) - 1)),
         requests=tuple(draw(st.lists(spans, min_size=1, max_size=limits.MOST_REQUESTS))),
         padding=draw(st.integers(0, limits.MOST_PADDING)),
-        variant=draw(st.sampled_from(["", *variants]))
-        if (variants := capabilities.variants)
-        else "",
+        variant=draw(st.sampled_from(["", *variants])) if variants else "",
     )

@@ -29,16 +29,15 @@ def report(drafter: object, shares: Mapping[str, float], package: str) -> None:
         return
     names, kind = sorted(shares), type(drafter)
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    parts = [name if shares[name] == 1 else f"{shares[name]:.0%} of {name}" for name in names][
-        :_MOST_NAMED
-    ]
+    named = names[:_MOST_NAMED]
+    parts = [name if shares[name] == 1 else f"{shares[name]:.0%} of {name}" for name in named]
     finding = Finding(
         "decoding",
         UNLOADED_WEIGHT,
         "error",
         f"{kind.__name__}.load_weights() leaves {', '.join(parts)}{more} untouched.",
         *_place_of(kind, package),
-        subject=f"{kind.__name__}: {', '.join(names[:_MOST_NAMED])}{more}",
+        subject=f"{kind.__name__}: {', '.join(named)}{more}",
         notes=(Note("cause", "the loader skips the tensors, or the checkpoint lacks them"),),
     )
     TRACE.findings[finding] = None

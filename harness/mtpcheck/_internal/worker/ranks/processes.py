@@ -176,9 +176,8 @@ class RankProcesses:
                     awake = [process for process in waiting if not process.activity().sleeps]
                     on_time_out(_stacks_of(awake or waiting))
                 has_failed = replies.deaths or any(map(is_failure, replies.answers.values()))
-                if timer.poll(waiting) >= (
-                    _SECONDS_AFTER_A_FAILURE if has_failed else hang_seconds
-                ):
+                limit = _SECONDS_AFTER_A_FAILURE if has_failed else hang_seconds
+                if timer.poll(waiting) >= limit:
                     replies.stacks |= _stacks_of(waiting)
                     break
         if replies.stacks:

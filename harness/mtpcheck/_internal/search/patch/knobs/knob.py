@@ -12,7 +12,7 @@ Change = Callable[[Any], Any]
 
 
 class _FirstChoices(Random):
-    """A knob's first choice is to change every request."""
+    """Always takes the first of several choices, with which a knob visits every request."""
 
     def choice(self, choices: Any) -> Any:
         return choices[0]

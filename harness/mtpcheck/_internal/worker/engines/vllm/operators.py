@@ -130,9 +130,8 @@ def _apply_experts(
     if activation not in _ACTIVATIONS:
         raise UnsupportedError(f"the stand-in for experts does not have {layer.activation}")
     biases = [] if getattr(layer, "w13_bias", None) is None else [layer.w13_bias, layer.w2_bias]
-    if (
-        local_ids := getattr(layer, "expert_map", None)
-    ) is not None:  # Other ranks' experts get -1.
+    local_ids = getattr(layer, "expert_map", None)
+    if local_ids is not None:  # Other ranks' experts get -1.
         topk_ids = local_ids[topk_ids.long()].masked_fill(topk_ids < 0, -1)
     return experts(x, layer.w13_weight, layer.w2_weight, topk_weights, topk_ids, activation, biases)
 

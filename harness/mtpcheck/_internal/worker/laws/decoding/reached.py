@@ -41,8 +41,13 @@ def options_out_of_reach(capabilities: DecodingCapabilities) -> list[str]:
     """List the options that scenarios cannot use, with one line for each reason."""
     if not (capabilities.options or capabilities.missing_options):
         return ["requests with a tokenizer: this adapter sends only token ids and gets no text"]
+    return grouped_by_reason(capabilities.missing_options)
+
+
+def grouped_by_reason(reasons: Mapping[str, str]) -> list[str]:
+    """Given a reason for each name, return one line for each reason, with all of its names."""
     by_reason: dict[str, list[str]] = {}
-    for name, reason in capabilities.missing_options.items():
+    for name, reason in reasons.items():
         by_reason.setdefault(reason, []).append(name)
     return [f"{', '.join(names)}: {reason}" for reason, names in by_reason.items()]
 

@@ -72,14 +72,11 @@ def shrunk(config: Json) -> Json:
 def with_mtp_layers(config: Json, layers: int) -> Json:
     """Return the config with this many MTP layers, under each key that a model may read."""
     counts, text = dict.fromkeys(_MTP_LAYER_COUNTS, layers), text_part(config)
-    changes, before, own = (
-        dict[str, Any](counts),
-        mtp_layers_of(text),
-        text.get("num_hidden_layers", 0),
-    )
-    for key, value in text.items():
-        if before and isinstance(value, list) and len(value) == own + before:
-            changes[key] = (value + value[-1:] * layers)[: own + layers]
+    target_layers, old_layers = text.get("num_hidden_layers", 0), mtp_layers_of(text)
+    changes: Json = dict(counts)
+    for key, value in text.items():  # A list by layer may go on with the MTP layers.
+        if old_layers and isinstance(value, list) and len(value) == target_layers + old_layers:
+            changes[key] = (value + value[-1:] * layers)[: target_layers + layers]
     if text is config:
         return config | changes
     return {

@@ -23,6 +23,7 @@ from mtpcheck._internal.worker.laws.decoding.black_box.restarts import Restarts
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, expected_end
 from mtpcheck._internal.worker.laws.decoding.law import DecodingLaw
 from mtpcheck._internal.worker.laws.decoding.outputs import check_end
+from mtpcheck._internal.worker.laws.decoding.reached import grouped_by_reason
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.tokens import (
     AFTER_PENALISED_TOKEN,
@@ -59,12 +60,10 @@ class BlackBoxDecodingLaw(DecodingLaw):
         return coverage
 
     def _out_of_reach(self) -> list[str]:
-        by_reason: dict[str, list[str]] = {}
-        for name, reason in self.capabilities.unsupported.items():
-            by_reason.setdefault(reason, []).append(name)
+        lines = grouped_by_reason(self.capabilities.unsupported)
         if self._tolerance > EXACT_TOLERANCE and "seed" not in self.capabilities.unsupported:
-            by_reason["with this much noise, a seed does not fix the tokens"] = ["seeded requests"]
-        return [f"{', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+            lines.append("seeded requests: with this much noise, a seed does not fix the tokens")
+        return lines
 
     def _play(
         self, settings: Settings, expected: Mapping[str, ExpectedOutput], judgement: Judgement

@@ -44,9 +44,8 @@ class Restarts:
         entries, wanted = alone.logprobs[start:][:comparable], again.logprobs[:comparable]
         for index, (entry, right) in enumerate(zip(entries, wanted, strict=False), start):
             subject = f"Even alone, request {name}'s"
-            if entry.token != right.token and not _is_near_best(
-                entry.token, right, self._tolerance
-            ):
+            differs = entry.token != right.token
+            if differs and not _is_near_best(entry.token, right, self._tolerance):
                 message = f"{subject} token at index {index} is not the one {_RESTARTED}."
                 rule, field, values = "wrong-token", "token_ids", (right.token, entry.token)
                 yield Violation(rule, field, message, *values, OutputLocation(name))
