@@ -24,10 +24,10 @@ SWITCHES = (
 RELEASED = {
     "decoding": {
         "features": {**{name: [0, 1] for name in SWITCHES}, "drafts": [1, 2, 3]},
-        "pinned": {"block_size": 16},
+        "pinned": {"block_size": 8},
         "lacks": [*LACKS, "verify_draft_tokens"],
         "excludes": [],
-        "block_size": 16,
+        "block_size": 8,
         "effort": 0.5,
         "lossy": None,
         "stops_early": False,
@@ -45,7 +45,7 @@ TODAY = Capabilities(
     decoding=DecodingCapabilities(
         vocab_size=256,
         tolerance=2e-4,
-        pinned={"block_size": 16},
+        pinned={"block_size": 8},
         unsupported=dict.fromkeys([*LACKS, *NEW_LIMITS], "a reason"),
         incompatible=({"async_scheduling": 1, "logprobs": 1},),
         effort=0.5,
