@@ -70,13 +70,19 @@ def _plant_in_vllm(mistake, package, root):
 
 
 def _plant_in_fastdeploy(mistake, package, root):
-    path = linked_copy(package, root) / mistake["file"]
+    path = _copy_with_kernels(package, root) / mistake["file"]
     rewrite(path, partial(fastdeploy_mistakes.with_mistake, mistake=mistake))
 
 
 def _plant_in_kernels(change, package, root):
-    linked_copy(package, root)
-    kernels = (root / "custom_ops").resolve()
-    (root / "custom_ops").unlink()
-    shutil.copytree(kernels, root / "custom_ops")
+    _copy_with_kernels(package, root)
     change(root)
+
+
+def _copy_with_kernels(package, root):
+    """`linked_copy` only links to the kernels' folder, so an edit would reach the original."""
+    copy, kernels = linked_copy(package, root), root / "custom_ops"
+    original = kernels.resolve()
+    kernels.unlink()
+    shutil.copytree(original, kernels)
+    return copy

@@ -36,6 +36,7 @@ def make_harmless_edits(root, ran, faulty, seed):
 
 def _edit(root, function, faulty, rng):
     path = root / function.path
+    assert path.resolve().is_relative_to(root), f"{path} leads out of the copy"
     lines, source = path.read_text().split("\n"), EngineSource(root)
     own = [n for n in range(len(lines)) if source.function_at(function.path, n + 1) == function]
     if not own:

@@ -51,7 +51,9 @@ def _first_witness(law, play):
     search = Search(play, stop_at_the_first)
     try:
         law.play_plan(search, law.set_up())
-    except StopSearch:
+    except StopSearch as stop:
+        if not search.witnesses:
+            raise RuntimeError(f"the law did not run: {stop}") from None
         search.shrink_witnesses()
     return next(iter(search.witnesses), None)
 

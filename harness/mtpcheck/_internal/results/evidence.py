@@ -64,6 +64,8 @@ class Evidence:
     lines: LinesByFile = field(default_factory=dict)
     #: For each twin that passes, by its label, the lines and branches that it does not run.
     only_failing: dict[str, LinesByFile] = field(default_factory=dict)
+    #: For each of those twins, the first lines of the functions that it calls less often in a step.
+    more_often: dict[str, LinesByFile] = field(default_factory=dict)
     #: The lines and branches that first ran in the step that went wrong, or in the one before.
     recent: LinesByFile = field(default_factory=dict)
     #: The first pieces of the request's state that differ, in the order of their writes.

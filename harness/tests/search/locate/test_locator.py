@@ -99,8 +99,9 @@ def test_reverting_tells_the_bug_from_harmless_edits(failing):
         finding = failure.located(since=True)
         assert functions(finding)[0] == "_one_token_each"
         assert text_at(finding.suspects[0]) == "positions=(seq_lens - 2).clamp(min=0),"
-        assert "Taking _one_token_each() back to main makes it pass" in finding.story
+        assert "Reverting _one_token_each() to main makes it pass" in finding.story
         assert "guess" not in finding.story
+        assert not any(suspect.why.startswith("It mentions") for suspect in finding.suspects)
         # The old code has left nothing behind in the workers that judge.
         assert failure.run.judge.judge(TWO_DRAFTS).findings == [failure.finding]
 
@@ -160,7 +161,7 @@ def test_what_goes_wrong_in_locating_costs_only_the_suspects(failing, monkeypatc
         with Locator(failure.source) as one:
             for _ in range(30):
                 one.locate(failure.finding, TWO_DRAFTS, failure.run)
-        assert 2 < len(asked) < 12  # The replays of one law are limited.
+        assert len(asked) == 2  # The replays of one law are limited.
         monkeypatch.setattr(locator, "rank_suspects", lambda *arguments: 1 / 0)
         assert failure.located() == failure.finding
         assert "ZeroDivisionError" in failure.run.pool.log.read_text()

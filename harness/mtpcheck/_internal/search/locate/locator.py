@@ -34,10 +34,12 @@ from mtpcheck._internal.search.locate.twins import twins_of
 from mtpcheck._internal.search.patch.changes import Patch
 from mtpcheck._internal.search.witnesses import LOSSES, key_of
 
-#: A law may replay this share of the scenarios that its search played, and at least so many. The
-#: limits count plays and not seconds, so that the result does not depend on the machine.
-_SHARE_OF_THE_SEARCH = 0.15
-_LEAST_PLAYS = 28
+#: A law may replay this share of the scenarios that its search played. The limits count plays and
+#: not seconds, so that the result does not depend on the machine.
+_SHARE_OF_THE_SEARCH = 0.06
+#: It may always replay enough for one finding, and with `--since` enough to revert functions too.
+_LEAST_PLAYS = 7
+_LEAST_PLAYS_WITH_A_CHANGE = 28
 _MOST_TWINS = 5
 _MOST_REVERSIONS = 14
 #: The failing scenario is played once before its twins, and once after them.
@@ -60,7 +62,8 @@ class Locator(ExitStack):
         """`cases` is the number of scenarios that the law has played."""
         super().__init__()
         self._source, self._change = source, change
-        self._plays_left = max(_LEAST_PLAYS, round(_SHARE_OF_THE_SEARCH * cases))
+        least = _LEAST_PLAYS_WITH_A_CHANGE if change else _LEAST_PLAYS
+        self._plays_left = max(least, round(_SHARE_OF_THE_SEARCH * cases))
         self._reverting_pools: dict[WorkerPool, WorkerPool] = {}
 
     def locate(self, finding: Finding, scenario: Scenario | None, run: LawRun) -> Finding:

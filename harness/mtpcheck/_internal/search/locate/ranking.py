@@ -26,15 +26,17 @@ _MOST_REASONS = 3
 #: Almost any code can cause these, so their words say little.
 _VAGUE_RULES = ("wrong-token", "wrong-draft", "biased", "impossible-token")
 #: The weights of the clues that name a function.
-_REVERTED = 40.0
-_STOPPED_THERE = 30.0
-_CHANGED = 15.0
-_CHANGED_ELSEWHERE = 10.0
+_REVERTED = 100.0
+_STOPPED_THERE = 50.0
+_CHANGED = 25.0
+_CHANGED_ELSEWHERE = 18.0
+_CALLER = 10.0
+_LAST_WRITE = 6.0
+_CALLS_THE_WRITER = 5.0
 _NAMED_BY_THE_LAW = 4.0
-_CALLER = 6.0
-_LAST_WRITE = 4.0
 #: The weights of the clues that hold for many functions, to some degree.
 _CONTRAST = 1.0
+_MORE_OFTEN = 0.4
 _RECENT = 0.4
 _SYMPTOM = 1.3
 _VAGUE_SYMPTOM = 0.5
@@ -45,6 +47,7 @@ _IN_THE_NAME = 0.7
 _CHOOSING = 0.6
 _PLAIN = 0.4
 _COMPUTES = re.compile(r"\s(?:[-+*/%&|<>]|//|[-+<>=!]=)\s")
+_NAME = re.compile(r"\w+")
 _CHOOSES = re.compile(r"\w\[|\b(?:if|while)\b")
 
 
@@ -70,11 +73,11 @@ class _Ranking:
         self._ran = source.by_function(clues.evidence.lines)
         self._weigh_location()
         self._weigh_change()
-        self._weigh_contrasts()
         self._weigh_writes()
-        symptom = _VAGUE_SYMPTOM if clues.finding.rule in _VAGUE_RULES else _SYMPTOM
-        self._weigh_words(words_of_the_symptom(clues.finding), symptom, "the symptom")
-        self._weigh_words(words_of_features(clues.features), _FEATURE, "what the failure needs")
+        #: The functions that a clue names, and does not merely fit.
+        self._named = set(self._candidates)
+        self._weigh_contrasts()
+        self._weigh_words()
         self._weigh_computation()
 
     def functions(self) -> list[Definition]:
@@ -84,14 +87,13 @@ class _Ranking:
         suspects = []
         for function in self.functions():
             candidate = self._candidates[function]
-            if not candidate.reasons:
+            # Once a reversion has settled it, mere resemblance would only mislead.
+            if not candidate.reasons or (self._clues.culprits and function not in self._named):
                 continue
             line = max(sorted(candidate.lines), key=candidate.lines.__getitem__)
             reasons = [text for _, text in sorted(candidate.reasons, key=lambda pair: -pair[0])]
-            why, excerpt = (
-                " ".join(reasons[:_MOST_REASONS]),
-                self._source.excerpt(function.path, line),
-            )
+            why = " ".join(reasons[:_MOST_REASONS])
+            excerpt = self._source.excerpt(function.path, line)
             suspects.append(Suspect(function.path, line, function.name.rstrip("'"), why, excerpt))
             if len(suspects) == _MOST_SUSPECTS:
                 break
@@ -120,7 +122,7 @@ class _Ranking:
             elif source.code(finding.path, finding.line).startswith(("def ", "@")):
                 why = "It performs the operation that went wrong."
                 self._add(function, [], _NAMED_BY_THE_LAW, why)
-                self._candidates[function].lines[finding.line] += 0
+                self._candidates[function].lines.setdefault(finding.line, 0)
             else:
                 self._add(function, [finding.line], _STOPPED_THERE, "The law saw this line do it.")
         for path, line in stack_of(finding, source.root):
@@ -134,7 +136,7 @@ class _Ranking:
         for function, lines in clues.changed.items():
             ran = lines & self._ran.get(function, set())
             if function in clues.culprits:
-                why = f"With its code of {clues.revision}, the scenario passes."
+                why = f"The scenario passes if it is reverted to {clues.revision}."
                 self._add(function, ran or lines, _REVERTED, why)
             elif function not in clues.cleared:
                 why = f"It has changed since {clues.revision}"
@@ -150,6 +152,12 @@ class _Ranking:
         for label, lines in evidence.only_failing.items():
             why = f"Part of it does not run {label}, where the scenario passes."
             contrasts.append((lines, _CONTRAST, why))
+        for label, first_lines in evidence.more_often.items():
+            lines = {path: [] for path in first_lines}
+            for function in self._source.by_function(first_lines):
+                lines[function.path] += self._ran.get(function, ())
+            why = f"It runs less often {label}, where the scenario passes."
+            contrasts.append((lines, _MORE_OFTEN, why))
         clues: dict[Definition, list[tuple[float, list[int], str]]] = defaultdict(list)
         for lines, weight, why in contrasts:
             subset = self._source.by_function(lines)
@@ -164,29 +172,47 @@ class _Ranking:
         for place, one in enumerate(self._clues.evidence.differences, 1):
             piece = f"'{one.name}', which differs after step {one.step}"
             reasons = (f"It last wrote {piece}.", f"It calls the code that last wrote {piece}.")
-            for at, why, share in zip(one.written_at, reasons, (1, 0.5), strict=False):
-                self._add_line(at.path, at.number, _LAST_WRITE * share / place, why)
+            weights = (_LAST_WRITE, _CALLS_THE_WRITER)
+            for at, why, weight in zip(one.written_at, reasons, weights, strict=False):
+                # A piece that was written later may only have followed from the first.
+                self._add_line(at.path, at.number, weight / place**2, why)
 
-    def _weigh_words(self, wanted: Collection[str], weight: float, topic: str) -> None:
+    def _weigh_words(self) -> None:
+        finding = self._clues.finding
+        weight = _VAGUE_SYMPTOM if finding.rule in _VAGUE_RULES else _SYMPTOM
+        symptom = self._worths_of_words(words_of_the_symptom(finding), weight)
+        features = self._worths_of_words(words_of_features(self._clues.features), _FEATURE)
+        for function in self._ran:
+            if worths := sorted([*symptom[function], *features[function]], reverse=True):
+                names = dict.fromkeys(f"'{self._name_with(word, function)}'" for _, word in worths)
+                why = f"It mentions {' and '.join(list(names)[:2])}, which this failure involves."
+                self._add(function, [], sum(worth for worth, _ in worths), why)
+
+    def _worths_of_words(
+        self, wanted: Collection[str], weight: float
+    ) -> dict[Definition, list[tuple[float, str]]]:
         """A word counts more if few functions have it, and if it is in a function's name."""
         found = {function: self._lines_by_word(function, wanted) for function in self._ran}
         counts = Counter(word for lines_by_word in found.values() for word in lines_by_word)
+        result = {}
         for function, lines_by_word in found.items():
-            worths = {
-                word: self._rarity(counts[word])
-                * (
-                    self._most_risk(function, lines)
-                    + _IN_THE_NAME * (word in words_in(function.name))
-                )
-                for word, lines in lines_by_word.items()
-            }
-            if worths:
-                # Related words come together, so each further one says less.
-                total = sum(w / n for n, w in enumerate(sorted(worths.values(), reverse=True), 1))
-                self._add(function, [], weight * total, f"Its names have to do with {topic}.")
+            worths = []
             for word, lines in lines_by_word.items():
+                worth = weight * self._rarity(counts[word])
+                in_name = _IN_THE_NAME if word in words_in(function.name) else 0
+                worths.append((worth * (self._most_risk(function, lines) + in_name), word))
                 for line in lines:
-                    self._candidates[function].lines[line] += weight * self._rarity(counts[word])
+                    self._candidates[function].lines[line] += worth
+            # Related words come together, so each further one says less.
+            ranked = enumerate(sorted(worths, reverse=True), 1)
+            result[function] = [(worth / place, word) for place, (worth, word) in ranked]
+        return result
+
+    def _name_with(self, word: str, function: Definition) -> str:
+        """Return the first name in a function's code that has this word in it."""
+        code = (self._source.code(function.path, line) for line in sorted(self._ran[function]))
+        names = _NAME.findall(" ".join([*code, function.name]))
+        return next((name for name in names if word in words_in(name)), word)
 
     def _lines_by_word(
         self, function: Definition, wanted: Collection[str]

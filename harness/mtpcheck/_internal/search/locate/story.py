@@ -68,7 +68,7 @@ def _conclusion(clues: Clues, suspects: Sequence[Suspect]) -> Iterator[str]:
         names = _listed([f"{one.name}()" if one.name else one.path for one in culprits], "and")
         if len(culprits) > _MOST_NAMES:
             names = f"{len(culprits)} of the changed functions"
-        yield f"Taking {names} back to {clues.revision} makes it pass, so look at {place}."
+        yield f"Reverting {names} to {clues.revision} makes it pass, so look at {place}."
     elif (first.path, first.line) != (finding.path, finding.line):
         within = f"in {first.function}(), " if first.function else ""
         yield f"The best guess is that the fault is {within}at {place}."

@@ -4,8 +4,10 @@ Unlike `line_coverage`, this traces every file of the engine. That is slow, so i
 few small scenarios that locate a fault.
 """
 
+import inspect
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
@@ -28,6 +30,9 @@ class Execution:
         self.root, self._prefix = package.parent, f"{package}{os.sep}"
         #: The step in which each arc first ran.
         self.arcs: dict[Arc, int] = {}
+        #: The most calls that each function had in one step, by its first line.
+        self.most_calls: Counter[Place] = Counter()
+        self._calls: Counter[Place] = Counter()
         self._step = 0
         #: It is given the object of each method that is called.
         self.on_object: Callable[[object], None] | None = None
@@ -48,6 +53,8 @@ class Execution:
             if not (self._has_traced and filename.endswith(".py")):
                 for line in filter(None, lines):
                     self.arcs.setdefault((filename, line, line), self._step)
+        self.most_calls |= self._calls
+        self._calls.clear()
         self._step += 1
 
     def stop(self) -> None:
@@ -66,6 +73,11 @@ class Execution:
         relative = {self.relative(name): sorted(lines - {0}) for name, lines in by_file.items()}
         return {path: lines for path, lines in sorted(relative.items()) if path[:3] != "../"}
 
+    def called_more_than_in(self, other: "Execution") -> LinesByFile:
+        """Return the first lines of the functions that both runs call, and this one more often."""
+        more = (place for place, n in self.most_calls.items() if n > other.most_calls[place] > 0)
+        return self.lines_of([(filename, line, line) for filename, line in more])
+
     def _take_probes(self) -> dict[str, None]:
         probes = dict(TRACE.probes)
         self._earlier_probes.update(probes)
@@ -78,6 +90,8 @@ class Execution:
         if not filename.startswith(self._prefix) or code.co_name == "<module>":
             return None
         self._has_traced = True
+        if not code.co_flags & inspect.CO_GENERATOR:  # Each of its items would count as a call.
+            self._calls[filename, code.co_firstlineno] += 1
         if self.on_object and code.co_argcount and code.co_varnames[0] == "self":
             self.on_object(frame.f_locals.get("self"))
         arcs, previous = self.arcs, 0

@@ -75,25 +75,33 @@ class _Recording(RunWatcher):
     def begin(self) -> None:
         if self._request:
             self.execution.on_object = self._reader.add
-        if writes := self._writes:
-            root, self.execution.on_line = self.execution.root, writes.before_line
-            INSPECTION.before_write = lambda site: writes.before_kernel_write(
-                (str(root / site.path), site.line)
-            )
+        self._watch_from(0)
         self.execution.start()
 
     def after_step(self, number: int, served: ServeResult) -> None:
         self.execution.end_step()
         with untraced():
-            if self._writes and number == self._watched[0].moment.step:
-                self._writes.look()
-                self.execution.on_line = INSPECTION.before_write = None
+            self._watch_from(number + 1)
             if self._request and not self._watched:
                 self._note_state(self._request, number, served)
 
     def end(self) -> None:
         self.execution.stop()
         INSPECTION.before_write = None
+
+    def _watch_from(self, step: int) -> None:
+        """Watching is slow, so it lasts only from the last agreement to the first difference."""
+        if (writes := self._writes) is None:
+            return
+        difference, root = self._watched[0], self.execution.root
+        if step == difference.first_step:
+            self.execution.on_line = writes.before_line
+            INSPECTION.before_write = lambda site: writes.before_kernel_write(
+                (str(root / site.path), site.line)
+            )
+        elif step == difference.moment.step + 1:
+            writes.look()
+            self.execution.on_line = INSPECTION.before_write = None
 
     def _note_state(self, request: str, number: int, served: ServeResult) -> None:
         tokens = tuple(token for step in served.steps_of(request) for token in step.new_tokens)
@@ -158,8 +166,13 @@ class Investigation:
             label: execution.lines_of([arc for arc in arcs if arc not in twin.execution.arcs])
             for label, twin in passing.items()
         }
-        written = last.written_differences()
-        return Evidence(execution.lines_of(arcs), only_failing, execution.lines_of(recent), written)
+        return Evidence(
+            execution.lines_of(arcs),
+            only_failing,
+            {label: execution.called_more_than_in(t.execution) for label, t in passing.items()},
+            execution.lines_of(recent),
+            last.written_differences(),
+        )
 
     def _is_target(self, finding: Finding) -> bool:
         subjects = (finding.subject, finding.subject.partition(" with ")[0])

@@ -5,6 +5,7 @@ and its row in each array that has a row for every request. That row is read fro
 dictionary of names.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtpcheck._internal.worker.engines.protocol import Array
-from mtpcheck._internal.worker.laws.arrays import is_array, to_numpy
+from mtpcheck._internal.worker.laws.arrays import is_array, view_on_host
 
 #: A class with more objects than this is made anew in each step, and holds no lasting state.
 _MOST_OBJECTS = 16
@@ -49,6 +50,8 @@ class History:
 class Difference(NamedTuple):
     name: str
     moment: Moment
+    #: The first step in which it may have gone wrong.
+    first_step: int
     #: Which of the piece's elements differ. The next two fields have only those.
     where: Array
     expected: Array
@@ -149,6 +152,7 @@ def first_differences(
     rightly have other rows, KV slots and chunks, so pieces that hold those are left out.
     """
     agreed: dict[str, Array] = {}
+    first_step = 0
     for tokens, moment in failing.moments.items():
         others = [twin.moments[tokens].values for twin in twins if tokens in twin.moments]
         differences = []
@@ -166,11 +170,11 @@ def first_differences(
             agreed[name] = equal
             places = {*failing.incidentals, moment.row, 0}
             if is_wrong.any() and (is_same_scenario or not _are_among(got[is_wrong], places)):
-                differences.append(
-                    Difference(name, moment, is_wrong, expected[is_wrong], got[is_wrong])
-                )
+                values = expected[is_wrong], got[is_wrong]
+                differences.append(Difference(name, moment, first_step, is_wrong, *values))
         if differences:
             return differences
+        first_step = moment.step + 1 if others else first_step
     return []
 
 
@@ -234,10 +238,11 @@ def _row(array: Any, row: int | None) -> Array | None:
         return None
     if type(array) is list:
         return _numbers(array[row])
-    if np.prod(array.shape[1:]) > _LONGEST_ROW:
+    if (size := math.prod(array.shape)) > _LONGEST_ROW * len(array):
         return None
-    try:
-        values = to_numpy(array[row : row + 1])
+    try:  # Slicing a tensor takes longer than converting the whole of a small one.
+        rows = slice(row, row + 1)
+        values = view_on_host(array)[rows] if size < _LONGEST_ROW else view_on_host(array[rows])
     except (RuntimeError, TypeError, ValueError):  # It has no memory, or a type that NumPy lacks.
         return None
     if values.dtype.kind not in "biuf":
