@@ -11,7 +11,7 @@ from pathlib import Path
 from trees import Tree
 
 from mtpcheck._internal.static.infer.receivers import Receivers
-from mtpcheck._internal.static.rules.doubts import SHOWN
+from mtpcheck._internal.static.rules.hidden_warnings import SHOWN
 from mtpcheck._internal.static.scan import Scanner, scan
 
 LABELS = Path(__file__).with_name("labels.tsv")

@@ -1,7 +1,7 @@
 """Reads commits from the user's repository, and checks them out into a scratch folder.
 
 Unlike `git bisect` or `git worktree`, this never touches the user's checkout: no git command here
-takes a lock, runs a hook or a filter, or writes into the repository.
+takes a lock, runs a hook, or writes into the repository.
 """
 
 import os
@@ -26,6 +26,10 @@ class Blob(NamedTuple):
     mode: str
     object_id: str
 
+    @property
+    def is_symlink(self) -> bool:
+        return self.mode == _SYMLINK_MODE
+
 
 class Repository:
     """Read-only access to the git repository that contains a folder."""
@@ -39,7 +43,7 @@ class Repository:
         try:
             return self._git_text("rev-parse", "--verify", "--end-of-options", f"{revision}^0")
         except UsageError:
-            problem = f"{self.folder} has no commit {revision!r}{self._shallow_clone_hint()}"
+            problem = f"{self.folder} has no commit {revision!r}{self.shallow_clone_hint()}"
             raise UsageError(problem) from None
 
     def merge_base(self, first: str, second: str) -> str:
@@ -47,14 +51,14 @@ class Repository:
             return self._git_text("merge-base", first, second)
         except UsageError:
             problem = (
-                f"{first[:9]} and {second[:9]} have no common ancestor{self._shallow_clone_hint()}"
+                f"{first[:9]} and {second[:9]} have no common ancestor{self.shallow_clone_hint()}"
             )
             raise UsageError(problem) from None
 
     def is_ancestor_of_head(self, commit: str) -> bool:
-        """A shallow clone cannot tell, and neither can one with no commit. They say yes."""
+        """Return False only if git can show that the commit is not in the history of HEAD."""
         with suppress(UsageError):
-            return bool(self._shallow_clone_hint()) or self.merge_base(commit, "HEAD") == commit
+            return bool(self.shallow_clone_hint()) or self.merge_base(commit, "HEAD") == commit
         return True
 
     def parents(self, commit: str) -> list[str]:
@@ -72,13 +76,19 @@ class Repository:
 
     def files(self, commit: str) -> dict[str, Blob]:
         """The files of a commit, by path. Paths that could escape a checkout are left out."""
-        files = {}
-        for entry in _split_on_nul(self._git("ls-tree", "-r", "-z", "--full-tree", commit)):
-            head, _, path = entry.partition("\t")
-            mode, kind, object_id = head.split()
-            if kind == "blob" and not {"", ".", "..", ".git"} & set(path.split("/")):
-                files[path] = Blob(mode, object_id)
-        return files
+        return dict(self._tree_entries(commit, "blob"))
+
+    def submodules(self, commit: str) -> list[str]:
+        return [path for path, _ in self._tree_entries(commit, "commit")]
+
+    def maybe_changed_since(self, commit: str) -> list[str]:
+        """The tracked files and submodules that may differ between a commit and the work tree.
+
+        A file that was only touched is listed too. `git diff` would leave it out, but it rewrites
+        the index to do so.
+        """
+        options = ("-z", "--name-only", "--ignore-submodules=none")
+        return _split_on_nul(self._git("diff-index", *options, commit, "--"))
 
     def built_files(self, package: str) -> dict[str, Path]:
         """The package's untracked files, such as compiled libraries and a version file."""
@@ -111,10 +121,18 @@ class Repository:
                 yield data[body : body + int(size)]
                 header = body + int(size) + 1
 
-    def _shallow_clone_hint(self) -> str:
+    def shallow_clone_hint(self) -> str:
+        """Return a sentence to append to an error about missing history, or "" if none is due."""
         if self._git_text("rev-parse", "--is-shallow-repository") == "true":
             return ". It is a shallow clone; run `git fetch --unshallow`."
         return ""
+
+    def _tree_entries(self, commit: str, wanted_kind: str) -> Iterator[tuple[str, Blob]]:
+        for entry in _split_on_nul(self._git("ls-tree", "-r", "-z", "--full-tree", commit)):
+            head, _, path = entry.partition("\t")
+            mode, kind, object_id = head.split()
+            if kind == wanted_kind and not {"", ".", "..", ".git"} & set(path.split("/")):
+                yield path, Blob(mode, object_id)
 
     def _git_text(self, *args: str) -> str:
         return self._git(*args).decode(errors="replace").strip()
@@ -193,7 +211,7 @@ class ScratchCheckout:
     def _write(self, path: str, blob: Blob, content: bytes) -> None:
         if (target := self._prepare_target(path)) is None:
             return
-        if blob.mode == _SYMLINK_MODE:
+        if blob.is_symlink:
             target.symlink_to(os.fsdecode(content))
         else:
             target.write_bytes(content)

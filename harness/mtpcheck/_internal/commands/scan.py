@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mtpcheck._internal.commands.scan_revision import at_revision
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.report.github import annotations_text
 from mtpcheck._internal.report.sarif import sarif_text
@@ -22,7 +23,7 @@ from mtpcheck._internal.results.model import Gate, Run
 from mtpcheck._internal.results.result_file import dump_run
 from mtpcheck._internal.results.source_pairing import against_earlier
 from mtpcheck._internal.static.assemble import Scan
-from mtpcheck._internal.static.index.revision import Snapshot, at_revision
+from mtpcheck._internal.static.index.discover import Snapshot
 from mtpcheck._internal.static.parallel import bulk_allocation
 from mtpcheck._internal.static.scan import Scanner
 

@@ -10,11 +10,10 @@ from mtpcheck._internal.results.source_tree import SourceTree
 from mtpcheck._internal.static.assemble import Scan, assemble
 from mtpcheck._internal.static.incremental.batches import Batches
 from mtpcheck._internal.static.index.cache import Cache
-from mtpcheck._internal.static.index.discover import absolute, discover
-from mtpcheck._internal.static.index.revision import Snapshot
+from mtpcheck._internal.static.index.discover import Snapshot, absolute, discover
 from mtpcheck._internal.static.infer.program import read_program
 from mtpcheck._internal.static.parallel import bulk_allocation
-from mtpcheck._internal.static.rules.doubts import without_doubtful_warnings
+from mtpcheck._internal.static.rules.hidden_warnings import without_doubtful_warnings
 from mtpcheck._internal.static.settings import find_settings
 
 

@@ -87,12 +87,12 @@ def _parse_table(file: Path, table: Any) -> Settings:
 
     if not isinstance(table, dict):
         raise invalid("it must be a table")
-    for key in table.keys() - _KEYS:
-        raise invalid(f"there is no setting '{key}'; there are {', '.join(_KEYS)}")
-    for name in set(strings("checks")) - set(SOURCE_CHECKS):
-        raise invalid(f"there is no check '{name}'; there are {', '.join(SOURCE_CHECKS)}")
-    for name in (name for name in strings("ignore") if not is_rule_name(name)):
-        raise invalid(f"there is no rule '{name}' to ignore")
+    if unknown := [key for key in table if key not in _KEYS]:
+        raise invalid(f"there is no setting '{unknown[0]}'; there are {', '.join(_KEYS)}")
+    if unknown := [name for name in strings("checks") if name not in SOURCE_CHECKS]:
+        raise invalid(f"there is no check '{unknown[0]}'; there are {', '.join(SOURCE_CHECKS)}")
+    if unknown := [name for name in strings("ignore") if not is_rule_name(name)]:
+        raise invalid(f"there is no rule '{unknown[0]}' to ignore")
     if "checks" in table and not table["checks"]:
         raise invalid("'checks' is empty")
     baseline = table.get("baseline")

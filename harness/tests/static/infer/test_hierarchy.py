@@ -20,3 +20,21 @@ def test_methods_are_found_in_resolution_order(project):
         Both.make()  # error: missing-argument
         Both.make(1).again(2)  # error: surplus-argument
     """)
+
+
+def test_each_class_has_its_own_private_names(project):
+    project.check("""
+        class Base:
+            def __init__(self):
+                self.__cache = None
+            def __step(self, batch): ...
+            def run(self):
+                self.__step(1)
+        class Runner(Base):
+            def __init__(self):
+                self.__cache = 1
+                super().__init__()
+            def __step(self): ...
+            def warm_up(self):
+                self.__step(1)  # error: surplus-argument
+    """)

@@ -107,3 +107,17 @@ def test_a_torch_operator_binds_to_its_schema_or_registered_function(project):
             torch.ops.mine.shift(x)  # error: missing-argument
             torch.ops.aten.scale(x)
     """)
+
+
+def test_a_prototype_in_a_folder_with_a_longer_name_does_not_count(project):
+    project.check("""
+        --- csrc/ops/ops.h
+        void Far(int a, int b);
+        --- csrc/ops/bind.cc
+        PYBIND11_MODULE(ops, m) { m.def("far", &Far); }
+        --- csrc/ops_old/ops.h
+        void Far(int a);
+        --- pkg/__init__.py
+        from pkg._native import far
+        far(1)  # error: missing-argument
+    """)

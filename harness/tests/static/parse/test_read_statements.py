@@ -31,3 +31,14 @@ def test_an_in_place_method_name_that_is_assigned_on_one_branch(project):
             hook(meta, True)
             return kept.other
     """)
+
+
+def test_a_nested_class_does_not_see_the_names_of_the_outer_class(project):
+    project.check("""
+        def build(size): ...
+        class Outer:
+            def build(self, size): ...
+            class Inner:
+                right = build(1)
+                wrong = build(1, 2)  # error: surplus-argument
+    """)

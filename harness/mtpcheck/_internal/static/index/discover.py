@@ -35,6 +35,15 @@ class Layout:
         return any(all(map(_is_searched, path.parts[:-1])) for path in below)
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """A tree at an earlier revision."""
+
+    layout: Layout
+    contents: dict[str, bytes]  # for the files that may differ from those on disk; empty if added
+    commit: str
+
+
 def absolute(path: Path) -> Path:
     """Make a path absolute and remove `..`, but keep symbolic links as the user named them."""
     return Path(os.path.abspath(path))  # noqa: PTH100

@@ -218,6 +218,11 @@ class Module:
             function = self._functions[number] = Function(self, number, record)
         return function
 
+    def is_untyped_parameter(self, expr: ir.Expr) -> bool:
+        if type(expr) is not ir.Param:
+            return False
+        return expr.name not in self.function(expr.function).record.annotations
+
     def name_of(self, expr: ir.Expr) -> str:
         """The name of what an expression in this module refers to, or "" if it has none."""
         expr = ir.unwrap(expr)
@@ -282,6 +287,10 @@ class Function:
     def is_placeholder(self) -> bool:
         """Whether the function is abstract or only raises, and leaves the work to subclasses."""
         return self.record.body == "raises" or "abstractmethod" in self.decorators
+
+    @property
+    def is_class_method(self) -> bool:
+        return "classmethod" in self.decorators or self.name in ir.IMPLICIT_CLASS_METHODS
 
     @property
     def returns_as_written(self) -> bool:
@@ -369,6 +378,17 @@ class Class:
             return []
         definitions = self.module._load_definitions(("stores", self.number, name))
         return definitions.stores[self.number][name]
+
+    def instance_assignments(self, name: str) -> list[ir.Store]:
+        """Those `stores` that assign to an instance, and do not just fill or annotate a field."""
+        return [
+            store
+            for store in self.stores(name)
+            if store.function >= 0
+            and not (store.partial and type(store.value) is not ir.Builtin)
+            and not ir.is_bare_annotation(store.value)
+            and not self.module.function(store.function).is_class_method
+        ]
 
     def method(self, name: str) -> Function | None:
         """The method of that name in this class's own body."""

@@ -77,7 +77,7 @@ def _keys(expr: ir.Expr, cache: dict[int, _Keys]) -> _Keys:
 def _keys_of_literal(expr: ir.Expr, cache: dict[int, _Keys]) -> _Keys:
     if type(expr) is not ir.Dict:
         return _Keys([], [], False)
-    always, ever, complete = [], [], True
+    always, ever, complete = [], [], expr.complete
     for key, value in zip(expr.keys, expr.values, strict=True):
         if key is None:
             unpacked = _keys(value, cache)

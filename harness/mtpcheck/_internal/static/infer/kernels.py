@@ -1,5 +1,6 @@
 """Finds the signatures of Triton launches and of compiled operators."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -132,7 +133,7 @@ def declared_signature(index: Index, path: str, declaration: Declaration) -> Sig
         return declaration.signature
     if not declaration.function:
         return None
-    folder = str(Path(path).parent)
+    folder = f"{Path(path).parent}{os.sep}"
     prototypes = set()
     for other in index.layout.native:
         if other.startswith(folder):

@@ -138,7 +138,7 @@ class Members:
             return (cls.any_subclass,)
         values = self._of_class(cls, name, on_instance)
         exact = isinstance(owner, Class) or getattr(owner, "exact", False)
-        if not exact and cls.subclasses:
+        if not exact and cls.subclasses and not ir.is_private_name(name):
             values = self._with_overrides(cls, name, on_instance, values)
         if values is None or all(value is NONE_VALUE for value in values):
             return self._set_from_outside(cls, name) or values or self._missing_member(cls)

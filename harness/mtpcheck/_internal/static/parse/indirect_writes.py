@@ -6,13 +6,13 @@ from typing import Final
 
 from mtpcheck._internal.static.parse import ir
 
-# Methods that take an attribute's name first, and set it on their receiver.
-_REGISTERS: Final = frozenset(
+#: Methods that take an attribute's name first, and set it on their receiver.
+REGISTER_METHODS: Final = frozenset(
     {"register_buffer", "register_parameter", "register_module", "add_module"}
     | {"add_sublayer", "add_parameter"}
 )
 #: The last names of the callees that `in_call` knows.
-SETTERS: Final = _REGISTERS | {"setattr", "__setattr__", "object", "update_wrapper"}
+SETTERS: Final = REGISTER_METHODS | {"setattr", "__setattr__", "object", "update_wrapper"}
 #: The methods of a dictionary that add keys.
 FILLS_DICT: Final = frozenset({"update", "setdefault", "__setitem__"})
 
@@ -30,7 +30,7 @@ def in_call(name: str, call: ir.Call, receiver: ir.Expr | None) -> tuple[ir.Expr
         return args[0], -1
     if name == "object":  # `mock.patch.object(target, name)`
         return (args[0], 1) if owner and len(args) > 1 else None
-    if name in _REGISTERS or (name == "__setattr__" and len(args) == 2):
+    if name in REGISTER_METHODS or (name == "__setattr__" and len(args) == 2):
         target = receiver if type(owner) is ir.Super else owner
         return (target, 0) if target else None
     return (args[0], 1) if len(args) > 2 else None

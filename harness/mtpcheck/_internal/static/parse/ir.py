@@ -234,6 +234,7 @@ class Dict(Expr):
 
     keys: tuple[Expr | None, ...]  # None for `**mapping`
     values: tuple[Expr, ...]
+    complete: bool = True  # False if it may gain keys under another name, or in a closure
 
 
 @_node
@@ -673,6 +674,11 @@ def is_constant(expr: Expr | None, value: object) -> bool:
 
 def is_self_attribute(expr: Expr) -> TypeGuard[Attr]:
     return type(expr) is Attr and type(expr.owner) is SelfRef
+
+
+def is_private_name(name: str) -> bool:
+    """Whether Python mangles an attribute's name, so that each class has its own `self.__name`."""
+    return name.startswith("__") and not name.endswith("__")
 
 
 def is_falsy_constant(expr: Expr) -> bool:

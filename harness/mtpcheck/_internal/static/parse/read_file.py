@@ -240,7 +240,10 @@ class FileReader(StatementReader):
         self.class_names.append(node.name)
         self.stores.append({})
         body = Scope({}, enclosing.function, number, in_class_body=True, guard=enclosing.guard)
-        body.outer = enclosing.outer | enclosing.names if enclosing.outer else enclosing.names
+        if enclosing.in_class_body:  # a nested class does not see the names of the outer class
+            body.outer = enclosing.outer
+        else:
+            body.outer = enclosing.outer | enclosing.names if enclosing.outer else enclosing.names
         body.deferred_bodies = enclosing.deferred_bodies
         enclosing_fields = self.fields
         self.scope, self.fields = body, record.fields

@@ -169,6 +169,8 @@ class StatementReader(ExpressionReader):
                 self.global_assignments.setdefault(name, []).append(items)
             elif name in scope.names and (grown := _with_items(held, scope.bound.get(name), items)):
                 scope.put(name, grown)
+            elif name not in scope.names:  # a variable of an enclosing function
+                _mark_incomplete(held)
 
     def _assignment(self, node: ast.Assign) -> None:
         first, source = node.targets[0], node.value
@@ -178,6 +180,8 @@ class StatementReader(ExpressionReader):
             value = self.await_(source, _count_names(first))
         else:
             value = self.read(source)
+        if type(source) is ast.Name or len(node.targets) > 1:
+            _mark_incomplete(value)
         for target in node.targets:
             self.assign(target, value)
             if type(source) is ast.Name or type(source) is ast.Call:
@@ -211,6 +215,8 @@ class StatementReader(ExpressionReader):
         elif value is not None or type(node.target) is not ast.Subscript:
             self.assign(node.target, ir.Typed(value or UNKNOWN, annotation))
         if node.value and value:
+            if type(node.value) is ast.Name:
+                _mark_incomplete(value)
             self._record_alias(node.target, node.value, value)
 
     def _augmented(self, node: ast.AugAssign) -> None:
@@ -220,6 +226,8 @@ class StatementReader(ExpressionReader):
             if target.attr == "__dict__" and type(held) is ir.Attr:
                 self.record_indirect_write(held.owner, ir.Item(value, None))
             self._set_attribute(target, BUILTIN, augmented=True)
+            if type(held) is ir.Latest and isinstance(held.current, (ir.Tuple, ir.List)):
+                self.scope.names.pop(id(held.inner), None)  # its length has changed
             return
         if type(target) is ast.Subscript:
             self.record_write(held, None, self.read(target.slice), target)
@@ -435,6 +443,13 @@ def _only_raises(handler: ast.ExceptHandler) -> bool:
     )
 
 
+def _mark_incomplete(value: Expr) -> None:
+    """Note that a list or dictionary literal may gain items in ways that are not followed."""
+    for option in ir.alternatives(value):
+        if type(option) is ir.Dict or type(option) is ir.List:
+            option.complete = False
+
+
 def _with_items(held: Expr, last_bound: Expr | None, items: Expr) -> Expr | None:
     """A local container with more items, or None if the name does not hold a container."""
     created = ir.unwrap(last_bound or held)
@@ -452,7 +467,7 @@ def _merged_dict(held: Expr, items: ir.Dict) -> Expr:
     if type(held) is ir.Typed:
         return ir.Typed(_merged_dict(held.inner, items), held.annotation)
     if type(held) is ir.Dict:
-        return ir.Dict(held.keys + items.keys, held.values + items.values)
+        return ir.Dict(held.keys + items.keys, held.values + items.values, held.complete)
     return ir.Dict((None, *items.keys), (held, *items.values))
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable
 
 from mtpcheck._internal.static.index.entities import Class, Function, Instance, Module
 from mtpcheck._internal.static.infer.arguments import argument_for
@@ -195,12 +196,25 @@ def replaces_dispatch(program: Program, cls: Class, method: Function) -> bool:
     )
 
 
-def transitive_self_calls(program: Program, cls: Class, starts: list[Function]) -> set[Function]:
-    """Some methods of a class, and all methods that they call on `self`, directly or not."""
-    found, pending = set(starts), list(starts)
+def transitive_self_calls(
+    program: Program,
+    cls: Class,
+    starts: Iterable[Function | None],
+    follows: Callable[[ir.Guard], bool] = lambda guard: True,
+) -> set[Function]:
+    """Some methods of a class, and all methods that they call on `self`, directly or not.
+
+    `follows` says, by the guard of a call, whether that call counts.
+    """
+    pending = list(filter(None, starts))
+    found = set(pending)
     while pending:
         method = pending.pop()
-        called = [program.hierarchy.method(cls, name) for name in method.record.reads]
+        called = [
+            program.hierarchy.method(cls, name)
+            for name, read in method.record.reads.items()
+            if follows(read.guard)
+        ]
         for other in (*called, *base_calls(program, cls, method)):
             if other and other not in found:
                 found.add(other)
@@ -210,26 +224,16 @@ def transitive_self_calls(program: Program, cls: Class, starts: list[Function]) 
 
 def surely_runs(program: Program, cls: Class, method: Function) -> bool:
     """Whether a class's constructor, `forward` or own methods call a method unconditionally."""
-    inherited = (
-        program.hierarchy.method(cls, name) for name in ("__init__", "forward", "__call__")
+    starts = [
+        *map(cls.method, cls.record.members),
+        *(program.hierarchy.method(cls, name) for name in ("__init__", "forward", "__call__")),
+    ]
+    return method in transitive_self_calls(
+        program, cls, starts, follows=lambda guard: not may_select(guard)
     )
-    pending = list(filter(None, (*map(cls.method, cls.record.members), *inherited)))
-    found = set(pending)
-    while pending:
-        current = pending.pop()
-        called = [
-            program.hierarchy.method(cls, name)
-            for name, read in current.record.reads.items()
-            if not may_select(read.guard)
-        ]
-        for other in (*called, *base_calls(program, cls, current)):
-            if other and other not in found:
-                found.add(other)
-                pending.append(other)
-    return method in found
 
 
-def is_only_called_under_tests(program: Program, function: Function, depth: int = 2) -> bool:
+def is_only_called_conditionally(program: Program, function: Function, depth: int = 2) -> bool:
     """Whether every known call of a function is conditional, directly or through its callers."""
     sites = [
         (module, site)
@@ -243,7 +247,7 @@ def is_only_called_under_tests(program: Program, function: Function, depth: int 
         if may_select(site.guard, ir.last_name(callee.owner) if type(callee) is ir.Attr else ""):
             return True
         caller = module.function(site.function) if site.function >= 0 and depth > 1 else None
-        return caller is not None and is_only_called_under_tests(program, caller, depth - 1)
+        return caller is not None and is_only_called_conditionally(program, caller, depth - 1)
 
     return bool(sites) and all(is_in_branch(module, site) for module, site in sites)
 

@@ -19,3 +19,15 @@ def test_assigning_to_a_frozen_field_is_an_error(project):
         def step(output: Output):
             reorder(output)
     """)
+
+
+def test_a_frozen_class_may_set_its_own_attributes_in_new(project):
+    project.check("""
+        from dataclasses import dataclass
+        @dataclass(frozen=True)
+        class Limits:
+            most: int = 0
+            def __new__(cls):
+                cls.was_made = True
+                return super().__new__(cls)
+    """)

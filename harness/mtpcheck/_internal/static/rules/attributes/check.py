@@ -18,6 +18,7 @@ from mtpcheck._internal.static.rules.notes import line_note, listed, qualified_n
 
 # On an untyped parameter, these are not worth a search of the function's callers.
 _TENSOR_ATTRIBUTES: Final = frozenset({"shape", "dtype", "device", "ndim", "data", "place"})
+_RAISED_BY_WRITES: Final = ("AttributeError", "ValueError", "Exception", "BaseException")
 
 
 class MissingAttributes:
@@ -38,7 +39,7 @@ class MissingAttributes:
             owner, name = read[0].owner, read[0].name
             owners = inferred.get(id(owner))
             if owners is None:
-                if name in _TENSOR_ATTRIBUTES and _is_untyped_parameter(module, owner):
+                if name in _TENSOR_ATTRIBUTES and module.is_untyped_parameter(owner):
                     continue
                 owners = infer(module, owner)
             if owners is not OUTSIDE:
@@ -124,16 +125,6 @@ class MissingAttributes:
             index.relative(module.path), write.line, notes=tuple(notes),
             subject=f"{qualified_name(module, write.function)}: {cls.name}.{write.name}",
         )  # fmt: skip
-
-
-_RAISED_BY_WRITES: Final = ("AttributeError", "ValueError", "Exception", "BaseException")
-
-
-def _is_untyped_parameter(module: Module, expr: ir.Expr) -> bool:
-    return (
-        type(expr) is ir.Param
-        and expr.name not in module.function(expr.function).record.annotations
-    )
 
 
 def _similar_name(name: str, names: set[str]) -> str:

@@ -35,7 +35,7 @@ from mtpcheck._internal.static.rules.reachability import (
     held_by,
     is_called_on,
     is_mock_class,
-    is_only_called_under_tests,
+    is_only_called_conditionally,
     surely_runs,
 )
 
@@ -231,7 +231,7 @@ class Judge:
             return False
         is_used = not cls.subclasses and not self._awaits_subclasses(cls)
         return (is_used and surely_runs(program, cls, method)) or (
-            not is_only_called_under_tests(program, method) and is_called_on(program, cls, method)
+            not is_only_called_conditionally(program, method) and is_called_on(program, cls, method)
         )
 
     def _is_switched_off(self, read: Read, family: list[Class]) -> bool:
@@ -402,7 +402,7 @@ class Judge:
             return None
         if read.function >= 0:
             function = read.module.function(read.function)
-            if is_only_called_under_tests(program, function):
+            if is_only_called_conditionally(program, function):
                 return None
         if lacking := [cls for cls in lacking if not self._classes.may_have(cls, name)]:
             return Verdict(lacking, having, why="a factory or a registry can return that class")

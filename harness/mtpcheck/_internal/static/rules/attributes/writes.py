@@ -51,13 +51,8 @@ class Writes:
         A mixin's subclasses may declare the slot, so an assignment counts only if every subclass
         forbids it.
         """
-        for store in cls.stores(name):
-            fills_container = store.partial and type(store.value) is not ir.Builtin
-            if store.function < 0 or fills_container or ir.is_bare_annotation(store.value):
-                continue
+        for store in cls.instance_assignments(name):
             method = cls.module.function(store.function)
-            if "classmethod" in method.decorators or method.name in ir.IMPLICIT_CLASS_METHODS:
-                continue
             is_mixin = slot_names(cls) == [] and not cls.subclasses and method.name != "__init__"
             classes = self._hierarchy.with_subclasses(cls)
             if not is_mixin and (why := self._refusal_of_all(classes, name, store.value)):

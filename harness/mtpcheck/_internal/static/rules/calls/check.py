@@ -167,12 +167,7 @@ class CallsCheck:
             return (
                 root is receiver or type(root) is ir.Builtin or self._is_inferred(module, receiver)
             )
-        if (
-            type(root) is ir.Param
-            and root.name not in module.function(root.function).record.annotations
-        ):
-            return False
-        return self._is_inferred(module, receiver)
+        return not module.is_untyped_parameter(root) and self._is_inferred(module, receiver)
 
     def _is_inferred(self, module: Module, receiver: ir.Expr) -> bool:
         values = self._program.inference.infer(module, receiver)

@@ -58,15 +58,8 @@ class FrozenFields:
     def _from_inside(self, cls: Class) -> Iterator[Finding]:
         """Check what a class's own methods store on `self`."""
         for name in cls.record.attributes:
-            for store in cls.stores(name) if self._rejects_assignment(cls.instance, name) else ():
-                if (
-                    store.function < 0
-                    or (store.partial and type(store.value) is not ir.Builtin)
-                    or ir.is_bare_annotation(store.value)
-                ):
-                    continue
-                method = cls.module.function(store.function)
-                if "classmethod" not in method.decorators and method.name != "__init_subclass__":
+            if self._rejects_assignment(cls.instance, name):
+                for store in cls.instance_assignments(name):
                     yield from self._finding(
                         cls, name, cls.module, store.function, store.line, store.guard
                     )

@@ -37,8 +37,8 @@ from mtpcheck._internal.static.rules.reachability import (
     enclosing_method,
     is_called_on,
     is_mock_class,
+    is_only_called_conditionally,
     is_only_called_on_others,
-    is_only_called_under_tests,
     is_platform_specific,
     never_enables_branch,
     replaces_dispatch,
@@ -237,7 +237,7 @@ def _has_akin_signature(candidate: Candidate, passing: list[Candidate]) -> bool:
 def _is_in_selected_function(call: SuspectCall) -> bool:
     """Whether the function that contains the call may run for only some classes."""
     number = call.site.function
-    return number >= 0 and is_only_called_under_tests(call.program, call.module.function(number))
+    return number >= 0 and is_only_called_conditionally(call.program, call.module.function(number))
 
 
 def _plays_another_part(call: SuspectCall, cls: Class) -> bool:
@@ -347,7 +347,7 @@ def _reaches_call(call: SuspectCall, cls: Class, method: Function) -> bool:
     if not is_used_differently and not replaces_dispatch(program, cls, method):
         return True
     entry_points = [*map(cls.method, cls.record.members), program.hierarchy.method(cls, "forward")]
-    reached = transitive_self_calls(program, cls, list(filter(None, entry_points)))
+    reached = transitive_self_calls(program, cls, entry_points)
     return method in reached or (is_used_differently and is_called_on(program, cls, method))
 
 

@@ -1,6 +1,7 @@
 """Finds indirect calls: for example, `to_thread(load, path)` makes the call `load(path)`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Final, NamedTuple
 
@@ -91,7 +92,8 @@ class Relays:
         if len({target.function for target in targets}) == 1 and targets[0].function:
             found += self._through_function(module, call, targets[0].function, targets[0].implicit)
         elif not targets and name in _CARRIERS and self._is_standard(module, call, name):
-            found += _through_carrier(call, name)
+            relayed = self._without_chunk_size(module, call) if name == "map" else call
+            found += _through_carrier(relayed, name)
         if not found and _is_rpc_name(name):
             found += self._by_rpc(module, call, name, targets)
         self._made += found
@@ -108,6 +110,18 @@ class Relays:
             return type(callee) is ir.Attr
         words = " ".join(self._names_of(module, callee.owner)).lower()
         return any(word in words for word in _POOL_WORDS)
+
+    def _without_chunk_size(self, module: Module, call: ir.Call) -> ir.Call:
+        """Drop the third argument of `Pool.map`. Every other `map` takes an iterable there."""
+        callee = ir.unwrap(call.callee)
+        if type(callee) is not ir.Attr or len(call.args) != 3:
+            return call
+        is_executor = "executor" in " ".join(self._names_of(module, callee.owner)).lower()
+        last = ir.unwrap(call.args[-1])
+        if is_executor or isinstance(last, (ir.List, ir.Tuple)):
+            return call
+        is_number = type(last) is ir.Const and type(last.value) is int
+        return replace(call, args=call.args[:2] if is_number else (*call.args[:2], _MORE))
 
     def _names_of(self, module: Module, receiver: ir.Expr) -> Iterator[str]:
         """What a receiver is called, and what made it."""
@@ -257,8 +271,6 @@ def _through_carrier(call: ir.Call, name: str) -> Iterator[Relay]:
         return
     relayed = _carried(signature, call, 0, callee)
     relayed.args = (ir.UNKNOWN,) * supplied + relayed.args
-    if name == "map" and len(relayed.args) > 1 and type(relayed.args[-1]) in (ir.Const, ir.Builtin):
-        relayed.args = relayed.args[:-1]  # the chunk size of `Pool.map`
     if name == "partial":
         relayed.args += (_MORE,)
         relayed.keyword_names += (None,)

@@ -231,6 +231,9 @@ def _is_reset(before: Step, step: Step) -> bool:
     inner = step.frames[_divergence_depth(before, step) + 1 :]
     if not inner or inner[0].function.name != "__init__" or not _can_both_run(before, step):
         return False
+    owners = {each.frames[-1].function.owner for each in (before, step)}
+    if ir.is_private_name(step.name) and len(owners) > 1:
+        return False
     always_runs = not any(is_conditional(frame.guard) for frame in inner)
     return always_runs and _is_empty_value(step.value) and not _is_empty_value(before.value)
 

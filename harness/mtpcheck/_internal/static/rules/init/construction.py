@@ -8,15 +8,8 @@ from mtpcheck._internal.static.infer.hierarchy import is_nn_module_base
 from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.infer.values import Outside
 from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.parse.indirect_writes import REGISTER_METHODS
 
-_REGISTER_METHODS: Final = (
-    "register_buffer",
-    "register_parameter",
-    "add_module",
-    "add_sublayer",
-    "add_parameter",
-    "register_module",
-)
 _MAX_CALL_DEPTH: Final = 12
 
 
@@ -98,7 +91,7 @@ class Construction:
         if base := init_call_base(site):
             yield from self._constructor_steps(self._search_order(function, base), frames)
         elif type(callee) is ir.Attr and type(ir.unwrap(callee.owner)) is ir.SelfRef:
-            if callee.name in _REGISTER_METHODS:
+            if callee.name in REGISTER_METHODS:
                 first = site.call.first_argument()
                 name = first.value if type(first) is ir.Const else callee.name
                 yield Step("register", frames, str(name))

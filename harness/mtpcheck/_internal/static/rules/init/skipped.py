@@ -18,11 +18,11 @@ from mtpcheck._internal.static.parse.conditions import (
 from mtpcheck._internal.static.rules.init.construction import Step
 from mtpcheck._internal.static.rules.notes import line_note, quoted, reached_if
 from mtpcheck._internal.static.rules.reachability import (
-    base_calls,
     guard_fails_for,
     is_called_on,
     is_mock_class,
     methods_of,
+    transitive_self_calls,
 )
 
 
@@ -159,23 +159,12 @@ class SkippedBases:
     @cached_property
     def _used_methods(self) -> set[Function]:
         """The class's own methods, those that its users call, and all that these call in turn."""
-        pending = [
+        starts = [
             method
             for method in self._methods
             if method.owner is self._cls or self._is_called_from_outside(method)
         ]
-        used = set(pending)
-        while pending:
-            method = pending.pop()
-            names = [
-                name for name, (_, guard) in method.record.reads.items() if self._may_pass(guard)
-            ]
-            called = [self._hierarchy.method(self._cls, name) for name in names]
-            for other in (*called, *base_calls(self._program, self._cls, method)):
-                if other and other not in used:
-                    used.add(other)
-                    pending.append(other)
-        return used
+        return transitive_self_calls(self._program, self._cls, starts, follows=self._may_pass)
 
     def _is_called_from_outside(self, method: Function) -> bool:
         if self._hierarchy.method(self._cls, method.name) is not method:
