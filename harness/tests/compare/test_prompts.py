@@ -138,3 +138,11 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
     (tmp_path / "a.jsonl").write_bytes(content)
     with pytest.raises(UsageError, match=cause):
         read_prompts(tmp_path / "a.jsonl", None)
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_quote_that_is_never_closed_does_not_swallow_the_later_rows(tmp_path, ending):
+    file = tmp_path / "a.tsv"
+    file.write_text(f'id\tprompt\n1\tfirst\n2\t"second\n3\tthird{ending}')
+    with pytest.raises(UsageError, match="row after line 2 is never closed"):
+        read_records(file, None)

@@ -14,6 +14,7 @@ from mtpcheck._internal.commands.engine_info import describe_engine, naming_mode
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.compare.comparison import REQUEST_COUNTS, Comparison, Workload
 from mtpcheck._internal.compare.prompts import read_prompts
+from mtpcheck._internal.compare.sampled import is_about_samples
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.checkpoints import REFERENCE_FAMILIES, TINY
 from mtpcheck._internal.install.engines import Engine, find_engine
@@ -200,7 +201,7 @@ def write_compare_replays(
     for number, unnamed in enumerate(comparison.findings, 1):
         finding = naming_model(unnamed, first)
         name, workload = f"replays/compare-{number}.json", comparison.workload
-        if finding.rule not in ("biased", "lossy") and not is_fatal(finding):
+        if not is_about_samples(finding) and not is_fatal(finding):
             workload = replace(workload, samples=0)
         scenario = asdict(CompareScenario(workload, _portable_choice(second, first), names))
         stored = Replay(replace(finding, picture=None), scenario, _portable_choice(first, second))

@@ -236,10 +236,11 @@ class Comparison:
 def _summary_notes(diff: OutputDiff, noise: Noise) -> list[Note]:
     """Say how much was compared, and how much of it differed."""
     sizes = {
-        rule: [d.size or 0.0 for d in diff.differences if d.rule == rule]
+        rule: [d.size for d in diff.differences if d.rule == rule]
         for rule in ("other-token", "other-logprob", "other-draft")
     }
-    ties = {rule: sum(size <= noise.rounding for size in sizes[rule]) for rule in sizes}
+    known = {rule: [size for size in sizes[rule] if size is not None] for rule in sizes}
+    ties = {rule: sum(size <= noise.rounding for size in known[rule]) for rule in known}
     tokens = f"{len(sizes['other-token'])} of {diff.positions} differ"
     if not diff.drafts:
         drafts = "not compared: one side shows none"
@@ -248,7 +249,7 @@ def _summary_notes(diff: OutputDiff, noise: Noise) -> list[Note]:
             f"{len(sizes['other-draft'])} of {diff.drafts} differ, "
             f"{ties['other-draft']} at a near tie; acceptance compared in {diff.rounds} rounds"
         )
-    largest = max(sizes["other-logprob"], default=None)
+    largest = max(known["other-logprob"], default=None)
     return [
         Note("tokens", f"{tokens}, {ties['other-token']} at a near tie"),
         Note("logprobs", "not compared" if largest is None else f"differ by {largest:.2g} at most"),

@@ -19,6 +19,8 @@ from mtpcheck._internal.results.top_logprobs import have_whole_tops
 _ALPHA = 5e-4
 #: Leaving out this share of the tokens can cause no bias that the test would see.
 _MAX_SHARE_LEFT_OUT = 0.005
+#: Ends the subject of a finding about the logprobs of sampled outputs.
+_BROKEN_SUFFIX = " sampled"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ def judge_samples(
         )
         note = Note("sampled", f"{name}: not tested, as its logprobs are broken")
         return SamplingOutcome(
-            note, Finding("compare", "other-logprob", "error", message, subject=f"{name} sampled")
+            note,
+            Finding("compare", "other-logprob", "error", message, subject=name + _BROKEN_SUFFIX),
         )
     entries = [entry for generation in generations for entry in generation.output.logprobs]
     if sum(not have_whole_tops(entry) for entry in entries) > _MAX_SHARE_LEFT_OUT * len(entries):
@@ -89,6 +92,11 @@ def judge_samples(
     else:
         finding = Finding("compare", "biased", "error", message, subject=name, notes=tuple(notes))
     return SamplingOutcome(note, finding)
+
+
+def is_about_samples(finding: Finding) -> bool:
+    """Say whether a finding comes from `judge_samples`, and so needs samples to show again."""
+    return finding.rule in ("biased", "lossy") or finding.subject.endswith(_BROKEN_SUFFIX)
 
 
 def _has_broken_logprobs(generation: Generation) -> bool:

@@ -180,9 +180,10 @@ def subject_parts(subject: str) -> tuple[str, str, tuple[str, ...]]:
 
 
 def _callees(finding: Finding) -> tuple[Callee, ...]:
-    folder = posixpath.dirname(f"/{'_/' * 32}{finding.path}")  # the paths may begin with ".."
+    root = "/_" * 32  # Any folder will do, if it is deep enough for paths that begin with "..".
+    folder = posixpath.dirname(f"{root}/{finding.path}")
     return tuple(
-        Callee(note.text.partition("(")[0], posixpath.relpath(f"/{'_/' * 32}{note.path}", folder))
+        Callee(note.text.partition("(")[0], posixpath.relpath(f"{root}/{note.path}", folder))
         for note in finding.notes
         if note.label == "defined at" and note.text and note.path
     )

@@ -120,7 +120,15 @@ def _table_records(path: Path, text: str, key: str | None) -> Iterator[Record]:
             f"{path}, line {header_line}: several columns could hold the prompts "
             f"({', '.join(columns)}). Name one with --prompt-key."
         )
-    for line, row in _rows(path, text, delimiter):
+    # After a quote that is never closed, the rest of the file is one cell, even these empty lines.
+    last_line, previous_line = text.count("\n") + 1, 0
+    for line, row in _rows(path, f"{text}\n\n", delimiter):
+        if line > last_line:
+            raise UsageError(
+                f"{path}: a double quote in the row after line {previous_line} is never closed. "
+                "Put the whole prompt in double quotes, and write each one inside it twice."
+            )
+        previous_line = line
         if line <= header_line or [cell.strip().lower() for cell in row] == names:
             continue
         if any(map(str.strip, row[len(names) :])):

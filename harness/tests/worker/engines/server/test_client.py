@@ -1,7 +1,8 @@
 """The client reports a server's failures, and keeps its API key out of every message."""
 
 import json
-import time
+import math
+import threading
 from urllib.parse import quote
 
 import pytest
@@ -10,9 +11,9 @@ from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.server.client import Client
 
 
-def complete(server, **body):
+def complete(server, timeout=60, **body):
     client = Client(
-        f"{server.url}/v1", timeout=0.5, retries=2, connections=1, key_variable="MTPCHECK_API_KEY"
+        f"{server.url}/v1", timeout, retries=2, connections=1, key_variable="MTPCHECK_API_KEY"
     )
     return client.complete({"prompt": [5], "max_tokens": 2, "stream": False, **body})
 
@@ -40,7 +41,6 @@ def test_retry_after_is_obeyed_up_to_a_bound(server, monkeypatch, header, waits)
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (lambda handler: time.sleep(0.7), "timed out"),
         (lambda handler: handler.send(200, "<html>"), "answered <html>"),
         (lambda handler: handler.send(307, "", Location="/elsewhere"), "answered 307"),
         (
@@ -53,6 +53,16 @@ def test_a_failed_request_is_reported_with_its_cause(server, reply, cause):
     server.faulty_replies = [reply] * 3
     with pytest.raises(UnsupportedError, match=cause):
         complete(server)
+
+
+def test_a_server_that_never_answers_times_out(server):
+    given_up = threading.Event()
+    server.faulty_replies = [lambda handler: given_up.wait()] * 3
+    try:
+        with pytest.raises(UnsupportedError, match="timed out"):
+            complete(server, timeout=0.1)
+    finally:
+        given_up.set()
 
 
 def test_a_stream_that_breaks_off_is_refused(server):
@@ -74,3 +84,15 @@ def test_the_key_appears_in_no_output_or_file(server, checked):
     written = [path.read_text() for path in done.out.rglob("*") if path.is_file()]
     for piece in (server.key[:7], server.key[-10:-3]):
         assert not any(piece in text for text in (done.stdout, done.stderr, *written))
+
+
+def test_an_infinite_time_out_is_accepted(server):
+    client = Client(f"{server.url}/v1", math.inf, 0, 1, key_variable="MTPCHECK_API_KEY")
+    assert client.get("/models")["data"]
+
+
+def test_a_reply_that_is_too_large_is_named_as_that(server, monkeypatch):
+    monkeypatch.setattr("mtpcheck._internal.worker.engines.server.client._MAX_REPLY_BYTES", 1 << 20)
+    server.faulty_replies = [lambda handler: handler.send(200, "x" * ((1 << 20) + 1))]
+    with pytest.raises(UnsupportedError, match="larger than 1 MiB"):
+        complete(server)

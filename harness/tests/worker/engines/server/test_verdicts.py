@@ -8,6 +8,7 @@ import json
 import math
 import threading
 import zlib
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -28,7 +29,7 @@ class Sound:
 
     def __init__(self):
         self.drafted = self.accepted = 0
-        self.random = np.random.default_rng(0)
+        self.times_asked = Counter()
 
     def logits(self, context, body):
         logits = 2 * np.random.default_rng(zlib.crc32(bytes(context))).normal(size=VOCABULARY)
@@ -320,7 +321,10 @@ class HasOneSeed(Sound):
 
 class HasNoSeedInSixteenBits(SixteenBits):
     def sampler(self, tokens, body):
-        return self.random
+        """Give each repeat of a request new randomness, whatever order the threads come in."""
+        request = zlib.crc32(json.dumps([body, tokens]).encode())
+        self.times_asked[request] += 1
+        return np.random.default_rng([request, self.times_asked[request]])
 
 
 class KeepsRejectedDrafts(Sound):
@@ -438,3 +442,9 @@ class HidesSamplesBehindNaN(Sound):
 def test_no_bug_widens_the_noise_of_a_comparison(serve, verdict_of, kind, verdict, cause):
     done = verdict_of("compare", serve(kind), serve(Sound))
     assert (done.verdict, cause in done.text) == (verdict, True), done.text
+
+
+def test_a_finding_that_only_samples_show_is_replayed_with_samples(serve, verdict_of, tmp_path):
+    verdict_of("compare", serve(HidesSamplesBehindNaN), serve(Sound), "--num-prompts", "2")
+    (replay,) = (tmp_path / "out/replays").iterdir()
+    assert json.loads(replay.read_text())["scenario"]["workload"]["samples"] > 0

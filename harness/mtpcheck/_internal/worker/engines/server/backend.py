@@ -112,6 +112,8 @@ class _Server:
         listed = self.client.get("/models").get("data")
         models = [m for m in listed if isinstance(m, dict)] if isinstance(listed, list) else []
         owners = {str(model.get("id")): str(model.get("owned_by")).lower() for model in models}
+        if not owners:
+            raise UnsupportedError("the server lists no model under /v1/models")
         name = str(wanted or next(iter(owners), ""))
         if name not in owners or (len(owners) > 1 and not wanted):
             raise UnsupportedError(

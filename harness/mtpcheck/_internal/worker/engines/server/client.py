@@ -17,6 +17,8 @@ _MAX_SCANNED_CHARACTERS = 10_000
 _MAX_QUOTED_CHARACTERS = 300
 #: The longest wait for one `Retry-After`. The default number of retries fits a scenario's time.
 _MAX_RETRY_AFTER_SECONDS = 10.0
+#: A socket refuses a time-out that is infinite, or far longer than this.
+_MAX_TIMEOUT_SECONDS = 1e6
 
 
 class _BoundedRetry(urllib3.Retry):
@@ -39,6 +41,7 @@ class Client:
     def __init__(
         self, url: str, timeout: float, retries: int, connections: int, key_variable: str
     ) -> None:
+        timeout = min(timeout, _MAX_TIMEOUT_SECONDS)
         self._url, self._timeout, self._key_variable = url, timeout, key_variable
         self._key = os.environ.get(key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -84,7 +87,11 @@ class Client:
             data, deadline = bytearray(), time.monotonic() + self._timeout
             while block := reply.read1(1 << 16):
                 data += block
-                if time.monotonic() > deadline or len(data) > _MAX_REPLY_BYTES:
+                if len(data) > _MAX_REPLY_BYTES:
+                    reply.close()
+                    limit = f"{_MAX_REPLY_BYTES >> 20} MiB"
+                    raise UnsupportedError(f"the reply from {url} is larger than {limit}")
+                if time.monotonic() > deadline:
                     reply.close()
                     raise UnsupportedError(f"the reply from {url} did not end in time")
             reply.release_conn()
