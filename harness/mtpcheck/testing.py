@@ -19,8 +19,9 @@ from mtpcheck._internal.scenarios.metadata import MetadataScenario, Span
 from mtpcheck._internal.scenarios.params import Bias, Params
 from mtpcheck._internal.scenarios.request_options import RequestOptions
 from mtpcheck._internal.scenarios.sampling import HostileRow, SamplingScenario
-from mtpcheck._internal.testing.engine import Engine, NotRunError, Scenario
+from mtpcheck._internal.testing.engine import Engine, Scenario
 from mtpcheck._internal.testing.generation import Generation, Output, RequestStep, Step
+from mtpcheck._internal.testing.not_run import NotRunError
 from mtpcheck._internal.testing.strategies import (
     batch_scenarios,
     decoding_scenarios,

@@ -24,7 +24,7 @@ from mtpcheck.testing import (
 )
 from mtpcheck_testkit.toy_engine import CRASHES_WITH_THREE_DRAFTS, KEEPS_REJECTED_DRAFT
 
-pytestmark = pytest.mark.xdist_group("testing")
+pytestmark = pytest.mark.xdist_group("testing")  # They share one reference engine.
 
 MISCOUNTS = ("rounds.append((guesses, accepted))", "rounds.append(([0] * drafts, accepted))")
 
@@ -126,6 +126,14 @@ def test_ignore_and_only_select_findings_by_name(toy):
                 engine.check(serving(drafts=3), **selection)
         with pytest.raises(AssertionError, match=r"(?s)ZeroDivisionError.*In the engine's process"):
             engine.generate(serving(drafts=3))
+
+
+def test_a_law_over_steps_has_no_verdict_on_an_engine_that_shows_none(toy):
+    def has_steps(generation):
+        assert all(step.requests for step in generation.steps)
+
+    with Engine(toy()) as engine, pytest.raises(NotRunError, match="steps cannot be seen"):
+        engine.check(serving(), law=has_steps)
 
 
 def test_an_engine_that_cannot_run_says_why(toy, tmp_path):

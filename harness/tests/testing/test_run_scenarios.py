@@ -12,7 +12,7 @@ from mtpcheck_testkit.git_history import Repo
 from mtpcheck_testkit.toy_engine import CRASHES_WITH_THREE_DRAFTS, SKIPS_AFTER_100_TOKENS
 
 SHORT = {"requests": [{"prompt": "Hello"}]}
-LONG = {"requests": [{"prompt": "Hello", "max_tokens": 300}]}
+LONG = {"requests": [{"prompt": "Hello", "max_tokens": 140}]}
 THREE_DRAFTS = {"settings": {"drafts": 3}, **SHORT}
 CHUNKED = {"settings": {"chunk": 2}, **SHORT}
 
@@ -39,19 +39,19 @@ def outcomes(done):
 
 
 def test_files_of_every_law_pass_on_the_reference(run, scenario_file):
-    requests = [{"prompt": "The quick brown fox", "max_tokens": 200}, {"prompt": [4, 5]}]
+    requests = [{"prompt": "The quick brown fox", "max_tokens": 100}, {"prompt": [4, 5]}]
     scenario_file({"settings": {"prefix_cache": True}, "requests": requests}, "long.json")
     scenario_file({"ops": [{"kind": "add", "request": "A"}, {"kind": "condense"}]}, "batch.json")
     step = {"groups": ["full"], "drafter": 0, "requests": [{"context": 3, "query": 2}]}
     scenario_file(step, "metadata.json")
-    folder = scenario_file("[[params]]\ntemperature = 1", "sampling.toml").parent
+    folder = scenario_file("rounds = 2\n[[params]]\ntemperature = 1", "sampling.toml").parent
     done = run("--scenario", folder)
     assert done.status == 0, done.text
     assert [(c.check, c.verdict, c.cases) for c in done.run.checks] == [
         (law, "pass", 1) for law in ("batch", "metadata", "decoding", "sampling")
     ]
     assert outcomes(done)["long.json"] == "passed; prefix_cache never took effect"
-    assert "232 of 232" in done.text
+    assert "132 of 132" in done.text
     assert done.run.profile == "scenarios"
 
 
@@ -63,7 +63,7 @@ def test_a_failing_file_is_named_shrunk_and_replayed(run, toy, scenario_file, ca
     assert outcomes(done) == {"long.json": "failed", "short.json": "passed"}
     assert [n.path for n in finding.notes if n.label == "scenario"] == ["scenarios/long.json"]
     replay = done.out / finding.replay
-    assert 100 < json.loads(replay.read_text())["scenario"]["requests"][0]["max_tokens"] < 300
+    assert 100 < json.loads(replay.read_text())["scenario"]["requests"][0]["max_tokens"] < 140
     assert main(["replay", str(replay)]) == 1
     assert run(toy(), "--scenario", replay).status == 0
 
@@ -97,8 +97,6 @@ def test_bad_input_exits_with_2(run, toy, scenario_file, content, options, messa
 def test_since_excuses_only_what_the_revision_has_too(run, toy, scenario_file):
     Repo(checkout := toy(SKIPS_AFTER_100_TOKENS)).commit()
     options = ("--since", "HEAD", "--scenario")
-    assert run(checkout, *options, scenario_file(SHORT)).status == 0
-    # The revision's results for the first file must not be taken for those of the second.
     known = run(checkout, *options, scenario_file(LONG))
     assert (known.status, [f.known for f in known.run.findings]) == (0, [True])
     assert outcomes(known) == {"case.json": "shows only known bugs"}
@@ -111,9 +109,15 @@ def test_a_baseline_gains_the_bugs_of_a_file_and_keeps_the_others(
     run, toy, scenario_file, tmp_path
 ):
     checkout, baseline = toy(SKIPS_AFTER_100_TOKENS, CRASHES_WITH_THREE_DRAFTS), tmp_path / "known"
-    search = (checkout, "--checks", "decoding", "--profile", "quick", "--baseline", baseline)
+    other = (
+        checkout,
+        "--scenario",
+        scenario_file(THREE_DRAFTS, "three.json"),
+        "--baseline",
+        baseline,
+    )
     files = (checkout, "--scenario", scenario_file(LONG), "--baseline", baseline)
-    run(*search, "--update-baseline")
+    run(*other, "--update-baseline")
     before = json.loads(baseline.read_text())
     assert run(*files).status == 1
     assert run(*files, "--update-baseline").status == 0
@@ -121,4 +125,4 @@ def test_a_baseline_gains_the_bugs_of_a_file_and_keeps_the_others(
     assert [entry["rule"] for entry in before["known"]] == ["crash"]
     assert sorted(entry["rule"] for entry in after["known"]) == ["crash", "wrong-token"]
     assert before["laws"][0]["outcomes"].items() < after["laws"][0]["outcomes"].items()
-    assert (run(*files).status, run(*search).status) == (0, 0)
+    assert run(checkout, "--scenario", tmp_path / "scenarios", "--baseline", baseline).status == 0

@@ -141,6 +141,8 @@ def test_every_limit_is_of_a_field_that_exists():
         (one_request(stop="word"), 'stop is "word", but it must be one of none, token, sequence'),
         (one_request(params={"logprobs": 5}), "params.logprobs is 5, but it must be from 0 to 3"),
         (one_request(params={"top_p": float("nan")}), "top_p is NaN, but it must be from"),
+        (one_request(params={"seed": -5}), "params.seed is -5, but it must be from 0 to"),
+        (one_request(params={"logit_bias": {"5": 1, "05": 2}}), "logit_bias names a token twice"),
         (one_request(params={"stop_token_ids": [300]}), "params.stop_token_ids has the token 300"),
         (one_request(params={"stop_sequences": [[]]}), "stop_sequences[0] has 0 items"),
         (

@@ -83,13 +83,13 @@ class _PortablePaths:
         if snapshot := _HUB_SNAPSHOT.fullmatch(value):
             return "/".join(snapshot.groups())
         path, checkout = Path(value.removeprefix(TINY)).resolve(), self._checkout
+        prefix = f"{literal(TINY)} + " if value.startswith(TINY) else ""
         if checkout and path.is_relative_to(checkout) and self._folder.is_relative_to(checkout):
             self.has_relative_paths = True
-            prefix = f"{literal(TINY)} + " if value.startswith(TINY) else ""
             return Code(f"{prefix}str(HERE / {literal(os.path.relpath(path, self._folder))})")
         variable = f"MTPCHECK_TEST_{_identifier(name).upper()}"
-        self.variables[variable] = value
-        return Code(f"os.environ[{literal(variable)}]")
+        self.variables[variable] = value.removeprefix(TINY)
+        return Code(f"{prefix}os.environ[{literal(variable)}]")
 
 
 def _test_source(

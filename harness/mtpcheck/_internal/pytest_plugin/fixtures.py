@@ -11,13 +11,14 @@ from typing import Any, NoReturn
 
 import pytest
 
-from mtpcheck._internal.commands.replay_engine import local_choice
+from mtpcheck._internal.commands.replay_engine import python_for_checkout
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import find_engine, is_name
 from mtpcheck._internal.pytest_plugin.settings import read_fixture_settings
 from mtpcheck._internal.report.text import printable
 from mtpcheck._internal.results.replay import EngineChoice
-from mtpcheck._internal.testing.engine import Engine, NotRunError
+from mtpcheck._internal.testing.engine import Engine
+from mtpcheck._internal.testing.not_run import NotRunError
 
 #: A folder above a test is taken for the root of a checkout only if it has one of these.
 _ROOT_MARKERS = (".git", "pyproject.toml", "setup.py")
@@ -121,5 +122,5 @@ def _python_for(engine: str) -> str | None:
     if is_name(engine):
         return None
     with suppress(UsageError):  # The engine then says what is wrong.
-        return local_choice(EngineChoice(""), None, engine, None, lambda text: None).python
+        return python_for_checkout(engine, lambda text: None)
     return None

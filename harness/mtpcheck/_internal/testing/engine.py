@@ -35,13 +35,10 @@ from mtpcheck._internal.scenarios.sampling import SamplingScenario
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.testing.failures import failure_text
 from mtpcheck._internal.testing.generation import Generation, generation_of
+from mtpcheck._internal.testing.not_run import NotRunError
 
 Scenario: TypeAlias = BatchScenario | MetadataScenario | DecodingScenario | SamplingScenario
 _Path: TypeAlias = str | os.PathLike[str]
-
-
-class NotRunError(Exception):
-    """The engine did not start, or could not play or judge a scenario. The message says why."""
 
 
 class Engine:
@@ -202,8 +199,8 @@ class Engine:
         __tracebackhide__ = True
         if fatal := _ending_the_run(judgement.findings):
             raise AssertionError(failure_text(fatal, scenario, self._pool))
-        assert judgement.trace is not None
-        return generation_of(scenario, judgement.trace, judgement.outputs)
+        is_black_box = self._capabilities("decoding").decoding.black_box
+        return generation_of(scenario, None if is_black_box else judgement.trace, judgement.outputs)
 
     def _apply(self, law: Callable[[Generation], object], generation: Generation) -> None:
         __tracebackhide__ = True
@@ -216,6 +213,8 @@ class Engine:
         except AssertionError as error:
             error.add_note("\n  ".join([f"On {self.name}:", *generation.scenario.steps()]))
             raise
+        except NotRunError as error:
+            self._not_run("decoding", str(error))
 
 
 def _law_of(scenario: object) -> str:

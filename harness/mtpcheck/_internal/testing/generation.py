@@ -4,11 +4,12 @@ These types are public. They are kept apart from those of the results, which may
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mtpcheck._internal.results import outputs
 from mtpcheck._internal.results.step_trace import StepTrace, TracedRequest, TracedStep
 from mtpcheck._internal.scenarios.decoding import DecodingScenario, Request
+from mtpcheck._internal.testing.not_run import NotRunError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,18 +58,25 @@ class Generation:
     """The steps and outputs of one scenario. Its requests are named "A", "B" and so on."""
 
     scenario: DecodingScenario
-    steps: tuple[Step, ...]
     #: The further samples of request "A" are named "A.1", "A.2" and so on.
     outputs: Mapping[str, Output]
+    _steps: tuple[Step, ...] | None = field(repr=False)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """Raises NotRunError for a server or a backend, as a law would pass on an empty list."""
+        if self._steps is None:
+            raise NotRunError("this engine takes whole requests, so its steps cannot be seen")
+        return self._steps
 
 
 def generation_of(
-    scenario: DecodingScenario, trace: StepTrace, served: Mapping[str, outputs.Output]
+    scenario: DecodingScenario, trace: StepTrace | None, served: Mapping[str, outputs.Output]
 ) -> Generation:
     requests = scenario.named()
     return Generation(
         scenario=scenario,
-        steps=tuple(map(_step, trace.steps)),
+        _steps=None if trace is None else tuple(map(_step, trace.steps)),
         outputs={name: _output(requests[name.partition(".")[0]], served[name]) for name in served},
     )
 

@@ -71,10 +71,13 @@ def _convert_list(item_type: Any, value: Any, key: str, field: str) -> tuple[Any
         raise _wrong(key, value, "a list")
     if not (allowed := LENGTHS.get(field, Range())).holds(len(value)):
         raise ValueError(f"{key} has {len(value)} items, but it must have {allowed}")
-    return tuple(
+    items = tuple(
         _convert(item_type, item, f"{key}[{index}]", f"{field}[]")
         for index, item in enumerate(value)
     )
+    if item_type is Bias and len({bias.token for bias in items}) < len(items):
+        raise ValueError(f"{key} names a token twice, and engines do not agree on what that means")
+    return items
 
 
 def _convert_object(cls: Any, data: Any, key: str) -> Any:
@@ -107,11 +110,12 @@ def _advice(cls: Any, unknown: str, prefix: str) -> str:
         if isinstance(inner, type) and is_dataclass(inner):
             index = "[0]" if typing.get_origin(hint) is tuple else ""
             places |= {own: f"{name}{index}.{own}" for own in typing.get_type_hints(inner)}
-    places |= {name: name for name in hints}
+    own_keys = [*hints] if prefix else [*hints, "law", "description"]
+    places |= {name: name for name in own_keys}
     wanted = unknown.lower().replace("-", "_")
     if nearest := get_close_matches(_SYNONYMS.get(wanted, wanted), places, n=1):
         return f"Did you mean {prefix}{places[nearest[0]]}?"
-    return f"The keys here are {', '.join(hints)}."
+    return f"The keys here are {', '.join(own_keys)}."
 
 
 def _wrong(key: str, value: object, allowed: str) -> ValueError:
