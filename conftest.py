@@ -11,6 +11,7 @@ from mtpcheck._internal.commands.faults.definitions import Edit, inject
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install import checkpoints, environments, sources
 from mtpcheck._internal.results.result_file import load_run
+from mtpcheck._internal.search.draw import without_local_constants
 
 
 @pytest.fixture(scope="session")
@@ -44,12 +45,21 @@ def tiny_model():
     return str(checkpoints.tiny_checkpoint())
 
 
+@pytest.fixture
+def draws_fixed_by_seed():
+    """Keeps the modules that other tests have imported from changing what Hypothesis draws."""
+    with without_local_constants():
+        yield
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Two processes take the tests of real engines, so that at most two engines run at a time."""
     for item in items:
         if item.get_closest_marker("engine"):
-            group = "fastdeploy" if "fastdeploy" in item.path.name else "other_engines"
+            # A property's file is the same for all engines, so there the test's name decides.
+            name = item.name if item.path.parent.name == "property_tests" else item.path.name
+            group = "fastdeploy" if "fastdeploy" in name else "other_engines"
             item.add_marker(pytest.mark.xdist_group(group))
 
 

@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from mtpcheck.guard import MetadataGuard, SharedMetadataError
 from mtpref import LLM, SamplingParams
 
+pytestmark = pytest.mark.usefixtures("draws_fixed_by_seed")
+
 VOCAB_SIZE = 128  # of the built-in model
 BUFFER_SIZE = 8
 
