@@ -17,7 +17,10 @@ ONE_IN_A_HUNDRED = Edit(
 
 
 def linked_copy(package, root):
-    """A copy of a real engine's package under `root`. Change its files only with `rewrite`."""
+    """A copy of a real engine's package under `root`. Change its files only with `rewrite`.
+
+    `custom_ops` beside it is a link to the original folder, so nothing in there may be changed.
+    """
 
     def link_or_copy(source, target):
         try:
@@ -33,6 +36,7 @@ def linked_copy(package, root):
 
 def rewrite(path, change):
     """Pass a file's text through a function. Gives the text that it had."""
+    assert not any(folder.name == "custom_ops" and folder.is_symlink() for folder in path.parents)
     before = path.read_text()
     after = change(before)
     assert after != before, f"the change does not apply to {path}"

@@ -38,7 +38,10 @@ def run_into(
     check_selection(plan)
     gate = _gate_for(engine, plan, progress)
     with RunFolder(out) as folder:
-        return Runner(engine, plan, folder, progress, gate).run(), folder
+        run = Runner(engine, plan, folder, progress, gate).run()
+    if isinstance(gate, BaselineUpdate) and not run.interrupted:
+        progress.say(f"wrote the baseline {gate.path}")
+    return run, folder
 
 
 def _gate_for(engine: Engine, plan: Plan, progress: Progress) -> NoGate:

@@ -222,6 +222,10 @@ class BaselineUpdate(BaselineGate):
         save_baseline(self._baseline.path, listed, tree, list(self._records.values()))
         return super().finish(run, pool)
 
+    @property
+    def path(self) -> Path:
+        return self._baseline.path
+
     def _added_to_earlier(self, record: LawRecord) -> LawRecord:
         """Scenario files look for none of the baseline's other bugs, so those stay."""
         earlier = self._baseline.record_of(record.check)

@@ -37,9 +37,7 @@ def planned_decoding(
 
     Random draws seldom hit a rare combination of features or a boundary, so these are planned.
     """
-    space = FeatureSpace(capabilities.features, strength, capabilities.incompatible)
-    scenarios = [_scenario_for_mix(capabilities, mix, seed) for mix in space.covering_mixes(seed)]
-    scenarios += [
+    scenarios = [
         *_parameter_scenarios(capabilities, seed),
         _repeated_blocks_scenario(capabilities, seed),
         *_boundary_scenarios(capabilities, seed),
@@ -59,7 +57,16 @@ def planned_decoding(
         scenarios += reply_tag_scenarios(capabilities, strength, seed)
         scenarios += weight_update_scenarios(capabilities, seed)
         scenarios.append(cached_prompt_scenario(capabilities, seed))
-    return [capabilities.fit(scenario) for scenario in scenarios]
+    return [*mix_scenarios(capabilities, strength, seed), *map(capabilities.fit, scenarios)]
+
+
+def mix_scenarios(
+    capabilities: DecodingCapabilities, strength: int, seed: int
+) -> list[DecodingScenario]:
+    """Return the scenarios with which a plan begins: one for each mix of features."""
+    space = FeatureSpace(capabilities.features, strength, capabilities.incompatible)
+    mixes = space.covering_mixes(seed)
+    return [capabilities.fit(_scenario_for_mix(capabilities, mix, seed)) for mix in mixes]
 
 
 def _plays_options(capabilities: DecodingCapabilities, strength: int) -> bool:

@@ -1,11 +1,11 @@
 """Cuts the plan of `decoding` down to what an extra model has time for."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from mtpcheck._internal.scenarios.capabilities import Capabilities
-from mtpcheck._internal.scenarios.decoding import DecodingScenario, Settings
+from mtpcheck._internal.scenarios.decoding import Settings
+from mtpcheck._internal.search.plans.decoding import mix_scenarios
 from mtpcheck._internal.search.plans.registry import LawPlan, plan_law
 from mtpcheck._internal.search.plans.shard_edges import shard_edge_scenarios
 
@@ -22,18 +22,12 @@ def plan_extra_model(capabilities: Capabilities, effort: float, seed: int) -> La
 
     A pass needs only the values, as an engine may tie two features together for one kind of model.
     """
-    plan = plan_law("decoding", capabilities, 1, seed)
-    mixes = _mixes_of(plan_law("decoding", capabilities, 2, seed) if effort >= 1 else plan, seed)
-    others = [
-        s for s in plan.planned[len(_mixes_of(plan, seed)) :] if s.features() <= _SEEN_BY_A_MODEL
-    ]
+    plan, decoding = plan_law("decoding", capabilities, 1, seed), capabilities.decoding
+    mixes = mix_scenarios(decoding, 1, seed)
+    others = [s for s in plan.planned[len(mixes) :] if s.features() <= _SEEN_BY_A_MODEL]
+    if effort >= 1:
+        mixes = mix_scenarios(decoding, 2, seed)
     count = min(math.ceil(len(others) * effort), len(others))
     kept = [others[number * len(others) // count] for number in range(count)]
-    decoding = capabilities.decoding
     kept += map(decoding.fit, shard_edge_scenarios(decoding.vocab_size, decoding.ranks))
     return replace(plan, planned=[*mixes, *kept], effort=effort, in_order=True)
-
-
-def _mixes_of(plan: LawPlan, seed: int) -> Sequence[DecodingScenario]:
-    """A plan begins with a scenario for each mix of features."""
-    return plan.planned[: len(plan.features.covering_mixes(seed))] if plan.features else []

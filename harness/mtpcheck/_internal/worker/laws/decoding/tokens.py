@@ -1,5 +1,6 @@
 """Compares a request's tokens with those that it gets alone, and tells bugs from rounding."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -205,7 +206,11 @@ def _rounding_explains_draw(
             place = common_length(step.proposed, alone.proposed)
             if place < len(alone.logit_margins) and alone.logit_margins[place] < tolerance:
                 return True
-    if any(run.output.tokens[: index + 1] == tokens for run in solo_runs.run_nudged(solo)):
+    # Near its limit a request may get no drafts, so the runs go on for a round after this token.
+    needed = max(index + solo.settings.drafts + 2, solo.params.min_tokens)
+    length = min(solo.length, 4 * math.ceil(needed / 4))
+    nudged = solo_runs.run_nudged(solo._replace(length=length))
+    if any(run.output.tokens[: index + 1] == tokens for run in nudged):
         return True
     # No temperature moves a tie for the last place within top-k.
     if not 0 < (top_k := solo.params.top_k) < _MOST_TOP_LOGPROBS:
