@@ -3,6 +3,8 @@
 import os
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import count
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -123,13 +125,17 @@ def test_pdb_stops_where_the_engine_hangs(toy, replay_with_clock, tmp_path):
         "hang",
         "decode()",
     )
-    status, shown = replay_with_clock("p drafts\nq\n", lambda: 1e6 * marker.exists(), "--pdb")
+    # The clock must keep running, as a single jump might be counted as part of the engine's start.
+    hours = count(3600, 3600)
+    status, shown = replay_with_clock(
+        "p drafts\nq\n", lambda: next(hours) if marker.exists() else 0, "--pdb"
+    )
     assert "sleep(0.1)\n(Pdb) p drafts\n2\n" in shown
     assert status == 1
 
 
 def test_no_time_limit_runs_at_the_prompt(toy, replay_with_clock, monkeypatch, tmp_path):
-    """A day passes whenever the main process sees the prompt, which stays until three have."""
+    """A day passes whenever the wait for a reply sees the prompt, which stays until three have."""
     days, is_in_use = tmp_path / "days", CONSOLE.is_in_use
     days.write_text("")
 
@@ -138,7 +144,7 @@ def test_no_time_limit_runs_at_the_prompt(toy, replay_with_clock, monkeypatch, t
             os.truncate(days, days.stat().st_size + 1)
         return in_use
 
-    monkeypatch.setattr(CONSOLE, "is_in_use", pass_a_day)
+    monkeypatch.setattr(worker_process, "CONSOLE", Mock(wraps=CONSOLE, is_in_use=pass_a_day))
     toy("breakpoint()")
     commands = f"import os, time\nwhile os.path.getsize('{days}') < 3: time.sleep(0.1)\nc\n"
     status, shown = replay_with_clock(commands, lambda: 86400 * days.stat().st_size)
