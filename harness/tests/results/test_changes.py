@@ -59,6 +59,30 @@ def test_a_finding_of_an_extra_model_is_fixed_only_if_that_model_ran(verdict, is
     assert (changes.fixed, changes.unchecked) == (([bug], []) if is_fixed else ([], [bug]))
 
 
+@pytest.mark.parametrize(
+    ("profile", "showing", "played", "is_fixed"),
+    [
+        ("scenarios", "a", "a", True),
+        ("scenarios", "a", "b", False),
+        ("scenarios", "", "a", False),
+        ("scenarios", "", "ab", True),
+        ("ci", "a", "", False),
+        ("ci", "", "", True),
+    ],
+)
+def test_a_finding_of_a_scenario_file_is_fixed_only_if_that_file_was_played(
+    profile, showing, played, is_fixed
+):
+    def files(names):
+        return tuple(Note("scenario", path=f"{name}.toml") for name in names)
+
+    bug = replace(BUG, notes=files(showing))
+    before = Run([CheckResult("batch", "fail", notes=files("ab"))], [bug], profile=profile)
+    now = Run([CheckResult("batch", "pass", notes=files(played))], profile=profile)
+    changes = changes_since(now, [before])
+    assert (changes.fixed, changes.unchecked) == (([bug], []) if is_fixed else ([], [bug]))
+
+
 def test_a_warning_that_is_now_hidden_is_not_fixed():
     old = Finding("calls", "rule", "warning", "m", "a.py")
     check = CheckResult("calls", "pass", notes=(Note("hidden warning", "rule", "a.py"),))

@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from mtpcheck._internal.commands.own_scenarios.law_run import FILE_LABEL
 from mtpcheck._internal.commands.run_folder import RunFolder
 from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.report.github import annotations_text
 from mtpcheck._internal.report.sarif import sarif_text
 from mtpcheck._internal.results.confirmed import merge_confirmed
-from mtpcheck._internal.results.model import Finding, Note, Run, Suspect
+from mtpcheck._internal.results.model import SCENARIO_FILE, Finding, Note, Run, Suspect
 from mtpcheck._internal.results.result_file import load_run
 from mtpcheck._internal.results.shards import is_superseded, start_time
 
@@ -63,7 +62,7 @@ def _within(folder: str, finding: Finding) -> Finding:
         )
 
     notes, suspects = (
-        tuple(note if note.label == FILE_LABEL else moved(note) for note in finding.notes),
+        tuple(note if note.label == SCENARIO_FILE else moved(note) for note in finding.notes),
         tuple(map(moved, finding.suspects)),
     )
     return replace(moved(finding), notes=notes, suspects=suspects)

@@ -23,11 +23,7 @@ from mtpcheck._internal.commands.extra_models.choice import has_extra_models
 from mtpcheck._internal.commands.extra_models.search import ExtraModelSearch
 from mtpcheck._internal.commands.listings import with_listings
 from mtpcheck._internal.commands.no_gate import NoGate
-from mtpcheck._internal.commands.own_scenarios.law_run import (
-    SCENARIOS_PROFILE,
-    law_run_type,
-    naming_files,
-)
+from mtpcheck._internal.commands.own_scenarios.law_run import law_run_type, naming_files
 from mtpcheck._internal.commands.plan import (
     Plan,
     allowed_skips,
@@ -46,6 +42,7 @@ from mtpcheck._internal.install.worker_process import RefusedError, WorkerLostEr
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.model import (
+    SCENARIOS_PROFILE,
     SOURCE_CHECKS,
     CheckResult,
     Finding,

@@ -25,6 +25,7 @@ from mtpcheck._internal.results.changes import changes_since, finding_key
 from mtpcheck._internal.results.confirmed import merge_confirmed
 from mtpcheck._internal.results.model import (
     BLOCKED,
+    SCENARIO_FILE,
     CheckResult,
     EngineInfo,
     FaultResult,
@@ -132,7 +133,7 @@ def _check_lines(result: CheckResult, with_notes: bool) -> list[str]:
 
 
 def _is_always_shown(check: str, note: Note) -> bool:
-    if note.label == "scenario":  # It has the outcome of one of the user's own files.
+    if note.label == SCENARIO_FILE:  # Its text is the file's outcome.
         return note.text != "passed"
     return (check, note.label) == ("compare", "acceptance")
 

@@ -7,7 +7,7 @@ stays open, and is listed as unchecked, until a run that could have found it doe
 A run's gate has played the known findings' own scenarios, so what it says of a finding is final.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -16,7 +16,10 @@ from mtpcheck._internal.results.kernel_faults import can_mask, is_fatal
 from mtpcheck._internal.results.model import (
     BLOCKED,
     LAWS,
+    SCENARIO_FILE,
+    SCENARIOS_PROFILE,
     SOURCE_CHECKS,
+    CheckResult,
     Finding,
     Gate,
     Note,
@@ -164,16 +167,34 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
     judged = {m.name for m in check.models if m.verdict in ("pass", "fail")} | {"default"}
     if old.finding.models and judged.isdisjoint(old.finding.models):
         return f"its model {old.finding.models[0]} got no verdict in this run"
-    if "scenarios" in (run.profile, old.run.profile) and run.profile != old.run.profile:
+    if SCENARIOS_PROFILE in (run.profile, old.run.profile) and run.profile != old.run.profile:
         return "one of the two runs played only the user's scenario files"
     if _depth(run) < _depth(old.run):
         return f"it was found with the profile {old.run.profile}, which searches longer"
     if obstacle:
         return obstacle
     was_replayed = any(note.label == REPLAYED for note in check.notes)
+    if not was_replayed and (file := _file_not_played(old, check)):
+        return f"the scenario file {file} was not part of this run"
     if name in LAWS and run.seed != old.run.seed and not was_replayed:
         return "it was found with another seed, and its scenario was not played again"
     return None
+
+
+def _file_not_played(old: _OpenFinding, check: CheckResult) -> str | None:
+    """Name a scenario file without which the check may have missed the finding."""
+    played = _files_in(check.notes)
+    if showing := _files_in(old.finding.notes):
+        return None if set(showing) & set(played) else showing[0]
+    if old.run.profile != SCENARIOS_PROFILE:
+        return None
+    # It was met while a file's scenario was shrunk, and any of that run's files may have led to it.
+    notes = (note for then in old.run.checks if then.check == check.check for note in then.notes)
+    return next((file for file in _files_in(notes) if file not in played), None)
+
+
+def _files_in(notes: Iterable[Note]) -> list[str]:
+    return [note.path for note in notes if note.label == SCENARIO_FILE and note.path]
 
 
 def _depth(run: Run) -> int:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mtpcheck._internal.commands.own_scenarios.files import ScenarioFile
 from mtpcheck._internal.commands.own_scenarios.fit import scenario_for, why_not_judgeable
 from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
-from mtpcheck._internal.results.model import CheckResult, Finding, Note
+from mtpcheck._internal.results.model import SCENARIO_FILE, CheckResult, Finding, Note
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.scenarios.decoding import DecodingScenario
 from mtpcheck._internal.scenarios.extra_models import name_of_model
@@ -21,10 +21,6 @@ from mtpcheck._internal.search.search import Search, StopSearch
 from mtpcheck._internal.search.verdict import Blocked, verdict_of
 from mtpcheck._internal.search.witnesses import Witness, features_of, is_symptom, key_of
 
-#: What a result has in place of a profile's name, if only scenario files were played.
-SCENARIOS_PROFILE = "scenarios"
-#: The label of a note that names a scenario file.
-FILE_LABEL = "scenario"
 #: The features that a scenario can ask for and still not reach, each with its setting.
 _SETTING_OF_FEATURE = {
     "chunked_prefill": "chunk",
@@ -88,13 +84,15 @@ class OwnScenarioRun(LawRun):
             check = replace(check, reason=reason)
             if check.verdict != "fail":
                 check = replace(check, verdict="inconclusive" if self._scenarios else "not-run")
-        notes = [Note(FILE_LABEL, self._outcome_of(file, search), file.name) for file in self.files]
+        notes = [
+            Note(SCENARIO_FILE, self._outcome_of(file, search), file.name) for file in self.files
+        ]
         return LawResult(replace(check, notes=(*notes, *check.notes)), search)
 
     def with_files(self, witness: Witness) -> Witness:
         """Add a note for each file that shows the witness's bug."""
         notes = [
-            Note(FILE_LABEL, path=name)
+            Note(SCENARIO_FILE, path=name)
             for name, scenario in self._scenarios.items()
             for finding in self.judgements.get(scenario, Judgement()).findings
             if _is_same_bug(witness, finding, scenario)
