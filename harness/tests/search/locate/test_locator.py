@@ -124,6 +124,16 @@ def test_a_crash_has_its_stack_and_with_a_revision_the_change_behind_it(failing)
         assert functions(failure.located(since=True))[0] == "commit"
 
 
+def test_a_library_beside_an_installed_engine_is_no_suspect(failing):
+    with failing("draft-positions-off-by-one", TWO_DRAFTS) as failure:
+        paths = ["mtpcheck/serve.py", "mtpref/_llm.py", "torch/module.py", "mtpref/__init__.py"]
+        frames = [f'  File "{failure.source.root / path}", line 1, in call' for path in paths]
+        crash = {"rule": "crash", "path": paths[-1], "line": 1, "traceback": "\n".join(frames)}
+        suspects = failure.located(**crash).suspects
+    assert [suspect.path for suspect in suspects[:2]] == ["mtpref/__init__.py", "mtpref/_llm.py"]
+    assert all(suspect.path.startswith("mtpref/") for suspect in suspects)
+
+
 @pytest.mark.parametrize(
     ("fault", "law", "scenario", "function"),
     [

@@ -16,6 +16,8 @@ _FRAME = re.compile(r'File "(.+)", line (\d+),? in ')
 class Clues:
     finding: Finding
     evidence: Evidence = field(default_factory=Evidence)
+    #: See `stack_of`.
+    stack: list[tuple[str, int]] = field(default_factory=list)
     #: The features that the failure needs.
     features: list[str] = field(default_factory=list)
     #: With `--since`, the revision's name, and the changed lines of the functions that have run.
@@ -28,11 +30,14 @@ class Clues:
     differs_from_revision: bool = False
 
 
-def stack_of(finding: Finding, root: Path) -> list[tuple[str, int]]:
-    """Return the paths and lines of the engine's frames in a traceback, the innermost first."""
+def stack_of(finding: Finding, package: Path) -> list[tuple[str, int]]:
+    """Return the paths and lines of the engine's frames in a traceback, the innermost first.
+
+    The root of an installed engine also holds its libraries, and may hold mtpcheck itself.
+    """
     frames = [
-        (Path(filename).relative_to(root).as_posix(), int(line))
+        (Path(filename).relative_to(package.parent).as_posix(), int(line))
         for filename, line in _FRAME.findall(finding.traceback or "")
-        if Path(filename).is_relative_to(root)
+        if Path(filename).is_relative_to(package)
     ]
     return frames if "most recent call first" in (finding.traceback or "") else frames[::-1]

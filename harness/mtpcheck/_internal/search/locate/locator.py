@@ -25,7 +25,7 @@ from mtpcheck._internal.scenarios.decoding import DecodingScenario
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
 from mtpcheck._internal.search.judge import PRIORITIES
 from mtpcheck._internal.search.law_run import LawRun
-from mtpcheck._internal.search.locate.clues import Clues
+from mtpcheck._internal.search.locate.clues import Clues, stack_of
 from mtpcheck._internal.search.locate.ranking import rank_functions, rank_suspects
 from mtpcheck._internal.search.locate.reverting import RevertSearch, Unit
 from mtpcheck._internal.search.locate.source import EngineSource
@@ -80,7 +80,8 @@ class Locator(ExitStack):
             return finding
 
     def clues(self, finding: Finding, scenario: Scenario | None, run: LawRun) -> Clues:
-        clues = Clues(finding, self._evidence_of_the_search(finding, scenario, run))
+        evidence = self._evidence_of_the_search(finding, scenario, run)
+        clues = Clues(finding, evidence, stack_of(finding, run.pool.engine.package))
         if isinstance(scenario, FeatureScenario):
             clues.features = sorted(scenario.features() - {"drafts"})
         change = None if finding.known else self._change

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from mtpcheck._internal.results.evidence import Definition
 from mtpcheck._internal.results.kernel_faults import names_its_cause
 from mtpcheck._internal.results.model import Suspect
-from mtpcheck._internal.search.locate.clues import Clues, stack_of
+from mtpcheck._internal.search.locate.clues import Clues
 from mtpcheck._internal.search.locate.source import EngineSource
 from mtpcheck._internal.search.locate.words import (
     words_in,
@@ -125,7 +125,7 @@ class _Ranking:
                 self._candidates[function].lines.setdefault(finding.line, 0)
             else:
                 self._add(function, [finding.line], _STOPPED_THERE, "The law saw this line do it.")
-        for path, line in stack_of(finding, source.root):
+        for path, line in self._clues.stack:
             if (function := source.function_at(path, line)) not in seen:
                 why = "It calls the failing code, and may have passed it a wrong value."
                 self._add(function, [line], _CALLER + _CALLER / (1 + len(seen)), why)
