@@ -410,7 +410,10 @@ class WorkerPool:
 
     def _receive(self, worker: WorkerProcess, slow: bool) -> Reply:
         slow_limit = self._timeout * _SLOW_FACTOR
-        reply = worker.receive(slow_limit if slow else self._timeout, self._wait, slow_limit)
+        limit = slow_limit if slow else self._timeout
+        # A tiny model on a CPU starts within a second, so a start that hangs need not wait so long.
+        starts_quickly = can_fork(self.engine) and not self.engine.users_weights
+        reply = worker.receive(limit, self._wait, limit if starts_quickly else slow_limit)
         if "refused" in reply:
             raise RefusedError(reply["refused"])
         return Reply(reply["value"], reply["lines"])

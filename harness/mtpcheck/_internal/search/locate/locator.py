@@ -35,7 +35,7 @@ from mtpcheck._internal.search.patch.changes import Patch
 from mtpcheck._internal.search.witnesses import LOSSES, key_of
 
 #: A law may replay this share of the scenarios that its search played. The limits count plays and
-#: not seconds, so that the result does not depend on the machine.
+#: not seconds, so the result depends on the machine only if a replay runs out of time.
 _SHARE_OF_THE_SEARCH = 0.06
 #: It may always replay enough for one finding, and with `--since` enough to revert functions too.
 _LEAST_PLAYS = 7
