@@ -63,6 +63,7 @@ def example(install):
     install("mtpcheck_transformers", source, points["mtpcheck.backends"])
 
 
+@pytest.mark.slow
 def test_the_example_passes_on_transformers(example, checked):
     done = checked("run", "transformers", *DECODING)
     assert (done.returncode, done.verdicts) == (0, {"decoding": "pass"}), done.stdout

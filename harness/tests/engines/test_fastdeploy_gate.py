@@ -132,6 +132,7 @@ def test_a_drafter_bug_is_red_with_a_changed_kernel_and_allow_skip_and_fixes_not
     assert not done.run.gate.fixed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gate", ["since"], indirect=True)
 def test_the_revision_runs_its_own_kernels(gate, mtpcheck):
     """One fault of the kernel is mended, and another is added behind a guard."""

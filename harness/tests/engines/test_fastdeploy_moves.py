@@ -19,6 +19,7 @@ RENAMED = (
 )  # fmt: skip
 
 
+@pytest.mark.slow
 def test_known_bugs_are_found_in_moved_and_renamed_code(
     fastdeploy_tree, fastdeploy_python, checked, tmp_path
 ):

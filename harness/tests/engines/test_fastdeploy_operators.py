@@ -72,6 +72,7 @@ def lines_after(label, output):
     return [line.removeprefix(label) for line in output.splitlines() if line.startswith(label)]
 
 
+@pytest.mark.slow
 def test_the_checkouts_own_tests_pass(fastdeploy_python, fastdeploy_tree, tmp_path):
     outcomes = operator_test_outcomes(fastdeploy_python, fastdeploy_tree, "564c78d78", tmp_path)
     assert problems_in(outcomes) == {}

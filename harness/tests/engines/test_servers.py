@@ -79,6 +79,7 @@ def run_on(server, checked, *options):
         return checked("run", server.url, "--profile", "quick", *options)
 
 
+@pytest.mark.slow
 class TestVllm:
     @pytest.fixture(scope="class")
     @staticmethod

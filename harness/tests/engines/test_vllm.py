@@ -110,12 +110,14 @@ def partly_fixed_run(checked, partly_fixed_root, vllm_python):
     return checked("run", partly_fixed_root, "--python", vllm_python, *SINK_CHECKS)
 
 
+@pytest.mark.slow
 def test_a_checkout_is_imported_in_place_of_the_installed_wheel(
     partly_fixed_root, partly_fixed_run
 ):
     assert partly_fixed_run.run.engine.imported == str(partly_fixed_root.resolve() / "vllm")
 
 
+@pytest.mark.slow
 def test_a_shallow_copy_fixes_the_rebinding_but_not_the_write_in_place(partly_fixed_run):
     assert sink_findings(partly_fixed_run) >= IN_PLACE
     assert not sink_findings(partly_fixed_run) & REBOUND

@@ -229,6 +229,7 @@ class TestInjectedBugs:
             Judge(pool, "sampling").judge(replace(SAMPLED_DRAFTS, variant="block verification"))
 
 
+@pytest.mark.slow
 class TestStandIns:
     """Compares the stand-ins with vLLM's own kernels, run in Triton's own interpreter."""
 

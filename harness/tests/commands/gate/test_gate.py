@@ -143,6 +143,7 @@ def test_a_worker_that_is_known_to_die_does_not_keep_the_gate_from_passing(check
     ]
 
 
+@pytest.mark.slow
 def test_updating_a_baseline_again_keeps_its_entries_and_their_reasons(checkout, checked, tmp_path):
     file = tmp_path / "known.json"
     command = (
