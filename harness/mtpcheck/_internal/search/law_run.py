@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -79,11 +79,7 @@ class LawRun:
 
     def lines_reached(self) -> dict[str, set[int]]:
         """Return the probed lines that have run, by file. Other laws, run meanwhile, add none."""
-        reached: dict[str, set[int]] = {}
-        for part in (*self.pool.start_up_lines(self.law), *self.judge.lines.values()):
-            for filename, lines in part.items():
-                reached.setdefault(filename, set()).update(lines)
-        return reached
+        return merge_lines((*self.pool.start_up_lines(self.law), *self.judge.lines.values()))
 
     def set_up(self) -> LawPlan:
         """Ask for the engine's capabilities, and plan for them. Raises RefusedError."""
@@ -181,6 +177,15 @@ class LawRun:
 
     def prefetch(self, scenarios: Sequence[Scenario], certain: bool) -> None:
         self.judge.prefetch([s for s in scenarios if s not in self.judgements], certain)
+
+
+def merge_lines(parts: Iterable[Mapping[str, Iterable[int]]]) -> dict[str, set[int]]:
+    """Return, by file, the lines that any of the parts has."""
+    merged: dict[str, set[int]] = {}
+    for part in parts:
+        for filename, lines in part.items():
+            merged.setdefault(filename, set()).update(lines)
+    return merged
 
 
 def stopping_after_losses(

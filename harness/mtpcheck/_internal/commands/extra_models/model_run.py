@@ -9,7 +9,7 @@ from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
 from mtpcheck._internal.commands.extra_models.choice import Choice
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.results.model import CheckResult, ModelResult
-from mtpcheck._internal.search.law_run import LawRun, stopping_after_losses
+from mtpcheck._internal.search.law_run import LawRun, merge_lines, stopping_after_losses
 from mtpcheck._internal.search.search import Search, StopSearch
 
 _REQUESTS_OF_A_TRIAL = 2
@@ -80,8 +80,4 @@ def result_of(name: str, chosen_by: str, law: LawRun, check: CheckResult) -> Mod
 
 def lines_of(laws: Iterable[LawRun]) -> dict[str, set[int]]:
     """Return the lines that these runs have reached."""
-    reached: dict[str, set[int]] = {}
-    for law in laws:
-        for filename, lines in law.lines_reached().items():
-            reached.setdefault(filename, set()).update(lines)
-    return reached
+    return merge_lines(law.lines_reached() for law in laws)

@@ -149,8 +149,7 @@ class SoloRuns:
         prompt = request.prompt
         if request.options.reasons:
             prompt = (*prompt[:-1], vocabulary.reasoning_start)
-        # Rounding up to a multiple of 4 lets many requests share one cached run.
-        length = 4 * math.ceil((max(request.max_tokens, request.stop_at + 1) + 1) / 4)
+        length = shared_length(max(request.max_tokens, request.stop_at + 1) + 1)
         params = _valid_params(request, self._speculates(settings))
         if params.temperature and not (_is_sampled(request) or settings.processed_logprobs):
             params = with_fields_reset(params, {"temperature", "top_k", "seed"})
@@ -233,6 +232,11 @@ class SoloRuns:
         tolerance = self._driver.capabilities.tolerance
         for nudge in (tolerance, -tolerance, tolerance / 10, -tolerance / 10):
             yield self.run(solo.with_params(temperature=solo.params.temperature * (1 + nudge)))
+
+
+def shared_length(needed: int) -> int:
+    """Round a run's length up to a multiple of 4, so that many requests share one cached run."""
+    return 4 * math.ceil(needed / 4)
 
 
 def _has_only_a_budget(request: Request) -> bool:

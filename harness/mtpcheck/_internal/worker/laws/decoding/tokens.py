@@ -1,6 +1,5 @@
 """Compares a request's tokens with those that it gets alone, and tells bugs from rounding."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +13,7 @@ from mtpcheck._internal.worker.laws.decoding.expected import (
     Solo,
     SoloRuns,
     expected_end,
+    shared_length,
 )
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.violation import OutputLocation, Violation
@@ -208,7 +208,7 @@ def _rounding_explains_draw(
                 return True
     # Near its limit a request may get no drafts, so the runs go on for a round after this token.
     needed = max(index + solo.settings.drafts + 2, solo.params.min_tokens)
-    length = min(solo.length, 4 * math.ceil(needed / 4))
+    length = min(solo.length, shared_length(needed))
     nudged = solo_runs.run_nudged(solo._replace(length=length))
     if any(run.output.tokens[: index + 1] == tokens for run in nudged):
         return True
