@@ -1,5 +1,6 @@
 """The entry point gives the cause of each mistake with exit status 2, and never a traceback."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from mtpcheck._internal.cli.main import main
+from mtpcheck._internal.cli.main import main, make_parser
 
 STORED_RESULT = Path(__file__).parents[1] / "stored" / "1"
 REPORT_COMMAND = [sys.executable, "-m", "mtpcheck", "report", STORED_RESULT, "--out", "caf\xe9"]
@@ -122,3 +123,21 @@ def test_scan_imports_no_heavy_library():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_every_abbreviation_that_a_release_accepted_names_the_same_option():
+    def meaning(prefix, flags):
+        return [prefix] if prefix in flags else [flag for flag in flags if flag.startswith(prefix)]
+
+    surface = json.loads((STORED_RESULT / "surface.json").read_text())
+    released = surface["members"]["commands"]["members"]["mtpcheck"]["members"]
+    parsers = make_parser()._subparsers._group_actions[0].choices
+    for command in parsers.keys() & released.keys():
+        flags, options = released[command]["members"], parsers[command]._option_string_actions
+        for flag in (flag for flag in flags if flag.startswith("--")):
+            for prefix in (flag[:end] for end in range(3, len(flag))):
+                if meaning(prefix, flags) == [flag]:
+                    now = [options[name] for name in meaning(prefix, options)]
+                    assert now == [options[flag]], f"{command} {prefix}"
+    args = make_parser().parse_args(["replay", "a.json", "--t", "5", "--p=python"])
+    assert (args.timeout, args.python) == (5, "python")

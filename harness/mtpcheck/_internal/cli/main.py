@@ -33,6 +33,14 @@ _EXAMPLES = """examples:
 
 Each command has its own --help. In an engine's repository, `pytest --mtpcheck=.` runs the checks
 as tests."""
+#: argparse accepts any prefix that only one option has. These prefixes worked in a release, and an
+#: option that was added later would make them ambiguous.
+_RELEASED_ABBREVIATIONS = {
+    "run": {"--s": "--seed"},
+    "replay": {"--t": "--timeout", "--p": "--python"},
+    "compare": {"--prom": "--prompts", "--promp": "--prompts", "--prompt": "--prompts"},
+    "nightly": {"--a": "--allow-skip", "--n": "--new-norm"},
+}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -57,6 +65,10 @@ def make_parser() -> argparse.ArgumentParser:
         setup,
     ):
         command.register(commands)
+    for name, abbreviations in _RELEASED_ABBREVIATIONS.items():
+        # argparse has no public way to give an option a name that --help does not list.
+        options = commands.choices[name]._option_string_actions
+        options |= {short: options[full] for short, full in abbreviations.items()}
     return parser
 
 
