@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from mtpcheck._internal.results.kernel_faults import is_fatal
+from mtpcheck._internal.results.kernel_faults import ends_the_run, is_fatal
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.results.outputs import Output
 from mtpcheck._internal.results.step_trace import StepTrace
@@ -86,24 +86,33 @@ class Judgement:
         self.findings = list(first.values())
 
     def with_traces(self) -> "Judgement":
-        """Give each finding the steps, which cross from the worker only once."""
-        if (trace := self.trace) is None:
-            return self
-        traces = (replace(trace, wrong_step=_wrong_step(f, trace)) for f in self.findings)
-        findings = [replace(f, trace=own) for f, own in zip(self.findings, traces, strict=True)]
-        return replace(self, findings=findings)
+        """Give the findings the engine's steps, which the worker sends once for all of them."""
+        return replace(self, findings=[_with_trace(f, self.trace) for f in self.findings])
 
     def add_count(self, name: str, count: Count) -> None:
         self.counts[name] = Count.sum([self.counts.get(name, Count()), count])
+
+
+def _with_trace(finding: Finding, trace: StepTrace | None) -> Finding:
+    if _ended_a_solo_run(finding):  # The trace is of the requests together, which is another run.
+        text = f"while request {finding.request} ran alone, to work out its expected output"
+        return replace(finding, notes=(*finding.notes, Note("happened", text)))
+    if trace is None:
+        return finding
+    return replace(finding, trace=replace(trace, wrong_step=_wrong_step(finding, trace)))
+
+
+def _ended_a_solo_run(finding: Finding) -> bool:
+    """`decoding` names a request in a crash or a stall only if that request was running alone."""
+    return finding.check == "decoding" and finding.request is not None and ends_the_run(finding)
 
 
 def _wrong_step(finding: Finding, trace: StepTrace) -> int | None:
     if finding.trace and finding.trace.wrong_step is not None:  # The check itself knew the step.
         return finding.trace.wrong_step
     if finding.request is None or finding.index is None:
-        # A crash with a request's name happened while that request ran alone.
-        ended_the_run = is_fatal(finding) and finding.request is None
-        return next((step.number for step in trace.steps if step.crashed and ended_the_run), None)
+        crashed = (step.number for step in trace.steps if step.crashed)
+        return next(crashed, None) if is_fatal(finding) else None
     steps = trace.of_request(finding.request)
     divergence = finding.picture and finding.picture.divergence
     if finding.rule == "wrong-draft" and divergence:

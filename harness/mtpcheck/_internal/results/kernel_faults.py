@@ -21,6 +21,11 @@ def is_fatal(finding: Finding) -> bool:
     return finding.rule in CRASHES or _is_fatal_in_kernel(finding)
 
 
+def ends_the_run(finding: Finding) -> bool:
+    """Say whether the engine crashed or stalled, and so never finished its requests."""
+    return is_fatal(finding) or finding.rule == "stalled"
+
+
 def names_its_cause(finding: Finding) -> bool:
     """Say whether the subject names the code that failed, and not a symptom."""
     return finding.rule in (*CRASHES, *KERNEL_RULES)

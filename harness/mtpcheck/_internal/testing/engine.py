@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeAlias
@@ -23,8 +23,7 @@ from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.text import first_line, printable
 from mtpcheck._internal.results.finding_names import has_name, name_of
 from mtpcheck._internal.results.judgement import Judgement
-from mtpcheck._internal.results.kernel_faults import is_fatal
-from mtpcheck._internal.results.model import Finding
+from mtpcheck._internal.results.kernel_faults import ends_the_run
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.scenarios.batch import BatchScenario
 from mtpcheck._internal.scenarios.capabilities import Capabilities
@@ -197,7 +196,7 @@ class Engine:
 
     def _generation(self, scenario: DecodingScenario, judgement: Judgement) -> Generation:
         __tracebackhide__ = True
-        if fatal := _ending_the_run(judgement.findings):
+        if fatal := list(filter(ends_the_run, judgement.findings)):
             raise AssertionError(failure_text(fatal, scenario, self._pool))
         is_black_box = self._capabilities("decoding").decoding.black_box
         return generation_of(scenario, None if is_black_box else judgement.trace, judgement.outputs)
@@ -223,10 +222,6 @@ def _law_of(scenario: object) -> str:
             return law
     names = ", ".join(scenario_type.__name__ for scenario_type in SCENARIO_TYPES.values())
     raise TypeError(f"a scenario is one of {names}, and not {type(scenario).__name__}")
-
-
-def _ending_the_run(findings: Sequence[Finding]) -> list[Finding]:
-    return [finding for finding in findings if is_fatal(finding) or finding.rule == "stalled"]
 
 
 def _end_workers(pool: WorkerPool, scratch: Path) -> None:

@@ -113,6 +113,9 @@ def test_a_request_that_crashes_alone_does_not_blind_the_others(judge):
         scenario(SEEDED, replace(PLAIN, accept=(2,))), crash, "last-draft-never-accepted"
     )
     assert found(judgement) == [("crash", "A"), ("wrong-acceptance", "B")]
+    alone, in_the_batch = judgement.findings
+    assert (alone.trace, in_the_batch.trace.steps) == (None, judgement.trace.steps)
+    assert "while request A ran alone" in alone.notes[-1].text
 
 
 def test_a_wrong_draw_that_needs_one_seed_is_not_taken_for_rounding(judge):

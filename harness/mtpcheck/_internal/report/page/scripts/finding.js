@@ -1,7 +1,11 @@
 // The detail pane, which shows one finding in full.
 
 const SOURCE_CHECKS = ["calls", "aliasing", "init"];
-const PROSE = ["fix", "known", "confirmed", "unsure", "because", "baseline", "workload", "model", "if intended", "behind it", "not shrunk"];
+/** The labels of the notes whose text is prose. Other notes are drawn as code. */
+const PROSE = [
+  "fix", "known", "confirmed", "unsure", "because", "baseline", "workload", "model", "if intended", "behind it", "not shrunk",
+  "happened", "worse", "time budget",
+];
 
 const lowerFirst = (text) => text[0].toLowerCase() + text.slice(1);
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
