@@ -4,6 +4,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 from mtpcheck._internal.report.junit import render_junit
+from mtpcheck._internal.results.model import CheckResult, ModelResult, Run
 from mtpcheck_testkit.stored_results import gated_run, run_full_of_markup, with_markup
 
 
@@ -41,3 +42,10 @@ def test_a_failure_of_a_check_that_may_be_skipped_is_not_marked_as_skipped():
     run.findings = [replace(finding, check="sampling") for finding in run.errors]
     root = parsed(run)
     assert (root.get("failures"), root.get("skipped")) == ("1", "0")
+
+
+def test_every_model_that_did_not_run_is_in_the_properties():
+    models = tuple(ModelResult(name, "not-run", "no kernel") for name in ("tiny:A", "tiny:B"))
+    root = parsed(Run([CheckResult("decoding", "pass", models=models)]))
+    value = root.find(".//property[@name='not run']").get("value")
+    assert value == "tiny:A: no kernel; tiny:B: no kernel"

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from mtpcheck._internal.report.dashboard import Dashboard
 from mtpcheck._internal.report.markdown import render_markdown
-from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Run
+from mtpcheck._internal.results.model import CheckResult, EngineInfo, Finding, Note, Run
 from mtpcheck_testkit.stored_results import gated_run, with_markup
 
 MARKUP = " ``` @team #1 <img src=x> [a](//b) \\| | *b* `\n\n# head\x1b[2J\ud800"
@@ -121,3 +121,8 @@ def test_the_summary_of_many_long_findings_fits_a_comment_on_github():
     wordy = [replace(f, message=f"{long}\n{long}", steps=(long,)) for f in run.findings]
     run.findings = [replace(f, subject=str(n)) for n in range(200) for f in wordy]
     assert len(render_markdown(Dashboard([run]))) < 65_536
+
+
+def test_the_label_of_a_fact_keeps_its_capitals():
+    run = Run([CheckResult("cpu_path", "pass", notes=(Note("CPU path", "all agree"),))])
+    assert "**CPU path:** `all agree`" in render_markdown(Dashboard([run]))

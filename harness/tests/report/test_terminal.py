@@ -8,7 +8,7 @@ import pytest
 
 from mtpcheck._internal.report.progress import Progress
 from mtpcheck._internal.report.terminal import render_terminal
-from mtpcheck._internal.results.model import CheckResult, FaultResult, Gate, ModelResult, Run
+from mtpcheck._internal.results.model import CheckResult, FaultResult, Gate, ModelResult, Note, Run
 from mtpcheck_testkit.stored_results import MARKUP, gated_run, run_full_of_markup, with_markup
 
 
@@ -112,3 +112,18 @@ def test_a_gate_of_source_checks_does_not_claim_that_no_line_changed():
 
 def test_escape_sequences_in_a_gate_are_printed_escaped():
     assert "\x1b" not in render_terminal(with_markup(gated_run(), MARKUP), Path("out"))
+
+
+def test_checks_that_the_time_budget_cut_in_the_same_way_share_one_text():
+    cuts = {"batch": "quick ended", "decoding": "ci was cut short", "sampling": "quick ended"}
+    run = Run([CheckResult(c, "pass", notes=(Note("time budget", cuts[c]),)) for c in cuts])
+    line = "time budget  batch, sampling: quick ended; decoding: ci was cut short"
+    assert line in render_terminal(run, Path("out")).splitlines()
+
+
+@pytest.mark.parametrize("names", [list("abcdefghi"), ["a, b, c, d", "e, f, g, h, i"]])
+def test_many_features_that_are_out_of_reach_for_one_reason_are_counted(names):
+    texts = [*(f"{name}: it takes whole requests" for name in names), "min_tokens: it has none"]
+    notes = tuple(Note("out of reach", text) for text in texts)
+    text = render_terminal(Run([CheckResult("decoding", "pass", notes=notes)]), Path("out"))
+    assert "out of reach 9 features (it takes whole requests), min_tokens" in text.splitlines()

@@ -3,13 +3,16 @@
 The terminal, the summary, the JUnit file and the page all show these facts.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.model import BLOCKED, SOURCE_CHECKS, ModelResult, Note, Run
+from mtpcheck._internal.results.source_pairing import NOT_READ
 
 _MAX_VALUES = 12
+#: If more features than this are out of reach for one reason, they are counted and not named.
+_MAX_FEATURES_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,6 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
         ", ".join(f"{name} {value}" for name, value in settings.items() if value is not None)
         for settings in ({"profile": part.profile, "seed": part.seed} for part in shards or [run])
     ]
-    # These notes end with reasons, which are left to the page's Setup view.
-    features = (note.text.partition(": ")[0] for note in _notes(run, "out of reach"))
     shares = (
         f"{name}{'' if check == 'decoding' else f' of {check}'}: {text.partition('; ')[0]}"
         for name in ("tokens", "drafts")
@@ -46,16 +47,16 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
     facts = [
         *_device(run),
         _fact("search", searches),
-        _fact("time budget", (f"{check}: {text}" for check, text in _by_check(run, "time budget"))),
+        _fact("time budget", _once_for_all_checks(run, "time budget")),
         _fact("CPU path", (note.text for note in _notes(run, "CPU path"))),
         _fact("models", (model.name for model in models if model.verdict in ("pass", "fail"))),
         *_models_without_verdict(models),
         _fact("judged", shares),
-        _fact("revision", (f"{check}: {text}" for check, text in _by_check(run, "revision"))),
+        _fact("revision", _once_for_all_checks(run, "revision")),
         _fact("not selected", run.not_selected),
         _fact("may skip", run.allowed_skips),
-        _fact("not read", (f"{note.path}: {note.text}" for note in _notes(run, "not read"))),
-        _fact("out of reach", features),
+        _fact("not read", (f"{note.path}: {note.text}" for note in unread_files(run))),
+        _fact("out of reach", _out_of_reach(run)),
         *_hidden_warnings(run),
     ]
     return [fact for fact in facts if fact.values or fact.remark]
@@ -64,6 +65,33 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
 def blocked_of(run: Run) -> list[tuple[str, str]]:
     """What known bugs kept the checks from judging, as pairs of a check and a text."""
     return _by_check(run, BLOCKED)
+
+
+def unread_files(run: Run) -> list[Note]:
+    """One note for each file or folder that the source checks could not read."""
+    return list(dict.fromkeys(_notes(run, NOT_READ)))
+
+
+def _out_of_reach(run: Run) -> Iterator[str]:
+    """Name the features that the laws cannot exercise, from notes of the form "A, B: reason"."""
+    by_reason: dict[str, list[str]] = {}
+    for note in _notes(run, "out of reach"):
+        names, _, reason = note.text.partition(": ")
+        by_reason.setdefault(reason, []).append(names)
+    for reason, lists in by_reason.items():
+        features = {name for names in lists for name in names.split(", ")}
+        if reason and len(features) > _MAX_FEATURES_NAMED:
+            yield f"{len(features)} features ({reason})"
+        else:
+            yield from lists
+
+
+def _once_for_all_checks(run: Run, label: str) -> list[str]:
+    """Give each text of the notes with this label once, after the checks that have it."""
+    checks: dict[str, dict[str, None]] = {}
+    for check, text in _by_check(run, label):
+        checks.setdefault(text, {})[check] = None
+    return [f"{', '.join(names)}: {text}" for text, names in checks.items()]
 
 
 def _by_check(run: Run, label: str) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import posixpath
 
+from mtpcheck._internal.report.basis import unread_files
 from mtpcheck._internal.report.text import explanation, place_of, printable
 from mtpcheck._internal.results.baseline import is_known
 from mtpcheck._internal.results.model import Finding, Run
@@ -10,10 +11,7 @@ from mtpcheck._internal.results.model import Finding, Run
 def annotations_text(run: Run, prefix: str = "") -> str:
     """Format a run. `prefix` is the path from the top of the checkout to the engine's root."""
     lines = [_annotation(finding, prefix) for finding in run.findings if not is_known(finding)]
-    unread = dict.fromkeys(
-        note for check in run.checks for note in check.notes if note.label == "not read"
-    )
-    for note in unread:
+    for note in unread_files(run):
         lines.append(f"::warning title=not read::{_escape_data(f'{note.path} {note.text}')}")
     return "".join(f"{line}\n" for line in lines)
 

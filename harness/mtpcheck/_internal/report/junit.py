@@ -31,7 +31,9 @@ def render_junit(runs: Sequence[Run]) -> str:
 def _test_suite(run: Run) -> Element:
     name = printable(f"mtpcheck.{run.engine.name}" if run.engine else "mtpcheck")
     suite = Element("testsuite", name=name, time=f"{sum(c.seconds for c in run.checks):.2f}")
-    facts = {fact.label: fact.text() for fact in basis_of(run)}
+    facts: dict[str, str] = {}
+    for fact in basis_of(run):  # Several models may have one label, and readers key by the name.
+        facts[fact.label] = "; ".join(filter(None, (facts.get(fact.label), fact.text())))
     if tally := patch_tally(run):
         facts["patch"] = tally
     if facts:

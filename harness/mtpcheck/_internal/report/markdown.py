@@ -62,7 +62,7 @@ def render_markdown(dashboard: Dashboard) -> str:
     blocks += ["### Checks", _matrix(dashboard)]
     for column in dashboard.columns:
         facts = basis_of(column.run, column.shards)
-        items = [f"- **{fact.label.capitalize()}:** {fact.text(_code)}" for fact in facts]
+        items = [f"- **{f.label[0].upper()}{f.label[1:]}:** {f.text(_code)}" for f in facts]
         blocks += _section(f"What the verdict{_on(column, dashboard)} rests on", items)
     return "\n\n".join(blocks) + "\n"
 

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mtpcheck import __version__
+from mtpcheck._internal.report.basis import unread_files
 from mtpcheck._internal.report.matrix import PURPOSES
 from mtpcheck._internal.report.text import (
     SUSPECTS_SHOWN,
@@ -29,12 +30,9 @@ def sarif_text(run: Run, prefix: str = "") -> str:
         {"id": name, "shortDescription": {"text": text}, "help": {"text": text}}
         for name, text in described.items()
     ]
-    unread = dict.fromkeys(
-        note for check in run.checks for note in check.notes if note.label == "not read"
-    )
     notifications = [
         {"level": "warning", "message": _message(note.text), "locations": [_location(note, prefix)]}
-        for note in unread
+        for note in unread_files(run)
     ]
     log = {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",

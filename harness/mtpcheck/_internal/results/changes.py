@@ -26,7 +26,7 @@ from mtpcheck._internal.results.model import (
     Run,
     Severity,
 )
-from mtpcheck._internal.results.source_pairing import HIDDEN, NOT_RECHECKED
+from mtpcheck._internal.results.source_pairing import HIDDEN, NOT_READ, NOT_RECHECKED
 
 #: Orders the profiles by how long they search.
 PROFILE_DEPTH = {"quick": 0, "ci": 1, "nightly": 2}
@@ -157,7 +157,7 @@ def _why_not_rechecked(old: _OpenFinding, run: Run) -> str | None:
     if check.verdict not in ("pass", "fail") or check.reason:
         state = "did not run" if check.verdict == "not-run" else "did not cover everything"
         return f"{name} {state}: {check.reason}" if check.reason else f"{name} {state}"
-    if any(note.label == "not read" and note.path == old.finding.path for note in check.notes):
+    if any(note.label == NOT_READ and note.path == old.finding.path for note in check.notes):
         return "its file could not be read"
     if Note(HIDDEN, old.finding.rule, old.finding.path) in check.notes:
         return "doubtful warnings of its rule are hidden in its file"
