@@ -15,6 +15,7 @@ from mtpcheck._internal.commands import single_checks
 from mtpcheck._internal.commands.engine_info import describe_engine
 from mtpcheck._internal.commands.faults.definitions import load_faults
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.pytest_plugin.settings import read_fixture_settings
 from mtpcheck._internal.results.model import LAWS, SOURCE_CHECKS, CheckResult, Finding, Run
 from mtpcheck_testkit.git_history import Repo
 
@@ -255,3 +256,17 @@ def test_with_a_revision_only_a_new_bug_fails_its_check(edited, tmp_path, monkey
     assert "2 of 2 changed lines ran" in summary
     assert "**Not selected:** `aliasing`, `init`, `metadata`, `decoding`, `sampling`" in summary
     assert "SF:mtpref/engine/_batch.py" in (root / "out/lcov.info").read_text()
+
+
+def test_the_config_of_a_tiny_model_in_an_ini_key_is_relative_to_the_ini_file(
+    tmp_path, monkeypatch
+):
+    class Reader:
+        def pytest_sessionstart(self, session):
+            self.model = read_fixture_settings(session.config).choice.model
+
+    project(tmp_path, "[pytest]\nmtpcheck_model = tiny:config.json\n")
+    (tmp_path / "config.json").write_text("{}")
+    monkeypatch.chdir(tmp_path / "tests")
+    pytest.main(["--co", "-q", "--import-mode=importlib"], plugins=[reader := Reader()])
+    assert reader.model == f"tiny:{tmp_path / 'config.json'}"

@@ -16,12 +16,10 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.engines import find_engine, is_name
 from mtpcheck._internal.pytest_plugin.settings import read_fixture_settings
 from mtpcheck._internal.report.text import printable
+from mtpcheck._internal.results.baseline_paths import PROJECT_MARKERS
 from mtpcheck._internal.results.replay import EngineChoice
 from mtpcheck._internal.testing.engine import Engine
 from mtpcheck._internal.testing.not_run import NotRunError
-
-#: A folder above a test is taken for the root of a checkout only if it has one of these.
-_ROOT_MARKERS = (".git", "pyproject.toml", "setup.py")
 
 
 class _FixtureEngine(Engine):
@@ -112,7 +110,7 @@ class EngineFactory:
         tests = [(here / arg.partition("::")[0]).resolve() for arg in self._config.args]
         for start in (*tests, here):
             for folder in (start, *start.parents):
-                if any(os.path.exists(folder / marker) for marker in _ROOT_MARKERS):  # noqa: PTH110
+                if any(os.path.exists(folder / marker) for marker in PROJECT_MARKERS):  # noqa: PTH110
                     yield folder
         yield from (self._config.rootpath, here)
 

@@ -17,6 +17,7 @@ from mtpcheck._internal.commands.gate.revision import revision_of
 from mtpcheck._internal.commands.own_scenarios.files import read_scenario_files
 from mtpcheck._internal.commands.plan import Plan, check_selection
 from mtpcheck._internal.errors import UsageError
+from mtpcheck._internal.install.checkpoints import TINY
 from mtpcheck._internal.install.engines import Engine, find_engine, is_name
 from mtpcheck._internal.install.worker_pool import DEFAULT_TIMEOUT
 from mtpcheck._internal.report.text import printable
@@ -104,6 +105,16 @@ class _OptionReader:
         """Read a path. If no such file exists, the text may name a command or a hub model."""
         return self.path(name, lambda text: not (self.base_folder(name) / text).exists())
 
+    def model(self) -> str | None:
+        """Read the model. In `tiny:CONFIG.json`, a relative path follows the prefix."""
+        text = self.path_or_name("mtpcheck_model")
+        if text and text.startswith(TINY):
+            source = text.removeprefix(TINY)
+            config = self.base_folder("mtpcheck_model") / source
+            if source and not source.isidentifier() and config.exists():
+                return f"{TINY}{config}"
+        return text
+
 
 def _read(reader: _OptionReader, named: Sequence[str]) -> Settings:
     config, parse_checks = reader.config, check_names(CHECKS)
@@ -144,7 +155,7 @@ def _engine_choice(reader: _OptionReader, engine: str) -> EngineChoice:
     return EngineChoice(
         engine,
         reader.path_or_name("mtpcheck_python"),
-        reader.path_or_name("mtpcheck_model"),
+        reader.model(),
         reader.value("mtpcheck_device", str),
         dict(map(engine_setting, args)),
     )
