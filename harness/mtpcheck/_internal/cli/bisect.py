@@ -23,11 +23,22 @@ def register(commands: Subparsers) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("finding", metavar="FINDING", help="PATH:LINE as it is in BAD, a replay file, or a result")
+    add("finding", metavar="FINDING", help="PATH:LINE in BAD, a replay file, or a result.json")
     add("good", metavar="GOOD", help="a commit without the finding")
-    add("bad", nargs="?", default="HEAD", metavar="BAD", help="one with it (default: HEAD)")
-    add("--repo", type=Path, default=Path(), metavar="DIR", help="the engine's (default: .)")
-    add("--match", default="", metavar="TEXT", help="picks a finding by rule, place or subject")
+    add("bad", nargs="?", default="HEAD", metavar="BAD", help="a commit with it (default: HEAD)")
+    add(
+        "--repo",
+        type=Path,
+        default=Path(),
+        metavar="DIR",
+        help="the engine's git repository (default: .)",
+    )
+    add(
+        "--match",
+        default="",
+        metavar="TEXT",
+        help="pick one of several findings by a part of its rule, place or subject",
+    )
     add_python(parser)
     add_timeout(parser)
     parser.set_defaults(execute=_execute)

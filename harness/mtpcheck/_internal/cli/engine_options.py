@@ -40,12 +40,21 @@ def add_python(parser: argparse.ArgumentParser) -> None:
 
 
 def add_profile_and_seed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--profile", choices=PROFILES, default="ci", help="default: ci")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--profile", choices=PROFILES, default="ci", help="how long to search (default: ci)"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="the seed of the search (default: 0)"
+    )
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new one in reports/")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="the folder for the result and the report (default: a new one in reports/)",
+    )
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +63,8 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
         type=seconds,
         default=60.0,
         metavar="SECONDS",
-        help="after which a scenario counts as hung; start-up gets ten times that (default: 60)",
+        help="the time after which a scenario counts as hung; the engine's start gets ten times "
+        "that (default: 60)",
     )
 
 

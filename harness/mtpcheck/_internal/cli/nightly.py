@@ -29,7 +29,7 @@ verdict; 130 stopped"""
 def register(commands: Subparsers) -> None:
     parser = commands.add_parser(
         "nightly",
-        help="run the GPU tests and a long search, against earlier nights",
+        help="run the GPU tests and a long search, and compare with earlier nights",
         description="Run gpu_tests/ and the nightly profile on each engine, add the night to a "
         "history, and flag new failures and drops in acceptance or speed.",
         epilog=_EXAMPLES,
@@ -38,16 +38,20 @@ def register(commands: Subparsers) -> None:
     add = parser.add_argument
     check_list = check_names(("gpu_tests", *CHECKS))
     add("engines", nargs="*", metavar="ENGINE",
-        help="as for run (default: reference, and all that are installed)")  # fmt: skip
+        help="as for run (default: reference, and every installed engine)")  # fmt: skip
     add("--python", action="append", default=[], metavar="PY",
-        help="once for all engines or once for each; with none named, where to look")  # fmt: skip
+        help="the interpreter that imports an engine; give one for all engines, or one for each. "
+        "Without an ENGINE, the engines that it has installed are checked")  # fmt: skip
     add("--cpu", action="store_true", help="run the CPU paths, and do not ask for a GPU")
-    add("--budget", type=minutes, default=45.0, metavar="MINUTES", help="default: 45")
+    add("--budget", type=minutes, default=45.0, metavar="MINUTES",
+        help="the time for the whole run (default: 45)")  # fmt: skip
     add("--history", type=Path, default=Path("reports/history"), metavar="DIR",
-        help="default: reports/history")  # fmt: skip
+        help="the folder of earlier nights' results (default: reports/history)")  # fmt: skip
     add("--fail-on", choices=("any", "new"), default="any",
-        help="with new, what earlier nights had is known and passes (default: any)")  # fmt: skip
-    add("--new-norm", action="store_true", help="hold later nights to tonight's figures")
+        help="with new, what an earlier night had does not fail (default: any)")  # fmt: skip
+    add("--new-norm", action="store_true",
+        help="accept tonight's acceptance and speed, and compare no later night with earlier ones",
+    )  # fmt: skip
     add("--against-cpu", action="store_true",
         help="play the GPU's scenarios on the CPU too, and compare how they end")  # fmt: skip
     add("--no-self-test", action="store_true",
@@ -56,13 +60,13 @@ def register(commands: Subparsers) -> None:
     add("--checks", type=check_list, metavar="A,B", help="default: gpu_tests, and all that apply")
     add("--allow-skip", type=check_names(("gpu_tests", *CHECKS, "cpu_path")), default=(),
         metavar="A,B", help="checks that may end without a verdict")  # fmt: skip
-    add("--baseline", type=Path, metavar="FILE", help="the engines' findings that are known")
+    add("--baseline", type=Path, metavar="FILE", help="known findings, which do not fail the run")
     add("--model", metavar="M", help=MODEL_HELP)
     add("--engine-arg", type=engine_setting, action="append", default=[], metavar="K=V",
         help="a setting of every engine; may be repeated")  # fmt: skip
     add("--profile", choices=PROFILES, default="nightly",
         help="the deepest search (default: nightly)")  # fmt: skip
-    add("--seed", type=int, metavar="N", help="default: another each night")
+    add("--seed", type=int, metavar="N", help="default: a random seed")
     add_out(parser)
     add_timeout(parser)
     add_jobs(parser)

@@ -26,7 +26,7 @@ def register(commands: Subparsers) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("file", type=Path, metavar="FILE", help="a file from a run's replays/")
     parser.add_argument(
         "engine",
         nargs="?",
@@ -35,7 +35,9 @@ def register(commands: Subparsers) -> None:
         "the one in the current folder",
     )
     parser.add_argument(
-        "--against", metavar="ENGINE", help="for a finding of compare: in place of its other side"
+        "--against",
+        metavar="ENGINE",
+        help="for a finding of compare, the second engine (default: the one that the file names)",
     )
     add_python(parser)
     parser.add_argument("--model", metavar="M", help="default: the one that the file names")

@@ -13,8 +13,8 @@ _EXAMPLES = """examples:
   mtpcheck report pull-request/ --earlier main/ --out report
   mtpcheck report reports/latest --format sarif > mtpcheck.sarif
 
-Results of one engine are joined as shards. One that is 12 hours older than another, or that
-another repeats, is an earlier night.
+Results of one engine at one commit are merged into one run. A result counts as an earlier run
+if another is over 12 hours newer, or if a newer one repeats its checks, seed and profile.
 
 exit status: the worst of the latest results (1, then 3, then 0); 2 bad usage or input"""
 
@@ -28,9 +28,10 @@ def register(commands: Subparsers) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("results", nargs="+", type=Path, metavar="RESULT.json", help="or a run's or night's folder")
+    add("results", nargs="+", type=Path, metavar="RESULT.json",
+        help="a result, or the folder of a run, a night or a pytest session")  # fmt: skip
     add("--earlier", nargs="+", action="extend", default=[], type=Path, metavar="RESULT.json",
-        help="results against which findings are new, known or fixed")  # fmt: skip
+        help="earlier results, which decide whether a finding is new, known or fixed")  # fmt: skip
     add("--format", choices=("sarif", "github"),
         help="print the findings as SARIF or as GitHub annotations, and write no file")  # fmt: skip
     add_out(parser)

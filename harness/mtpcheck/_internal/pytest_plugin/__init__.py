@@ -33,9 +33,9 @@ _OPTIONS = {
     "seed": ("N", "default: --hypothesis-seed, or 0"),
     "since": ("REV", "fail only on what is worse than at this git revision"),
     "baseline": ("FILE", "findings that are known"),
-    "out": ("DIR", "for the report and the replay files (default: in pytest's cache)"),
-    "timeout": ("SECONDS", "after which a scenario counts as hung (default: 60)"),
-    "jobs": ("N", "scenarios to run at once (default: by the cores, or 1 under xdist)"),
+    "out": ("DIR", "the folder for the report and the replay files (default: in pytest's cache)"),
+    "timeout": ("SECONDS", "the time after which a scenario counts as hung (default: 60)"),
+    "jobs": ("N", "scenarios to run at once (default: up to 4, or 1 under xdist)"),
 }
 #: The options that also apply to the fixtures. Beside `--mtpcheck-engine`, they ask for no check.
 _FIXTURE_OPTIONS = ("python", "model", "device", "engine-arg", "timeout", "allow-skip")
@@ -61,7 +61,9 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
         parser.addini(f"mtpcheck_{name.replace('-', '_')}", help_text)
     help_text = "a setting of the engine; may be repeated"
     group.addoption("--mtpcheck-engine-arg", metavar="K=V", action="append", help=help_text)
-    parser.addini("mtpcheck_engine_args", "settings of the engine, a K=V a line", type="linelist")
+    parser.addini(
+        "mtpcheck_engine_args", "settings of the engine, one K=V per line", type="linelist"
+    )
     help_text = "have the laws play only this scenario file or folder; may be repeated"
     group.addoption("--mtpcheck-scenario", metavar="PATH", action="append", help=help_text)
     help_text = "scenario files or folders, which the laws play besides their own scenarios"

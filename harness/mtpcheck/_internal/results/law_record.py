@@ -1,4 +1,4 @@
-"""What a law saw on an engine, in the form in which a later run is held against it.
+"""What a law saw on an engine, stored so that a later run can be compared with it.
 
 A baseline holds such records, and so does the cache of a revision's results.
 """
@@ -45,8 +45,8 @@ class Failure(NamedTuple):
     def is_like(self, other: "Failure") -> bool:
         """Say whether two failures are of one kind, wherever in a scenario they are.
 
-        Two crashes or faults of kernels are if the same statement failed, or if one renamed word
-        turns the one message into the other.
+        Two crashes, or two faults of kernels, are of one kind if the same statement failed, or if
+        their messages differ in at most one word, as they do after a renaming.
         """
         if (self.rule, self.name) != (other.rule, other.name):
             return False

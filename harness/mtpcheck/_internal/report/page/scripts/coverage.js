@@ -53,7 +53,7 @@ function mixesCard({ check, mixes: { values, cases } }) {
     h("tr.under", h("td"), columns.map((column) => h("th", { scope: "col" }, h("span", values[column])))),
   );
   return card(
-    "Flag mixes reached",
+    "Pairs of settings reached",
     `How many scenarios of ${check} had each pair of settings in effect, as the engine itself reported them.`,
     stats([`${number(pairs.filter(Boolean).length)} of ${number(pairs.length)}`, "pairs reached"]),
     wide("Pairs of settings", table),
