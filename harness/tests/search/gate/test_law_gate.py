@@ -134,6 +134,14 @@ def test_a_bug_that_only_a_mended_scenario_shows_is_new_and_may_be_older():
     assert [note.label for note in new.notes] == ["was hidden"]
 
 
+@pytest.mark.parametrize(("index", "is_new"), [(0, True), (2, True), (3, False)])
+def test_a_fixed_failure_hid_only_the_tokens_from_its_own_on(index, is_new):
+    logprob = finding("wrong-logprob", "logprobs", index=index)
+    before, after = engine(chunk=TOKEN), engine(drafts=logprob)
+    made = gate(before, after, [KnownBug(logprob, "old", PLAIN)])
+    assert bool(made.judge(CHUNKED).findings) == is_new
+
+
 def test_a_failure_whose_entry_was_deleted_from_the_baseline_is_new():
     same = engine(chunk=TOKEN, reorder=DRAFT)
     made = gate(same, same, [KnownBug(TOKEN, "listed", CHUNKED)], reason_for_all=None)
@@ -152,6 +160,19 @@ def test_a_baseline_beside_a_revision_accepts_only_the_bugs_that_the_revision_la
     accepted = [KnownBug(TOKEN, "listed", PLAIN), KnownBug(DRAFT, "listed", CHUNKED)]
     made = gate(before, engine(drafts=TOKEN, chunk=DRAFT), accepted=accepted)
     assert made.judge(CHUNKED).findings == [TOKEN]
+
+
+def test_a_stale_entry_beside_a_revision_excuses_nothing():
+    made = gate(engine(), engine(chunk=TOKEN), accepted=[KnownBug(TOKEN, "listed", PLAIN)])
+    assert made.judge(CHUNKED).findings == [TOKEN]
+
+
+@pytest.mark.parametrize(("before", "unmet"), [(engine(chunk=TOKEN), ()), (engine(), None)])
+def test_only_a_bug_that_the_revision_lacks_excuses_a_newly_unmet_requirement(before, unmet):
+    accepted = [KnownBug(TOKEN, "listed", CHUNKED)]
+    made = gate(before, engine(chunk=TOKEN), accepted=accepted, unmet=())
+    assert not made.judge(CHUNKED).findings
+    assert made.unmet_before == unmet
 
 
 @pytest.mark.parametrize(

@@ -102,9 +102,7 @@ class SinceGate(KnownBugsGate):
         shared = self._then.bugs(law.law) if law.extra else []
         accepted = self._baseline.bugs_of(law.law, law.extra) if self._baseline else []
         outcome, unmet = partial(self._then.outcome, name), record.unmet if record else ()
-        earlier = Earlier(
-            bugs, outcome, None if accepted else unmet, self._reason, accepted, shared
-        )
+        earlier = Earlier(bugs, outcome, unmet, self._reason, accepted, shared)
         check, witnesses = self._find_new(law, earlier, patch)
         return self._with_note_if_not_run(check, name), witnesses
 

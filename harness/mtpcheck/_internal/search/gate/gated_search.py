@@ -79,8 +79,9 @@ class GatedSearch:
         ended = {scenario for scenario in gate.excused if not law.judgements[scenario].mix}
         self._blocked.combinations = {wanted for wanted in tries if tries[wanted] in ended}
         if gate.excused:
-            unmet = unmet_requirements(search.judgements.values(), law.coverage)
-            self._blocked.requirements = unmet if gate.earlier.unmet is None else gate.earlier.unmet
+            if (unmet := gate.unmet_before) is None:
+                unmet = unmet_requirements(search.judgements.values(), law.coverage)
+            self._blocked.requirements = unmet
 
     def _play_steered(self, scenarios: Sequence[Scenario]) -> None:
         self._steered.update(scenarios)

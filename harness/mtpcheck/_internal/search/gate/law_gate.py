@@ -63,12 +63,24 @@ class LawGate:
     defers_lookalikes: bool = False
     #: The scenarios in which it has left one out.
     deferred: set[Scenario] = field(default_factory=set)
+    #: The baseline's bugs that the revision lacks, apart from those that are fixed.
     _accepted: list[KnownBug] = field(default_factory=list)
     #: The known bugs that their own scenarios no longer show.
     _gone: list[KnownBug] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.bugs = list(self.earlier.bugs)
+
+    @property
+    def unmet_before(self) -> Sequence[str] | None:
+        """The requirements of a pass that known bugs may be blamed for, or None for any.
+
+        What the revision left unmet says nothing about a bug that only the baseline accepts.
+        """
+        excused = ((f, scenario) for scenario, findings in self.excused.items() for f in findings)
+        if any(_is_explained(f, scenario, self._accepted) for f, scenario in excused):
+            return None
+        return self.earlier.unmet
 
     def replay_known_bugs(self, can_play: Callable[[KnownBug], bool]) -> list[Scenario]:
         """Play the scenario of each known bug, to learn how it shows today. Return those played."""
@@ -85,6 +97,8 @@ class LawGate:
                     bug.keys.add(key_of(finding))
                 else:
                     self._gone.append(bug)
+        # A stale entry would otherwise excuse every new bug that has its symptom and features.
+        self._accepted = [bug for bug in self._accepted if bug not in self._gone]
         return played
 
     def judge(self, scenario: Scenario) -> Judgement:
@@ -111,7 +125,7 @@ class LawGate:
     def _new_findings(self, scenario: Scenario, findings: Sequence[Finding]) -> list[Finding]:
         then = self.earlier.outcome(scenario)
         if then is None:
-            # A bug whose own scenario now passes is mended, and can no longer excuse anything.
+            # A bug whose own scenario now passes is fixed, and can no longer excuse anything.
             bugs = [bug for bug in (*self.bugs, *self.earlier.shared) if bug not in self._gone]
             return [f for f in findings if not _is_explained(f, scenario, bugs)]
         changed = difference(findings, then.failures, self.identifiers)
@@ -123,24 +137,24 @@ class LawGate:
             else:
                 is_known = _was_hidden(finding, then, changed) and (
                     _is_explained(finding, scenario, self.bugs)
-                    or self._shows_without_the_mended_bug(finding, scenario, changed.improved)
+                    or self._shows_without_the_fixed_bug(finding, scenario, changed.improved)
                 )
             if not (is_known or _is_explained(finding, scenario, self._accepted)):
                 new.append(finding)
         return new
 
-    def _shows_without_the_mended_bug(
+    def _shows_without_the_fixed_bug(
         self, finding: Finding, scenario: Scenario, improved: Sequence[Failure]
     ) -> bool:
         """Say whether a finding that a fix has uncovered showed before, in a nearby scenario.
 
-        That scenario lacks a feature that the mended bug needs, so nothing hid the finding there.
+        That scenario lacks a feature that the fixed bug needs, so nothing hid the finding there.
         """
         if not isinstance(scenario, FeatureScenario):
             return False
         rules = {failure.rule for failure in improved}
-        mended = [bug for bug in self._gone if bug.finding.rule in rules]
-        features = {name for bug in mended for name in bug.features} & features_of(scenario)
+        fixed = [bug for bug in self._gone if bug.finding.rule in rules]
+        features = {name for bug in fixed for name in bug.features} & features_of(scenario)
         for name in sorted(features):
             nearby = scenario.without({name})
             same = [f for f in self.play(nearby).findings if key_of(f) == key_of(finding)]
@@ -178,7 +192,8 @@ def _was_hidden(finding: Finding, then: Outcome, changed: Difference) -> bool:
         then.cut_short
         and finding in changed.worse
         and any(
-            old.request in ("", finding.request) and old.position <= (finding.index or old.position)
+            old.request in ("", finding.request)
+            and (finding.index is None or old.position <= finding.index)
             for old in changed.improved
             if not Failure.of(finding).is_like(old)
         )
