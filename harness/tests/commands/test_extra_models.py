@@ -178,8 +178,16 @@ def test_a_baseline_gates_the_models_that_it_has_recorded(run, tmp_path):
     document = json.loads(path.read_text())
     entries = [entry for entry in document["known"] if entry["rule"] != "crash"]
     assert len(entries) == len(document["known"]) - 1
-    path.write_text(json.dumps(document | {"known": entries}))
-    assert models_of(run(baseline=path).errors) == [(BUGGY,)]
+    (added,) = [record for record in document["laws"] if record["model"] == ADDED]
+    laws = [*document["laws"], added | {"model": BROKEN}]  # as if that model had run then
+    path.write_text(json.dumps(document | {"known": entries, "laws": laws}))
+    result = run(baseline=path)
+    assert models_of(result.errors) == [(BUGGY,)]
+    (stopped,) = [note.text for note in result.checks[0].notes if note.label == "no longer runs"]
+    assert stopped.startswith(f"on {BROKEN},")
+
+    run(baseline=path, update_baseline=True)
+    assert run(baseline=path).exit_status() == 0
 
 
 def test_models_that_the_budget_leaves_out_are_listed(run, monkeypatch):

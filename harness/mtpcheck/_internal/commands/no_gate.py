@@ -30,8 +30,6 @@ class NoGate(ExitStack):
     patch: Patch | None = None
     #: The same, with where the revision's code is.
     change: Change | None = None
-    #: Whether anybody reads the findings, so that their faults are worth locating.
-    locates = True
 
     def prepare(self, pool: WorkerPool) -> None:
         """Called before any check runs, and before the engine is imported."""

@@ -209,7 +209,8 @@ class Runner:
             if not self._side_by_side:  # Otherwise `compare` may be using this law's workers.
                 self._pool.cancel(law)  # They are still playing scenarios that nobody needs.
         self._record(result, findings)
-        lost_a_worker = any(finding.rule in LOSSES for finding in findings)
+        # A known hang or death must not keep the gate from seeing a drop in acceptance.
+        lost_a_worker = any(finding.rule in LOSSES and not finding.known for finding in findings)
         can_measure = not (lost_a_worker or self._engine.url or self._plan.only_scenarios)
         if law == "decoding" and result.cases and can_measure:
             result, findings = self._gate.after_measuring(*self._measure(result), findings)
@@ -317,7 +318,7 @@ class Runner:
         """Give each finding its suspects. Errors come first, as the replays may not last."""
         located = list(witnesses)
         self._law_runs[default.law] = default
-        if not (witnesses and self._gate.locates):
+        if not witnesses:
             return located
         self._progress.stage(f"{default.law}: locating the faults", check=default.law)
         with Locator(self._engine_source, self._gate.change, result.cases) as locator:

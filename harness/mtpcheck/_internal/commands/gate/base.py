@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mtpcheck._internal.commands.no_gate import Checked, NoGate
+from mtpcheck._internal.commands.budget import OUT_OF_TIME
+from mtpcheck._internal.commands.no_gate import STOPPED_RUNNING, Checked, NoGate
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.baseline import STALE_LABEL
 from mtpcheck._internal.results.kernel_faults import is_fatal
@@ -106,6 +107,17 @@ class KnownBugsGate(NoGate):
         if result.verdict == "fail" and not has_new_error:
             result = _without_known_errors(result, findings)
         return result, findings
+
+
+def cannot_run(check: CheckResult) -> bool:
+    """Say whether a check did not run, for another reason than the time budget."""
+    return check.verdict == "not-run" and OUT_OF_TIME not in (check.reason or "")
+
+
+def as_stopped_running(check: CheckResult, earlier: str) -> CheckResult:
+    """Note that an extra model used to run. `earlier` says in words where it did."""
+    text = f"decoding ran {earlier}, and no longer does: {check.reason}"
+    return replace(check, notes=(Note(STOPPED_RUNNING, text), *check.notes))
 
 
 def _joined(findings: Sequence[Finding]) -> list[Finding]:

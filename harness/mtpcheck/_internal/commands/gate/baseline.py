@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mtpcheck._internal.commands.gate.base import KnownBugsGate
+from mtpcheck._internal.commands.gate.base import KnownBugsGate, as_stopped_running, cannot_run
 from mtpcheck._internal.commands.gate.fingerprints import empty_record, empty_record_of_model
 from mtpcheck._internal.commands.no_gate import Checked
 from mtpcheck._internal.commands.plan import Plan
@@ -129,7 +129,11 @@ class BaselineGate(KnownBugsGate):
         """
         assert law.extra is not None
         if law.extra.name in self._baseline.extra_records:
-            return self.search(law)
+            check, witnesses = self.search(law)
+            ran_before = self._baseline.record_of(law.law, law.extra).outcomes
+            if ran_before and cannot_run(check) and not check.cases:
+                check = as_stopped_running(check, "when the baseline was written")
+            return check, witnesses
         why = "the baseline has no record of this model; --update-baseline adds one"
         check, witnesses = self._find_new(law, Earlier(shared=self._baseline.bugs_of(law.law)))
         if all(witness.finding.known for witness in witnesses):
@@ -174,6 +178,8 @@ class BaselineUpdate(BaselineGate):
         self._records: dict[str, LawRecord] = {}
         #: The entries that stay although this run may not show them.
         self._kept: list[Finding] = []
+        #: The extra models that no longer run. Without outcomes, a gate does not expect them to.
+        self._not_running: list[LawRecord] = []
 
     def after_scan(self, scanned: Run) -> Run:
         listed = self._baseline.apply_to(scanned).findings
@@ -181,9 +187,11 @@ class BaselineUpdate(BaselineGate):
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         old = self._baseline.bugs_of(law.law, law.extra)
-        found, record = record_law(law, self._baseline.empty_record_of(law.law, law.extra), old)
-        if not found.check.cases:  # Nothing ran, so the old record stays.
-            return found.check, []
+        check, record, _ = record_law(law, self._baseline.empty_record_of(law.law, law.extra), old)
+        if not check.cases:  # Nothing ran, so the old bugs stay.
+            if cannot_run(check) and (earlier := self._baseline.extra_records.get(record.model)):
+                self._not_running.append(replace(earlier, outcomes={}))
+            return check, []
         if not law.searches:
             record = self._added_to_earlier(record)
         self._records[record.model or law.law] = record
@@ -219,7 +227,8 @@ class BaselineUpdate(BaselineGate):
         shown = {(f.check, f.rule, f.subject) for f in findings}
         findings += [f for f in self._kept if (f.check, f.rule, f.subject) not in shown]
         listed = replace(run, findings=findings)
-        save_baseline(self._baseline.path, listed, tree, list(self._records.values()))
+        records = [*self._records.values(), *self._not_running]
+        save_baseline(self._baseline.path, listed, tree, records)
         return super().finish(run, pool)
 
     @property

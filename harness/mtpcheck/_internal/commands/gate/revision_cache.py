@@ -24,9 +24,12 @@ class CheckAtRevision:
     """What one check found on the revision."""
 
     result: CheckResult
+    #: A law has none here, as its bugs are in `record`.
     findings: tuple[Finding, ...]
     #: Only a law has one.
     record: LawRecord | None = None
+    #: For an extra model, whether its search ended early.
+    was_stopped: bool = False
 
 
 class RevisionCache:

@@ -75,8 +75,8 @@ class RevisionRun(ExitStack):
                 law = LawRun(pool, "decoding", plan.profile, plan.seed, lambda _: None, extra=extra)
                 bugs = self.bugs("decoding")
                 law.bugs_elsewhere = [Witness(b.finding, b.scenario) for b in bugs if b.scenario]
-                result, record = record_law(law, record)
-                found = CheckAtRevision(result.check, (), record)
+                recorded = record_law(law, record)
+                found = CheckAtRevision(recorded.check, (), recorded.record, recorded.was_stopped)
                 self._cache.save(name, found)
             unsearched = CheckAtRevision(CheckResult("decoding", "inconclusive"), (), record)
             self.checks[name], self._model_pools[name] = found or unsearched, pool
@@ -137,9 +137,7 @@ class RevisionRun(ExitStack):
 
 
 class _Recorder(NoGate):
-    """Has each law record its bugs and its scenarios' outcomes."""
-
-    locates = False
+    """Has each law record its bugs and its scenarios' outcomes, in place of reporting findings."""
 
     def __init__(self, engine: Engine, plan: Plan) -> None:
         super().__init__()
@@ -147,10 +145,9 @@ class _Recorder(NoGate):
         self.records: dict[str, LawRecord] = {}
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        found, self.records[law.law] = record_law(
-            law, empty_record(self._engine, self._plan, law.law)
-        )
-        return found.check, found.search.witnesses
+        recorded = record_law(law, empty_record(self._engine, self._plan, law.law))
+        self.records[law.law] = recorded.record
+        return recorded.check, []
 
     def after_measuring(
         self, result: CheckResult, measurement: Measurement | None, findings: list[Finding]

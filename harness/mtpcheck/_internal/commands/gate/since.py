@@ -6,11 +6,11 @@ A baseline can be given too. It then accepts the bugs that the revision does not
 from dataclasses import replace
 from functools import partial
 
-from mtpcheck._internal.commands.gate.base import KnownBugsGate
+from mtpcheck._internal.commands.gate.base import KnownBugsGate, as_stopped_running, cannot_run
 from mtpcheck._internal.commands.gate.baseline import Baseline
 from mtpcheck._internal.commands.gate.revision import revision_of
 from mtpcheck._internal.commands.gate.revision_run import RevisionRun
-from mtpcheck._internal.commands.no_gate import STOPPED_RUNNING, Checked
+from mtpcheck._internal.commands.no_gate import Checked
 from mtpcheck._internal.commands.plan import Plan, checks_of, laws_for
 from mtpcheck._internal.commands.source_gate import against_earlier
 from mtpcheck._internal.install.engines import Engine
@@ -74,7 +74,7 @@ class SinceGate(KnownBugsGate):
         return self._search_against(law.law, law, self.patch)
 
     def search_extra_model(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        """Searching a model at the revision serves to name its own bugs, if it seems to have any.
+        """Search the model at the revision too if it has bugs of its own, or if it does not run.
 
         Otherwise the revision plays only the scenarios that fail in the work tree.
         """
@@ -84,13 +84,15 @@ class SinceGate(KnownBugsGate):
         if all(key_of(f) in names and not is_symptom(f, scenario) for f, scenario in failures):
             with self._then.extra_model(law.extra, search=False) as name:
                 check, witnesses = self._search_against(name, law, law.own_changes)
-            if check.verdict != "not-run" or witnesses:
+            if not cannot_run(check):
                 return check, witnesses
         with self._then.extra_model(law.extra, search=True) as name:
             check, witnesses = self._search_against(name, law, law.own_changes)
-        if check.verdict == "not-run" and self._then.checks[name].result.verdict != "not-run":
-            text = f"decoding ran at {self._revision.name}, and no longer does: {check.reason}"
-            check = replace(check, notes=(Note(STOPPED_RUNNING, text), *check.notes))
+        then = self._then.checks[name]
+        # A search that found a bug has the verdict "fail", even if it was then stopped.
+        stops_on_both_sides = then.was_stopped and check.cases
+        if cannot_run(check) and then.result.verdict != "not-run" and not stops_on_both_sides:
+            check = as_stopped_running(check, f"at {self._revision.name}")
         return check, witnesses
 
     def _search_against(
@@ -114,6 +116,9 @@ class SinceGate(KnownBugsGate):
         if record is None or (measurement and measurement.rounds == accepted):
             return result, findings
         earlier = f"at {self._revision.name}"
+        if measurement and not record.rounds:
+            text = f"it was not compared, as it could not be measured {earlier}"
+            result = replace(result, notes=(*result.notes, Note("acceptance", text)))
         return self._compare_acceptance((result, findings), measurement, record.rounds, earlier)
 
     def after_compare(self, result: CheckResult, findings: list[Finding]) -> Checked:

@@ -1,14 +1,15 @@
-"""Runs a law so that a later run can be held against it."""
+"""Runs a law so that a later run can be compared with it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from mtpcheck._internal.install.worker_pool import can_fork
 from mtpcheck._internal.results.law_record import LawRecord, Outcome, digest
+from mtpcheck._internal.results.model import CheckResult
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.gate.known_bugs import KnownBug, recorded_bugs
-from mtpcheck._internal.search.law_run import LawResult, LawRun, stopping_after_losses
+from mtpcheck._internal.search.law_run import LawRun, stopping_after_losses
 from mtpcheck._internal.search.plans.registry import LawPlan
 from mtpcheck._internal.search.search import Search
 from mtpcheck._internal.search.verdict import unmet_requirements
@@ -19,10 +20,15 @@ _MAX_ROUNDS_OF_UNMASKING = 5
 _MAX_COSTLY_LOSSES = 30
 
 
-def record_law(
-    law: LawRun, empty: LawRecord, named: Sequence[KnownBug] = ()
-) -> tuple[LawResult, LawRecord]:
-    """Report every failure, and play all that a gate will play if nothing has changed.
+class RecordedLaw(NamedTuple):
+    check: CheckResult
+    record: LawRecord
+    #: Whether the search ended early, as when the engine refuses a scenario.
+    was_stopped: bool
+
+
+def record_law(law: LawRun, empty: LawRecord, named: Sequence[KnownBug] = ()) -> RecordedLaw:
+    """Record every failure, and play all that a gate will play if nothing has changed.
 
     Bugs among `named` keep their names. The record is `empty`, filled in.
     """
@@ -30,8 +36,10 @@ def record_law(
     judge = stopping_after_losses(law.play, _MAX_COSTLY_LOSSES, costly)
     search = Search(judge, law.on_change, law.prefetch, names_every_bug=True)
     kept: list[Scenario] = []
+    was_stopped = True
 
     def explore(plan: LawPlan) -> None:
+        nonlocal was_stopped
         old = [bug for bug in named if bug.scenario and is_symptom(bug.finding, bug.scenario)]
         search.recall([bug.named() for bug in old if bug.fits(law.capabilities)])
         first, bugs_before = law.play_plan(search, plan), None
@@ -42,17 +50,19 @@ def record_law(
                 break
             kept[:], _tries = law.look_behind(search, plan, first, bugs)
             bugs_before = bugs
+        was_stopped = False
 
-    result = law.run(search, explore)
+    check = law.run(search, explore).check
     # The steps of shrinking are left out, unless the search was stopped before it kept any.
     played = [*(kept or search.judgements), *(witness.scenario for witness in search.witnesses)]
     judgements = {name_of(scenario): law.judgements[scenario] for scenario in played}
-    return result, replace(
+    record = replace(
         empty,
         bugs=recorded_bugs(search.witnesses, search.named_bugs),
         outcomes={name: str(Outcome.of(judgements[name])) for name in sorted(judgements)},
         unmet=tuple(unmet_requirements(judgements.values(), law.coverage)),
     )
+    return RecordedLaw(check, record, was_stopped)
 
 
 def name_of(scenario: Any) -> str:
