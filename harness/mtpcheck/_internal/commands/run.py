@@ -1,9 +1,10 @@
-"""`mtpcheck run`: every selected check on one engine, held against a revision or a baseline."""
+"""`mtpcheck run`: every selected check on one engine, compared with a revision or a baseline."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from mtpcheck._internal.commands.gate.baseline import BaselineGate, BaselineUpdate
+from mtpcheck._internal.commands.gate.baseline import BaselineGate
+from mtpcheck._internal.commands.gate.baseline_update import BaselineUpdate
 from mtpcheck._internal.commands.gate.since import SinceGate
 from mtpcheck._internal.commands.no_gate import NoGate
 from mtpcheck._internal.commands.plan import Plan, check_selection
@@ -38,10 +39,7 @@ def run_into(
     check_selection(plan)
     gate = _gate_for(engine, plan, progress)
     with RunFolder(out) as folder:
-        run = Runner(engine, plan, folder, progress, gate).run()
-    if isinstance(gate, BaselineUpdate) and not run.interrupted:
-        progress.say(f"wrote the baseline {gate.path}")
-    return run, folder
+        return Runner(engine, plan, folder, progress, gate).run(), folder
 
 
 def _gate_for(engine: Engine, plan: Plan, progress: Progress) -> NoGate:
@@ -55,4 +53,6 @@ def _gate_for(engine: Engine, plan: Plan, progress: Progress) -> NoGate:
         return SinceGate(engine, plan, plan.since, progress)
     if plan.baseline is None:
         return NoGate()
-    return (BaselineUpdate if plan.update_baseline else BaselineGate)(engine, plan, plan.baseline)
+    if plan.update_baseline:
+        return BaselineUpdate(engine, plan, plan.baseline, progress)
+    return BaselineGate(engine, plan, plan.baseline)

@@ -23,7 +23,7 @@ from mtpcheck._internal.commands.extra_models.choice import has_extra_models
 from mtpcheck._internal.commands.extra_models.search import ExtraModelSearch
 from mtpcheck._internal.commands.listings import with_listings
 from mtpcheck._internal.commands.no_gate import NoGate
-from mtpcheck._internal.commands.own_scenarios.law_run import law_run_type, naming_files
+from mtpcheck._internal.commands.own_scenarios.law_run import OwnScenarioRun
 from mtpcheck._internal.commands.plan import (
     Plan,
     allowed_skips,
@@ -298,13 +298,17 @@ class Runner:
         plan = self._plan
         checks_left = len(self._checks) - self._checks.index(law)
         drawing = plan.budget.share(_SHARE_FOR_DRAWING / checks_left)
-        run = law_run_type(plan.scenarios_of(law), plan.only_scenarios)(
-            self._pool, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
-        )
-        result, witnesses = self._gate.search(run)
-        witnesses = naming_files(run, witnesses)
-        goes_on = run.searches and has_extra_models(self._engine, plan.profile)
-        if law == "decoding" and result.cases and goes_on:
+        arguments = self._pool, law, plan.profile, plan.seed, on_change, plan.database, drawing.end
+        run: LawRun
+        if files := plan.scenarios_of(law):
+            run = OwnScenarioRun(*arguments, files=files, only_files=plan.only_scenarios)
+            result, witnesses = self._gate.search(run)
+            witnesses = [run.with_files(witness) for witness in witnesses]
+        else:
+            run = LawRun(*arguments)
+            result, witnesses = self._gate.search(run)
+        runs_extra_models = not plan.only_scenarios and has_extra_models(self._engine, plan.profile)
+        if law == "decoding" and result.cases and runs_extra_models:
             return self._search_extra_models(run, result, witnesses)
         return result, self._write_replays(law, self._locate(witnesses, run, result))
 

@@ -65,8 +65,6 @@ class LawRun:
     #: For an extra model, the bugs of the models before it, and the changed lines to steer it to.
     bugs_elsewhere: Sequence[Witness] = ()
     own_changes: Patch | None = None
-    #: False if it plays only the user's scenario files, and makes up no further ones.
-    searches: bool = True
 
     def __post_init__(self) -> None:
         self._started, self.judge = time.monotonic(), Judge(self.pool, self.law)

@@ -166,7 +166,8 @@ def test_the_baseline_of_the_project_is_used(checkout_with, checked):
     checkout = checkout_with("attention-skips-parent")
     assert checked("run", checkout.path, "--checks=init").returncode == 1
     (checkout.path / "pyproject.toml").write_text('[tool.mtpcheck]\nbaseline = "known.json"\n')
-    checked("run", checkout.path, "--checks=init", "--update-baseline")
+    written = checked("run", checkout.path, "--checks=init", "--update-baseline")
+    assert "wrote the baseline" in written.stderr
     assert checked("run", checkout.path, "--checks=init").returncode == 0
 
 

@@ -1,4 +1,4 @@
-"""Holds a run against a git revision: only what is worse than there is an error.
+"""Compares a run with a git revision: only what is worse than there is an error.
 
 A baseline can be given too. It then accepts the bugs that the revision does not have.
 """
@@ -36,11 +36,12 @@ class SinceGate(KnownBugsGate):
         baseline = str(plan.baseline) if plan.baseline else None
         super().__init__(Gate(since, self._revision.commit, baseline))
         self._engine, self._checks = engine, checks_of(engine, plan)
+        self._steers = not plan.only_scenarios
         self._then = self.enter_context(RevisionRun(self._revision, plan, progress))
         self._reason = f"{since} has it too"
         if not self._revision.is_ancestor:
             progress.say(
-                f"{since} is not in this branch's history, so a bug that only it has mended will "
+                f"{since} is not in this branch's history, so a bug that is fixed only there will "
                 f"look new. Compare with the fork point: --since $(git merge-base {since} HEAD)"
             )
         for folder in self._revision.borrowed_kernels:
@@ -71,7 +72,7 @@ class SinceGate(KnownBugsGate):
         return self._take_gate_of(self._baseline.apply_to(scanned) if self._baseline else scanned)
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
-        return self._search_against(law.law, law, self.patch)
+        return self._search_against(law.law, law, self.patch if self._steers else None)
 
     def search_extra_model(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         """Search the model at the revision too if it has bugs of its own, or if it does not run.
@@ -98,7 +99,7 @@ class SinceGate(KnownBugsGate):
     def _search_against(
         self, name: str, law: LawRun, patch: Patch | None
     ) -> tuple[CheckResult, list[Witness]]:
-        """`name` is that of the revision's results."""
+        """`name` is the key in the revision's `checks`. The search is steered towards `patch`."""
         record = self._then.checks[name].record
         bugs = self._then.bugs(name, self._reason)
         shared = self._then.bugs(law.law) if law.extra else []

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from hypothesis import strategies as st
@@ -33,13 +32,15 @@ class OwnScenarioRun(LawRun):
     """A file that the engine cannot play keeps the law from passing, and the others are played."""
 
     files: Sequence[ScenarioFile] = ()
+    #: Whether it plays the files alone, and generates no scenarios.
+    only_files: bool = False
     #: By the file's name, its scenario as this engine plays it, or else why it cannot.
     _scenarios: dict[str, Scenario] = field(default_factory=dict)
     _unplayable: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.searches:
+        if self.only_files:
             self.database = None
 
     def set_up(self) -> LawPlan:
@@ -51,7 +52,7 @@ class OwnScenarioRun(LawRun):
                 self._unplayable[file.name] = problem
             else:
                 self._scenarios[file.name] = scenario
-        if self.searches:
+        if not self.only_files:
             return plan
         self.coverage = replace(self.coverage, required=[])
         return LawPlan([], st.nothing(), in_order=plan.in_order)
@@ -66,7 +67,7 @@ class OwnScenarioRun(LawRun):
                 del self._scenarios[name]
             else:
                 search.play([scenario])
-        generated = super().play_plan(search, plan) if self.searches else []
+        generated = [] if self.only_files else super().play_plan(search, plan)
         return list(dict.fromkeys([*self._scenarios.values(), *generated]))
 
     def run(
@@ -78,7 +79,7 @@ class OwnScenarioRun(LawRun):
     ) -> LawResult:
         check = super().run(search, explore, prepare, blocked).check
         was_stopped = check.verdict == "not-run" or not self._has_played_all(search)
-        if not (self.searches or was_stopped):
+        if self.only_files and not was_stopped:
             check = replace(self._verdict_of_files(search), seconds=check.seconds)
         if not was_stopped and (reason := self._why_no_pass()):
             check = replace(check, reason=reason)
@@ -147,15 +148,6 @@ class OwnScenarioRun(LawRun):
                 f"; it was found on another model ({then}), which `mtpcheck replay` would use"
             )
         return outcome
-
-
-def law_run_type(files: Sequence[ScenarioFile], only_files: bool) -> Callable[..., LawRun]:
-    """Return the constructor of a law's run, for a law with these files."""
-    return partial(OwnScenarioRun, files=files, searches=not only_files) if files else LawRun
-
-
-def naming_files(run: LawRun, witnesses: list[Witness]) -> list[Witness]:
-    return list(map(run.with_files, witnesses)) if isinstance(run, OwnScenarioRun) else witnesses
 
 
 def judged_nothing(judgement: Judgement) -> bool:

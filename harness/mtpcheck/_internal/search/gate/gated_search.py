@@ -64,7 +64,7 @@ class GatedSearch:
         search.play(self._replayed)
         masks = {bug.features for bug in gate.bugs if can_mask(bug.finding)}
         _, tries = law.look_behind(search, plan, first, masks)
-        if self._patch and law.searches:
+        if self._patch:
             steer(
                 self._patch,
                 law.law,
