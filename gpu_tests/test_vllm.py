@@ -2,7 +2,8 @@
 
 import pytest
 
-from mtpcheck._internal.install.environments import is_set_up, python_for
+from mtpcheck._internal.install.cache import recipe_of
+from mtpcheck._internal.install.environments import python_for
 from mtpcheck._internal.worker.engines.vllm.host import STAND_INS
 
 pytestmark = pytest.mark.engine
@@ -15,7 +16,7 @@ WHOLE_PROMPTS = ("--engine-arg", "long_prefill_token_threshold=0")
     ("release", "runner", "options"), [("0.35.0", "v2", ()), ("0.29.0", "v1", WHOLE_PROMPTS)]
 )
 def test_decoding_and_sampling_pass_without_stand_ins(gpu, checked, release, runner, options):
-    if not is_set_up(f"vllm@{release}"):  # Installing it would use up a night's time budget.
+    if recipe_of("envs", f"vllm-{release}") is None:  # Installing it would use up a night's time.
         pytest.skip(f"not run: it needs `mtpcheck setup vllm@{release}`")
     python = python_for(f"vllm@{release}")
     done = checked(

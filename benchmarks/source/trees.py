@@ -1,11 +1,14 @@
 """The source trees that the benchmarks read."""
 
 import subprocess
+import sys
+import tempfile
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpcheck._internal.install.cache import cache_entry
-from mtpcheck._internal.install.sources import git_directory, wheel_source
+from mtpcheck._internal.install.cache import cache_entry, output_of
+from mtpcheck._internal.install.sources import git_directory
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,21 @@ class Tree:
     root: Path
     package: str
     core: tuple[str, ...]  # the speculative decoding and worker folders
+
+
+def wheel_source(distribution: str, version: str) -> Path:
+    """Unpack a release's wheel without installing it."""
+
+    def unpack(folder: Path) -> None:
+        download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
+        with tempfile.TemporaryDirectory() as scratch:
+            output_of([*download, "--dest", scratch, f"{distribution}=={version}"])
+            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+                # Compiled libraries are most of a wheel's size, and no check reads them.
+                wanted = [n for n in wheel.namelist() if not n.endswith((".so", ".cubin"))]
+                wheel.extractall(folder, wanted)
+
+    return cache_entry("sources", f"{distribution}-{version}", unpack)
 
 
 def fastdeploy_checkout(revision: str) -> Path:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.cache import git_environment, output_of
 from mtpcheck._internal.install.engines import Engine, is_name
+from mtpcheck._internal.install.git import run_git
 from mtpcheck._internal.install.names import pinned
+from mtpcheck._internal.install.sources import commit_of_export
 from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.results.model import EngineInfo, Finding
 from mtpcheck._internal.scenarios.extra_models import name_of_model
@@ -46,8 +47,8 @@ def _with_origin(info: EngineInfo, engine: Engine) -> EngineInfo:
     if pin := pinned(engine.choice.engine):
         if isinstance(pin.spec.installation, FromWheel):
             commit = pin.spec.installation.tag_prefix + pin.version
-        else:  # It was exported into a folder whose name ends with the commit.
-            commit = engine.root.name.rpartition("-")[2]
+        else:
+            commit = commit_of_export(engine.root)
         return replace(info, commit=commit, remote=pin.spec.repository)
     # An installed package may lie inside another project's checkout, whose commit is not its own.
     if not _git(engine.package, "ls-files", "__init__.py"):
@@ -78,11 +79,8 @@ def web_address(remote: str) -> str | None:
 
 
 def _git(folder: Path, *arguments: str | Path) -> str:
-    """Run git without touching the index. Return its output, or "" if it fails or is missing."""
+    """Return git's output, or "" if it fails or is missing."""
     try:
-        output = output_of(
-            ["git", "--no-optional-locks", "-C", folder, *arguments], git_environment()
-        )
+        return run_git(folder, *arguments).decode(errors="replace")
     except UsageError:
         return ""
-    return output.decode(errors="replace")

@@ -6,14 +6,13 @@ takes a lock, runs a hook, or writes into the repository.
 
 import os
 import shutil
-import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.cache import git_environment
+from mtpcheck._internal.install.git import run_git
 
 _SYMLINK_MODE = "120000"
 _EXECUTABLE_MODE = "100755"
@@ -138,17 +137,7 @@ class Repository:
         return self._git(*args).decode(errors="replace").strip()
 
     def _git(self, *args: str, stdin: Iterable[str] = ()) -> bytes:
-        command = ["git", "--no-optional-locks", "-C", str(self.folder), *args]
-        try:
-            done = subprocess.run(
-                command, input="\n".join(stdin).encode(), capture_output=True, env=git_environment()
-            )
-        except OSError as error:
-            raise UsageError(f"cannot run git: {error.strerror}") from error
-        if done.returncode:
-            message = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
-            raise UsageError(f"git, in {self.folder}: {message}")
-        return done.stdout
+        return run_git(self.folder, *args, stdin="\n".join(stdin).encode())
 
 
 class ScratchCheckout:

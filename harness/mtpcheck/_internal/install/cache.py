@@ -1,7 +1,6 @@
 """Makes the entries of the engine cache, each once and completely, however many runs ask for it."""
 
 import fcntl
-import os
 import re
 import shlex
 import shutil
@@ -54,17 +53,8 @@ def keep_newest(section: Path, count: int) -> None:
             entry.with_name(f"{entry.name}.lock").unlink(missing_ok=True)
 
 
-def git_environment() -> dict[str, str]:
-    """Return the environment without what a git hook sets, so that `git -C` finds the checkout."""
-    return {
-        k: v
-        for k, v in os.environ.items()
-        if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-
-
 def output_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> bytes:
-    """Run a tool such as git or pip, and return its output. A failure is a UsageError."""
+    """Run a tool such as uv, and return its output. A failure is a UsageError."""
     words = [str(word) for word in command]
     try:
         done = subprocess.run(words, capture_output=True, stdin=subprocess.DEVNULL, env=env)

@@ -53,11 +53,6 @@ def gpu_python_for(engine: str, index: str | None) -> Path:
     return python_for(engine)
 
 
-def is_set_up(release: str) -> bool:
-    """Say whether `python_for` has the environment of `NAME@RELEASE` without installing it."""
-    return recipe_of(_SECTION, release.replace("@", "-", 1)) is not None
-
-
 def setup_name(spec: EngineSpec) -> str:
     """Return the argument that `mtpcheck setup` takes for an engine that it can install."""
     return f"{spec.name}@RELEASE" if isinstance(spec.installation, FromWheel) else spec.name

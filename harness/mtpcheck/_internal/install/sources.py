@@ -1,15 +1,14 @@
-"""Exports an engine's source tree from git or from a wheel, and keeps it in the cache."""
+"""Exports an engine's source tree from git, and keeps it in the cache."""
 
 import io
-import sys
 import tarfile
-import tempfile
-import zipfile
+from functools import partial
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import cache_dir
-from mtpcheck._internal.install.cache import cache_entry, output_of
+from mtpcheck._internal.install.cache import cache_entry
+from mtpcheck._internal.install.git import run_git
 from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.spec import FromGit
 
@@ -20,8 +19,7 @@ def git_directory(engine: str) -> Path:
 
 
 def git_source(engine: str, revision: str) -> Path:
-    """Export an engine at a commit of its git directory in the cache. The folder's name ends with
-    the commit's short hash."""
+    """Export an engine at a commit of its git directory in the cache."""
     spec = ENGINES[engine]
     assert isinstance(spec.installation, FromGit)
     folders = spec.installation.folders
@@ -31,15 +29,15 @@ def git_source(engine: str, revision: str) -> Path:
             f"{spec.title} is not on PyPI, and there is no git directory at {git_dir}. "
             "Clone or link one there, or name a checkout."
         )
-    git = ["git", f"--git-dir={git_dir}"]
+    git = partial(run_git, git_dir, "--git-dir=.")
     try:
-        found = output_of([*git, "rev-parse", "--verify", "--end-of-options", f"{revision}^0"])
+        found = git("rev-parse", "--verify", "--end-of-options", f"{revision}^0")
     except UsageError as error:
         raise UsageError(f"{git_dir} has no commit {revision!r}: {error}") from error
     commit = found.decode().strip()
 
     def export(folder: Path) -> None:
-        archive = output_of([*git, "archive", commit, *folders])
+        archive = git("archive", commit, *folders)
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
             tar.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
             tar.extractall(folder)
@@ -47,16 +45,6 @@ def git_source(engine: str, revision: str) -> Path:
     return cache_entry("sources", f"{engine}-{commit[:9]}", export, commit)
 
 
-def wheel_source(distribution: str, version: str) -> Path:
-    """Unpack a release's wheel without installing it."""
-
-    def unpack(folder: Path) -> None:
-        download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
-        with tempfile.TemporaryDirectory() as scratch:
-            output_of([*download, "--dest", scratch, f"{distribution}=={version}"])
-            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
-                # Compiled libraries are most of a wheel's size, and no check reads them.
-                wanted = [n for n in wheel.namelist() if not n.endswith((".so", ".cubin"))]
-                wheel.extractall(folder, wanted)
-
-    return cache_entry("sources", f"{distribution}-{version}", unpack)
+def commit_of_export(folder: Path) -> str:
+    """Return the short hash of the commit that `git_source` has exported into a folder."""
+    return folder.name.rpartition("-")[2]

@@ -10,6 +10,7 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.cache import cache_entry, keep_newest
 from mtpcheck._internal.install.engines import Engine, find_engine, package_in
 from mtpcheck._internal.install.names import pinned
+from mtpcheck._internal.install.sources import commit_of_export
 from mtpcheck._internal.results.law_record import digest
 from mtpcheck._internal.static.index.discover import NATIVE, NATIVE_FOLDERS
 from mtpcheck._internal.worker.engines.spec import FromGit
@@ -29,7 +30,7 @@ class Revision:
     engine: Engine
     #: A digest of its code. Two commits that differ only in other files have the same.
     code: str
-    #: Whether the checkout's history has it. If not, what it has mended since looks new.
+    #: Whether the checkout's history has it. If not, a bug that is fixed only there looks new.
     is_ancestor: bool = True
     #: The folders of interpreted kernels that the commit lacks, so that it uses the work tree's.
     borrowed_kernels: tuple[str, ...] = ()
@@ -45,7 +46,7 @@ def revision_of(engine: Engine, name: str) -> Revision:
     is_git = isinstance(pin.spec.installation, FromGit)
     python = engine.choice.python if is_git else None
     other = find_engine(replace(engine.choice, engine=f"{pin.spec.name}@{name}", python=python))
-    commit = other.root.name.rpartition("-")[2] if is_git else name  # The folder ends with it.
+    commit = commit_of_export(other.root) if is_git else name
     return Revision(name, commit, other, digest(other.package))
 
 
@@ -61,7 +62,7 @@ def _from_checkout(engine: Engine, name: str) -> Revision:
     if then is None or Path(then).name != engine.package.name:
         raise UsageError(f"--since {name}: that commit of {repository.folder} has no {now}/")
 
-    beside = [Path(then).with_name(name).as_posix() for name in NATIVE_FOLDERS]
+    beside = [Path(then).with_name(folder).as_posix() for folder in NATIVE_FOLDERS]
     folders = tuple(f"{folder}/" for folder in (then, *beside))
 
     def is_read(path: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.cache import git_environment, output_of
+from mtpcheck._internal.install.git import run_git
 from mtpcheck._internal.search.patch.cpp_statements import cpp_scopes_of
 from mtpcheck._internal.search.patch.statements import Scope, changed_lines, scopes_of, similarity
 
@@ -146,9 +146,7 @@ def _source_files(root: Path, folders: Sequence[str]) -> list[str]:
     """List the files that git does not ignore, as a build may have added others."""
     command = ["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *folders]
     with suppress(UsageError):
-        if listed := output_of(
-            ["git", "--no-optional-locks", "-C", root, *command], git_environment()
-        ):
+        if listed := run_git(root, *command):
             return os.fsdecode(listed).split("\0")[:-1]
     return list(_walk(root, folders))
 
