@@ -138,14 +138,16 @@ class Runner:
         # The scan forks processes of its own, so it must end before any thread starts.
         if source_checks:
             self._scan(source_checks)
-        self._side_by_side = has_spare_job and len(engine_checks) > 1 and not self._needs_turns()
+        self._side_by_side = (
+            has_spare_job and len(engine_checks) > 1 and not self._must_run_in_turn()
+        )
         if self._side_by_side:
             self._run_side_by_side(engine_checks)
         else:
             for check in engine_checks:
                 self._run_check(check)
 
-    def _needs_turns(self) -> bool:
+    def _must_run_in_turn(self) -> bool:
         """Say whether the checks must run one after the other, each with every job."""
         return (
             self._plan.budget.end < inf  # A time budget is shared out law by law.
@@ -319,7 +321,7 @@ class Runner:
         result: CheckResult,
         by_model: Mapping[str, LawRun] = {},
     ) -> list[Witness]:
-        """Give each finding its suspects. Errors come first, as the replays may not last."""
+        """Give each finding its suspects. Errors come first, as the replays are limited."""
         located = list(witnesses)
         self._law_runs[default.law] = default
         if not witnesses:

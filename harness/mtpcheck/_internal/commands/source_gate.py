@@ -1,4 +1,4 @@
-"""What `mtpcheck run` needs to hold an engine's source findings against earlier ones."""
+"""What `mtpcheck run` needs to compare an engine's source findings with earlier ones."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -15,6 +15,7 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.report.scan import raised
 from mtpcheck._internal.results.model import Finding, Note, Run
 from mtpcheck._internal.results.pictures import Alias, Call, Excerpt, Picture, Site
+from mtpcheck._internal.search.patch.parsing import parse_text
 from mtpcheck._internal.static.assemble import Scan
 from mtpcheck._internal.static.rules.outcome import CallRecord
 from mtpcheck._internal.static.scan import Scanner
@@ -80,7 +81,7 @@ class Sources:
         if path not in self._last_lines:
             ends = self._last_lines[path] = {}
             with suppress(SyntaxError, ValueError, RecursionError):  # as for a C++ file
-                for node in ast.walk(ast.parse("\n".join(self._read(path)))):
+                for node in ast.walk(parse_text("\n".join(self._read(path)))):
                     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                         head = [*ast.walk(node.args), node.returns, node]
                         ends[node.lineno] = max(getattr(part, "lineno", 0) for part in head)

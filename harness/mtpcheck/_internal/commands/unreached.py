@@ -10,6 +10,7 @@ from types import CodeType
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.kernel_lines import kernel_functions
 from mtpcheck._internal.results.model import CallSite, Unreached
+from mtpcheck._internal.search.patch.parsing import compile_tree, parse
 
 _HEADERS = (".h", ".hpp", ".cuh")
 
@@ -46,8 +47,8 @@ def unreached_kernel_lines(reached: Mapping[str, set[int]], engine: Engine) -> l
 
 
 def _unreached_in(path: Path, root: Path, reached: set[int]) -> Unreached:
-    tree = ast.parse(path.read_bytes())
-    lines = _function_lines(compile(tree, str(path), "exec"))
+    tree = parse(path)
+    lines = _function_lines(compile_tree(tree))
     left = lines - reached
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.lineno in left]
     sites = sorted({(call.lineno, ast.unparse(call.func)[-80:]) for call in calls})

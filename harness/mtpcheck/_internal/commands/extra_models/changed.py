@@ -13,8 +13,9 @@ from pathlib import Path
 
 from mtpcheck._internal.commands.extra_models.choice import Choice
 from mtpcheck._internal.scenarios.extra_models import RegisteredModel
-from mtpcheck._internal.search.patch.changes import Patch, parse
+from mtpcheck._internal.search.patch.changes import Patch
 from mtpcheck._internal.search.patch.imports import ImportGraph
+from mtpcheck._internal.search.patch.parsing import parse
 from mtpcheck._internal.search.patch.routes import Function, Source
 
 #: The lines that ran in each file, by its absolute path.

@@ -38,7 +38,7 @@ def run_faults(
     with open_injector(folder.log, plan.profile, plan.seed) as injector:
         run = run_engine(injector.pool.engine, plan, folder, progress)
         if run.exit_status():
-            progress.say("No fault was injected, as the sound engine did not pass.")
+            progress.say("No fault was injected, as the unchanged engine did not pass.")
             return run
         run.interrupted = True
         try:

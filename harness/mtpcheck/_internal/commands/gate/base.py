@@ -46,7 +46,7 @@ class KnownBugsGate(NoGate):
         )
         return replace(run, gate=replace(self.summary, fixed=fixed, not_rechecked=not_rechecked))
 
-    def _take_gate_of(self, scanned: Run) -> Run:
+    def _collect_source_gate(self, scanned: Run) -> Run:
         """Collect what became of the known source findings."""
         if scanned.gate:
             self._fixed += scanned.gate.fixed
@@ -56,6 +56,7 @@ class KnownBugsGate(NoGate):
     def _find_new(
         self, law: LawRun, earlier: Earlier, patch: Patch | None = None
     ) -> tuple[CheckResult, list[Witness]]:
+        """Search one law. Return its verdict, its new bugs, and the known ones that remain."""
         (check, search), rechecked = GatedSearch(law, earlier, patch).run()
         models = [law.extra.name] if law.extra else []
         self._fixed += [finding.on_models(models) for finding in rechecked.fixed]
@@ -67,7 +68,7 @@ class KnownBugsGate(NoGate):
     def _compare_acceptance(
         self, checked: Checked, now: Measurement | None, then: Mapping[str, str], earlier: str
     ) -> Checked:
-        """`then` has the earlier rounds, and `earlier` says in words where they are from."""
+        """Add any drop in acceptance since the rounds `then`. `earlier` says where they are from."""
         result, findings = checked
         if now is None:
             if then and result.verdict == "pass":
@@ -87,7 +88,7 @@ class KnownBugsGate(NoGate):
         known: Sequence[KnownBug],
         has_same_prompts: bool = True,
     ) -> Checked:
-        """Hold the findings of `compare` against the known ones."""
+        """Mark the findings of `compare` that are known, and note what became of the other bugs."""
         gone, findings = list(known), list(findings)
         for number, finding in enumerate(findings):
             same = [bug for bug in gone if bug.failure.is_like(Failure.of(finding))]

@@ -112,7 +112,7 @@ class BaselineGate(KnownBugsGate):
         self._engine, self._plan, self._baseline = engine, plan, Baseline(engine, plan, path)
 
     def after_scan(self, scanned: Run) -> Run:
-        return self._take_gate_of(self._baseline.apply_to(scanned))
+        return self._collect_source_gate(self._baseline.apply_to(scanned))
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         record = self._baseline.record_of(law.law, law.extra)

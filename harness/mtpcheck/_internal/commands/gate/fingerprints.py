@@ -64,7 +64,7 @@ def _config_to_shrink(engine: Engine) -> str:
 
 @cache
 def _own_code() -> list[str]:
-    """The reference engine counts too, as `compare` holds the revision against it."""
+    """The reference engine counts too, as `compare` runs it beside the revision."""
     reference = find_engine(EngineChoice()).package
     return [_code_under(Path(mtpcheck.__file__).parent), _code_under(reference)]
 

@@ -69,7 +69,9 @@ class SinceGate(KnownBugsGate):
         findings, fixed, not_rechecked = against_earlier(scanned, earlier, self._reason, *packages)
         gate = Gate(fixed=tuple(fixed), not_rechecked=tuple(not_rechecked))
         scanned = with_findings(replace(scanned, gate=gate), findings)
-        return self._take_gate_of(self._baseline.apply_to(scanned) if self._baseline else scanned)
+        return self._collect_source_gate(
+            self._baseline.apply_to(scanned) if self._baseline else scanned
+        )
 
     def search(self, law: LawRun) -> tuple[CheckResult, list[Witness]]:
         return self._search_against(law.law, law, self.patch if self._steers else None)

@@ -51,7 +51,7 @@ def difference(
 
 
 def _was_renamed(finding: Finding, old: Failure, identifiers: Identifiers) -> bool:
-    """Say whether a field or class has a new name. If the old one still exists, it was mended."""
+    """Say whether a field or class has a new name. If the old one still exists, it was fixed."""
     if finding.check not in _LAWS_WITH_ENGINE_NAMES or names_its_cause(finding):
         return False
     old_words, new_words = _IDENTIFIER.findall(old.name), _IDENTIFIER.findall(finding.subject)

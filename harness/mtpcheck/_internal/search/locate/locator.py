@@ -56,7 +56,7 @@ class Change:
 
 
 class Locator(ExitStack):
-    """Locates one law's findings, the first with most care. Closing it ends its own workers."""
+    """Locates one law's findings until its replays are used up. Closing it ends its workers."""
 
     def __init__(self, source: EngineSource, change: Change | None = None, cases: int = 0) -> None:
         """`cases` is the number of scenarios that the law has played."""

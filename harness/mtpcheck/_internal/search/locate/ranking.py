@@ -94,7 +94,7 @@ class _Ranking:
             reasons = [text for _, text in sorted(candidate.reasons, key=lambda pair: -pair[0])]
             why = " ".join(reasons[:_MOST_REASONS])
             excerpt = self._source.excerpt(function.path, line)
-            suspects.append(Suspect(function.path, line, function.name.rstrip("'"), why, excerpt))
+            suspects.append(Suspect(function.path, line, function.name, why, excerpt))
             if len(suspects) == _MOST_SUSPECTS:
                 break
         return tuple(suspects)

@@ -1,7 +1,6 @@
 """Reads an engine's files, to say which function a line is in and to show it."""
 
 import re
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -61,8 +60,7 @@ class EngineSource:
     def _file(self, path: str) -> _File:
         if path not in self._files:
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    lines, functions = read_functions(self.root / path)
+                lines, functions = read_functions(self.root / path)
             except (OSError, SyntaxError, ValueError, RecursionError):
                 lines, functions = [], []
             by_line = {n: f for f in functions for n in range(f.first, f.last + 1)}

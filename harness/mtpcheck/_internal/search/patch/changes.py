@@ -1,9 +1,7 @@
 """Finds the lines of an engine's code that differ from those of an earlier revision."""
 
-import ast
 import filecmp
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +10,7 @@ from pathlib import Path
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.git import run_git
 from mtpcheck._internal.search.patch.cpp_statements import cpp_scopes_of
+from mtpcheck._internal.search.patch.parsing import parse
 from mtpcheck._internal.search.patch.statements import Scope, changed_lines, scopes_of, similarity
 
 _NATIVE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".xpu", ".rs"}
@@ -92,12 +91,6 @@ def _compare(
     ]
     lines = {path: _changes_in(old.get(path, {}), scopes, gone) for path, scopes in new.items()}
     return {path: changed for path, changed in lines.items() if changed}, unreadable
-
-
-def parse(path: Path) -> ast.Module:
-    """Parse a file of the engine, without printing the compiler's warnings about it."""
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(path.read_bytes(), path.name)
 
 
 def _changes_in(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mtpcheck._internal.results.pictures import Listing
 from mtpcheck._internal.search.patch.cpp_statements import OUTSIDE_FUNCTIONS, cpp_scopes_of
+from mtpcheck._internal.search.patch.parsing import parse_text
 
 _MAX_LINE_LENGTH = 240
 
@@ -16,7 +17,7 @@ def read_functions(path: Path) -> tuple[list[str], list[Listing]]:
     if path.suffix == ".py":
         with tokenize.open(path) as file:
             text = file.read()
-        functions = list(_python_functions(ast.parse(text)))
+        functions = list(_python_functions(parse_text(text)))
     else:
         text = path.read_text(encoding="utf-8", errors="replace")
         functions = list(_cpp_functions(path))

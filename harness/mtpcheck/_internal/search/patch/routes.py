@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mtpcheck._internal.search.patch.changes import parse
+from mtpcheck._internal.search.patch.parsing import parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 NEVER_CALLED = "the function was never called"
