@@ -76,6 +76,21 @@ def test_no_path_of_this_machine_is_written(toy, tmp_path, monkeypatch):
     assert "fallback" not in factory.kwargs
 
 
+@pytest.mark.parametrize(
+    "text", ["see {}/a.bin", "open '{}/a b.bin'", "--weights={} --eager", '{{"in": "file://{}"}}']
+)
+def test_a_path_with_spaces_or_within_other_text_is_not_written(tmp_path, monkeypatch, text):
+    folder, target = tmp_path / "Jane Doe/Private Models/x", tmp_path / "test_bug.py"
+    finding = replace(WRONG_END.finding, message=text.format(folder))
+    args = {"paths": text.format(folder), "none": "</think> /v1/models, 1 / 2, http://host/tmp/a"}
+    export_test(replace(WRONG_END, finding=finding), target, EngineChoice(args=args), None)
+    assert not [word for word in (tmp_path.name, "Doe", "Private") if word in target.read_text()]
+    name = text.partition("{}")[2].rstrip("'") if "bin" in text else ""
+    monkeypatch.setenv("MTPCHECK_TEST_ARG_PATHS_PATH_1", f"/elsewhere{name}")
+    factory, _ = calls_of(target)
+    assert factory.kwargs["engine_args"] == args | {"paths": text.format("/elsewhere")}
+
+
 def test_a_servers_address_is_left_to_whoever_runs_the_test(tmp_path):
     export_test(WRONG_END, tmp_path / "test_bug.py", EngineChoice("http://127.0.0.1:9"), None)
     assert "127.0.0.1" not in (tmp_path / "test_bug.py").read_text()

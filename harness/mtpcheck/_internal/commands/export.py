@@ -5,19 +5,17 @@ anywhere, so its text goes only into comments and string literals.
 """
 
 import importlib.util
-import os
-import re
 import shlex
 import sys
 from pathlib import Path
 from typing import Any
 
+from mtpcheck._internal.commands.export_paths import PortablePaths, identifier, without_folders
 from mtpcheck._internal.commands.own_scenarios.parse import parse_scenario
 from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.files import write_atomically
-from mtpcheck._internal.install.checkpoints import TINY
 from mtpcheck._internal.install.engines import Engine, find_engine, is_name
-from mtpcheck._internal.report.python_source import INDENT, Code, SourceWriter, comment, literal
+from mtpcheck._internal.report.python_source import INDENT, Code, SourceWriter, comment
 from mtpcheck._internal.report.text import location_of, note_lines, printable
 from mtpcheck._internal.results.finding_names import name_of
 from mtpcheck._internal.results.model import Finding
@@ -34,9 +32,6 @@ Run it in the engine's checkout, with the pytest of a Python that has mtpcheck:
 The engine runs in a process of its own, so the project's conftest.py is not needed.
 """'''
 _CHECKOUT_OPTIONS = ". --mtpcheck-python=ENGINES_PYTHON"
-#: The folders of an absolute path in a message.
-_FOLDERS = re.compile(r"(?<![\w.:/)\]-])/(?:[^\s/'\"]+/)+")
-_HUB_SNAPSHOT = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/\w+")
 _LONGEST_TEST_NAME = 52
 
 
@@ -58,49 +53,20 @@ def export_test(replay: Replay, target: Path, choice: EngineChoice, origin: Orig
     except ValueError as error:
         raise UsageError(f"the replay file's scenario cannot be exported: {error}") from None
     engine = find_engine(choice)
-    paths = _PortablePaths(engine, target)
+    paths = PortablePaths(engine, target)
     _write(target, _test_source(finding, scenario, origin, engine, paths))
     return _how_to_run(target, engine, paths, origin)
 
 
-class _PortablePaths:
-    """Replaces the paths among an engine's arguments by what finds them on another machine."""
-
-    def __init__(self, engine: Engine, target: Path) -> None:
-        self._folder = target.absolute().parent.resolve()
-        self._checkout = None if is_name(engine.choice.engine) else engine.root
-        #: The environment variables from which the test reads a path, with their values here.
-        self.variables: dict[str, str] = {}
-        self.has_relative_paths = False
-
-    def replaced(self, value: Any, name: str) -> Any:
-        if isinstance(value, dict):
-            return {key: self.replaced(item, f"{name}_{key}") for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.replaced(item, f"{name}_{index}") for index, item in enumerate(value)]
-        if not isinstance(value, str) or not value.removeprefix(TINY).startswith(("/", "~")):
-            return value
-        if snapshot := _HUB_SNAPSHOT.fullmatch(value):
-            return "/".join(snapshot.groups())
-        path, checkout = Path(value.removeprefix(TINY)).resolve(), self._checkout
-        prefix = f"{literal(TINY)} + " if value.startswith(TINY) else ""
-        if checkout and path.is_relative_to(checkout) and self._folder.is_relative_to(checkout):
-            self.has_relative_paths = True
-            return Code(f"{prefix}str(HERE / {literal(os.path.relpath(path, self._folder))})")
-        variable = f"MTPCHECK_TEST_{_identifier(name).upper()}"
-        self.variables[variable] = value.removeprefix(TINY)
-        return Code(f"{prefix}os.environ[{literal(variable)}]")
-
-
 def _test_source(
-    finding: Finding, scenario: Any, origin: Origin | None, engine: Engine, paths: _PortablePaths
+    finding: Finding, scenario: Any, origin: Origin | None, engine: Engine, paths: PortablePaths
 ) -> str:
-    writer, name = SourceWriter(), _without_folders(name_of(finding))
+    writer, name = SourceWriter(), without_folders(name_of(finding))
     arguments = _factory_arguments(engine, paths)
     needs = [f"Set {variable} to the path of your copy." for variable in paths.variables]
-    test_name = _identifier(f"no {name}")
+    test_name = identifier(f"no {name}")
     if len(test_name) > _LONGEST_TEST_NAME:
-        test_name = _identifier(f"no {finding.rule} in {finding.check}")[:_LONGEST_TEST_NAME]
+        test_name = identifier(f"no {finding.rule} in {finding.check}")[:_LONGEST_TEST_NAME]
     test = [
         f"def test_{test_name.lower()}(mtpcheck_engine_factory):",
         *comment(_description(finding, origin), depth=1),
@@ -125,7 +91,7 @@ def _test_source(
     return f"{head}\n\n\n" + "\n".join(test) + "\n"
 
 
-def _factory_arguments(engine: Engine, paths: _PortablePaths) -> dict[str, Any]:
+def _factory_arguments(engine: Engine, paths: PortablePaths) -> dict[str, Any]:
     """A server is sent the user's key, so its URL must come from whoever runs the test."""
     choice, arguments = engine.choice, dict[str, Any]()
     if is_name(choice.engine) and not engine.url:
@@ -148,15 +114,7 @@ def _description(finding: Finding, origin: Origin | None) -> str:
     values = note_lines(note for note in finding.notes if note.label in ("expected", "got"))
     details = "\n".join(filter(None, (finding.message, finding.story, *values)))
     indented = details.replace("\n", "\n  ")
-    return _without_folders(f"What mtpcheck found{found_on}{place}:\n  {indented}")
-
-
-def _without_folders(text: str) -> str:
-    return _FOLDERS.sub(".../", text)
-
-
-def _identifier(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
+    return without_folders(f"What mtpcheck found{found_on}{place}:\n  {indented}")
 
 
 def _write(target: Path, source: str) -> None:
@@ -169,7 +127,7 @@ def _write(target: Path, source: str) -> None:
         raise UsageError(f"cannot write {target}: {error.strerror}") from None
 
 
-def _how_to_run(target: Path, engine: Engine, paths: _PortablePaths, origin: Origin | None) -> str:
+def _how_to_run(target: Path, engine: Engine, paths: PortablePaths, origin: Origin | None) -> str:
     choice = engine.choice
     # The replay injects the catalogue's faults into a copy that is gone when it ends.
     is_scratch_copy = bool(origin and origin.faults)

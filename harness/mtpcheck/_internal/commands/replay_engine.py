@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from mtpcheck._internal.errors import UsageError
-from mtpcheck._internal.install.checkpoints import TINY
+from mtpcheck._internal.install.checkpoints import TINY, hub_name_of
 from mtpcheck._internal.install.engines import find_engine, is_name, package_in
 from mtpcheck._internal.install.environments import environments_folder, python_for
 from mtpcheck._internal.install.interpreter import locate_package
@@ -28,7 +28,6 @@ from mtpcheck._internal.worker.engines.registry import ENGINES
 from mtpcheck._internal.worker.engines.server.address import is_url
 from mtpcheck._internal.worker.engines.spec import FromGit, FromWheel
 
-_HUB_SNAPSHOT = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/\w+")
 _RELEASE = re.compile(r"(\d+(?:\.\d+)+(?:rc\d+|\.post\d+)?)(?:\+[\w.]+)?")
 
 
@@ -225,10 +224,8 @@ def _local_model(stored: EngineChoice, engine: str, say: Callable[[str], None]) 
     path = Path(model.removeprefix(prefix))
     if not path.is_absolute() or os.path.exists(path):  # noqa: PTH110 (it never raises)
         return stored.model
-    local = None
-    if snapshot := _HUB_SNAPSHOT.fullmatch(model):
-        local = "/".join(snapshot.groups())
-    elif path.is_relative_to(stored.engine) and not is_name(engine):
+    local = hub_name_of(model)
+    if local is None and path.is_relative_to(stored.engine) and not is_name(engine):
         moved = Path(engine, path.relative_to(stored.engine))
         local = f"{prefix}{moved}" if moved.exists() else None
     if local is None:

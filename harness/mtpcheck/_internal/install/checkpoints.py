@@ -14,6 +14,7 @@ from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.cache import cache_entry, output_of
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_SNAPSHOT = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/\w+")
 _HUB_FILES = ("*.json", "*.safetensors", "*.model", "*.txt", "*.jinja")  # None is Python.
 #: The families of tiny models, the preferred one first, and how engines name their MTP models.
 _MTP_CLASSES = {
@@ -54,6 +55,12 @@ def find_model(given: str | None) -> str | None:
     except Exception as error:  # The hub's errors have no base class in common with HTTP errors.
         cause = " ".join(str(error).split())[:300]
         raise UsageError(f"--model {given} is not a folder, and the hub says: {cause}") from None
+
+
+def hub_name_of(folder: str) -> str | None:
+    """Return OWNER/MODEL, if the folder is a download in the cache of the Hugging Face hub."""
+    snapshot = _HUB_SNAPSHOT.fullmatch(folder)
+    return "/".join(snapshot.groups()) if snapshot else None
 
 
 def _find_tiny_source(source: str) -> str:

@@ -68,7 +68,7 @@ class KnownBugsGate(NoGate):
     def _compare_acceptance(
         self, checked: Checked, now: Measurement | None, then: Mapping[str, str], earlier: str
     ) -> Checked:
-        """Add any drop in acceptance since the rounds `then`. `earlier` says where they are from."""
+        """Report a drop in acceptance since the rounds `then`, which were measured `earlier`."""
         result, findings = checked
         if now is None:
             if then and result.verdict == "pass":
