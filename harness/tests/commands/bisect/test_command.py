@@ -1,11 +1,15 @@
 """`mtpcheck bisect`: the kinds of FINDING that it takes, its output, and bad input."""
 
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from mtpcheck._internal.cli.main import main
+from mtpcheck._internal.commands.bisect import command
 from mtpcheck._internal.commands.faults.definitions import load_faults
+from mtpcheck._internal.errors import UsageError
 from mtpcheck._internal.install.sources import git_directory
 from mtpcheck._internal.results.replay import EngineChoice, dump_replay, load_replay
 from mtpcheck_testkit.git_history import STRICTER_CALLEE, Repo, caller
@@ -90,6 +94,19 @@ def test_the_finding_of_a_law_is_replayed_at_each_commit(edited, checked, bisect
     assert (done.status, repo.snapshot()) == (0, before)
     assert f"Brought in by {culprit}" in done.output
     assert "error[batch/wrong-owner]" in done.output
+
+
+def test_the_other_side_of_a_comparison_gets_a_python_of_this_machine(
+    repo, bisect, tmp_path_factory, monkeypatch
+):
+    stored = load_replay(Path(__file__).parents[4] / "docs/findings/vllm/ernie_norm.json")
+    against = stored.scenario["against"] | {"python": "/gone/bin/python"}
+    file = tmp_path_factory.mktemp("artifact") / "compare-1.json"
+    file.write_text(dump_replay(replace(stored, scenario=stored.scenario | {"against": against})))
+    monkeypatch.setattr(command, "LawProbe", probe := Mock(side_effect=UsageError("enough")))
+    repo.commit()
+    bisect(repo, file, "good")
+    assert probe.call_args.args[3].scenario["against"]["python"] is None
 
 
 @pytest.mark.engine

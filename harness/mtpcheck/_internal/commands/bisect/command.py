@@ -80,8 +80,7 @@ def _resolve_finding(
         if finding.replay is None:
             raise UsageError(f"{_title(finding)} has no replay file, so no commit can be tested")
         file = file.parent / finding.replay
-    replay = replay_module.load_replay(file)
-    with_other_side(replay, None)
+    replay = with_other_side(replay_module.load_replay(file), None, say=progress.say)
     law = LawProbe(repository, scratch, bad, replay, request.python, request.timeout, progress.say)
     return law, replay.finding
 
