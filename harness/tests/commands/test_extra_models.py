@@ -187,7 +187,8 @@ def test_a_baseline_gates_the_models_that_it_has_recorded(run, tmp_path):
     assert stopped.startswith(f"on {BROKEN},")
 
     run(baseline=path, update_baseline=True)
-    assert run(baseline=path).exit_status() == 0
+    laws = json.loads(path.read_text())["laws"]
+    assert [record["model"] for record in laws if not record["outcomes"]] == [BROKEN]
 
 
 def test_models_that_the_budget_leaves_out_are_listed(run, monkeypatch):
