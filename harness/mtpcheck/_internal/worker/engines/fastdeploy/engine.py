@@ -3,6 +3,7 @@
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any
 from unittest import mock
 
@@ -38,7 +39,7 @@ class Engine:
         """
         self.config, self.runner = config, runner
         rows = config.scheduler_config.max_num_seqs
-        with mock.patch.dict(os.environ, _NO_RESERVE if blocks else {}):
+        with mock.patch.dict(os.environ, _NO_RESERVE) if blocks else nullcontext():
             self.scheduler = _Scheduler(rows, config, 1, "mixed")
         self._pool = pool = self.scheduler.cache_manager
         self._blocks = min(blocks or pool.num_gpu_blocks, pool.num_gpu_blocks)

@@ -9,6 +9,7 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import logging
 import os
 import sys
 import types
@@ -103,6 +104,9 @@ def _import_quietly(scratch: Path) -> Any:
     fastdeploy: Any = importlib.import_module("fastdeploy")
     replace_everywhere("fastdeploy.utils", "get_host_ip", lambda: "127.0.0.1")
     device.stand_in_for_processes()
+    if os.environ.get("FD_DEBUG", "0") == "0":
+        logging.disable(logging.INFO)  # Each engine and each request would log a dozen lines.
+    importlib.import_module("paddle").set_grad_enabled(False)  # As FastDeploy's worker does.
     return fastdeploy
 
 

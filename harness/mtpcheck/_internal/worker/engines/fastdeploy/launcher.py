@@ -15,7 +15,7 @@ import shlex
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 from unittest import mock
@@ -131,14 +131,14 @@ def _options_of(command: str, model: str) -> list[str]:
     command = command.replace(f"--model {model} ", f"--model {shlex.quote(model)} ")
     if not (found := _WORKER_OPTIONS.search(command)):
         raise UnsupportedError(f"FastDeploy's launcher starts no Python script: {command:.200}")
-    # `shlex` is slow, so it gets only the words that have quotes or escapes.
-    words = _SHELL_WORD.findall(found[1])
-    return [word if _PLAIN_WORD.fullmatch(word) else _unquoted(word) for word in words]
+    return list(map(_unquoted, _SHELL_WORD.findall(found[1])))
 
 
-@lru_cache(maxsize=256)
 def _unquoted(word: str) -> str:
-    return shlex.split(word)[0]
+    """Remove a shell word's quotes. `shlex` is slow, so it gets only the unusual words."""
+    if word.count("'") == 2 and word[0] == word[-1] == "'":
+        return word[1:-1]
+    return word if _PLAIN_WORD.fullmatch(word) else shlex.split(word)[0]
 
 
 def _as_options(arguments: Mapping[str, Any]) -> list[str]:

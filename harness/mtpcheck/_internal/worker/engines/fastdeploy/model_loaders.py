@@ -97,9 +97,10 @@ class CheckpointLoader(ModelLoader):
         a CPU differs from run to run.
         """
         tokens, *rest = inputs
-        ids = shared(tokens)
-        if ids is not None and ids.min() >= 0 and ids.max() < self.end_token:
-            return inputs
+        if (view := shared(tokens)) is not None:
+            ids = view.ravel().tolist()
+            if min(ids) >= 0 and max(ids) < self.end_token:
+                return inputs
         return tokens.clip(min=0) * (tokens != self.end_token).astype(tokens.dtype), *rest
 
 

@@ -1,12 +1,16 @@
 """Translates a request's options into FastDeploy's, and has its data processor make the text."""
 
 import os
+import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import lru_cache
 from importlib import import_module
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from fastdeploy.engine.sampling_params import SamplingParams
@@ -14,6 +18,7 @@ from fastdeploy.engine.sampling_params import SamplingParams
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.worker.engines.definitions import find
 from mtpcheck._internal.worker.engines.fastdeploy import verifier
+from mtpcheck._internal.worker.engines.fastdeploy.blame import Absent
 from mtpcheck._internal.worker.engines.fastdeploy.config import WorkerArguments
 from mtpcheck._internal.worker.engines.fastdeploy.launcher import worker_module
 from mtpcheck._internal.worker.engines.text_params import TextParams, TextSettings
@@ -27,6 +32,7 @@ _CLOSING = "think_truncate_prompt_ids"
 #: The worker's option for the tokens that may begin a reply, and the switch that enforces them.
 _REPLY_TAGS, _MASKS_AFTER_REASONING = "reasoning_allowed_token_ids", "enf_gen_phase_tag"
 _REASONING_OPTIONS = ("thinking_budget", "reasoning_end", "reply_limit")
+_TRAINING_METRICS = "sklearn.metrics"
 _NEVER_AVAILABLE = {
     "grammar": "FastDeploy switches guided decoding off when it speculates",
     "stop_string": "FastDeploy turns it into a stop sequence of tokens, and those are played",
@@ -128,12 +134,24 @@ class Detokenizer:
 @lru_cache(maxsize=8)
 def _data_processor(vocabulary: Vocabulary) -> Any:
     """Return the processor for this tokenizer. Without one, `stream` is not reached."""
-    folder = vocabulary.write(
-        Path(os.environ["FD_LOG_DIR"])
-    )  # This is in the run's scratch folder.
+    scratch = Path(os.environ["FD_LOG_DIR"])
+    folder = vocabulary.write(scratch)
     try:
-        module = import_module("fastdeploy.input.text_processor")
-        return (getattr(module, "TextProcessor", None) or module.DataProcessor)(folder)
+        with _without_training_metrics():
+            module = import_module("fastdeploy.input.text_processor")
+            return (getattr(module, "TextProcessor", None) or module.DataProcessor)(folder)
     except Exception:
         traceback.print_exc()
         return None
+
+
+@contextmanager
+def _without_training_metrics() -> Iterator[None]:
+    """Spare PaddleFormers an import of scikit-learn, which takes as long as ten scenarios."""
+    placeholder: Any = SimpleNamespace(accuracy_score=Absent("scikit-learn"))
+    sys.modules.setdefault(_TRAINING_METRICS, placeholder)
+    try:
+        yield
+    finally:
+        if sys.modules[_TRAINING_METRICS] is placeholder:
+            del sys.modules[_TRAINING_METRICS]

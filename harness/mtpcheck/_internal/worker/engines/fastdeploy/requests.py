@@ -4,6 +4,7 @@ import inspect
 import time
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 from fastdeploy.engine.request import Request, RequestMetrics, RequestType
@@ -48,15 +49,19 @@ def make_request(
 
 def new_request(name: str, prompt: Sequence[int], sampling_params: Any, end_token: int) -> Any:
     """Make a request of tokens. What else the constructor requires, such as messages, is None."""
-    _, *parameters = inspect.signature(Request).parameters.values()
-    required = {p.name: None for p in parameters if p.default is p.empty and p.kind < p.VAR_KEYWORD}
     given = {
         "prompt_token_ids": list(prompt),
         "prompt_token_ids_len": len(prompt),
         "sampling_params": sampling_params,
         "eos_token_ids": [end_token],
     }
-    return Request(name, **required | given)
+    return Request(name, **dict.fromkeys(_required_arguments()) | given)
+
+
+@cache
+def _required_arguments() -> tuple[str, ...]:
+    _, *parameters = inspect.signature(Request).parameters.values()
+    return tuple(p.name for p in parameters if p.default is p.empty and p.kind < p.VAR_KEYWORD)
 
 
 def set_timestamps(request: Any) -> None:

@@ -5,6 +5,7 @@ static memory, and the environment variables that it asked for.
 """
 
 import hashlib
+import marshal
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -47,15 +48,16 @@ class CallCache:
 
     def key(self, function: object, arguments: Sequence[Value]) -> Hashable | None:
         """Return None for a call that is not to be remembered."""
-        machine, allocations = self._machine, _allocations(arguments)
-        memory = [*allocations, *machine.memory.lasting()]
-        if sum(len(allocation.bytes) for allocation in memory) > _MOST_BYTES_OF_A_CALL:
+        machine, allocations = self._machine, list[Allocation]()
+        described = _described(arguments, allocations)
+        memory = [allocation.bytes for allocation in (*allocations, *machine.memory.lasting())]
+        sizes = list(map(len, memory))
+        if sum(sizes) > _MOST_BYTES_OF_A_CALL:
             return None
         if machine.messages or any(type(value) is not int for value in machine.statics.values()):
             return None
-        digest = hashlib.sha256(repr(_described(arguments)).encode())
-        for allocation in memory:
-            digest.update(allocation.bytes)
+        # Later versions of this format also record which objects are shared.
+        digest = hashlib.sha256(b"".join([marshal.dumps((described, sizes), 2), *memory]))
         # Arguments that share memory behave differently from equal ones that do not.
         origins = [allocation.origin or id(allocation) for allocation in allocations]
         sharing = len(set(origins)) < len(origins) and tuple(map(origins.index, origins))
@@ -80,7 +82,7 @@ class CallCache:
         effects: Effects,
     ) -> None:
         """Keep a call that has changed nothing but its arguments and its own results."""
-        results = list(tensors_in([effects.result]))
+        results = tensors_in([effects.result])
         if not all(tensor.is_new for tensor in results):
             return
         allocations = enumerate(_allocations(arguments))
@@ -96,8 +98,14 @@ def _allocations(arguments: Sequence[Value]) -> list[Allocation]:
     return [tensor.allocation for tensor in tensors_in(arguments) if tensor.allocation]
 
 
-def _described(value: Value) -> Any:
-    if isinstance(value, Tensor):
-        size = value.allocation and len(value.allocation.bytes)
-        return value.shape, value.dtype, value.offset, size
-    return list(map(_described, value)) if isinstance(value, list | tuple) else value
+def _described(values: Sequence[Value], allocations: list[Allocation]) -> list[Any]:
+    """Return the arguments as plain data, and add their memory to `allocations`."""
+    described = list(values)
+    for index, value in enumerate(values):
+        if type(value) is Tensor:
+            described[index] = (*value.shape, value.dtype, value.offset, not value.allocation)
+            if value.allocation:
+                allocations.append(value.allocation)
+        elif type(value) is list:
+            described[index] = _described(value, allocations)
+    return described

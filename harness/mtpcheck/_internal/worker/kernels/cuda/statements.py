@@ -27,6 +27,7 @@ from mtpcheck._internal.worker.kernels.cuda.threads import (
     grid_of,
     joined,
     split,
+    threads_where,
 )
 
 #: A function's body. It returns each group of threads that has returned, with its value.
@@ -185,7 +186,7 @@ class Statements(Expressions):
         polls: bool = False,
     ) -> Code:
         """A loop that `polls` memory may be waiting for a thread that lockstep has set aside."""
-        machine = self.machine
+        machine, may_return = self.machine, _may_return(body)
         with self.branch():
             begin = self.expression(start or ["sequence", []])
             test = self.expression(condition or ["const", "bool", 1])
@@ -204,8 +205,11 @@ class Statements(Expressions):
                 return
             for count in range(machine.iteration_limit):
                 if tests_first or count:
-                    frame.threads, leaving = split(frame.threads, test(frame))
-                    done.append(leaving)
+                    if may_return:
+                        frame.threads, leaving = split(frame.threads, test(frame))
+                        done.append(leaving)
+                    else:  # All threads come out again, so it does not matter which leave here.
+                        frame.threads = threads_where(frame.threads, test(frame))
                     if frame.threads is None:
                         break
                 began = frame.threads
@@ -286,3 +290,10 @@ class Statements(Expressions):
             frame.broken = outer
 
         return run
+
+
+def _may_return(node: Any) -> bool:
+    """Say whether lowered code has a statement by which threads may leave all loops around it."""
+    if not isinstance(node, list) or not node:
+        return False
+    return node[0] in ("return", "goto") or any(map(_may_return, node))

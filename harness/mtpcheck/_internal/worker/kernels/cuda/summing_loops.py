@@ -84,7 +84,7 @@ def visited_indices(first: Value, end: Value, step: int, limit: int) -> Value:
 
     Threads must all start at one index, or else each within the first step.
     """
-    largest = int(np.max(end))
+    largest = end.item(end.argmax()) if type(end) is Array else end
     if not _FEWEST_INDICES <= largest < limit or step >= limit or np.min(first) < 0:
         return None
     if type(first) is not Array:

@@ -124,12 +124,20 @@ class Variable:
 
 def split(threads: Threads, condition: Value) -> tuple[Threads | None, Threads | None]:
     """Return the threads for which a condition holds, and the others."""
+    chosen = threads_where(threads, condition)
+    if chosen is None:
+        return None, threads
+    return chosen, None if chosen is threads else threads[~condition]
+
+
+def threads_where(threads: Threads, condition: Value) -> Threads | None:
+    """Return the threads for which a condition holds. If that is all of them, it is `threads`."""
     if type(condition) is not Array:
-        return (threads, None) if condition else (None, threads)
+        return threads if condition else None
     count = count_true(condition)
     if count == len(threads):
-        return threads, None
-    return (threads[condition], threads[~condition]) if count else (None, threads)
+        return threads
+    return threads[condition] if count else None
 
 
 def joined(groups: Sequence[Threads | None], earlier: Threads) -> Threads | None:

@@ -13,14 +13,19 @@ from mtpcheck._internal.worker.engines.protocol import Array
 _16_BIT_FLOATS = ("float16", "bfloat16")
 _HOST = paddle.CPUPlace()
 _HAS_GPU = paddle.is_compiled_with_cuda()
+_empty = paddle._C_ops.empty
 #: One type serves for any tensor's memory, as ctypes is slow to make a type for each size.
 RawMemory = ctypes.c_char * 2**40
+#: The names of Paddle's dtypes by their `id`, because Paddle is slow to hash or compare a dtype.
+COMMON_DTYPES = {
+    id(getattr(paddle, name)): name
+    for name in ("bool", "int8", "uint8", "int32", "int64", "float32", *_16_BIT_FLOATS)
+}
 
 
-@cache
 def dtype_name(dtype: Any) -> str:
     """Return the name that NumPy has for a Paddle dtype, such as "int32"."""
-    return str(dtype).rpartition(".")[2]
+    return COMMON_DTYPES.get(id(dtype)) or str(dtype).rpartition(".")[2]
 
 
 @cache
@@ -78,20 +83,21 @@ def readable(tensor: Any) -> Array:
 
 def to_tensor(array: Array, like: Any = None) -> Any:
     """Copy an array into a new tensor. If the tensor `like` has 16-bit floats, floats do too."""
-    if array.ndim:
+    shape, dtype = array.shape, array.dtype
+    if shape:
         # This takes a third of the time of Paddle's constructor, and each step makes hundreds.
-        tensor = paddle._C_ops.empty(array.shape, _paddle_dtype(array.dtype), _HOST)
+        tensor = _empty(shape, _paddle_dtype(dtype), _HOST)
         if array.size:
-            _view(tensor.data_ptr(), array.shape, array.dtype)[...] = array
+            _view(tensor.data_ptr(), shape, dtype)[...] = array
     else:
         tensor = paddle.Tensor(np.ascontiguousarray(array), _HOST)
-    if like is not None and array.dtype.kind == "f" and dtype_name(like.dtype) in _16_BIT_FLOATS:
+    if like is not None and dtype.kind == "f" and dtype_name(like.dtype) in _16_BIT_FLOATS:
         return tensor.astype(like.dtype)
     return tensor
 
 
 def tensor_from_bytes(content: memoryview, shape: Sequence[int], dtype: str) -> Any:
-    tensor = paddle._C_ops.empty(shape, getattr(paddle, dtype), _HOST)
+    tensor = _empty(shape, getattr(paddle, dtype), _HOST)
     if content:
         _view(tensor.data_ptr(), (len(content),), "uint8").data[:] = content
     return tensor

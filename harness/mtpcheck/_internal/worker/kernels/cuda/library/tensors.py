@@ -1,6 +1,6 @@
 """The tensors of Paddle's interface for custom operators."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -68,12 +68,14 @@ class Tensor:
         ]
 
 
-def tensors_in(values: Sequence[Value]) -> Iterator[Tensor]:
+def tensors_in(values: Sequence[Value]) -> list[Tensor]:
+    tensors = []
     for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, list):
-            yield from tensors_in(value)
+        if type(value) is Tensor:
+            tensors.append(value)
+        elif type(value) is list:
+            tensors += tensors_in(value)
+    return tensors
 
 
 def _new(call: Builtin, shape: Sequence[int], dtype: str, place: int = _GPU) -> Tensor:
