@@ -102,6 +102,7 @@ def test_the_scripts_of_the_findings_show_them(under_fastdeploy, printed):
     shown = lines_after("script: ", under_fastdeploy("-c", CPU_SCRIPTS, FINDINGS) + printed)
     expected = [
         "sampler_output gets 2 of 3', 'speculate_save_output_topk gets 12 of 13",
+        "the completion has the chat request's budget",
         "the bias of row 1 goes to row 0",
         "the client gets [2]",
         "offsets [1, 0, 2]",
