@@ -31,6 +31,7 @@ from mtpcheck._internal.worker.engines.vllm.options import (
     arguments_for,
     missing_options,
     speculation_for,
+    switches_left_off,
     variants_of,
 )
 from mtpcheck._internal.worker.engines.vllm.session import VllmSession
@@ -70,6 +71,7 @@ class VllmDecoding(DecodingDriver):
             "piecewise graphs": "they need torch.compile; whole steps of decoding are captured",
             "tensor parallelism": "it runs only with --engine-arg tensor_parallel_size=2",
             **refused_params(config),
+            **switches_left_off(config),
         }
         if factory.runner == "v2":
             unsupported["reorder"] = "no switch; this runner sorts its requests in every step"

@@ -1,7 +1,9 @@
 """Imports vLLM without network access, and on a CPU with a platform that stands in for the GPU."""
 
+import ast
 import importlib
 import importlib.metadata
+import linecache
 import os
 import re
 import socket
@@ -72,6 +74,8 @@ _MENTIONS_GPU = re.compile(
     r"(?i)\b(cuda|nvidia|accelerator|triton)\b|_OpNamespace|'CPU' backend|pin_memory"
     r"|vllm[./](v1[./]worker[./]cpu|platforms)\b"
 )
+#: A condition under which a module imports what only a GPU has.
+_TESTS_FOR_A_GPU = re.compile(r"(?i)cuda|available")
 
 
 def platform_plugin() -> str:
@@ -165,14 +169,31 @@ def stand_in_for_operators() -> None:
 def is_due_to_missing_gpu(error: Exception) -> bool:
     """Say whether an error comes from a GPU feature that has no stand-in yet.
 
-    The evidence is the error's message, the file that raised it, and the module of the object that
-    lacked an attribute.
+    The evidence is the error's message, the file that raised it, the module of the object that
+    lacked an attribute, and the condition under which a missing name is imported.
     """
+    if os.environ.get("VLLM_PLUGINS") != "mtpcheck":
+        return False
     innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+    if isinstance(error, NameError) and error.name in _imported_only_for_a_gpu(innermost):
+        return True
     innermost = re.sub(r".*/(site-packages/|(?=vllm/))", "", innermost)
     owner_module = type(getattr(error, "obj", None)).__module__
     evidence = f"{error}\n{innermost}\n{owner_module}"
-    return os.environ.get("VLLM_PLUGINS") == "mtpcheck" and bool(_MENTIONS_GPU.search(evidence))
+    return bool(_MENTIONS_GPU.search(evidence))
+
+
+def _imported_only_for_a_gpu(filename: str) -> set[str]:
+    """Return the names that a module imports inside a test for a GPU or for a GPU's library."""
+    module = ast.parse("".join(linecache.getlines(filename)))
+    return {
+        node.asname or node.name
+        for test in module.body
+        if isinstance(test, ast.If) and _TESTS_FOR_A_GPU.search(ast.unparse(test.test))
+        for statement in test.body
+        for node in ast.walk(statement)
+        if isinstance(node, ast.alias)
+    }
 
 
 @contextmanager

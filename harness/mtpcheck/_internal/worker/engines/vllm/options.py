@@ -37,7 +37,8 @@ _FIELD_OF_OPTION = {
 #: vLLM finds the end of reasoning among drafts in one way for the first, and in another for the
 #: second. Both use the markers of `Vocabulary`.
 _PARSER, _OTHER_PARSER = "qwen3", "deepseek_r1"
-_DEFAULT_VERIFIER, _LOSSLESS_VERIFIERS = "standard", ("block",)
+#: The only way to verify, besides the default, that keeps the target's distribution.
+_BLOCK_VERIFIER = "block"
 #: The module that each further backend of grammars needs. Each takes drafts back in its own way.
 _GRAMMAR_BACKENDS = {"guidance": "llguidance", "outlines": "outlines_core"}
 #: Its entries are the smallest batch, the largest batch, and their number of drafts.
@@ -61,37 +62,54 @@ def missing_options(config: Any, eos: tuple[int, ...]) -> dict[str, str]:
     return missing
 
 
-def other_verifiers() -> list[str]:
-    """List the ways to verify that this release has besides its default."""
+def _has_block_verifier() -> bool:
     with suppress(UnsupportedError):
-        names = get_args(find("vllm.config.speculative", "RejectionSampleMethod"))
-        return [name for name in names if name != _DEFAULT_VERIFIER]
-    return []
+        return _BLOCK_VERIFIER in get_args(find("vllm.config.speculative", "RejectionSampleMethod"))
+    return False
+
+
+def variable_fields(config: Any, runner: str, arguments: Mapping[str, Any]) -> set[str]:
+    """Name the fields of `speculative_config` that this release has, and the user has not set."""
+    if config.speculative_config is None:
+        return set()
+    names = {field.name for field in fields(config.speculative_config)}
+    names -= {*arguments, *arguments.get("speculative_config", {})}
+    if runner == "v1":  # It accepts these, but ignores them.
+        names -= {"rejection_sample_method", DRAFTS_BY_BATCH_SIZE}
+    if not _has_block_verifier():
+        names.discard("rejection_sample_method")
+    return names
+
+
+def switches_left_off(config: Any) -> dict[str, str]:
+    """Return the switches of `speculative_config` that are off in every scenario, and why."""
+    speculative = config.speculative_config
+    switches = [f.name for f in fields(speculative) if f.default is False] if speculative else []
+    reason = "no scenario turns it on; set it in --engine-arg speculative_config=JSON"
+    return {name: reason for name in switches if not getattr(speculative, name)}
 
 
 def variants_of(config: Any, runner: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the variants that this release has, and that the user's `arguments` leave open."""
-    chosen = {*arguments, *arguments.get("speculative_config", {})}
     variants: dict[str, Any] = {}
-    if "logprobs_mode" not in chosen:
+    if "logprobs_mode" not in arguments:
         variants["processed_logprobs"] = (True,)
-    if "reasoning_parser" not in chosen:
+    if "reasoning_parser" not in arguments:
         variants["reasoning_parser"] = (_OTHER_PARSER,)
-    if "structured_outputs_config" not in chosen and "structured_outputs" in ENGINE_PARAMS:
+    if "structured_outputs_config" not in arguments and "structured_outputs" in ENGINE_PARAMS:
         installed = tuple(name for name, module in _GRAMMAR_BACKENDS.items() if find_spec(module))
         variants["grammar_backend"] = installed
     speculative = config.speculative_config
     if speculative is None:
         return variants
-    open_fields = {field.name for field in fields(speculative)} - chosen
+    variable = variable_fields(config, runner, arguments)
     has_logits = speculative.draft_model_config is not speculative.target_model_config
-    if "draft_sample_method" in open_fields and has_logits:
+    if "draft_sample_method" in variable and has_logits:
         variants["sampled_drafts"] = (True,)
-    if DRAFTS_BY_BATCH_SIZE in open_fields and has_logits and runner != "v1":
+    if DRAFTS_BY_BATCH_SIZE in variable and has_logits:
         variants["drafts_by_batch_size"] = (True,)
-    # The v1 runner accepts the argument for block verification, but ignores it.
-    if "rejection_sample_method" in open_fields and runner != "v1":
-        variants["verifier"] = tuple(v for v in other_verifiers() if v in _LOSSLESS_VERIFIERS)
+    if "rejection_sample_method" in variable:
+        variants["verifier"] = (_BLOCK_VERIFIER,)
     return variants
 
 

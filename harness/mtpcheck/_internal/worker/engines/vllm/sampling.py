@@ -22,35 +22,35 @@ from mtpcheck._internal.worker.engines.vllm.engine import (
     write_weightless_model,
 )
 from mtpcheck._internal.worker.engines.vllm.host import gpu_errors_as_unsupported
-from mtpcheck._internal.worker.engines.vllm.options import speculation_for
+from mtpcheck._internal.worker.engines.vllm.options import speculation_for, variable_fields
 
-#: By default, drafts are greedy and are verified one by one.
-_VARIANTS = {
-    "": Settings(),
-    "sampled drafts": Settings(sampled_drafts=True),
-    "block verification": Settings(sampled_drafts=True, verifier="block"),
-    "greedy drafts in blocks": Settings(verifier="block"),
+#: Each variant's entries of `speculative_config`. By default, drafts are greedy and are verified
+#: one by one.
+_VARIANTS: dict[str, dict[str, Any]] = {
+    "": {},
+    "sampled drafts": speculation_for(Settings(sampled_drafts=True)),
+    "block verification": speculation_for(Settings(sampled_drafts=True, verifier="block")),
+    "greedy drafts in blocks": speculation_for(Settings(verifier="block")),
+    "drafts at half the temperature": (
+        speculation_for(Settings(sampled_drafts=True)) | {"draft_temperature_scale": 0.5}
+    ),
 }
 
 
 class VllmSampling(SamplingDriver):
     def __init__(self, options: Options, runner: str) -> None:
         self._engine_factory, self._folder = EngineFactory(options, runner), options.scratch / "toy"
-        unsupported = refused_params(self._engine_factory.config(1))
-        user_config = self._engine_factory.arguments.get("speculative_config", {})
+        config = self._engine_factory.config(1)
+        variable = variable_fields(config, runner, self._engine_factory.arguments)
 
         def offered(*names: str) -> tuple[str, ...]:
-            # The v1 runner accepts the argument for block verification, but ignores it.
-            fixed = {*user_config, *(["rejection_sample_method"] if runner == "v1" else [])}
-            return tuple(
-                name for name in names if fixed.isdisjoint(speculation_for(_VARIANTS[name]))
-            )
+            return tuple(name for name in names if _VARIANTS[name].keys() <= variable)
 
         self.capabilities = SamplingCapabilities(
-            unsupported=unsupported,
+            unsupported=refused_params(config),
             lossy=self._engine_factory.lossy,
             variants=offered("sampled drafts", "block verification"),
-            minor_variants=offered("greedy drafts in blocks"),
+            minor_variants=offered("greedy drafts in blocks", "drafts at half the temperature"),
             has_wide_vocabulary=True,
             effort=0.3,
         )
@@ -70,7 +70,7 @@ class VllmSampling(SamplingDriver):
         folder = self._folder / f"{model.vocab_size}-{length}"
         config = factory.config(
             drafts,
-            speculation_for(_VARIANTS[self.variant]),
+            _VARIANTS[self.variant],
             model=write_weightless_model(folder, model.vocab_size, length),
             load_format="dummy",
             dtype="float32",

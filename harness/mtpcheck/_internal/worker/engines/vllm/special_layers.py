@@ -98,6 +98,8 @@ _REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
         "topk_softmax": as_one_kernel(_router(lambda logits: logits.softmax(-1))),
         "topk_sigmoid": as_one_kernel(_router(torch.sigmoid)),
     },
+    # This metadata only divides FlashAttention's work among the GPU's units, and may be absent.
+    "vllm.v1.attention.backends.flash_attn": {"get_scheduler_metadata": lambda **arguments: None},
     "vllm.v1.attention.backends.flash_attn_diffkv": {
         "get_flash_attn_version": lambda *args, **kwargs: 3,
         "flash_attn_varlen_func": as_one_kernel(_flash_attention),

@@ -26,6 +26,7 @@ from mtpcheck._internal.worker.laws.decoding.outputs import check_end, check_log
 from mtpcheck._internal.worker.laws.decoding.picture import finding_with_picture
 from mtpcheck._internal.worker.laws.decoding.reached import (
     expected_names,
+    grouped_by_reason,
     names_reached,
     options_out_of_reach,
 )
@@ -89,7 +90,7 @@ class DecodingLaw(Law):
         return coverage
 
     def _out_of_reach(self) -> list[str]:
-        return [f"{name}: {reason}" for name, reason in self.capabilities.unsupported.items()]
+        return grouped_by_reason(self.capabilities.unsupported)
 
     def judge(self, scenario: DecodingScenario) -> Judgement:
         settings, judgement = scenario.settings, Judgement()

@@ -23,7 +23,6 @@ from mtpcheck._internal.worker.laws.decoding.black_box.restarts import Restarts
 from mtpcheck._internal.worker.laws.decoding.expected import ExpectedOutput, expected_end
 from mtpcheck._internal.worker.laws.decoding.law import DecodingLaw
 from mtpcheck._internal.worker.laws.decoding.outputs import check_end
-from mtpcheck._internal.worker.laws.decoding.reached import grouped_by_reason
 from mtpcheck._internal.worker.laws.decoding.serve import ServedRequest
 from mtpcheck._internal.worker.laws.decoding.tokens import (
     AFTER_PENALISED_TOKEN,
@@ -60,7 +59,7 @@ class BlackBoxDecodingLaw(DecodingLaw):
         return coverage
 
     def _out_of_reach(self) -> list[str]:
-        lines = grouped_by_reason(self.capabilities.unsupported)
+        lines = super()._out_of_reach()
         if self._tolerance > EXACT_TOLERANCE and "seed" not in self.capabilities.unsupported:
             lines.append("seeded requests: with this much noise, a seed does not fix the tokens")
         return lines
