@@ -25,7 +25,7 @@ _RESULT_PRESERVING_DECORATORS: Final = frozenset(
 
 _EMPTY_HEADER: Final = ir.Header({}, [], [], (), (), [])
 _EMPTY_DEFINITIONS: Final = ir.Definitions([], [], [])
-_EMPTY_FLOW: Final = ir.Flow([], 0, [], {}, [], [], [], [], [], [])
+_EMPTY_FLOW: Final = ir.Flow([], 0, [], {}, [], [], [], [], [], [], [])
 
 
 class Module:

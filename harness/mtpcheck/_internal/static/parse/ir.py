@@ -286,6 +286,7 @@ class Latest(Wrapper):
     """An attribute that was just set, or a name that was just found equal to a string."""
 
     current: Expr
+    calls_before: int | None = None  # how many call sites of the function precede the assignment
 
 
 @_node
@@ -416,14 +417,18 @@ class Unpacking(Node):
 
 
 class Probe(NamedTuple):
-    """A call that inspects an object, such as `hasattr`, `type` or `is_encoder`.
-
-    An object that a loop reassigns counts as inspected too.
-    """
+    """A call that inspects an object, such as `hasattr`, `type` or `is_encoder`."""
 
     subject: Expr
     attribute: str  # the name that it asks for, or ""
     function: int
+
+
+class Rebinding(NamedTuple):
+    """What a variable or attribute holds when a loop starts, if the loop assigns to it."""
+
+    value: Expr
+    loop: Loop
 
 
 # A read of an attribute, or an import of a name: the `Attr`, its line, function and guard.
@@ -580,6 +585,7 @@ class Flow(Node):
     attribute_reads: list[RawRead]  # without those that the file itself shows to be defined
     probes: list[Probe]
     unpackings: list[Unpacking]
+    rebindings: list[Rebinding]
 
 
 def conditions(guard: Guard) -> Iterator[Condition]:

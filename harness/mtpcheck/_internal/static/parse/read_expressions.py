@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeAlias
 
@@ -49,6 +49,7 @@ class Scope:
     function: int = -1
     owner: int = -1  # the class that `super()` refers to
     in_class_body: bool = False
+    first_site: int = 0  # the position of the function's first call among those of the file
     guard: Guard = None
     loops: tuple[ir.Loop, ...] = ()
     outer: Names = field(default_factory=dict)  # the names of enclosing functions
@@ -66,6 +67,7 @@ class Scope:
     relays: list[ir.Call] = field(default_factory=list)
     deferred_bodies: list[Callable[[Names], None]] = field(default_factory=list)
     touched: list[str | int] = field(default_factory=list)  # each key that was put into `names`
+    walruses: list[tuple[str, Expr]] = field(default_factory=list)  # each `name := value`
 
     def put(self, key: str | int, value: Expr) -> None:
         self.names[key] = value
@@ -93,6 +95,7 @@ class ExpressionReader:
         self.attribute_reads: list[ir.RawRead] = []
         self.indirect_writes: list[ir.IndirectWrite] = []
         self.probes: list[ir.Probe] = []
+        self.rebindings: list[ir.Rebinding] = []
         self.awaited: dict[int, Expr] = {}  # by `id`
         self.builtin_calls = 0
         self.class_names: list[str] = []
@@ -574,12 +577,37 @@ class ExpressionReader:
 
     def _read_assuming(self, test: ast.expr, holds: bool, node: ast.expr) -> ir.When:
         scope = self.scope
-        names, guard = scope.names, scope.guard
+        names, guard, walruses = scope.names, scope.guard, len(scope.walruses)
         scope.names = dict(names)
         self.assume(test, holds)
         value = ir.When(self.read(node), scope.guard)
         scope.names, scope.guard = names, guard
+        self._keep_walruses(walruses)
         return value
+
+    def _keep_walruses(self, start: int) -> None:
+        """Keep what `:=` has bound, after a part of an expression that may not have run.
+
+        The code that follows usually knows that it has run, so the old value only counts as unknown.
+        """
+        scope = self.scope
+        for name, value in dict(scope.walruses[start:]).items():
+            scope.bound[name] = value
+            scope.put(name, ir.Union((value, UNKNOWN)) if name in scope.names else value)
+
+    def record_rebindings(self, keys: Iterable[str | int], before: Names, loop: ir.Loop) -> None:
+        """Record the values from before a loop that only its first turn is sure to see."""
+        for key in keys:
+            first = before.get(key)
+            if first is None and type(key) is str:  # a read took it for a name of an outer scope
+                first = self._outer_name(key)
+            if first is not None and type(first) not in (ir.Const, ir.Opaque, ir.Builtin):
+                self.rebindings.append(ir.Rebinding(first, loop))
+
+    def _outer_name(self, name: str) -> Expr | None:
+        return (
+            self.scope.outer.get(name) or self.fixed_globals.get(name) or self._interned.get(name)
+        )
 
     def _list(self, node: ast.List | ast.Set) -> Expr:
         return ir.List(tuple(map(self.read, node.elts)), type(node) is ast.List)
@@ -594,7 +622,8 @@ class ExpressionReader:
         scope = self.scope
         before = scope.names, scope.bound, scope.guard, scope.loops
         scope.names, scope.bound = dict(scope.names), {}
-        scope.loops = (*scope.loops, ir.Loop(node.lineno, node.end_lineno or 0))
+        loop, walruses = ir.Loop(node.lineno, node.end_lineno or 0), len(scope.walruses)
+        scope.loops = (*scope.loops, loop)
         for clause in node.generators:
             self.assign(clause.target, ir.Item(self.read(clause.iter), None))
             for test in clause.ifs:
@@ -606,11 +635,14 @@ class ExpressionReader:
         else:
             result = ir.List((self.read(node.elt),))
         scope.names, scope.bound, scope.guard, scope.loops = before
+        self.record_rebindings(dict(scope.walruses[walruses:]), scope.names, loop)
+        self._keep_walruses(walruses)
         return result
 
     def _walrus(self, node: ast.NamedExpr) -> Expr:
         value = self.read(node.value)
         self.assign(node.target, value)
+        self.scope.walruses.append((node.target.id, value))
         return value
 
     def _yield(self, node: ast.Yield | ast.YieldFrom) -> Expr:

@@ -54,6 +54,7 @@ def summarise(source: bytes) -> Summary:
         reader.doubtful_reads(),
         reader.probes,
         reader.unpackings,
+        reader.rebindings,
     )
     return Summary(storage.dumps(header), storage.dumps(definitions), storage.dumps(flow))
 
@@ -185,6 +186,7 @@ class FileReader(StatementReader):
     ) -> None:
         """Read a function's body. `outer` has the enclosing function's names as it ends."""
         enclosing, self.scope = self.scope, scope
+        scope.first_site = len(self.raw_sites)
         # A closure may run at any time, so it sees both the earlier and the final value of a name.
         at_definition, scope.outer = scope.outer, dict(outer)
         for name, value in at_definition.items():
@@ -244,7 +246,7 @@ class FileReader(StatementReader):
             body.outer = enclosing.outer
         else:
             body.outer = enclosing.outer | enclosing.names if enclosing.outer else enclosing.names
-        body.deferred_bodies = enclosing.deferred_bodies
+        body.deferred_bodies, body.first_site = enclosing.deferred_bodies, enclosing.first_site
         enclosing_fields = self.fields
         self.scope, self.fields = body, record.fields
         self.block(node.body)

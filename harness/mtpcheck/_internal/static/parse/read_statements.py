@@ -150,7 +150,8 @@ class StatementReader(ExpressionReader):
         if value is NONE:
             scope.names.pop(id(attribute), None)  # a placeholder, which a later call may fill
         elif not augmented:
-            scope.put(id(attribute), ir.Latest(attribute, value))
+            calls_before = len(self.raw_sites) - scope.first_site
+            scope.put(id(attribute), ir.Latest(attribute, value, calls_before))
 
     def add_items(self, container: ast.expr, items: Expr) -> None:
         """Record that a container gains the items of a `List` or `Dict`."""
@@ -318,23 +319,25 @@ class StatementReader(ExpressionReader):
         scope = self.scope
         source = self.read(node.test if isinstance(node, ast.While) else node.iter)
         fork = before, guard, touched = self._fork()
-        loops = scope.loops
-        scope.names, scope.loops = (
-            dict(before),
-            (*loops, ir.Loop(node.lineno, node.end_lineno or 0)),
-        )
+        loops, loop = scope.loops, ir.Loop(node.lineno, node.end_lineno or 0)
+        scope.names, scope.loops = dict(before), (*loops, loop)
         if not isinstance(node, ast.While):
             self.assign(node.target, ir.Item(source, None))
         elif type(node.test) in (ast.Call, ast.BoolOp):
             self.assume(node.test, True, shown=False)
+        bound, body_start = dict(scope.bound), len(scope.touched)
         self.block(node.body)
+        rebound = [
+            key
+            for key in dict.fromkeys(scope.touched[body_start:])
+            if type(key) is not str
+            or scope.bound.get(key) is not bound.get(key)
+            or self._holds_dict(key)
+        ]
+        self.record_rebindings(rebound, before, loop)
         paths = [(before, guard), (scope.names, guard)]
         # Paths that left by `break` or `continue` were dropped, but what they bound lives on.
         keys = [key for key in scope.touched[touched:] if key in scope.bound]
-        for key in dict.fromkeys(keys):
-            if (first := before.get(key)) and first.is_tracked and scope.bound[key] is not first:
-                # A later iteration sees another object, which a condition in the loop may select.
-                self.probes.append(ir.Probe(first, "", scope.function))
         if left_early := {
             key: scope.bound[key] for key in keys if scope.names.get(key) is before.get(key)
         }:

@@ -38,6 +38,7 @@ from mtpcheck._internal.static.rules.reachability import (
     is_only_called_conditionally,
     surely_runs,
 )
+from mtpcheck._internal.static.rules.rebinding import Use, rebinding_doubt
 
 _EXPECTED: Final = ("AttributeError", "ImportError", "ModuleNotFoundError")
 _MEANT_FOR_SUBCLASSES: Final = re.compile(r"Mix[iI]n|Base|Abstract|Interface")
@@ -134,6 +135,9 @@ class Judge:
             return "a test may use a mock here, or expect the error"
         if any("version" in name.lower() for name in tested_names(read.guard)):
             return "it is guarded by a test of a version or signature"
+        use = Use(module, read.function, read.line, read.guard)
+        if doubt := rebinding_doubt(self._program, use, (read.attribute.owner,)):
+            return doubt
         if catches(read.guard, "Exception", "BaseException"):
             return "the code around it catches every exception"
         return ""

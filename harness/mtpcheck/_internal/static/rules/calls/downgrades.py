@@ -11,6 +11,7 @@ from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import may_select
 from mtpcheck._internal.static.rules.calls.candidates import Candidate, SuspectCall
 from mtpcheck._internal.static.rules.reachability import enclosing_method
+from mtpcheck._internal.static.rules.rebinding import Use, rebinding_doubt
 
 _VERSION_TESTS: Final = ("version", "signature", "parameters", "co_varnames", "getfullargspec")
 _SIGNATURE_ATTRIBUTES: Final = frozenset({"__defaults__", "__kwdefaults__", "__code__"})
@@ -93,6 +94,12 @@ def _about_location(
 ) -> Iterator[str]:
     if any(word in test.lower() for test in call.tests for word in _VERSION_TESTS):
         yield "it is guarded by a test of a version or signature"
+    site = call.site
+    unpacked = [argument.iterable for argument in site.call.args if type(argument) is ir.Star]
+    unpacked += [value for name, value in site.call.keywords() if name is None]
+    use = Use(call.module, site.function, site.span.line, site.guard)
+    if doubt := rebinding_doubt(call.program, use, (call.callee, *unpacked)):
+        yield doubt
     if call.module.is_test:
         is_uncertain = passing or call.guess or call.may_be_unknown or _is_held_in_variable(call)
         is_patched = failing[0].target.kind == "constructor" and any(

@@ -19,6 +19,7 @@ from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import catches, platforms_of, tested_names
 from mtpcheck._internal.static.rules.factories import Factories
 from mtpcheck._internal.static.rules.notes import line_note, qualified_name, reached_if
+from mtpcheck._internal.static.rules.rebinding import Use, rebinding_doubt
 
 # The lengths that a value may have. None if it may have one that is not known.
 Lengths: TypeAlias = frozenset[int] | None
@@ -187,10 +188,13 @@ class Unpackings:
         return f"{name} has {max(lengths)} values, which are unpacked into {names}"
 
     def _may_differ(self, module: Module, unpacking: ir.Unpacking) -> bool:
-        """Whether the unpacking may succeed after all, given a length test or an unknown caller."""
+        """Whether the unpacking may succeed after all, as behind a test of the length."""
         for test in ir.conditions(unpacking.guard):
             if test.instance_tests or (test.span and "len(" in module.text(test.span)):
                 return True
+        use = Use(module, unpacking.function, unpacking.line, unpacking.guard)
+        if rebinding_doubt(self._program, use, (unpacking.value,)):
+            return True
         sources = ir.alternatives(unpacking.value)
         if any(type(s) is ir.Attr and self._program.index.assigners[s.name] for s in sources):
             return True
