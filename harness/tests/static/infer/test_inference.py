@@ -77,3 +77,39 @@ def test_an_annotated_attribute_that_is_constructed_in_place_has_exactly_that_cl
             def prepare(self, tasks):
                 self.runner.insert(tasks, count=1)  # error: unknown-argument
     """)
+
+
+def test_a_type_alias_may_name_a_tuple_of_any_length(project):
+    project.check("""
+        Runs = dict[int, tuple[int, ...]]
+        Pairs = dict[int, tuple[int, int]]
+        def read(runs: Runs, pairs: Pairs):
+            a, b, c = runs[0]
+            a, b, c = pairs[0]  # error: unpack-count
+    """)
+
+
+def test_an_inherited_assignment_runs_the_subclass_s_factory_method(project):
+    project.check("""
+        class Scheduler:
+            def admit(self, request): ...
+        class Tiered(Scheduler):
+            tiers = 2
+            def admit(self, request, hashes=None): ...
+        class Connector:
+            def __init__(self, active):
+                self.scheduler = self.make() if active else None
+                self.spare: Scheduler = self.make()
+            def make(self):
+                return Scheduler()
+        class Overrides(Connector):
+            def make(self):
+                return Tiered()
+            def admit(self):
+                self.scheduler.admit(1, 2)
+                self.spare.admit(1, 2)
+                return self.scheduler.tiers
+        class Inherits(Connector):
+            def admit(self):
+                self.scheduler.admit(1, 2)  # error: surplus-argument
+    """)

@@ -8,6 +8,7 @@ from mtpcheck._internal.static.infer.evaluator import Evaluator
 from mtpcheck._internal.static.infer.field_callables import FieldCallables
 from mtpcheck._internal.static.infer.hierarchy import is_nn_module_base
 from mtpcheck._internal.static.infer.module_names import module_global
+from mtpcheck._internal.static.infer.narrowing import refine
 from mtpcheck._internal.static.infer.values import (
     NO_MEMBER,
     NONE_VALUE,
@@ -167,7 +168,7 @@ class Members:
 
     def _of_class(self, cls: Class, name: str, on_instance: bool) -> Values | None:
         """What a class and its ancestors define or store under a name. None if nothing."""
-        infer, definer = self._evaluator.infer, self._hierarchy.defining_class(cls, name)
+        definer = self._hierarchy.defining_class(cls, name)
         found = [self._class_member(definer, cls, name, on_instance)] if definer else []
         stores = self._stored_values(cls, name)
         if not stores:
@@ -180,12 +181,14 @@ class Members:
             self._cache.update({(owner, name): found[0] for owner in self._pending(cls, name)})
         # `self.x: Base | None = None` is only a placeholder for what other stores assign.
         stored = [
-            infer(module, value) for module, value in stores if not _is_none_or_unknown(value)
+            self._stored_in(cls, module, value)
+            for module, value in stores
+            if not _is_none_or_unknown(value)
         ]
         exact = all(getattr(value, "exact", value is NONE_VALUE) for value in union(stored))
         has_placeholder = len(stored) < len(stores)
         if has_placeholder and (not (stored and exact) or self._may_be_set_from_outside(cls, name)):
-            stored = [infer(module, value) for module, value in stores]
+            stored = [self._stored_in(cls, module, value) for module, value in stores]
         if definer and definer.method(name) and self._is_shadowed_in_init(cls, definer, name):
             found = []
         found += stored
@@ -196,6 +199,39 @@ class Members:
         if len(found) > 1 and any(type(value) is Instance and not value.exact for value in values):
             return tuple(value for value in values if type(value) is not Unknown)
         return values
+
+    def _stored_in(self, cls: Class, module: Module, expr: ir.Expr) -> Values:
+        """What an assignment to an attribute stores, if `self` is of this class or a subclass.
+
+        An inherited `self.part = self.make_part()` runs this class's `make_part`, and no other.
+        """
+        if type(expr) is ir.When:
+            return self._stored_in(cls, module, expr.inner)
+        if type(expr) is ir.Union:
+            return union([self._stored_in(cls, module, option) for option in expr.options])
+        if type(expr) is ir.Call and self._has_fewer_overrides(cls, module, expr.callee):
+            return self._evaluator.method_result(cls.declared, ir.last_name(expr.callee))
+        if (
+            type(expr) is ir.Typed
+            and type(call := expr.inner) is ir.Call
+            and self._has_fewer_overrides(cls, module, call.callee)
+        ):
+            declared = self._annotations.of(module, expr.annotation)
+            return refine(self._hierarchy, declared, lambda: self._stored_in(cls, module, call))
+        return self._evaluator.infer(module, expr)
+
+    def _has_fewer_overrides(self, cls: Class, module: Module, callee: ir.Expr) -> bool:
+        """Whether an ancestor's `self.method` may be a function that this class never runs."""
+        if not ir.is_self_attribute(callee):
+            return False
+        own, every = (
+            {value.function for value in values if type(value) is BoundMethod}
+            for values in (
+                self.of(cls.declared, callee.name),
+                self._evaluator.infer(module, callee),
+            )
+        )
+        return bool(own) and own < every
 
     def _pending(self, cls: Class, name: str) -> list[Value]:
         """The instances of a class for which a name is being resolved right now."""

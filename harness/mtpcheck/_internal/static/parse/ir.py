@@ -347,6 +347,8 @@ class Condition(Node):
     holds: bool = True
     facts: tuple[Fact, ...] = ()
     instance_tests: tuple[Narrow, ...] = ()
+    # The attributes of `self` that were found true or not None, also through a local name.
+    enabled: tuple[str, ...] = ()
 
     @property
     def span(self) -> Span | None:
@@ -478,10 +480,11 @@ class Return(NamedTuple):
 
 
 class AttributeRead(NamedTuple):
-    """Where a method reads an attribute of `self`."""
+    """Where a method first reads an attribute of `self`."""
 
     line: int
-    guard: Guard
+    guard: Guard  # without the earlier operands of an `and` or `or` around the read
+    all_guards: list[Guard]  # the whole guard of each read, up to the first that always runs
 
 
 class Field(NamedTuple):

@@ -30,6 +30,12 @@ def of_predicate(name: str) -> int | None:
     return _BY_WORD.get(name[3:]) if name.startswith("is_") else None
 
 
+def predicates(mask: int) -> list[str]:
+    """The names of the tests that single out one of some platforms."""
+    words = [word for word, named in _BY_WORD.items() if not named & ~mask]
+    return [f"{prefix}is_{word}" for word in words for prefix in ("", "_")]
+
+
 @cache
 def _of_name(name: str) -> int:
     named = 0

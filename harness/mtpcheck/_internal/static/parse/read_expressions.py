@@ -205,7 +205,7 @@ class ExpressionReader:
 
         `shown` says whether a finding's "reached if" note should quote the test.
         """
-        scope, facts, instance_tests = self.scope, [], []
+        scope, facts, instance_tests, enabled = self.scope, [], [], []
         is_simple = type(test) is not ast.BoolOp and type(test) is not ast.UnaryOp
         for part, outcome in ((test, holds),) if is_simple else conjuncts(test, holds):
             if (
@@ -218,10 +218,14 @@ class ExpressionReader:
                 facts.append(self._facts.setdefault(fact, fact))
                 if type(part) is ast.Compare and fact.holds and len(fact.values) == 1:
                     self._pin_to_string(part)
+                if fact.values == ((True,) if fact.holds else (None,)):
+                    subject = ir.unwrap(self.peek(part.left if type(part) is ast.Compare else part))
+                    if ir.is_self_attribute(subject):
+                        enabled.append(subject.name)
         platforms = platforms_where(test, holds) & platforms_of(scope.guard)
         span = span_of(test) if shown else None
         scope.guard = ir.Condition(
-            scope.guard, platforms, span, holds, tuple(facts), tuple(instance_tests)
+            scope.guard, platforms, span, holds, tuple(facts), tuple(instance_tests), tuple(enabled)
         )
 
     def _pin_to_string(self, test: ast.Compare) -> None:
@@ -275,9 +279,14 @@ class ExpressionReader:
             owner = self._name(inner, name)
         else:
             owner = scope.names.get(inner.id) or self.lookup(inner.id)
-        if type(owner) is ir.SelfRef and name not in scope.reads:
-            guard = scope.before_operands[0] if scope.before_operands else scope.guard
-            scope.reads[name] = tuple.__new__(ir.AttributeRead, (node.lineno, guard))
+        if type(owner) is ir.SelfRef:
+            read = scope.reads.get(name)
+            if read is None:
+                guard = scope.before_operands[0] if scope.before_operands else scope.guard
+                fields = (node.lineno, guard, [scope.guard])
+                scope.reads[name] = tuple.__new__(ir.AttributeRead, fields)
+            elif (last := read.all_guards[-1]) is not None and last is not scope.guard:
+                read.all_guards.append(scope.guard)
         key = (id(owner), name)
         attribute = self._interned.get(key)
         if attribute is None:  # `member`, inlined. A new node cannot be in `scope.names` yet.
@@ -509,6 +518,8 @@ class ExpressionReader:
 
     def _subscript(self, node: ast.Subscript) -> Expr:
         container, key = self.read(node.value), self.read(node.slice)
+        if type(key) is ir.Tuple and _ends_in_ellipsis(node.slice):  # as in `tuple[int, ...]`
+            key = ir.Tuple((*key.items[:-1], ir.Const(...)))
         if type(key) is not ir.Const:
             return ir.Subscript(container, key)
         identities = (id(container), id(key))
@@ -588,7 +599,7 @@ class ExpressionReader:
     def _keep_walruses(self, start: int) -> None:
         """Keep what `:=` has bound, after a part of an expression that may not have run.
 
-        The code that follows usually knows that it has run, so the old value only counts as unknown.
+        The code that follows usually knows that it has run, so the old value counts as unknown.
         """
         scope = self.scope
         for name, value in dict(scope.walruses[start:]).items():
@@ -655,6 +666,11 @@ class ExpressionReader:
             if isinstance(child, ast.expr):
                 self.read(child)
         return BUILTIN
+
+
+def _ends_in_ellipsis(node: ast.expr) -> bool:
+    last = node.elts[-1] if type(node) is ast.Tuple and node.elts else None
+    return type(last) is ast.Constant and last.value is ...
 
 
 def _has_key_function(name: str, call: ir.Call) -> bool:

@@ -8,8 +8,10 @@ from mtpcheck._internal.static.index.entities import Class, Function, Instance, 
 from mtpcheck._internal.static.infer.arguments import argument_for
 from mtpcheck._internal.static.infer.members import is_property
 from mtpcheck._internal.static.infer.program import Program
+from mtpcheck._internal.static.infer.receivers import receiver_key
 from mtpcheck._internal.static.infer.values import (
     NONE_VALUE,
+    Constant,
     Values,
     is_incomplete,
     is_mapping,
@@ -139,9 +141,44 @@ def is_called_on(program: Program, cls: Class, method: Function) -> bool:
     """Whether some call of a method has a receiver that is known to be exactly this class."""
     inference = program.inference
     return any(
-        type(call.callee) is ir.Attr and cls.instance in inference.infer(module, call.callee.owner)
+        type(call.callee) is ir.Attr
+        and cls.instance in inference.infer(module, call.callee.owner)
+        and not _is_refused_earlier(program, cls, module, call)
         for module, call, _ in inference.parameters.calls_of(method)
     )
+
+
+def _is_refused_earlier(program: Program, cls: Class, module: Module, call: ir.Call) -> bool:
+    """Whether every path to a call first calls something on its receiver that a class refuses."""
+    assert type(call.callee) is ir.Attr
+    site = next((site for site in module.sites_named(call.callee.name) if site.call is call), None)
+    if site is None:
+        return False
+    receiver, enclosing = receiver_key(call.callee.owner), [None, *ir.conditions(site.guard)]
+    return any(
+        type(callee := earlier.call.callee) is ir.Attr
+        and receiver_key(callee.owner) == receiver
+        and any(earlier.guard is guard for guard in enclosing)
+        and (method := program.hierarchy.method(cls, callee.name))
+        and _refuses(program, method, module, earlier.call)
+        for earlier in module.sites_by_function[site.function]
+        if earlier.span.end_line < site.span.line
+    )
+
+
+def _refuses(program: Program, method: Function, module: Module, call: ir.Call) -> bool:
+    """Whether a method always raises, or only returns without an option that the call turns on."""
+    record = method.record
+    if record.body == "raises":
+        return True
+    for name in method.signature.optional if record.returns else ():
+        argument = argument_for(method.signature, name, call, 1)
+        is_off = {ir.Fact(f"{name}?", (True,), False), ir.Fact(name, (None,), True)}
+        if argument and all(is_off.intersection(facts_of(guard)) for _, guard in record.returns):
+            values = program.inference.infer(module, argument)
+            if values and all(type(value) is Constant and value.value for value in values):
+                return True
+    return False
 
 
 def is_only_called_on_others(program: Program, cls: Class, method: Function) -> bool:
@@ -213,7 +250,7 @@ def transitive_self_calls(
         called = [
             program.hierarchy.method(cls, name)
             for name, read in method.record.reads.items()
-            if follows(read.guard)
+            if any(map(follows, read.all_guards))
         ]
         for other in (*called, *base_calls(program, cls, method)):
             if other and other not in found:

@@ -80,3 +80,22 @@ def test_a_finding_suggests_the_name_that_is_meant(project):
         Cache().num_block  # error: missing-attribute
     """)
     assert run.findings[0].notes[-1].text == "perhaps 'num_block' is meant to be 'num_blocks'"
+
+
+def test_a_fallback_for_a_library_s_class_only_gives_a_warning(project):
+    project.check("""
+        --- bundled.py
+        class Adapter:
+            a = b = c = 1
+        class Own(Adapter): ...
+        --- main.py
+        from bundled import Own
+        try:
+            from library import Adapter
+        except ImportError:
+            from bundled import Adapter
+        def run():
+            adapter, own = Adapter(), Own()
+            print(adapter.a, adapter.b, adapter.c, adapter.newer)  # warning: missing-attribute
+            print(own.a, own.b, own.c, own.newer)  # error: missing-attribute
+    """)

@@ -38,6 +38,15 @@ class Assignments:
             for write in ancestor.module.indirect_writes()
         )
 
+    def is_set_by(self, method: Function, name: str) -> bool:
+        """Whether one particular method may set the attribute on `self` in such a way."""
+        return any(
+            write.function == method.number
+            and type(ir.unwrap(write.target)) is ir.SelfRef
+            and self._may_set(method.module, write, name)
+            for write in method.module.indirect_writes()
+        )
+
     def may_set_on_argument(self, module: Module, name: str) -> bool:
         """Whether some function of a file may set the attribute on what it is given."""
         return any(

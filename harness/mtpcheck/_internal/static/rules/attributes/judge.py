@@ -14,7 +14,7 @@ from mtpcheck._internal.static.infer.narrowing import is_protocol
 from mtpcheck._internal.static.infer.origins import Origins
 from mtpcheck._internal.static.infer.program import Program
 from mtpcheck._internal.static.infer.receivers import receiver_key
-from mtpcheck._internal.static.infer.values import NONE_VALUE, Super, Unknown, Value
+from mtpcheck._internal.static.infer.values import NONE_VALUE, Outside, Super, Unknown, Value
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import (
     HASATTR,
@@ -302,6 +302,8 @@ class Judge:
             return Verdict(named, [], False, "it lacks most of the attributes that are used here")
         if rest and (is_known_name or not (is_exact or len(siblings) > misfits)):
             return Verdict(named, [], False, "the receiver may also be something that has no type")
+        if rest and all(map(self._is_fallback, named)):
+            return Verdict(named, [], False, "it is an alternative to a class outside the tree")
         if any(map(self._may_be_swapped, named)):
             return Verdict(named, [], False, "other code replaces the classes of its module")
         subclasses = (sub for cls in named for sub in self._hierarchy.with_subclasses(cls)[1:])
@@ -319,6 +321,15 @@ class Judge:
         if is_confirmed or (not misfits and not self._has_rival(name, siblings)):
             return Verdict(named)
         return Verdict(named, [], False, "another class has it, and may be the real receiver")
+
+    def _is_fallback(self, cls: Class) -> bool:
+        """Whether some code imports a class's name either from a library or from the tree."""
+        callees = (
+            self._program.inference.infer(module, call.callee)
+            for module in self._program.index.callers[cls.name]
+            for call in module.calls_named(cls.name)
+        )
+        return any(cls in values and Outside in map(type, values) for values in callees)
 
     def _may_be_swapped(self, cls: Class) -> bool:
         """Whether any code replaces a class of this class's file, with `module.Name = Other`."""

@@ -139,6 +139,18 @@ class SuspectCall:
         callees = (callee for cls in classes for callee in self._callees(cls.instance, self.method))
         return [callee for callee in callees if isinstance(callee, Target)]
 
+    @property
+    def fits_a_stored_callable(self) -> bool:
+        """Whether a class that stores a callable under the called name fits all calls here."""
+        return any(
+            any(
+                isinstance(callee, Target) and self.binds_to(callee)
+                for callee in self._callees(cls.instance, self.method)
+            )
+            and not self.failing_siblings(cls)
+            for cls in self.program.index.storers[self.method]
+        )
+
     def binds_to(self, target: Target) -> bool:
         return not self.binder.failure(target, self.site, self.shape)
 

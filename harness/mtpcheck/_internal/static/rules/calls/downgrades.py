@@ -7,7 +7,7 @@ from typing import Final
 from mtpcheck._internal.static.index.entities import Class
 from mtpcheck._internal.static.infer.callees import Target
 from mtpcheck._internal.static.infer.values import Outside, Unknown
-from mtpcheck._internal.static.parse import ir
+from mtpcheck._internal.static.parse import ir, platforms
 from mtpcheck._internal.static.parse.conditions import may_select
 from mtpcheck._internal.static.rules.calls.candidates import Candidate, SuspectCall
 from mtpcheck._internal.static.rules.reachability import enclosing_method
@@ -36,6 +36,8 @@ def _about_receiver(
         {"missing-argument", "unknown-argument"} <= candidate.rules for candidate in failing
     ):
         yield "the receiver has no type, and may be of a class with another signature"
+    if call.guess and call.fits_a_stored_callable:
+        yield "the receiver has no type, and another class stores a callable of that name"
     if call.method != "__call__" and all(
         _lacks_most_keywords(call, candidate) for candidate in failing
     ):
@@ -94,6 +96,8 @@ def _about_location(
 ) -> Iterator[str]:
     if any(word in test.lower() for test in call.tests for word in _VERSION_TESTS):
         yield "it is guarded by a test of a version or signature"
+    if _fails_only_on_unnamed_gpus(call, failing):
+        yield "it only fails on a kind of GPU that the project never mentions"
     site = call.site
     unpacked = [argument.iterable for argument in site.call.args if type(argument) is ir.Star]
     unpacked += [value for name, value in site.call.keywords() if name is None]
@@ -107,6 +111,27 @@ def _about_location(
         )  # as in `patch.object(Engine, "__init__", ...)`
         if _involves_nested_definition(call, failing) or is_uncertain or is_patched:
             yield "a test may use a mock here, or expect the error"
+
+
+def _fails_only_on_unnamed_gpus(call: SuspectCall, failing: list[Candidate]) -> bool:
+    """Whether the call is in the `else` of a test that lists every GPU that the project supports.
+
+    The scan knows more kinds of GPU than most projects do, and takes all of them to build the CUDA
+    operators. A kind that no path and no test such as `is_musa()` names does not reach the call.
+    """
+    failing_on = 0
+    for candidate in failing:
+        failing_on |= candidate.platforms & call.platforms
+    other_gpus = platforms.GPU & ~platforms.CUDA
+    if not failing_on or failing_on & ~other_gpus or not call.platforms & ~other_gpus:
+        return False
+    index = call.program.index
+    is_tested = any(index.callers[name] for name in platforms.predicates(failing_on))
+    return not is_tested and not any(
+        module.platforms & failing_on
+        for module in index.modules
+        if not module.platforms & platforms.CUDA
+    )
 
 
 def _tests_unknown_class(call: SuspectCall) -> bool:

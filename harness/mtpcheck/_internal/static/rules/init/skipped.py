@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from mtpcheck._internal.results.model import Finding, Note
 from mtpcheck._internal.static.index.entities import Class, Function
@@ -11,10 +11,13 @@ from mtpcheck._internal.static.infer.values import Unknown
 from mtpcheck._internal.static.parse import ir
 from mtpcheck._internal.static.parse.conditions import (
     catches,
+    facts_of,
+    is_conditional,
     required_flags,
     tested_names,
     tests_hasattr,
 )
+from mtpcheck._internal.static.rules.attributes.assignments import Assignments
 from mtpcheck._internal.static.rules.init.construction import Step
 from mtpcheck._internal.static.rules.notes import line_note, quoted, reached_if
 from mtpcheck._internal.static.rules.reachability import (
@@ -24,6 +27,9 @@ from mtpcheck._internal.static.rules.reachability import (
     methods_of,
     transitive_self_calls,
 )
+
+# How vLLM and SGLang ask where a rank stands in a pipeline. Without a pipeline, both are true.
+_STAGE_TESTS: Final = frozenset({"is_first_rank", "is_last_rank"})
 
 
 class _UnsetRead(NamedTuple):
@@ -78,6 +84,11 @@ class SkippedBases:
     def _methods(self) -> list[Function]:
         return methods_of(self._program, self._cls)
 
+    @cached_property
+    def _constructors(self) -> set[Function]:
+        """The constructors that do run, and the methods that they call."""
+        return transitive_self_calls(self._program, self._cls, [self._init])
+
     def _unset_attributes(self, parent: Class) -> dict[str, int]:
         """The attributes that only a parent's constructor sets, each with its line."""
         init, found = parent.method("__init__"), {}
@@ -105,6 +116,9 @@ class SkippedBases:
         subclasses = self._hierarchy.with_subclasses(self._cls)[1:]
         if any(name in (*cls.record.attributes, *cls.record.members) for cls in subclasses):
             return True
+        assignments = Assignments(self._program)
+        if any(assignments.is_set_by(method, name) for method in self._constructors):
+            return True  # as by `self.__dict__ = other.__dict__`
         # A helper may be given the name as a string, as `register_buffer` is.
         return any(
             ir.is_constant(argument, name)
@@ -152,19 +166,70 @@ class SkippedBases:
             return "the read depends on an optional argument"
         if is_mock_class(self._cls):
             return "a test's stand-in may leave out what the test does not use"
-        if method in self._used_methods:
-            return ""
-        return "nothing in this class calls that method"
+        if method not in self._used_methods:
+            return "nothing in this class calls that method"
+        guards = method.record.reads[name].all_guards
+        if method not in self._used_by_default or all(map(self._needs_option, guards)):
+            return "the read depends on a feature that this class may never turn on"
+        return ""
+
+    def _needs_option(self, guard: ir.Guard) -> bool:
+        """Whether a guard needs a feature of which the class's own code shows no sign."""
+        if any(
+            self._is_off_by_default(name) for test in ir.conditions(guard) for name in test.enabled
+        ):
+            return True
+        needs_pipeline = any(
+            fact.name.rstrip("?") in _STAGE_TESTS and not fact.holds for fact in facts_of(guard)
+        )
+        # A model that supports pipelines builds different layers for different stages.
+        return needs_pipeline and not any(
+            _STAGE_TESTS & tested_names(site.guard)
+            for method in self._constructors
+            for site in method.sites
+        )
+
+    def _is_off_by_default(self, name: str) -> bool:
+        """Whether an attribute starts as None or False, and no method is sure to change that."""
+        definer = self._hierarchy.defining_class(self._cls, name)
+        values = [definer.record.members[name]] if definer else []
+        values += [step.value for step in self._steps if step.name == name]
+        return (
+            bool(values)
+            and ir.is_falsy_constant(ir.unwrap(values[-1]))
+            and all(
+                is_conditional(store.guard)
+                or any(map(ir.is_falsy_constant, ir.alternatives(store.value)))
+                for method in self._methods
+                if method.owner
+                for store in method.owner.instance_assignments(name)
+                if store.function == method.number
+            )
+        )
 
     @cached_property
     def _used_methods(self) -> set[Function]:
-        """The class's own methods, those that its users call, and all that these call in turn."""
-        starts = [
+        """The entry points, and all that they call in turn."""
+        return transitive_self_calls(self._program, self._cls, self._entry_points, self._may_pass)
+
+    @cached_property
+    def _used_by_default(self) -> set[Function]:
+        """Those `_used_methods` that are reached without an optional feature."""
+        return transitive_self_calls(
+            self._program,
+            self._cls,
+            self._entry_points,
+            lambda guard: self._may_pass(guard) and not self._needs_option(guard),
+        )
+
+    @cached_property
+    def _entry_points(self) -> list[Function]:
+        """The class's own methods, and those that its users call."""
+        return [
             method
             for method in self._methods
             if method.owner is self._cls or self._is_called_from_outside(method)
         ]
-        return transitive_self_calls(self._program, self._cls, starts, follows=self._may_pass)
 
     def _is_called_from_outside(self, method: Function) -> bool:
         if self._hierarchy.method(self._cls, method.name) is not method:
@@ -176,7 +241,7 @@ class SkippedBases:
         self, parent: Class, names: list[str], set_line: int, reader: Function, doubt: str
     ) -> Finding:
         index, cls = self._program.index, self._cls
-        line, guard = reader.record.reads[names[0]]
+        line, guard, _ = reader.record.reads[names[0]]
         notes = (
             line_note(index, "set at", parent.module, set_line),
             line_note(index, "read at", reader.module, line),
