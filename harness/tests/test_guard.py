@@ -131,3 +131,16 @@ def test_replacing_a_nan_is_reported():
     held = {"lengths": np.arange(3), "scale": float("nan")}
     with pytest.raises(SharedMetadataError, match="scale"), MetadataGuard(group=held):
         held["scale"] = 1.0
+
+
+@pytest.mark.parametrize(
+    ("value", "write"),
+    [
+        ([[1, 2], [3]], lambda tables: tables[1].append(4)),
+        (([1], [2]), lambda tables: tables[0].clear()),
+        ({1, 2}, lambda tables: tables.add(3)),
+    ],
+)
+def test_a_write_into_a_nested_list_or_a_set_is_reported(value, write):
+    message = error_message(lambda: write(value), group={"tables": value})
+    assert "wrote in place into group.tables" in message

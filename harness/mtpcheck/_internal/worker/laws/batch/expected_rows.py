@@ -11,6 +11,12 @@ from mtpcheck._internal.worker.laws.batch.classify import equal
 from mtpcheck._internal.worker.laws.batch.fields import ABSENT, Field
 
 
+def _changed_cells(before: Any, after: Any) -> Any:
+    """Return a mask of the cells that differ. A NaN that is still a NaN has not changed."""
+    stays_nan = (before != before) & (after != after)
+    return (before != after) & ~stays_nan
+
+
 @dataclass(frozen=True)
 class ExpectedRow:
     """The value that one request should have in one field.
@@ -35,7 +41,7 @@ class ExpectedRow:
         expected, actual = self._owned_part(self.row), self._owned_part(row)
         if isinstance(actual, np.ndarray) and np.shape(expected) == actual.shape:
             if actual.size > 8:
-                wrong = (self.row != row) & (True if self.cells is None else self.cells)
+                wrong = _changed_cells(self.row, row) & (True if self.cells is None else self.cells)
                 where = np.flatnonzero(wrong)[:4]
                 suffix = f" in cells {where.tolist()}"
                 return show(self.row.flat[where]) + suffix, show(row.flat[where]) + suffix
@@ -68,7 +74,7 @@ class ExpectedRows:
         by_request = self._by_field.setdefault(field, {})
         cells = None
         if isinstance(after, np.ndarray) and before is not ABSENT:
-            cells = before != after
+            cells = _changed_cells(before, after)
             if earlier := by_request.get(request):
                 cells = None if earlier.cells is None else cells | earlier.cells
         by_request[request] = ExpectedRow(after, cells)

@@ -3,6 +3,7 @@
 A field is an array, list or dict with an entry for each row of the batch.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ from mtpcheck._internal.worker.laws.arrays import address_range, is_array, overl
 _MAX_DEPTH = 6
 #: The value of a row for which a list or dict has no entry.
 ABSENT = "<no entry>"
+#: Stands for a NaN in a list or dict, because a NaN does not equal itself.
+_NAN = "<NaN>"
 
 
 @dataclass(frozen=True)
@@ -174,10 +177,12 @@ class _Identity:
 
 
 def _comparable_copy(value: Any) -> Any:
+    if isinstance(value, float) and math.isnan(value):
+        return _NAN
     if value is None or isinstance(value, bool | int | float | str | bytes):
         return value
     if is_array(value) or isinstance(value, np.generic):
-        return value.tolist()
+        return _comparable_copy(value.tolist())
     if isinstance(value, dict):
         return {key: _comparable_copy(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -186,11 +191,12 @@ def _comparable_copy(value: Any) -> Any:
 
 
 def _marker_like(old: Any, number: int) -> Any:
-    """Return a marker with the same type as the value that it replaces."""
+    """Return a marker with the same builtin type as the value that it replaces.
+
+    A subclass, such as an enum or a named tuple, would refuse to be made from a marker.
+    """
     if isinstance(old, bool):
         return bool(number % 2)
-    if isinstance(old, list | tuple | set):
-        return type(old)([100 + number])
-    if isinstance(old, dict):
-        return {"mark": 100 + number}
-    return type(old)(100 + number) if isinstance(old, int | float | str) else 100 + number
+    marker = 100 + number
+    markers = ([marker], (marker,), {marker}, {"mark": marker}, float(marker), str(marker))
+    return next((like for like in markers if isinstance(old, type(like))), marker)

@@ -7,9 +7,7 @@ from functools import cache
 from mtpcheck._internal.results.judgement import Count, Coverage, Judgement
 from mtpcheck._internal.results.kernel_faults import is_fatal
 from mtpcheck._internal.results.model import Note
-from mtpcheck._internal.scenarios.batch import (
-    BatchScenario,
-)
+from mtpcheck._internal.scenarios.batch import BatchScenario
 from mtpcheck._internal.scenarios.capabilities import BatchCapabilities
 from mtpcheck._internal.worker.debugger.journal import JOURNAL
 from mtpcheck._internal.worker.engines.protocol import BatchDriver, UnsupportedError

@@ -52,7 +52,14 @@ class NextStepChecker:
 
 
 def _agree(expected: Array, got: Array | None) -> bool:
-    return got is not None and got.shape == expected.shape and np.allclose(got, expected, atol=1e-4)
+    return got is not None and got.shape == expected.shape and not _wrong_cells(expected, got).size
+
+
+def _wrong_cells(expected: Array, got: Array) -> Array:
+    """Return the positions of the cells that differ. Only floats may differ by rounding."""
+    if expected.dtype.kind != "f":
+        return np.flatnonzero(got != expected)
+    return np.flatnonzero(~np.isclose(got, expected, atol=1e-4, equal_nan=True))
 
 
 def _finding(request: str, name: str, expected: Array, got: Array | None) -> Finding:
@@ -62,7 +69,7 @@ def _finding(request: str, name: str, expected: Array, got: Array | None) -> Fin
     )
     cells = ""
     if got is not None and got.shape == expected.shape and got.size > 8:
-        wrong = np.flatnonzero(~np.isclose(got, expected, atol=1e-4))[:4]
+        wrong = _wrong_cells(expected, got)[:4]
         expected, got, cells = expected.flat[wrong], got.flat[wrong], f" in cells {wrong.tolist()}"
     fix = "write every field of a row for each new request, and read rows through the step's map"
     notes = (

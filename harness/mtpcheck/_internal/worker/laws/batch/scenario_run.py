@@ -57,6 +57,8 @@ class ScenarioRun:
         #: The requests that entered a row which another request had left.
         self.reused: set[str] = set()
         self._used_rows: set[int] = set()
+        #: The requests that have finished or were aborted. A preempted one may keep its row.
+        self._ended: set[str] = set()
         driver.reset(scenario.reorder, CAPACITY)
         self._rows = read_all(driver, self._traits)
         # A finding lists the scenario's settings as its first steps, and counts from 1.
@@ -126,11 +128,14 @@ class ScenarioRun:
     def _track_requests(self, op: Op) -> None:
         if op.kind in ENTERS:
             self.entries[op.request] = op
+            self._ended.discard(op.request)
             if self._slots[op.request] in self._used_rows:
                 self.reused.add(op.request)
             self._used_rows.add(self._slots[op.request])
         elif op.kind in LEAVES:
             del self.entries[op.request]
+            if op.kind != "preempt":
+                self._ended.add(op.request)
         elif op.kind == "advance":
             self.entries[op.request] = replace(self.entries[op.request], phase="decode")
 
@@ -162,17 +167,20 @@ class ScenarioRun:
             self._unsettled.clear()
 
     def _judge_slots(self, op: Op) -> bool:
-        """Check that every request has its own row, and that a reorder puts decodes first.
+        """Check that just the live requests have rows, and that a reorder puts decodes first.
 
-        Return False if a request has no valid row, because its fields cannot then be judged.
+        Return False if the slot map is wrong, because the fields cannot then be judged.
         """
         live, slots = self._machine.live, self._slots
         slot_map_field = self._driver.layout.slot_map_field
         self.judgement.judged.append("slots")
         limit = self._driver.rows() if op.kind in MOVES else None
         taken = list(slots.values())
-        for request in live:
-            if request not in slots:
+        kept = sorted(self._ended & slots.keys()) if op.kind in MOVES else []
+        for request in (*live, *kept):
+            if request not in live:
+                problem = "has ended, but still has a row"
+            elif request not in slots:
                 problem = "has no row"
             elif taken.count(slots[request]) > 1:
                 problem = "shares its row with another request"
@@ -182,9 +190,11 @@ class ScenarioRun:
                 continue
             message = f"{_after(op)}, according to '{slot_map_field}', request {request} {problem}."
             picture = self._history.slots_picture(op, slots, [request])
-            self._report(
-                "lost-request", "error", message, "slots", self._moving_method(op, None), picture
-            )
+            if request in live:
+                method = self._moving_method(op, None)
+                self._report("lost-request", "error", message, "slots", method, picture)
+            else:
+                self._report("kept-row", "error", message, "slots", None, picture)
             return False
         if op.kind == "reorder" and self._machine.reorder and not self._driver.layout.rows_stay:
             self.judgement.judged.append("order")

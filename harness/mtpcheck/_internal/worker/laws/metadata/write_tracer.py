@@ -57,7 +57,7 @@ def snapshot(holder: object, earlier: Snapshot | None = None) -> Snapshot:
         if is_array(value):
             fields[name] = FieldValue(value, _copy_of(value, (earlier or {}).get(name)))
         else:
-            fields[name] = FieldValue(value, list(value) if isinstance(value, list) else value)
+            fields[name] = FieldValue(value, _copy_of_plain(value))
     return fields
 
 
@@ -81,8 +81,16 @@ def _copy_of(array: Any, earlier: FieldValue | None) -> Array:
     return current.copy()
 
 
+def _copy_of_plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_copy_of_plain(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(map(_copy_of_plain, value))
+    return set(value) if isinstance(value, set) else value
+
+
 def _is_plain(value: object) -> bool:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set):
         return not hasattr(value, "_fields") and all(map(_is_plain, value))
     return value is None or isinstance(value, bool | int | float | str | np.generic)
 
@@ -119,7 +127,7 @@ class Write:
     #: The name under which the object was passed to `WriteTracer.hold`.
     holder: str
     field: str
-    #: Whether the array or list was mutated. Otherwise the field was bound to a new object.
+    #: Whether the array or container was mutated. Otherwise the field was bound to a new object.
     in_place: bool
     after: FieldValue
     filename: str
@@ -187,7 +195,6 @@ class WriteTracer:
             after = snapshot(holder, before)
             for field in changed_fields(before, after):
                 current = after.get(field, FieldValue(None, None))
-                mutable = is_array(current.target) or isinstance(current.target, list)
-                in_place = mutable and current.target is before[field].target
+                in_place = field in after and current.target is before[field].target
                 self.writes.append(Write(name, field, in_place, current, *self._current_line))
             self._held[name] = (holder, after)
