@@ -27,7 +27,7 @@ def main() -> None:
         "listed": lambda: real_bugs.measure(real_bugs.LISTED, peers),
         "mined": lambda: real_bugs.measure(real_bugs.MINED, peers),
         "programs": programs.measure,
-        "precision": lambda: accuracy.engines([fastdeploy(), vllm(), sglang()]),
+        "precision": lambda: accuracy.engines([fastdeploy(), vllm(), vllm("0.36.0"), sglang()]),
         "libraries": accuracy.libraries,
         "unseen": lambda: accuracy.engines(unseen()),
         "warnings": accuracy.warnings,

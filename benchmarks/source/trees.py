@@ -52,9 +52,9 @@ def fastdeploy(revision: str = "564c78d78") -> Tree:
     return Tree(f"FastDeploy {revision}", fastdeploy_checkout(revision), "fastdeploy", core)
 
 
-def vllm() -> Tree:
+def vllm(version: str = "0.35.0") -> Tree:
     core = ("vllm/v1/spec_decode", "vllm/v1/worker")
-    return Tree("vLLM 0.35.0", wheel_source("vllm", "0.35.0"), "vllm", core)
+    return Tree(f"vLLM {version}", wheel_source("vllm", version), "vllm", core)
 
 
 def sglang() -> Tree:
