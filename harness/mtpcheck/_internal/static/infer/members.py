@@ -205,10 +205,8 @@ class Members:
 
         An inherited `self.part = self.make_part()` runs this class's `make_part`, and no other.
         """
-        if type(expr) is ir.When:
-            return self._stored_in(cls, module, expr.inner)
-        if type(expr) is ir.Union:
-            return union([self._stored_in(cls, module, option) for option in expr.options])
+        if type(expr) is ir.When or type(expr) is ir.Union:
+            return union([self._stored_in(cls, module, option) for option in _branches(expr)])
         if type(expr) is ir.Call and self._has_fewer_overrides(cls, module, expr.callee):
             return self._evaluator.method_result(cls.declared, ir.last_name(expr.callee))
         if (
@@ -360,3 +358,20 @@ class Members:
 def _is_none_or_unknown(value: ir.Expr) -> bool:
     value = ir.unwrap(value)
     return type(value) is ir.Opaque or ir.is_constant(value, None)
+
+
+def _branches(expr: ir.Expr) -> list[ir.Expr]:
+    """Like `ir.alternatives`, but each keeps its annotation and what tests have shown about it."""
+    found, pending, seen = [], [expr], set()
+    while pending:
+        option = pending.pop()
+        if id(option) in seen:
+            continue
+        seen.add(id(option))
+        if type(option) is ir.When:
+            pending.append(option.inner)
+        elif type(option) is ir.Union:
+            pending += reversed(option.options)
+        else:
+            found.append(option)
+    return found
