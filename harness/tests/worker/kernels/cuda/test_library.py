@@ -47,6 +47,11 @@ KERNELS = {
         "r = __ballot_sync(~0u, v > 0);",
         for_all(((WARPS > 0).astype(np.int64) << I[:32]).sum(1)),
     ),
+    "ballot_of_numbers": (
+        "r = __ballot_sync(~0u, v & 6);",
+        for_all(((WARPS & 6 != 0).astype(np.int64) << I[:32]).sum(1)),
+    ),
+    "any_of_numbers": ("r = __any_sync(~0u, i == 63 ? 2 : 0);", for_all([0, 1, 0, 0])),
     "votes": (
         "r = __any_sync(~0u, i == 40) + 2 * __all_sync(~0u, i > 70);",
         for_all([0, 1, 0, 2]),

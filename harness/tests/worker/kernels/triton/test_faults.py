@@ -208,6 +208,21 @@ class TestUnknownConstructs:
             run(add_then_use_unknown, torch.zeros(2, dtype=torch.bfloat16))
 
 
+def store_one(out):
+    tl.store(out, 1)
+
+
+def take_a_float8(out, unused: tl.float8e5):
+    tl.store(out + 1, 2)
+
+
+def test_a_kernel_that_cannot_start_leaves_the_stores_of_the_last_one():
+    out = torch.zeros(2, dtype=torch.int32)
+    run(store_one, out)
+    run(take_a_float8, out, 0.0)
+    assert out.tolist() == [1, 2]
+
+
 def add_exponential(out, SIZE: tl.constexpr, SCALE: tl.constexpr):
     tl.store(out, tl.load(out) + SIZE * SCALE * exp(0.0))
 

@@ -136,6 +136,7 @@ def _run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     """Replace `InterpretedFunction.run`."""
     if warmup:
         return
+    running.stores.clear()  # An error before the launch must not undo the stores of the last one.
     try:
         kernel_of(self.fn).launch(args, kwargs, grid)
     except (StrayStoreError, MisalignedAddressError) as error:

@@ -140,7 +140,7 @@ def atomic_add(call: Builtin, frame: Frame, address: Value, value: Value) -> Val
 def ballot(call: Builtin, frame: Frame, mask: Value, vote: Value) -> Value:
     lanes = frame.threads % frame.grid.block_size % _WARP
     starts, lengths = _groups(frame.threads - lanes)
-    bits = _for_each(vote, frame, "bool").astype(np.int64) << lanes
+    bits = _for_each(vote != 0, frame, "bool").astype(np.int64) << lanes
     return _result((np.repeat(np.add.reduceat(bits, starts), lengths) & mask).astype(np.uint32))
 
 
