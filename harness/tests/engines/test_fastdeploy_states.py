@@ -1,4 +1,4 @@
-"""Weight updates, idle ranks, reply tags and suffix drafts, each with a bug and without it."""
+"""Weight updates, idle ranks, reply tags, suffix drafts and stand-ins, with a bug and without."""
 
 import pytest
 
@@ -9,6 +9,7 @@ from mtpcheck._internal.search.plans.registry import plan_law
 pytestmark = pytest.mark.engine
 
 RUNNER, BATCH = "worker/gpu_model_runner.py", "worker/input_batch.py"
+ATTENTION = "model_executor/layers/attention/append_attn_backend.py"
 END_OF_RESET = 'logger.info("model_inputs reset completed")'
 #: For each bug: the settings that show it, its rule, and its file with the text to replace. In the
 #: new text, BUG says whether this bug is switched on.
@@ -50,6 +51,26 @@ BUGS = {
         {"dummy_steps": True},
         "ranks-disagree",
         (RUNNER, "self._execute_empty_mtp_input(", "BUG or self._execute_empty_mtp_input("),
+    ),
+    # Any small scenario would do for the next three, which the stand-ins must not hide.
+    "attention sees later tokens": (
+        {"dummy_steps": True},
+        "wrong-token",
+        (ATTENTION, "    self.causal,", "    self.causal and not BUG,"),
+    ),
+    "attention does not expect drafts": (
+        {"dummy_steps": True},
+        "wrong-token",
+        (ATTENTION, "    self.speculative_method is not None,", "    not BUG,"),
+    ),
+    "an array's bytes are copied to a tensor of another dtype": (
+        {"dummy_steps": True},
+        "crash",
+        (
+            "model_executor/pre_and_post_process.py",
+            "return custom_numpy_to_tensor(src, tgt)",
+            'return custom_numpy_to_tensor(src.astype("int32") if BUG else src, tgt)',
+        ),
     ),
     "the reply's tag is not enforced": (
         {"reply_tag": True},

@@ -1,5 +1,7 @@
 """A call is bound to an operator's declaration as pybind would bind it."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from mtpcheck._internal.worker.engines.fastdeploy.operators.declared import declared_operators
@@ -37,6 +39,14 @@ def test_defaults_fill_in_what_a_call_leaves_out(args, kwargs, values):
 def test_a_call_that_pybind_refuses_is_refused(args, kwargs):
     with pytest.raises(OperatorError, match=r"scale\(\) takes"):
         OPERATORS["scale"].bind(args, kwargs)
+
+
+def test_only_an_operator_that_paddle_calls_gets_a_copy_of_a_strided_tensor():
+    registered = declared_operators({"fill.cu": b'PD_BUILD_OP(fill).Inputs({"x", "y"});'})["fill"]
+    strided = SimpleNamespace(is_contiguous=lambda: False, clone=lambda: "a copy")
+    whole = SimpleNamespace(is_contiguous=lambda: True)
+    assert registered.bind((strided, whole), {}) == ["a copy", whole]
+    assert OPERATORS["scale"].bind((strided,), {})[0] is strided
 
 
 def test_a_default_that_is_not_a_literal_is_not_guessed():

@@ -10,13 +10,14 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, NoReturn
+from typing import Any
 from unittest import mock
 
 import paddle
 
 from mtpcheck._internal.worker.engines.definitions import find, replace_everywhere
 from mtpcheck._internal.worker.engines.fastdeploy.blame import shortcomings_as_unsupported
+from mtpcheck._internal.worker.engines.fastdeploy.waiting import without_waiting
 from mtpcheck._internal.worker.engines.protocol import UnsupportedError
 from mtpcheck._internal.worker.engines.reflection import current_name, member
 
@@ -68,7 +69,7 @@ class Trainer:
                 stack.enter_context(
                     mock.patch.object(manager, current_name(manager, *role), stand_in)
                 )
-            stack.enter_context(mock.patch("time.sleep", _refuse_to_wait))
+            stack.enter_context(without_waiting())
             yield
 
 
@@ -79,10 +80,6 @@ def _weight_manager() -> Any:
 
 def _print_nothing(*args: Any, **kwargs: Any) -> None:
     pass
-
-
-def _refuse_to_wait(seconds: float) -> NoReturn:
-    raise UnsupportedError("FastDeploy waits for another process, such as the cache manager")
 
 
 def arguments_for(way: str) -> dict[str, Any]:

@@ -45,6 +45,10 @@ class Declared:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """Return the arguments in declared order, or raise if the binding would refuse them."""
+        values = self._in_order(args, kwargs)
+        return list(map(_contiguous, values)) if self.declaration.kind == "paddle" else values
+
+    def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         names, signature = self.parameters, self.signature
         if not kwargs and len(args) == len(signature.positional) == len(names):
             return list(args)
@@ -72,6 +76,14 @@ class Declared:
         return OperatorError(
             f"{self.declaration.name}() {problem}; it is declared at {self.location}"
         )
+
+
+def _contiguous(value: Any) -> Any:
+    """Unlike pybind, Paddle passes a copy of a strided tensor, so writes to it are lost."""
+    if isinstance(value, list):
+        return list(map(_contiguous, value))
+    is_strided = hasattr(value, "is_contiguous") and not value.is_contiguous()
+    return value.clone() if is_strided else value
 
 
 def declared_operators(sources: Mapping[str, bytes]) -> dict[str, Declared]:

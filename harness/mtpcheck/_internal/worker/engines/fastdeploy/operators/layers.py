@@ -72,6 +72,8 @@ def append_attention(
     blocks = tables[rows, positions // block_size]
     # The kernel silently skips a token that has no block, and a decode at position 0.
     kept = (blocks >= 0) & ((positions > 0) | (prefill[rows] > 0))
+    if not rest["speculate_decoder"]:  # It then writes only the first token of a decode.
+        kept &= (prefill[rows] > 0) | (positions == cached[rows])
     slots = blocks[kept], slice(None), positions[kept] % block_size
     keys[slots] = heads[tokens[kept], -2 * groups : -groups]
     values[slots] = heads[tokens[kept], -groups:]
@@ -81,7 +83,9 @@ def append_attention(
         span = slice(start, start + length)
         numbers, places = np.divmod(np.arange(cached.item(row) + length), block_size)
         slots = np.maximum(tables[row, numbers], 0), slice(None), places
-        result[span] = _causal_attention(heads[span, : -2 * groups], keys[slots], values[slots])
+        result[span] = _attend(
+            heads[span, : -2 * groups], keys[slots], values[slots], rest["causal"]
+        )
     return result
 
 
@@ -97,7 +101,7 @@ def _apply_rotary(heads: Array, table: Array, neox: bool) -> Array:
     return heads
 
 
-def _causal_attention(queries: Array, keys: Array, values: Array) -> Array:
+def _attend(queries: Array, keys: Array, values: Array, is_causal: bool) -> Array:
     """Attend for one request, whose last tokens are the queries.
 
     Each argument has the shape [tokens, heads, width].
@@ -105,7 +109,7 @@ def _causal_attention(queries: Array, keys: Array, values: Array) -> Array:
     count, (seen, groups, width) = len(queries), keys.shape
     grouped = queries.reshape(count, groups, -1, width).transpose(1, 2, 0, 3)
     scores = grouped @ keys.transpose(1, 2, 0)[:, None] / math.sqrt(width)
-    if count > 1:
+    if is_causal and count > 1:
         visible = np.arange(seen) <= np.arange(seen - count, seen)[:, None]
         scores = np.where(visible, scores, -np.inf)
     mixed = softmax(scores) @ values.transpose(1, 0, 2)[:, None]
