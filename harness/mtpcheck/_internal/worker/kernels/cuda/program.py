@@ -130,20 +130,20 @@ class Program:
         if root := INSPECTION.earlier_roots.get(function.file):
             function = self._earlier(root).find(function.chain[0], function.file)
         key = None if INSPECTION.before_write else self._calls.key(function, arguments)
-        effects, error = self._calls.repeat(key, arguments) if key else None, None
+        effects = self._calls.repeat(key, arguments) if key else None
+        error = None
         if not effects:
             statics = dict(self.machine.statics)
             with untraced():
                 outcome = self._checked_run(function, arguments)
             effects, error = Effects(outcome.result, outcome.faults, outcome.probes), outcome.error
             changed = [allocation for allocation, _, _ in outcome.changes]
-            is_alone = not self.machine.messages and self.machine.statics == statics
-            if (
-                key
-                and not error
-                and is_alone
-                and set(changed).isdisjoint(self.machine.memory.lasting())
-            ):
+            has_lasting_effects = (
+                self.machine.messages
+                or self.machine.statics != statics
+                or not set(changed).isdisjoint(self.machine.memory.lasting())
+            )
+            if key and not error and not has_lasting_effects:
                 self._calls.remember(key, arguments, changed, effects)
         self._all_hits.update(effects.probes)
         for fault in effects.faults:
