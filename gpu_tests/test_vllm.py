@@ -13,7 +13,7 @@ WHOLE_PROMPTS = ("--engine-arg", "long_prefill_token_threshold=0")
 
 
 @pytest.mark.parametrize(
-    ("release", "runner", "options"), [("0.35.0", "v2", ()), ("0.29.0", "v1", WHOLE_PROMPTS)]
+    ("release", "runner", "options"), [("0.36.0", "v2", ()), ("0.29.0", "v1", WHOLE_PROMPTS)]
 )
 def test_decoding_and_sampling_pass_without_stand_ins(gpu, checked, release, runner, options):
     if recipe_of("envs", f"vllm-{release}") is None:  # Installing it would use up a night's time.

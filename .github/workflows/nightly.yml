@@ -21,7 +21,7 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 75
     env:
-      ENGINE: vllm@0.35.0
+      ENGINE: vllm@0.36.0
     steps:
       - uses: actions/checkout@v5
         with:

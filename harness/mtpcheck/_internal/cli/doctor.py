@@ -8,7 +8,7 @@ from mtpcheck._internal.cli.options import Subparsers
 _EXAMPLES = """examples:
   mtpcheck doctor vllm
   mtpcheck doctor ./FastDeploy --python ~/envs/paddle/bin/python
-  mtpcheck doctor vllm@0.35.0 --device gpu
+  mtpcheck doctor vllm@0.36.0 --device gpu
 
 exit status: 0 every check that applies can run; 2 bad usage or input; 3 a check cannot run, or
 the engine's interpreter cannot use the GPU that --device asks for"""

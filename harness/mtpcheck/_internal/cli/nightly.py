@@ -19,7 +19,7 @@ from mtpcheck._internal.results.model import CHECKS
 _EXAMPLES = """examples:
   mtpcheck nightly
   mtpcheck nightly --cpu --budget 10
-  mtpcheck nightly vllm@0.35.0 --against-cpu
+  mtpcheck nightly vllm@0.36.0 --against-cpu
   mtpcheck nightly ./vllm --python ~/envs/vllm/bin/python --history ~/nights --fail-on new
 
 exit status: 0 no error; 1 an error was found; 2 bad usage or input, or no GPU; 3 a check gave no
