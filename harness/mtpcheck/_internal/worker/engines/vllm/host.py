@@ -108,7 +108,7 @@ def _import(scratch: Path) -> Any:
 
 def import_on_gpu(scratch: Path) -> Any:
     if not importlib.import_module("torch").cuda.is_available():
-        raise UnsupportedError("--device cuda needs a GPU, and vLLM's torch finds none")
+        raise UnsupportedError("--device gpu needs a GPU, and vLLM's torch finds none")
     os.environ.update(_GPU_ENVIRONMENT)
     return _import(scratch)
 
