@@ -43,6 +43,16 @@ def edge_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[De
         yield _processed_logprobs_scenario(capabilities, seed)
 
 
+def one_token_prompt_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+    """Build the smallest scenario in which a prompt of one token joins a request that decodes.
+
+    A recurrent layer may take that prefill for a decode, or keep its padding in the state.
+    """
+    running = Request(make_prompt(capabilities, seed, 1), 2)
+    joining = Request(make_prompt(capabilities, seed + 1, 1), 2, Params(logprobs=0), arrival=1)
+    return DecodingScenario(Settings(1, block_size=capabilities.block_size), (running, joining))
+
+
 def _joining_requests(
     capabilities: DecodingCapabilities, seed: int, verifier: str
 ) -> tuple[Request, ...]:
