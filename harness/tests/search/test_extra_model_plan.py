@@ -8,7 +8,7 @@ from mtpcheck._internal.search.plans.extra_model import plan_extra_model
 
 @pytest.mark.parametrize("effort", [0.1, 0.6, 1])
 def test_a_prompt_of_one_token_joins_a_recurrent_model_at_any_effort(effort):
-    decoding = DecodingCapabilities(vocab_size=256, has_recurrent_state=True)
+    decoding = DecodingCapabilities(vocab_size=256, min_block_size=16, has_recurrent_state=True)
     planned = plan_extra_model(Capabilities(decoding=decoding), effort, seed=0).planned
     assert any(
         scenario.settings.drafts and len(request.prompt) == 1 and request.arrival
