@@ -47,6 +47,8 @@ class Case:
     needs_gpu: bool = False
     #: Whether a check was written or changed for this bug before its first result was recorded.
     tuned: bool = False
+    #: Whether it could not run before it was tuned to. Its first try then counts as a miss.
+    could_not_run: bool = False
     edits: tuple[Edit, ...] = ()
     #: The folders in which the commit of the fix is reverted.
     revert: tuple[str, ...] = ()

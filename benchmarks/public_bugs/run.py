@@ -126,9 +126,10 @@ def table(cases: list[Case], path: Path) -> int:
         if case.needs_gpu:
             continue
         runs = list(by_commit[case.name].values()) or [[]]
-        first = "tuned to beforehand" if case.tuned else describe(runs[0])
+        first_runs = [] if case.could_not_run else runs[0]
+        first = "tuned to beforehand" if case.tuned else describe(first_runs)
         print_row(case.name, case.liveness, first, describe(runs[-1]))
-        firsts += [] if case.tuned else [runs[0]]
+        firsts += [] if case.tuned else [first_runs]
         latests.append(runs[-1])
     print_row("Total", "", total(firsts), total(latests))
     return 0

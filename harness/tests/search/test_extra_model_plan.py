@@ -15,3 +15,17 @@ def test_a_prompt_of_one_token_joins_a_recurrent_model_at_any_effort(effort):
         for scenario in planned
         for request in scenario.requests
     )
+
+
+@pytest.mark.parametrize("effort", [0.1, 1])
+def test_a_request_reaches_the_limit_after_rejections_under_async_scheduling(effort):
+    decoding = DecodingCapabilities(vocab_size=256, min_block_size=16)
+    planned = plan_extra_model(Capabilities(decoding=decoding), effort, seed=0).planned
+    assert any(
+        scenario.settings.async_scheduling
+        and len(scenario.requests) > 1
+        and request.accept == (0,)
+        and len(request.prompt) + request.max_tokens == scenario.settings.max_len
+        for scenario in planned
+        for request in scenario.requests
+    )

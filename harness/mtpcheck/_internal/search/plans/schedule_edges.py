@@ -53,6 +53,18 @@ def one_token_prompt_scenario(capabilities: DecodingCapabilities, seed: int) -> 
     return DecodingScenario(Settings(1, block_size=capabilities.block_size), (running, joining))
 
 
+def uneven_drafts_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+    """Build a scenario in which one request has no room for its draft, while another has one.
+
+    A model's attention may then take one of them for a prefill. With async scheduling, the host
+    does not know yet that the previous drafts were rejected.
+    """
+    near_the_limit = Request(make_prompt(capabilities, seed, 4), 6, Params(logprobs=0), accept=(0,))
+    beside = Request(make_prompt(capabilities, seed + 1, 1), 6)
+    settings = Settings(1, async_scheduling=True, block_size=capabilities.block_size, max_len=10)
+    return DecodingScenario(settings, (near_the_limit, beside))
+
+
 def _joining_requests(
     capabilities: DecodingCapabilities, seed: int, verifier: str
 ) -> tuple[Request, ...]:
