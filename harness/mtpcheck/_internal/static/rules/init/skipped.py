@@ -85,6 +85,10 @@ class SkippedBases:
         return methods_of(self._program, self._cls)
 
     @cached_property
+    def _assignments(self) -> Assignments:
+        return Assignments(self._program)
+
+    @cached_property
     def _constructors(self) -> set[Function]:
         """The constructors that do run, and the methods that they call."""
         return transitive_self_calls(self._program, self._cls, [self._init])
@@ -116,8 +120,7 @@ class SkippedBases:
         subclasses = self._hierarchy.with_subclasses(self._cls)[1:]
         if any(name in (*cls.record.attributes, *cls.record.members) for cls in subclasses):
             return True
-        assignments = Assignments(self._program)
-        if any(assignments.is_set_by(method, name) for method in self._constructors):
+        if any(self._assignments.is_set_by(method, name) for method in self._constructors):
             return True  # as by `self.__dict__ = other.__dict__`
         # A helper may be given the name as a string, as `register_buffer` is.
         return any(
