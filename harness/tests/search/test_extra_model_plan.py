@@ -3,7 +3,9 @@
 import pytest
 
 from mtpcheck._internal.scenarios.capabilities import Capabilities, DecodingCapabilities
+from mtpcheck._internal.search.plans.decoding import planned_decoding
 from mtpcheck._internal.search.plans.extra_model import plan_extra_model
+from mtpcheck._internal.search.plans.schedule_edges import model_edge_scenarios
 
 
 @pytest.mark.parametrize("effort", [0.1, 0.6, 1])
@@ -29,3 +31,16 @@ def test_a_request_reaches_the_limit_after_rejections_under_async_scheduling(eff
         for scenario in planned
         for request in scenario.requests
     )
+
+
+def test_a_model_that_the_user_names_gets_the_same_edges_as_an_extra_model():
+    decoding = DecodingCapabilities(
+        vocab_size=256,
+        min_block_size=16,
+        has_recurrent_state=True,
+        variants={"processed_logprobs": (True,)},
+    )
+    edges = [decoding.fit(scenario) for scenario in model_edge_scenarios(decoding, seed=0)]
+    planned = planned_decoding(decoding, strength=2, seed=0)
+    assert len(edges) == 2
+    assert all(scenario in planned for scenario in edges)

@@ -7,10 +7,7 @@ from mtpcheck._internal.scenarios.capabilities import Capabilities
 from mtpcheck._internal.scenarios.decoding import Settings
 from mtpcheck._internal.search.plans.decoding import mix_scenarios
 from mtpcheck._internal.search.plans.registry import LawPlan, plan_law
-from mtpcheck._internal.search.plans.schedule_edges import (
-    one_token_prompt_scenario,
-    uneven_drafts_scenario,
-)
+from mtpcheck._internal.search.plans.schedule_edges import model_edge_scenarios
 from mtpcheck._internal.search.plans.shard_edges import shard_edge_scenarios
 
 #: The features that change what a model's layers, caches and drafter are given. Sampling
@@ -33,8 +30,6 @@ def plan_extra_model(capabilities: Capabilities, effort: float, seed: int) -> La
         mixes = mix_scenarios(decoding, 2, seed)
     count = min(math.ceil(len(others) * effort), len(others))
     kept = [others[number * len(others) // count] for number in range(count)]
-    kept.append(decoding.fit(uneven_drafts_scenario(decoding, seed)))
-    if decoding.has_recurrent_state:
-        kept.append(decoding.fit(one_token_prompt_scenario(decoding, seed)))
+    kept += map(decoding.fit, model_edge_scenarios(decoding, seed))
     kept += map(decoding.fit, shard_edge_scenarios(decoding.vocab_size, decoding.ranks))
     return replace(plan, planned=[*mixes, *kept], effort=effort, in_order=True)

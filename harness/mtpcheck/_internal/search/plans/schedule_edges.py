@@ -37,13 +37,23 @@ def edge_scenarios(capabilities: DecodingCapabilities, seed: int) -> Iterator[De
         yield _preempted_near_the_limit(capabilities, seed, settings)
     yield from _joining_near_the_limit(capabilities, seed)
     yield from _resumed_in_two_chunks(capabilities, seed)
+    yield from model_edge_scenarios(capabilities, seed)
     if "drafts_by_batch_size" in variants:
         yield from _growing_and_shrinking_batches(capabilities, seed)
     if "processed_logprobs" in variants:
         yield _processed_logprobs_scenario(capabilities, seed)
 
 
-def one_token_prompt_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+def model_edge_scenarios(
+    capabilities: DecodingCapabilities, seed: int
+) -> Iterator[DecodingScenario]:
+    """Yield the edges that concern a model's own layers, and so are played on every model."""
+    yield _uneven_drafts_scenario(capabilities, seed)
+    if capabilities.has_recurrent_state:
+        yield _one_token_prompt_scenario(capabilities, seed)
+
+
+def _one_token_prompt_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
     """Build the smallest scenario in which a prompt of one token joins a request that decodes.
 
     A recurrent layer may take that prefill for a decode, or keep its padding in the state.
@@ -53,7 +63,7 @@ def one_token_prompt_scenario(capabilities: DecodingCapabilities, seed: int) -> 
     return DecodingScenario(Settings(1, block_size=capabilities.block_size), (running, joining))
 
 
-def uneven_drafts_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
+def _uneven_drafts_scenario(capabilities: DecodingCapabilities, seed: int) -> DecodingScenario:
     """Build a scenario in which one request has no room for its draft, while another has one.
 
     A model's attention may then take one of them for a prefill. With async scheduling, the host
