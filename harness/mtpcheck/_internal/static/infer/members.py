@@ -8,7 +8,7 @@ from mtpcheck._internal.static.infer.evaluator import Evaluator
 from mtpcheck._internal.static.infer.field_callables import FieldCallables
 from mtpcheck._internal.static.infer.hierarchy import is_nn_module_base
 from mtpcheck._internal.static.infer.module_names import module_global
-from mtpcheck._internal.static.infer.narrowing import refine
+from mtpcheck._internal.static.infer.narrowing import has_subclasses, refine
 from mtpcheck._internal.static.infer.values import (
     NO_MEMBER,
     NONE_VALUE,
@@ -284,9 +284,19 @@ class Members:
         ):
             return (definer.instance,)
         if type(member) is ir.Typed and (definer.record.decorators or definer.outside_bases):
-            held = self._field_callables.of(definer, name) if on_instance else None
-            return held or values  # a function in a field is not bound as a method
+            # A function in a field is not bound as a method.
+            return self._field(definer, name, member, values) if on_instance else values
         return union([self._apply_descriptor(value, cls, on_instance) for value in values])
+
+    def _field(self, definer: Class, name: str, field: ir.Typed, default: Values) -> Values:
+        """What a field of a dataclass holds. Its constructor may be given another object."""
+        if held := self._field_callables.of(definer, name):
+            return held
+        if any(type(value) is Instance and value.exact for value in default):
+            declared = self._annotations.of(definer.module, field.annotation)
+            if any(map(has_subclasses, declared)):
+                return declared
+        return default
 
     def _apply_descriptor(self, value: Value, cls: Class, on_instance: bool) -> Values:
         """Bind a method or evaluate a property, as looking it up on a class or instance does."""

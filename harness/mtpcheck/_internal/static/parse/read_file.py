@@ -218,6 +218,8 @@ class FileReader(StatementReader):
 
     def _receiver(self, record: ir.FunctionRecord) -> Expr | None:
         """What a method's first parameter stands for. None for a static method."""
+        if record.name == "<lambda>" and record.signature.positional[0] != "self":
+            return None  # most lambdas in a class's body are arguments or entries of a table
         decorators = [ir.last_name(decorator) for decorator in record.decorators]
         if "staticmethod" in decorators and record.name != "__new__":
             return None

@@ -66,6 +66,7 @@ _POOL_WORDS: Final = ("pool", "executor", "stack")
 _CALLEE_PARAMETERS: Final = ("function", "target", "fn", "func", "key")
 # Maps a word in the name of an RPC function to the name endings of the classes that serve it.
 _RPC_SERVERS: Final = {"rpc": "Worker", "workers": "Worker", "utility": "EngineCore"}
+_METHOD_WORDS: Final = ("method", "func", "fn", "name")
 _COPIES: Final = ("replace", "_replace", "evolve")
 _MORE: Final = ir.Star(ir.UNKNOWN)
 
@@ -216,7 +217,10 @@ class Relays:
         if not signatures or len(signatures[0][0].positional) <= signatures[0][1]:
             return
         signature, implicit = signatures[0]
-        method = argument_for(signature, signature.positional[implicit], call, implicit)
+        first = signature.positional[implicit]
+        if not any(word in first for word in _METHOD_WORDS):
+            return  # it may name the peer, as in `rpc_sync(to, func)`
+        method = argument_for(signature, first, call, implicit)
         if type(method) is not ir.Const or not str(method.value).isidentifier():
             return
         if "args" not in (*signature.positional, *signature.keyword_only, signature.varargs):
