@@ -3,6 +3,7 @@
 import importlib.util
 import shutil
 import tomllib
+from itertools import accumulate
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -104,6 +105,17 @@ def test_a_correct_engine_passes_the_source_checks_and_decoding(toy, checked):
 def test_a_bug_in_the_engine_is_a_finding(toy, checked, old, new, rule):
     done = checked("run", toy(old, new), *DECODING)
     assert [finding.rule for finding in done.run.errors] == [rule]
+
+
+def test_the_trace_has_every_round_of_a_request(toy, checked):
+    done = checked("run", toy("= tokens[-1]", "= tokens[-1] + (drafts > 0)"), *DECODING)
+    (finding,) = done.run.errors
+    rows = [row for _, row in finding.trace.of_request(finding.request)]
+    tokens = [token for row in rows for token in row.new_tokens]
+    assert len(rows) > 1
+    assert tokens == list(finding.picture.divergence.got.tokens)
+    assert [row.start for row in rows] == [0, *accumulate(len(r.new_tokens) for r in rows[:-1])]
+    assert "in step 0" not in done.stdout
 
 
 @pytest.mark.parametrize(

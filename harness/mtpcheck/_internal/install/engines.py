@@ -229,7 +229,10 @@ def _in_checkout(path: Path) -> tuple[str, Path]:
     if not path.is_dir():
         problem = "is a file, not a folder" if path.exists() else "does not exist"
         names = ", ".join(_packages())
-        raise UsageError(f"{path} {problem}. ENGINE is the root of a checkout, or one of: {names}.")
+        raise UsageError(
+            f"{path} {problem}. ENGINE is the root of a checkout, or one of: {names}. "
+            "Another engine needs a backend, installed beside mtpcheck."
+        )
     root = path.resolve()
     for name, folder in _packages().items():
         places = [root / parent / folder for parent in _PACKAGE_PARENTS]

@@ -47,9 +47,9 @@ def replay_command(finding: Finding, folder: Path) -> str | None:
     return shlex.join(["mtpcheck", "replay", str(folder / finding.replay)])
 
 
-def check_line(result: CheckResult) -> str:
+def check_line(result: CheckResult, name_width: int = 9) -> str:
     """Format a check's verdict, number of cases, time and reason as one line."""
-    line = f"{result.check:<9} {result.verdict:<12}"
+    line = f"{result.check:<{name_width}} {result.verdict:<12}"
     if result.cases:
         line += f" {count(result.cases, 'case')} in {result.seconds:.1f} s"
     return f"{line} {result.reason or ''}".rstrip()

@@ -1,6 +1,7 @@
 """`mtpcheck nightly --cpu`: its history, its time budget, and what is left if it is killed."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -109,7 +110,7 @@ def test_a_failing_test_is_new_then_known_then_fixed(nightly, gpu_test_file):
     second = nightly(*args)
     assert second.status == 0
     assert "0 new, 1 known, 0 fixed" in second.output
-    assert "gpu_tests fail" not in second.output  # It has one verdict, which is a pass.
+    assert re.findall(r"^  gpu_tests +(\w+)", second.output, re.M) == ["pass"]
     assert nightly("--checks", "gpu_tests").status == 1  # without --fail-on new, it still fails
     gpu_test_file.write_text("def test_kernel(): pass")
     last = nightly(*args)

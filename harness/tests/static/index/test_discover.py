@@ -30,7 +30,12 @@ def test_a_virtual_environment_is_skipped(src_project):
 
 @pytest.mark.parametrize(
     ("path", "cause"),
-    [("gone", "does not exist"), (".", "no Python"), ("notes.txt", "not a Python")],
+    [
+        ("gone", "does not exist$"),
+        ("vllm@0.36.0", "use: mtpcheck run .*vllm@0.36.0 --checks"),
+        (".", "no Python"),
+        ("notes.txt", "not a Python"),
+    ],
 )
 def test_a_path_without_python_is_refused(project, path, cause):
     (project.root / "notes.txt").touch()

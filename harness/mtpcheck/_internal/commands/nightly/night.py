@@ -239,7 +239,7 @@ class _NightlyJob:
             lines = [
                 f"{name}: {headline(merge_confirmed(run), bool(earlier))} {tally}.",
                 *basis_lines(run),
-                *map(check_line, run.checks),
+                *(check_line(result, len("acceptance")) for result in run.checks),
             ]
             summaries.append(printable("\n  ".join(lines)))
         about = (

@@ -24,6 +24,8 @@ def _events(finding: Finding) -> Iterator[str]:
         return
     shows = f"The failure shows in step {wrong}"
     own = [(number, step) for number, step in trace.of_request(name or "") if number <= wrong]
+    if sum(number == wrong for number, _ in own) > 1:
+        return  # The engine serves a whole request in one step, whose number says nothing.
     if resumed := [number for number, step in own if step.resumed]:
         preempted = [step.number for step in trace.steps[: resumed[-1]] if name in step.preempted]
         when = f" in step {preempted[-1]}" if preempted else ""

@@ -49,12 +49,18 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
+def _hint_for_release(path: Path) -> str:
+    if "@" not in path.name:
+        return ""
+    return f". To scan a release or a commit, use: mtpcheck run {path} --checks calls,aliasing,init"
+
+
 def discover(paths: Sequence[Path]) -> Layout:
     """List the files for some paths. A file or subfolder brings in the package around it."""
     given = [absolute(path) for path in paths]
     for path, as_typed in zip(given, paths, strict=True):
         if not path.exists():
-            raise UsageError(f"{as_typed} does not exist")
+            raise UsageError(f"{as_typed} does not exist{_hint_for_release(as_typed)}")
     tops = sorted({outermost_package(path) for path in given})
     walk = _Walk()
     roots: list[Path] = []

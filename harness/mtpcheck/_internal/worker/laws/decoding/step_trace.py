@@ -1,7 +1,7 @@
 """Makes the step trace of a scenario from what its engine was seen to do."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from mtpcheck._internal.results.outputs import RequestStep, Step
@@ -47,17 +47,21 @@ def trace_of(served: ServeResult, requests: Mapping[str, Request]) -> StepTrace:
     return StepTrace(tuple(traced))
 
 
-def _requests_of(step: Step, generated: Mapping[str, int]) -> list[TracedRequest]:
-    """A request in the middle of a chunked prefill may show only in the slots."""
-    seen = {own.request: own for own in step.request_steps}
-    requests = []
-    for name in sorted({*seen, *(name for group in step.slots for name in group.written)}):
-        own = seen.get(name, RequestStep(name, [], 0, [], []))
+def _requests_of(step: Step, generated: Mapping[str, int]) -> Iterator[TracedRequest]:
+    """Yield a row for each request of a step, or for each round if the step served it whole.
+
+    A request in the middle of a chunked prefill may show only in the slots.
+    """
+    rounds: dict[str, list[RequestStep]] = {}
+    for own in step.request_steps:
+        rounds.setdefault(own.request, []).append(own)
+    for name in sorted({*rounds, *(name for group in step.slots for name in group.written)}):
         groups = [group for group in step.slots if name in group.written]
-        requests.append(
-            TracedRequest(
+        start = generated[name]
+        for own in rounds.get(name, [RequestStep(name, [], 0, [], [])]):
+            yield TracedRequest(
                 name,
-                generated[name],
+                start,
                 tuple(own.verified),
                 own.accepted,
                 tuple(own.new_tokens),
@@ -65,8 +69,7 @@ def _requests_of(step: Step, generated: Mapping[str, int]) -> list[TracedRequest
                 tuple(tuple(group.written[name]) for group in groups),
                 max((len(group.held.get(name, ())) for group in groups), default=0),
             )
-        )
-    return requests
+            start += len(own.new_tokens)
 
 
 def _computes_again(now: TracedRequest, earlier: TracedRequest, steps_later: int) -> bool:
