@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from hypothesis import strategies as st
 
-from mtpcheck._internal.commands.budget import Budget
+from mtpcheck._internal.commands.budget import NOT_SHRUNK, Budget
 from mtpcheck._internal.commands.extra_models import choice
 from mtpcheck._internal.commands.extra_models.changed import ChangedCode
 from mtpcheck._internal.commands.extra_models.merge import merge_witnesses
@@ -235,6 +235,16 @@ def symptom(rule, known=False, **settings):
 def test_which_symptoms_of_two_models_are_one_bug(first, other, default_shows, is_one):
     found = [(first, [symptom("wrong-token", drafts=1)]), ("latent", [other])]
     assert len(merge_witnesses(found, lambda scenario: default_shows)) == (1 if is_one else 2)
+
+
+def test_a_symptom_that_was_not_shrunk_is_not_taken_for_a_bug_without_features():
+    shrunk = symptom("wrong-token", drafts=1, chunk=3)
+    unshrunk = replace(shrunk, finding=replace(shrunk.finding, subject="token_ids"))
+    found = [("sinks", [symptom("wrong-token")]), ("latent", [unshrunk]), ("lite", [unshrunk])]
+    plain, other = merge_witnesses(found, lambda scenario: False)
+    assert (plain.finding.models, other.finding.models) == (("sinks",), ("latent", "lite"))
+    assert (other.finding.subject, other.scenario) == (shrunk.finding.subject, shrunk.scenario)
+    assert NOT_SHRUNK in other.finding.notes
 
 
 def test_a_change_chooses_the_models_that_it_defines_names_or_is_imported_by(tmp_path):

@@ -216,7 +216,7 @@ def test_the_stored_replays_still_show_their_findings(
 ):
     files = [f for f in sorted(FINDINGS.glob("*.json")) if not load_replay(f).found_on.args]
     verdicts = replay_all(files, fastdeploy_tree, fastdeploy_python)
-    assert len(files) == 28
+    assert len(files) == 29
     assert [
         file.stem for file, verdict in zip(files, verdicts, strict=True) if verdict != "fail"
     ] == []

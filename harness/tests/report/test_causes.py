@@ -15,6 +15,7 @@ from mtpcheck._internal.report.markdown import render_markdown
 from mtpcheck._internal.report.steps import render_trace
 from mtpcheck._internal.report.terminal import render_terminal
 from mtpcheck._internal.results.result_file import dump_run
+from mtpcheck._internal.results.step_trace import StepTrace, TracedStep
 from mtpcheck_testkit.stored_results import located_run
 
 SARIF_SCHEMA = Path(__file__).parents[1] / "static/sarif-2.1.0.schema.json"
@@ -85,6 +86,16 @@ def test_an_annotation_is_at_the_findings_own_line_or_else_at_its_first_suspect(
     assert guessed.startswith("::error file=python/e/spec/f1.py,line=11,title=decoding/wrong-token")
     assert "B was preempted in step 8." in guessed
     assert own.startswith("::error file=python/e/own.py,line=2,title=decoding/crash::")
+
+
+def test_the_steps_of_a_stalled_engine_share_a_line():
+    steps = (TracedStep(0, added=("A",)), *(TracedStep(number) for number in range(1, 80)))
+    assert render_trace(StepTrace(steps), {79: "Here."}).splitlines()[1:-1] == [
+        "   0     A arrives. The step reports no request.",
+        "   1     No step from here to 78 reports a request.",
+        ">> 79    The step reports no request.",
+        ">>       ^ Here.",
+    ]
 
 
 def test_a_trace_has_a_row_for_each_request_and_marks_a_step():

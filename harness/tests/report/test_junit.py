@@ -45,7 +45,8 @@ def test_a_failure_of_a_check_that_may_be_skipped_is_not_marked_as_skipped():
 
 
 def test_every_model_that_did_not_run_is_in_the_properties():
-    models = tuple(ModelResult(name, "not-run", "no kernel") for name in ("tiny:A", "tiny:B"))
+    reasons = {"tiny:A": "no kernel", "tiny:B": "no time", "tiny:C": "no kernel"}
+    models = tuple(ModelResult(name, "not-run", reason) for name, reason in reasons.items())
     root = parsed(Run([CheckResult("decoding", "pass", models=models)]))
     value = root.find(".//property[@name='not run']").get("value")
-    assert value == "tiny:A: no kernel; tiny:B: no kernel"
+    assert value == "tiny:A, tiny:C: no kernel; tiny:B: no time"

@@ -267,7 +267,7 @@ def outcome_of_replay(stored: Finding, scenario: Scenario, judgement: Judgement)
     others = [f for f in judgement.findings if not _is_same(f, stored)]
     result = CheckResult(stored.check, "fail" if reproduced else "pass", cases=1)
     if not reproduced and judgement.cut_short:
-        reason = "another failure ended the scenario early, and may hide this one"
+        reason = "another failure left a part of the scenario unjudged, and may hide this one"
         result = replace(result, verdict="inconclusive", reason=reason)
     # A replay only asks whether the finding is still there, so a warning fails it too.
     return Replayed(Run([result], [replace(f, severity="error") for f in reproduced[:1]]), others)

@@ -112,12 +112,15 @@ def _notes(run: Run, label: str) -> list[Note]:
 
 
 def _models_without_verdict(models: Sequence[ModelResult]) -> list[Fact]:
-    """One fact for each model, as its reason is a sentence. It does not affect the verdict."""
+    """One fact for each reason, as that is a sentence. It does not affect the verdict."""
     labels = {"not-run": "not run", "inconclusive": "no verdict"}
+    names: dict[tuple[str, str], list[str]] = {}
+    for model in models:
+        if model.verdict in labels:
+            key = labels[model.verdict], model.reason or "no reason was given"
+            names.setdefault(key, []).append(model.name)
     return [
-        Fact(labels[model.verdict], (f"{model.name}: {model.reason or 'no reason was given'}",))
-        for model in models
-        if model.verdict in labels
+        Fact(label, (f"{', '.join(group)}: {reason}",)) for (label, reason), group in names.items()
     ]
 
 

@@ -54,12 +54,22 @@ def render_trace(trace: StepTrace, marks: Mapping[int, str]) -> str:
     rows += [[str(s.number), *cells_of(own)] for s in trace.steps for own in s.requests]
     table = iter(aligned(rows))
     lines = [_NO_MARK + next(table)]
-    for step in trace.steps:
-        own = [f"{step.number:<4}  {events}"] if (events := events_of(step)) else []
-        own += [next(table) for _ in step.requests]
-        if step.number in marks:
-            own.append(f"{'':<6}^ {marks[step.number]}")
-        lines += [(_MARK if step.number in marks else _NO_MARK) + line for line in own]
+
+    def is_idle(step: TracedStep) -> bool:
+        return step == TracedStep(step.number) and step.number not in marks
+
+    for idle, group in groupby(trace.steps, is_idle):
+        steps = list(group)
+        if idle and len(steps) > 1:
+            first, last = steps[0].number, steps[-1].number
+            lines.append(f"{_NO_MARK}{first:<4}  No step from here to {last} reports a request.")
+            continue
+        for step in steps:
+            own = [f"{step.number:<4}  {events}"] if (events := events_of(step)) else []
+            own += [next(table) for _ in step.requests]
+            if step.number in marks:
+                own.append(f"{'':<6}^ {marks[step.number]}")
+            lines += [(_MARK if step.number in marks else _NO_MARK) + line for line in own]
     lines.append("[i] is the index of the first new token in the request's output.")
     return printable("\n".join(lines))
 

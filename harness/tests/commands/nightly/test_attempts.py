@@ -65,6 +65,13 @@ def test_a_model_that_was_left_out_keeps_its_earlier_verdict():
     assert "nightly played its plan on the default model" in cut
 
 
+def test_a_model_that_fails_before_its_time_runs_out_has_failed():
+    ci = attempt("ci", "pass", models=(ModelResult("a", "pass"),))
+    cut = attempt("nightly", "fail", bugs=["new"], models=(ModelResult("a", "fail", OUT_OF_TIME),))
+    result, _ = joined(ci, cut)
+    assert [model.verdict for model in result.check.models] == ["fail"]
+
+
 def test_the_models_that_a_stopped_search_left_out_are_listed():
     left_out = tuple(ModelResult(name, "not-run", OUT_OF_TIME) for name in ("default", "a"))
     result, _ = joined(

@@ -4,14 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from mtpcheck._internal.commands.budget import NOT_SHRUNK
 from mtpcheck._internal.results.model import Finding
 from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.witnesses import (
     Witness,
     features_in_subject,
+    features_of,
     is_symptom,
     key_of,
+    named_by_features,
 )
 
 
@@ -24,7 +27,7 @@ def merge_witnesses(
     """
     merged: list[tuple[Witness, list[str]]] = []
     for model, witnesses in found:
-        for witness in witnesses:
+        for witness in witnesses if model == DEFAULT_MODEL else map(_named, witnesses):
             earlier = [(first, models) for first, models in merged if models[0] != model]
             same = (m for first, m in earlier if _is_same_bug(first, witness, DEFAULT_MODEL in m))
             wider = (
@@ -40,6 +43,17 @@ def merge_witnesses(
                 models.append(model)
     merged.sort(key=lambda bug: bug[0].finding.known)
     return [replace(first, finding=first.finding.on_models(models)) for first, models in merged]
+
+
+def _named(witness: Witness) -> Witness:
+    """Name a symptom that there was no time to shrink by all the features of its scenario.
+
+    Without any in its name, it would pass for another model's bug that needs no feature.
+    """
+    finding, scenario = witness.finding, witness.scenario
+    if is_symptom(finding, scenario) and features_of(scenario) and not features_in_subject(finding):
+        return named_by_features(replace(finding, notes=(*finding.notes, NOT_SHRUNK)), scenario)
+    return witness
 
 
 def _is_same_bug(first: Witness, other: Witness, is_on_the_default: bool) -> bool:

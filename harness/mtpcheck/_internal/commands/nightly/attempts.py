@@ -7,7 +7,7 @@ left. A search that is cut short never takes a verdict away. It only adds the fi
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from mtpcheck._internal.commands.budget import OUT_OF_TIME
+from mtpcheck._internal.commands.budget import NOT_SHRUNK, OUT_OF_TIME
 from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.changes import finding_key
 from mtpcheck._internal.results.model import (
@@ -160,13 +160,16 @@ def _with_more_findings(earlier: Attempt, later: Attempt) -> Attempt:
 
 
 def _with_models_of(earlier: Attempt | None, later: Attempt) -> Attempt:
-    """A model that the later search had no time for keeps its earlier verdict."""
+    """A model that the later search had no time for keeps its verdict, unless it now failed."""
     if earlier is None:
         return later
     before = earlier.check
     alone = ModelResult(DEFAULT_MODEL, before.verdict, before.reason, before.cases, before.seconds)
     verdicts = {model.name: model for model in before.models or [alone]}
-    models = tuple(verdicts.get(m.name, m) if _is_cut(m) else m for m in later.check.models)
+    models = tuple(
+        verdicts.get(model.name, model) if _is_cut(model) and model.verdict != "fail" else model
+        for model in later.check.models
+    )
     return replace(later, check=replace(later.check, models=models or before.models))
 
 
@@ -174,9 +177,8 @@ def _with_unshrunk_notes(attempt: Attempt) -> Attempt:
     """Note on each finding of a stopped search that it may not have been shrunk."""
     if not attempt.is_stopped:
         return attempt
-    note = Note(CUT, "its search was cut short, so a smaller scenario may show it too")
     marked = (
-        (finding if note in finding.notes else replace(finding, notes=(*finding.notes, note)), file)
+        (replace(finding, notes=tuple(dict.fromkeys((*finding.notes, NOT_SHRUNK)))), file)
         for finding, file in attempt.findings
     )
     return replace(attempt, findings=tuple(marked))
