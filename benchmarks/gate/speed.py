@@ -1,6 +1,6 @@
 """Times the gate on one-line changes to each real engine, beside a plain run on the same 2 cores.
 
-    python benchmarks/gate/speed.py [ENGINE ...] [--keep DIR]
+    python benchmarks/gate/speed.py [ENGINE ...] [--only NAME ...] [--keep DIR]
 
 The runs share a cache that starts empty. An untimed `quick` run fills it with the tiny model and
 the source index, and compiles the engine, so that the plain run does not pay for those. The first
@@ -38,7 +38,7 @@ def print_timing(engine, title, outcome, plain, result):
     print_row(engine, title, outcome.status, seconds, ratio, outcome.lines_reached(), result)
 
 
-def time_runs(checkout, options):
+def time_runs(checkout, options, only):
     """Print a row for each run of one engine. Return whether all of them were right and in time."""
     engine = ENGINES[checkout.name]
     checkout.run("warm-up", *options, "--profile", "quick")
@@ -47,7 +47,8 @@ def time_runs(checkout, options):
         sys.exit(f"not run: {plain.last_output}")
     print_timing(engine, "plain run", plain, plain, f"{len(plain.run.errors)} errors")
     all_right = True
-    for number, change in enumerate(CHANGES[checkout.name]):
+    changes = [change for change in CHANGES[checkout.name] if not only or change["name"] in only]
+    for number, change in enumerate(changes):
         checkout.apply(change)
         outcome = checkout.run(change["name"], *options, "--since", BASE)
         is_cached, misses = number > 0, []
@@ -66,6 +67,8 @@ def time_runs(checkout, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     add_common_options(parser)
+    names = [change["name"] for change in CHANGES["vllm"]]
+    parser.add_argument("--only", nargs="+", choices=names, help="gate only these changes")
     args = parser.parse_args()
     engines = chosen_engines(parser, args)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
@@ -75,7 +78,9 @@ def main():
         # The engines themselves come from the user's cache.
         checkouts = [Checkout(name, (args.keep or Path(scratch)) / name) for name in engines]
         with patch.dict(os.environ, MTPCHECK_CACHE=str(Path(scratch, "cache"))):
-            all_right = [time_runs(checkout, run_options(args)) for checkout in checkouts]
+            all_right = [
+                time_runs(checkout, run_options(args), args.only) for checkout in checkouts
+            ]
     return 0 if all(all_right) else 1
 
 
