@@ -198,6 +198,13 @@ def test_a_bug_that_other_scenarios_still_show_is_not_fixed():
     assert [witness.scenario for witness in result.still_there] == [BOTH]
 
 
+def test_a_blocking_bug_without_features_is_named_by_its_subject():
+    same = engine(drafts=CRASH)
+    [note] = rechecked(gate(same, same, [KnownBug(CRASH, "old")]), CHUNKED).blocked
+    assert note.text.startswith("later steps: a known TypeError ends")
+    assert note.text.endswith(f"({CRASH.subject})")
+
+
 def test_what_a_known_crash_ends_is_named_as_blocked():
     same = engine(chunk=CRASH)
     result = rechecked(gate(same, same, [KnownBug(CRASH, "old", CHUNKED)]), CHUNKED, BOTH, PLAIN)

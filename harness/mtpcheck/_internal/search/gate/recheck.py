@@ -98,9 +98,6 @@ def _blocked_by(
     what = ", ".join(sorted(bug.features)) or "later steps"
     name = bug.failure.name if finding.rule == "crash" and not is_kernel_fault(finding) else ""
     effect = "ends" if is_fatal(finding) else "hides part of"
-    return [
-        Note(
-            BLOCKED,
-            f"{what}: a known {name or finding.rule} {effect} {cut} of {len(judgements)} scenarios",
-        )
-    ]
+    text = f"{what}: a known {name or finding.rule} {effect} {cut} of {len(judgements)} scenarios"
+    # Without features, only the subject tells this bug from another of the same rule.
+    return [Note(BLOCKED, text if bug.features else f"{text} ({finding.subject})")]
