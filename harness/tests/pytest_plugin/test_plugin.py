@@ -87,6 +87,8 @@ def test_by_default_the_plugin_adds_no_test_and_imports_nothing(tmp_path):
         ("-o mtpcheck=", [], True),
         ("-k own", [], True),
         ("mtpcheck::batch --mtpcheck-checks=init", ["init", "batch"], False),
+        ("mtpcheck", SOURCE_CHECKS + LAWS, False),
+        ("mtpcheck --mtpcheck-checks=init", ["init"], False),
         ("mtpcheck::batch mtpcheck::calls", ["calls", "batch"], False),
         ("--mtpcheck-checks=calls,init --deselect=mtpcheck::calls", ["init"], True),
     ],
@@ -98,6 +100,15 @@ def test_checks_are_selected_like_other_tests(collect, tmp_path, args, checks, w
     expected += [f"mtpcheck::{check}" for check in checks]
     _, output = collect(args)
     assert [line for line in output.splitlines() if "::" in line] == expected
+
+
+def test_a_folder_named_mtpcheck_is_collected_as_a_folder(collect, tmp_path):
+    project(tmp_path, "[pytest]\nmtpcheck = reference")
+    (tmp_path / "tests").rename(tmp_path / "mtpcheck")
+    _, output = collect("mtpcheck")
+    assert [line for line in output.splitlines() if "::" in line] == [
+        "mtpcheck/test_own.py::test_own"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,9 @@ def pytest_configure(config: "pytest.Config") -> None:
 def pytest_sessionstart(session: "pytest.Session") -> None:
     config = session.config
     node_ids = [arg for arg in config.args if arg.startswith(f"{NAME}::")]
+    named = [arg.partition("::")[2] for arg in node_ids]
+    if NAME in config.args and not (config.invocation_params.dir / NAME).exists():
+        node_ids.append(NAME)  # It stands for all checks, unless it is a path.
     is_asked = bool(node_ids or config.getoption(NAME)) or _has_own_options(config)
     if not (is_asked or (config.getini(NAME) and _runs_whole_project(config))):
         return
@@ -110,7 +113,7 @@ def pytest_sessionstart(session: "pytest.Session") -> None:
     from mtpcheck._internal.pytest_plugin.checks import ChecksPlugin
     from mtpcheck._internal.pytest_plugin.settings import read_settings
 
-    settings = read_settings(config, [arg.partition("::")[2] for arg in node_ids])
+    settings = read_settings(config, named)
     plugin = ChecksPlugin(config, settings, node_ids, is_asked)
     config.pluginmanager.register(plugin, "mtpcheck-checks")
 
