@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mtpcheck._internal.results.model import Note
+from mtpcheck._internal.results.model import TIME_BUDGET, Note
 
 #: The reason given for a check that the budget cut short.
 OUT_OF_TIME = "the time budget ran out"
 #: The note on a finding that the budget left no time to shrink.
-NOT_SHRUNK = Note("time budget", "its search was cut short, so a smaller scenario may show it too")
+NOT_SHRUNK = Note(TIME_BUDGET, "its search was cut short, so a smaller scenario may show it too")
 
 
 @dataclass(frozen=True)

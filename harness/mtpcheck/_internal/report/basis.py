@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mtpcheck._internal.report.text import count
-from mtpcheck._internal.results.model import BLOCKED, SOURCE_CHECKS, ModelResult, Note, Run
+from mtpcheck._internal.results.model import (
+    BLOCKED,
+    SOURCE_CHECKS,
+    TIME_BUDGET,
+    ModelResult,
+    Note,
+    Run,
+)
 from mtpcheck._internal.results.source_pairing import NOT_READ
 
 _MAX_VALUES = 12
@@ -47,7 +54,7 @@ def basis_of(run: Run, shards: Sequence[Run] = ()) -> list[Fact]:
     facts = [
         *_device(run),
         _fact("search", searches),
-        _fact("time budget", _once_for_all_checks(run, "time budget")),
+        _fact(TIME_BUDGET, _once_for_all_checks(run, TIME_BUDGET)),
         _fact("CPU path", (note.text for note in _notes(run, "CPU path"))),
         _fact("models", (model.name for model in models if model.verdict in ("pass", "fail"))),
         *_models_without_verdict(models),

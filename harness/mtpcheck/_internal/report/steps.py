@@ -1,6 +1,6 @@
 """Words the steps of a scenario, for `replay --trace` and for the page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from mtpcheck._internal.report.text import printable
@@ -63,15 +63,19 @@ def render_trace(trace: StepTrace, marks: Mapping[int, str]) -> str:
         if idle and len(steps) > 1:
             first, last = steps[0].number, steps[-1].number
             lines.append(f"{_NO_MARK}{first:<4}  No step from here to {last} reports a request.")
-            continue
-        for step in steps:
-            own = [f"{step.number:<4}  {events}"] if (events := events_of(step)) else []
-            own += [next(table) for _ in step.requests]
-            if step.number in marks:
-                own.append(f"{'':<6}^ {marks[step.number]}")
-            lines += [(_MARK if step.number in marks else _NO_MARK) + line for line in own]
+        else:
+            lines += [line for step in steps for line in _step_lines(step, table, marks)]
     lines.append("[i] is the index of the first new token in the request's output.")
     return printable("\n".join(lines))
+
+
+def _step_lines(step: TracedStep, table: Iterator[str], marks: Mapping[int, str]) -> list[str]:
+    """Word one step. The rows of its requests are the next ones of `table`."""
+    lines = [f"{step.number:<4}  {events}"] if (events := events_of(step)) else []
+    lines += [next(table) for _ in step.requests]
+    if step.number in marks:
+        lines.append(f"{'':<6}^ {marks[step.number]}")
+    return [(_MARK if step.number in marks else _NO_MARK) + line for line in lines]
 
 
 def render_journal(steps: Iterable[JournalStep], marks: Mapping[int, str]) -> str:

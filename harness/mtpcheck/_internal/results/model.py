@@ -28,6 +28,8 @@ LAWS = ("batch", "metadata", "decoding", "sampling")
 CHECKS = (*SOURCE_CHECKS, *LAWS, "compare")
 #: The label of a check's note that says what a known bug kept the check from judging.
 BLOCKED = "blocked"
+#: The label of a note that says what the time budget cut short.
+TIME_BUDGET = "time budget"
 #: The label of a note that names one of the user's scenario files.
 SCENARIO_FILE = "scenario"
 #: What a result has in place of a profile's name, if only scenario files were played.

@@ -12,7 +12,7 @@ from mtpcheck._internal.install.worker_pool import WorkerPool
 from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.results.judgement import Coverage, Judgement
 from mtpcheck._internal.results.kernel_faults import can_mask
-from mtpcheck._internal.results.model import CheckResult, Note
+from mtpcheck._internal.results.model import TIME_BUDGET, CheckResult, Note
 from mtpcheck._internal.scenarios.capabilities import Capabilities
 from mtpcheck._internal.scenarios.extra_models import ExtraModel
 from mtpcheck._internal.scenarios.protocols import FeatureScenario, Scenario
@@ -132,7 +132,7 @@ class LawRun:
         min_cases = 1 if self.extra else None
         result = verdict_of(law, search, self.coverage, features, stopped, blocked, min_cases)
         if search.out_of_time:
-            note = Note("time budget", f"it ended the search after {len(search.judgements)} cases")
+            note = Note(TIME_BUDGET, f"it ended the search after {len(search.judgements)} cases")
             result = replace(result, notes=(*result.notes, note))
         seconds = round(time.monotonic() - self._started, 2)
         return LawResult(replace(result, seconds=seconds), search)

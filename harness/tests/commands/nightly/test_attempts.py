@@ -3,10 +3,10 @@
 import pytest
 
 from mtpcheck._internal.commands.budget import OUT_OF_TIME
-from mtpcheck._internal.commands.nightly.attempts import CUT, Attempt, Attempts
-from mtpcheck._internal.results.model import CheckResult, Finding, ModelResult, Note
+from mtpcheck._internal.commands.nightly.attempts import Attempt, Attempts
+from mtpcheck._internal.results.model import TIME_BUDGET, CheckResult, Finding, ModelResult, Note
 
-DRAWS_CUT = (Note(CUT, "it ended the search"),)
+DRAWS_CUT = (Note(TIME_BUDGET, "it ended the search"),)
 
 
 def attempt(profile, verdict, reason=None, cases=30, bugs=(), **fields):
@@ -22,7 +22,9 @@ def joined(*searches):
     for search in searches:
         attempts.add(search)
     result = attempts.result("nightly")
-    return result, next((note.text for note in result.check.notes if note.label == CUT), None)
+    return result, next(
+        (note.text for note in result.check.notes if note.label == TIME_BUDGET), None
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,11 @@ def test_a_search_that_was_cut_short_takes_no_verdict_away(deeper):
 def test_what_it_found_fails_the_check():
     result, _ = joined(attempt("quick", "pass"), attempt("ci", "fail", OUT_OF_TIME, bugs="a"))
     ((finding, replay),) = result.findings
-    assert (result.check.verdict, replay, finding.notes[-1].label) == ("fail", "a in ci", CUT)
+    assert (result.check.verdict, replay, finding.notes[-1].label) == (
+        "fail",
+        "a in ci",
+        TIME_BUDGET,
+    )
 
 
 def test_earlier_findings_keep_their_own_replay_files():

@@ -12,6 +12,7 @@ from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.changes import finding_key
 from mtpcheck._internal.results.model import (
     LAWS,
+    TIME_BUDGET,
     CheckResult,
     Finding,
     Gate,
@@ -20,9 +21,6 @@ from mtpcheck._internal.results.model import (
     Run,
 )
 from mtpcheck._internal.scenarios.extra_models import DEFAULT_MODEL
-
-#: The label of the note that says what the budget cut. A law's own search uses it too.
-CUT = "time budget"
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Attempt:
         notes = self.check.notes
         return (
             self.is_stopped
-            or any(note.label == CUT or OUT_OF_TIME in note.text for note in notes)
+            or any(note.label == TIME_BUDGET or OUT_OF_TIME in note.text for note in notes)
             or any(map(_is_cut, self.check.models))
         )
 
@@ -191,5 +189,8 @@ def _with_verdict_of_findings(attempt: Attempt) -> Attempt:
 
 
 def _with_cut_note(attempt: Attempt, text: str) -> Attempt:
-    notes = (*(note for note in attempt.check.notes if note.label != CUT), Note(CUT, text))
+    notes = (
+        *(note for note in attempt.check.notes if note.label != TIME_BUDGET),
+        Note(TIME_BUDGET, text),
+    )
     return replace(attempt, check=replace(attempt.check, notes=notes))

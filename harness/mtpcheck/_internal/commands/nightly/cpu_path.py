@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from mtpcheck._internal.commands.budget import OUT_OF_TIME, Budget
 from mtpcheck._internal.commands.nightly.answers import Answers
-from mtpcheck._internal.commands.nightly.attempts import CUT, Attempt
+from mtpcheck._internal.commands.nightly.attempts import Attempt
 from mtpcheck._internal.commands.nightly.replay_text import replay_text
 from mtpcheck._internal.install.engines import Engine
 from mtpcheck._internal.install.worker_pool import WorkerPool
@@ -20,7 +20,7 @@ from mtpcheck._internal.install.worker_process import RefusedError
 from mtpcheck._internal.report.text import count
 from mtpcheck._internal.results.judgement import Judgement
 from mtpcheck._internal.results.kernel_faults import is_kernel_fault
-from mtpcheck._internal.results.model import CheckResult, Finding, Note, Verdict
+from mtpcheck._internal.results.model import TIME_BUDGET, CheckResult, Finding, Note, Verdict
 from mtpcheck._internal.scenarios.protocols import Scenario
 from mtpcheck._internal.search.judge import Judge
 from mtpcheck._internal.search.profiles import MIN_CASES
@@ -116,7 +116,7 @@ def compare_devices(
         verdict = "fail"
     notes = [one.note() for one in comparisons]
     if any(OUT_OF_TIME in why for one in comparisons for why in one.left_out):
-        notes.append(Note(CUT, OUT_OF_TIME))
+        notes.append(Note(TIME_BUDGET, OUT_OF_TIME))
     seconds = round(time.monotonic() - started, 2)
     return Attempt(
         profile, CheckResult(CHECK, verdict, reason, cases, seconds, (*notes,)), findings

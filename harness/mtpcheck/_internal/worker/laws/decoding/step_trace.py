@@ -25,7 +25,6 @@ def trace_of(served: ServeResult, requests: Mapping[str, Request]) -> StepTrace:
     for number, step in enumerate(steps):
         scheduled = []
         for own in _requests_of(step, generated):
-            generated[own.request] += len(own.new_tokens)
             if own.slots and own.request in last_run:
                 then, earlier = last_run[own.request]
                 own = replace(own, resumed=_computes_again(own, earlier, number - then))
@@ -47,21 +46,21 @@ def trace_of(served: ServeResult, requests: Mapping[str, Request]) -> StepTrace:
     return StepTrace(tuple(traced))
 
 
-def _requests_of(step: Step, generated: Mapping[str, int]) -> Iterator[TracedRequest]:
+def _requests_of(step: Step, generated: Counter[str]) -> Iterator[TracedRequest]:
     """Yield a row for each request of a step, or for each round if the step served it whole.
 
-    A request in the middle of a chunked prefill may show only in the slots.
+    A request in the middle of a chunked prefill may show only in the slots. `generated` counts each
+    request's tokens so far, and is kept up to date.
     """
     rounds: dict[str, list[RequestStep]] = {}
     for own in step.request_steps:
         rounds.setdefault(own.request, []).append(own)
     for name in sorted({*rounds, *(name for group in step.slots for name in group.written)}):
         groups = [group for group in step.slots if name in group.written]
-        start = generated[name]
         for own in rounds.get(name, [RequestStep(name, [], 0, [], [])]):
             yield TracedRequest(
                 name,
-                start,
+                generated[name],
                 tuple(own.verified),
                 own.accepted,
                 tuple(own.new_tokens),
@@ -69,7 +68,7 @@ def _requests_of(step: Step, generated: Mapping[str, int]) -> Iterator[TracedReq
                 tuple(tuple(group.written[name]) for group in groups),
                 max((len(group.held.get(name, ())) for group in groups), default=0),
             )
-            start += len(own.new_tokens)
+            generated[name] += len(own.new_tokens)
 
 
 def _computes_again(now: TracedRequest, earlier: TracedRequest, steps_later: int) -> bool:
